@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint format install clean
+
+# The demo and the README need only the product and scikit-learn; the tools come with `test` and `lint`.
+install: .venv/product
+demo: .venv/product
+	@$(BIN)/meritnet demo
+
+test: .venv/tools
+	$(BIN)/pytest -q -n 3
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=.venv/typed $(BIN)/mypy -p meritnet
+	$(BIN)/lint-imports
+
+format: .venv/tools
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[demo]'
+	@touch $@
+
+# mypy and editors cannot follow the editable import hook, so they get the packages as links.
+.venv/tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	@mkdir -p .venv/typed/meritnet
+	@for part in protocol node coordinator cli; do ln -sfn ../../../$$part .venv/typed/meritnet/$$part; done
+	@touch $@ .venv/product

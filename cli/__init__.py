@@ -1,0 +1,1 @@
+"""The `meritnet` command. Nothing here is for importing."""

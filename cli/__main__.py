@@ -1,0 +1,3 @@
+from meritnet.cli.main import main
+
+main()

@@ -1,0 +1,19 @@
+"""`meritnet id`."""
+
+from pathlib import Path
+
+from meritnet.node.keys import DEFAULT_NAME, default_key_path
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.identity import Identity
+
+
+def print_id(key: Path | None, name: str | None, config: Path | None) -> None:
+    if config is None:
+        print(Identity.load(key or default_key_path(name or DEFAULT_NAME)).id)
+        return
+    if key is not None:
+        raise UsageError("give --key for a node or --config for a coordinator, not both")
+    from meritnet.coordinator.config_file import load_config
+    from meritnet.coordinator.setup import coordinator_identity
+
+    print(coordinator_identity(load_config(config)).id)

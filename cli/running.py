@@ -1,0 +1,37 @@
+"""Running a command's coroutine until it ends or a signal stops it."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any
+
+
+def run(work: Coroutine[Any, Any, None]) -> None:
+    """SIGINT and SIGTERM cancel the work, let it clean up, and count as success. A second one kills."""
+
+    async def supervised() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+
+        def stop(*_: object) -> None:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(task.cancel)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    # The MQTT client needs add_reader, which Windows' default loop lacks.
+    with asyncio.Runner(
+        loop_factory=asyncio.SelectorEventLoop if sys.platform == "win32" else None
+    ) as runner:
+        runner.run(supervised())
+
+
+def exit_on_signals() -> None:
+    """For the stretch before `run`, so that a signal there also unwinds and cleans up."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))

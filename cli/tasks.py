@@ -1,0 +1,97 @@
+"""`meritnet tasks`."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from meritnet.cli.display import align, print_json
+from meritnet.cli.options import Connect
+from meritnet.cli.running import run
+from meritnet.coordinator.briefing import duration
+from meritnet.coordinator.data.table import listed
+from meritnet.node.onlooker import Onlooker
+from meritnet.node.saving import save_batch
+from meritnet.protocol.browser import Browser
+from meritnet.protocol.connection import Connection
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.messages import TaskOffer, TaskStatus
+from meritnet.protocol.text import counted, printable
+from meritnet.protocol.trust import Trust
+
+log = logging.getLogger("meritnet.tasks")
+
+SHOWN_COLUMNS = 50
+
+
+def run_tasks(connect: Connect, folder: Path | None, as_json: bool) -> None:
+    async def browse() -> None:
+        browser = Browser(connect.network, connect.trust())
+        async with Connection(connect.broker(), browser.subscriptions(), quiet=True) as connection:
+            while not browser.done:
+                await browser.exchange(connection)
+        for coordinator, catalogue in browser.catalogues.items():
+            for offer in catalogue.tasks:
+                status = browser.statuses[coordinator].tasks[offer.name]
+                if as_json:
+                    print_json(
+                        {
+                            "coordinator": coordinator,
+                            **offer.model_dump(),
+                            "round": status.round,
+                            "open": status.open,
+                        }
+                    )
+                else:
+                    print(_describe(coordinator, offer, status), flush=True)
+        if folder is not None:
+            await _save(connect, list(browser.catalogues), folder)
+
+    run(browse())
+
+
+async def _save(connect: Connect, coordinators: list[str], folder: Path) -> None:
+    onlooker = Onlooker(connect.network, Trust(coordinators), len(coordinators))
+    async with Connection(connect.broker(), onlooker.subscriptions(), quiet=True) as connection:
+        while not onlooker.done:
+            await onlooker.exchange(connection)
+    if not onlooker.batches:
+        raise MeritnetError(
+            "no round is open, so there are no rows to save; a round opens once `min_nodes` nodes serve "
+            "its task"
+        )
+    for (coordinator, number), batch in onlooker.batches:
+        place = folder / coordinator[:8] if len(coordinators) > 1 else folder
+        path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
+        log.info("saved the %s of %s round %d in %s", counted(len(batch), "row"), batch.task, number, path)
+
+
+def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
+    paid_by = " and ".join(offer.pay_by)
+    progress = f"round {status.round} is open" if status.open else f"{counted(status.round, 'round')} so far"
+    pace = f"at most every {duration(offer.interval)}" if offer.interval else "back to back"
+    facts = [
+        ("about", printable(offer.description or "", 2000)),
+        ("coordinator", coordinator + (" (members only)" if offer.members_only else "")),
+        ("predict", f"one of {listed(offer.classes, 30)}" if offer.classes else "a number"),
+        (
+            "rounds",
+            f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",
+        ),
+        ("reward", f"{offer.reward:,} a round, by {paid_by}"),
+        ("ids", "the data's own" if offer.share_ids else "opaque, and new every round"),
+    ]
+    columns = [
+        [
+            printable(column.name, 60),
+            printable(column.type, 20) + (f", shape {tuple(column.shape)}" if column.shape else ""),
+        ]
+        for column in offer.columns[:SHOWN_COLUMNS]
+    ]
+    if len(offer.columns) > SHOWN_COLUMNS:
+        columns.append([f"and {len(offer.columns) - SHOWN_COLUMNS:,} more", "--json lists all"])
+    lines = [
+        f"{offer.name}: {printable(offer.kind)}",
+        *align([fact for fact in facts if fact[1]], left={0, 1}),
+        "  columns",
+    ]
+    return "\n".join([*lines, *(f"  {line}" for line in align(columns, left={0, 1})), ""])

@@ -1,0 +1,1 @@
+"""The coordinator. Its public interface is the `meritnet` command; nothing here is exported."""

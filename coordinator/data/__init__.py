@@ -1,0 +1,1 @@
+"""Reading users' tables, and drawing each round's rows from them."""

@@ -1,0 +1,115 @@
+"""A task's table, sorted into what nodes see, what they must predict, and what identifies a row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.coordinator.config import TaskConfig
+from meritnet.coordinator.data.keys import Scheme, row_keys, scheme_of
+from meritnet.coordinator.data.labels import find_classes, infer_kind, read_labels
+from meritnet.coordinator.data.table import ReadOptions, Table, fold, quoted
+from meritnet.coordinator.scoring.luck import Keys
+from meritnet.coordinator.scoring.rules import ClassName, Frozen, Kind
+from meritnet.protocol.columns import pack_rows
+from meritnet.protocol.errors import UsageError
+
+
+class Imprint(Frozen):
+    """What the ledger remembers of a task's data, and holds it to."""
+
+    kind: Kind
+    label: str
+    scheme: Scheme
+    keyed_by_id: bool
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    imprint: Imprint
+    features: list[str]
+    classes: list[ClassName] | None
+    labels: NDArray[Any]
+    ids: pl.Series | None
+    keys: Keys
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def pack(self, rows: NDArray[np.intp], share_ids: bool) -> bytes:
+        """These rows as nodes receive them."""
+        columns = {name: self.table.take(name, rows) for name in self.features}
+        ids = self.ids.gather(rows).to_list() if share_ids and self.ids is not None else None
+        return pack_rows(columns, ids, self.classes)
+
+
+def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
+    keyed = known.scheme if known else {}
+    # A dropped column is left as text, so that nothing in it can be an error, unless row keys rest on it.
+    unread = [name for name in task.drop if fold(name) not in map(fold, keyed)]
+    text = [*filter(None, [task.id]), *task.text, *unread, *(keyed if known and known.keyed_by_id else ())]
+    return ReadOptions(text, [task.label], (), task.missing, task.decimal, task.date_order)
+
+
+def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) -> Dataset:
+    if known and (fold(task.label) != fold(known.label) or task.kind not in (None, known.kind)):
+        raise UsageError(
+            f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, and its standings mean "
+            "that; "
+            "to change its kind or label, rename the task"
+        )
+    label = table.find(task.label, "label")
+    id_column = table.find(task.id, "id") if task.id else None
+    if label == id_column:
+        raise UsageError(f"task {task.name}: the id and the label cannot be the same column")
+    for name in task.text:
+        table.find(name, "`text` list")
+    hidden = {label, id_column, table.index_column, *(table.find(name, "`drop` list") for name in task.drop)}
+    features = [name for name in table.columns if name not in hidden]
+    if not len(table):
+        raise UsageError(f"{table.path} has a header but no rows")
+    if table.series(label).null_count() == len(table):
+        raise UsageError(
+            f"{table.path}: column {quoted(label)} is empty, so there is nothing to score against"
+        )
+
+    kind = (
+        known.kind
+        if known
+        else task.kind or ("classification" if task.classes else infer_kind(table.series(label)))
+    )
+    classes = (task.classes or find_classes(table, label)) if kind == "classification" else None
+    ids = read_ids(table, id_column) if id_column else None
+    imprint = known or Imprint(
+        kind=kind,
+        label=label,
+        scheme=scheme_of(table, [id_column] if id_column else features),
+        keyed_by_id=bool(id_column),
+    )
+    return Dataset(
+        table,
+        imprint,
+        features,
+        classes,
+        read_labels(table, label, classes),
+        ids,
+        row_keys(table, imprint.scheme),
+    )
+
+
+def read_ids(table: Table, column: str) -> pl.Series:
+    ids = table.series(column)
+    if ids.has_nulls():
+        raise UsageError(f"{table.origin.of(int(ids.is_null().arg_max() or 0), column)}: the id is empty")
+    if ids.n_unique() < len(ids):
+        row = int((~ids.is_first_distinct()).arg_max() or 0)
+        first = table.origin.numbers[int((ids == ids[row]).arg_max() or 0)]
+        raise UsageError(
+            f"{table.origin.of(row, column)}: the id {quoted(ids[row])} is also on {table.origin.unit} "
+            f"{first}; "
+            "each row needs its own"
+        )
+    return ids

@@ -1,0 +1,93 @@
+"""Row keys: what a row is known by, across reordering, correction and growth of its file.
+
+Keys are stored in the ledger, so these formulas may never change. They are not secret or adversarial,
+only stable, which Polars' own hashes are not from one release to the next.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.coordinator.data.table import Table, Values, quoted
+from meritnet.coordinator.scoring.luck import Keys
+from meritnet.protocol.errors import UsageError
+
+Scheme = dict[str, str]  # the columns that a task's keys are made from, in order, with their types
+_MISSING = np.uint64(0x9E3779B97F4A7C15)
+
+
+def family(values: Values) -> str:
+    if not isinstance(values, pl.Series):
+        return "tensors"
+    if values.null_count() == len(values):
+        return "empty"
+    dtype = values.dtype
+    return (
+        "numbers"
+        if dtype.is_numeric()
+        else "dates"
+        if dtype.is_temporal()
+        else "booleans"
+        if dtype == pl.Boolean
+        else "text"
+    )
+
+
+def scheme_of(table: Table, columns: Iterable[str]) -> Scheme:
+    return {name: family(table.columns[name]) for name in columns}
+
+
+def row_keys(table: Table, scheme: Scheme) -> Keys:
+    keys = np.zeros(len(table), np.uint64)
+    for name, known_as in scheme.items():
+        column = table.match(name)
+        now = None if column is None else family(table.columns[column])
+        if column is None or (now != known_as and "empty" not in (now, known_as)):
+            change = "is gone" if column is None else f"held {known_as} and now holds {now}"
+            raise UsageError(
+                f"{table.path}: column {quoted(name)} {change}, and the task knows its used rows by it; "
+                "restore it (`drop` hides a column from nodes), or rename the task to start afresh"
+            )
+        keys = _mix(keys + _cell_hashes(table.columns[column]))
+    return _mix(keys + _occurrences(keys))
+
+
+def _mix(values: Keys) -> Keys:
+    """The finaliser of SplitMix64."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _cell_hashes(values: Values) -> Keys:
+    if not isinstance(values, pl.Series):
+        return _hash_all(np.ascontiguousarray(row, dtype="<f8").tobytes() for row in values)
+    hashes: NDArray[Any]
+    if values.dtype == pl.String:
+        distinct = values.fill_null("").unique().sort()
+        hashes = _hash_all(text.encode() for text in distinct)[
+            values.fill_null("").rank("dense").to_numpy() - 1
+        ]
+    else:
+        plain = values.cast(pl.Datetime("us")).cast(pl.Int64) if values.dtype.is_temporal() else values
+        # As floats, so that a column of whole numbers keeps its keys when a fraction joins it.
+        hashes = _mix((plain.cast(pl.Float64).fill_null(0).to_numpy() + 0.0).view(np.uint64) + np.uint64(1))
+    return np.where(values.is_null().to_numpy(), _MISSING, hashes)
+
+
+def _hash_all(contents: Iterable[bytes]) -> Keys:
+    digests = b"".join([hashlib.blake2b(content, digest_size=8).digest() for content in contents])
+    return np.frombuffer(digests, "<u8")
+
+
+def _occurrences(keys: Keys) -> Keys:
+    """0 for the first row with each key, 1 for the second, and so on."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    numbers = np.empty(len(keys), np.uint64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return numbers

@@ -1,0 +1,77 @@
+"""Which rows are still fresh, and drawing a round from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.scoring.luck import Keys
+
+SMALLEST_SHARE = 0.2  # of a full round; fewer rows than this wait for more
+
+
+@dataclass(frozen=True)
+class Draw:
+    rows: NDArray[np.intp]
+    lap: int  # how often the rows have been reshuffled
+    reused: bool
+
+
+class Pool:
+    def __init__(
+        self,
+        keys: Keys,
+        usable: NDArray[np.bool_],
+        history: Iterable[tuple[int, Keys]],
+        *,
+        size: int,
+        reuse: bool,
+    ) -> None:
+        """`history` gives the lap and row keys of each earlier round, oldest first."""
+        self._usable = usable
+        self._size = size
+        self._reuse = reuse
+        self._lap = 0
+        self._seen = np.zeros(len(keys), bool)
+        self._used = np.zeros(len(keys), bool)  # in this lap
+        self._started = False
+        order = np.argsort(keys)
+        ordered = keys[order]
+        for lap, drawn in history:
+            places = np.searchsorted(ordered, drawn) % max(1, len(keys))
+            self.mark(
+                Draw(order[places[ordered[places] == drawn]] if len(keys) else order, lap, reused=False)
+            )
+
+    @property
+    def fresh(self) -> int:
+        return int(np.count_nonzero(self._usable & ~self._seen))
+
+    @property
+    def rounds_left(self) -> int:
+        """Before the rows run out or must be reshuffled."""
+        full, rest = divmod(int(np.count_nonzero(self._candidates())), self._size)
+        return full + (rest >= SMALLEST_SHARE * self._size or (rest > 0 and not full and not self._started))
+
+    @property
+    def exhausted(self) -> bool:
+        return not (self._usable.any() if self._reuse else self.rounds_left)
+
+    def draw(self, random: np.random.Generator) -> Draw:
+        """Changes nothing: `mark` the draw once it is stored. The pool must not be exhausted."""
+        lap, candidates = (
+            (self._lap, self._candidates()) if self.rounds_left else (self._lap + 1, self._usable)
+        )
+        available = np.flatnonzero(candidates)
+        rows = random.choice(available, min(self._size, len(available)), replace=False)
+        return Draw(rows, lap, bool(self._seen[rows].any()))
+
+    def mark(self, draw: Draw) -> None:
+        if draw.lap != self._lap:
+            self._lap = draw.lap
+            self._used[:] = False
+        self._used[draw.rows] = self._seen[draw.rows] = self._started = True
+
+    def _candidates(self) -> NDArray[np.bool_]:
+        return self._usable & ~(self._used if self._reuse else self._seen)

@@ -1,0 +1,1 @@
+"""The SQLite ledger: every round, answer and result."""

@@ -1,0 +1,72 @@
+"""The ledger's tables, as the steps that lead to them.
+
+A released step never changes: add one instead. A ledger's `user_version` is the number of steps that
+it has taken.
+"""
+
+APPLICATION_ID = 0x4D524954  # "MRIT"
+
+STEPS = [
+    """
+    CREATE TABLE owner (coordinator TEXT NOT NULL, network TEXT NOT NULL);
+
+    -- `imprint` is JSON: the kind, the label and the columns that row keys are made from.
+    CREATE TABLE tasks (name TEXT PRIMARY KEY, imprint TEXT NOT NULL);
+
+    CREATE TABLE rules (hash TEXT PRIMARY KEY, content TEXT NOT NULL);
+
+    CREATE TABLE rounds (
+        task TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        state TEXT NOT NULL CHECK (state IN ('open', 'closed', 'settled')),
+        opened_at REAL NOT NULL,
+        closed_at REAL,
+        lap INTEGER NOT NULL,
+        reused INTEGER NOT NULL,
+        announcement BLOB NOT NULL,
+        PRIMARY KEY (task, number)
+    );
+    CREATE INDEX unsettled ON rounds (task, number) WHERE state != 'settled';
+
+    -- A round's large parts, apart so that changing its state does not rewrite them.
+    CREATE TABLE parts (
+        task TEXT NOT NULL,
+        round INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        content BLOB NOT NULL,
+        UNIQUE (name, task, round)
+    );
+
+    -- `signed` is the answer as its node signed it.
+    CREATE TABLE answers (
+        task TEXT NOT NULL,
+        round INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        signed BLOB NOT NULL,
+        UNIQUE (task, round, node)
+    );
+
+    -- A result is its `head` with its lines as "nodes". A task's standings are the lines of its latest
+    -- result that is not void, so what is stored and what was signed cannot drift apart.
+    CREATE TABLE results (
+        sequence INTEGER PRIMARY KEY,
+        task TEXT NOT NULL,
+        round INTEGER NOT NULL,
+        void INTEGER NOT NULL,
+        hash TEXT NOT NULL,
+        head TEXT NOT NULL,
+        weights BLOB NOT NULL,
+        UNIQUE (task, round)
+    );
+    CREATE INDEX results_of_task ON results (task, sequence);
+
+    CREATE TABLE lines (
+        sequence INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        place INTEGER NOT NULL,
+        payout INTEGER NOT NULL,
+        content TEXT NOT NULL,
+        UNIQUE (sequence, node)
+    );
+    """,
+]

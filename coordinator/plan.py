@@ -1,0 +1,171 @@
+"""A task's configuration and data, resolved into the rules that its rounds run by."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from meritnet.coordinator.config import TaskConfig
+from meritnet.coordinator.data.dataset import Dataset
+from meritnet.coordinator.data.pool import Pool
+from meritnet.coordinator.data.table import listed, quoted
+from meritnet.coordinator.members import Members
+from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
+from meritnet.coordinator.scoring.luck import Keys
+from meritnet.coordinator.scoring.marking import has_label
+from meritnet.coordinator.scoring.metrics import ALIASES, has_skill, metric_names
+from meritnet.coordinator.scoring.rules import Average, Rules
+from meritnet.protocol import limits
+from meritnet.protocol.columns import type_of
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.messages import ColumnOffer, TaskOffer
+
+DOMINANT_SHARE = 0.75  # beyond it, a useful model can be less accurate than a constant
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: TaskConfig
+    dataset: Dataset
+    rules: Rules
+    members_only: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+    @property
+    def labelled(self) -> int:
+        return int(np.count_nonzero(has_label(self.dataset.labels)))
+
+    @property
+    def round_size(self) -> int:
+        return (
+            min(max(1, self.labelled), limits.MAX_ROUND_ROWS)
+            if self.config.rows == "all"
+            else self.config.rows
+        )
+
+    def pool(self, history: Iterable[tuple[int, Keys]] = ()) -> Pool:
+        usable = has_label(self.dataset.labels)
+        return Pool(self.dataset.keys, usable, history, size=self.round_size, reuse=self.config.reuse)
+
+    def round_bytes(self) -> int:
+        """About how much a round's rows weigh on the wire."""
+        sample = np.linspace(0, len(self.dataset) - 1, min(len(self.dataset), 50)).astype(np.intp)
+        empty = len(self.dataset.pack(sample[:0], self.config.share_ids))
+        per_row = (len(self.dataset.pack(sample, self.config.share_ids)) - empty) / max(1, len(sample))
+        return empty + int(per_row * min(self.round_size, len(self.dataset)))
+
+    def offer(self) -> TaskOffer:
+        config, table = self.config, self.dataset.table
+        return TaskOffer(
+            name=config.name,
+            description=config.description,
+            kind=self.rules.kind,
+            columns=[self._offer_column(name) for name in self.dataset.features],
+            classes=self.rules.classes,
+            rows=min(self.round_size, len(table)),
+            interval=config.interval,
+            deadline=config.deadline,
+            reward=config.reward,
+            pay_by=self.rules.pay_by,
+            share_ids=config.share_ids,
+            members_only=self.members_only,
+        )
+
+    def _offer_column(self, name: str) -> ColumnOffer:
+        values = self.dataset.table.columns[name]
+        first = 0 if isinstance(values, np.ndarray) else values.is_not_null().arg_max() or 0
+        example = self.dataset.table.take(name, np.array([first]))
+        return ColumnOffer(name=name, type=type_of(example), shape=list(example.shape[1:]))
+
+
+def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> Plan:
+    plan = Plan(config, dataset, make_rules(config, dataset, members), members is not None)
+    if not dataset.features and not config.share_ids:
+        raise UsageError(
+            f"task {config.name}: {dataset.table.path} has no column left for nodes to predict from"
+        )
+    labels = dataset.labels[has_label(dataset.labels)]
+    if len(labels) and labels.min() == labels.max():
+        raise UsageError(
+            f"task {config.name}: every label in {dataset.table.path} is the same, so no round could be "
+            "judged"
+        )
+    if (size := plan.round_bytes()) > limits.MAX_ROWS_BYTES:
+        raise UsageError(
+            f"task {config.name}: a round would weigh {size // limits.MB:,} MB, over the limit of "
+            f"{limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
+        )
+    return plan
+
+
+def make_rules(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> Rules:
+    try:
+        positive, average = _averaging(config, dataset)
+        pay_by = _pay_by(config, dataset, average)
+    except UsageError as error:
+        raise UsageError(f"task {config.name}: {error}") from None
+    return Rules(
+        kind=dataset.imprint.kind,
+        classes=dataset.classes,
+        positive=positive,
+        average=average,
+        pay_by=pay_by,
+        stakes=members.stakes if members else None,
+        **config.model_dump(
+            include={"skill", "smoothing", "luck_sigmas", "power", "top", "max_weight", "reward"}
+        ),
+    )
+
+
+def _averaging(config: TaskConfig, dataset: Dataset) -> tuple[int | None, Average]:
+    if dataset.classes is None:
+        for key in ("classes", "positive", "average"):
+            if getattr(config, key) is not None:
+                raise UsageError(
+                    f"`{key}` is for classes, and this is a regression; remove it, or set kind = "
+                    '"classification"'
+                )
+        return None, "macro"
+    index = ClassIndex(dataset.classes)
+    positive = index.natural_positive if config.positive is None else index.code(config.positive)
+    if positive == UNKNOWN:
+        raise UsageError(
+            f"`positive` is {quoted(config.positive)}, but the classes are {listed(dataset.classes)}"
+        )
+    if positive is None and config.average == "binary":
+        raise UsageError(f"a binary average needs `positive`, one of {listed(dataset.classes)}")
+    return positive, config.average or ("macro" if positive is None else "binary")
+
+
+def _pay_by(config: TaskConfig, dataset: Dataset, average: Average) -> dict[str, float]:
+    kind = dataset.imprint.kind
+    if config.pay_by is None:
+        if kind == "regression":
+            return {"mae": 0.5, "r2": 0.5}
+        counts = np.bincount(dataset.labels[has_label(dataset.labels)], minlength=1)
+        return (
+            {"macro_f1": 1.0}
+            if counts.max() > DOMINANT_SHARE * counts.sum()
+            else {"accuracy": 0.5, "macro_f1": 0.5}
+        )
+    weights: dict[str, float] = {}
+    for given, weight in config.pay_by.items():
+        name = ALIASES.get(given.lower(), given.lower())
+        if name not in metric_names(kind):
+            raise UsageError(
+                f"`pay_by` names {quoted(given)}, but the metrics of a {kind} are "
+                f"{listed(metric_names(kind))}"
+            )
+        if weight and config.skill and not has_skill(name, average):
+            raise UsageError(
+                f"`pay_by` names {name}, which has no baseline to measure skill against here; "
+                "pay by another metric, or set skill = false"
+            )
+        if weight:
+            weights[name] = weights.get(name, 0) + weight
+    if not weights:
+        raise UsageError("`pay_by` needs a metric with a weight above 0")
+    return weights

@@ -1,0 +1,36 @@
+"""The coordinator's outgoing packets. They wait here until what they speak of is on disk."""
+
+from meritnet.protocol.envelope import wrap
+from meritnet.protocol.identity import Identity
+from meritnet.protocol.messages import Message
+from meritnet.protocol.packets import Packet
+from meritnet.protocol.records import Record, fit_record
+from meritnet.protocol.topics import Role, Topics
+
+
+class Post:
+    def __init__(self, identity: Identity, network: str, max_packet: int) -> None:
+        self.identity = identity
+        self.network = network
+        self.max_packet = max_packet
+        self.topics = Topics(network, identity.id)
+        self._packets: list[Packet] = []
+
+    def broadcast(self, topic: str, message: Message, *, bulk: bool = False) -> None:
+        self._packets.append(
+            Packet(topic, wrap(self.identity, self.network, self.identity.id, message), bulk=bulk)
+        )
+
+    def direct(self, party: str, message: Message, role: Role = "node", *, bulk: bool = False) -> None:
+        payload = wrap(self.identity, self.network, self.identity.id, message, to=party)
+        self._packets.append(Packet(self.topics.direct(role, party), payload, bulk=bulk))
+
+    def record(self, record: Record, content: bytes) -> None:
+        topic = self.topics.results(record["task"]) if "nodes" in record else self.topics.weights()
+        self._packets.append(
+            Packet(topic, fit_record(self.identity, record, content, self.max_packet), retain=True)
+        )
+
+    def collect(self) -> list[Packet]:
+        packets, self._packets = self._packets, []
+        return packets

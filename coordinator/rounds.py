@@ -1,0 +1,111 @@
+"""When a task's rounds open and close.
+
+    idle ──Open──► open ──Close──► closed ──(settled or void, by the task)
+
+1. A round opens when the last one has closed, `interval` has passed since that one opened, and enough
+   nodes are live.
+2. The expected nodes are fixed at the opening. Nothing shrinks that set.
+3. A node's first answer stands.
+4. A round closes at its deadline, or early once every expected node has answered.
+5. Deadlines run on link time (see pulse.py), and start afresh after an outage.
+
+Nothing here does anything: the caller stores an effect, then reports it, and only then sends.
+"""
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+FIRST_REMINDER_SECONDS = 2.0
+STALL_GRACE_SECONDS = 10.0  # long enough for every node to resend
+MAX_STALL_EXTENSIONS = 10  # a flood must not hold a round open for ever
+
+
+class Effect(Enum):
+    OPEN = auto()
+    REMIND = auto()
+    CLOSE = auto()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A round keeps these, whatever happens to the configuration meanwhile."""
+
+    deadline: float
+    close_early: bool
+    expected: frozenset[str]
+
+
+@dataclass
+class OpenRound:
+    number: int
+    terms: Terms
+    answers: dict[str, str] = field(default_factory=dict)  # hashes by node
+    closes_at: float = float("inf")  # in link time
+    remind_at: float = float("inf")
+    reminders: int = 0
+    extensions: int = 0
+    strangers: int = 0  # answers from nodes without a reserved place
+    awaited: set[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.awaited = set(self.terms.expected - self.answers.keys())
+
+    def start_clock(self, now: float, link_time: float) -> None:
+        self.closes_at = link_time + self.terms.deadline
+        self.remind_at, self.reminders = now + FIRST_REMINDER_SECONDS, 0
+
+    def extend_after_stall(self, link_time: float) -> None:
+        if self.extensions < MAX_STALL_EXTENSIONS:
+            self.extensions += 1
+            self.closes_at = max(self.closes_at, link_time + STALL_GRACE_SECONDS)
+
+    def has_place_for(self, node: str, reserved: Set[str], capacity: int) -> bool:
+        return node in reserved or self.strangers + len(reserved) < capacity
+
+    def record(self, node: str, answer: str, reserved: Set[str]) -> None:
+        self.answers.setdefault(node, answer)
+        self.awaited.discard(node)
+        self.strangers += node not in reserved
+
+    def is_over(self, link_time: float) -> bool:
+        complete = self.terms.close_early and bool(self.answers) and not self.awaited
+        return complete or link_time >= self.closes_at
+
+
+@dataclass
+class Rounds:
+    latest: int = 0
+    current: OpenRound | None = None
+    answered_last: frozenset[str] = frozenset()
+    opens_at: float = 0.0
+
+    def due(self, now: float, link_time: float, may_open: bool) -> Effect | None:
+        if self.current is None:
+            return Effect.OPEN if may_open and now >= self.opens_at else None
+        if self.current.is_over(link_time):
+            return Effect.CLOSE
+        return Effect.REMIND if now >= self.current.remind_at else None
+
+    def wake_at(self, may_open: bool) -> float:
+        if self.current is not None:
+            return self.current.remind_at
+        return self.opens_at if may_open else float("inf")
+
+    def expect(self, serving: Set[str], members: Set[str]) -> frozenset[str]:
+        return frozenset(self.answered_last | serving | members)
+
+    def opened(self, terms: Terms, now: float, link_time: float, interval: float) -> None:
+        self.latest += 1
+        self.current = OpenRound(self.latest, terms)
+        self.current.start_clock(now, link_time)
+        self.opens_at = now + interval
+
+    def reminded(self, now: float) -> None:
+        if (current := self.current) is not None:
+            current.reminders = min(current.reminders + 1, 10)
+            current.remind_at = now + FIRST_REMINDER_SECONDS * 2**current.reminders
+
+    def closed(self) -> None:
+        if self.current is not None:
+            self.answered_last, self.current = frozenset(self.current.answers), None

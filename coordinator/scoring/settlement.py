@@ -1,0 +1,143 @@
+"""The one path from a round's answers to its payouts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from meritnet.coordinator.scoring.luck import Luck
+from meritnet.coordinator.scoring.marking import Mark, Submission, Truth, mark_answers
+from meritnet.coordinator.scoring.payouts import split_reward
+from meritnet.coordinator.scoring.reasons import explain_pay, explain_round
+from meritnet.coordinator.scoring.rules import Rules
+from meritnet.coordinator.scoring.skill import Yardsticks, blind_yardsticks, skills, weighted_skill
+from meritnet.coordinator.scoring.standing import DROP_AFTER_ABSENCES, Standing, mean_by_reward, smoothed
+from meritnet.coordinator.scoring.statistics import Tally
+from meritnet.coordinator.scoring.weights import Allocation, allocate
+
+Line = dict[str, Any]
+Outcome = dict[str, Any]  # the part of a result that scoring decides
+MAX_STANDINGS = 10_000
+ROUNDING = 1e-12  # a constant answer's score is 0 only up to this
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a task carries between rounds. All of it is published, in its latest result that is not void."""
+
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    luck: Luck = field(default_factory=Luck)
+
+    @classmethod
+    def after(cls, outcome: Outcome) -> "Memory":
+        staying = [line for line in outcome["nodes"] if line["absences"] < DROP_AFTER_ABSENCES]
+        if len(staying) > MAX_STANDINGS:
+            staying = sorted(staying, key=lambda line: (-line["task_score"], line["absences"], line["id"]))
+        standings = {
+            line["id"]: Standing(line["name"], line["task_score"], line["absences"])
+            for line in staying[:MAX_STANDINGS]
+        }
+        return cls(standings, Luck(**outcome["luck"]))
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a round is settled against, besides its own rules, labels and answers."""
+
+    memory: Memory = field(default_factory=Memory)
+    served: Mapping[str, str] = field(
+        default_factory=dict
+    )  # names of the nodes that were live when it opened
+    carried_luck: float = 0.0
+    other_tasks: Sequence[tuple[int, Mapping[str, Standing]]] = ()  # each one's reward and standings
+
+
+def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], context: Context) -> Outcome:
+    marks = mark_answers(rules, truth, submissions)
+    standings = context.memory.standings
+    for node, name in {**{node: known.name for node, known in standings.items()}, **context.served}.items():
+        marks.setdefault(node, Mark(name, "absent", "no answer in time"))
+    yardsticks, void = _yardsticks(rules, truth)
+    lines = {
+        node: _line(node, mark, standings.get(node) or Standing(mark.name)) for node, mark in marks.items()
+    }
+
+    luck, allocation = context.memory.luck, Allocation()
+    if void is None:
+        luck = luck.after(rules.smoothing, len(truth.scored_labels), context.carried_luck)
+        for node, line in lines.items():
+            _advance(line, marks[node], yardsticks, rules)
+    threshold = luck.threshold(rules.luck_sigmas)
+    if void is None:
+        merits = {
+            node: max(0.0, line["task_score"] - threshold)
+            for node, line in lines.items()
+            if (line["round_score"] or 0) > 0
+        }
+        allocation = allocate(merits, threshold, rules)
+    payouts, unallocated = split_reward(rules.reward, allocation.weights)
+
+    for node, line in lines.items():
+        elsewhere = [
+            (reward, others[node].task_score) for reward, others in context.other_tasks if node in others
+        ]
+        line["performance"] = mean_by_reward([(rules.reward, line["task_score"]), *elsewhere])
+        line["weight"], line["payout"] = allocation.weights.get(node, 0.0), payouts.get(node, 0)
+        if line["status"] == "scored":
+            line["reason"] = "the round is void" if void else explain_pay(line, threshold, allocation, rules)
+    return {
+        "kind": rules.kind,
+        "rows": len(truth.scored_labels),
+        "void": void,
+        "reward": rules.reward,
+        "unallocated": unallocated,
+        "reason": void or explain_round(lines.values(), unallocated, threshold, allocation),
+        "pay_threshold": threshold,
+        "luck": asdict(luck),
+        "nodes": sorted(lines.values(), key=_rank),
+    }
+
+
+def _yardsticks(rules: Rules, truth: Truth) -> tuple[Yardsticks, str | None]:
+    """What skill is measured against, or why this round cannot be judged."""
+    labels = truth.scored_labels
+    if not len(labels):
+        return {}, "none of its rows has a label"
+    if labels.min() == labels.max():
+        return {}, "all its labels are equal, so a constant answer would be perfect"
+    yardsticks = blind_yardsticks(Tally(labels, rules)(labels), rules)
+    if any(yardstick <= 0 for yardstick in yardsticks.values()):
+        return {}, "its labels cannot tell one answer from another by the paid metrics"
+    return yardsticks, None
+
+
+def _line(node: str, mark: Mark, before: Standing) -> Line:
+    return {
+        "id": node,
+        "name": mark.name,
+        "status": mark.status,
+        "reason": mark.reason,
+        "answer": mark.answer,
+        "metrics": mark.metrics,
+        "skills": None,
+        "round_score": None,
+        "task_score": before.task_score,
+        "absences": before.absences,
+        "performance": 0.0,
+        "weight": 0.0,
+        "payout": 0,
+    }
+
+
+def _advance(line: Line, mark: Mark, yardsticks: Yardsticks, rules: Rules) -> None:
+    if mark.statistics is not None:
+        line["skills"] = skills(mark.statistics, yardsticks, rules)
+        score = weighted_skill(line["skills"], rules)
+        line["round_score"] = score if abs(score) > ROUNDING else 0.0
+    # A missed round enters as 0. Freezing the score instead would reward picking easy rounds.
+    line["task_score"] = smoothed(line["task_score"], line["round_score"] or 0.0, rules.smoothing)
+    line["absences"] = line["absences"] + 1 if mark.status == "absent" else 0
+
+
+def _rank(line: Line) -> tuple[float, bool, float, bool, str]:
+    score = line["round_score"]
+    return -line["weight"], score is None, -(score or 0), line["status"] != "scored", line["id"]

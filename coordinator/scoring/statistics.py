@@ -1,0 +1,86 @@
+"""The few sums from which every metric follows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.scoring.rules import Average, Rules
+
+_JOINT_CLASSES = 64  # up to here, one count of (label, prediction) pairs is the quickest way
+
+
+@dataclass(frozen=True, slots=True)
+class ClassCounts:
+    """One entry a class. Plain lists, since arrays this short cost more than they save."""
+
+    rows: int
+    actual: list[float]
+    predicted: list[float]
+    correct: list[float]
+    average: Average
+    positive: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorSums:
+    rows: int
+    absolute: float
+    squared: float
+    around_median: float  # the labels' own absolute deviations
+    around_mean: float  # and their squared ones
+
+
+Statistics = ClassCounts | ErrorSums
+
+
+class Tally:
+    """Sums up any number of answers against one set of labels."""
+
+    def __init__(self, labels: NDArray[Any], rules: Rules) -> None:
+        self._labels = labels
+        self._rules = rules
+        if rules.classes is not None:
+            self._width = len(rules.classes) + 1  # the first place is for unknown classes
+            self._actual = np.bincount(labels, minlength=self._width - 1).tolist()
+            self._row_starts = labels.astype(np.intp) * self._width + 1
+        elif len(labels) and labels.min() < labels.max():
+            self._spread = (
+                float(np.abs(labels - np.median(labels)).sum()),
+                _sum_of_squares(labels - labels.mean()),
+            )
+        else:
+            self._spread = 0.0, 0.0  # exactly, though the mean of equal floats may round
+
+    def __call__(self, predictions: NDArray[Any]) -> Statistics:
+        return (
+            self._sum_errors(predictions) if self._rules.classes is None else self._count_classes(predictions)
+        )
+
+    def _count_classes(self, codes: NDArray[np.intp]) -> ClassCounts:
+        width = self._width
+        if width <= _JOINT_CLASSES:
+            pairs = np.bincount(self._row_starts + codes, minlength=(width - 1) * width).reshape(-1, width)[
+                :, 1:
+            ]
+            predicted, correct = pairs.sum(axis=0), pairs.diagonal()
+        else:
+            predicted = np.bincount(codes + 1, minlength=width)[1:]
+            correct = np.bincount(codes[codes == self._labels], minlength=width - 1)
+        rules = self._rules
+        return ClassCounts(
+            len(codes), self._actual, predicted.tolist(), correct.tolist(), rules.average, rules.positive
+        )
+
+    def _sum_errors(self, predictions: NDArray[np.float64]) -> ErrorSums:
+        with np.errstate(over="ignore"):
+            errors = predictions - self._labels
+            squared = _sum_of_squares(errors)
+            absolute = float(np.abs(errors, out=errors).sum())
+        return ErrorSums(len(errors), absolute, squared, *self._spread)
+
+
+def _sum_of_squares(values: NDArray[np.float64]) -> float:
+    # Not np.dot: BLAS would make the last digits depend on the machine's threads.
+    return float(np.einsum("i,i", values, values))

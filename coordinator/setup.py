@@ -1,0 +1,87 @@
+"""Everything that is read and checked before a coordinator starts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from meritnet.coordinator.config import Config, TaskConfig
+from meritnet.coordinator.data.dataset import Imprint, build_dataset, read_options
+from meritnet.coordinator.data.reader import read_table
+from meritnet.coordinator.data.table import ReadOptions, Table
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.members import Members, load_members
+from meritnet.coordinator.plan import Plan, make_plan
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.files import exclusive
+from meritnet.protocol.identity import Identity
+
+Reader = Callable[[Path, ReadOptions], Table]
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    members: Members | None
+    plans: dict[str, Plan]
+
+
+def load_plan(
+    task: TaskConfig, members: Members | None, known: Imprint | None, read: Reader = read_table
+) -> Plan:
+    return make_plan(task, build_dataset(task, read(task.data, read_options(task, known)), known), members)
+
+
+def load_setup(config: Config, ledger: Ledger | None, read: Reader = read_table) -> Setup:
+    owner = ledger.owner() if ledger else None
+    if owner and owner[1] != config.network:
+        raise UsageError(
+            f"the ledger in {config.state} belongs to the network {owner[1]!r}; set that, or choose another "
+            "`state` folder"
+        )
+    imprints = ledger.imprints() if ledger else {}
+    members = load_members(config.members) if config.members else None
+    return Setup(
+        config,
+        members,
+        {task.name: load_plan(task, members, imprints.get(task.name), read) for task in config.task},
+    )
+
+
+@contextmanager
+def existing_ledger(config: Config) -> Iterator[Ledger | None]:
+    """For reading only, and None before the first start."""
+    if not config.ledger_path.is_file() or not config.ledger_path.stat().st_size:
+        yield None
+        return
+    with closing(Ledger.open(config.ledger_path)) as ledger:
+        yield ledger
+
+
+def coordinator_identity(config: Config) -> Identity:
+    if config.ledger_path.exists() and not config.key_path.exists():
+        raise UsageError(
+            f"{config.key_path} is missing, and the ledger beside it belongs to that key; restore it from a "
+            "backup"
+        )
+    return Identity.load(config.key_path)
+
+
+@contextmanager
+def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
+    """The key and the ledger, for this process alone."""
+    identity = coordinator_identity(config)
+    busy = f"another coordinator is running on {config.state}; stop it, or choose another `state` folder"
+    with (
+        exclusive(config.ledger_path, busy),
+        closing(Ledger.open(config.ledger_path, writable=True)) as ledger,
+    ):
+        owner = ledger.owner()
+        if owner is None:
+            with ledger.transaction():
+                ledger.set_owner(identity.id, config.network)
+        elif owner[0] != identity.id:
+            raise UsageError(
+                f"the ledger in {config.state} belongs to another key, {owner[0]}; restore that key"
+            )
+        yield identity, ledger

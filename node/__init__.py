@@ -1,0 +1,6 @@
+"""Running a model as a node. Only the names exported here are public."""
+
+from meritnet.node.batch import Batch
+from meritnet.node.node import Node
+
+__all__ = ["Batch", "Node"]

@@ -1,0 +1,85 @@
+"""The rows of one round, as a model sees them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from meritnet.protocol.columns import Array, ClassName, decode_column, type_of, unpack_rows
+from meritnet.protocol.errors import BadMessage
+
+
+class Batch:
+    """`batch["column"]` is a numpy array with one entry a row.
+
+    A missing number is NaN, a missing date NaT, and any other missing value None.
+    """
+
+    def __init__(
+        self,
+        columns: dict[str, Array],
+        *,
+        ids: Sequence[str],
+        task: str,
+        kind: str,
+        classes: Sequence[ClassName] | None = None,
+    ) -> None:
+        self._columns = columns
+        self.columns = list(columns)
+        self.ids = list(ids)
+        self.task = task
+        self.kind = kind
+        self.classes = None if classes is None else list(classes)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __contains__(self, column: object) -> bool:
+        return column in self._columns
+
+    def __getitem__(self, column: str) -> Array:
+        if column not in self._columns:
+            raise KeyError(
+                f"task {self.task} has no column {column!r}; it has {', '.join(self.columns[:30])}"
+            )
+        return self._columns[column]
+
+    def __repr__(self) -> str:
+        return f"<Batch of task {self.task}: {len(self)} rows, {len(self.columns)} columns>"
+
+    def to_numpy(self) -> Array:
+        """Rows by columns: floats if all are numbers or booleans, else objects. A lone tensor keeps its shape."""
+        arrays = list(self._columns.values())
+        if len(arrays) == 1 and arrays[0].ndim > 1:
+            return arrays[0]
+        numeric = all(type_of(array) not in ("text", "date", "file") for array in arrays)
+        dtype = np.float64 if numeric else object
+        flat = [array.reshape(len(self), math.prod(array.shape[1:])).astype(dtype) for array in arrays]
+        return np.hstack(flat) if flat else np.empty((len(self), 0))
+
+    def to_pandas(self) -> Any:
+        """A pandas frame, with missing values as `pandas.read_csv` gives them."""
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("batch.to_pandas() needs pandas: pip install pandas") from None
+
+        def series(array: Array) -> Any:
+            if array.ndim > 1:
+                return list(array)
+            return np.where(pandas.isna(array), np.nan, array) if array.dtype.kind == "O" else array
+
+        return pandas.DataFrame(
+            {name: series(array) for name, array in self._columns.items()}, index=range(len(self))
+        )
+
+
+def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: str) -> Batch:
+    decoded = unpack_rows(content)
+    # Copies, because models may write to their input.
+    columns = {column.name: decode_column(column).copy() for column in decoded.columns}
+    ids = decoded.ids or [f"{id_prefix}-{row}" for row in range(rows)]
+    if len(ids) != rows or any(len(values) != rows for values in columns.values()):
+        raise BadMessage("its columns do not have the announced number of rows")
+    return Batch(columns, ids=ids, task=task, kind=kind, classes=decoded.classes)

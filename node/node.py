@@ -1,0 +1,112 @@
+"""`Node`: a model, a key and a connection."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from meritnet.node.entry import Entry, Stage
+from meritnet.node.keys import DEFAULT_NAME, default_key_path
+from meritnet.node.runner import ModelRunner
+from meritnet.node.session import Session
+from meritnet.protocol import limits
+from meritnet.protocol.broker import DEFAULT_URL, Broker, PathLike
+from meritnet.protocol.connection import Connection
+from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.files import exclusive
+from meritnet.protocol.identity import Identity
+from meritnet.protocol.messages import Failure
+from meritnet.protocol.text import check_name, printable
+from meritnet.protocol.trust import choose_trust
+
+log = logging.getLogger("meritnet.node")
+
+
+class Node:
+    """Serves rounds with `model`: a function of a `Batch`, plain or async, or an object with `predict`.
+
+    A plain function runs in a thread. An async one runs on the caller's loop, which it must not block.
+    Without `key`, the key is kept in the user's data folder under `name`. Without `tasks`, all are served.
+    """
+
+    def __init__(
+        self,
+        model: object,
+        *,
+        broker: str | Sequence[str] = DEFAULT_URL,
+        network: str = "default",
+        coordinator: str | Sequence[str] = (),
+        name: str = DEFAULT_NAME,
+        key: PathLike | None = None,
+        tasks: str | Sequence[str] = (),
+        ca_file: PathLike | None = None,
+        cert_file: PathLike | None = None,
+        key_file: PathLike | None = None,
+    ) -> None:
+        if not name or printable(name, limits.MAX_NAME_CHARS) != name:
+            raise UsageError(f"a node's name is 1 to {limits.MAX_NAME_CHARS} printable characters")
+        _log_to_stderr_by_default()
+        self._name = name
+        self._runner = ModelRunner(model, log)
+        self._broker = Broker.parse(broker, ca_file, cert_file, key_file)
+        self._network = check_name(network, "the network")
+        self._trust = choose_trust(self._broker, network, coordinator)
+        self._tasks = sorted(
+            {check_name(task, "the task") for task in ([tasks] if isinstance(tasks, str) else tasks)}
+        )
+        self._key_path = default_key_path(name) if key is None else Path(key)
+        self._identity = Identity.load(self._key_path)
+
+    @property
+    def id(self) -> str:
+        return self._identity.id
+
+    async def run(self, rounds: int | None = None) -> None:
+        """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds."""
+        session = Session(
+            self._identity, self._network, self._trust, log, name=self._name, tasks=self._tasks, rounds=rounds
+        )
+        busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
+        jobs: dict[Entry, asyncio.Task[None]] = {}
+        with exclusive(self._key_path, busy):
+            log.info("node %s has the id %s", self._name, self.id)
+            async with Connection(self._broker, session.subscriptions()) as connection:
+                try:
+                    while not session.finished:
+                        await session.exchange(connection)
+                        for entry in [entry for entry in jobs if entry.stage is not Stage.PREDICTING]:
+                            jobs.pop(entry).cancel()
+                        while session.ready:
+                            entry = session.ready.pop()
+                            jobs[entry] = asyncio.create_task(self._predict(session, entry, connection))
+                finally:
+                    for job in jobs.values():
+                        job.cancel()
+                    await asyncio.gather(*jobs.values(), return_exceptions=True)
+                    connection.send(session.leave())
+                    await connection.flush(timeout=1)
+
+    async def _predict(self, session: Session, entry: Entry, connection: Connection) -> None:
+        content, entry.rows = entry.rows, None
+        if content is None:
+            return
+        try:
+            batch = await asyncio.to_thread(entry.decode, content)
+        except BadMessage as error:
+            log.error("%s: cannot read the rows: %s", entry.label, error)
+            session.hand_in(entry, Failure(status="error", reason="the node could not read the rows"))
+        else:
+            del content
+            session.hand_in(entry, await self._runner.run(batch, entry.label))
+        connection.wake()
+
+
+def _log_to_stderr_by_default() -> None:
+    """A node's log is its owner's only view of it, so it is shown unless the program handles logging."""
+    root = logging.getLogger("meritnet")
+    if not root.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+        handler.addFilter(lambda _: not logging.getLogger().handlers)
+        root.addHandler(handler)
+        root.setLevel(root.level or logging.INFO)

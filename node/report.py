@@ -1,0 +1,17 @@
+"""A round's outcome in one line, for the node's owner."""
+
+from meritnet.protocol.messages import Line
+
+
+def describe_line(message: Line) -> str:
+    line = message.line
+    heading = f"{message.task} round {message.round}"
+    if line is None:
+        return f"{heading}: this node was not in it"
+    metrics = ", ".join(
+        f"{name} {value:.4g}" for name, value in (line.metrics or {}).items() if value is not None
+    )
+    if message.void:
+        return f"{heading}: {metrics or line.status}; void, so nothing is paid or lost: {message.void}"
+    pay = f"task score {line.task_score:.3f}, weight {line.weight:.3f}, payout {line.payout:,}"
+    return f"{heading}: {metrics or line.status}; {pay}" + (f" ({line.reason})" if line.reason else "")

@@ -1,0 +1,55 @@
+"""A round's rows as a file, for working on them by hand."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from meritnet.node.batch import Batch
+from meritnet.protocol.columns import Array, File, type_of
+from meritnet.protocol.errors import UsageError
+
+
+def save_batch(batch: Batch, folder: Path, stem: str) -> Path:
+    """As CSV, or as npz if it holds tensors. The ids come first, and files go in a folder beside it."""
+    id_column = "id"
+    while id_column.casefold() in map(str.casefold, batch.columns):
+        id_column = f"row_{id_column}"
+    columns = {id_column: np.array(batch.ids, dtype=object)} | {name: batch[name] for name in batch.columns}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for place, (name, values) in enumerate(columns.items()):
+            if type_of(values) == "file":
+                columns[name] = _save_files(values, folder, f"{stem}-files", place)
+        if any(values.ndim > 1 for values in columns.values()):
+            path = folder / f"{stem}.npz"
+            arrays = {
+                name: np.array(_cells(v), dtype=str) if v.dtype.kind == "O" else v
+                for name, v in columns.items()
+            }
+            np.savez(path, **arrays)  # type: ignore[arg-type]
+            return path
+        path = folder / f"{stem}.csv"
+        with path.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(columns), *zip(*map(_cells, columns.values()), strict=True)])
+    except OSError as error:
+        raise UsageError(f"cannot save the rows in {folder}: {error.strerror}") from None
+    return path
+
+
+def _cells(values: Array) -> list[object]:
+    return ["" if value is None or value != value else value for value in values.tolist()]
+
+
+def _save_files(files: Array, folder: Path, subfolder: str, place: int) -> Array:
+    (folder / subfolder).mkdir(exist_ok=True)
+    names: list[str | None] = []
+    for row, file in enumerate(files):
+        if isinstance(file, File):
+            suffix = "".join(
+                c for c in file.suffix[:12] if c.isascii() and c.isalnum()
+            )  # it comes from the network
+            name = f"{subfolder}/{row + 1}-{place}" + (f".{suffix}" if suffix else "")
+            (folder / name).write_bytes(file.data)
+        names.append(name if isinstance(file, File) else None)
+    return np.array(names, dtype=object)

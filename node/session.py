@@ -1,0 +1,269 @@
+"""The node's side of the protocol, with no socket, clock or model in it.
+
+The driver takes entries from `ready`, calls `hand_in` with each one's predictions, and gives up on an
+entry whose stage has moved on from PREDICTING.
+"""
+
+import logging
+import random
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from meritnet.node.entry import Entry, Stage
+from meritnet.node.report import describe_line
+from meritnet.protocol import limits
+from meritnet.protocol import messages as m
+from meritnet.protocol.client import Client
+from meritnet.protocol.columns import Column
+from meritnet.protocol.encoding import digest
+from meritnet.protocol.envelope import wrap
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.identity import Identity, seal
+from meritnet.protocol.packets import Packet
+from meritnet.protocol.text import short
+from meritnet.protocol.topics import Topics
+from meritnet.protocol.transfer import Upload
+from meritnet.protocol.trust import Trust
+
+KNOWN_KINDS = ("classification", "regression")
+SENDS_BEFORE_WARNING = 4
+LINE_PATIENCE_SECONDS = 2.0  # a line comes unasked, unless it is lost
+SEAL_BYTES = 48
+
+
+@dataclass
+class Peer:
+    """What a node knows of one coordinator."""
+
+    status: m.Status
+    tasks: list[str] | None = None
+    welcomed: bytes | None = None  # the run in which it was
+    refusal: str | None = None
+    hello_at: float = float("inf")
+    count: int = 0
+    hellos: int = 0  # sent since the last welcome
+    joined: dict[str, int] = field(default_factory=dict)  # the latest round of each task
+    entries: dict[tuple[str, int], Entry] = field(default_factory=dict)
+    reported: int = 0  # the highest sequence whose line was logged
+
+
+class Session(Client):
+    role = "node"
+
+    def __init__(
+        self,
+        identity: Identity,
+        network: str,
+        trust: Trust,
+        log: logging.Logger,
+        *,
+        name: str,
+        tasks: Collection[str] = (),
+        rounds: int | None = None,
+        jitter: random.Random | None = None,
+    ) -> None:
+        super().__init__(identity, network, trust, log)
+        self.ready: list[Entry] = []
+        self._name = name
+        self._tasks = tasks
+        self._places = float("inf") if rounds is None else rounds  # rounds that may still be joined
+        self._jitter = jitter or random.Random()
+        self._peers: dict[str, Peer] = {}
+
+    @property
+    def finished(self) -> bool:
+        return self._places <= 0 and not any(peer.entries for peer in self._peers.values())
+
+    def subscriptions(self) -> list[str]:
+        return super().subscriptions() + [
+            Topics(self.network, "+").task(task) for task in self._tasks or ["+"]
+        ]
+
+    def hand_in(self, entry: Entry, outcome: Column | m.Failure) -> None:
+        if entry.stage is not Stage.PREDICTING:
+            return
+        announced = entry.announcement
+        signed = self._sign_answer(entry, outcome)
+        if len(signed) + SEAL_BYTES > announced.max_answer:
+            reason = f"the predictions take {len(signed):,} bytes, more than one value a row needs"
+            signed = self._sign_answer(entry, m.Failure(status="invalid", reason=reason))
+        entry.move(Stage.SUBMITTING)
+        entry.answer_hash = digest(signed)
+        entry.upload = Upload(entry.resource("answer"), seal(announced.coordinator, signed), entry.max_packet)
+        self.wake_at = 0
+
+    def leave(self) -> list[Packet]:
+        """Goodbyes, so that no round is opened for a node that is gone."""
+        self._places = 0
+        for coordinator, peer in self._peers.items():
+            self._say_hello(coordinator, peer)
+        packets, self._outbox = self._outbox, []
+        return packets
+
+    def on_message(self, coordinator: str, message: m.Message, raw: bytes, now: float) -> None:
+        if isinstance(message, m.Status):
+            self._on_status(coordinator, self._peers.setdefault(coordinator, Peer(message)), message, now)
+        peer = self._peers[coordinator]
+        match message:
+            case m.Welcome():
+                self._on_welcome(coordinator, peer, message)
+            case m.Call():
+                self._on_call(coordinator, peer, message, now)
+            case m.Chunk() | m.Fetch():
+                self._on_transfer(coordinator, peer, message, now)
+            case m.Receipt() | m.Refusal():
+                self._on_reply(peer, message, now)
+            case m.Line():
+                self._on_line(peer, message)
+
+    def on_time(self, now: float) -> float:
+        wake_at = float("inf")
+        for coordinator, peer in self._peers.items():
+            if now >= peer.hello_at:
+                self._say_hello(coordinator, peer)
+            wake_at = min(wake_at, peer.hello_at)
+            for entry in peer.entries.values():
+                if entry.stage is Stage.FETCHING and entry.rows is not None:
+                    entry.stage = Stage.PREDICTING
+                    self.ready.append(entry)
+                if message := entry.due(now, self._jitter):
+                    self.send(coordinator, message)
+                    if isinstance(message, m.Submit) and entry.sends == SENDS_BEFORE_WARNING:
+                        self.log.warning(
+                            "%s: no receipt yet, still resending; the coordinator may be down, or the "
+                            "broker may "
+                            "deny this account the topic %s",
+                            entry.label,
+                            Topics(self.network, coordinator).up("node"),
+                        )
+                wake_at = min(wake_at, entry.wake_at)
+        return wake_at
+
+    def forget(self, coordinator: str) -> None:
+        for entry in self._peers.pop(coordinator).entries.values():
+            entry.move(Stage.DONE)
+
+    def _on_status(self, coordinator: str, peer: Peer, status: m.Status, now: float) -> None:
+        new_roll_call = peer.tasks is None or status.nonce != peer.status.nonce
+        if status.run != peer.status.run:  # it is back from an outage, in which messages were lost
+            for entry in peer.entries.values():
+                entry.wake_at = min(entry.wake_at, now + self._jitter.uniform(0, 0.5))
+        peer.status = status
+        tasks = [
+            name
+            for name, task in status.tasks.items()
+            if task.kind in KNOWN_KINDS and (not self._tasks or name in self._tasks)
+        ]
+        if tasks != peer.tasks:
+            peer.tasks = tasks
+            if tasks:
+                self.log.info("serving %s for coordinator %s", ", ".join(tasks), short(coordinator))
+            if unknown := sorted(set(self._tasks) - set(tasks)):
+                offered = ", ".join(status.tasks)
+                self.log.warning(
+                    "coordinator %s has no task %s; it offers %s",
+                    short(coordinator),
+                    ", ".join(unknown),
+                    offered,
+                )
+        if peer.welcomed != status.run:
+            peer.hello_at = now
+        elif new_roll_call:
+            peer.hello_at = min(peer.hello_at, now + self._jitter.uniform(0, status.beat / 2))
+        for name in tasks:
+            task = status.tasks[name]
+            self._close_before(peer, name, task.round + (not task.open), now)
+            if task.open and task.round > peer.joined.get(name, 0) and self._places > 0 and not peer.refusal:
+                self.send(coordinator, m.Peek(task=name))
+
+    def _say_hello(self, coordinator: str, peer: Peer) -> None:
+        peer.hello_at = float("inf")
+        peer.count += 1
+        greet = peer.welcomed != peer.status.run or peer.refusal is not None
+        tasks = peer.tasks if peer.tasks and self._places > 0 else []
+        self.send(
+            coordinator,
+            m.Hello(nonce=peer.status.nonce, count=peer.count, name=self._name, tasks=tasks, greet=greet),
+        )
+        peer.hellos += greet
+        if peer.hellos == SENDS_BEFORE_WARNING and greet:
+            self.log.warning(
+                "coordinator %s is heard, but does not hear this node; the broker may deny this account "
+                "the topic %s",
+                short(coordinator),
+                Topics(self.network, coordinator).up("node"),
+            )
+
+    def _on_welcome(self, coordinator: str, peer: Peer, welcome: m.Welcome) -> None:
+        if welcome.run != peer.status.run:
+            return
+        if welcome.refusal and welcome.refusal != peer.refusal:
+            self.log.warning("coordinator %s refuses this node: %s", short(coordinator), welcome.refusal)
+        peer.welcomed, peer.refusal, peer.hellos = welcome.run, welcome.refusal, 0
+
+    def _on_call(self, coordinator: str, peer: Peer, call: m.Call, now: float) -> None:
+        entry = Entry(call)
+        announced = entry.announcement
+        if (announced.network, announced.coordinator) != (self.network, coordinator):
+            raise BadMessage("its announcement was made for another network or coordinator")
+        if announced.task not in (peer.tasks or ()) or announced.round <= peer.joined.get(announced.task, 0):
+            return
+        self._close_before(peer, announced.task, announced.round, now)
+        latest = peer.status.tasks[announced.task]
+        if self._places > 0 and not peer.refusal and announced.round >= latest.round + (not latest.open):
+            self._places -= 1
+            peer.joined[announced.task] = announced.round
+            peer.entries[announced.task, announced.round] = entry
+            if len(peer.entries) > limits.MAX_NODE_ROUNDS:
+                peer.entries.pop(next(iter(peer.entries))).move(Stage.DONE)
+
+    def _close_before(self, peer: Peer, task: str, number: int, now: float) -> None:
+        """Rounds never reopen, so even a replayed message may be believed about this."""
+        for (entry_task, entry_number), entry in peer.entries.items():
+            unfinished = entry.stage in (Stage.FETCHING, Stage.PREDICTING, Stage.RECEIPTED)
+            if unfinished and entry_task == task and entry_number < number:
+                entry.move(Stage.CLOSED, now + LINE_PATIENCE_SECONDS)
+
+    def _on_transfer(self, coordinator: str, peer: Peer, message: m.Chunk | m.Fetch, now: float) -> None:
+        for entry in peer.entries.values():
+            if isinstance(message, m.Chunk) and message.resource == entry.resource("rows"):
+                entry.add_chunk(message, now)
+            elif isinstance(message, m.Fetch) and entry.upload and message.resource == entry.upload.resource:
+                entry.sends = 1  # it is being heard
+                for chunk in entry.upload.chunks(message.chunks):
+                    self.send(coordinator, chunk, bulk=True)
+
+    def _on_reply(self, peer: Peer, reply: m.Receipt | m.Refusal, now: float) -> None:
+        entry = peer.entries.get((reply.task, reply.round))
+        if entry is None or entry.upload is None:
+            return
+        if isinstance(reply, m.Refusal):
+            if reply.hash == entry.upload.hash:
+                self.log.warning("%s: the answer was refused: %s", entry.label, reply.reason)
+                peer.entries.pop((reply.task, reply.round)).move(Stage.DONE)
+        elif reply.announcement == entry.hash:
+            if reply.answer != entry.answer_hash:
+                self.log.info("%s: this key had answered already, and that answer stands", entry.label)
+            entry.move(Stage.RECEIPTED)
+            self._close_before(peer, reply.task, peer.joined[reply.task], now)
+
+    def _on_line(self, peer: Peer, line: m.Line) -> None:
+        entry = peer.entries.pop((line.task, line.round), None)
+        if entry is not None:
+            entry.move(Stage.DONE)
+        if entry is not None or (line.sequence or 0) > peer.reported:
+            peer.reported = max(peer.reported, line.sequence or 0)
+            self.log.info("%s", describe_line(line))
+
+    def _sign_answer(self, entry: Entry, outcome: Column | m.Failure) -> bytes:
+        answer = m.Answer(
+            task=entry.announcement.task,
+            round=entry.announcement.round,
+            announcement=entry.hash,
+            nonce=secrets.token_bytes(16),  # the answer's hash is published, and must not give it away
+            name=self._name,
+            predictions=outcome if isinstance(outcome, Column) else None,
+            failure=outcome if isinstance(outcome, m.Failure) else None,
+        )
+        return wrap(self.identity, self.network, entry.announcement.coordinator, answer)

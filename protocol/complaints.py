@@ -1,0 +1,25 @@
+"""Reporting dropped messages without letting a flood fill the log."""
+
+import logging
+
+QUIET_SECONDS = 10.0
+REASONS_PER_PERIOD = 12
+
+
+class Complaints:
+    def __init__(self, log: logging.Logger) -> None:
+        self._log = log
+        self._period_end = 0.0
+        self._said: set[str] = set()
+        self._unsaid = 0
+
+    def add(self, now: float, what: str, reason: object) -> None:
+        if now >= self._period_end:
+            if self._unsaid:
+                self._log.warning("%d more messages were dropped or refused", self._unsaid)
+            self._period_end, self._said, self._unsaid = now + QUIET_SECONDS, set(), 0
+        if str(reason) in self._said or len(self._said) >= REASONS_PER_PERIOD:
+            self._unsaid += 1
+        else:
+            self._said.add(str(reason))
+            self._log.warning("%s: %s", what, reason)

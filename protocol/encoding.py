@@ -1,0 +1,68 @@
+"""msgpack in and out, and the base of everything that is validated on arrival."""
+
+import hashlib
+from typing import Any, Self
+
+import msgpack
+import pydantic
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.text import printable
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.packb(value)
+    return packed
+
+
+def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[str, Any]:
+    """Decode one map. `max_items` bounds its lists, which take far more room in memory than in bytes."""
+    room = max_items + 32 * limits.MAX_COLUMNS
+
+    def spend(container: list[object] | dict[str, object]) -> object:
+        nonlocal room
+        room -= 8 + len(container)
+        if room < 0:
+            raise ValueError("too many items")
+        return container
+
+    try:
+        hooks = {}
+        if max_items > limits.MAX_MESSAGE_ITEMS:
+            hooks = {"list_hook": spend, "object_hook": spend}
+            # Room for a list is made before its items are read, so first see that they are there.
+            scanner = msgpack.Unpacker(max_buffer_size=len(content) + 1)
+            scanner.feed(content)
+            scanner.skip()
+            del scanner
+        value = msgpack.unpackb(
+            content, max_array_len=max_items, max_map_len=limits.MAX_MESSAGE_ITEMS, max_ext_len=0, **hooks
+        )
+    except (ValueError, TypeError, msgpack.UnpackException):
+        raise BadMessage("it is not msgpack within the limits") from None
+    if not isinstance(value, dict):
+        raise BadMessage("it is not a msgpack map")
+    return value
+
+
+class Wire(pydantic.BaseModel):
+    """Exact types, and unknown fields ignored so that later versions can add some."""
+
+    model_config = pydantic.ConfigDict(strict=True, frozen=True, extra="ignore", defer_build=True)
+
+    @classmethod
+    def parse(cls, fields: object) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except pydantic.ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            place = ".".join(map(str, first["loc"]))
+            raise BadMessage(printable(f"its field {place!r} is wrong: {first['msg']}")) from None
+
+    def fields(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)

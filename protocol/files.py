@@ -1,0 +1,88 @@
+"""Small files that must survive a crash: keys, cursors, trust."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+
+FORMAT_VERSION = 1
+
+
+def data_folder() -> Path:
+    """Where this user's keys and trust are kept."""
+    return Path(os.environ.get("MERITNET_HOME") or platformdirs.user_data_dir("meritnet"))
+
+
+def read_document(path: Path, kind: str) -> dict[str, Any] | None:
+    """The content of a file that `write_document` made, or None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            document = json.loads(file.read(2 * limits.MAX_RECORD_BYTES))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict) or document.get("format") != f"meritnet {kind}":
+        raise UsageError(f"{path} is not a meritnet {kind} file; name another file")
+    if document.get("version") != FORMAT_VERSION:
+        raise UsageError(f"{path} was written by a newer meritnet; upgrade to read it")
+    return document
+
+
+def write_document(path: Path, kind: str, content: dict[str, Any], *, replace: bool = True) -> None:
+    """Write all or nothing, for the owner's eyes only. Without `replace`, may raise FileExistsError."""
+    document = {"format": f"meritnet {kind}", "version": FORMAT_VERSION, **content}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(json.dumps(document) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if replace else os.link)(draft, path)
+        _sync_folder(path.parent)
+    except FileExistsError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def exclusive(path: Path, refusal: str) -> Iterator[None]:
+    """Hold `path` against other processes. The system lets go if this one dies."""
+    lock = filelock.FileLock(f"{path.resolve()}.lock", blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UsageError(refusal) from None
+    except OSError as error:
+        raise UsageError(f"cannot lock {path}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,102 @@
+"""A party is its Ed25519 key; its id is the public half in lower-case base32."""
+
+import base64
+import functools
+import logging
+from pathlib import Path
+
+import nacl.exceptions
+from nacl.public import SealedBox
+from nacl.signing import SigningKey, VerifyKey
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.files import read_document, write_document
+from meritnet.protocol.text import printable
+
+log = logging.getLogger("meritnet.identity")
+
+
+class Identity:
+    def __init__(self, seed: bytes | None = None) -> None:
+        self._key = SigningKey.generate() if seed is None else SigningKey(seed)
+        self.id = _spell(bytes(self._key.verify_key))
+
+    @classmethod
+    def load(cls, path: Path) -> "Identity":
+        """Read the key at `path`, making it if there is none."""
+        document = read_document(path, "key")
+        if document is None:
+            identity = cls()
+            try:
+                write_document(
+                    path, "key", {"id": identity.id, "seed": bytes(identity._key).hex()}, replace=False
+                )
+            except FileExistsError:
+                return cls.load(path)
+            log.info("made a new key in %s; standing belongs to the key, so keep the file", path)
+            return identity
+        try:
+            identity = cls(bytes.fromhex(document["seed"]))
+            if identity.id == document["id"]:
+                return identity
+        except (KeyError, TypeError, ValueError):
+            pass
+        raise UsageError(f"the key in {path} is damaged; restore it from a backup")
+
+    def sign(self, content: bytes) -> bytes:
+        return self._key.sign(content).signature
+
+    def unseal(self, sealed: bytes) -> bytes:
+        try:
+            return self._box.decrypt(sealed)
+        except nacl.exceptions.CryptoError:
+            raise BadMessage("it is not sealed to this key") from None
+
+    @functools.cached_property
+    def _box(self) -> SealedBox:  # type: ignore[type-arg]
+        return SealedBox(self._key.to_curve25519_private_key())
+
+
+def verify(party_id: str, content: bytes, signature: bytes) -> None:
+    try:
+        _public_key(party_id).verify(content, signature)
+    except (nacl.exceptions.CryptoError, ValueError):
+        raise BadMessage("its signature is wrong") from None
+
+
+def seal(party_id: str, content: bytes) -> bytes:
+    """Encrypt so that only `party_id` can read."""
+    return _box_for(party_id).encrypt(content)
+
+
+def check_id(text: str, what: str) -> str:
+    party_id = text.strip().lower()
+    try:
+        _public_key(party_id)
+    except ValueError:
+        raise UsageError(
+            f"{what}: {printable(text, 80)!r} is not an id; give all 52 characters that `meritnet id` prints"
+        ) from None
+    return party_id
+
+
+def _spell(public: bytes) -> str:
+    return base64.b32encode(public).decode().rstrip("=").lower()
+
+
+@functools.lru_cache(maxsize=2 * limits.MAX_NODES)
+def _public_key(party_id: str) -> VerifyKey:
+    public = base64.b32decode(party_id.upper() + "====")
+    # The last character has spare bits: without this check one key could go by sixteen ids.
+    if _spell(public) != party_id:
+        raise ValueError(party_id)
+    return VerifyKey(public)
+
+
+@functools.lru_cache(maxsize=limits.MAX_COORDINATORS)
+def _box_for(party_id: str) -> SealedBox:  # type: ignore[type-arg]
+    try:
+        return SealedBox(_public_key(party_id).to_curve25519_public_key())
+    except nacl.exceptions.CryptoError:
+        raise BadMessage("nothing can be sealed to its key") from None

@@ -1,0 +1,55 @@
+"""Every bound on what comes from outside, named with its unit. docs/operations.md lists them."""
+
+KB = 1024
+MB = 1024 * KB
+
+# Packets. The default leaves room for the topic under the 128 KB that the strictest brokers allow.
+DEFAULT_PACKET_BYTES = 120 * KB
+MIN_PACKET_BYTES = 16 * KB
+MAX_PACKET_BYTES = 1 * MB
+ENVELOPE_BYTES = 1 * KB  # what a packet may hold besides its chunk
+
+# Things that travel in chunks.
+MAX_ROWS_BYTES = 512 * MB
+MAX_ANSWER_BYTES = 64 * MB
+MAX_RECORD_BYTES = 32 * MB
+CHUNKS_PER_FETCH = 16
+MAX_UPLOADS = 16  # large answers that a coordinator takes in at once
+MIN_UPLOAD_BYTES_PER_SECOND = 64 * KB
+SPOOL_BYTES = 1 * MB  # a transfer larger than this waits on disk
+
+# Queues between the socket and the protocol.
+INBOX_BYTES = 128 * MB
+INBOX_PACKETS = 50_000
+OUTBOX_BULK_BYTES = 64 * MB
+OUTBOX_PACKETS = 50_000
+
+# Counts.
+MAX_MESSAGE_ITEMS = 256  # in one list or map, except those that hold one entry a row, column or class
+MAX_NODES = 10_000  # live, in a round, and with a standing in a task
+MAX_TASKS = 64
+MAX_COORDINATORS = 32  # followed by one node or subscriber
+MAX_ROUND_ROWS = 1_000_000
+MAX_COLUMNS = 20_000
+MAX_CLASSES = 10_000
+MAX_DIMENSIONS = 8
+MAX_NODE_ROUNDS = 1_024  # that a node keeps track of per coordinator
+MAX_HUNG_CALLS = 8  # model calls that a node has given up on, but cannot kill
+RESULTS_AHEAD = 32  # that a subscriber holds or fetches beyond a gap
+REMEMBERED_RESULTS_BYTES = 16 * MB  # that a subscriber keeps, to catch a second version of one
+
+# Text.
+MAX_NAME_CHARS = 64
+MAX_REASON_CHARS = 300
+MAX_CLASS_CHARS = 200
+
+# Rates at a coordinator.
+KEY_REQUESTS_PER_SECOND = 200  # of one type
+KEY_REQUESTS_BURST = 1_000
+STRANGER_MESSAGES_PER_SECOND = 4_000  # shared by all keys that are neither members nor earning
+STRANGER_MESSAGES_BURST = 30_000
+
+# Users' files.
+MAX_CONFIG_BYTES = 1 * MB
+MAX_FILE_BYTES = 4096 * MB  # after decompression
+MAX_LINE_CHARS = 16 * MB

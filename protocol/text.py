@@ -1,0 +1,30 @@
+"""Text from outside, made safe to show."""
+
+import re
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+
+NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"
+
+
+def printable(text: object, limit: int = limits.MAX_REASON_CHARS) -> str:
+    """One line of at most `limit` characters that can neither steer a terminal nor fake a log entry."""
+    line = str(text)[: limit + 1]
+    if not line.isprintable():
+        line = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def short(party_id: str) -> str:
+    return party_id[:8]
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def check_name(name: str, what: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise UsageError(f"{what} name {printable(name, 80)!r} must be 1 to 64 letters, digits, _ or -")
+    return name
