@@ -54,9 +54,8 @@ class Intake:
             self._check_place(node, offer)
             if offer.sealed is not None:
                 self._store(node, offer, offer.sealed)
-            elif (node, offer.task) not in self._transfers:
-                if len(self._offers) < limits.MAX_NODES or self._admission.is_reserved(node):
-                    self._offers[node, offer.task] = offer
+            elif (node, offer.task) not in self._transfers and self._has_room_to_wait(node):
+                self._offers[node, offer.task] = offer
         except BadMessage as error:
             self._refuse(node, offer, error, now)
 
@@ -105,6 +104,9 @@ class Intake:
             if request := transfer.download.request(now):
                 self._post.direct(node, request)
         return min((transfer.download.wake_at for transfer in self._transfers.values()), default=float("inf"))
+
+    def _has_room_to_wait(self, node: str) -> bool:
+        return len(self._offers) < limits.MAX_NODES or self._admission.is_reserved(node)
 
     def _is_wanted(self, node: str, offer: Submit) -> bool:
         current = self._tasks[offer.task].rounds.current

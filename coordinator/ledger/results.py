@@ -60,7 +60,10 @@ class ResultStore:
 
     def judged(self, task: str, before: int = 2**62) -> Iterator[tuple[int, int]]:
         """The sequence and round of a task's results that are not void, newest first."""
-        query = "SELECT sequence, round FROM results WHERE task = ? AND sequence < ? AND NOT void ORDER BY sequence DESC LIMIT 64"
+        query = (
+            "SELECT sequence, round FROM results WHERE task = ? AND sequence < ? AND NOT void "
+            "ORDER BY sequence DESC LIMIT 64"
+        )
         while page := self._run(query, (task, before)).fetchall():
             yield from page
             before = page[-1][0]

@@ -1,0 +1,48 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.network import Network
+from tests.support.processes import Mosquitto, Processes
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("MERITNET_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("MERITNET_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def mosquitto(processes):
+    return Mosquitto(processes).start()
+
+
+@pytest.fixture
+def network(tmp_path_factory):
+    """Makes simulated networks; the keyword arguments are the task's keys."""
+    with ExitStack() as stack:
+
+        def make(*tasks, seed=0, settings=None, folder=None, **task):
+            folder = folder or tmp_path_factory.mktemp("network")
+            return stack.enter_context(Network(folder, list(tasks) or [task], seed, settings or {}))
+
+        yield make

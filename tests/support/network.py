@@ -1,0 +1,249 @@
+"""The real coordinator, ledger, nodes and subscriber on a simulated broker and clock."""
+
+import heapq
+import itertools
+import logging
+import random
+from contextlib import ExitStack
+
+from paho.mqtt.client import topic_matches_sub
+
+from meritnet.coordinator.config import Config
+from meritnet.coordinator.service import Coordinator, subscriptions
+from meritnet.coordinator.setup import claim_state, load_setup
+from meritnet.coordinator.task import Moment
+from meritnet.node.predictions import encode_predictions
+from meritnet.node.session import Session
+from meritnet.protocol.envelope import Envelope, wrap
+from meritnet.protocol.follower import Follower
+from meritnet.protocol.identity import Identity
+from meritnet.protocol.messages import Failure
+from meritnet.protocol.packets import Link, Packet
+from meritnet.protocol.topics import Topics, section
+from meritnet.protocol.trust import Trust
+from tests.support.data import TASK, write_task
+
+LATENCY = 0.005
+EPOCH = 1_800_000_000
+
+
+def message_of(packet):
+    return (
+        Envelope.read(packet.payload).reopen("default", 10**6)
+        if section(packet.topic) in ("up", "down")
+        else None
+    )
+
+
+class Party:
+    def __init__(self, network, filters):
+        self.network = network
+        self.filters = filters
+        self.online = False
+        self.wake_at = float("inf")
+        self._matches = {}
+
+    def hears(self, topic):
+        if topic not in self._matches:
+            self._matches[topic] = any(topic_matches_sub(pattern, topic) for pattern in self.filters)
+        return self.online and self._matches[topic]
+
+    def connect(self):
+        self.online = True
+        self.turn([Link.UP])
+        for packet in self.network.retained.values():
+            if self.hears(packet.topic):
+                self.network.deliver(self, packet, LATENCY)
+
+    def disconnect(self):
+        self.online = False
+        self.turn([Link.DOWN])
+
+
+class NodeParty(Party):
+    def __init__(self, network, name, model, delay, identity, **options):
+        log = logging.getLogger(f"meritnet.node.{name}")
+        jitter = random.Random(network.random.random())
+        self.session = Session(identity, "default", Trust(), log, name=name, jitter=jitter, **options)
+        super().__init__(network, self.session.subscriptions())
+        self.id, self.identity, self.model, self.delay = identity.id, identity, model, delay
+        self.clock_offset = network.random.uniform(0, 1e6)
+        self.batches = []
+
+    def turn(self, events):
+        packets = self.session.step(events, self.network.now + self.clock_offset)
+        self.wake_at = self.session.wake_at - self.clock_offset + 1e-6
+        self.network.publish(packets if self.online else [])
+        while self.session.ready:
+            entry = self.session.ready.pop()
+            self.batches.append(batch := entry.decode(entry.rows))
+            self.network.later(self.delay, lambda entry=entry, batch=batch: self._predict(entry, batch))
+
+    def _predict(self, entry, batch):
+        try:
+            outcome = encode_predictions(self.model(batch), len(batch))
+        except ZeroDivisionError:
+            outcome = Failure(status="error", reason="the model raised ZeroDivisionError")
+        self.session.hand_in(entry, outcome)
+        self.turn([])
+
+
+class SubscriberParty(Party):
+    def __init__(self, network, start, resume):
+        self.follower = Follower("default", Trust(), network.now, start, resume)
+        super().__init__(network, self.follower.subscriptions())
+        self.results = []
+
+    def turn(self, events):
+        self.network.publish(self.follower.step(events, self.network.now))
+        self.results += iter(self.follower.pop, None)
+        self.wake_at = self.follower.wake_at
+
+
+class CoordinatorParty(Party):
+    def turn(self, events):
+        network = self.network
+        coordinator = network.coordinator
+        if coordinator is not None:
+            network.publish(coordinator.receive(events, network.now))
+            network.publish(coordinator.advance(network.moment))
+            network.results += coordinator.results
+            coordinator.results.clear()
+        self.wake_at = coordinator.wake_at if coordinator else float("inf")
+
+
+class Network:
+    def __init__(self, folder, tasks, seed=0, settings=None):
+        self.folder = folder
+        self.random = random.Random(seed)
+        self.now = 0.0
+        self.wall_offset = 0.0
+        self.results = []
+        self.sent = []  # every packet, including those that were then lost
+        self.retained = {}
+        self.delays = lambda packet: [LATENCY]  # one for each copy that is delivered
+        self.parties = []
+        self.coordinator = None
+        self._agenda = []
+        self._order = itertools.count()
+        self._stack = ExitStack()
+        if not (folder / "data.csv").exists():
+            write_task(folder / "data.csv")
+        self.configure(tasks, settings or {})
+
+    def __enter__(self):
+        self.identity, self.ledger = self._stack.enter_context(claim_state(self.config))
+        self.topics = Topics("default", self.identity.id)
+        self.seat = self.make_seat(subscriptions("default", self.identity.id))
+        self.parties.append(self.seat)
+        try:
+            self.start()
+        except BaseException:
+            self._stack.close()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def make_seat(self, filters):
+        return CoordinatorParty(self, filters)
+
+    @property
+    def moment(self):
+        return Moment(self.now, EPOCH + self.now + self.wall_offset)
+
+    def configure(self, tasks, settings=None):
+        tasks = [{key: value for key, value in (TASK | task).items() if value is not None} for task in tasks]
+        self.config = Config.model_validate(
+            {"task": tasks, **(settings or {})}, context={"folder": self.folder}
+        )
+
+    def start(self):
+        self.setup = load_setup(self.config, self.ledger)
+        self.coordinator = Coordinator(
+            self.setup, self.identity, self.ledger, self.moment, entropy=self.random.randbytes
+        )
+        self.seat.connect()
+
+    def stop(self):
+        self.coordinator, self.seat.online, self.seat.wake_at = None, False, float("inf")
+
+    def restart(self, *tasks, **settings):
+        self.stop()
+        if tasks:
+            self.configure(tasks, settings)
+        self.start()
+
+    def node(self, name, model, delay=0.0, identity=None, **options):
+        identity = identity or Identity(self.random.randbytes(32))
+        return self._join(NodeParty(self, name, model, delay, identity, **options))
+
+    def subscriber(self, start=1, resume=None):
+        return self._join(SubscriberParty(self, start, resume or {}))
+
+    def _join(self, party):
+        self.parties.append(party)
+        party.connect()
+        return party
+
+    def remove(self, party):
+        party.online = False
+        self.parties.remove(party)
+
+    def later(self, delay, action):
+        heapq.heappush(self._agenda, (self.now + delay, next(self._order), action))
+
+    def deliver(self, party, packet, delay):
+        self.later(delay, lambda: party.online and party.turn([packet]))
+
+    def publish(self, packets):
+        for packet in packets:
+            self.sent.append(packet)
+            if packet.retain:
+                self.retained[packet.topic] = packet
+            for party in self.parties:
+                for delay in self.delays(packet) if party.hears(packet.topic) else ():
+                    self.deliver(party, packet, delay)
+
+    def send_up(self, identity, message, network="default", coordinator=None):
+        payload = wrap(identity, network, coordinator or self.identity.id, message)
+        self.publish([Packet(self.topics.up("node"), payload)])
+
+    def messages(self, kind, to=None):
+        signed = [message_of(packet) for packet in self.sent if self._readable(packet)]
+        return [s.message for s in signed if isinstance(s.message, kind) and to in (None, s.to)]
+
+    @staticmethod
+    def _readable(packet):
+        try:
+            return message_of(packet) is not None
+        except Exception:
+            return False
+
+    def run_until(self, condition, limit=600):
+        give_up_at = self.now + limit
+        while not condition():
+            waker = min(self.parties, key=lambda party: party.wake_at)
+            next_at = self._agenda[0][0] if self._agenda else float("inf")
+            self.now = max(self.now, min(next_at, waker.wake_at))
+            assert self.now < give_up_at, "the network did not get there in time"
+            if next_at <= max(waker.wake_at, self.now):
+                heapq.heappop(self._agenda)[2]()
+            else:
+                waker.turn([])
+
+    def run_for(self, seconds):
+        passed = []
+        self.later(seconds, lambda: passed.append(True))
+        self.run_until(lambda: passed, seconds + 1)
+
+    def run_rounds(self, count):
+        """The results of the next `count` rounds."""
+        start = len(self.results)
+        self.run_until(lambda: len(self.results) >= start + count, limit=600 + 20 * count)
+        return self.results[start : start + count]
+
+    def open_round(self, task="t"):
+        self.run_until(lambda: self.coordinator.tasks[task].rounds.current)
+        return self.coordinator.tasks[task].rounds.current

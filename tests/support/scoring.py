@@ -1,0 +1,46 @@
+"""Rounds through the scoring code alone."""
+
+import numpy as np
+
+from meritnet.coordinator.scoring.marking import Submission, Truth
+from meritnet.coordinator.scoring.rules import Rules
+from meritnet.coordinator.scoring.settlement import Context, Memory, settle
+
+
+def class_rules(classes=(0, 1), **rules):
+    return Rules(
+        kind="classification",
+        classes=list(classes),
+        **({"pay_by": {"accuracy": 0.5, "macro_f1": 0.5}} | rules),
+    )
+
+
+def number_rules(**rules):
+    return Rules(kind="regression", **({"pay_by": {"mae": 0.5, "r2": 0.5}} | rules))
+
+
+def score(rules, labels, answers, **context):
+    labels = np.asarray(labels, dtype=float if rules.kind == "regression" else np.int32)
+    submissions = [Submission(name, name, predictions=np.asarray(values)) for name, values in answers.items()]
+    return settle(rules, Truth(labels), submissions, Context(**context))
+
+
+class Series:
+    """Rounds of one task, one after another."""
+
+    def __init__(self, rules):
+        self.rules = rules
+        self.memory = Memory()
+        self.paid = {}
+
+    def play(self, labels, answers, **context):
+        outcome = score(self.rules, labels, answers, memory=self.memory, **context)
+        if outcome["void"] is None:
+            self.memory = Memory.after(outcome)
+        for line in outcome["nodes"]:
+            self.paid[line["id"]] = self.paid.get(line["id"], 0) + line["payout"]
+        return outcome
+
+
+def with_accuracy(random, labels, accuracy):
+    return np.where(random.random(len(labels)) < accuracy, labels, 1 - labels)
