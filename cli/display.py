@@ -64,6 +64,8 @@ def result_table(result: Record, most: int | None = SHOWN_NODES) -> list[str]:
 
 def explain(line: dict[str, Any]) -> str:
     reason = printable(line["reason"] or "")
+    if "stake" in line:
+        reason = "; ".join(filter(None, [reason, f"stake {line['stake']:g}"]))
     return reason if line["status"] == "scored" else f"{printable(line['status'])}: {reason}"
 
 

@@ -1,5 +1,6 @@
 """`meritnet id`."""
 
+import logging
 from pathlib import Path
 
 from meritnet.node.keys import DEFAULT_NAME, default_key_path
@@ -9,6 +10,11 @@ from meritnet.protocol.identity import Identity
 
 def print_id(key: Path | None, name: str | None, config: Path | None) -> None:
     if config is None:
+        if key is None and name is None:
+            logging.getLogger("meritnet.identity").info(
+                "this is the id of the node named %r; for one run from model.py, add --name model",
+                DEFAULT_NAME,
+            )
         print(Identity.load(key or default_key_path(name or DEFAULT_NAME)).id)
         return
     if key is not None:

@@ -55,10 +55,7 @@ async def _save(connect: Connect, coordinators: list[str], folder: Path) -> None
         while not onlooker.done:
             await onlooker.exchange(connection)
     if not onlooker.batches:
-        raise MeritnetError(
-            "no round is open, so there are no rows to save; a round opens once `min_nodes` nodes serve "
-            "its task"
-        )
+        raise MeritnetError("no round is open and no more are to come, so there are no rows to save")
     for (coordinator, number), batch in onlooker.batches:
         place = folder / coordinator[:8] if len(coordinators) > 1 else folder
         path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
@@ -68,6 +65,7 @@ async def _save(connect: Connect, coordinators: list[str], folder: Path) -> None
 def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
     paid_by = " and ".join(offer.pay_by)
     progress = f"round {status.round} is open" if status.open else f"{counted(status.round, 'round')} so far"
+    progress += f"; no more for now: {status.ended}" if status.ended else ""
     pace = f"at most every {duration(offer.interval)}" if offer.interval else "back to back"
     facts = [
         ("about", printable(offer.description or "", 2000)),

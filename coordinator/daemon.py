@@ -1,6 +1,7 @@
 """The asyncio shell around the coordinator: sockets and clocks here, all the work on one other thread."""
 
 import asyncio
+import contextlib
 import logging
 import sqlite3
 import time
@@ -12,9 +13,10 @@ from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.service import Coordinator, subscriptions
 from meritnet.coordinator.setup import Setup
 from meritnet.coordinator.task import Moment
+from meritnet.coordinator.watermark import raise_watermark
 from meritnet.protocol.broker import Broker
 from meritnet.protocol.connection import Connection
-from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.packets import Event, Link
 from meritnet.protocol.records import Record
@@ -89,6 +91,11 @@ class Daemon:
             # Receipts leave at once, and do not wait for a settlement that may follow.
             loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
             loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
+            if coordinator.results:
+                with contextlib.suppress(
+                    UsageError
+                ):  # it is a second line of defence, and the disk may be full
+                    raise_watermark(self._setup.config, coordinator.books.sequence)
 
         try:
             await self._work(step)

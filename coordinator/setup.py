@@ -12,6 +12,7 @@ from meritnet.coordinator.data.table import ReadOptions, Table
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.members import Members, load_members
 from meritnet.coordinator.plan import Plan, make_plan
+from meritnet.coordinator.watermark import check_watermark
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import exclusive
 from meritnet.protocol.identity import Identity
@@ -71,6 +72,8 @@ def coordinator_identity(config: Config) -> Identity:
 def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
     """The key and the ledger, for this process alone."""
     identity = coordinator_identity(config)
+    if not config.ledger_path.exists():
+        check_watermark(config, 0)
     busy = f"another coordinator is running on {config.state}; stop it, or choose another `state` folder"
     with (
         exclusive(config.ledger_path, busy),
@@ -84,4 +87,5 @@ def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
             raise UsageError(
                 f"the ledger in {config.state} belongs to another key, {owner[0]}; restore that key"
             )
+        check_watermark(config, ledger.results.tip()[0])
         yield identity, ledger

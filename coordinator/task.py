@@ -66,7 +66,10 @@ class Task:
 
     @property
     def status(self) -> TaskStatus:
-        return TaskStatus(kind=self.kind, round=self.rounds.latest, open=self.rounds.current is not None)
+        is_open = self.rounds.current is not None
+        return TaskStatus(
+            kind=self.kind, round=self.rounds.latest, open=is_open, ended=None if is_open else self.ended
+        )
 
     @property
     def ended(self) -> str | None:
@@ -77,7 +80,7 @@ class Task:
             return f"it has run its {counted(self.plan.config.max_rounds, 'round')}"
         if self.stop_after is not None and self.rounds.latest >= self.stop_after:
             return "it has run the rounds that were asked for"
-        return "it has too few fresh rows left; add rows to its data" if self._exhausted else None
+        return "its data has too few fresh rows left" if self._exhausted else None
 
     def may_open(self, roster: Roster) -> bool:
         """Also says what the task is waiting for, whenever that changes."""

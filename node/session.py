@@ -45,6 +45,7 @@ class Peer:
     hellos: int = 0  # sent since the last welcome
     joined: dict[str, int] = field(default_factory=dict)  # the latest round of each task
     entries: dict[tuple[str, int], Entry] = field(default_factory=dict)
+    ended: dict[str, str | None] = field(default_factory=dict)
     reported: int = 0  # the highest sequence whose line was logged
 
 
@@ -158,7 +159,7 @@ class Session(Client):
         if tasks != peer.tasks:
             peer.tasks = tasks
             if tasks:
-                self.log.info("serving %s for coordinator %s", ", ".join(tasks), short(coordinator))
+                self.log.info("offering to serve %s for coordinator %s", ", ".join(tasks), short(coordinator))
             if unknown := sorted(set(self._tasks) - set(tasks)):
                 offered = ", ".join(status.tasks)
                 self.log.warning(
@@ -173,6 +174,9 @@ class Session(Client):
             peer.hello_at = min(peer.hello_at, now + self._jitter.uniform(0, status.beat / 2))
         for name in tasks:
             task = status.tasks[name]
+            if task.ended and peer.ended.get(name) != task.ended:
+                self.log.info("%s: no more rounds for now: %s", name, task.ended)
+            peer.ended[name] = task.ended
             self._close_before(peer, name, task.round + (not task.open), now)
             if task.open and task.round > peer.joined.get(name, 0) and self._places > 0 and not peer.refusal:
                 self.send(coordinator, m.Peek(task=name))

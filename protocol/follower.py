@@ -23,12 +23,20 @@ class Follower(Client):
     role = "reader"
 
     def __init__(
-        self, network: str, trust: Trust, now: float, start: int | None, resume: Mapping[str, Record]
+        self,
+        network: str,
+        trust: Trust,
+        now: float,
+        start: int | None,
+        resume: Mapping[str, Record],
+        task: str | None = None,
     ) -> None:
         """Begin after `resume`'s record for a coordinator, else at `start`, else at its latest result."""
         super().__init__(Identity(), network, trust, logging.getLogger("meritnet.subscriber"))
         self._born = now
         self._start = start
+        self._task = task
+        self._greeted: set[str] = set()
         self._chains = {party: Chain(last["sequence"] + 1, last) for party, last in resume.items()}
         self._downloads: dict[tuple[str, str], Download] = {}
 
@@ -55,6 +63,8 @@ class Follower(Client):
                 coordinator, message.started_at_sequence + 1 if was_waiting else message.sequence
             )
             chain.newest = max(chain.newest, message.sequence)
+            if coordinator not in self._greeted:
+                self._greet(coordinator, message, chain)
         elif isinstance(message, Chunk) and (
             download := self._downloads.get((coordinator, message.resource))
         ):
@@ -82,6 +92,13 @@ class Follower(Client):
 
     def forget(self, coordinator: str) -> None:
         self._chains.pop(coordinator, None)
+        self._greeted.discard(coordinator)
+
+    def _greet(self, coordinator: str, status: Status, chain: Chain) -> None:
+        self._greeted.add(coordinator)
+        self.log.info("following coordinator %s from its result %d", coordinator, chain.next)
+        if self._task not in (None, *status.tasks):
+            self.log.warning("it has no task %s; it offers %s", self._task, ", ".join(status.tasks))
 
     def _take(self, coordinator: str, content: bytes) -> None:
         record = parse_record(content)

@@ -37,6 +37,7 @@ class TaskStatus(Wire):
     kind: str
     round: Count  # the latest that was opened
     open: bool
+    ended: Reason | None = None  # why no further round will open
 
 
 class Status(Message):

@@ -52,7 +52,7 @@ async def subscribe(
             )
             positions = _read_cursor(path, network)
             start = start or 1
-        follower = Follower(network, trust, time.monotonic(), start, positions)
+        follower = Follower(network, trust, time.monotonic(), start, positions, task)
         connection = await stack.enter_async_context(Connection(address, follower.subscriptions()))
         while count != 0:
             record = follower.pop()

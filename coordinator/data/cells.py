@@ -117,7 +117,7 @@ class CellReader:
             raise UsageError(
                 f"{origin.of(row, name)}: {quoted(cells[row])} could be {options['.'][row]} or "
                 f"{options[','][row]}; "
-                'say which mark is decimal, with decimal = "." or "," (--decimal)'
+                'say which mark is decimal, with decimal = "." or ","'
             )
         if mark != "." or "," in cells[row]:
             self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {options[mark][row]}")
@@ -137,8 +137,7 @@ class CellReader:
                 else "a value, not as missing"
             )
             self.notes.append(
-                f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing` "
-                "(--missing) settles it"
+                f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing`  settles it"
             )
         return self._without(cells, list(absent & self._missing_seen))
 
@@ -158,14 +157,14 @@ class CellReader:
                     f"({origin.unit} "
                     f"{origin.numbers[first]}) use different decimal marks; correct one, or list the column "
                     "under "
-                    "`text` (--text)"
+                    "`text`"
                 )
         elif share >= MOSTLY:
             row = int((~fits).arg_max() or 0)
             raise UsageError(
                 f"{origin.of(row, name)}: {quoted(cells[row])} is not a number like the others; correct it, "
                 "list it "
-                "under `missing` (--missing), or list the column under `text` (--text)"
+                "under `missing`, or list the column under `text`"
             )
         else:
             self.notes.append(

@@ -43,7 +43,7 @@ def read_dates(cells: pl.Series, order: str | None, place: Callable[[int], str])
             raise UsageError(
                 f"{place(row)}: {quoted(cells[row])} is not a date like the others; correct it, or list the "
                 "column "
-                "under `text` (--text)"
+                "under `text`"
             )
         if any(
             other.null_count() == best.null_count() and not other.equals(best) for other in readings.values()
@@ -52,7 +52,7 @@ def read_dates(cells: pl.Series, order: str | None, place: Callable[[int], str])
             raise UsageError(
                 f"{place(row)}: in {quoted(cells[row])} either the day or the month may come first; say "
                 "which, with "
-                'date_order = "dmy" or "mdy" (--date-order)'
+                'date_order = "dmy" or "mdy"'
             )
         return best
     return None

@@ -94,7 +94,7 @@ def _read_numbers(table: Table, column: str, values: pl.Series) -> NDArray[np.fl
             row = int((words if words.any() else failed).arg_max() or 0)
             raise UsageError(
                 f"{table.origin.of(row, column)}: {quoted(values[row])} is not a number, and the task is a "
-                "regression; correct it, or list it under `missing` (--missing)"
+                "regression; correct it, or list it under `missing`"
             )
         values = parsed
     elif values.dtype.is_temporal():

@@ -82,6 +82,8 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         ]
         line["performance"] = mean_by_reward([(rules.reward, line["task_score"]), *elsewhere])
         line["weight"], line["payout"] = allocation.weights.get(node, 0.0), payouts.get(node, 0)
+        if rules.stakes is not None:
+            line["stake"] = rules.stakes.get(node, 0.0)
         if line["status"] == "scored":
             line["reason"] = "the round is void" if void else explain_pay(line, threshold, allocation, rules)
     return {
