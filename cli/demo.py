@@ -69,9 +69,10 @@ async def _play(
                 if as_json:
                     print_json(result)
                 best = result["nodes"][0]
+                again = " (on rows that were asked before)" * result["reused"]
                 _say(
                     f"  {result['task']:8} round {result['round']} verified: {best['name']} leads, paid "
-                    f"{best['payout']:,}"
+                    f"{best['payout']:,}{again}"
                 )
 
     parties = [

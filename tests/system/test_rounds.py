@@ -222,3 +222,22 @@ def test_check_and_a_refused_start_leave_nothing_behind(processes, tmp_path):
     write_config(tmp_path, TASK | {"label": "w"}, broker=f"local:{free_port()}")
     assert "no column 'w'" in processes.refuses("coordinator", "meritnet.toml")
     assert not (tmp_path / "state").exists()
+
+
+def test_tasks_save_waits_for_a_round(processes, tmp_path, mosquitto):
+    write_config(tmp_path, TASK, broker=mosquitto.url)
+    processes.meritnet("coordinator", "meritnet.toml")
+    saving = processes.meritnet("tasks", "--save", ".", "--broker", mosquitto.url).says(
+        "waiting for the next"
+    )
+    processes.meritnet("node", "model.py:perfect", "--broker", mosquitto.url)
+    assert "saved the 100 rows of t round 1" in saving.ends().err
+
+
+def test_a_key_whose_ledger_is_gone_does_not_start_a_second_chain(processes, tmp_path):
+    write_config(tmp_path, TASK | {"min_nodes": 0, "deadline": 0.1}, broker=f"local:{free_port()}")
+    processes.meritnet("coordinator", "meritnet.toml", "--rounds", 2).ends()
+    (tmp_path / "state" / "ledger.sqlite").unlink()
+    assert "has signed 2 results, but the ledger in state holds 0" in processes.refuses(
+        "coordinator", "meritnet.toml"
+    )
