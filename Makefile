@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format install clean
+.PHONY: demo bench test lint format install clean
 
 # The demo and the README need only the product and scikit-learn; the tools come with `test` and `lint`.
 install: .venv/product
@@ -16,6 +16,9 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	MYPYPATH=.venv/typed $(BIN)/mypy -p meritnet
 	$(BIN)/lint-imports --no-logo
+
+bench: .venv/tools
+	$(BIN)/python -m benchmarks
 
 format: .venv/tools
 	$(BIN)/ruff format .

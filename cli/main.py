@@ -14,10 +14,17 @@ from meritnet.cli.options import (
     ConfigFile,
     Connect,
     Coordinators,
+    DateOrder,
+    Decimal,
+    IdColumn,
     Json,
     KeyFile,
+    Kind,
+    Missing,
     Network,
+    Text,
     option,
+    task_keys,
 )
 
 app = typer.Typer(
@@ -88,7 +95,13 @@ def coordinator(
 
 @app.command()
 def node(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="file.py:name or package.module:name.")],
+    context: typer.Context,
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="file.py:name, module:name, or a .joblib, .pkl, .onnx or table file."
+        ),
+    ],
     name: Annotated[
         str | None, option("--name", "A name to show; the model file's by default.", "NAME")
     ] = None,
@@ -99,6 +112,18 @@ def node(
         list[str] | None, option("--task", "Serve only this task; may be repeated.", "NAME")
     ] = None,
     rounds: Annotated[int | None, option("--rounds", "Exit after this many rounds.", "N", min=1)] = None,
+    trial: Annotated[
+        Path | None, option("--try", "Run the model on this table instead, and exit.", "DATA")
+    ] = None,
+    label: Annotated[
+        str | None, option("--label", "With --try, the column to score against.", "COLUMN")
+    ] = None,
+    id: IdColumn = None,
+    kind: Kind = None,
+    missing: Missing = None,
+    text: Text = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
     broker: BrokerUrls = None,
     network: Network = None,
     coordinator: Coordinators = None,
@@ -107,16 +132,13 @@ def node(
     key_file: KeyFile = None,
 ) -> None:
     """Answer rounds with your model."""
-    from meritnet.cli.node import run_node
+    from meritnet.cli.node import run_node, run_trial
 
-    run_node(
-        model,
-        name,
-        key,
-        task or [],
-        rounds,
-        Connect(broker, network, ca_file, cert_file, key_file, coordinator),
-    )
+    if trial is not None:
+        run_trial(model, trial, task_keys(context))
+        return
+    connect = Connect(broker, network, ca_file, cert_file, key_file, coordinator)
+    run_node(model, name, rounds, connect.keywords() | {"key": key, "tasks": task or ()}, task_keys(context))
 
 
 @app.command()
@@ -174,6 +196,60 @@ def show_id(
     from meritnet.cli.identity import print_id
 
     print_id(key, name, config)
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with a column of labels.")],
+    label: Annotated[str, option("--label", "The column to predict.", "COLUMN")],
+    id: IdColumn = None,
+    kind: Kind = None,
+    holdout: Annotated[
+        float | None,
+        option(
+            "--holdout", "Score on this share, and write a starter model that trains on the rest.", "SHARE"
+        ),
+    ] = None,
+    out: Annotated[Path, option("--out", "Where to write the configuration.", "CONFIG")] = Path(
+        "meritnet.toml"
+    ),
+    missing: Missing = None,
+    text: Text = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Look at a data file, and write a configuration for it."""
+    from meritnet.cli.init import run_init
+
+    run_init(data, task_keys(context), holdout, out)
+
+
+@app.command()
+def score(
+    context: typer.Context,
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A table with the labels.")],
+    predictions: Annotated[
+        list[Path], typer.Argument(metavar="PREDICTIONS...", help="One table for each model.")
+    ],
+    label: Annotated[str, option("--label", "The truth file's column of labels.", "COLUMN")],
+    id: IdColumn = None,
+    kind: Kind = None,
+    positive: Annotated[
+        str | None, option("--positive", "The class that precision and recall are about.", "CLASS")
+    ] = None,
+    average: Annotated[
+        str | None, option("--average", "binary, macro, micro or weighted.", "AVERAGE")
+    ] = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    json: Json = False,
+) -> None:
+    """Rank prediction files as a round would, with no broker."""
+    from meritnet.cli.score import run_score
+
+    if not run_score(truth, predictions, task_keys(context), json):
+        raise typer.Exit(1)
 
 
 def main() -> None:

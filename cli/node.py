@@ -1,18 +1,24 @@
 """`meritnet node`."""
 
 from pathlib import Path
+from typing import Any
 
-from meritnet.cli.options import Connect
+from meritnet.cli.models import load_model
 from meritnet.cli.running import exit_on_signals, run
 from meritnet.node import Node
-from meritnet.node.loading import default_name, load_code
+from meritnet.node.loading import default_name
 
 
 def run_node(
-    reference: str, name: str | None, key: Path | None, tasks: list[str], rounds: int | None, connect: Connect
+    reference: str, name: str | None, rounds: int | None, keywords: dict[str, Any], keys: dict[str, Any]
 ) -> None:
     exit_on_signals()
-    node = Node(
-        load_code(reference), name=name or default_name(reference), key=key, tasks=tasks, **connect.keywords()
-    )
-    run(node.run(rounds))
+    model = load_model(reference, keys["label"], keys["id"])
+    run(Node(model, name=name or default_name(reference), **keywords).run(rounds))
+
+
+def run_trial(reference: str, data: Path, keys: dict[str, Any]) -> None:
+    from meritnet.cli.trial import try_model
+
+    exit_on_signals()
+    run(try_model(load_model(reference, keys["label"], keys["id"]), data, keys))

@@ -45,6 +45,26 @@ ConfigFile = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The coordinator's TOML file.", show_default=False)
 ]
 
+IdColumn = Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")]
+Kind = Annotated[str | None, option("--kind", "classification or regression; inferred by default.", "KIND")]
+Missing = Annotated[
+    list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
+]
+Text = Annotated[list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")]
+Decimal = Annotated[
+    str | None, option("--decimal", "The decimal mark, where the file leaves it open.", ".|,")
+]
+DateOrder = Annotated[
+    str | None, option("--date-order", "Day or month first, where the file leaves it open.", "dmy|mdy")
+]
+
+
+def task_keys(context: typer.Context) -> dict[str, Any]:
+    """Those of a command's options that are also keys of a task."""
+    names = ("label", "id", "kind", "positive", "average", "missing", "text", "decimal", "date_order")
+    given = {name: context.params.get(name) or None for name in names}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+
 
 @dataclass(frozen=True)
 class Connect:

@@ -77,7 +77,7 @@ class Section(BaseModel):
 class TaskConfig(Section):
     name: Name
     data: Location
-    label: Word
+    label: Word | None = None
     description: Annotated[str, Field(max_length=2000)] | None = None
     id: Word | None = None
     share_ids: bool = False
@@ -87,6 +87,7 @@ class TaskConfig(Section):
     positive: ClassName | None = None
     average: Average | None = None
 
+    files: Word | None = None
     text: list[Word] = []
     missing: list[Word] | None = None
     decimal: Literal[".", ","] | None = None

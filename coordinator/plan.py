@@ -77,12 +77,14 @@ class Plan:
     def _offer_column(self, name: str) -> ColumnOffer:
         values = self.dataset.table.columns[name]
         first = 0 if isinstance(values, np.ndarray) else values.is_not_null().arg_max() or 0
-        example = self.dataset.table.take(name, np.array([first]))
+        example = self.dataset.take(name, np.array([first]))
         return ColumnOffer(name=name, type=type_of(example), shape=list(example.shape[1:]))
 
 
 def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> Plan:
     plan = Plan(config, dataset, make_rules(config, dataset, members), members is not None)
+    if config.label is None:
+        raise UsageError(f"task {config.name}: the key `label` is missing")
     if not dataset.features and not config.share_ids:
         raise UsageError(
             f"task {config.name}: {dataset.table.path} has no column left for nodes to predict from"

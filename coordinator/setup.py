@@ -1,14 +1,12 @@
 """Everything that is read and checked before a coordinator starts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from meritnet.coordinator.config import Config, TaskConfig
 from meritnet.coordinator.data.dataset import Imprint, build_dataset, read_options
 from meritnet.coordinator.data.reader import read_table
-from meritnet.coordinator.data.table import ReadOptions, Table
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.members import Members, load_members
 from meritnet.coordinator.plan import Plan, make_plan
@@ -16,8 +14,6 @@ from meritnet.coordinator.watermark import check_watermark
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import exclusive
 from meritnet.protocol.identity import Identity
-
-Reader = Callable[[Path, ReadOptions], Table]
 
 
 @dataclass(frozen=True)
@@ -27,13 +23,13 @@ class Setup:
     plans: dict[str, Plan]
 
 
-def load_plan(
-    task: TaskConfig, members: Members | None, known: Imprint | None, read: Reader = read_table
-) -> Plan:
-    return make_plan(task, build_dataset(task, read(task.data, read_options(task, known)), known), members)
+def load_plan(task: TaskConfig, members: Members | None, known: Imprint | None) -> Plan:
+    return make_plan(
+        task, build_dataset(task, read_table(task.data, read_options(task, known)), known), members
+    )
 
 
-def load_setup(config: Config, ledger: Ledger | None, read: Reader = read_table) -> Setup:
+def load_setup(config: Config, ledger: Ledger | None) -> Setup:
     owner = ledger.owner() if ledger else None
     if owner and owner[1] != config.network:
         raise UsageError(
@@ -45,7 +41,7 @@ def load_setup(config: Config, ledger: Ledger | None, read: Reader = read_table)
     return Setup(
         config,
         members,
-        {task.name: load_plan(task, members, imprints.get(task.name), read) for task in config.task},
+        {task.name: load_plan(task, members, imprints.get(task.name)) for task in config.task},
     )
 
 

@@ -8,8 +8,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from meritnet.node.adapters.estimator import is_estimator, predict_with_estimator
 from meritnet.node.batch import Batch
 from meritnet.node.predictions import encode_predictions
 from meritnet.protocol import limits
@@ -22,7 +24,11 @@ Predict = Callable[[Batch], Any]
 
 class ModelRunner:
     def __init__(self, model: object, log: logging.Logger) -> None:
-        predict = getattr(model, "predict", model)
+        predict = (
+            partial(predict_with_estimator, model)
+            if is_estimator(model)
+            else getattr(model, "predict", model)
+        )
         if not callable(predict):
             raise UsageError(
                 f"a model is a function or an object with a predict method, not a {type(model).__name__}"
@@ -49,6 +55,9 @@ class ModelRunner:
             return answer
         except _Raised as raised:
             error = raised.error
+            if isinstance(error, UsageError):  # from an adapter, and clear without a traceback
+                self._log.error("%s: %s", label, error)
+                return Failure(status="error", reason="the model does not fit the task's rows")
             self._log.error("%s: the model raised", label, exc_info=(type(error), error, _own_frames(error)))
             # Only the type leaves the node: the message and the traceback may hold its owner's secrets.
             return Failure(status="error", reason=f"the model raised {type(error).__name__}")

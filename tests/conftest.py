@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.commands import run_here
 from tests.support.network import Network
 from tests.support.processes import Mosquitto, Processes
 
@@ -46,3 +47,9 @@ def network(tmp_path_factory):
             return stack.enter_context(Network(folder, list(tasks) or [task], seed, settings or {}))
 
         yield make
+
+
+@pytest.fixture
+def meritnet(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: run_here(arguments, monkeypatch, capsys)

@@ -42,6 +42,7 @@ class CellReader:
 
     options: ReadOptions
     default_decimal: str | None  # what "1.234" means if nothing else in the file says
+    decimal_is_known: bool = False  # and whether that holds whatever the file says
     notes: list[str] = field(default_factory=list)
     _decimals_seen: set[str] = field(default_factory=set)
     _missing_seen: set[str] = field(default_factory=set)
@@ -50,8 +51,10 @@ class CellReader:
         """Numbers, if that is clear from these cells alone: it spares keeping a large file's text."""
         if self.options.is_text(name) or self.options.decimal == ",":
             return None
-        present, absent = self._split_missing(cells)
-        values = numbers.read_plain(present)
+        values, absent = None if self.options.missing else numbers.read_plain(cells), set[str]()
+        if values is None or values.null_count() > cells.null_count():
+            present, absent = self._split_missing(cells)
+            values = numbers.read_plain(present)
         if values is not None and values.null_count() < len(values):
             self._missing_seen |= absent
             if values.dtype == pl.Float64:
@@ -81,15 +84,19 @@ class CellReader:
             else:
                 words.append(name)
         for name, options in readings.items():
-            columns[name] = self._choose(name, columns[name], options, origin)
-        for name in words:
+            if self._matters(name):
+                columns[name] = self._choose(name, columns[name], options, origin)
+        for name in filter(self._matters, words):
             columns[name] = self._read_words(name, columns[name], origin)
+
+    def _matters(self, name: str) -> bool:
+        return not self.options.labels_only or self.options.is_label(name)
 
     def _split_missing(self, cells: pl.Series) -> tuple[pl.Series, set[str]]:
         """The cells with every usual word for "missing" made null, and the words that were."""
         cells = self._without(cells, list(self.options.missing or ()))
-        suspects = cells.filter(cells.str.len_bytes() <= 7)
-        suspects = suspects.filter(~suspects.str.contains("[0-9]")).unique()
+        suspects = cells.filter(cells.str.len_bytes() <= 7).unique()
+        suspects = suspects.filter(~suspects.str.contains("[0-9]"))
         absent = {word for word in suspects if word.casefold() in MISSING_WORDS}
         return self._without(cells, list(absent)), absent
 
@@ -102,7 +109,7 @@ class CellReader:
             lower = cells.str.to_lowercase()
             if lower.is_in(["true", "false"]).all():
                 return lower == "true"
-        if self.options.is_label(name):
+        if self.options.is_label(name) or not self._matters(name):
             return None
         return dates.read_dates(cells, self.options.date_order, lambda row: origin.of(row, name))
 
@@ -112,7 +119,8 @@ class CellReader:
         if len(options) == 1:
             return next(iter(options.values()))
         row = int((options["."] != options[","]).arg_max() or 0)
-        mark = next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else self.default_decimal
+        agreed = len(self._decimals_seen) == 1 and not self.decimal_is_known
+        mark = next(iter(self._decimals_seen)) if agreed else self.default_decimal
         if mark is None:
             raise UsageError(
                 f"{origin.of(row, name)}: {quoted(cells[row])} could be {options['.'][row]} or "
@@ -137,12 +145,15 @@ class CellReader:
                 else "a value, not as missing"
             )
             self.notes.append(
-                f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing`  settles it"
+                f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing` settles it"
             )
         return self._without(cells, list(absent & self._missing_seen))
 
     def _refuse_stray_words(self, name: str, cells: pl.Series, origin: Origin) -> None:
         if self.options.is_label(name) and cells.n_unique() <= 20:
+            return
+        sample = cells.drop_nulls().gather_every(1 + cells.count() // 1000)
+        if numbers.looks_like_number(sample).sum() < len(sample) / 4:
             return
         fits = numbers.looks_like_number(cells)
         share = fits.mean()

@@ -8,9 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.coordinator.config import TaskConfig
+from meritnet.coordinator.data.attachments import Attachments
 from meritnet.coordinator.data.keys import Scheme, row_keys, scheme_of
 from meritnet.coordinator.data.labels import find_classes, infer_kind, read_labels
 from meritnet.coordinator.data.table import ReadOptions, Table, fold, quoted
+from meritnet.coordinator.scoring.classes import UNKNOWN
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.rules import ClassName, Frozen, Kind
 from meritnet.protocol.columns import pack_rows
@@ -35,13 +37,19 @@ class Dataset:
     labels: NDArray[Any]
     ids: pl.Series | None
     keys: Keys
+    attachments: Attachments | None = None
 
     def __len__(self) -> int:
         return len(self.table)
 
+    def take(self, feature: str, rows: NDArray[np.intp]) -> NDArray[Any]:
+        if self.attachments and feature == self.attachments.column:
+            return self.attachments.read(rows)
+        return self.table.take(feature, rows)
+
     def pack(self, rows: NDArray[np.intp], share_ids: bool) -> bytes:
         """These rows as nodes receive them."""
-        columns = {name: self.table.take(name, rows) for name in self.features}
+        columns = {name: self.take(name, rows) for name in self.features}
         ids = self.ids.gather(rows).to_list() if share_ids and self.ids is not None else None
         return pack_rows(columns, ids, self.classes)
 
@@ -50,54 +58,65 @@ def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
     keyed = known.scheme if known else {}
     # A dropped column is left as text, so that nothing in it can be an error, unless row keys rest on it.
     unread = [name for name in task.drop if fold(name) not in map(fold, keyed)]
-    text = [*filter(None, [task.id]), *task.text, *unread, *(keyed if known and known.keyed_by_id else ())]
-    return ReadOptions(text, [task.label], (), task.missing, task.decimal, task.date_order)
+    return ReadOptions(
+        text=[
+            *filter(None, [task.id, task.files]),
+            *task.text,
+            *unread,
+            *(keyed if known and known.keyed_by_id else ()),
+        ],
+        labels=[*filter(None, [task.label])],
+        missing=task.missing,
+        decimal=task.decimal,
+        date_order=task.date_order,
+    )
 
 
 def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) -> Dataset:
-    if known and (fold(task.label) != fold(known.label) or task.kind not in (None, known.kind)):
+    if known and (fold(task.label or "") != fold(known.label) or task.kind not in (None, known.kind)):
         raise UsageError(
             f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, and its standings mean "
             "that; "
             "to change its kind or label, rename the task"
         )
-    label = table.find(task.label, "label")
+    label = table.find(task.label, "label") if task.label else None
     id_column = table.find(task.id, "id") if task.id else None
-    if label == id_column:
+    if label and label == id_column:
         raise UsageError(f"task {task.name}: the id and the label cannot be the same column")
     for name in task.text:
         table.find(name, "`text` list")
     hidden = {label, id_column, table.index_column, *(table.find(name, "`drop` list") for name in task.drop)}
+    attachments = Attachments(table, table.find(task.files, "files")) if task.files else None
+    if attachments:
+        attachments.check()
+        hidden -= {attachments.column} & {id_column}  # a path may serve as the id
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
         raise UsageError(f"{table.path} has a header but no rows")
+    kind, classes, labels = _read_target(task, table, label, known.kind if known else task.kind)
+    ids = read_ids(table, id_column) if id_column else None
+    scheme = scheme_of(table, [id_column] if id_column else features)
+    imprint = known or Imprint(kind=kind, label=label or "", scheme=scheme, keyed_by_id=bool(id_column))
+    return Dataset(
+        table, imprint, features, classes, labels, ids, row_keys(table, imprint.scheme), attachments
+    )
+
+
+def _read_target(
+    task: TaskConfig, table: Table, label: str | None, kind: Kind | None
+) -> tuple[Kind, list[ClassName] | None, NDArray[Any]]:
+    kind = kind or ("classification" if task.classes else None)
+    if label is None:
+        if kind is None:
+            raise UsageError(f"task {task.name}: the key `label` is missing")
+        return kind, task.classes, np.full(len(table), np.nan if kind == "regression" else UNKNOWN)
     if table.series(label).null_count() == len(table):
         raise UsageError(
             f"{table.path}: column {quoted(label)} is empty, so there is nothing to score against"
         )
-
-    kind = (
-        known.kind
-        if known
-        else task.kind or ("classification" if task.classes else infer_kind(table.series(label)))
-    )
+    kind = kind or infer_kind(table.series(label))
     classes = (task.classes or find_classes(table, label)) if kind == "classification" else None
-    ids = read_ids(table, id_column) if id_column else None
-    imprint = known or Imprint(
-        kind=kind,
-        label=label,
-        scheme=scheme_of(table, [id_column] if id_column else features),
-        keyed_by_id=bool(id_column),
-    )
-    return Dataset(
-        table,
-        imprint,
-        features,
-        classes,
-        read_labels(table, label, classes),
-        ids,
-        row_keys(table, imprint.scheme),
-    )
+    return kind, classes, read_labels(table, label, classes)
 
 
 def read_ids(table: Table, column: str) -> pl.Series:

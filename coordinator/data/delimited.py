@@ -52,7 +52,7 @@ class DelimitedFile:
             if lines:
                 block, consumed = self._cut_plain(lines, number) or self._cut_any(lines, source, number)
                 number += consumed
-                yield _without_empty_rows(block)
+                yield without_empty_rows(block)
 
     def _cut_plain(self, lines: list[str], number: int) -> tuple[Block, int] | None:
         """The quick way, for lines that each hold one whole, regular record."""
@@ -121,10 +121,10 @@ class DelimitedFile:
         return cells[: len(names)] + [""] * (len(names) - len(cells))
 
 
-def _without_empty_rows(block: Block) -> Block:
+def without_empty_rows(block: Block) -> Block:
     frame = pl.DataFrame([cells.alias(str(place)) for place, cells in enumerate(block.cells)])
     stripped = pl.all().str.strip_chars()
-    frame = frame.select(stripped.replace("", None))
+    frame = frame.select(pl.when(stripped != "").then(stripped).name.keep())
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if filled.all():
         return Block(frame.get_columns(), block.lines)

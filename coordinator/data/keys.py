@@ -42,7 +42,6 @@ def scheme_of(table: Table, columns: Iterable[str]) -> Scheme:
 
 
 def row_keys(table: Table, scheme: Scheme) -> Keys:
-    keys = np.zeros(len(table), np.uint64)
     for name, known_as in scheme.items():
         column = table.match(name)
         now = None if column is None else family(table.columns[column])
@@ -52,8 +51,16 @@ def row_keys(table: Table, scheme: Scheme) -> Keys:
                 f"{table.path}: column {quoted(name)} {change}, and the task knows its used rows by it; "
                 "restore it (`drop` hides a column from nodes), or rename the task to start afresh"
             )
-        keys = _mix(keys + _cell_hashes(table.columns[column]))
-    return _mix(keys + _occurrences(keys))
+    hashes = row_hashes(table, scheme)
+    return _mix(hashes + _occurrences(hashes))
+
+
+def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
+    """Equal for rows that are equal in these columns."""
+    hashes = np.zeros(len(table), np.uint64)
+    for name in columns:
+        hashes = _mix(hashes + _cell_hashes(table.columns[table.find(name, "row keys")]))
+    return hashes
 
 
 def _mix(values: Keys) -> Keys:
@@ -68,10 +75,11 @@ def _cell_hashes(values: Values) -> Keys:
         return _hash_all(np.ascontiguousarray(row, dtype="<f8").tobytes() for row in values)
     hashes: NDArray[Any]
     if values.dtype == pl.String:
-        distinct = values.fill_null("").unique().sort()
-        hashes = _hash_all(text.encode() for text in distinct)[
-            values.fill_null("").rank("dense").to_numpy() - 1
-        ]
+        texts = values.fill_null("")
+        distinct = texts.unique()
+        hashes = texts.replace_strict(
+            distinct, pl.Series(_hash_all(text.encode() for text in distinct))
+        ).to_numpy()
     else:
         plain = values.cast(pl.Datetime("us")).cast(pl.Int64) if values.dtype.is_temporal() else values
         # As floats, so that a column of whole numbers keeps its keys when a fraction joins it.

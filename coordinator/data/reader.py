@@ -1,17 +1,78 @@
-"""The one way in which every command reads a table."""
+"""The one way in which every command reads a table. A file's content decides its format, not its name."""
 
+import itertools
+import logging
+import re
+import time
+import zipfile
 from pathlib import Path
 
 from meritnet.coordinator.data.decoding import TextFile
+from meritnet.coordinator.data.json_table import read_json
 from meritnet.coordinator.data.table import ReadOptions, Table
 from meritnet.coordinator.data.text_table import Progress, read_delimited
+from meritnet.coordinator.data.typed_table import read_npz, read_parquet
+from meritnet.coordinator.data.workbook import read_workbook
+from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 
+log = logging.getLogger("meritnet.data")
 
-def read_table(
-    path: Path, options: ReadOptions | None = None, progress: Progress = lambda rows: None
-) -> Table:
+PROGRESS_SECONDS = 1.0
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+
+def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     try:
-        return read_delimited(TextFile(path), options or ReadOptions(), progress)
+        return _read(path, options or ReadOptions())
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def _read(path: Path, options: ReadOptions) -> Table:
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a regular file")
+    with path.open("rb") as raw:
+        start = raw.read(4)
+    _check_size(path, path.stat().st_size)
+    if start == b"PAR1":
+        return read_parquet(path, options)
+    if start == _OLD_WORKBOOK:
+        return read_workbook(path, options)
+    if start in (b"PK\x03\x04", b"PK\x05\x06"):
+        return _read_archive(path, options)
+    file = TextFile(path)
+    first = next((line for line in itertools.chain.from_iterable(file.blocks()) if line.strip()), "")
+    return (read_json if _JSON_START.match(first) else read_delimited)(file, options, _progress(path))
+
+
+def _read_archive(path: Path, options: ReadOptions) -> Table:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except zipfile.BadZipFile:
+        raise UsageError(f"{path} is a damaged or incomplete workbook or npz file") from None
+    _check_size(path, sum(member.file_size for member in members))
+    if all(member.filename.endswith(".npy") for member in members):
+        return read_npz(path, options)
+    if not any(member.filename.startswith(("xl/", "content.xml")) for member in members):
+        raise UsageError(f"{path} is a zip archive; unpack it, and name the table inside")
+    return read_workbook(path, options)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise UsageError(f"{path} is over the limit of {limits.MAX_FILE_BYTES // limits.MB:,} MB")
+
+
+def _progress(path: Path) -> Progress:
+    due = time.monotonic() + PROGRESS_SECONDS
+
+    def report(rows: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + PROGRESS_SECONDS
+            log.info("reading %s: %s rows so far", path, f"{rows:,}")
+
+    return report

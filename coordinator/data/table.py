@@ -35,6 +35,7 @@ class ReadOptions:
     text: Collection[str] = ()  # columns to keep exactly as written, such as ids
     labels: Collection[str] = ()  # columns that may mix numbers and words
     expect: Collection[str] = ()  # further names by which to know the header
+    labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
     missing: Sequence[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
@@ -79,6 +80,16 @@ class Table:
     @property
     def path(self) -> Path:
         return self.origin.path
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in a `files` column start."""
+        return self.path.parent
+
+    def subset(self, rows: NDArray[np.intp], path: Path) -> "Table":
+        """These rows, as if they had been read from a clean file at `path`."""
+        columns = {name: values[rows] for name, values in self.columns.items() if name != self.index_column}
+        return Table(columns, Origin(path, np.arange(2, len(rows) + 2)))
 
     def match(self, name: str) -> str | None:
         """The column that `name` means, in whatever letter case."""

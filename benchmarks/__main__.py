@@ -1,0 +1,12 @@
+"""python -m benchmarks [NAME]...: each in a process of its own, so that memory figures do not mix."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+HELPERS = ("__init__", "__main__", "measuring")
+names = sys.argv[1:] or sorted(
+    path.stem for path in Path(__file__).parent.glob("*.py") if path.stem not in HELPERS
+)
+missed = [name for name in names if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode]
+sys.exit(f"missed a target: {', '.join(missed)}" if missed else 0)

@@ -1,0 +1,51 @@
+"""From the MODEL argument to something that can predict."""
+
+from functools import partial
+from pathlib import Path
+
+from meritnet.node import Batch
+from meritnet.node.adapters.estimator import load_pickle
+from meritnet.node.adapters.onnx import OnnxModel
+from meritnet.node.loading import load_code, split_reference
+from meritnet.protocol.columns import Array
+from meritnet.protocol.errors import UsageError
+
+PICKLES = (".joblib", ".pkl", ".pickle")
+TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".npz")
+
+
+def load_model(reference: str, label: str | None = None, id_column: str | None = None) -> object:
+    path = Path(reference)
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    if split_reference(reference)[0] != reference or not set(suffixes) & {*PICKLES, *TABLES, ".onnx"}:
+        return load_code(reference)
+    if not path.is_file():
+        raise UsageError(f"the model file {path} does not exist")
+    if set(suffixes) & set(PICKLES):
+        return load_pickle(path)
+    return OnnxModel(path) if suffixes[-1] == ".onnx" else ReadyPredictions(path, label, id_column)
+
+
+class ReadyPredictions:
+    """A table of predictions by id. It is read anew for every round, so that it can be added to."""
+
+    def __init__(self, path: Path, label: str | None, id_column: str | None) -> None:
+        # Imported here, since a node that runs a model has no use for Polars.
+        from meritnet.coordinator.data.predictions import read_predictions
+        from meritnet.coordinator.data.table import ReadOptions
+
+        self._read = partial(
+            read_predictions, path, ReadOptions(), label=label, id_column=id_column or "id", needs_ids=True
+        )
+        self._read()
+
+    def predict(self, batch: Batch) -> Array:
+        file = self._read()
+        try:
+            rows = file.rows_for(batch.ids, allow_others=True)
+        except UsageError as error:
+            raise UsageError(
+                f"{error}. Unless the task shares its ids, they are new every round: `meritnet tasks "
+                "--save` gives them"
+            ) from None
+        return file.values(rows, batch.classes)

@@ -1,0 +1,37 @@
+"""Finding the columns that a trained model asks for."""
+
+from collections.abc import Iterable
+
+from meritnet.node.batch import Batch
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import printable
+
+
+def _loosely(name: str) -> str:
+    # ONNX converters turn whatever is not a letter or digit into an underscore.
+    return "".join(c if c.isalnum() else "_" for c in name.strip().casefold())
+
+
+def find_column(batch: Batch, name: str) -> str | None:
+    if name in batch:
+        return name
+    matches = [column for column in batch.columns if _loosely(column) == _loosely(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def match_columns(batch: Batch, names: Iterable[str]) -> dict[str, str]:
+    """The batch's column for each of the model's names."""
+    found = {name: find_column(batch, name) for name in names}
+    if lacking := [name for name, column in found.items() if column is None]:
+        raise UsageError(
+            f"the model needs {printable(', '.join(lacking))}, and task {batch.task} has only "
+            f"{printable(', '.join(batch.columns))}; train it on those"
+        )
+    return {name: column for name, column in found.items() if column is not None}
+
+
+def wrong_width(batch: Batch, wanted: int, width: int) -> UsageError:
+    return UsageError(
+        f"the model takes {wanted} unnamed features, and task {batch.task} has {width}: "
+        f"{printable(', '.join(batch.columns))}; train it on those, in that order"
+    )

@@ -1,0 +1,69 @@
+import pytest
+
+from tests.support.data import by_name, write_csv
+
+TRUTH = [(f"{row:03}", "ab"[row % 2]) for row in range(100)]
+
+
+@pytest.fixture(autouse=True)
+def truth(tmp_path):
+    write_csv(
+        tmp_path / "truth.csv",
+        ["key", "notes", "y"],
+        [(key, "12x" if key == "005" else 1, y) for key, y in TRUTH],
+    )
+
+
+def test_files_are_joined_by_id_or_position_and_bad_ones_come_last(meritnet, tmp_path):
+    files = {
+        "shuffled": (["Y", "key"], [(y.upper(), key) for key, y in reversed(TRUTH)]),
+        "in_order": (["prediction"], [["a" if row < 20 else y] for row, (_, y) in enumerate(TRUTH)]),
+        "only": (["key", "guess"], [(key, "a") for key, _ in TRUTH]),
+        "twice": (["key", "y"], [*TRUTH, TRUTH[3]]),
+        "unpadded": (["key", "y"], [("7" if key == "007" else key, y) for key, y in TRUTH]),
+        "short": (["y"], [["a"]] * 99),
+        "blank": (["key", "y"], [(key, "NA" if key == "004" else y) for key, y in TRUTH]),
+        "wide": (["key", "p", "q"], [(key, 1, 2) for key, _ in TRUTH]),
+    }
+    paths = [write_csv(tmp_path / f"{name}.csv", *content).name for name, content in files.items()]
+    ran = meritnet("score", "truth.csv", *paths, "gone.csv", "--label", "y", "--id", "key", "--json")
+    result, lines = ran.record, by_name(ran.record)
+    assert (
+        ran.status == 1
+        and [result[key] for key in ("network", "coordinator", "sequence", "hash")] == [None] * 4
+    )
+    assert [(line["name"], line["metrics"]["accuracy"]) for line in result["nodes"][:3]] == [
+        ("shuffled", 1),
+        ("in_order", 0.9),
+        ("only", 0.5),
+    ]
+    merit = lines["in_order"]["round_score"] - 0.3
+    assert lines["shuffled"]["payout"] == round(1e6 * 0.7 / (0.7 + merit))
+    reasons = {
+        "twice": "the id '003' is also on line 5",
+        "unpadded": "1 id missing: 007; 1 id unknown: 7",
+        "short": "99 predictions for 100 rows",
+        "blank": "line 6, column 'y': the prediction is missing",
+        "wide": "needs a column 'y' or 'prediction'",
+        "gone": "cannot read",
+    }
+    for name, reason in reasons.items():
+        assert lines[name]["status"] == "invalid" and reason in lines[name]["reason"]
+
+
+def test_a_column_named_id_is_used_and_numbers_may_have_commas(meritnet, tmp_path):
+    (tmp_path / "truth.csv").write_text("id,y\n1,1.5\n2,2.5\n3,\n4,4.5\n")
+    (tmp_path / "p.csv").write_text("4;4,0\n1;1,5\n2;2,5\n")
+    ran = meritnet("score", "truth.csv", "p.csv", "--label", "y", "--json")
+    assert (ran.status, ran.record["rows"], ran.record["nodes"][0]["metrics"]["mae"]) == (
+        0,
+        3,
+        pytest.approx(0.5 / 3),
+    )
+
+
+def test_positive_and_a_table_for_people(meritnet, tmp_path):
+    write_csv(tmp_path / "all-a.csv", ["y"], [["a"]] * 100)
+    row = meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--positive", "A").out.splitlines()[2]
+    assert row.split()[:5] == ["all-a", "0.500", "0.500", "1.000", "0.667"]
+    assert meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--average", "mean").status == 2
