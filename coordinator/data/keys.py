@@ -94,8 +94,8 @@ def _hash_all(contents: Iterable[bytes]) -> Keys:
 
 def _occurrences(keys: Keys) -> Keys:
     """0 for the first row with each key, 1 for the second, and so on."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    numbers = np.empty(len(keys), np.uint64)
-    numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    numbers = np.zeros(len(keys), np.uint64)
+    repeated = pl.Series(keys).is_duplicated().arg_true().to_numpy()
+    order = repeated[np.argsort(keys[repeated], kind="stable")]
+    numbers[order] = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
     return numbers

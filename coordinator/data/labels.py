@@ -71,9 +71,9 @@ def _read_classes(
     table: Table, column: str, values: pl.Series, classes: Sequence[ClassName]
 ) -> NDArray[np.int32]:
     index = ClassIndex(classes)
-    distinct = values.drop_nulls().unique().sort()
-    lookup = np.array([UNKNOWN, *(index.code(value) for value in distinct)], dtype=np.int32)
-    codes: NDArray[np.int32] = lookup[values.rank("dense").fill_null(0).to_numpy()]
+    distinct = values.drop_nulls().unique()
+    lookup = pl.Series([index.code(value) for value in distinct], dtype=pl.Int32)
+    codes = values.replace_strict(distinct, lookup, default=UNKNOWN, return_dtype=pl.Int32).to_numpy()
     strays = np.flatnonzero((codes == UNKNOWN) & values.is_not_null().to_numpy())
     if len(strays):
         row = int(strays[0])

@@ -5,7 +5,7 @@ import polars as pl
 EITHER = ""  # the reading of a column for which the decimal mark makes no difference
 _GAPS = " '’\u00a0\u202f\u2009"
 _CURRENCY = r"^([-+]?)[$€£¥]\s*|\s*[$€£¥]$"
-_CODE = r"^[-+]?(?:0\d|\d{19,}$)"  # a leading zero, or more digits than a number keeps
+_CODE = r"^[-+]?(?:0[0-9]|[0-9]{19,}$)"  # a leading zero, or more digits than a number keeps
 _GROUPED_BY_POINTS = r"^[-+]?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
 

@@ -44,7 +44,8 @@ def _read(path: Path, options: ReadOptions) -> Table:
         return _read_archive(path, options)
     file = TextFile(path)
     first = next((line for line in itertools.chain.from_iterable(file.blocks()) if line.strip()), "")
-    return (read_json if _JSON_START.match(first) else read_delimited)(file, options, _progress(path))
+    is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
+    return (read_json if is_json else read_delimited)(file, options, _progress(path))
 
 
 def _read_archive(path: Path, options: ReadOptions) -> Table:

@@ -1,5 +1,8 @@
 """A delimited text file as a table."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from meritnet.coordinator.data.delimited import Block
 from collections.abc import Callable
 
 import numpy as np
@@ -23,7 +26,7 @@ def read_delimited(file: TextFile, options: ReadOptions, progress: Progress) -> 
     as_text: set[int] = set()
     reread: set[int] = set()  # columns that began as plain numbers, whose text was not kept
     lines = [np.empty(0, np.int64)]
-    for block in source.blocks():
+    for block in _one_ahead(source.blocks()):
         for place, cells in enumerate(block.cells):
             values = None if place in as_text else reader.read_plain(names[place], cells)
             if values is None and place not in as_text:
@@ -63,6 +66,15 @@ def finish_table(columns: dict[str, pl.Series], origin: Origin, layout: Layout, 
     if not layout.has_header:
         table.notes.append("it has no header, so its columns are named by position, from 1")
     return table
+
+
+def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Cuts the next block on another thread while the caller types this one."""
+    with ThreadPoolExecutor(1) as cutter:
+        coming = cutter.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = cutter.submit(next, blocks, None)
+            yield block
 
 
 def _join(parts: list[pl.Series]) -> pl.Series:
