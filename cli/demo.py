@@ -48,7 +48,7 @@ def run_demo(rounds: int, connect: Connect, as_json: bool) -> None:
         )
         identity, ledger = stack.enter_context(claim_state(config))
         daemon = Daemon(load_setup(config, None), identity, ledger, connect.broker(), rounds=rounds)
-        keywords = connect.keywords() | {"coordinator": identity.id}
+        keywords: dict[str, Any] = connect.keywords() | {"coordinator": identity.id}
         nodes = [
             Node(model, name=name, key=folder / f"{name}.key", **keywords)
             for name, model in cast.models.items()

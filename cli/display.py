@@ -34,6 +34,8 @@ def describe_round(result: Record) -> str:
     place = f"result {result['sequence']}: " if result["sequence"] else ""
     heading = f"{place}{printable(result['task'])} round {result['round']}, {counted(result['rows'], 'row')}"
     heading += " (reused)" if result["reused"] else ""
+    if privacy := result.get("privacy"):
+        heading += f"; metrics are noised, epsilon {privacy['epsilon']:.3g} of {privacy['budget']['epsilon']:g} spent"
     if result["void"]:
         return f"{heading}; void: {printable(result['void'])}"
     paid = f"paid {result['reward'] - result['unallocated']:,} of {result['reward']:,}"
@@ -64,6 +66,11 @@ def result_table(result: Record, most: int | None = SHOWN_NODES) -> list[str]:
 
 def explain(line: dict[str, Any]) -> str:
     reason = printable(line["reason"] or "")
+    if line.get("epsilon") is not None:
+        losses = (
+            f"epsilon {line['epsilon']:g}, privacy losses {line['epsilon_loss'] + line['delta_loss']:.3f}"
+        )
+        reason = "; ".join(filter(None, [losses, reason]))
     if "stake" in line:
         reason = "; ".join(filter(None, [reason, f"stake {line['stake']:g}"]))
     return reason if line["status"] == "scored" else f"{printable(line['status'])}: {reason}"

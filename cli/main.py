@@ -112,6 +112,8 @@ def node(
         list[str] | None, option("--task", "Serve only this task; may be repeated.", "NAME")
     ] = None,
     rounds: Annotated[int | None, option("--rounds", "Exit after this many rounds.", "N", min=1)] = None,
+    epsilon: Annotated[float | None, option("--epsilon", "The privacy that training spent.", "E")] = None,
+    delta: Annotated[float | None, option("--delta", "Its delta; 0 by default.", "D")] = None,
     trial: Annotated[
         Path | None, option("--try", "Run the model on this table instead, and exit.", "DATA")
     ] = None,
@@ -138,7 +140,13 @@ def node(
         run_trial(model, trial, task_keys(context))
         return
     connect = Connect(broker, network, ca_file, cert_file, key_file, coordinator)
-    run_node(model, name, rounds, connect.keywords() | {"key": key, "tasks": task or ()}, task_keys(context))
+    run_node(
+        model,
+        name,
+        rounds,
+        connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta},
+        task_keys(context),
+    )
 
 
 @app.command()

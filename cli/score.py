@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from meritnet.cli.display import describe_round, print_json, result_table
 from meritnet.cli.offline import log_notes, task_from_options
 from meritnet.coordinator.config import TaskConfig
 from meritnet.coordinator.data.dataset import Dataset, build_dataset, read_options
-from meritnet.coordinator.data.predictions import read_predictions
+from meritnet.coordinator.data.predictions import PredictionFile, read_predictions
 from meritnet.coordinator.data.reader import read_table
+from meritnet.coordinator.data.table import Table, quoted
 from meritnet.coordinator.plan import make_rules
 from meritnet.coordinator.results import make_result
 from meritnet.coordinator.scoring.marking import Submission, Truth, has_label
@@ -77,8 +79,38 @@ def _line_up(path: Path, task: TaskConfig, dataset: Dataset, asked: Array) -> Ar
     log_notes(file.table)
     if file.ids is not None and dataset.ids is not None:
         return file.values(file.rows_for(dataset.ids.to_list(), needed=asked)[asked], dataset.classes)
+    rows = np.flatnonzero(asked)
+    if (
+        len(file.table) == len(dataset) + 1
+        and list(file.table.columns) == ["1"]
+        and file.table.series("1")[0] in (0, "0")
+    ):
+        log.warning("%s: its first line, 0, is taken for the header that pandas writes", path)
+        return file.values(rows + 1, dataset.classes)
     if len(file.table) != len(dataset):
         raise UsageError(f"{len(file.table):,} predictions for {len(dataset):,} rows")
+    _refuse_if_shuffled(file, dataset)
     if file.ids is not None or dataset.ids is not None:
-        log.warning("%s is joined by position, since only one of the two files has ids", path)
-    return file.values(np.flatnonzero(asked), dataset.classes)
+        log.warning("%s is joined by position, since only one of the two files has the id column", path)
+    return file.values(rows, dataset.classes)
+
+
+def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
+    """Going by position would give a wrong score if the two files share distinct values in another order."""
+
+    def distinct_columns(table: Table, besides: str) -> Iterator[tuple[str, pl.Series]]:
+        for name, values in table.columns.items():
+            if (
+                name not in (besides, table.index_column)
+                and isinstance(values, pl.Series)
+                and values.is_unique().all()
+            ):
+                yield name, values.cast(pl.String).str.strip_chars_start("0")
+
+    for name, ours in distinct_columns(file.table, file.column):
+        for other, theirs in distinct_columns(dataset.table, dataset.imprint.label):
+            if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
+                raise UsageError(
+                    f"its column {quoted(name)} has the truth's {quoted(other)} in another order; "
+                    "give both one name, and join by it with --id"
+                )

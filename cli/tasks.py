@@ -76,6 +76,15 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
             f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",
         ),
         ("reward", f"{offer.reward:,} a round, by {paid_by}"),
+        ("private scores", _settings(offer.private_scores)),
+        ("privacy loss", _settings(offer.privacy_loss)),
+        (
+            "training table",
+            f"{counted(offer.training.rows, 'row')} of "
+            f"{listed([*offer.training.bounds, *offer.training.categories], 30)}"
+            if offer.training
+            else "",
+        ),
         ("ids", "the data's own" if offer.share_ids else "opaque, and new every round"),
     ]
     columns = [
@@ -93,3 +102,7 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
         "  columns",
     ]
     return "\n".join([*lines, *(f"  {line}" for line in align(columns, left={0, 1})), ""])
+
+
+def _settings(values: dict[str, float] | None) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in (values or {}).items())

@@ -1,6 +1,7 @@
 """A signed answer: checking it on arrival, and reading it for scoring."""
 
 from meritnet.coordinator.ledger.rounds import StoredRound
+from meritnet.coordinator.scoring.losses import Spend
 from meritnet.coordinator.scoring.marking import Submission
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.protocol import limits
@@ -32,14 +33,11 @@ def check_answer(signed: bytes, stored: StoredRound) -> tuple[str, Answer]:
     return opened.sender, answer
 
 
-def read_submission(signed: bytes, announced: Announcement) -> Submission:
+def read_submission(signed: bytes, announced: Announcement, spend: Spend | None = None) -> Submission:
     """For an answer that `check_answer` has passed."""
     opened = Envelope.read(signed, announced.max_answer).reopen(announced.network, _max_items(announced))
-    assert isinstance(opened.message, Answer)
-    return submission_of(opened.sender, opened.message, digest(signed))
-
-
-def submission_of(node: str, answer: Answer, answer_hash: str | None) -> Submission:
+    answer = opened.message
+    assert isinstance(answer, Answer)
     predictions, status, reason = None, "invalid", "the answer holds no predictions"
     if answer.failure is not None:
         status, reason = answer.failure.status, answer.failure.reason
@@ -49,8 +47,8 @@ def submission_of(node: str, answer: Answer, answer_hash: str | None) -> Submiss
         except BadMessage as error:
             reason = f"the answer cannot be read: {error}"
     if predictions is not None:
-        return Submission(node, answer.name, answer_hash, predictions)
-    return Submission(node, answer.name, answer_hash, None, status, reason)
+        return Submission(opened.sender, answer.name, digest(signed), predictions, spend=spend)
+    return Submission(opened.sender, answer.name, digest(signed), None, status, reason)
 
 
 def _max_items(announced: Announcement) -> int:

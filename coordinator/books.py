@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
 
 from meritnet.coordinator.answers import read_submission
-from meritnet.coordinator.commitment import Secret
+from meritnet.coordinator.commitment import Opening, Secret
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys, load_keys
+from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.results import make_result, make_weights, timestamp, weights_of
 from meritnet.coordinator.scoring.luck import Keys, carried_weight
+from meritnet.coordinator.scoring.private import Release
+from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.records import Record, dump_record, sign_record
@@ -54,22 +60,27 @@ class Books:
             self._accounts[task] = Account.after(self._ledger.results.last_judged(task))
         return self._accounts[task]
 
-    def settle(self, stored: StoredRound, served: Mapping[str, str], wall: float) -> Settled:
-        """In one transaction. If it raises, nothing has changed."""
+    def settle(self, stored: StoredRound, wall: float) -> Settled:
+        """In one transaction. If it raises, the round is still closed and can be settled again."""
         rounds, task, announced = self._ledger.rounds, stored.task, stored.announced
         rules = rounds.rules(announced.rules_hash)
         secret = Secret.load(rounds.part(task, stored.number, "secret"))
+        opening = Opening.model_validate_json(rounds.part(task, stored.number, "terms"))
         scored = secret.keys[secret.truth.scored]
         rewards = {**self._rewards, task: rules.reward}
         context = Context(
             memory=self.account(task).memory,
-            served=served,
+            served=opening.served,
+            publish=partial(self._release, stored, rules),
+            epsilon_spent=opening.epsilon_spent,
             carried_luck=carried_weight(scored, self._scored_history(task)) if stored.reused else 0.0,
             other_tasks=[
                 (rewards[other], self.account(other).memory.standings) for other in rewards if other != task
             ],
         )
-        submissions = (read_submission(signed, announced) for signed in rounds.answers(task, stored.number))
+        submissions = (
+            read_submission(signed, announced, spend) for signed, spend in rounds.answers(task, stored.number)
+        )
         unsigned = make_result(
             settle(rules, secret.truth, submissions, context),
             task,
@@ -98,6 +109,18 @@ class Books:
         self.sequence, self._previous = result["sequence"], result["hash"]
         self._accounts[task] = accounts[task]
         return Settled(result, content, weights, weights_content)
+
+    def _release(self, stored: StoredRound, rules: Rules, exact: Release) -> Release:
+        """Noise is on disk before anything is made from it, and a second try finds it there."""
+        rounds = self._ledger.rounds
+        if (earlier := rounds.find_part(stored.task, stored.number, "noised")) is not None:
+            return Release.model_validate_json(earlier)
+        release = draw_release(
+            exact, rules, self.account(stored.task).memory.standings, np.random.default_rng()
+        )
+        with self._ledger.transaction():
+            rounds.put_part(stored.task, stored.number, "noised", release.model_dump_json().encode())
+        return release
 
     def _scored_history(self, task: str) -> Iterator[tuple[Keys, float]]:
         rounds = self._ledger.rounds

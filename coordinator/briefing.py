@@ -8,8 +8,10 @@ import numpy as np
 from meritnet.coordinator.data.pool import Pool
 from meritnet.coordinator.data.table import listed, quoted
 from meritnet.coordinator.plan import Plan
+from meritnet.coordinator.privacy.scores import describe_noise
+from meritnet.coordinator.scoring.judging import judge_privately
 from meritnet.coordinator.scoring.luck import eventual_threshold
-from meritnet.coordinator.scoring.marking import has_label
+from meritnet.coordinator.scoring.marking import Truth, has_label
 from meritnet.coordinator.scoring.metrics import METRICS, metric_names
 from meritnet.protocol.text import counted
 
@@ -60,6 +62,7 @@ def brief(plan: Plan, pool: Pool) -> Briefing:
         "answer"
     )
     facts.append(_describe_supply(plan, pool))
+    _describe_privacy(plan, briefing)
     _describe_pay(plan, briefing)
     return briefing
 
@@ -71,20 +74,63 @@ def _scored_rows(plan: Plan) -> int:
 def _describe_supply(plan: Plan, pool: Pool) -> str:
     config = plan.config
     limit = f"; it stops after round {config.max_rounds}" if config.max_rounds else ""
+    if config.private_scores:
+        uses = counted(config.private_scores.rounds if config.reuses_rows else 1, "time")
+        return f"each row is asked {uses}; {counted(int(pool.usable.sum()), 'row')} have privacy budget left{limit}"
     if config.reuse:
         return f"the rows are reshuffled after {counted(pool.rounds_left, 'more round')}{limit}"
     return f"the {counted(pool.fresh, 'fresh row')} last {counted(pool.rounds_left, 'round')}{limit}"
 
 
+def _describe_privacy(plan: Plan, briefing: Briefing) -> None:
+    if private := plan.rules.private:
+        briefing.facts.append(
+            f"scores are private (epsilon {private.epsilon:g}, delta {private.delta:g}) for up to "
+            f"{counted(private.nodes, 'node')} a round; expect "
+            f"{describe_noise(plan.rules, _scored_rows(plan))}"
+        )
+        if math.isinf(_expected_score_noise(plan, _scored_rows(plan))):
+            briefing.warnings.append(
+                "these labels vary so little against the noise that most rounds will be void; narrow "
+                "`bounds`, or use more rows"
+            )
+    if loss := plan.rules.privacy_loss:
+        source = "nodes declare their privacy spend, which cannot be checked"
+        if plan.training:
+            rows, cap = counted(plan.training.rows, "training row"), plan.training.settings.table_epsilon
+            source = f"queries on {rows} are metered, up to epsilon {cap:g} in all"
+        briefing.facts.append(
+            f"{source}; each unit of epsilon, up to {loss.max_epsilon:g}, costs {loss.epsilon_weight:g} of "
+            "the round score"
+        )
+    if (private or loss) and not plan.members_only:
+        briefing.warnings.append(
+            "without `members`, strangers can waste the privacy budget, and understate or pool their spend"
+        )
+
+
+def _expected_score_noise(plan: Plan, rows: int) -> float:
+    """Infinite if it would void the rounds."""
+    labels = plan.dataset.labels[has_label(plan.dataset.labels)]
+    typical = Truth(np.sort(labels)[np.linspace(0, len(labels) - 1, rows).astype(np.intp)])
+    judgement = judge_privately(plan.rules, typical, {}, lambda exact: exact)
+    return math.inf if judgement.void else judgement.noise
+
+
 def _describe_pay(plan: Plan, briefing: Briefing) -> None:
     rules, rows = plan.rules, _scored_rows(plan)
     threshold = eventual_threshold(
-        rules.luck_sigmas, rules.smoothing, rows, plan.labelled if plan.config.reuse else None
+        rules.luck_sigmas, rules.smoothing, rows, plan.labelled if plan.config.reuses_rows else None
     )
     first = rules.luck_sigmas / math.sqrt(rows)
+    if rules.private:
+        noise = rules.luck_sigmas * _expected_score_noise(plan, rows)
+        threshold = math.hypot(threshold, noise * math.sqrt(rules.smoothing / (2 - rules.smoothing)))
+        first = math.hypot(first, noise)
     if rules.skill:
         briefing.facts.append(
-            f"to earn, a node's task score must pass {threshold:.3f}: steadily {_level(plan, threshold)}"
+            f"to earn, a node's task score must pass a threshold that tends to {threshold:.3f}: steadily "
+            f"{_level(plan, threshold)}"
             + (f" ({_level(plan, first)} to earn in round 1)" if threshold < first < 1 else "")
         )
     else:
@@ -103,7 +149,7 @@ def _describe_pay(plan: Plan, briefing: Briefing) -> None:
         )
     elif first >= 1:
         briefing.warnings.append("with so few rows a round, even a perfect node earns nothing in round 1")
-    if plan.config.reuse:
+    if plan.config.reuse and not rules.private:
         briefing.warnings.append(
             "reuse = true is for trials: from their scores on repeated rows, nodes can work out the labels"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from meritnet.coordinator.ledger.rounds import dump_keys, load_keys
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import Truth
-from meritnet.coordinator.scoring.rules import Rules
+from meritnet.coordinator.scoring.rules import Frozen, Rules
 from meritnet.protocol.columns import Column, decode_column, encode_column
 from meritnet.protocol.encoding import Wire, pack, unpack
 from meritnet.protocol.records import canonical_hash
@@ -41,3 +41,14 @@ class Secret:
     def load(cls, content: bytes) -> "Secret":
         packed = _Packed.parse(unpack(content))
         return cls(packed.salt, load_keys(packed.keys), Truth(decode_column(packed.labels)))
+
+
+class Opening(Frozen):
+    """What else was fixed when a round opened. It is kept until the round settles."""
+
+    deadline: float
+    close_early: bool
+    expected: list[str]
+    served: dict[str, str]  # the names of the nodes that were live
+    epsilon_spent: float = 0.0
+    meter_account: str | None = None

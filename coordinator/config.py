@@ -61,17 +61,63 @@ def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
     return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]
 
 
+def _low_and_high(bounds: list[float]) -> list[float]:
+    if len(bounds) != 2 or not -1e50 < bounds[0] < bounds[1] - 1e-50 < 1e50:
+        raise ValueError("must be [low, high], with low below high")
+    return bounds
+
+
 Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=10 * 365 * 86_400)]
 Location = Annotated[Path, BeforeValidator(_beside_the_file)]
 Name = Annotated[str, AfterValidator(_name)]
 # A file without a header names its columns by number, and a missing value may be -999.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
+Bounds = Annotated[list[float], AfterValidator(_low_and_high)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class PrivateScores(Section):
+    epsilon: Annotated[float, Field(ge=0.001, le=10_000)]
+    delta: Annotated[float, Field(ge=1e-30, le=0.1)] = 1e-6
+    rounds: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    nodes: Annotated[int, Field(ge=1, le=limits.MAX_NODES)] = 50
+    bounds: Bounds | None = None
+
+
+class PrivacyLoss(Section):
+    epsilon_weight: Annotated[float, Field(ge=0, le=1000)] = 0.01
+    alpha: Annotated[float, Field(gt=0, le=1e6)] = 5
+    beta: Annotated[float, Field(gt=0, le=1e6)] = 100
+    max_epsilon: Annotated[float, Field(gt=0, le=10_000)] = 10
+    training_rows: Positive | None = None
+    training_file: Location | None = None
+    bounds: dict[str, Bounds] = {}
+    categories: dict[str, Classes] = {}
+    max_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001
+    table_epsilon: Annotated[float, Field(gt=0, le=1e6)] = 100
+    table_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if (self.training_rows is None) == (self.training_file is None):
+            raise ValueError(
+                "give either `training_rows`, for declared spends, or `training_file`, to meter them"
+            )
+        if bool(self.bounds or self.categories) != (self.training_file is not None):
+            raise ValueError(
+                "a `training_file` goes with `bounds` or `categories` for the columns that may be queried"
+            )
+        if both := self.bounds.keys() & self.categories.keys():
+            raise ValueError(f"the column {min(both)} has both bounds and categories")
+        if len(self.bounds) + len(self.categories) > limits.MAX_MESSAGE_ITEMS:
+            raise ValueError(f"at most {limits.MAX_MESSAGE_ITEMS} columns can be queried")
+        return self
 
 
 class TaskConfig(Section):
@@ -83,7 +129,7 @@ class TaskConfig(Section):
     share_ids: bool = False
     drop: list[Word] = []
     kind: Kind | None = None
-    classes: Annotated[list[ClassName], AfterValidator(_distinct_classes)] | None = None
+    classes: Classes | None = None
     positive: ClassName | None = None
     average: Average | None = None
 
@@ -110,10 +156,37 @@ class TaskConfig(Section):
     top: Positive | None = None
     max_weight: Share | None = None
 
+    private_scores: PrivateScores | None = None
+    privacy_loss: PrivacyLoss | None = None
+
+    @property
+    def reuses_rows(self) -> bool:
+        return self.reuse or bool(self.private_scores and self.private_scores.rounds > 1)
+
+    @property
+    def stated_kind(self) -> Kind | None:
+        """The kind, if the configuration alone says."""
+        bounded = self.private_scores is not None and self.private_scores.bounds is not None
+        return self.kind or ("classification" if self.classes else "regression" if bounded else None)
+
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
         if self.share_ids and self.id is None:
             raise ValueError("share_ids needs `id`, the column to share")
+        if private := self.private_scores:
+            given = (self.classes is not None, private.bounds is not None)
+            if given != (self.stated_kind == "classification", self.stated_kind == "regression") or not any(
+                given
+            ):
+                raise ValueError(
+                    "private scores need the task's `classes` for a classification, or `bounds` for a "
+                    "regression: "
+                    "taking them from the labels would leak"
+                )
+            if private.rounds > 1 and "reuse" in self.model_fields_set and not self.reuse:
+                raise ValueError(
+                    "private_scores.rounds plans for rows to be asked again, but `reuse` is false"
+                )
         return self
 
 

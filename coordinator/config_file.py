@@ -8,13 +8,18 @@ from typing import Any
 import pydantic
 from pydantic_core import ErrorDetails
 
-from meritnet.coordinator.config import Config, Section, TaskConfig
+from meritnet.coordinator.config import Config, PrivacyLoss, PrivateScores, Section, TaskConfig
 from meritnet.coordinator.data.decoding import TextFile
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
 
-_SECTIONS: dict[str, type[Section]] = {"": Config, "task": TaskConfig}
+_SECTIONS: dict[str, type[Section]] = {
+    "": Config,
+    "task": TaskConfig,
+    "private_scores": PrivateScores,
+    "privacy_loss": PrivacyLoss,
+}
 
 
 def load_config(path: Path) -> Config:

@@ -1,17 +1,22 @@
-"""Replies to whoever asks for rows, records or their own line."""
+"""Replies to whoever asks for rows, records, a reading of the meter or their own line."""
 
 import functools
 from collections.abc import Mapping
 from typing import Any
 
+from meritnet.coordinator.admission import Admission
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.post import Post
+from meritnet.coordinator.privacy.meter import read_meter
 from meritnet.coordinator.task import Task
+from meritnet.protocol import limits
 from meritnet.protocol.encoding import pack
-from meritnet.protocol.messages import Ask, Catalogue, Fetch, Line, NodeLine
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.identity import seal
+from meritnet.protocol.messages import Ask, Catalogue, Fetch, Line, NodeLine, Query, Reply
 from meritnet.protocol.records import Record
 from meritnet.protocol.topics import Role
-from meritnet.protocol.transfer import Upload
+from meritnet.protocol.transfer import Upload, stride_for
 
 
 def line_message(head: Record, line: dict[str, Any] | None) -> Line:
@@ -51,6 +56,21 @@ class Enquiries:
         head = None if sequence is None else self._ledger.results.head(sequence)
         if head is not None:
             self._post.direct(node, line_message(head, self._ledger.results.line(head["sequence"], node)))
+
+    def answer_query(self, node: str, query: Query, admission: Admission) -> None:
+        task = self._tasks.get(query.task)
+        try:
+            admission.check_member(node)
+            if task is None or task.plan is None or task.plan.training is None:
+                raise BadMessage("the task has no training table")
+            # The reply repeats the query, and a value takes nine bytes.
+            max_cells = min(
+                limits.MAX_QUERY_CELLS, (stride_for(self._post.max_packet) - len(pack(query.fields()))) // 9
+            )
+            reading = read_meter(self._ledger.spends, task.plan.training, node, query, max_cells)
+            self._post.direct(node, Reply(query=query, sealed=seal(node, reading)))
+        except BadMessage as error:
+            self._post.direct(node, Reply(query=query, refusal=str(error)))
 
     def _send_rows(self, node: str, task: Task, request: Fetch) -> None:
         broadcast = task.broadcast

@@ -8,6 +8,7 @@ from meritnet.coordinator.admission import Admission
 from meritnet.coordinator.answers import check_answer
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.post import Post
+from meritnet.coordinator.privacy.meter import declared_spend
 from meritnet.coordinator.task import Task
 from meritnet.protocol import limits
 from meritnet.protocol.encoding import digest
@@ -154,9 +155,15 @@ class Intake:
         assert task.broadcast is not None and task.rounds.current is not None
         stored = task.broadcast.stored
         signed = self._post.identity.unseal(sealed)
-        if check_answer(signed, stored)[0] != node:
+        signer, content = check_answer(signed, stored)
+        if signer != node:
             raise BadMessage("its answer was signed by another node")
-        self._ledger.rounds.add_answer(offer.task, offer.round, node, signed)
+        spend = None
+        if account := task.broadcast.opening.meter_account:
+            spend = self._ledger.spends.spend(account, node)
+        elif losses := task.broadcast.rules.privacy_loss:
+            spend = declared_spend(self._ledger.spends, offer.task, node, content, losses)
+        self._ledger.rounds.add_answer(offer.task, offer.round, node, signed, spend)
         answer = digest(signed)
         task.rounds.current.record(node, answer, self._admission.reserved(offer.task))
         self._admission.roster.touch(node)

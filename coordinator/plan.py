@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meritnet.coordinator.config import TaskConfig
+from meritnet.coordinator.config import PrivacyLoss, TaskConfig
 from meritnet.coordinator.data.dataset import Dataset
 from meritnet.coordinator.data.pool import Pool
 from meritnet.coordinator.data.table import listed, quoted
 from meritnet.coordinator.members import Members
+from meritnet.coordinator.privacy.scores import fewest_rows, plan_private, refuse_if_drowned
+from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import has_label
 from meritnet.coordinator.scoring.metrics import ALIASES, has_skill, metric_names
-from meritnet.coordinator.scoring.rules import Average, Rules
+from meritnet.coordinator.scoring.rules import Average, LossRules, Rules
 from meritnet.protocol import limits
 from meritnet.protocol.columns import type_of
 from meritnet.protocol.errors import UsageError
@@ -29,6 +31,7 @@ class Plan:
     dataset: Dataset
     rules: Rules
     members_only: bool = False
+    training: TrainingTable | None = None
 
     @property
     def name(self) -> str:
@@ -48,7 +51,14 @@ class Plan:
 
     def pool(self, history: Iterable[tuple[int, Keys]] = ()) -> Pool:
         usable = has_label(self.dataset.labels)
-        return Pool(self.dataset.keys, usable, history, size=self.round_size, reuse=self.config.reuse)
+        return Pool(
+            self.dataset.keys,
+            usable,
+            history,
+            size=self.round_size,
+            reuse=self.config.reuses_rows,
+            fewest=fewest_rows(self.rules) if self.rules.private else 1,
+        )
 
     def round_bytes(self) -> int:
         """About how much a round's rows weigh on the wire."""
@@ -72,6 +82,13 @@ class Plan:
             pay_by=self.rules.pay_by,
             share_ids=config.share_ids,
             members_only=self.members_only,
+            private_scores=(
+                self.rules.private and self.rules.private.model_dump(include={"epsilon", "delta", "nodes"})
+            )
+            or None,
+            privacy_loss=(self.rules.privacy_loss and self.rules.privacy_loss.model_dump(exclude={"metered"}))
+            or None,
+            training=(self.training and self.training.offer()) or None,
         )
 
     def _offer_column(self, name: str) -> ColumnOffer:
@@ -82,7 +99,16 @@ class Plan:
 
 
 def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> Plan:
-    plan = Plan(config, dataset, make_rules(config, dataset, members), members is not None)
+    metered = config.privacy_loss and config.privacy_loss.training_file
+    training = TrainingTable(config, config.privacy_loss) if config.privacy_loss and metered else None
+    if training and training.source == dataset.imprint.source:
+        raise UsageError(
+            f"task {config.name}: the training file is the task's own data, whose labels nodes could then "
+            "query"
+        )
+    plan = Plan(
+        config, dataset, make_rules(config, dataset, members, training), members is not None, training
+    )
     if config.label is None:
         raise UsageError(f"task {config.name}: the key `label` is missing")
     if not dataset.features and not config.share_ids:
@@ -100,10 +126,19 @@ def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = No
             f"task {config.name}: a round would weigh {size // limits.MB:,} MB, over the limit of "
             f"{limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
         )
+    try:
+        refuse_if_drowned(plan.rules, min(plan.round_size, plan.labelled))
+    except UsageError as error:
+        raise UsageError(f"task {config.name}: {error}") from None
     return plan
 
 
-def make_rules(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> Rules:
+def make_rules(
+    config: TaskConfig,
+    dataset: Dataset,
+    members: Members | None = None,
+    training: TrainingTable | None = None,
+) -> Rules:
     try:
         positive, average = _averaging(config, dataset)
         pay_by = _pay_by(config, dataset, average)
@@ -115,11 +150,21 @@ def make_rules(config: TaskConfig, dataset: Dataset, members: Members | None = N
         positive=positive,
         average=average,
         pay_by=pay_by,
+        private=plan_private(config, dataset.imprint.kind),
+        privacy_loss=_loss_rules(config.privacy_loss, training),
         stakes=members.stakes if members else None,
         **config.model_dump(
             include={"skill", "smoothing", "luck_sigmas", "power", "top", "max_weight", "reward"}
         ),
     )
+
+
+def _loss_rules(settings: PrivacyLoss | None, training: TrainingTable | None) -> LossRules | None:
+    if settings is None:
+        return None
+    formula = settings.model_dump(include={"epsilon_weight", "alpha", "beta", "max_epsilon"})
+    rows = training.rows if training else settings.training_rows or 0
+    return LossRules(**formula, training_rows=rows, metered=training is not None)
 
 
 def _averaging(config: TaskConfig, dataset: Dataset) -> tuple[int | None, Average]:
@@ -147,6 +192,8 @@ def _pay_by(config: TaskConfig, dataset: Dataset, average: Average) -> dict[str,
     if config.pay_by is None:
         if kind == "regression":
             return {"mae": 0.5, "r2": 0.5}
+        if config.private_scores:  # the choice below would tell something about the labels
+            return {"accuracy": 0.5, "macro_f1": 0.5}
         counts = np.bincount(dataset.labels[has_label(dataset.labels)], minlength=1)
         return (
             {"macro_f1": 1.0}

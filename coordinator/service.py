@@ -174,6 +174,8 @@ class Coordinator:
                     self._post.direct(sender, task.call(self.link.pulse.estimate(now)), bulk=True)
             case m.Fetch():
                 self._enquiries.fetch(sender, role, request, self.books.sequence)
+            case m.Query():
+                self._enquiries.answer_query(sender, request, self._admission)
             case m.Ask():
                 self._enquiries.tell_line(sender, request)
             case _:
@@ -250,7 +252,7 @@ class Coordinator:
             task.close(moment)
         if task.closed:
             stored = task.closed[0]
-            settled = self.books.settle(stored, task.served(stored.number), moment.wall)
+            settled = self.books.settle(stored, moment.wall)
             task.closed.remove(stored)
             self._publish(settled, now)
             return now

@@ -10,6 +10,7 @@ from meritnet.coordinator.data.reader import read_table
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.members import Members, load_members
 from meritnet.coordinator.plan import Plan, make_plan
+from meritnet.coordinator.privacy.budget import refuse_leaks
 from meritnet.coordinator.watermark import check_watermark
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import exclusive
@@ -38,11 +39,10 @@ def load_setup(config: Config, ledger: Ledger | None) -> Setup:
         )
     imprints = ledger.imprints() if ledger else {}
     members = load_members(config.members) if config.members else None
-    return Setup(
-        config,
-        members,
-        {task.name: load_plan(task, members, imprints.get(task.name)) for task in config.task},
-    )
+    plans = {task.name: load_plan(task, members, imprints.get(task.name)) for task in config.task}
+    for plan in plans.values():
+        refuse_leaks(plan, list(plans.values()), ledger)
+    return Setup(config, members, plans)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """One task at run time: it carries out the effects of its state machine on the ledger."""
 
-import json
 import logging
 from collections.abc import Callable, Set
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meritnet.coordinator.answers import answer_limit
-from meritnet.coordinator.commitment import Secret, rules_hash
+from meritnet.coordinator.commitment import Opening, Secret, rules_hash
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys
 from meritnet.coordinator.plan import Plan
@@ -16,6 +15,8 @@ from meritnet.coordinator.post import Post
 from meritnet.coordinator.roster import Roster
 from meritnet.coordinator.rounds import OpenRound, Rounds, Terms
 from meritnet.coordinator.scoring.marking import Truth
+from meritnet.coordinator.scoring.rules import Rules
+from meritnet.coordinator.supply import Supply
 from meritnet.protocol import limits
 from meritnet.protocol.encoding import digest, pack
 from meritnet.protocol.errors import MeritnetError
@@ -38,6 +39,8 @@ class Broadcast:
     """What is on the air while a round is open."""
 
     stored: StoredRound
+    rules: Rules
+    opening: Opening
     rows: Upload
     shared_chunks: set[int]
 
@@ -47,7 +50,7 @@ class Task:
         """Without a plan the task has left the configuration, and only finishes its rounds."""
         self.name = name
         self.plan = plan
-        self.pool = plan.pool(ledger.rounds.draws(name)) if plan else None
+        self.supply = Supply(plan, ledger) if plan else None
         self.rounds = Rounds()
         self.broadcast: Broadcast | None = None
         self.closed = [
@@ -58,7 +61,6 @@ class Task:
         self.failure: str | None = None
         self._ledger = ledger
         self._post = post
-        self._exhausted = self.pool is None or self.pool.exhausted
         self._waiting_for: str | None = None
         self.kind: str = plan.rules.kind if plan else ledger.imprints()[name].kind
         if (latest := ledger.rounds.latest(name)) is not None:
@@ -80,7 +82,7 @@ class Task:
             return f"it has run its {counted(self.plan.config.max_rounds, 'round')}"
         if self.stop_after is not None and self.rounds.latest >= self.stop_after:
             return "it has run the rounds that were asked for"
-        return "its data has too few fresh rows left" if self._exhausted else None
+        return self.supply.lack if self.supply else None
 
     def may_open(self, roster: Roster) -> bool:
         """Also says what the task is waiting for, whenever that changes."""
@@ -101,10 +103,13 @@ class Task:
     def open(
         self, roster: Roster, members: Set[str], moment: Moment, link_time: float, entropy: Entropy
     ) -> None:
-        plan, pool = self.plan, self.pool
-        assert plan is not None and pool is not None
+        plan, supply = self.plan, self.supply
+        assert plan is not None and supply is not None
+        supply.take_stock()
+        if supply.lack:
+            return
         config, dataset, number = plan.config, plan.dataset, self.rounds.latest + 1
-        draw = pool.draw(np.random.default_rng(int.from_bytes(entropy(32))))
+        draw = supply.pool.draw(np.random.default_rng(int.from_bytes(entropy(32))))
         rows = Upload(
             f"rows/{self.name}/{number}", dataset.pack(draw.rows, config.share_ids), self._post.max_packet
         )
@@ -132,28 +137,34 @@ class Task:
         served = roster.serving(self.name)
         awaited_members = {member for member in members if not roster.busy_elsewhere(member, self.name)}
         terms = Terms(config.deadline, config.close_early, self.rounds.expect(served.keys(), awaited_members))
-        stored_terms = {
-            "deadline": terms.deadline,
-            "close_early": terms.close_early,
-            "expected": sorted(terms.expected),
-            "served": served,
-        }
         with self._ledger.transaction():
+            training = plan.training
+            opening = Opening(
+                deadline=terms.deadline,
+                close_early=terms.close_early,
+                expected=sorted(terms.expected),
+                served=served,
+                epsilon_spent=supply.epsilon_after(draw),
+                meter_account=(
+                    training and self._ledger.spends.table_account(training.source, training.header)
+                )
+                or None,
+            )
             self._ledger.set_imprint(self.name, dataset.imprint)
             self._ledger.rounds.add(
                 stored,
                 plan.rules,
                 {
                     "rows": rows.content,
-                    "terms": json.dumps(stored_terms).encode(),
+                    "terms": opening.model_dump_json().encode(),
                     "keys": dump_keys(keys),
                     "secret": secret,
                 },
             )
-        pool.mark(draw)
-        self._exhausted = pool.exhausted
+        supply.pool.mark(draw)
+        supply.take_stock()
         self.rounds.opened(terms, moment.now, link_time, config.interval)
-        self.broadcast = Broadcast(stored, rows, set())
+        self.broadcast = Broadcast(stored, plan.rules, opening, rows, set())
         self._post.broadcast(self._post.topics.task(self.name), self.call(link_time, shared=True))
         log.info(
             "%s round %d: %s sent to %s",
@@ -185,10 +196,6 @@ class Task:
         self.closed.append(stored)
         self.broadcast = None
 
-    def served(self, number: int) -> dict[str, str]:
-        """The nodes that were live when an unsettled round opened."""
-        return dict(json.loads(self._ledger.rounds.part(self.name, number, "terms"))["served"])
-
     def _resume(self, latest: StoredRound, moment: Moment) -> None:
         store, rounds = self._ledger.rounds, self.rounds
         interval = self.plan.config.interval if self.plan else 0
@@ -197,14 +204,14 @@ class Task:
         if latest.state != "open":
             rounds.answered_last = frozenset(store.answerers(self.name, latest.number))
             return
-        terms = json.loads(store.part(self.name, latest.number, "terms"))
+        opening = Opening.model_validate_json(store.part(self.name, latest.number, "terms"))
         answers = {
             node: digest(store.answer(self.name, latest.number, node) or b"")
             for node in store.answerers(self.name, latest.number)
         }
         rounds.current = OpenRound(
             latest.number,
-            Terms(terms["deadline"], terms["close_early"], frozenset(terms["expected"])),
+            Terms(opening.deadline, opening.close_early, frozenset(opening.expected)),
             answers,
         )
         rows = Upload(
@@ -212,7 +219,7 @@ class Task:
             store.part(self.name, latest.number, "rows"),
             self._post.max_packet,
         )
-        self.broadcast = Broadcast(latest, rows, set())
+        self.broadcast = Broadcast(latest, store.rules(latest.announced.rules_hash), opening, rows, set())
         log.info(
             "%s round %d: carrying on, with %s so far",
             self.name,

@@ -32,6 +32,7 @@ class Entry:
         self.rows: bytes | None = None
         self.answer_hash: str | None = None
         self.upload: Upload | None = None
+        self.lasts = call.remaining
         self.max_packet = call.max_packet
         self.sends = 0  # of the message that is now awaiting its reply
         self.wake_at = 0.0

@@ -2,11 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from meritnet.node.entry import Entry, Stage
 from meritnet.node.keys import DEFAULT_NAME, default_key_path
+from meritnet.node.meter import Meter
+from meritnet.node.querier import Querier
 from meritnet.node.runner import ModelRunner
 from meritnet.node.session import Session
 from meritnet.protocol import limits
@@ -27,6 +31,7 @@ class Node:
 
     A plain function runs in a thread. An async one runs on the caller's loop, which it must not block.
     Without `key`, the key is kept in the user's data folder under `name`. Without `tasks`, all are served.
+    `epsilon` and `delta` declare the privacy that training spent, for tasks that charge for it.
     """
 
     def __init__(
@@ -39,12 +44,19 @@ class Node:
         name: str = DEFAULT_NAME,
         key: PathLike | None = None,
         tasks: str | Sequence[str] = (),
+        epsilon: float | None = None,
+        delta: float | None = None,
         ca_file: PathLike | None = None,
         cert_file: PathLike | None = None,
         key_file: PathLike | None = None,
     ) -> None:
         if not name or printable(name, limits.MAX_NAME_CHARS) != name:
             raise UsageError(f"a node's name is 1 to {limits.MAX_NAME_CHARS} printable characters")
+        if epsilon is None and delta is not None:
+            raise UsageError("a declared delta needs its epsilon")
+        if not (0 <= (epsilon or 0) < math.inf and 0 <= (delta or 0) <= 1):
+            raise UsageError("epsilon must be a finite number, 0 or more, and delta a number from 0 to 1")
+        self._spend = (epsilon, delta)
         _log_to_stderr_by_default()
         self._name = name
         self._runner = ModelRunner(model, log)
@@ -61,10 +73,26 @@ class Node:
     def id(self) -> str:
         return self._identity.id
 
+    @asynccontextmanager
+    async def meter(self, task: str) -> AsyncIterator[Meter]:
+        """Queries on the task's private training table, charged to this node's key."""
+        querier = Querier(self._network, self._trust, self._identity)
+        async with Connection(self._broker, querier.subscriptions()) as connection:
+            while not querier.done:
+                await querier.exchange(connection)
+            yield Meter(querier, connection, task, querier.choose(task))
+
     async def run(self, rounds: int | None = None) -> None:
         """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds."""
         session = Session(
-            self._identity, self._network, self._trust, log, name=self._name, tasks=self._tasks, rounds=rounds
+            self._identity,
+            self._network,
+            self._trust,
+            log,
+            name=self._name,
+            tasks=self._tasks,
+            rounds=rounds,
+            spend=self._spend,
         )
         busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
         jobs: dict[Entry, asyncio.Task[None]] = {}

@@ -29,6 +29,7 @@ from meritnet.protocol.trust import Trust
 KNOWN_KINDS = ("classification", "regression")
 SENDS_BEFORE_WARNING = 4
 LINE_PATIENCE_SECONDS = 2.0  # a line comes unasked, unless it is lost
+LONG_ROUND_SECONDS = 120
 SEAL_BYTES = 48
 
 
@@ -62,11 +63,13 @@ class Session(Client):
         name: str,
         tasks: Collection[str] = (),
         rounds: int | None = None,
+        spend: tuple[float | None, float | None] = (None, None),
         jitter: random.Random | None = None,
     ) -> None:
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
         self._name = name
+        self._spend = spend
         self._tasks = tasks
         self._places = float("inf") if rounds is None else rounds  # rounds that may still be joined
         self._jitter = jitter or random.Random()
@@ -249,6 +252,10 @@ class Session(Client):
         elif reply.announcement == entry.hash:
             if reply.answer != entry.answer_hash:
                 self.log.info("%s: this key had answered already, and that answer stands", entry.label)
+            elif entry.lasts > LONG_ROUND_SECONDS:
+                self.log.info(
+                    "%s: the answer is receipted; it counts even if this node now stops", entry.label
+                )
             entry.move(Stage.RECEIPTED)
             self._close_before(peer, reply.task, peer.joined[reply.task], now)
 
@@ -267,6 +274,8 @@ class Session(Client):
             announcement=entry.hash,
             nonce=secrets.token_bytes(16),  # the answer's hash is published, and must not give it away
             name=self._name,
+            epsilon=self._spend[0],
+            delta=self._spend[1],
             predictions=outcome if isinstance(outcome, Column) else None,
             failure=outcome if isinstance(outcome, m.Failure) else None,
         )

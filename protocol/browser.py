@@ -1,12 +1,14 @@
 """Looking at what coordinators offer, without taking part."""
 
 import logging
+from typing import ClassVar
 
 from meritnet.protocol import limits
 from meritnet.protocol.client import Client
 from meritnet.protocol.encoding import unpack
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.messages import Catalogue, Chunk, Message, Status
+from meritnet.protocol.topics import Role
 from meritnet.protocol.transfer import Download
 from meritnet.protocol.trust import Trust
 
@@ -14,10 +16,10 @@ GATHER_SECONDS = 0.5  # after the first coordinator has spoken, for the others t
 
 
 class Browser(Client):
-    role = "reader"
+    role: ClassVar[Role] = "reader"
 
-    def __init__(self, network: str, trust: Trust) -> None:
-        super().__init__(Identity(), network, trust, logging.getLogger("meritnet.tasks"))
+    def __init__(self, network: str, trust: Trust, identity: Identity | None = None) -> None:
+        super().__init__(identity or Identity(), network, trust, logging.getLogger("meritnet.tasks"))
         self.statuses: dict[str, Status] = {}
         self.catalogues: dict[str, Catalogue] = {}
         self.done = False

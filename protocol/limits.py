@@ -38,6 +38,11 @@ MAX_HUNG_CALLS = 8  # model calls that a node has given up on, but cannot kill
 RESULTS_AHEAD = 32  # that a subscriber holds or fetches beyond a gap
 REMEMBERED_RESULTS_BYTES = 16 * MB  # that a subscriber keeps, to catch a second version of one
 
+# Metered queries.
+MAX_QUERY_CELLS = 4_096
+MIN_QUERY_EPSILON = 0.001  # so that a table's cap also bounds the number of queries
+MIN_QUERY_DELTA = 1e-30
+
 # Text.
 MAX_NAME_CHARS = 64
 MAX_REASON_CHARS = 300

@@ -16,6 +16,7 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Nonce = Annotated[bytes, Field(max_length=32)]
 Resource = Annotated[str, Field(pattern="^[A-Za-z0-9_/-]{1,128}$")]
+ShortText = Annotated[str, Field(max_length=limits.MAX_CLASS_CHARS)]
 DisplayName = Annotated[str, AfterValidator(lambda text: printable(text, limits.MAX_NAME_CHARS))]
 Reason = Annotated[str, AfterValidator(printable)]
 
@@ -128,6 +129,8 @@ class Answer(AboutRound):
     name: DisplayName
     predictions: Column | None = None
     failure: Failure | None = None
+    epsilon: float | None = None  # the privacy that its model spent, by its own account
+    delta: float | None = None
 
 
 class Submit(AboutRound):
@@ -153,11 +156,13 @@ class Ask(AboutRound):
 class NodeLine(Wire):
     """The part of a node's line in a result that the node itself reads."""
 
-    model_config = {"extra": "allow"}  # noqa: RUF012
+    model_config = {"extra": "allow"}
 
     status: Reason
     reason: Reason | None = None
     metrics: dict[Name, float | None] | None = None
+    epsilon_loss: float | None = None
+    delta_loss: float | None = None
     task_score: float
     weight: float
     payout: Count
@@ -169,10 +174,42 @@ class Line(AboutRound):
     line: NodeLine | None = None
 
 
+class Query(Message):
+    task: Name
+    kind: Literal["count", "histogram", "sum", "mean"]
+    columns: Annotated[list[ShortText], Field(max_length=limits.MAX_DIMENSIONS)] = []
+    bins: Annotated[int, Field(ge=1, le=limits.MAX_QUERY_CELLS)] = 10
+    where: Annotated[
+        dict[ShortText, bool | int | float | ShortText], Field(max_length=limits.MAX_DIMENSIONS)
+    ] = {}
+    epsilon: float
+    delta: float = 0.0
+
+
+class Reading(Wire):
+    """Travels sealed to the node that asked, inside a `Reply`."""
+
+    values: list[float]
+    epsilon: float  # the node's total, with this query
+    delta: float
+
+
+class Reply(Message):
+    query: Query
+    sealed: bytes | None = None
+    refusal: Reason | None = None
+
+
+class TrainingOffer(Wire):
+    rows: Count
+    bounds: dict[str, list[float]]
+    categories: dict[str, list[ClassName]]
+
+
 class ColumnOffer(Wire):
     name: str
     type: str
-    shape: list[int] = []  # noqa: RUF012
+    shape: list[int] = []
 
 
 class TaskOffer(Wire):
@@ -188,6 +225,9 @@ class TaskOffer(Wire):
     pay_by: dict[Name, float]
     share_ids: bool
     members_only: bool
+    private_scores: dict[Name, float] | None = None
+    privacy_loss: dict[Name, float] | None = None
+    training: TrainingOffer | None = None
 
 
 class Catalogue(Wire):
@@ -214,5 +254,7 @@ MESSAGE_TYPES: dict[str, type[Message]] = {
         Refusal,
         Ask,
         Line,
+        Query,
+        Reply,
     )
 }

@@ -42,7 +42,7 @@ class CellReader:
 
     options: ReadOptions
     default_decimal: str | None  # what "1.234" means if nothing else in the file says
-    decimal_is_known: bool = False  # and whether that holds whatever the file says
+    has_typed_cells: bool = False  # then it may be a true number, even beside text with decimal commas
     notes: list[str] = field(default_factory=list)
     _decimals_seen: set[str] = field(default_factory=set)
     _missing_seen: set[str] = field(default_factory=set)
@@ -119,8 +119,9 @@ class CellReader:
         if len(options) == 1:
             return next(iter(options.values()))
         row = int((options["."] != options[","]).arg_max() or 0)
-        agreed = len(self._decimals_seen) == 1 and not self.decimal_is_known
-        mark = next(iter(self._decimals_seen)) if agreed else self.default_decimal
+        mark = next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else self.default_decimal
+        if self.has_typed_cells and "," in self._decimals_seen:
+            mark = None
         if mark is None:
             raise UsageError(
                 f"{origin.of(row, name)}: {quoted(cells[row])} could be {options['.'][row]} or "
@@ -170,6 +171,9 @@ class CellReader:
                     "under "
                     "`text`"
                 )
+            self.notes.append(
+                f"column {quoted(name)} is read as text, since it has leading zeros or very long numbers"
+            )
         elif share >= MOSTLY:
             row = int((~fits).arg_max() or 0)
             raise UsageError(

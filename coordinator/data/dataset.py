@@ -26,6 +26,8 @@ class Imprint(Frozen):
     label: str
     scheme: Scheme
     keyed_by_id: bool
+    source: str  # where it was last read from
+    private: bool  # whether it has ever had private scores
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
 
 
 def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) -> Dataset:
-    if known and (fold(task.label or "") != fold(known.label) or task.kind not in (None, known.kind)):
+    if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
         raise UsageError(
             f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, and its standings mean "
             "that; "
@@ -93,10 +95,17 @@ def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) 
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
         raise UsageError(f"{table.path} has a header but no rows")
-    kind, classes, labels = _read_target(task, table, label, known.kind if known else task.kind)
+    kind, classes, labels = _read_target(task, table, label, known.kind if known else task.stated_kind)
     ids = read_ids(table, id_column) if id_column else None
     scheme = scheme_of(table, [id_column] if id_column else features)
-    imprint = known or Imprint(kind=kind, label=label or "", scheme=scheme, keyed_by_id=bool(id_column))
+    imprint = Imprint(
+        kind=kind,
+        label=label or "",
+        scheme=known.scheme if known else scheme,
+        keyed_by_id=known.keyed_by_id if known else bool(id_column),
+        source=str(table.path.resolve()),
+        private=task.private_scores is not None or bool(known and known.private),
+    )
     return Dataset(
         table, imprint, features, classes, labels, ids, row_keys(table, imprint.scheme), attachments
     )
@@ -105,7 +114,6 @@ def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) 
 def _read_target(
     task: TaskConfig, table: Table, label: str | None, kind: Kind | None
 ) -> tuple[Kind, list[ClassName] | None, NDArray[Any]]:
-    kind = kind or ("classification" if task.classes else None)
     if label is None:
         if kind is None:
             raise UsageError(f"task {task.name}: the key `label` is missing")

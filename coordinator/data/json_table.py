@@ -44,6 +44,8 @@ def read_json(file: TextFile, options: ReadOptions, progress: Progress) -> Table
             progress(len(numbers))
     if not entries:
         raise UsageError(f"{file.path} is empty")
+    if len(numbers) == 1 and all(isinstance(values[0], dict) for values in entries.values()):
+        raise UsageError(f'{file.path} holds columns, not rows; in pandas, save it with orient="records"')
     origin = Origin(file.path, np.array(numbers), unit)
     columns = {
         name.strip(): _typed(name, values + [None] * (len(numbers) - len(values)), options, origin)

@@ -20,6 +20,19 @@ Scheme = dict[str, str]  # the columns that a task's keys are made from, in orde
 _MISSING = np.uint64(0x9E3779B97F4A7C15)
 
 
+class KeyIndex:
+    def __init__(self, keys: Keys) -> None:
+        self._order = np.argsort(keys)
+        self._ordered = keys[self._order]
+
+    def find(self, keys: Keys) -> NDArray[np.intp]:
+        """Each key's row, or -1."""
+        if not len(self._ordered):
+            return np.full(len(keys), -1)
+        places = np.searchsorted(self._ordered, keys) % len(self._ordered)
+        return np.where(self._ordered[places] == keys, self._order[places], -1)
+
+
 def family(values: Values) -> str:
     if not isinstance(values, pl.Series):
         return "tensors"

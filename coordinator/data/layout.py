@@ -115,7 +115,7 @@ def _is_header(record: list[str], rest: Sequence[list[str]], known_names: frozen
     if _names_a_column(record, known_names) or _heads_values(record, rest):
         return True
     filled = [cell for cell in record if cell]
-    if len(filled) > 2 and filled == [str(number) for number in range(len(filled))]:
+    if (len(filled) > 2 or not record[0]) and filled == [str(number) for number in range(len(filled))]:
         return True  # pandas' names for columns that had none
     if any(record[place] for place in _value_columns(len(record), rest)):
         return False

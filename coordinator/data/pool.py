@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from meritnet.coordinator.data.keys import KeyIndex
 from meritnet.coordinator.scoring.luck import Keys
 
 SMALLEST_SHARE = 0.2  # of a full round; fewer rows than this wait for more
@@ -27,41 +28,43 @@ class Pool:
         *,
         size: int,
         reuse: bool,
+        fewest: int = 1,
     ) -> None:
         """`history` gives the lap and row keys of each earlier round, oldest first."""
-        self._usable = usable
+        self.usable = usable
         self._size = size
         self._reuse = reuse
+        self._fewest = fewest
         self._lap = 0
         self._seen = np.zeros(len(keys), bool)
         self._used = np.zeros(len(keys), bool)  # in this lap
         self._started = False
-        order = np.argsort(keys)
-        ordered = keys[order]
+        index = None
         for lap, drawn in history:
-            places = np.searchsorted(ordered, drawn) % max(1, len(keys))
-            self.mark(
-                Draw(order[places[ordered[places] == drawn]] if len(keys) else order, lap, reused=False)
-            )
+            index = index or KeyIndex(keys)
+            rows = index.find(drawn)
+            self.mark(Draw(rows[rows >= 0], lap, reused=False))
 
     @property
     def fresh(self) -> int:
-        return int(np.count_nonzero(self._usable & ~self._seen))
+        return int(np.count_nonzero(self.usable & ~self._seen))
 
     @property
     def rounds_left(self) -> int:
         """Before the rows run out or must be reshuffled."""
         full, rest = divmod(int(np.count_nonzero(self._candidates())), self._size)
-        return full + (rest >= SMALLEST_SHARE * self._size or (rest > 0 and not full and not self._started))
+        return full + (
+            rest >= self._fewest and (rest >= SMALLEST_SHARE * self._size or not (full or self._started))
+        )
 
     @property
     def exhausted(self) -> bool:
-        return not (self._usable.any() if self._reuse else self.rounds_left)
+        return int(np.count_nonzero(self.usable)) < self._fewest if self._reuse else not self.rounds_left
 
     def draw(self, random: np.random.Generator) -> Draw:
         """Changes nothing: `mark` the draw once it is stored. The pool must not be exhausted."""
         lap, candidates = (
-            (self._lap, self._candidates()) if self.rounds_left else (self._lap + 1, self._usable)
+            (self._lap, self._candidates()) if self.rounds_left else (self._lap + 1, self.usable)
         )
         available = np.flatnonzero(candidates)
         rows = random.choice(available, min(self._size, len(available)), replace=False)
@@ -74,4 +77,4 @@ class Pool:
         self._used[draw.rows] = self._seen[draw.rows] = self._started = True
 
     def _candidates(self) -> NDArray[np.bool_]:
-        return self._usable & ~(self._used if self._reuse else self._seen)
+        return self.usable & ~(self._used if self._reuse else self._seen)

@@ -1,5 +1,6 @@
 """A file of ready predictions, and lining it up with the rows that it is for."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,8 @@ from meritnet.coordinator.scoring.rules import ClassName
 from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted
+
+log = logging.getLogger("meritnet.data")
 
 DEFAULT_COLUMN = "prediction"
 
@@ -59,8 +62,8 @@ class PredictionFile:
 def read_predictions(
     path: Path, options: ReadOptions, *, label: str | None, id_column: str | None, needs_ids: bool = False
 ) -> PredictionFile:
-    """With `needs_ids`, the first column holds the ids if none is named so."""
-    wanted = [*filter(None, [label]), DEFAULT_COLUMN]
+    """With `needs_ids`, as for a node, the first column holds the ids if none is named so."""
+    wanted = [*filter(None, [label]), DEFAULT_COLUMN][:: -1 if needs_ids else 1]
     options = replace(options, text=[*filter(None, [id_column])], labels=wanted, labels_only=True)
     table = read_table(path, options)
     key = table.match(id_column) if id_column else None
@@ -77,6 +80,13 @@ def read_predictions(
         ids = " and a column of ids" if needs_ids else ""
         raise UsageError(
             f"{path} needs a column {' or '.join(map(quoted, wanted))}{ids}; it has {listed(table.columns)}"
+        )
+    if rivals := [name for name in others if name != column and "pred" in name.casefold()]:
+        log.warning(
+            "%s: its column %s is scored, not %s; if that is the truth, remove it",
+            path,
+            quoted(column),
+            quoted(rivals[0]),
         )
     if not options.is_label(column) or (key and not options.is_text(key)):
         table = read_table(path, replace(options, text=[*filter(None, [key])], labels=[column]))

@@ -38,6 +38,10 @@ def _read(path: Path, options: ReadOptions) -> Table:
     _check_size(path, path.stat().st_size)
     if start == b"PAR1":
         return read_parquet(path, options)
+    if start == b"\x93NUM":
+        raise UsageError(
+            f"{path} is a lone array; save it under a column's name, with numpy.savez(path, name=array)"
+        )
     if start == _OLD_WORKBOOK:
         return read_workbook(path, options)
     if start in (b"PK\x03\x04", b"PK\x05\x06"):

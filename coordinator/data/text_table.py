@@ -1,16 +1,14 @@
 """A delimited text file as a table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from meritnet.coordinator.data.delimited import Block
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from meritnet.coordinator.data.cells import CellReader
 from meritnet.coordinator.data.decoding import TextFile
-from meritnet.coordinator.data.delimited import DelimitedFile
+from meritnet.coordinator.data.delimited import Block, DelimitedFile
 from meritnet.coordinator.data.layout import Layout
 from meritnet.coordinator.data.table import Origin, ReadOptions, Table, quoted
 from meritnet.protocol.text import counted

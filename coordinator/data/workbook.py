@@ -24,8 +24,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
         raise UsageError(f"{path} cannot be read as a workbook ({printable(error, 100)})") from None
     head = zip(*(cells[:SAMPLE_RECORDS].fill_null("") for cells in block.cells), strict=True)
     layout = find_layout(list(map(list, head)), options.known_names, path)
-    # A number cell means what it says, whatever the text cells beside it look like.
-    reader = CellReader(options, default_decimal=".", decimal_is_known=True)
+    reader = CellReader(options, default_decimal=".", has_typed_cells=True)
     if filled_sheets > 1:
         reader.notes.append(f"of its {filled_sheets} sheets, {quoted(name)} is read")
     columns = {

@@ -8,6 +8,7 @@ from meritnet.coordinator.data.dataset import Imprint
 from meritnet.coordinator.ledger.database import connect, transaction
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore
+from meritnet.coordinator.ledger.spends import SpendStore
 from meritnet.protocol.errors import UsageError
 
 
@@ -17,6 +18,7 @@ class Ledger:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self.rounds = RoundStore(database)
+        self.spends = SpendStore(database)
         self.results = ResultStore(database)
 
     @classmethod

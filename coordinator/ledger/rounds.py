@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from meritnet.coordinator.scoring.losses import Spend
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.protocol.encoding import digest, unpack
@@ -18,6 +19,7 @@ Part = Literal[
     "terms",  # its deadline, and the nodes that it expects
     "keys",  # of its rows, which are thereby used
     "secret",  # its labels and their salt, as committed to
+    "noised",  # its statistics under private scores, drawn once
     "scored",  # the keys of the rows that it was judged on
 ]
 
@@ -83,6 +85,9 @@ class RoundStore:
     def latest(self, task: str) -> StoredRound | None:
         return next(self._select("WHERE task = ? ORDER BY number DESC LIMIT 1", task), None)
 
+    def after(self, task: str, number: int) -> Iterator[StoredRound]:
+        return self._select("WHERE task = ? AND number > ? ORDER BY number", task, number)
+
     def unsettled(self) -> list[StoredRound]:
         return list(self._select("WHERE state != 'settled' ORDER BY task, number"))
 
@@ -119,8 +124,11 @@ class RoundStore:
         )
         return ((lap, load_keys(content)) for lap, content in rows)
 
-    def add_answer(self, task: str, number: int, node: str, signed: bytes) -> None:
-        self._run("INSERT INTO answers VALUES (?, ?, ?, ?)", (task, number, node, signed))
+    def add_answer(self, task: str, number: int, node: str, signed: bytes, spend: Spend | None) -> None:
+        epsilon, delta = (spend.epsilon, spend.delta) if spend else (None, None)
+        self._run(
+            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", (task, number, node, epsilon, delta, signed)
+        )
 
     def answer(self, task: str, number: int, node: str) -> bytes | None:
         row = self._run(
@@ -128,12 +136,15 @@ class RoundStore:
         ).fetchone()
         return None if row is None else bytes(row[0])
 
-    def answers(self, task: str, number: int) -> Iterator[bytes]:
+    def answers(self, task: str, number: int) -> Iterator[tuple[bytes, Spend | None]]:
         """One at a time, in the order of their nodes' ids."""
         rows = self._run(
-            "SELECT signed FROM answers WHERE task = ? AND round = ? ORDER BY node", (task, number)
+            "SELECT signed, epsilon, delta FROM answers WHERE task = ? AND round = ? ORDER BY node",
+            (task, number),
         )
-        return (signed for (signed,) in rows)
+        return (
+            (signed, None if epsilon is None else Spend(epsilon, delta)) for signed, epsilon, delta in rows
+        )
 
     def answerers(self, task: str, number: int) -> list[str]:
         return [

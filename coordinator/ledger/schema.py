@@ -37,13 +37,32 @@ STEPS = [
         UNIQUE (name, task, round)
     );
 
-    -- `signed` is the answer as its node signed it.
+    -- `signed` is the answer as its node signed it, and `epsilon` and `delta` what it is charged for.
     CREATE TABLE answers (
         task TEXT NOT NULL,
         round INTEGER NOT NULL,
         node TEXT NOT NULL,
+        epsilon REAL,
+        delta REAL,
         signed BLOB NOT NULL,
         UNIQUE (task, round, node)
+    );
+
+    -- An account is "task NAME" for declared spends, and "table NUMBER" for metered ones.
+    CREATE TABLE training_tables (number INTEGER PRIMARY KEY, source TEXT NOT NULL, header TEXT NOT NULL);
+    CREATE TABLE spends (
+        account TEXT NOT NULL,
+        node TEXT NOT NULL,
+        epsilon REAL NOT NULL,
+        delta REAL NOT NULL,
+        UNIQUE (account, node)
+    );
+    CREATE TABLE readings (
+        account TEXT NOT NULL,
+        node TEXT NOT NULL,
+        query TEXT NOT NULL,
+        content BLOB NOT NULL,
+        UNIQUE (account, node, query)
     );
 
     -- A result is its `head` with its lines as "nodes". A task's standings are the lines of its latest

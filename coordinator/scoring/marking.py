@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
+from meritnet.coordinator.scoring.losses import Spend
 from meritnet.coordinator.scoring.metrics import measure
+from meritnet.coordinator.scoring.private import clipped
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.statistics import Statistics, Tally
 from meritnet.coordinator.scoring.validity import InvalidAnswer, read_predictions
@@ -47,6 +49,7 @@ class Submission:
     predictions: NDArray[Any] | None = None
     status: str = "scored"
     reason: str | None = None
+    spend: Spend | None = None
 
 
 @dataclass(slots=True)
@@ -55,25 +58,28 @@ class Mark:
     status: str
     reason: str | None = None
     answer: str | None = None
+    spend: Spend | None = None
     statistics: Statistics | None = None
     metrics: dict[str, float | None] | None = None
 
 
 def mark_answers(rules: Rules, truth: Truth, submissions: Iterable[Submission]) -> dict[str, Mark]:
     classes = None if rules.classes is None else ClassIndex(rules.classes)
-    tally = Tally(truth.scored_labels, rules)
+    tally = Tally(clipped(truth.scored_labels, rules), rules)
     marks = {}
     for submission in submissions:
         mark = marks[submission.node] = Mark(
-            submission.name, submission.status, submission.reason, submission.answer
+            submission.name, submission.status, submission.reason, submission.answer, submission.spend
         )
         if submission.predictions is None:
             continue
         try:
             predictions = read_predictions(submission.predictions, len(truth.labels), classes)
             if len(truth.scored_labels):
-                statistics = tally(predictions[truth.scored])
-                mark.metrics, mark.statistics = _finite(measure(statistics, rules.kind)), statistics
+                statistics = tally(clipped(predictions[truth.scored], rules))
+                # Under private scores, metrics come only from the noised statistics.
+                mark.metrics = None if rules.private else _finite(measure(statistics, rules.kind))
+                mark.statistics = statistics
         except InvalidAnswer as error:
             mark.status, mark.reason = "invalid", str(error)
     return marks

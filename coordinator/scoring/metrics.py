@@ -23,11 +23,12 @@ class Metric:
 
 
 def ratio(part: float, whole: float) -> float:
-    return part / whole if whole > 0 else 0.0
+    """A share. Noised counts need not agree with each other, hence the cap."""
+    return min(1.0, part / whole) if whole > 0 else 0.0
 
 
 def _accuracy(counts: ClassCounts) -> float:
-    return min(1.0, sum(counts.correct) / counts.rows)
+    return ratio(sum(counts.correct), counts.rows)
 
 
 def precision_of(correct: float, predicted: float, actual: float) -> float:
@@ -55,7 +56,7 @@ def _averaged(
     total = math.fsum(
         weight * per_class(*entry) for weight, entry in zip(weights, classes, strict=True) if weight
     )
-    return min(1.0, ratio(total, math.fsum(weights)))
+    return ratio(total, math.fsum(weights))
 
 
 def _f1(counts: ClassCounts) -> float:

@@ -19,6 +19,13 @@ def explain_pay(line: dict[str, Any], threshold: float, allocation: Allocation, 
         return None
     if node in allocation.outranked:
         return f"only the top {rules.top} are paid"
+    if (
+        line["round_score"]
+        <= 0
+        < line["round_score"] + line.get("epsilon_loss", 0) + line.get("delta_loss", 0)
+    ):
+        undeclared = "it declared no epsilon, so " if line["delta"] is None else ""
+        return f"{undeclared}its privacy losses outweigh its skill"
     if line["round_score"] <= 0:
         return "no better than guessing this round" if rules.skill else "its round score is not above 0"
     if line["task_score"] <= threshold:

@@ -13,6 +13,25 @@ class Frozen(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
+class PrivateRules(Frozen):
+    epsilon: float
+    delta: float
+    budget: float  # the same in zCDP, for each label
+    rho: float  # what a round takes from each of its labels
+    nodes: int
+    sigma: float  # the noise on a statistic of sensitivity 1
+    bounds: tuple[float, float] | None = None
+
+
+class LossRules(Frozen):
+    epsilon_weight: float
+    alpha: float
+    beta: float
+    max_epsilon: float
+    training_rows: int
+    metered: bool = False
+
+
 class Rules(Frozen):
     version: Literal[1] = 1  # of the formulas in this package
     kind: Kind
@@ -28,3 +47,5 @@ class Rules(Frozen):
     max_weight: float | None = None
     reward: int = 1_000_000
     stakes: dict[str, float] | None = None
+    private: PrivateRules | None = None
+    privacy_loss: LossRules | None = None

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from meritnet.coordinator.scoring.judging import judge_exactly, judge_privately
+from meritnet.coordinator.scoring.losses import privacy_losses
 from meritnet.coordinator.scoring.luck import Luck
 from meritnet.coordinator.scoring.marking import Mark, Submission, Truth, mark_answers
 from meritnet.coordinator.scoring.payouts import split_reward
+from meritnet.coordinator.scoring.private import Publisher, metric_noise
 from meritnet.coordinator.scoring.reasons import explain_pay, explain_round
 from meritnet.coordinator.scoring.rules import Rules
-from meritnet.coordinator.scoring.skill import Yardsticks, blind_yardsticks, skills, weighted_skill
+from meritnet.coordinator.scoring.skill import Yardsticks, skills, weighted_skill
 from meritnet.coordinator.scoring.standing import DROP_AFTER_ABSENCES, Standing, mean_by_reward, smoothed
-from meritnet.coordinator.scoring.statistics import Tally
 from meritnet.coordinator.scoring.weights import Allocation, allocate
 
 Line = dict[str, Any]
@@ -48,6 +50,8 @@ class Context:
         default_factory=dict
     )  # names of the nodes that were live when it opened
     carried_luck: float = 0.0
+    publish: Publisher | None = None  # for private scores
+    epsilon_spent: float = 0.0
     other_tasks: Sequence[tuple[int, Mapping[str, Standing]]] = ()  # each one's reward and standings
 
 
@@ -56,14 +60,20 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
     standings = context.memory.standings
     for node, name in {**{node: known.name for node, known in standings.items()}, **context.served}.items():
         marks.setdefault(node, Mark(name, "absent", "no answer in time"))
-    yardsticks, void = _yardsticks(rules, truth)
+    if rules.private is None:
+        judgement = judge_exactly(rules, truth)
+    else:
+        assert context.publish is not None
+        judgement = judge_privately(rules, truth, marks, context.publish)
+    yardsticks, void = judgement.yardsticks, judgement.void
     lines = {
-        node: _line(node, mark, standings.get(node) or Standing(mark.name)) for node, mark in marks.items()
+        node: _line(node, mark, standings.get(node) or Standing(mark.name), rules)
+        for node, mark in marks.items()
     }
 
     luck, allocation = context.memory.luck, Allocation()
     if void is None:
-        luck = luck.after(rules.smoothing, len(truth.scored_labels), context.carried_luck)
+        luck = luck.after(rules.smoothing, len(truth.scored_labels), context.carried_luck, judgement.noise)
         for node, line in lines.items():
             _advance(line, marks[node], yardsticks, rules)
     threshold = luck.threshold(rules.luck_sigmas)
@@ -86,6 +96,9 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
             line["stake"] = rules.stakes.get(node, 0.0)
         if line["status"] == "scored":
             line["reason"] = "the round is void" if void else explain_pay(line, threshold, allocation, rules)
+    privacy = (
+        {"privacy": _privacy(rules, truth, judgement.noise, context.epsilon_spent)} if rules.private else {}
+    )
     return {
         "kind": rules.kind,
         "rows": len(truth.scored_labels),
@@ -95,24 +108,24 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         "reason": void or explain_round(lines.values(), unallocated, threshold, allocation),
         "pay_threshold": threshold,
         "luck": asdict(luck),
+        **privacy,
         "nodes": sorted(lines.values(), key=_rank),
     }
 
 
-def _yardsticks(rules: Rules, truth: Truth) -> tuple[Yardsticks, str | None]:
-    """What skill is measured against, or why this round cannot be judged."""
-    labels = truth.scored_labels
-    if not len(labels):
-        return {}, "none of its rows has a label"
-    if labels.min() == labels.max():
-        return {}, "all its labels are equal, so a constant answer would be perfect"
-    yardsticks = blind_yardsticks(Tally(labels, rules)(labels), rules)
-    if any(yardstick <= 0 for yardstick in yardsticks.values()):
-        return {}, "its labels cannot tell one answer from another by the paid metrics"
-    return yardsticks, None
+def _privacy(rules: Rules, truth: Truth, score_noise: float, spent: float) -> dict[str, Any]:
+    assert rules.private is not None
+    budget = {"epsilon": rules.private.epsilon, "delta": rules.private.delta}
+    noise = {
+        "sigma": rules.private.sigma,
+        **metric_noise(rules, len(truth.scored_labels)),
+        "round_score": score_noise,
+    }
+    return {"epsilon": spent, "delta": rules.private.delta, "budget": budget, "noise": noise}
 
 
-def _line(node: str, mark: Mark, before: Standing) -> Line:
+def _line(node: str, mark: Mark, before: Standing, rules: Rules) -> Line:
+    losses = privacy_losses(mark.spend, rules.privacy_loss) if rules.privacy_loss else {}
     return {
         "id": node,
         "name": mark.name,
@@ -121,6 +134,7 @@ def _line(node: str, mark: Mark, before: Standing) -> Line:
         "answer": mark.answer,
         "metrics": mark.metrics,
         "skills": None,
+        **(losses if mark.status == "scored" else dict.fromkeys(losses)),
         "round_score": None,
         "task_score": before.task_score,
         "absences": before.absences,
@@ -131,9 +145,14 @@ def _line(node: str, mark: Mark, before: Standing) -> Line:
 
 
 def _advance(line: Line, mark: Mark, yardsticks: Yardsticks, rules: Rules) -> None:
+    if mark.status == "skipped":
+        line["absences"] = 0
+        return
     if mark.statistics is not None:
         line["skills"] = skills(mark.statistics, yardsticks, rules)
-        score = weighted_skill(line["skills"], rules)
+        score = (
+            weighted_skill(line["skills"], rules) - line.get("epsilon_loss", 0) - line.get("delta_loss", 0)
+        )
         line["round_score"] = score if abs(score) > ROUNDING else 0.0
     # A missed round enters as 0. Freezing the score instead would reward picking easy rounds.
     line["task_score"] = smoothed(line["task_score"], line["round_score"] or 0.0, rules.smoothing)

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from tests.support.data import by_name, write_csv
@@ -67,3 +68,29 @@ def test_positive_and_a_table_for_people(meritnet, tmp_path):
     row = meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--positive", "A").out.splitlines()[2]
     assert row.split()[:5] == ["all-a", "0.500", "0.500", "1.000", "0.667"]
     assert meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--average", "mean").status == 2
+
+
+def test_a_shuffled_file_is_never_joined_by_position(meritnet, tmp_path):
+    write_csv(tmp_path / "p.csv", ["Key no.", "prediction"], reversed(TRUTH))
+    ran = meritnet("score", "truth.csv", "p.csv", "--label", "y", "--json")
+    assert "in another order" in ran.record["nodes"][0]["reason"]
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_pandas_default_headers(meritnet, tmp_path, index):
+    write_csv(tmp_path / "truth.csv", ["y"], [[row % 2] for row in range(9)])
+    pd.Series([row % 2 for row in range(9)]).to_csv(tmp_path / "p.csv", index=index)
+    assert (
+        meritnet("score", "truth.csv", "p.csv", "--label", "y", "--json").record["nodes"][0]["metrics"][
+            "accuracy"
+        ]
+        == 1
+    )
+
+
+def test_a_file_that_also_holds_the_truth_is_warned_of(meritnet, tmp_path):
+    write_csv(tmp_path / "p.csv", ["y", "predicted"], [(y, "a") for _, y in TRUTH])
+    assert (
+        "its column 'y' is scored, not 'predicted'"
+        in meritnet("score", "truth.csv", "p.csv", "--label", "y").err
+    )

@@ -105,7 +105,7 @@ def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     ("task", "said"),
     [
         ({}, "the 1,000 fresh rows last 10 rounds"),
-        ({}, "must pass 0.100: steadily about 55% accuracy (about 65% accuracy to earn in round 1)"),
+        ({}, "tends to 0.100: steadily about 55% accuracy (about 65% accuracy to earn in round 1)"),
         ({"rows": 3}, "few nodes will earn"),
         ({"rows": 8}, "under 5 rows of the class 0, 1"),
         ({"reuse": True}, "nodes can work out the labels"),

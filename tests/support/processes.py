@@ -57,6 +57,13 @@ class Process:
     def records(self):
         return [json.loads(line) for line in self.out.split("\n")[:-1]]
 
+    def results(self, count):
+        wait_for(
+            lambda: len(self.records) >= count or self.popen.poll() is not None, lambda: self.err[-3000:]
+        )
+        assert len(self.records) >= count, self.err[-3000:]
+        return self.records[:count]
+
     def says(self, text, times=1):
         def said():
             ended = self.popen.poll() is not None

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from meritnet.coordinator.config import PrivateScores, TaskConfig
+from meritnet.coordinator.privacy.scores import draw_release, plan_private
 from meritnet.coordinator.scoring.marking import Submission, Truth
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
@@ -44,3 +46,14 @@ class Series:
 
 def with_accuracy(random, labels, accuracy):
     return np.where(random.random(len(labels)) < accuracy, labels, 1 - labels)
+
+
+def private_rules(bounds=None, classes=(0, 1), epsilon=1.0, rounds=1, nodes=5, **rules):
+    plain = number_rules(**rules) if bounds else class_rules(classes, **rules)
+    settings = PrivateScores(epsilon=epsilon, rounds=rounds, nodes=nodes, bounds=bounds)
+    task = TaskConfig(name="t", data="d", classes=plain.classes, private_scores=settings)
+    return plain.model_copy(update={"private": plan_private(task, plain.kind)})
+
+
+def publisher(rules, standings=None):
+    return lambda exact: draw_release(exact, rules, standings or {}, np.random.default_rng(0))

@@ -7,22 +7,58 @@ import sys
 
 import pytest
 
-from tests.support.processes import ROOT
+from tests.support.data import by_name, write_csv
+from tests.support.processes import MERITNET, ROOT
 
 SECTIONS = dict(
     re.findall(r"## (\w+):.*?```sh\n(.*?)```", (ROOT / "examples" / "README.md").read_text(), re.DOTALL)
 )
 
 
+@pytest.fixture
+def example(processes, tmp_path, mosquitto):
+    """Starts an example, and returns its coordinator."""
+
+    def start(name):
+        folder = shutil.copytree(
+            ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns("state", "*.key")
+        )
+        started = []
+        for program, *arguments in map(shlex.split, SECTIONS[name].splitlines()):
+            command = sys.executable if program == "python" else MERITNET
+            process = processes.start(
+                command, *arguments, cwd=folder, MERITNET_BROKER=mosquitto.url, MERITNET_JSON="1"
+            )
+            if program == "python" and not started:
+                process.ends()
+            else:
+                started.append(process)
+        return started[0]
+
+    return start
+
+
 @pytest.mark.parametrize("name", ["scikit_learn", "sounds"])
-def test_an_example_reaches_a_paid_round(processes, tmp_path, mosquitto, name):
-    folder = shutil.copytree(
-        ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns("state")
+def test_an_example_reaches_a_paid_round(example, name):
+    assert example(name).results(1)[0]["unallocated"] == 0
+
+
+def test_the_private_competition_charges_for_epsilon(example):
+    lines = by_name(example("private").results(1)[0])
+    assert [round(lines[name]["epsilon"], 2) for name in ("timid", "balanced", "greedy")] == [0.02, 1, 10]
+    assert lines["balanced"]["payout"] > lines["greedy"]["payout"] > 0
+
+
+def test_a_competition_with_a_closing_date(processes, tmp_path, mosquitto):
+    text = (ROOT / "docs" / "privacy.md").read_text().split("## A competition with a closing date")[1]
+    config, commands = (re.search(f"```{kind}\\n(.*?)```", text, re.DOTALL)[1] for kind in ("toml", "sh"))
+    (tmp_path / "c.toml").write_text(config.replace('"14d"', "20"))
+    write_csv(tmp_path / "patients.csv", ["x", "ill"], [(x, x % 2) for x in range(100)])
+    fetch, hand_in = (shlex.split(line)[1:] for line in commands.splitlines())
+    processes.meritnet("coordinator", "c.toml", MERITNET_BROKER=mosquitto.url)
+    processes.meritnet(*fetch, MERITNET_BROKER=mosquitto.url).ends()
+    rows = [line.split(",") for line in (tmp_path / "rows" / "contest-1.csv").read_text().splitlines()[1:]]
+    write_csv(
+        tmp_path / "answers.csv", ["id", "prediction"], [(key, int(x) % 2) for key, x in reversed(rows)]
     )
-    started = []
-    for program, *arguments in map(shlex.split, SECTIONS[name].splitlines()):
-        if program == "python":
-            processes.start(sys.executable, *arguments, cwd=folder).ends()
-        else:
-            started.append(processes.meritnet(*arguments, cwd=folder, MERITNET_BROKER=mosquitto.url))
-    assert "Traceback" not in started[0].says("paid 1,000,000 of 1,000,000").err
+    assert "payout 1,000,000" in processes.meritnet(*hand_in, MERITNET_BROKER=mosquitto.url).ends().err

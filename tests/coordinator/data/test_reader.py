@@ -123,7 +123,7 @@ def test_every_form_reads_as_the_clean_file(read, form, options):
 def test_a_file_without_a_header_is_named_by_position(read):
     table = read(CLEAN.split("\n", 1)[1], labels=["6"])
     assert values(table) == {str(place + 1): column for place, column in enumerate(EXPECTED.values())}
-    assert "no header" in table.notes[0]
+    assert "no header" in table.notes[-1]
 
 
 @pytest.mark.parametrize(
