@@ -14,7 +14,7 @@ from meritnet.coordinator.config_file import load_config
 from meritnet.coordinator.daemon import Daemon
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.setup import Setup, claim_state, existing_ledger, load_setup
-from meritnet.coordinator.supply import Supply
+from meritnet.coordinator.supply import make_supply
 from meritnet.protocol.broker import Broker
 from meritnet.protocol.text import counted
 
@@ -70,7 +70,7 @@ def _choose_broker(config: Config, connect: Connect) -> tuple[Broker, int | None
 def _describe(setup: Setup, ledger: Ledger | None) -> list[tuple[int, str]]:
     lines = []
     for name, plan in setup.plans.items():
-        briefing = brief(plan, Supply(plan, ledger).pool)
+        briefing = brief(make_supply(plan, ledger))
         lines += [(logging.INFO, briefing.heading), *((logging.INFO, f"  {fact}") for fact in briefing.facts)]
         lines += [(logging.WARNING, f"{name}: {warning}") for warning in briefing.warnings]
     if setup.members:

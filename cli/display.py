@@ -34,6 +34,10 @@ def describe_round(result: Record) -> str:
     place = f"result {result['sequence']}: " if result["sequence"] else ""
     heading = f"{place}{printable(result['task'])} round {result['round']}, {counted(result['rows'], 'row')}"
     heading += " (reused)" if result["reused"] else ""
+    if (work := result.get("consensus")) and work["rows"]:
+        voters = counted(work["voters"], "voter")
+        heading += f"; {work['rows']:,} more answered by {voters}, {work['agreed']:.0%} agreed"
+        heading += " (warning: nodes may know the labelled rows)" * work["warning"]
     if privacy := result.get("privacy"):
         heading += f"; metrics are noised, epsilon {privacy['epsilon']:.3g} of {privacy['budget']['epsilon']:g} spent"
     if result["void"]:

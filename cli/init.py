@@ -21,6 +21,7 @@ from meritnet.coordinator.data.reader import read_table
 from meritnet.coordinator.data.table import Table, listed, quoted
 from meritnet.coordinator.plan import Plan, make_plan
 from meritnet.coordinator.scoring.marking import has_label
+from meritnet.coordinator.supply import make_supply
 from meritnet.protocol import limits
 from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import UsageError
@@ -65,7 +66,7 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
     files[out] = config_text(settings, giveaways).encode()
     _write_new(files)
 
-    briefing = brief(plan, plan.pool())
+    briefing = brief(make_supply(plan, None))
     said += [briefing.heading, *(f"  {fact}" for fact in briefing.facts if fact not in notes)]
     said += [
         f"warning: the column {quoted(name)} gives the label away; list it under `drop` in {out}"

@@ -249,6 +249,10 @@ def score(
     average: Annotated[
         str | None, option("--average", "binary, macro, micro or weighted.", "AVERAGE")
     ] = None,
+    consensus: Annotated[
+        Path | None,
+        option("--consensus", "Write the files' joint answer to the unlabelled rows here.", "FILE"),
+    ] = None,
     missing: Missing = None,
     decimal: Decimal = None,
     json: Json = False,
@@ -256,7 +260,7 @@ def score(
     """Rank prediction files as a round would, with no broker."""
     from meritnet.cli.score import run_score
 
-    if not run_score(truth, predictions, task_keys(context), json):
+    if not run_score(truth, predictions, task_keys(context), consensus, json):
         raise typer.Exit(1)
 
 

@@ -9,15 +9,15 @@ from meritnet.node.adapters.onnx import OnnxModel
 from meritnet.node.loading import load_code, split_reference
 from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.files import TABLE_SUFFIXES
 
 PICKLES = (".joblib", ".pkl", ".pickle")
-TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".npz")
 
 
 def load_model(reference: str, label: str | None = None, id_column: str | None = None) -> object:
     path = Path(reference)
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
-    if split_reference(reference)[0] != reference or not set(suffixes) & {*PICKLES, *TABLES, ".onnx"}:
+    if split_reference(reference)[0] != reference or not set(suffixes) & {*PICKLES, *TABLE_SUFFIXES, ".onnx"}:
         return load_code(reference)
     if not path.is_file():
         raise UsageError(f"the model file {path} does not exist")

@@ -18,8 +18,10 @@ from meritnet.coordinator.data.dataset import Dataset, build_dataset, read_optio
 from meritnet.coordinator.data.predictions import PredictionFile, read_predictions
 from meritnet.coordinator.data.reader import read_table
 from meritnet.coordinator.data.table import Table, quoted
+from meritnet.coordinator.delivery import answer_lines, header
 from meritnet.coordinator.plan import make_rules
 from meritnet.coordinator.results import make_result
+from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.marking import Submission, Truth, has_label
 from meritnet.coordinator.scoring.settlement import Context, settle
 from meritnet.protocol.columns import Array
@@ -29,22 +31,50 @@ from meritnet.protocol.text import counted
 log = logging.getLogger("meritnet.score")
 
 
-def run_score(truth: Path, predictions: list[Path], keys: dict[str, Any], as_json: bool) -> bool:
+def run_score(
+    truth_file: Path,
+    predictions: list[Path],
+    keys: dict[str, Any],
+    consensus_file: Path | None,
+    as_json: bool,
+) -> bool:
     """Whether every file could be scored."""
-    task, dataset = _load_truth(task_from_options(truth, smoothing=1, **keys))
-    rules = make_rules(task, dataset)
-    asked = has_label(dataset.labels)
+    if consensus_file and consensus_file.resolve() in [path.resolve() for path in (truth_file, *predictions)]:
+        raise UsageError(f"--consensus would overwrite {consensus_file}, which is one of the inputs")
+    task, dataset = _load_truth(task_from_options(truth_file, smoothing=1, **keys))
+    rules, labelled = make_rules(task, dataset), has_label(dataset.labels)
+    asked = labelled | (consensus_file is not None)
+    if consensus_file and labelled.all():
+        raise UsageError(
+            f"every row of {truth_file} has a label, so there is nothing for --consensus to answer"
+        )
     if not asked.all():
-        log.info("%s: %s without a label, and not scored", truth, counted(int((~asked).sum()), "row"))
-    outcome = settle(
-        rules, Truth(dataset.labels[asked]), _submissions(predictions, task, dataset, asked), Context()
-    )
+        log.info("%s: %s without a label, and not scored", truth_file, counted(int((~asked).sum()), "row"))
+    # Samples are taken from the front, and a file, unlike a round, may be sorted.
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(asked))
+    truth, submissions = Truth(dataset.labels[rows]), list(_submissions(predictions, task, dataset, rows))
+    outcome = settle(rules, truth, submissions, Context()).outcome
+    if consensus_file:
+        work = np.flatnonzero(~labelled[rows])
+        work = work[np.argsort(rows[work])]
+        consensus = find_consensus(rules, truth, work, lambda: submissions)
+        _write(
+            consensus_file, header(rules) + "".join(answer_lines(consensus, dataset.names(rows[work]), rules))
+        )
+        outcome["consensus"] = consensus.summary(reused=False)
     result = make_result(outcome, task.name, 1, time.time())
     if as_json:
         print_json(result)
     else:
         print("\n".join([describe_round(result), *result_table(result, most=None)]))
     return all(line["status"] == "scored" for line in result["nodes"])
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
@@ -63,23 +93,23 @@ def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     return task, build_dataset(task, table)
 
 
-def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, asked: Array) -> Iterator[Submission]:
+def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Array) -> Iterator[Submission]:
     stems = {path: path.name.removesuffix(".gz").rpartition(".")[0] or path.name for path in paths}
     times = Counter(stems.values())
     for path, stem in stems.items():
         name = stem if times[stem] == 1 else str(path)
         try:
-            yield Submission(name, name, predictions=_line_up(path, task, dataset, asked))
+            yield Submission(name, name, predictions=_line_up(path, task, dataset, rows))
         except UsageError as error:
             yield Submission(name, name, status="invalid", reason=str(error))
 
 
-def _line_up(path: Path, task: TaskConfig, dataset: Dataset, asked: Array) -> Array:
+def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
     file = read_predictions(path, read_options(task), label=task.label, id_column=task.id or "id")
     log_notes(file.table)
     if file.ids is not None and dataset.ids is not None:
-        return file.values(file.rows_for(dataset.ids.to_list(), needed=asked)[asked], dataset.classes)
-    rows = np.flatnonzero(asked)
+        needed = np.isin(np.arange(len(dataset)), rows)
+        return file.values(file.rows_for(dataset.ids.to_list(), needed=needed)[rows], dataset.classes)
     if (
         len(file.table) == len(dataset) + 1
         and list(file.table.columns) == ["1"]

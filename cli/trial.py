@@ -55,7 +55,7 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
         )
         return
     submission = Submission("model", "model", predictions=predictions)
-    outcome = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context())
+    outcome = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context()).outcome
     line = outcome["nodes"][0]
     if line["status"] != "scored":
         raise MeritnetError(f"a round would mark this {line['status']}: {line['reason']}")

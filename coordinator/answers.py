@@ -1,5 +1,8 @@
 """A signed answer: checking it on arrival, and reading it for scoring."""
 
+from collections.abc import Iterator
+
+from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound
 from meritnet.coordinator.scoring.losses import Spend
 from meritnet.coordinator.scoring.marking import Submission
@@ -49,6 +52,11 @@ def read_submission(signed: bytes, announced: Announcement, spend: Spend | None 
     if predictions is not None:
         return Submission(opened.sender, answer.name, digest(signed), predictions, spend=spend)
     return Submission(opened.sender, answer.name, digest(signed), None, status, reason)
+
+
+def stored_submissions(ledger: Ledger, stored: StoredRound) -> Iterator[Submission]:
+    for signed, spend in ledger.rounds.answers(stored.task, stored.number):
+        yield read_submission(signed, stored.announced, spend)
 
 
 def _max_items(announced: Announcement) -> int:

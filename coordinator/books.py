@@ -1,21 +1,26 @@
 """Settling closed rounds into the chain of results."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from meritnet.coordinator.answers import read_submission
-from meritnet.coordinator.commitment import Opening, Secret
+from meritnet.coordinator.answers import stored_submissions
+from meritnet.coordinator.commitment import Opening, dump_trace, load_trace
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys, load_keys
 from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.results import make_result, make_weights, timestamp, weights_of
-from meritnet.coordinator.scoring.luck import Keys, carried_weight
+from meritnet.coordinator.scoring.luck import Keys
+from meritnet.coordinator.scoring.marking import Truth
 from meritnet.coordinator.scoring.private import Release
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
+from meritnet.coordinator.scoring.trace import Trace, latest
+from meritnet.protocol.columns import encode_column
+from meritnet.protocol.encoding import pack
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.records import Record, dump_record, sign_record
 
@@ -53,6 +58,7 @@ class Books:
         self._identity = identity
         self._rewards = rewards
         self.sequence, self._previous = ledger.results.tip()
+        self._histories: dict[str, list[Trace]] = {}
         self._accounts: dict[str, Account] = {}
 
     def account(self, task: str) -> Account:
@@ -60,29 +66,32 @@ class Books:
             self._accounts[task] = Account.after(self._ledger.results.last_judged(task))
         return self._accounts[task]
 
-    def settle(self, stored: StoredRound, wall: float) -> Settled:
+    def history(self, task: str) -> list[Trace]:
+        if task not in self._histories:
+            self._histories[task] = latest(traces_before(self._ledger, task))
+        return self._histories[task]
+
+    def settle(self, stored: StoredRound, truth: Truth, wall: float) -> Settled:
         """In one transaction. If it raises, the round is still closed and can be settled again."""
         rounds, task, announced = self._ledger.rounds, stored.task, stored.announced
         rules = rounds.rules(announced.rules_hash)
-        secret = Secret.load(rounds.part(task, stored.number, "secret"))
         opening = Opening.model_validate_json(rounds.part(task, stored.number, "terms"))
-        scored = secret.keys[secret.truth.scored]
         rewards = {**self._rewards, task: rules.reward}
         context = Context(
             memory=self.account(task).memory,
             served=opening.served,
+            history=self.history(task),
+            earlier_rows=scored_rows_before(self._ledger, task) if stored.reused else (),
             publish=partial(self._release, stored, rules),
             epsilon_spent=opening.epsilon_spent,
-            carried_luck=carried_weight(scored, self._scored_history(task)) if stored.reused else 0.0,
             other_tasks=[
                 (rewards[other], self.account(other).memory.standings) for other in rewards if other != task
             ],
         )
-        submissions = (
-            read_submission(signed, announced, spend) for signed, spend in rounds.answers(task, stored.number)
-        )
+        settlement = settle(rules, truth, stored_submissions(self._ledger, stored), context)
+        summary = rounds.find_part(task, stored.number, "consensus")
         unsigned = make_result(
-            settle(rules, secret.truth, submissions, context),
+            settlement.outcome | ({"consensus": json.loads(summary)} if summary else {}),
             task,
             stored.number,
             stored.closed_at or wall,
@@ -99,15 +108,20 @@ class Books:
         accounts = {name: self.account(name) for name in rewards}
         if result["void"] is None:
             accounts[task] = Account.after(result)
-        latest = {name: account.weights for name, account in accounts.items() if account.weights is not None}
-        weights = sign_record(self._identity, make_weights(result, latest))
+        current = {name: account.weights for name, account in accounts.items() if account.weights is not None}
+        weights = sign_record(self._identity, make_weights(result, current))
         weights_content = dump_record(weights)
         with self._ledger.transaction():
             content = self._ledger.results.add(result, weights_content)
-            rounds.put_part(task, stored.number, "scored", dump_keys(scored))
+            if settlement.trace is not None:
+                rounds.put_part(task, stored.number, "scored", dump_keys(settlement.scored_keys))
+                rounds.put_part(task, stored.number, "trace", dump_trace(settlement.trace))
+            if rules.delayed_labels:
+                rounds.put_part(task, stored.number, "labels", pack(encode_column(truth.labels).fields()))
             rounds.mark_settled(task, stored.number)
         self.sequence, self._previous = result["sequence"], result["hash"]
         self._accounts[task] = accounts[task]
+        self._histories[task] = latest(filter(None, [settlement.trace, *context.history]))
         return Settled(result, content, weights, weights_content)
 
     def _release(self, stored: StoredRound, rules: Rules, exact: Release) -> Release:
@@ -122,12 +136,21 @@ class Books:
             rounds.put_part(stored.task, stored.number, "noised", release.model_dump_json().encode())
         return release
 
-    def _scored_history(self, task: str) -> Iterator[tuple[Keys, float]]:
-        rounds = self._ledger.rounds
-        for _, number in self._ledger.results.judged(task):
-            stored = rounds.get(task, number)
-            assert stored is not None
-            yield (
-                load_keys(rounds.part(task, number, "scored")),
-                rounds.rules(stored.announced.rules_hash).smoothing,
-            )
+
+def traces_before(ledger: Ledger, task: str, sequence: int = 2**62) -> Iterator[Trace]:
+    """Newest first, as far back as they have been kept."""
+    for _, number in ledger.results.judged(task, sequence):
+        if (content := ledger.rounds.find_part(task, number, "trace")) is None:
+            return
+        yield load_trace(content)
+
+
+def scored_rows_before(ledger: Ledger, task: str, sequence: int = 2**62) -> Iterator[tuple[Keys, float]]:
+    """The keys and smoothing of the task's judged rounds, newest first."""
+    for _, number in ledger.results.judged(task, sequence):
+        stored = ledger.rounds.get(task, number)
+        assert stored is not None
+        yield (
+            load_keys(ledger.rounds.part(task, number, "scored")),
+            ledger.rounds.rules(stored.announced.rules_hash).smoothing,
+        )

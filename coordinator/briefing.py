@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from meritnet.coordinator.data.pool import Pool
 from meritnet.coordinator.data.table import listed, quoted
-from meritnet.coordinator.plan import Plan
+from meritnet.coordinator.plan import Plan, has_small_rounds
 from meritnet.coordinator.privacy.scores import describe_noise
 from meritnet.coordinator.scoring.judging import judge_privately
 from meritnet.coordinator.scoring.luck import eventual_threshold
 from meritnet.coordinator.scoring.marking import Truth, has_label
 from meritnet.coordinator.scoring.metrics import METRICS, metric_names
+from meritnet.coordinator.supply import SeriesSupply, Supply, WorkSupply
 from meritnet.protocol.text import counted
 
 HIGH_THRESHOLD = 0.5
@@ -33,10 +33,12 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
-def brief(plan: Plan, pool: Pool) -> Briefing:
+def brief(supply: Supply) -> Briefing:
+    plan, rows = supply.plan, supply.scored_rows()
     dataset, rules, config = plan.dataset, plan.rules, plan.config
     briefing = Briefing(
-        f"{plan.name}: {rules.kind} of {quoted(dataset.imprint.label)} in {dataset.table.path}"
+        f"{plan.name}: {rules.kind} of "
+        f"{quoted(dataset.imprint.label) if dataset.imprint.label else 'the rows'} in {dataset.table.path}"
     )
     facts = briefing.facts
     facts.append(
@@ -44,8 +46,23 @@ def brief(plan: Plan, pool: Pool) -> Briefing:
         f"{listed(dataset.features)}"
     )
     facts += dataset.table.notes
-    if unlabelled := len(dataset) - plan.labelled:
-        facts.append(f"{counted(unlabelled, 'row')} without a label will not be used")
+    if not config.mixes_work and (unused := int((~plan.askable).sum())):
+        facts.append(
+            f"{counted(unused, 'row')} without a label{' or baseline' * bool(config.baseline)} will not be "
+            "used"
+        )
+    if config.labels_file:
+        patience = (
+            "however long it takes"
+            if config.labels_timeout is None
+            else f"or after {duration(config.labels_timeout)}"
+        )
+        facts.append(f"a round settles when its labels are in {config.labels_file}, {patience}")
+    if has_small_rounds(config, dataset):
+        facts.append(
+            f"evidence builds slowly on so few rows, so smoothing is {rules.smoothing:g} and luck_sigmas "
+            f"{rules.luck_sigmas:g}"
+        )
     if rules.classes is not None:
         binary = f"are for the class {quoted(rules.classes[rules.positive or 0])}"
         averaging = binary if rules.average == "binary" else f"are {rules.average} averages"
@@ -58,22 +75,22 @@ def brief(plan: Plan, pool: Pool) -> Briefing:
     facts.append(f"measures {', '.join(metric_names(rules.kind))}; pays {rules.reward:,} a round by {paid}")
     pace = f"at most every {duration(config.interval)}" if config.interval else "back to back"
     facts.append(
-        f"rounds of {counted(_scored_rows(plan), 'row')} run {pace}, with {duration(config.deadline)} to "
-        "answer"
+        f"rounds of {counted(rows, 'scored row')} run {pace}, with {duration(config.deadline)} to answer"
     )
-    facts.append(_describe_supply(plan, pool))
-    _describe_privacy(plan, briefing)
-    _describe_pay(plan, briefing)
+    facts.append(_describe_supply(supply))
+    _describe_privacy(plan, rows, briefing)
+    _describe_pay(plan, rows, briefing)
     return briefing
 
 
-def _scored_rows(plan: Plan) -> int:
-    return max(1, min(plan.round_size, plan.labelled))
-
-
-def _describe_supply(plan: Plan, pool: Pool) -> str:
-    config = plan.config
+def _describe_supply(supply: Supply) -> str:
+    config, pool = supply.plan.config, supply.pool
     limit = f"; it stops after round {config.max_rounds}" if config.max_rounds else ""
+    if isinstance(supply, SeriesSupply):
+        coming = counted(int(supply.coming().sum()), "row")
+        return f"{coming} are to come, one value of {quoted(config.time)} a round{limit}"
+    if isinstance(supply, WorkSupply):
+        return _describe_work(supply) + limit
     if config.private_scores:
         uses = counted(config.private_scores.rounds if config.reuses_rows else 1, "time")
         return f"each row is asked {uses}; {counted(int(pool.usable.sum()), 'row')} have privacy budget left{limit}"
@@ -82,14 +99,29 @@ def _describe_supply(plan: Plan, pool: Pool) -> str:
     return f"the {counted(pool.fresh, 'fresh row')} last {counted(pool.rounds_left, 'round')}{limit}"
 
 
-def _describe_privacy(plan: Plan, briefing: Briefing) -> None:
+def _describe_work(supply: WorkSupply) -> str:
+    plan, work, scored = supply.plan, int(supply.pending.sum()), supply.scored_rows()
+    waiting = f"{counted(work, 'row')} without a label await an answer"
+    if plan.rules.peer_scored:
+        return f"{waiting}; each node is scored against the others"
+    room = plan.round_size - scored
+    covered = work if plan.config.reuse else min(work, math.ceil(supply.labelled_left() / scored) * room)
+    reach = (
+        "all of them" if covered == work else f"only about {covered:,} of them (raise `rows`, or label more)"
+    )
+    return (
+        f"{waiting}, up to {room:,} a round, hidden among the scored rows; the labelled rows last for {reach}"
+    )
+
+
+def _describe_privacy(plan: Plan, rows: int, briefing: Briefing) -> None:
     if private := plan.rules.private:
         briefing.facts.append(
             f"scores are private (epsilon {private.epsilon:g}, delta {private.delta:g}) for up to "
             f"{counted(private.nodes, 'node')} a round; expect "
-            f"{describe_noise(plan.rules, _scored_rows(plan))}"
+            f"{describe_noise(plan.rules, rows)}"
         )
-        if math.isinf(_expected_score_noise(plan, _scored_rows(plan))):
+        if math.isinf(_expected_score_noise(plan, rows)):
             briefing.warnings.append(
                 "these labels vary so little against the noise that most rounds will be void; narrow "
                 "`bounds`, or use more rows"
@@ -97,15 +129,16 @@ def _describe_privacy(plan: Plan, briefing: Briefing) -> None:
     if loss := plan.rules.privacy_loss:
         source = "nodes declare their privacy spend, which cannot be checked"
         if plan.training:
-            rows, cap = counted(plan.training.rows, "training row"), plan.training.settings.table_epsilon
-            source = f"queries on {rows} are metered, up to epsilon {cap:g} in all"
+            size, cap = counted(plan.training.rows, "training row"), plan.training.settings.table_epsilon
+            source = f"queries on {size} are metered, up to epsilon {cap:g} in all"
         briefing.facts.append(
             f"{source}; each unit of epsilon, up to {loss.max_epsilon:g}, costs {loss.epsilon_weight:g} of "
             "the round score"
         )
     if (private or loss) and not plan.members_only:
         briefing.warnings.append(
-            "without `members`, strangers can waste the privacy budget, and understate or pool their spend"
+            "without `members`, strangers can waste the privacy budget"
+            + ", and understate or pool their spend" * bool(loss)
         )
 
 
@@ -117,8 +150,8 @@ def _expected_score_noise(plan: Plan, rows: int) -> float:
     return math.inf if judgement.void else judgement.noise
 
 
-def _describe_pay(plan: Plan, briefing: Briefing) -> None:
-    rules, rows = plan.rules, _scored_rows(plan)
+def _describe_pay(plan: Plan, rows: int, briefing: Briefing) -> None:
+    rules = plan.rules
     threshold = eventual_threshold(
         rules.luck_sigmas, rules.smoothing, rows, plan.labelled if plan.config.reuses_rows else None
     )
@@ -153,7 +186,7 @@ def _describe_pay(plan: Plan, briefing: Briefing) -> None:
         briefing.warnings.append(
             "reuse = true is for trials: from their scores on repeated rows, nodes can work out the labels"
         )
-    if rules.classes is not None:
+    if rules.classes is not None and "macro_f1" in rules.pay_by:
         expected = _class_shares(plan) * rows
         rare = [
             name
@@ -176,6 +209,8 @@ def _level(plan: Plan, skill: float) -> str:
     """The metric that gives this much skill."""
     if skill >= 1:
         return "more than a perfect model reaches"
+    if plan.config.baseline or not plan.labelled:
+        return f"{skill:.0%} less error than {quoted(plan.config.baseline) if plan.config.baseline else 'a constant'}"
     if plan.rules.classes is None:
         return (
             f"an r2 of about {skill:.2f}"

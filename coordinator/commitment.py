@@ -1,11 +1,12 @@
-"""What a round's announcement commits to, in the form that is hashed."""
+"""What is fixed about a round, in the forms in which it is hashed and stored."""
 
 from dataclasses import dataclass
 
 from meritnet.coordinator.ledger.rounds import dump_keys, load_keys
-from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import Truth
 from meritnet.coordinator.scoring.rules import Frozen, Rules
+from meritnet.coordinator.scoring.trace import Trace
+from meritnet.protocol import limits
 from meritnet.protocol.columns import Column, decode_column, encode_column
 from meritnet.protocol.encoding import Wire, pack, unpack
 from meritnet.protocol.records import canonical_hash
@@ -16,10 +17,11 @@ def rules_hash(rules: Rules) -> str:
     return canonical_hash(rules.model_dump(mode="json", exclude_none=True))
 
 
-class _Packed(Wire):
+class _PackedSecret(Wire):
     salt: bytes
     keys: bytes
     labels: Column
+    baseline: Column | None = None
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,25 @@ class Secret:
     """The coordinator's side of a round. Only its hash is announced; the salt keeps that from being tried."""
 
     salt: bytes
-    keys: Keys
     truth: Truth
 
     def dump(self) -> bytes:
+        truth = self.truth
+        baseline = None if truth.baseline is None else encode_column(truth.baseline)
         return pack(
-            _Packed(
-                salt=self.salt, keys=dump_keys(self.keys), labels=encode_column(self.truth.labels)
+            _PackedSecret(
+                salt=self.salt,
+                keys=dump_keys(truth.row_keys),
+                labels=encode_column(truth.labels),
+                baseline=baseline,
             ).fields()
         )
 
     @classmethod
     def load(cls, content: bytes) -> "Secret":
-        packed = _Packed.parse(unpack(content))
-        return cls(packed.salt, load_keys(packed.keys), Truth(decode_column(packed.labels)))
+        packed = _PackedSecret.parse(unpack(content))
+        baseline = None if packed.baseline is None else decode_column(packed.baseline)
+        return cls(packed.salt, Truth(decode_column(packed.labels), load_keys(packed.keys), baseline))
 
 
 class Opening(Frozen):
@@ -50,5 +57,37 @@ class Opening(Frozen):
     close_early: bool
     expected: list[str]
     served: dict[str, str]  # the names of the nodes that were live
-    epsilon_spent: float = 0.0
-    meter_account: str | None = None
+    epsilon_spent: float
+    meter_account: str | None
+    ids: list[str]  # of its rows, if it has work or awaits labels
+    work: list[int]  # the rows whose consensus is wanted
+    asks_again: bool
+    delivers: bool
+    awaits_labels: bool
+    labels_timeout: float | None
+
+
+class _PackedTrace(Wire):
+    keys: bytes
+    nodes: list[str]
+    answers: Column
+    baseline_losses: Column
+
+
+def dump_trace(trace: Trace) -> bytes:
+    answers, losses = encode_column(trace.answers), encode_column(trace.baseline_losses)
+    return pack(
+        _PackedTrace(
+            keys=dump_keys(trace.keys), nodes=trace.nodes, answers=answers, baseline_losses=losses
+        ).fields()
+    )
+
+
+def load_trace(content: bytes) -> Trace:
+    packed = _PackedTrace.parse(unpack(content, 2 * limits.MAX_NODES))
+    return Trace(
+        load_keys(packed.keys),
+        packed.nodes,
+        decode_column(packed.answers),
+        decode_column(packed.baseline_losses),
+    )

@@ -156,12 +156,24 @@ class TaskConfig(Section):
     top: Positive | None = None
     max_weight: Share | None = None
 
+    discount_duplicates: bool = True
+    consensus_file: Location | None = None
+    labels_file: Location | None = None
+    labels_timeout: Seconds | None = None
+    time: Word | None = None
+    baseline: Word | None = None
+
     private_scores: PrivateScores | None = None
     privacy_loss: PrivacyLoss | None = None
 
     @property
     def reuses_rows(self) -> bool:
         return self.reuse or bool(self.private_scores and self.private_scores.rounds > 1)
+
+    @property
+    def mixes_work(self) -> bool:
+        """Whether rows without a label are asked, and asked again until they are agreed on."""
+        return (self.consensus_file is not None or self.label is None) and not (self.labels_file or self.time)
 
     @property
     def stated_kind(self) -> Kind | None:
@@ -173,7 +185,28 @@ class TaskConfig(Section):
     def _keys_agree(self) -> Self:
         if self.share_ids and self.id is None:
             raise ValueError("share_ids needs `id`, the column to share")
+        if self.labels_file and not (self.id and self.label):
+            raise ValueError("labels_file needs `id` and `label`, the two columns that it has")
+        if self.labels_timeout is not None and not self.labels_file:
+            raise ValueError("labels_timeout needs `labels_file`")
+        if self.reuse and (self.labels_file or self.time or not self.label):
+            raise ValueError("`reuse` cannot go with `time`, `labels_file`, or a task without labels")
+        if self.baseline and self.baseline.casefold() == (self.label or self.baseline).casefold():
+            raise ValueError(
+                "`baseline` is a naive prediction of the `label`, so there must be one, in another column"
+            )
+        if self.consensus_file and self.consensus_file.resolve() in [
+            path.resolve() for path in (self.data, self.labels_file) if path
+        ]:
+            raise ValueError("consensus_file must be a file of its own")
         if private := self.private_scores:
+            for key in ("consensus_file", "labels_file", "time", "baseline"):
+                if getattr(self, key) is not None:
+                    raise ValueError(
+                        f"`{key}` cannot go with private scores, whose guarantee does not cover it"
+                    )
+            if not self.label:
+                raise ValueError("private scores need a `label` to keep private")
             given = (self.classes is not None, private.bounds is not None)
             if given != (self.stated_kind == "classification", self.stated_kind == "regression") or not any(
                 given
@@ -209,6 +242,9 @@ class Config(Section):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two tasks are named {name}; give each its own name")
+        files = [task.consensus_file.resolve() for task in self.task if task.consensus_file]
+        if len(set(files)) < len(files):
+            raise ValueError("two tasks have the same consensus_file; give each its own")
         return self
 
     @property

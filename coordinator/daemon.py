@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.loader import Loader
+from meritnet.coordinator.plan import Plan
 from meritnet.coordinator.service import Coordinator, subscriptions
 from meritnet.coordinator.setup import Setup
 from meritnet.coordinator.task import Moment
@@ -24,6 +26,7 @@ from meritnet.protocol.records import Record
 log = logging.getLogger("meritnet.coordinator")
 T = TypeVar("T")
 
+POLL_SECONDS = 0.5
 STORAGE_RETRY_SECONDS = 2.0
 QUIET_SECONDS = 1.0  # before exiting, so that whoever missed the last result can ask for it
 MAX_LINGER_SECONDS = 10.0
@@ -51,6 +54,7 @@ class Daemon:
         self._stop_after = None if rounds is None else self._last_rounds(rounds)
         self._connection = Connection(broker, subscriptions(setup.config.network, identity.id))
         self._worker = ThreadPoolExecutor(1, "meritnet-coordinator")
+        self._new_plans: dict[str, Plan] = {}
         self.storage_failure: str | None = None
 
     async def run(self) -> None:
@@ -58,16 +62,23 @@ class Daemon:
         with self._worker:
             self.coordinator = await self._work(self._start)
             async with self._connection:
+                watchers = [
+                    asyncio.create_task(self._watch(loader)) for loader in self._setup.loaders.values()
+                ]
                 try:
                     while self._stop_after is None or not self.coordinator.finished:
                         await self._turn(self.coordinator.wake_at)
                     await self._linger()
                 finally:
+                    for watcher in watchers:
+                        watcher.cancel()
                     await self._connection.flush(timeout=2)
         if failed := [
-            f"{task.name}: {task.failure}" for task in self.coordinator.tasks.values() if task.failure
+            f"{task.name}: {problem}"
+            for task in self.coordinator.tasks.values()
+            if (problem := task.failure or task.courier.problem)
         ]:
-            raise MeritnetError(f"not every task ran its rounds. {'; '.join(failed)}")
+            raise MeritnetError(f"not every task could finish. {'; '.join(failed)}")
 
     def _last_rounds(self, rounds: int) -> dict[str, int]:
         unsettled = [stored.task for stored in self._ledger.rounds.unsettled()]
@@ -83,11 +94,29 @@ class Daemon:
     async def _work(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)
 
+    async def _watch(self, loader: Loader) -> None:
+        """Reads changed files on a thread of its own, so that rounds go on meanwhile."""
+        pause = POLL_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            started = time.monotonic()
+            try:
+                if (plan := await asyncio.to_thread(loader.refresh)) is not None:
+                    self._new_plans[plan.name] = plan
+                    self._connection.wake()
+            except Exception:
+                log.exception("%s: cannot read its changed data; rounds go on without it", loader.plan.name)
+            pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop
+
     async def _turn(self, wake_at: float) -> None:
         events = await self._connection.receive(min(wake_at - time.monotonic(), 60))
         loop, coordinator = asyncio.get_running_loop(), self.coordinator
 
+        plans, self._new_plans = self._new_plans, {}
+
         def step() -> None:
+            for plan in plans.values():
+                coordinator.adopt(plan)
             # Receipts leave at once, and do not wait for a settlement that may follow.
             loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
             loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))

@@ -56,6 +56,11 @@ class Enquiries:
         head = None if sequence is None else self._ledger.results.head(sequence)
         if head is not None:
             self._post.direct(node, line_message(head, self._ledger.results.line(head["sequence"], node)))
+        elif ask.task in self._tasks and any(
+            closed.stored.number == ask.round and not closed.has_labels
+            for closed in self._tasks[ask.task].closed
+        ):
+            self._post.direct(node, Line(task=ask.task, round=ask.round, waiting=True))
 
     def answer_query(self, node: str, query: Query, admission: Admission) -> None:
         task = self._tasks.get(query.task)
@@ -68,7 +73,7 @@ class Enquiries:
                 limits.MAX_QUERY_CELLS, (stride_for(self._post.max_packet) - len(pack(query.fields()))) // 9
             )
             reading = read_meter(self._ledger.spends, task.plan.training, node, query, max_cells)
-            self._post.direct(node, Reply(query=query, sealed=seal(node, reading)))
+            self._post.direct(node, Reply(query=query, sealed=seal(node, pack(reading.fields()))))
         except BadMessage as error:
             self._post.direct(node, Reply(query=query, refusal=str(error)))
 

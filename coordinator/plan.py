@@ -4,17 +4,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meritnet.coordinator.config import PrivacyLoss, TaskConfig
 from meritnet.coordinator.data.dataset import Dataset
+from meritnet.coordinator.data.outcomes import Outcomes
 from meritnet.coordinator.data.pool import Pool
 from meritnet.coordinator.data.table import listed, quoted
 from meritnet.coordinator.members import Members
 from meritnet.coordinator.privacy.scores import fewest_rows, plan_private, refuse_if_drowned
 from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
+from meritnet.coordinator.scoring.judging import SMALL_ROUND, small_round_metric
 from meritnet.coordinator.scoring.luck import Keys
-from meritnet.coordinator.scoring.marking import has_label
+from meritnet.coordinator.scoring.marking import Truth, has_label
 from meritnet.coordinator.scoring.metrics import ALIASES, has_skill, metric_names
 from meritnet.coordinator.scoring.rules import Average, LossRules, Rules
 from meritnet.protocol import limits
@@ -22,6 +25,7 @@ from meritnet.protocol.columns import type_of
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.messages import ColumnOffer, TaskOffer
 
+SMALL_ROUND_DEFAULTS = {"smoothing": 0.02, "luck_sigmas": 0.5}  # evidence builds slowly at a row a round
 DOMINANT_SHARE = 0.75  # beyond it, a useful model can be less accurate than a constant
 
 
@@ -32,6 +36,7 @@ class Plan:
     rules: Rules
     members_only: bool = False
     training: TrainingTable | None = None
+    outcomes: Outcomes | None = None
 
     @property
     def name(self) -> str:
@@ -42,18 +47,45 @@ class Plan:
         return int(np.count_nonzero(has_label(self.dataset.labels)))
 
     @property
-    def round_size(self) -> int:
-        return (
-            min(max(1, self.labelled), limits.MAX_ROUND_ROWS)
-            if self.config.rows == "all"
-            else self.config.rows
+    def askable(self) -> NDArray[np.bool_]:
+        """The rows that are asked in their own right. Work that is mixed in with them is not among them."""
+        config, baseline = self.config, self.dataset.baseline
+        unlabelled_too = bool(
+            config.labels_file or not config.label or (config.time and config.consensus_file)
+        )
+        return (has_label(self.dataset.labels) | unlabelled_too) & (
+            True if baseline is None else has_label(baseline)
         )
 
+    @property
+    def round_size(self) -> int:
+        if self.config.rows != "all":
+            return self.config.rows
+        available = len(self.dataset) if self.config.mixes_work else int(np.count_nonzero(self.askable))
+        return min(max(1, available), limits.MAX_ROUND_ROWS)
+
+    def truth(self, rows: NDArray[np.intp]) -> Truth:
+        dataset = self.dataset
+        truth = Truth(
+            dataset.labels[rows],
+            dataset.keys[rows],
+            None if dataset.baseline is None else dataset.baseline[rows],
+        )
+        return (
+            truth.completed(self.outcomes.lookup(dataset.names(rows), dataset.classes))
+            if self.outcomes
+            else truth
+        )
+
+    def work(self, rows: NDArray[np.intp]) -> list[int]:
+        """The places, among `rows`, of those whose consensus is wanted."""
+        wanted = self.config.consensus_file is not None or self.rules.peer_scored
+        return list(np.flatnonzero(~has_label(self.dataset.labels[rows]) & wanted).tolist())
+
     def pool(self, history: Iterable[tuple[int, Keys]] = ()) -> Pool:
-        usable = has_label(self.dataset.labels)
         return Pool(
             self.dataset.keys,
-            usable,
+            self.askable,
             history,
             size=self.round_size,
             reuse=self.config.reuses_rows,
@@ -75,7 +107,7 @@ class Plan:
             kind=self.rules.kind,
             columns=[self._offer_column(name) for name in self.dataset.features],
             classes=self.rules.classes,
-            rows=min(self.round_size, len(table)),
+            rows=self.dataset.rows_a_moment if config.time else min(self.round_size, len(table)),
             interval=config.interval,
             deadline=config.deadline,
             reward=config.reward,
@@ -109,14 +141,29 @@ def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = No
     plan = Plan(
         config, dataset, make_rules(config, dataset, members, training), members is not None, training
     )
-    if config.label is None:
-        raise UsageError(f"task {config.name}: the key `label` is missing")
+    if config.label is None and members is None:
+        raise UsageError(
+            f"task {config.name}: the key `label` is missing. A task without labels needs `members`, "
+            "since strangers could agree on anything"
+        )
+    if dataset.classes is not None and len(dataset.classes) < 2 and (config.labels_file or not config.label):
+        raise UsageError(
+            f"task {config.name}: its labels do not show its classes yet; list them as `classes`"
+        )
+    if config.time and not config.baseline and dataset.rows_a_moment == 1:
+        raise UsageError(
+            f"task {config.name}: a round of one row can be judged only against a `baseline` column"
+        )
+    if config.mixes_work and config.label and plan.round_size < 4:
+        raise UsageError(
+            f"task {config.name}: `rows` must be at least 4, to have room for both labelled rows and work"
+        )
     if not dataset.features and not config.share_ids:
         raise UsageError(
             f"task {config.name}: {dataset.table.path} has no column left for nodes to predict from"
         )
     labels = dataset.labels[has_label(dataset.labels)]
-    if len(labels) and labels.min() == labels.max():
+    if len(labels) and labels.min() == labels.max() and not (config.labels_file or config.baseline):
         raise UsageError(
             f"task {config.name}: every label in {dataset.table.path} is the same, so no round could be "
             "judged"
@@ -144,7 +191,25 @@ def make_rules(
         pay_by = _pay_by(config, dataset, average)
     except UsageError as error:
         raise UsageError(f"task {config.name}: {error}") from None
+    settings = config.model_dump(
+        include={
+            "skill",
+            "smoothing",
+            "luck_sigmas",
+            "power",
+            "top",
+            "max_weight",
+            "reward",
+            "discount_duplicates",
+        }
+    )
+    if has_small_rounds(config, dataset):
+        settings |= {
+            key: value for key, value in SMALL_ROUND_DEFAULTS.items() if key not in config.model_fields_set
+        }
     return Rules(
+        peer_scored=config.label is None,
+        delayed_labels=config.labels_file is not None,
         kind=dataset.imprint.kind,
         classes=dataset.classes,
         positive=positive,
@@ -153,10 +218,13 @@ def make_rules(
         private=plan_private(config, dataset.imprint.kind),
         privacy_loss=_loss_rules(config.privacy_loss, training),
         stakes=members.stakes if members else None,
-        **config.model_dump(
-            include={"skill", "smoothing", "luck_sigmas", "power", "top", "max_weight", "reward"}
-        ),
+        **settings,
     )
+
+
+def has_small_rounds(config: TaskConfig, dataset: Dataset) -> bool:
+    rows = dataset.rows_a_moment if config.time else len(dataset) if config.rows == "all" else config.rows
+    return config.baseline is not None and rows < SMALL_ROUND
 
 
 def _loss_rules(settings: PrivacyLoss | None, training: TrainingTable | None) -> LossRules | None:
@@ -190,6 +258,8 @@ def _averaging(config: TaskConfig, dataset: Dataset) -> tuple[int | None, Averag
 def _pay_by(config: TaskConfig, dataset: Dataset, average: Average) -> dict[str, float]:
     kind = dataset.imprint.kind
     if config.pay_by is None:
+        if has_small_rounds(config, dataset):
+            return {small_round_metric(kind): 1.0}
         if kind == "regression":
             return {"mae": 0.5, "r2": 0.5}
         if config.private_scores:  # the choice below would tell something about the labels

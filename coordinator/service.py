@@ -17,18 +17,20 @@ from meritnet.coordinator.intake import Intake
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.link import LinkWatch
 from meritnet.coordinator.own_records import OwnRecords
+from meritnet.coordinator.plan import Plan
 from meritnet.coordinator.post import Post
+from meritnet.coordinator.privacy.budget import refuse_leaks
 from meritnet.coordinator.rounds import Effect
 from meritnet.coordinator.setup import Setup
 from meritnet.coordinator.task import Entropy, Moment, Task
 from meritnet.protocol import messages as m
 from meritnet.protocol.complaints import Complaints
 from meritnet.protocol.envelope import ANY, Envelope
-from meritnet.protocol.errors import BadMessage, MeritnetError
+from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.packets import Event, Link, Packet
 from meritnet.protocol.records import Record
-from meritnet.protocol.text import short
+from meritnet.protocol.text import counted, short
 from meritnet.protocol.topics import Role, Topics, section
 
 log = logging.getLogger("meritnet.coordinator")
@@ -55,6 +57,8 @@ class Coordinator:
         """`stop_after` gives the last round to open, by task."""
         self.wake_at = NEVER
         self.results: list[Record] = []  # newly settled, for the driver to take
+        self.finished = False  # whether no task has anything more to do
+        self._setup = setup
         self._ledger = ledger
         self._entropy = entropy
         self._post = post = Post(identity, setup.config.network, setup.config.max_packet)
@@ -75,13 +79,19 @@ class Coordinator:
         self._running = False  # whether deadlines have been started since the link came up
         self.asked_at = moment.now  # when a record or line was last asked for
 
-    @property
-    def finished(self) -> bool:
-        """Whether no task has anything more to do."""
-        return self._running and all(
-            task.failure or (task.ended and task.rounds.current is None and not task.closed)
-            for task in self.tasks.values()
-        )
+    def adopt(self, plan: Plan) -> None:
+        """Take a task's changed data. Its open and waiting rounds keep their own rules."""
+        try:
+            refuse_leaks(plan, list(self._setup.plans.values()), self._ledger)
+        except UsageError as error:
+            log.warning("%s (rounds go on without that change)", error)
+            return
+        before, self._setup.plans[plan.name] = len(self._setup.plans[plan.name].dataset), plan
+        self.tasks[plan.name].adopt(plan)
+        self._enquiries.catalogue.cache_clear()
+        self.wake_at = 0
+        if len(plan.dataset) != before:
+            log.info("%s: its data now has %s", plan.name, counted(len(plan.dataset), "row"))
 
     def receive(self, events: Iterable[Event], now: float) -> list[Packet]:
         with self._ledger.transaction():
@@ -105,6 +115,9 @@ class Coordinator:
         if not self._running and now >= self.link.ready_at:
             self._start_running(now)
         wakes = [self._advance_task(task, moment) for task in self.tasks.values()] if self._running else []
+        self.finished = self._running and all(
+            task.failure or task.is_finished(moment.wall) for task in self.tasks.values()
+        )
         deadlines = [task.rounds.current.closes_at for task in self.tasks.values() if task.rounds.current]
         self.wake_at = min(
             self._roll_call_at,
@@ -241,22 +254,22 @@ class Coordinator:
 
     def _step_task(self, task: Task, moment: Moment) -> float:
         now, pulse = moment.now, self.link.pulse
-        may_open = task.may_open(self.roster)
-        effect = task.rounds.due(now, pulse.time, may_open)
+        effect = task.rounds.due(now, pulse.time, task.may_open(self.roster, moment.wall))
         if effect is Effect.OPEN:
             task.open(self.roster, self._admission.members, moment, pulse.estimate(now), self._entropy)
         elif effect is Effect.REMIND:
             task.rounds.reminded(now)
             self._post.broadcast(self._post.topics.status(), self._status(now))
         elif effect is Effect.CLOSE:
-            task.close(moment)
-        if task.closed:
-            stored = task.closed[0]
-            settled = self.books.settle(stored, moment.wall)
-            task.closed.remove(stored)
+            task.close(moment, self.books.history(task.name))
+        if closed := task.next_to_settle(moment.wall):
+            settled = self.books.settle(closed.stored, closed.truth(task.plan), moment.wall)
+            task.closed.remove(closed)
             self._publish(settled, now)
-            return now
-        return task.rounds.wake_at(may_open)
+        may_open = task.may_open(self.roster, moment.wall)
+        task.courier.deliver(task.plan, now)
+        # A timeout for labels needs no wake of its own: the roll call comes round often enough.
+        return now if closed else min(task.rounds.wake_at(may_open), task.courier.due_at)
 
     def _publish(self, settled: Settled, now: float) -> None:
         result = settled.result

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from meritnet.coordinator.config import Config, TaskConfig
-from meritnet.coordinator.data.dataset import Imprint, build_dataset, read_options
-from meritnet.coordinator.data.reader import read_table
+from meritnet.coordinator.config import Config
 from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.loader import Loader
 from meritnet.coordinator.members import Members, load_members
-from meritnet.coordinator.plan import Plan, make_plan
+from meritnet.coordinator.plan import Plan
 from meritnet.coordinator.privacy.budget import refuse_leaks
 from meritnet.coordinator.watermark import check_watermark
 from meritnet.protocol.errors import UsageError
@@ -21,13 +20,8 @@ from meritnet.protocol.identity import Identity
 class Setup:
     config: Config
     members: Members | None
-    plans: dict[str, Plan]
-
-
-def load_plan(task: TaskConfig, members: Members | None, known: Imprint | None) -> Plan:
-    return make_plan(
-        task, build_dataset(task, read_table(task.data, read_options(task, known)), known), members
-    )
+    loaders: dict[str, Loader]
+    plans: dict[str, Plan]  # the latest that were adopted
 
 
 def load_setup(config: Config, ledger: Ledger | None) -> Setup:
@@ -39,10 +33,11 @@ def load_setup(config: Config, ledger: Ledger | None) -> Setup:
         )
     imprints = ledger.imprints() if ledger else {}
     members = load_members(config.members) if config.members else None
-    plans = {task.name: load_plan(task, members, imprints.get(task.name)) for task in config.task}
+    loaders = {task.name: Loader(task, members, imprints.get(task.name)) for task in config.task}
+    plans = {name: loader.plan for name, loader in loaders.items()}
     for plan in plans.values():
         refuse_leaks(plan, list(plans.values()), ledger)
-    return Setup(config, members, plans)
+    return Setup(config, members, loaders, plans)
 
 
 @contextmanager

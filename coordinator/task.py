@@ -1,12 +1,13 @@
 """One task at run time: it carries out the effects of its state machine on the ledger."""
 
 import logging
-from collections.abc import Callable, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from meritnet.coordinator.answers import answer_limit
+from meritnet.coordinator.closing import ClosedRound, Courier, close_round
 from meritnet.coordinator.commitment import Opening, Secret, rules_hash
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys
@@ -14,13 +15,13 @@ from meritnet.coordinator.plan import Plan
 from meritnet.coordinator.post import Post
 from meritnet.coordinator.roster import Roster
 from meritnet.coordinator.rounds import OpenRound, Rounds, Terms
-from meritnet.coordinator.scoring.marking import Truth
 from meritnet.coordinator.scoring.rules import Rules
-from meritnet.coordinator.supply import Supply
+from meritnet.coordinator.scoring.trace import Trace
+from meritnet.coordinator.supply import Supply, make_supply
 from meritnet.protocol import limits
 from meritnet.protocol.encoding import digest, pack
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.messages import Announcement, Call, TaskStatus
+from meritnet.protocol.messages import Announcement, Call, Line, TaskStatus
 from meritnet.protocol.text import counted
 from meritnet.protocol.transfer import Upload
 
@@ -31,7 +32,7 @@ Entropy = Callable[[int], bytes]
 @dataclass(frozen=True)
 class Moment:
     now: float  # monotonic, for schedules
-    wall: float  # for the record only
+    wall: float  # for the record, and for waits that outlast a process
 
 
 @dataclass
@@ -42,27 +43,34 @@ class Broadcast:
     rules: Rules
     opening: Opening
     rows: Upload
-    shared_chunks: set[int]
+    shared_chunks: set[int] = field(default_factory=set)
 
 
 class Task:
     def __init__(self, name: str, plan: Plan | None, ledger: Ledger, post: Post, moment: Moment) -> None:
         """Without a plan the task has left the configuration, and only finishes its rounds."""
         self.name = name
-        self.plan = plan
-        self.supply = Supply(plan, ledger) if plan else None
+        self.kind: str = plan.rules.kind if plan else ledger.imprints()[name].kind
         self.rounds = Rounds()
         self.broadcast: Broadcast | None = None
+        unsettled = ledger.rounds.unsettled()
         self.closed = [
-            stored for stored in ledger.rounds.unsettled() if (stored.task, stored.state) == (name, "closed")
+            ClosedRound(ledger, stored)
+            for stored in unsettled
+            if (stored.task, stored.state) == (name, "closed")
         ]
-        self.stop_after: int | None = None  # a round's number
+        self.courier = Courier(ledger)
+        self.stop_after: int | None = None  # a number of rounds, over all runs
         self.retry_at = 0.0  # after a failure
         self.failure: str | None = None
+        self.plan: Plan | None = None
+        self.supply: Supply | None = None
         self._ledger = ledger
         self._post = post
+        self._lack: str | None = None
         self._waiting_for: str | None = None
-        self.kind: str = plan.rules.kind if plan else ledger.imprints()[name].kind
+        if plan is not None:
+            self.adopt(plan)
         if (latest := ledger.rounds.latest(name)) is not None:
             self._resume(latest, moment)
 
@@ -75,27 +83,46 @@ class Task:
 
     @property
     def ended(self) -> str | None:
-        """Why no further round will open, if none will."""
+        """Why no further round will open, if none will until something changes."""
         if self.plan is None:
             return "it is no longer configured"
         if self.plan.config.max_rounds is not None and self.rounds.latest >= self.plan.config.max_rounds:
             return f"it has run its {counted(self.plan.config.max_rounds, 'round')}"
-        if self.stop_after is not None and self.rounds.latest >= self.stop_after:
-            return "it has run the rounds that were asked for"
-        return self.supply.lack if self.supply else None
+        if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
+            return f"{len(self.closed):,} rounds are waiting for their labels"
+        asked = self.stop_after is not None and self.rounds.latest >= self.stop_after
+        return self._lack or ("it has run the rounds that were asked for" if asked else None)
 
-    def may_open(self, roster: Roster) -> bool:
+    def is_finished(self, wall: float) -> bool:
+        if self.rounds.current is not None or self.next_to_settle(wall):
+            return False
+        settled_enough = (
+            self.stop_after is not None and self.rounds.latest - len(self.closed) >= self.stop_after
+        )
+        return settled_enough or self.plan is None or bool(self.ended and not self.closed)
+
+    def adopt(self, plan: Plan) -> None:
+        self.supply = make_supply(plan, self._ledger)
+        self.plan, self._lack = plan, self.supply.lack()
+        for closed in self.closed:
+            closed.look_for_labels(plan)
+
+    def next_to_settle(self, wall: float) -> ClosedRound | None:
+        return next((closed for closed in self.closed if closed.is_ready(wall)), None)
+
+    def may_open(self, roster: Roster, wall: float) -> bool:
         """Also says what the task is waiting for, whenever that changes."""
-        if self.rounds.current is not None or self.closed:
+        if self.rounds.current is not None or self.next_to_settle(wall):
             return False
         waiting_for = None
         if ended := self.ended:
-            waiting_for = f"no more rounds: {ended}"
+            waiting_for = f"no more rounds for now: {ended}"
         elif self.plan and (live := len(roster.serving(self.name))) < (wanted := self.plan.config.min_nodes):
             waiting_for = f"waiting for {counted(wanted, 'node')}" + (
                 f" ({live} so far)" if 0 < live < 10 else ""
             )
         if waiting_for and waiting_for != self._waiting_for:
+            self._release_held_work()
             log.info("%s: %s", self.name, waiting_for)
         self._waiting_for = waiting_for
         return waiting_for is None
@@ -105,11 +132,11 @@ class Task:
     ) -> None:
         plan, supply = self.plan, self.supply
         assert plan is not None and supply is not None
-        supply.take_stock()
-        if supply.lack:
+        if lack := supply.lack():
+            self._lack = lack
             return
         config, dataset, number = plan.config, plan.dataset, self.rounds.latest + 1
-        draw = supply.pool.draw(np.random.default_rng(int.from_bytes(entropy(32))))
+        draw = supply.draw(np.random.default_rng(int.from_bytes(entropy(32))))
         rows = Upload(
             f"rows/{self.name}/{number}", dataset.pack(draw.rows, config.share_ids), self._post.max_packet
         )
@@ -117,8 +144,8 @@ class Task:
             raise MeritnetError(
                 f"a round's rows are over {limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
             )
-        keys = dataset.keys[draw.rows]
-        secret = Secret(entropy(32), keys, Truth(dataset.labels[draw.rows])).dump()
+        truth = plan.truth(draw.rows)
+        secret = Secret(entropy(32), truth).dump()
         announcement = Announcement(
             network=self._post.network,
             coordinator=self._post.identity.id,
@@ -136,41 +163,44 @@ class Task:
         )
         served = roster.serving(self.name)
         awaited_members = {member for member in members if not roster.busy_elsewhere(member, self.name)}
-        terms = Terms(config.deadline, config.close_early, self.rounds.expect(served.keys(), awaited_members))
+        work, training = plan.work(draw.rows), plan.training
         with self._ledger.transaction():
-            training = plan.training
             opening = Opening(
-                deadline=terms.deadline,
-                close_early=terms.close_early,
-                expected=sorted(terms.expected),
+                deadline=config.deadline,
+                close_early=config.close_early,
+                expected=sorted(self.rounds.expect(served.keys(), awaited_members)),
                 served=served,
                 epsilon_spent=supply.epsilon_after(draw),
-                meter_account=(
-                    training and self._ledger.spends.table_account(training.source, training.header)
-                )
-                or None,
+                meter_account=self._ledger.spends.table_account(training.source, training.header)
+                if training
+                else None,
+                ids=dataset.names(draw.rows) if work or config.labels_file else [],
+                work=work,
+                asks_again=config.mixes_work,
+                delivers=config.consensus_file is not None,
+                awaits_labels=config.labels_file is not None,
+                labels_timeout=config.labels_timeout,
             )
             self._ledger.set_imprint(self.name, dataset.imprint)
+            terms = opening.model_dump_json().encode()
             self._ledger.rounds.add(
                 stored,
                 plan.rules,
-                {
-                    "rows": rows.content,
-                    "terms": opening.model_dump_json().encode(),
-                    "keys": dump_keys(keys),
-                    "secret": secret,
-                },
+                {"rows": rows.content, "terms": terms, "keys": dump_keys(truth.row_keys), "secret": secret},
             )
+            if supply.likeness is not None:
+                self._ledger.rounds.put_part(
+                    self.name, number, "likeness", dump_keys(supply.likeness[draw.rows])
+                )
         supply.pool.mark(draw)
-        supply.take_stock()
-        self.rounds.opened(terms, moment.now, link_time, config.interval)
-        self.broadcast = Broadcast(stored, plan.rules, opening, rows, set())
+        self.rounds.opened(_terms(opening), moment.now, link_time, config.interval)
+        self.broadcast = Broadcast(stored, plan.rules, opening, rows)
         self._post.broadcast(self._post.topics.task(self.name), self.call(link_time, shared=True))
         log.info(
             "%s round %d: %s sent to %s",
             self.name,
             number,
-            counted(len(keys), "row"),
+            counted(len(draw.rows), "row"),
             counted(len(served), "node"),
         )
 
@@ -187,42 +217,60 @@ class Task:
             rows=rows.content if fits else None,
         )
 
-    def close(self, moment: Moment) -> None:
-        with self._ledger.transaction():
-            self._ledger.rounds.close(self.name, self.rounds.latest, moment.wall)
-            stored = self._ledger.rounds.get(self.name, self.rounds.latest)
+    def close(self, moment: Moment, history: Sequence[Trace]) -> None:
+        broadcast = self.broadcast
+        assert broadcast is not None
+        finished = close_round(
+            self._ledger, broadcast.stored, broadcast.rules, broadcast.opening, history, moment.wall
+        )
+        stored = self._ledger.rounds.get(self.name, self.rounds.latest)
         assert stored is not None
         self.rounds.closed()
-        self.closed.append(stored)
-        self.broadcast = None
+        self.broadcast, self.courier.due_at = None, 0
+        self.closed.append(closed := ClosedRound(self._ledger, stored))
+        if self.supply:
+            self.supply.finish_work(finished)
+            self._lack = self.supply.lack()
+        closed.look_for_labels(self.plan)
+        if not closed.has_labels:
+            log.info("%s round %d: closed, and waiting for its labels", self.name, stored.number)
+            for node in self.rounds.answered_last:
+                self._post.direct(node, Line(task=self.name, round=stored.number, waiting=True))
+
+    def _release_held_work(self) -> None:
+        """Rows that reached no agreement get their latest answer once they cannot be asked again."""
+        plan, work = self.plan, self._ledger.work
+        if plan is None or self.supply is None or not plan.config.mixes_work:
+            return
+        if self._lack or self.rounds.latest >= (plan.config.max_rounds or float("inf")):
+            held = work.keys(self.name, finished=False)
+            with self._ledger.transaction():
+                work.release_held(self.name, plan.config.consensus_file is not None)
+            self.supply.finish_work(held)
+            self.courier.due_at = 0
 
     def _resume(self, latest: StoredRound, moment: Moment) -> None:
-        store, rounds = self._ledger.rounds, self.rounds
+        store, rounds, number = self._ledger.rounds, self.rounds, latest.number
         interval = self.plan.config.interval if self.plan else 0
-        rounds.latest = latest.number
+        rounds.latest = number
         rounds.opens_at = moment.now + min(interval, interval - (moment.wall - latest.opened_at))
         if latest.state != "open":
-            rounds.answered_last = frozenset(store.answerers(self.name, latest.number))
+            rounds.answered_last = frozenset(store.answerers(self.name, number))
             return
-        opening = Opening.model_validate_json(store.part(self.name, latest.number, "terms"))
+        opening = Opening.model_validate_json(store.part(self.name, number, "terms"))
         answers = {
-            node: digest(store.answer(self.name, latest.number, node) or b"")
-            for node in store.answerers(self.name, latest.number)
+            node: digest(store.answer(self.name, number, node) or b"")
+            for node in store.answerers(self.name, number)
         }
-        rounds.current = OpenRound(
-            latest.number,
-            Terms(opening.deadline, opening.close_early, frozenset(opening.expected)),
-            answers,
-        )
+        rounds.current = OpenRound(number, _terms(opening), answers)
         rows = Upload(
-            f"rows/{self.name}/{latest.number}",
-            store.part(self.name, latest.number, "rows"),
-            self._post.max_packet,
+            f"rows/{self.name}/{number}", store.part(self.name, number, "rows"), self._post.max_packet
         )
-        self.broadcast = Broadcast(latest, store.rules(latest.announced.rules_hash), opening, rows, set())
+        self.broadcast = Broadcast(latest, store.rules(latest.announced.rules_hash), opening, rows)
         log.info(
-            "%s round %d: carrying on, with %s so far",
-            self.name,
-            latest.number,
-            counted(len(answers), "answer"),
+            "%s round %d: carrying on, with %s so far", self.name, number, counted(len(answers), "answer")
         )
+
+
+def _terms(opening: Opening) -> Terms:
+    return Terms(opening.deadline, opening.close_early, frozenset(opening.expected))

@@ -1,5 +1,6 @@
 """Differentially private queries on a task's training table, each at a price."""
 
+import operator
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,11 @@ class Meter:
         self.rows = offer.rows
         self.bounds = offer.bounds
         self.categories = offer.categories
-        self.epsilon = self.delta = 0.0  # this key's total, as of the answers so far
+        self.epsilon = self.delta = 0.0  # this key's total
+
+    async def refresh(self) -> None:
+        """Bring `epsilon` and `delta` up to date, at no cost."""
+        await self._ask("spent", [], 0, 0, None)
 
     async def count(self, *, epsilon: float, delta: float = 0.0, where: Where | None = None) -> float:
         return (await self._ask("count", [], epsilon, delta, where))[0]
@@ -80,13 +85,15 @@ class Meter:
 
     async def _ask(
         self,
-        kind: Literal["count", "sum", "mean", "histogram"],
+        kind: Literal["count", "sum", "mean", "histogram", "spent"],
         columns: list[str],
         epsilon: float,
         delta: float,
         where: Where | None,
         bins: int = 10,
     ) -> list[float]:
+        if not isinstance(where, Mapping | None) or not all(map(np.isscalar, (where or {}).values())):
+            raise QueryRefused('`where` gives one category for each column, as in {"smoker": "yes"}')
         plain = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in (where or {}).items()
@@ -94,7 +101,7 @@ class Meter:
         fields = {
             "kind": kind,
             "columns": columns,
-            "bins": bins,
+            "bins": operator.index(bins),
             "where": plain,
             "epsilon": float(epsilon),
             "delta": float(delta),
@@ -108,5 +115,5 @@ class Meter:
         reading = self._querier.outcome
         if isinstance(reading, str):
             raise QueryRefused(f"the query was refused, and cost nothing: {reading}")
-        self.epsilon, self.delta = max(self.epsilon, reading.epsilon), max(self.delta, reading.delta)
+        self.epsilon, self.delta = reading.epsilon, reading.delta
         return reading.values

@@ -80,7 +80,9 @@ class Node:
         async with Connection(self._broker, querier.subscriptions()) as connection:
             while not querier.done:
                 await querier.exchange(connection)
-            yield Meter(querier, connection, task, querier.choose(task))
+            meter = Meter(querier, connection, task, querier.choose(task))
+            await meter.refresh()
+            yield meter
 
     async def run(self, rounds: int | None = None) -> None:
         """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds."""

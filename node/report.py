@@ -6,6 +6,8 @@ from meritnet.protocol.messages import Line
 def describe_line(message: Line) -> str:
     line = message.line
     heading = f"{message.task} round {message.round}"
+    if message.waiting:
+        return f"{heading}: answered; the round is waiting for its labels"
     if line is None:
         return f"{heading}: this node was not in it"
     metrics = ", ".join(

@@ -15,6 +15,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 
 FORMAT_VERSION = 1
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".npz")
 
 
 def data_folder() -> Path:

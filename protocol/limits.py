@@ -33,6 +33,7 @@ MAX_ROUND_ROWS = 1_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 10_000
 MAX_DIMENSIONS = 8
+MAX_WAITING_ROUNDS = 1_000  # of one task, for their labels
 MAX_NODE_ROUNDS = 1_024  # that a node keeps track of per coordinator
 MAX_HUNG_CALLS = 8  # model calls that a node has given up on, but cannot kill
 RESULTS_AHEAD = 32  # that a subscriber holds or fetches beyond a gap
@@ -57,4 +58,5 @@ STRANGER_MESSAGES_BURST = 30_000
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression
+MAX_DATA_FILES = 10_000  # in a data folder
 MAX_LINE_CHARS = 16 * MB

@@ -170,13 +170,14 @@ class NodeLine(Wire):
 
 class Line(AboutRound):
     sequence: Count | None = None
+    waiting: bool = False  # for its labels; another line follows when it settles
     void: Reason | None = None
     line: NodeLine | None = None
 
 
 class Query(Message):
     task: Name
-    kind: Literal["count", "histogram", "sum", "mean"]
+    kind: Literal["count", "histogram", "sum", "mean", "spent"]
     columns: Annotated[list[ShortText], Field(max_length=limits.MAX_DIMENSIONS)] = []
     bins: Annotated[int, Field(ge=1, le=limits.MAX_QUERY_CELLS)] = 10
     where: Annotated[

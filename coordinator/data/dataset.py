@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config import TaskConfig
 from meritnet.coordinator.data.attachments import Attachments
+from meritnet.coordinator.data.ids import read_ids
 from meritnet.coordinator.data.keys import Scheme, row_keys, scheme_of
-from meritnet.coordinator.data.labels import find_classes, infer_kind, read_labels
+from meritnet.coordinator.data.labels import find_classes, infer_kind, no_labels, read_labels
 from meritnet.coordinator.data.table import ReadOptions, Table, fold, quoted
-from meritnet.coordinator.scoring.classes import UNKNOWN
+from meritnet.coordinator.scoring.classes import class_key
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.rules import ClassName, Frozen, Kind
 from meritnet.protocol.columns import pack_rows
@@ -26,7 +27,9 @@ class Imprint(Frozen):
     label: str
     scheme: Scheme
     keyed_by_id: bool
+    features: Scheme  # that it first had
     source: str  # where it was last read from
+    open_ends: list[str] = []  # hashes of the unended last lines that its files had from the first
     private: bool  # whether it has ever had private scores
 
 
@@ -40,9 +43,20 @@ class Dataset:
     ids: pl.Series | None
     keys: Keys
     attachments: Attachments | None = None
+    moments: NDArray[np.intp] | None = None  # the rank of each row's time
+    baseline: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def rows_a_moment(self) -> int:
+        assert self.moments is not None
+        return int(np.median(np.unique(self.moments, return_counts=True)[1]))
+
+    def names(self, rows: NDArray[np.intp]) -> list[str]:
+        """What the operator knows these rows by: their ids, or else their numbers from 1."""
+        return [str(row + 1) for row in rows] if self.ids is None else self.ids.gather(rows).to_list()
 
     def take(self, feature: str, rows: NDArray[np.intp]) -> NDArray[Any]:
         if self.attachments and feature == self.attachments.column:
@@ -59,7 +73,8 @@ class Dataset:
 def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
     keyed = known.scheme if known else {}
     # A dropped column is left as text, so that nothing in it can be an error, unless row keys rest on it.
-    unread = [name for name in task.drop if fold(name) not in map(fold, keyed)]
+    needed = {fold(name) for name in (*keyed, task.time, task.baseline) if name}
+    unread = [name for name in task.drop if fold(name) not in needed]
     return ReadOptions(
         text=[
             *filter(None, [task.id, task.files]),
@@ -67,21 +82,24 @@ def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
             *unread,
             *(keyed if known and known.keyed_by_id else ()),
         ],
-        labels=[*filter(None, [task.label])],
+        labels=[*filter(None, [task.label, task.baseline])],
         missing=task.missing,
         decimal=task.decimal,
         date_order=task.date_order,
     )
 
 
-def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) -> Dataset:
+def build_dataset(
+    task: TaskConfig, table: Table, known: Imprint | None = None, later: Table | None = None
+) -> Dataset:
+    """`later` is the table of labels that arrive later, once there is one."""
     if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
         raise UsageError(
             f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, and its standings mean "
             "that; "
             "to change its kind or label, rename the task"
         )
-    label = table.find(task.label, "label") if task.label else None
+    label = task.label and (table.match(task.label) if task.labels_file else table.find(task.label, "label"))
     id_column = table.find(task.id, "id") if task.id else None
     if label and label == id_column:
         raise UsageError(f"task {task.name}: the id and the label cannot be the same column")
@@ -91,52 +109,71 @@ def build_dataset(task: TaskConfig, table: Table, known: Imprint | None = None) 
     attachments = Attachments(table, table.find(task.files, "files")) if task.files else None
     if attachments:
         attachments.check()
-        hidden -= {attachments.column} & {id_column}  # a path may serve as the id
+    # A path or a date may serve as the id, and still be what nodes work from.
+    hidden -= {id_column} & {table.match(name) for name in (task.files, task.time) if name}
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
         raise UsageError(f"{table.path} has a header but no rows")
-    kind, classes, labels = _read_target(task, table, label, known.kind if known else task.stated_kind)
+    kind, classes, labels = _read_target(task, table, later, known.kind if known else task.stated_kind)
     ids = read_ids(table, id_column) if id_column else None
     scheme = scheme_of(table, [id_column] if id_column else features)
     imprint = Imprint(
         kind=kind,
-        label=label or "",
+        label=label or task.label or "",
+        open_ends=known.open_ends if known else [],
         scheme=known.scheme if known else scheme,
         keyed_by_id=known.keyed_by_id if known else bool(id_column),
+        features=known.features if known else scheme_of(table, features),
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
     )
-    return Dataset(
-        table, imprint, features, classes, labels, ids, row_keys(table, imprint.scheme), attachments
-    )
+    moments = _read_moments(table, table.find(task.time, "time")) if task.time else None
+    baseline = read_labels(table, table.find(task.baseline, "baseline"), classes) if task.baseline else None
+    keys = row_keys(table, imprint.scheme)
+    return Dataset(table, imprint, features, classes, labels, ids, keys, attachments, moments, baseline)
 
 
 def _read_target(
-    task: TaskConfig, table: Table, label: str | None, kind: Kind | None
+    task: TaskConfig, table: Table, later: Table | None, kind: Kind | None
 ) -> tuple[Kind, list[ClassName] | None, NDArray[Any]]:
-    if label is None:
-        if kind is None:
-            raise UsageError(f"task {task.name}: the key `label` is missing")
-        return kind, task.classes, np.full(len(table), np.nan if kind == "regression" else UNKNOWN)
-    if table.series(label).null_count() == len(table):
+    columns = [(part, part.match(task.label)) for part in (table, later) if part is not None and task.label]
+    filled = [(part, column) for part, column in columns if column and part.series(column).count()]
+    if filled:
+        kind = kind or infer_kind(filled[0][0].series(filled[0][1]))
+    elif task.label and not task.labels_file:
         raise UsageError(
-            f"{table.path}: column {quoted(label)} is empty, so there is nothing to score against"
+            f"{table.path}: column {quoted(task.label)} is empty, so there is nothing to score against"
         )
-    kind = kind or infer_kind(table.series(label))
-    classes = (task.classes or find_classes(table, label)) if kind == "classification" else None
-    return kind, classes, read_labels(table, label, classes)
+    if kind is None:
+        lack = (
+            "it has no labels yet, so give"
+            if task.label
+            else "the key `label` is missing; a task without labels needs"
+        )
+        raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "regression"')
+    classes = task.classes
+    if kind == "regression":
+        classes = None
+    elif classes is None:
+        found = {class_key(name): name for part, column in filled for name in find_classes(part, column)}
+        classes = list(found.values())
+    own = filled and filled[0][0] is table
+    return kind, classes, read_labels(table, filled[0][1], classes) if own else no_labels(len(table), classes)
 
 
-def read_ids(table: Table, column: str) -> pl.Series:
-    ids = table.series(column)
-    if ids.has_nulls():
-        raise UsageError(f"{table.origin.of(int(ids.is_null().arg_max() or 0), column)}: the id is empty")
-    if ids.n_unique() < len(ids):
-        row = int((~ids.is_first_distinct()).arg_max() or 0)
-        first = table.origin.numbers[int((ids == ids[row]).arg_max() or 0)]
+def _read_moments(table: Table, column: str) -> NDArray[np.intp]:
+    times = table.series(column)
+    if times.has_nulls():
         raise UsageError(
-            f"{table.origin.of(row, column)}: the id {quoted(ids[row])} is also on {table.origin.unit} "
-            f"{first}; "
-            "each row needs its own"
+            f"{table.origin.of(int(times.is_null().arg_max() or 0), column)}: the time is missing"
         )
-    return ids
+    # Text such as 2027-W03 sorts by time if all of it has one shape and begins with the year.
+    if times.dtype == pl.String and not (
+        times.str.replace_all("[0-9]", "0").n_unique() == 1
+        and times.str.contains("^[^0-9]*([0-9]{4}|[0-9]+$)").all()
+    ):
+        raise UsageError(
+            f"{table.origin.of(0, column)}: {quoted(times[0])} and the others are not dates or numbers, so "
+            "their order is unknown"
+        )
+    return times.rank("dense").to_numpy().astype(np.intp)

@@ -4,11 +4,12 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, cast
 
 from meritnet.protocol import limits
+from meritnet.protocol.encoding import digest
 from meritnet.protocol.errors import UsageError
 
 BLOCK_BYTES = 4 * limits.MB
@@ -21,8 +22,11 @@ _MARKS = (
 
 
 class TextFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, open_ends: Collection[str] | None = None) -> None:
         self.path = path
+        self.open_end: str | None = None  # both known once it has been read to its end
+        self.held_back = False
+        self._open_ends = open_ends
         self.size = 0  # in bytes, decompressed
         try:
             self.encoding = self._detect_encoding()
@@ -35,7 +39,7 @@ class TextFile:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(), translate=True)
         for content in self._bytes():
             try:
-                text = pending + decoder.decode(content, final=not content)
+                text = pending + decoder.decode(content, final=not content and self._open_ends is None)
             except UnicodeDecodeError as error:
                 line = number + error.object[: error.start].count(b"\n")
                 raise UsageError(
@@ -52,8 +56,18 @@ class TextFile:
             number += len(lines)
             if lines:
                 yield lines
-        if pending := pending.rstrip("\x1a"):  # the end-of-file mark of old Windows programs
+        if decoder.getstate()[1] & 1:  # a last CR, which might have had an LF after it
             yield [pending]
+        elif pending := pending.rstrip("\x1a"):  # the end-of-file mark of old Windows programs
+            self.open_end = digest(pending.encode())
+            # A lone bracket closes a JSON list, which is whole or else does not parse.
+            self.held_back = (
+                self._open_ends is not None
+                and self.open_end not in self._open_ends
+                and pending.strip() not in ("", "]")
+            )
+            if not self.held_back:
+                yield [pending]
 
     def _bytes(self) -> Iterator[bytes]:
         """As much as was there when the file was first looked at, and then one empty block."""
@@ -91,4 +105,8 @@ class TextFile:
         if head.count(0) > len(head) // 4:
             return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
         # A file that mixes the two is read as UTF-8, and so refused at the first line that is not.
-        return "cp1252" if (invalid or decoder.decode(b"", final=True)) and not valid else "utf-8-sig"
+        return (
+            "cp1252"
+            if (invalid or (self._open_ends is None and decoder.decode(b"", final=True))) and not valid
+            else "utf-8-sig"
+        )

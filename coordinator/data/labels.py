@@ -52,11 +52,17 @@ def find_classes(table: Table, column: str) -> list[ClassName]:
 def read_labels(table: Table, column: str, classes: Sequence[ClassName] | None) -> NDArray[Any]:
     """Class codes with UNKNOWN for a missing label, or with no classes, floats with NaN."""
     values = table.series(column)
+    if values.null_count() == len(values):
+        return no_labels(len(values), classes)
     return (
         _read_numbers(table, column, values)
         if classes is None
         else _read_classes(table, column, values, classes)
     )
+
+
+def no_labels(rows: int, classes: Sequence[ClassName] | None) -> NDArray[Any]:
+    return np.full(rows, np.nan) if classes is None else np.full(rows, UNKNOWN, np.int32)
 
 
 def _plain(value: Any) -> ClassName:

@@ -36,7 +36,7 @@ class Pool:
         self._reuse = reuse
         self._fewest = fewest
         self._lap = 0
-        self._seen = np.zeros(len(keys), bool)
+        self.seen = np.zeros(len(keys), bool)
         self._used = np.zeros(len(keys), bool)  # in this lap
         self._started = False
         index = None
@@ -47,7 +47,7 @@ class Pool:
 
     @property
     def fresh(self) -> int:
-        return int(np.count_nonzero(self.usable & ~self._seen))
+        return int(np.count_nonzero(self.usable & ~self.seen))
 
     @property
     def rounds_left(self) -> int:
@@ -61,20 +61,19 @@ class Pool:
     def exhausted(self) -> bool:
         return int(np.count_nonzero(self.usable)) < self._fewest if self._reuse else not self.rounds_left
 
-    def draw(self, random: np.random.Generator) -> Draw:
+    def draw(self, random: np.random.Generator, size: int | None = None) -> Draw:
         """Changes nothing: `mark` the draw once it is stored. The pool must not be exhausted."""
-        lap, candidates = (
-            (self._lap, self._candidates()) if self.rounds_left else (self._lap + 1, self.usable)
-        )
+        enough = self.rounds_left if size is None else np.count_nonzero(self._candidates()) >= size
+        lap, candidates = (self._lap, self._candidates()) if enough else (self._lap + 1, self.usable)
         available = np.flatnonzero(candidates)
-        rows = random.choice(available, min(self._size, len(available)), replace=False)
-        return Draw(rows, lap, bool(self._seen[rows].any()))
+        rows = random.choice(available, min(size or self._size, len(available)), replace=False)
+        return Draw(rows, lap, bool(self.seen[rows].any()))
 
     def mark(self, draw: Draw) -> None:
         if draw.lap != self._lap:
             self._lap = draw.lap
             self._used[:] = False
-        self._used[draw.rows] = self._seen[draw.rows] = self._started = True
+        self._used[draw.rows] = self.seen[draw.rows] = self._started = True
 
     def _candidates(self) -> NDArray[np.bool_]:
-        return self.usable & ~(self._used if self._reuse else self._seen)
+        return self.usable & ~(self._used if self._reuse else self.seen)

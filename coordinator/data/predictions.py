@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.coordinator.data.cells import MISSING_WORDS
-from meritnet.coordinator.data.dataset import read_ids
+from meritnet.coordinator.data.ids import read_ids
 from meritnet.coordinator.data.reader import read_table
 from meritnet.coordinator.data.table import ReadOptions, Table, listed, quoted
 from meritnet.coordinator.scoring.classes import class_key
@@ -52,7 +52,7 @@ class PredictionFile:
             words = MISSING_WORDS - {class_key(name) for name in classes or ()}
             empty |= cells.str.to_lowercase().is_in(list(words)).fill_null(False)
         if empty.any():
-            place = self.table.origin.of(int(rows[empty.arg_max() or 0]), self.column)
+            place = self.table.origin.of(int(rows[empty.to_numpy()].min()), self.column)
             raise UsageError(
                 f"{place}: the prediction is missing ({counted(int(empty.sum()), 'row')} in all)"
             )

@@ -46,10 +46,12 @@ def _read(path: Path, options: ReadOptions) -> Table:
         return read_workbook(path, options)
     if start in (b"PK\x03\x04", b"PK\x05\x06"):
         return _read_archive(path, options)
-    file = TextFile(path)
+    file = TextFile(path, options.open_ends)
     first = next((line for line in itertools.chain.from_iterable(file.blocks()) if line.strip()), "")
     is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
-    return (read_json if is_json else read_delimited)(file, options, _progress(path))
+    table = (read_json if is_json else read_delimited)(file, options, _progress(path))
+    table.open_end, table.held_back = file.open_end, file.held_back
+    return table
 
 
 def _read_archive(path: Path, options: ReadOptions) -> Table:

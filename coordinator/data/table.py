@@ -36,6 +36,7 @@ class ReadOptions:
     labels: Collection[str] = ()  # columns that may mix numbers and words
     expect: Collection[str] = ()  # further names by which to know the header
     labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
+    open_ends: Collection[str] | None = None  # if given, the only unended last lines to read, by hash
     missing: Sequence[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
@@ -60,8 +61,13 @@ class Origin:
     path: Path
     numbers: NDArray[np.integer[Any]]
     unit: str = "line"
+    parts: tuple[tuple["Origin", int], ...] = ()  # for a folder: each file's origin and number of rows
 
     def of(self, row: int, column: str | None = None) -> str:
+        for origin, rows in self.parts:
+            if row < rows:
+                return origin.of(row, column)
+            row -= rows
         return f"{self.path}, {self.unit} {self.numbers[row]}" + (
             f", column {quoted(column)}" if column else ""
         )
@@ -73,6 +79,8 @@ class Table:
     origin: Origin
     index_column: str | None = None  # unnamed row numbers, which are no feature
     notes: list[str] = field(default_factory=list)  # every reading that the user might not expect
+    open_end: str | None = None  # the hash of its last line, if that has no line end
+    held_back: bool = False  # whether that line was left unread
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
@@ -84,7 +92,7 @@ class Table:
     @property
     def folder(self) -> Path:
         """Where the paths in a `files` column start."""
-        return self.path.parent
+        return self.path if self.origin.parts else self.path.parent
 
     def subset(self, rows: NDArray[np.intp], path: Path) -> "Table":
         """These rows, as if they had been read from a clean file at `path`."""

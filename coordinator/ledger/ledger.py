@@ -9,6 +9,7 @@ from meritnet.coordinator.ledger.database import connect, transaction
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore
 from meritnet.coordinator.ledger.spends import SpendStore
+from meritnet.coordinator.ledger.work import WorkStore
 from meritnet.protocol.errors import UsageError
 
 
@@ -19,6 +20,7 @@ class Ledger:
         self._database = database
         self.rounds = RoundStore(database)
         self.spends = SpendStore(database)
+        self.work = WorkStore(database)
         self.results = ResultStore(database)
 
     @classmethod

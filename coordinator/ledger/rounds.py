@@ -18,8 +18,12 @@ Part = Literal[
     "rows",  # as broadcast; kept while the round is open
     "terms",  # its deadline, and the nodes that it expects
     "keys",  # of its rows, which are thereby used
+    "likeness",  # under private scores, the keys that its rows would have without their ids
     "secret",  # its labels and their salt, as committed to
     "noised",  # its statistics under private scores, drawn once
+    "consensus",  # the summary for its result
+    "labels",  # as they were when it settled, if they came later
+    "trace",  # what later rounds need of it
     "scored",  # the keys of the rows that it was judged on
 ]
 
@@ -78,6 +82,7 @@ class RoundStore:
     def mark_settled(self, task: str, number: int) -> None:
         self._run("UPDATE rounds SET state = 'settled' WHERE task = ? AND number = ?", (task, number))
         self.drop_part(task, number, "terms")
+        self.drop_part(task, number, "consensus")
 
     def get(self, task: str, number: int) -> StoredRound | None:
         return next(self._select("WHERE task = ? AND number = ?", task, number), None)

@@ -61,9 +61,15 @@ STEPS = [
         account TEXT NOT NULL,
         node TEXT NOT NULL,
         query TEXT NOT NULL,
-        content BLOB NOT NULL,
+        content TEXT NOT NULL,
         UNIQUE (account, node, query)
     );
+
+    -- Rows without a label that were asked. `held` is the latest answer of one that is to be asked again.
+    CREATE TABLE work (task TEXT, key INTEGER, asks INTEGER NOT NULL, held TEXT, PRIMARY KEY (task, key)) WITHOUT ROWID;
+
+    -- Lines on their way to a consensus file. `start` is where in the file they began to be written.
+    CREATE TABLE deliveries (number INTEGER PRIMARY KEY, task TEXT NOT NULL, start INTEGER, content BLOB NOT NULL);
 
     -- A result is its `head` with its lines as "nodes". A task's standings are the lines of its latest
     -- result that is not void, so what is stored and what was signed cannot drift apart.

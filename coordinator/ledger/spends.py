@@ -39,11 +39,11 @@ class SpendStore:
             "INSERT OR REPLACE INTO spends VALUES (?, ?, ?, ?)", (account, node, spend.epsilon, spend.delta)
         )
 
-    def reading(self, account: str, node: str, query: str) -> bytes | None:
+    def reading(self, account: str, node: str, query: str) -> list[float] | None:
         row = self._run(
             "SELECT content FROM readings WHERE (account, node, query) = (?, ?, ?)", (account, node, query)
         ).fetchone()
-        return None if row is None else bytes(row[0])
+        return None if row is None else list(json.loads(row[0]))
 
-    def add_reading(self, account: str, node: str, query: str, content: bytes) -> None:
-        self._run("INSERT INTO readings VALUES (?, ?, ?, ?)", (account, node, query, content))
+    def add_reading(self, account: str, node: str, query: str, values: list[float]) -> None:
+        self._run("INSERT INTO readings VALUES (?, ?, ?, ?)", (account, node, query, json.dumps(values)))

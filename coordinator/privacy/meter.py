@@ -30,9 +30,12 @@ def declared_spend(store: SpendStore, task: str, node: str, answer: Answer, rule
     return spend
 
 
-def read_meter(store: SpendStore, table: TrainingTable, node: str, query: Query, max_cells: int) -> bytes:
-    """The packed `Reading`, charged and stored. The caller commits before it sends."""
+def read_meter(store: SpendStore, table: TrainingTable, node: str, query: Query, max_cells: int) -> Reading:
+    """Charged and stored. The caller commits before it sends."""
     account, settings = store.table_account(table.source, table.header), table.settings
+    before = store.spend(account, node)
+    if query.kind == "spent":
+        return Reading(values=[], epsilon=before.epsilon, delta=before.delta)
     # With the public bounds in it: under other ones, the same words are another query.
     meaning = [
         query.model_dump(exclude={"task", "where"}),
@@ -42,13 +45,11 @@ def read_meter(store: SpendStore, table: TrainingTable, node: str, query: Query,
     ]
     query_hash = digest(pack(meaning))
     if (earlier := store.reading(account, node, query_hash)) is not None:
-        return earlier
+        return Reading(values=earlier, epsilon=before.epsilon, delta=before.delta)
     _check_range("epsilon", query.epsilon, limits.MIN_QUERY_EPSILON, settings.max_epsilon)
     if query.delta:
         _check_range("delta", query.delta, limits.MIN_QUERY_DELTA, settings.max_delta)
-    own = _charged(
-        store.spend(account, node), query, Spend(settings.max_epsilon, settings.max_delta), "this node's"
-    )
+    own = _charged(before, query, Spend(settings.max_epsilon, settings.max_delta), "this node's")
     total = _charged(
         store.spend(account, _EVERYONE),
         query,
@@ -62,12 +63,10 @@ def read_meter(store: SpendStore, table: TrainingTable, node: str, query: Query,
         )
     else:
         noised = noise.add_laplace(exact.values, exact.l1, query.epsilon)
-    reading = pack(
-        Reading(values=table.interpret(query, noised), epsilon=own.epsilon, delta=own.delta).fields()
-    )
+    reading = Reading(values=table.interpret(query, noised), epsilon=own.epsilon, delta=own.delta)
     store.set_spend(account, node, own)
     store.set_spend(account, _EVERYONE, total)
-    store.add_reading(account, node, query_hash, reading)
+    store.add_reading(account, node, query_hash, reading.values)
     return reading
 
 

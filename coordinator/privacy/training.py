@@ -110,7 +110,9 @@ class TrainingTable:
             len(categories[name]) if self._known(name) in categories else query.bins for name in query.columns
         ]
         if not shape or math.prod(shape) > max_cells:
-            raise BadMessage(f"a histogram needs a column, and may have {max_cells:,} cells")
+            raise BadMessage(
+                f"a histogram needs a column, and may have {max_cells:,} cells, not {math.prod(shape):,}"
+            )
         cells = np.array([self._cells(name, query.bins) for name in query.columns])
         complete = cells[:, chosen & (cells != UNKNOWN).all(axis=0)]
         return list(

@@ -168,4 +168,5 @@ def _to_grid(linear: float, squared: float, rules: Rules) -> list[int]:
 
 def _from_grid(values: list[int], rows: int, rules: Rules) -> tuple[float, float]:
     linear, squared = (min(max(value / _STEPS, 0.0), rows) for value in values)
+    squared = max(squared, linear**2 / rows)  # no RMSE is below its MAE
     return linear * _span(rules), squared * _span(rules) ** 2

@@ -7,8 +7,17 @@ from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.weights import Allocation
 
 
-def explain_pay(line: dict[str, Any], threshold: float, allocation: Allocation, rules: Rules) -> str | None:
+def explain_pay(
+    line: dict[str, Any],
+    threshold: float,
+    allocation: Allocation,
+    rules: Rules,
+    copies: int,
+    needs_good_round: bool,
+) -> str | None:
     node = line["id"]
+    if copies and node in allocation.weights:
+        return f"one of {copies} nodes whose answers are copies of each other; they share one model's pay"
     if node in allocation.capped:
         return f"held to the task's max_weight of {rules.max_weight:g}"
     if node in allocation.weights:
@@ -26,7 +35,7 @@ def explain_pay(line: dict[str, Any], threshold: float, allocation: Allocation, 
     ):
         undeclared = "it declared no epsilon, so " if line["delta"] is None else ""
         return f"{undeclared}its privacy losses outweigh its skill"
-    if line["round_score"] <= 0:
+    if line["round_score"] <= 0 and needs_good_round:
         return "no better than guessing this round" if rules.skill else "its round score is not above 0"
     if line["task_score"] <= threshold:
         return f"task score {line['task_score']:.3f} is not above {threshold:.3f}, which luck alone can reach"

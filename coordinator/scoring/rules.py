@@ -47,5 +47,8 @@ class Rules(Frozen):
     max_weight: float | None = None
     reward: int = 1_000_000
     stakes: dict[str, float] | None = None
+    discount_duplicates: bool = True
+    peer_scored: bool = False  # there are no labels
+    delayed_labels: bool = False
     private: PrivateRules | None = None
     privacy_loss: LossRules | None = None

@@ -4,16 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from meritnet.coordinator.scoring.judging import judge_exactly, judge_privately
+import numpy as np
+
+from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.judging import Judgement, judge_exactly, judge_privately
 from meritnet.coordinator.scoring.losses import privacy_losses
-from meritnet.coordinator.scoring.luck import Luck
-from meritnet.coordinator.scoring.marking import Mark, Submission, Truth, mark_answers
+from meritnet.coordinator.scoring.luck import Keys, Luck, carried_weight
+from meritnet.coordinator.scoring.marking import Mark, Submission, Truth, mark_against_peers, mark_answers
 from meritnet.coordinator.scoring.payouts import split_reward
 from meritnet.coordinator.scoring.private import Publisher, metric_noise
 from meritnet.coordinator.scoring.reasons import explain_pay, explain_round
 from meritnet.coordinator.scoring.rules import Rules
-from meritnet.coordinator.scoring.skill import Yardsticks, skills, weighted_skill
 from meritnet.coordinator.scoring.standing import DROP_AFTER_ABSENCES, Standing, mean_by_reward, smoothed
+from meritnet.coordinator.scoring.trace import BASELINE_ROWS, Sampler, Trace, row_losses
 from meritnet.coordinator.scoring.weights import Allocation, allocate
 
 Line = dict[str, Any]
@@ -49,59 +52,87 @@ class Context:
     served: Mapping[str, str] = field(
         default_factory=dict
     )  # names of the nodes that were live when it opened
-    carried_luck: float = 0.0
+    history: Sequence[Trace] = ()  # of the latest judged rounds, newest first
+    earlier_rows: Iterable[tuple[Keys, float]] = ()  # if rows are reused: their scored keys and smoothing
     publish: Publisher | None = None  # for private scores
     epsilon_spent: float = 0.0
     other_tasks: Sequence[tuple[int, Mapping[str, Standing]]] = ()  # each one's reward and standings
 
 
-def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], context: Context) -> Outcome:
-    marks = mark_answers(rules, truth, submissions)
+@dataclass(frozen=True)
+class Settlement:
+    outcome: Outcome
+    scored_keys: Keys
+    trace: Trace | None  # a void round leaves none
+
+
+def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], context: Context) -> Settlement:
+    if rules.peer_scored:
+        marks, truth = mark_against_peers(rules, truth, submissions)
+    else:
+        marks = mark_answers(rules, truth, submissions)
     standings = context.memory.standings
     for node, name in {**{node: known.name for node, known in standings.items()}, **context.served}.items():
         marks.setdefault(node, Mark(name, "absent", "no answer in time"))
     if rules.private is None:
-        judgement = judge_exactly(rules, truth)
+        judgement = judge_exactly(rules, truth, context.history)
     else:
         assert context.publish is not None
         judgement = judge_privately(rules, truth, marks, context.publish)
-    yardsticks, void = judgement.yardsticks, judgement.void
+    void, scored_keys = judgement.void, truth.row_keys[truth.scored]
     lines = {
         node: _line(node, mark, standings.get(node) or Standing(mark.name), rules)
         for node, mark in marks.items()
     }
 
-    luck, allocation = context.memory.luck, Allocation()
+    luck, allocation, trace = context.memory.luck, Allocation(), None
+    groups: list[list[str]] = []
     if void is None:
-        luck = luck.after(rules.smoothing, len(truth.scored_labels), context.carried_luck, judgement.noise)
-        for node, line in lines.items():
-            _advance(line, marks[node], yardsticks, rules)
+        carried = carried_weight(scored_keys, context.earlier_rows)
+        luck = luck.after(rules.smoothing, len(scored_keys), carried, judgement.noise)
     threshold = luck.threshold(rules.luck_sigmas)
     if void is None:
+        for node, line in lines.items():
+            _advance(line, marks[node], judgement, rules)
+        # On a handful of rows even the best model often loses a round, so there one loss cancels nothing.
         merits = {
-            node: max(0.0, line["task_score"] - threshold)
+            node: line["task_score"] - threshold
             for node, line in lines.items()
-            if (line["round_score"] or 0) > 0
+            if line["task_score"] > threshold
+            and line["round_score"] is not None
+            and (line["round_score"] > 0 or judgement.small)
         }
-        allocation = allocate(merits, threshold, rules)
+        trace = _trace(rules, truth, marks)
+        if rules.discount_duplicates and rules.stakes is None:
+            groups = find_groups(
+                sorted(merits, key=lambda node: (-merits[node], node)), [trace, *context.history], rules
+            )
+        allocation = allocate(merits, threshold, rules, groups)
     payouts, unallocated = split_reward(rules.reward, allocation.weights)
 
+    group_of = {node: group for group in groups for node in group}
     for node, line in lines.items():
         elsewhere = [
             (reward, others[node].task_score) for reward, others in context.other_tasks if node in others
         ]
         line["performance"] = mean_by_reward([(rules.reward, line["task_score"]), *elsewhere])
         line["weight"], line["payout"] = allocation.weights.get(node, 0.0), payouts.get(node, 0)
+        line["group"] = group_of[node][0] if node in group_of else None
         if rules.stakes is not None:
             line["stake"] = rules.stakes.get(node, 0.0)
         if line["status"] == "scored":
-            line["reason"] = "the round is void" if void else explain_pay(line, threshold, allocation, rules)
+            copies = len(group_of.get(node, ()))
+            line["reason"] = (
+                "the round is void"
+                if void
+                else explain_pay(line, threshold, allocation, rules, copies, judgement.small is None)
+            )
     privacy = (
         {"privacy": _privacy(rules, truth, judgement.noise, context.epsilon_spent)} if rules.private else {}
     )
-    return {
+    outcome = {
         "kind": rules.kind,
-        "rows": len(truth.scored_labels),
+        "rows": len(scored_keys),
         "void": void,
         "reward": rules.reward,
         "unallocated": unallocated,
@@ -111,6 +142,21 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         **privacy,
         "nodes": sorted(lines.values(), key=_rank),
     }
+    return Settlement(outcome, scored_keys, trace)
+
+
+def _trace(rules: Rules, truth: Truth, marks: Mapping[str, Mark]) -> Trace:
+    samples = {node: mark.sample for node, mark in sorted(marks.items()) if mark.sample is not None}
+    keys, labels = truth.sample_keys, truth.scored_labels
+    answers = np.array(list(samples.values()), dtype=Sampler(labels[:0], rules).dtype).reshape(
+        len(samples), len(keys)
+    )
+    losses = (
+        np.empty(0)
+        if truth.baseline is None
+        else row_losses(truth.baseline[truth.scored], labels)[:BASELINE_ROWS]
+    )
+    return Trace(keys, list(samples), answers, losses)
 
 
 def _privacy(rules: Rules, truth: Truth, score_noise: float, spent: float) -> dict[str, Any]:
@@ -139,20 +185,19 @@ def _line(node: str, mark: Mark, before: Standing, rules: Rules) -> Line:
         "task_score": before.task_score,
         "absences": before.absences,
         "performance": 0.0,
+        "group": None,
         "weight": 0.0,
         "payout": 0,
     }
 
 
-def _advance(line: Line, mark: Mark, yardsticks: Yardsticks, rules: Rules) -> None:
+def _advance(line: Line, mark: Mark, judgement: Judgement, rules: Rules) -> None:
     if mark.status == "skipped":
         line["absences"] = 0
         return
     if mark.statistics is not None:
-        line["skills"] = skills(mark.statistics, yardsticks, rules)
-        score = (
-            weighted_skill(line["skills"], rules) - line.get("epsilon_loss", 0) - line.get("delta_loss", 0)
-        )
+        line["skills"], skill = judgement.score(mark, rules)
+        score = skill - line.get("epsilon_loss", 0) - line.get("delta_loss", 0)
         line["round_score"] = score if abs(score) > ROUNDING else 0.0
     # A missed round enters as 0. Freezing the score instead would reward picking easy rounds.
     line["task_score"] = smoothed(line["task_score"], line["round_score"] or 0.0, rules.smoothing)

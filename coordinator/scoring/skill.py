@@ -20,10 +20,18 @@ def skills(statistics: Statistics, yardsticks: Yardsticks, rules: Rules) -> dict
     for name in rules.pay_by:
         metric = METRICS[name]
         if rules.skill and metric.shortfall:
-            values[name] = max(-1.0, min(1.0, 1 - metric.shortfall(statistics) / yardsticks[name]))
+            values[name] = (
+                clip_skill(1 - metric.shortfall(statistics) / yardsticks[name])
+                if yardsticks[name] > 0
+                else 0.0
+            )
         else:
             values[name] = (metric.measure(statistics) or 0.0) * (-1 if metric.is_loss else 1)
     return values
+
+
+def clip_skill(value: float) -> float:
+    return max(-1.0, min(1.0, value))
 
 
 def weighted_skill(values: dict[str, float], rules: Rules) -> float:

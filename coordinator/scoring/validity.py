@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
 
+OVERFLOW = "the predictions are so large that the metrics overflow"
+MAX_PREDICTION = 1e150  # whose square is finite
+
 
 class InvalidAnswer(Exception):
     """The message is published as the node's reason, so it quotes nothing from the answer."""
@@ -23,8 +26,10 @@ def read_predictions(values: NDArray[Any], rows: int, classes: ClassIndex | None
         raise InvalidAnswer(f"{len(values):,} predictions for {rows:,} rows")
     if values.dtype.kind not in "biufOU":
         raise InvalidAnswer("the predictions are not numbers, text or booleans")
+    if classes is None:
+        return _as_numbers(values)
     _refuse_missing(values)
-    return _as_numbers(values) if classes is None else _as_classes(values, classes)
+    return _as_classes(values, classes)
 
 
 def _refuse_missing(values: NDArray[Any]) -> None:
@@ -40,12 +45,17 @@ def _refuse_missing(values: NDArray[Any]) -> None:
 
 
 def _as_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
+    if values.dtype.kind in "OU":
+        _refuse_missing(values)
     try:
         numbers = values.astype(np.float64, copy=False)
     except (ValueError, TypeError):
         raise InvalidAnswer("the predictions are text, and this task wants numbers") from None
-    if values.dtype.kind in "OU":
+    if (
+        not -MAX_PREDICTION <= numbers.min(initial=0) <= numbers.max(initial=0) <= MAX_PREDICTION
+    ):  # NaN fails too
         _refuse_missing(numbers)
+        raise InvalidAnswer(OVERFLOW)
     return numbers
 
 

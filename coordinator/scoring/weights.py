@@ -1,7 +1,7 @@
 """From merit to shares of the reward."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from meritnet.coordinator.scoring.rules import Rules
@@ -18,11 +18,16 @@ class Allocation:
     capped: frozenset[str] = frozenset()
 
 
-def allocate(merits: Mapping[str, float], threshold: float, rules: Rules) -> Allocation:
-    stakes = {node: 1.0 if rules.stakes is None else rules.stakes.get(node, 0.0) for node in merits}
-    ranked = sorted(
-        (node for node in merits if merits[node] > 0 and stakes[node] > 0), key=lambda n: (-merits[n], n)
-    )
+def allocate(
+    merits: Mapping[str, float], threshold: float, rules: Rules, groups: Sequence[Sequence[str]] = ()
+) -> Allocation:
+    """A group of duplicates, best member first, stands as that member, and splits its share by merit."""
+    members = {node: [node] for node, merit in merits.items() if merit > 0}
+    for group in groups:
+        for node in group[1:]:
+            members[group[0]] += members.pop(node)
+    stakes = {node: 1.0 if rules.stakes is None else rules.stakes.get(node, 0.0) for node in members}
+    ranked = sorted((node for node in members if stakes[node] > 0), key=lambda node: (-merits[node], node))
     if not ranked:
         return Allocation()
     total = math.fsum(merits[node] for node in ranked)
@@ -31,7 +36,15 @@ def allocate(merits: Mapping[str, float], threshold: float, rules: Rules) -> All
     # In logarithms, since a high power of a small merit underflows.
     claims = {node: math.log(stakes[node]) + rules.power * math.log(merits[node]) for node in paid}
     shares, capped = _split(paid_share, claims, rules.max_weight or 1.0)
-    return Allocation(to_grain(shares), paid_share, frozenset(ranked[len(paid) :]), capped)
+    weights: dict[str, float] = {}
+    for leader, share in shares.items():
+        together = math.fsum(merits[node] for node in members[leader])
+        weights |= {node: share * (merits[node] / together) for node in members[leader]}
+
+    def with_members(leaders: Iterable[str]) -> frozenset[str]:
+        return frozenset(node for leader in leaders for node in members[leader])
+
+    return Allocation(to_grain(weights), paid_share, with_members(ranked[len(paid) :]), with_members(capped))
 
 
 def to_grain(shares: Mapping[str, float]) -> dict[str, float]:

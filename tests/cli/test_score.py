@@ -94,3 +94,23 @@ def test_a_file_that_also_holds_the_truth_is_warned_of(meritnet, tmp_path):
         "its column 'y' is scored, not 'predicted'"
         in meritnet("score", "truth.csv", "p.csv", "--label", "y").err
     )
+
+
+def test_consensus_answers_the_unlabelled_rows(meritnet, tmp_path):
+    write_csv(
+        tmp_path / "truth.csv",
+        ["id", "y"],
+        [(key, y if row < 97 else "") for row, (key, y) in enumerate(TRUTH)],
+    )
+    write_csv(tmp_path / "good.csv", ["id", "y"], reversed(TRUTH))
+    write_csv(tmp_path / "bad.csv", ["y"], [["=1+1"]] * 50 + [["a"]] * 50)
+    ran = meritnet(
+        "score", "truth.csv", "good.csv", "bad.csv", "--label", "y", "--consensus", "out.csv", "--json"
+    )
+    assert (ran.record["rows"], ran.record["consensus"]["voters"]) == (97, 1)
+    assert (tmp_path / "out.csv").read_text().split() == [
+        "id,answer,agreement,agreed",
+        "097,b,1.0,true",
+        "098,a,1.0,true",
+        "099,b,1.0,true",
+    ]

@@ -3,6 +3,7 @@ import pytest
 from meritnet.coordinator.briefing import brief
 from meritnet.coordinator.config_file import load_config
 from meritnet.coordinator.setup import load_setup
+from meritnet.coordinator.supply import make_supply
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.identity import Identity
 from tests.support.data import NUMBERS, TASK, write_config, write_csv, write_task
@@ -115,7 +116,7 @@ def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
 )
 def test_the_briefing(load, task, said):
     plan = load(TASK | task).plans["t"]
-    briefing = brief(plan, plan.pool())
+    briefing = brief(make_supply(plan, None))
     assert said in "\n".join(briefing.facts + briefing.warnings)
 
 

@@ -7,6 +7,7 @@ from meritnet.coordinator.privacy.scores import draw_release, plan_private
 from meritnet.coordinator.scoring.marking import Submission, Truth
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
+from meritnet.coordinator.scoring.trace import latest
 
 
 def class_rules(classes=(0, 1), **rules):
@@ -21,24 +22,38 @@ def number_rules(**rules):
     return Rules(kind="regression", **({"pay_by": {"mae": 0.5, "r2": 0.5}} | rules))
 
 
-def score(rules, labels, answers, **context):
+def settle_answers(rules, labels, answers, keys=None, baseline=None, **context):
     labels = np.asarray(labels, dtype=float if rules.kind == "regression" else np.int32)
-    submissions = [Submission(name, name, predictions=np.asarray(values)) for name, values in answers.items()]
-    return settle(rules, Truth(labels), submissions, Context(**context))
+    return settle(rules, Truth(labels, keys, baseline), submissions_of(answers), Context(**context))
+
+
+def submissions_of(answers):
+    return [Submission(name, name, predictions=np.asarray(values)) for name, values in answers.items()]
+
+
+def score(rules, labels, answers, **context):
+    return settle_answers(rules, labels, answers, **context).outcome
 
 
 class Series:
-    """Rounds of one task, one after another."""
+    """Rounds of one task, one after another, on fresh rows unless `keys` say otherwise."""
 
     def __init__(self, rules):
         self.rules = rules
         self.memory = Memory()
+        self.history = []
         self.paid = {}
+        self._rows = 0
 
-    def play(self, labels, answers, **context):
-        outcome = score(self.rules, labels, answers, memory=self.memory, **context)
+    def play(self, labels, answers, keys=None, **context):
+        self._rows += len(labels)
+        keys = np.arange(self._rows - len(labels), self._rows, dtype=np.uint64) if keys is None else keys
+        settlement = settle_answers(
+            self.rules, labels, answers, keys, memory=self.memory, history=self.history, **context
+        )
+        outcome = settlement.outcome
         if outcome["void"] is None:
-            self.memory = Memory.after(outcome)
+            self.memory, self.history = Memory.after(outcome), latest([settlement.trace, *self.history])
         for line in outcome["nodes"]:
             self.paid[line["id"]] = self.paid.get(line["id"], 0) + line["payout"]
         return outcome
@@ -51,7 +66,7 @@ def with_accuracy(random, labels, accuracy):
 def private_rules(bounds=None, classes=(0, 1), epsilon=1.0, rounds=1, nodes=5, **rules):
     plain = number_rules(**rules) if bounds else class_rules(classes, **rules)
     settings = PrivateScores(epsilon=epsilon, rounds=rounds, nodes=nodes, bounds=bounds)
-    task = TaskConfig(name="t", data="d", classes=plain.classes, private_scores=settings)
+    task = TaskConfig(name="t", data="d", label="y", classes=plain.classes, private_scores=settings)
     return plain.model_copy(update={"private": plan_private(task, plain.kind)})
 
 

@@ -62,3 +62,19 @@ def test_a_competition_with_a_closing_date(processes, tmp_path, mosquitto):
         tmp_path / "answers.csv", ["id", "prediction"], [(key, int(x) % 2) for key, x in reversed(rows)]
     )
     assert "payout 1,000,000" in processes.meritnet(*hand_in, MERITNET_BROKER=mosquitto.url).ends().err
+
+
+def test_the_labelling_job_answers_every_row(example, tmp_path):
+    coordinator = example("labelling").says("no more rounds")
+    coordinator.stop()
+    unlabelled = (tmp_path / "labelling" / "parts.csv").read_text().count(",\n")
+    assert len((tmp_path / "labelling" / "answers.csv").read_text().splitlines()) == 1 + unlabelled
+    assert max(result["consensus"]["voters"] for result in coordinator.records) == 2
+
+
+def test_the_forecast_pays_for_beating_yesterday(example):
+    lines = [line for result in example("forecast").results(60) for line in result["nodes"]]
+    paid = {
+        name: sum(line["payout"] for line in lines if line["name"] == name) for name in ("blend", "yesterday")
+    }
+    assert paid["blend"] > paid["yesterday"] == 0

@@ -241,3 +241,32 @@ def test_a_key_whose_ledger_is_gone_does_not_start_a_second_chain(processes, tmp
     assert "has signed 2 results, but the ledger in state holds 0" in processes.refuses(
         "coordinator", "meritnet.toml"
     )
+
+
+def test_live_forecast_rounds_across_a_kill_with_labels_out_of_order(processes, tmp_path, mosquitto):
+    days, labels = tmp_path / "days.csv", tmp_path / "labels.csv"
+    days.write_text("date,yesterday\n2027-01-01,5\n")
+    (tmp_path / "warm.py").write_text("def predict(batch):\n    return batch['yesterday'] + 2\n")
+    series = {
+        "data": "days.csv",
+        "id": "date",
+        "time": "date",
+        "baseline": "yesterday",
+        "labels_file": "labels.csv",
+    }
+    write_config(tmp_path, TASK | series | {"drop": [], "kind": "regression"}, broker=mosquitto.url)
+    node = processes.meritnet("node", "warm.py", "--broker", mosquitto.url)
+    coordinator = processes.meritnet("coordinator", "meritnet.toml").says("round 1: closed")
+    days.write_text(days.read_text() + "2027-01-02,7\n")
+    node.says("round 2: answered; the round is waiting")
+    coordinator.kill()
+    coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 2).says(
+        "connected"
+    )
+    labels.write_text("date,y\n2027-01-02,9\n")
+    coordinator.results(1)
+    labels.write_text(labels.read_text() + "2027-01-01,7\n")
+    assert [(result["round"], result["nodes"][0]["payout"]) for result in coordinator.ends().records] == [
+        (2, 10**6),
+        (1, 10**6),
+    ]

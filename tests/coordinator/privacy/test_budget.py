@@ -115,3 +115,25 @@ def test_check_prints_the_noise_or_refuses(meritnet, tmp_path, changes, status, 
     write_config(tmp_path, {"name": "t", "data": "d.csv", "label": "y"} | PRIVATE | changes)
     ran = meritnet("coordinator", "meritnet.toml", "--check")
     assert ran.status == status and said in ran.out + ran.err
+
+
+@pytest.mark.parametrize(
+    ("prefix", "names"), [("r", ["no", "yes"]), ("new", [0, 1])], ids=["recoded", "new ids"]
+)
+def test_a_copy_with_other_codes_or_ids_has_the_same_budget(network, tmp_path, prefix, names):
+    write_csv(tmp_path / "data.csv", ["id", "x", "y", "z"], [(f"r{x}", x, x % 2, x % 3) for x in range(1000)])
+    write_csv(
+        tmp_path / "copy.csv",
+        ["id", "x", "y", "z"],
+        [(f"{prefix}{x}", x, names[x % 2], 0) for x in range(1000)],
+    )
+    net = network(folder=tmp_path, id="id", **PRIVATE)
+    net.node("a", perfect)
+    finish(net)
+    copy = {"name": "u", "data": "copy.csv", "id": "id"}
+    net.restart(PRIVATE | copy | {"classes": names})
+    assert finish(net) == 1
+    with pytest.raises(UsageError, match="keeps private"):
+        net.restart(copy)
+    with pytest.raises(UsageError, match="as a feature"):
+        net.restart({"name": "v", "label": "z", "drop": []})

@@ -51,7 +51,12 @@ def test_a_resent_query_is_answered_alike_and_charged_once_also_after_a_restart(
     first = ask(net, key, **query)
     net.restart()
     assert ask(net, key, **query) == first and ask(net, Identity(), **query).values != first.values
-    assert ask(net, key, epsilon=0.2).epsilon == 0.3
+    assert (
+        ask(net, key, epsilon=0.2).epsilon
+        == ask(net, key, "spent", epsilon=0.0).epsilon
+        == ask(net, key, **query).epsilon
+        == 0.3
+    )
     net.node("a", perfect, identity=key)
     line = net.run_rounds(1)[0]["nodes"][0]
     assert (line["epsilon"], line["delta"], line["round_score"]) == (0.3, 0, pytest.approx(0.997))

@@ -45,7 +45,7 @@ def test_a_competitions_formula_and_the_price_of_silence():
         Submission(name, name, predictions=answer, spend=spend)
         for name, spend in (("open", Spend(2, 1e-4)), ("silent", None))
     ]
-    lines = by_name(settle(rules, Truth(LABELS), submissions, Context()))
+    lines = by_name(settle(rules, Truth(LABELS), submissions, Context()).outcome)
     assert lines["open"]["round_score"] == pytest.approx(0.9 - 0.02 - (1 - math.exp(-0.5)) ** 3, abs=1e-15)
     assert [lines["silent"][key] for key in ("epsilon", "epsilon_loss", "delta_loss", "payout")] == [
         10,
