@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench test lint format install clean
+.PHONY: demo bench simulate chaos test lint format install clean
 
 # The demo and the README need only the product and scikit-learn; the tools come with `test` and `lint`.
 install: .venv/product
@@ -19,6 +19,12 @@ lint: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m benchmarks
+
+simulate: .venv/tools
+	$(BIN)/python -m tests.faults.simulation 0 10000
+
+chaos: .venv/tools
+	$(BIN)/python -m tests.faults.chaos 100
 
 format: .venv/tools
 	$(BIN)/ruff format .

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from meritnet.cli.display import print_json, print_result
@@ -16,6 +17,7 @@ from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.setup import Setup, claim_state, existing_ledger, load_setup
 from meritnet.coordinator.supply import make_supply
 from meritnet.protocol.broker import Broker
+from meritnet.protocol.records import Record
 from meritnet.protocol.text import counted
 
 log = logging.getLogger("meritnet.coordinator")
@@ -47,11 +49,16 @@ def run_coordinator(path: Path, connect: Connect, rounds: int | None, check: boo
             log.log(level, "%s", line)
         if port is not None:
             stack.enter_context(local_broker(port))
-        run(
-            Daemon(
-                setup, identity, ledger, broker, lambda result: print_result(result, as_json), rounds
-            ).run()
-        )
+        run(Daemon(setup, identity, ledger, broker, partial(_show, as_json=as_json), rounds).run())
+
+
+def _show(result: Record, as_json: bool) -> None:
+    try:
+        print_result(result, as_json)
+    except BrokenPipeError:
+        raise
+    except OSError as error:  # a full disk under the output must not stop the rounds
+        log.error("cannot print result %d: %s", result["sequence"], error.strerror)
 
 
 def _choose_broker(config: Config, connect: Connect) -> tuple[Broker, int | None]:

@@ -264,6 +264,16 @@ def score(
         raise typer.Exit(1)
 
 
+@app.command()
+def backup(
+    config: ConfigFile, folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder to make.")]
+) -> None:
+    """Copy a coordinator's key and ledger, also while it runs."""
+    from meritnet.cli.backup import run_backup
+
+    run_backup(config, folder)
+
+
 def main() -> None:
     try:
         app(prog_name="meritnet")
@@ -272,7 +282,7 @@ def main() -> None:
     except Exception as error:
         from meritnet.protocol.errors import MeritnetError, UsageError
 
-        if not isinstance(error, MeritnetError):
+        if not isinstance(error, MeritnetError | OSError):
             raise
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

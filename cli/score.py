@@ -26,6 +26,7 @@ from meritnet.coordinator.scoring.marking import Submission, Truth, has_label
 from meritnet.coordinator.scoring.settlement import Context, settle
 from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.files import TABLE_SUFFIXES
 from meritnet.protocol.text import counted
 
 log = logging.getLogger("meritnet.score")
@@ -41,6 +42,8 @@ def run_score(
     """Whether every file could be scored."""
     if consensus_file and consensus_file.resolve() in [path.resolve() for path in (truth_file, *predictions)]:
         raise UsageError(f"--consensus would overwrite {consensus_file}, which is one of the inputs")
+    if consensus_file and consensus_file.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
+        raise UsageError(f"--consensus writes CSV, so name it {consensus_file.with_suffix('.csv')}")
     task, dataset = _load_truth(task_from_options(truth_file, smoothing=1, **keys))
     rules, labelled = make_rules(task, dataset), has_label(dataset.labels)
     asked = labelled | (consensus_file is not None)

@@ -20,6 +20,7 @@ from meritnet.coordinator.own_records import OwnRecords
 from meritnet.coordinator.plan import Plan
 from meritnet.coordinator.post import Post
 from meritnet.coordinator.privacy.budget import refuse_leaks
+from meritnet.coordinator.pruning import prune
 from meritnet.coordinator.rounds import Effect
 from meritnet.coordinator.setup import Setup
 from meritnet.coordinator.task import Entropy, Moment, Task
@@ -36,6 +37,7 @@ from meritnet.protocol.topics import Role, Topics, section
 log = logging.getLogger("meritnet.coordinator")
 
 RETRY_SECONDS = 30.0
+PRUNE_SECONDS = 10.0
 NEVER = float("inf")
 
 
@@ -76,6 +78,7 @@ class Coordinator:
         self._own_records = OwnRecords(ledger, post)
         self._started = (moment.now, self.books.sequence)
         self._roll_call_at = NEVER
+        self._prune_at = 0.0
         self._running = False  # whether deadlines have been started since the link came up
         self.asked_at = moment.now  # when a record or line was last asked for
 
@@ -118,6 +121,9 @@ class Coordinator:
         self.finished = self._running and all(
             task.failure or task.is_finished(moment.wall) for task in self.tasks.values()
         )
+        if self._running and now >= self._prune_at:
+            more = prune(self._ledger, moment.wall - self._setup.config.keep_answers)
+            self._prune_at = now + (0 if more else min(PRUNE_SECONDS, self._setup.config.keep_answers))
         deadlines = [task.rounds.current.closes_at for task in self.tasks.values() if task.rounds.current]
         self.wake_at = min(
             self._roll_call_at,
@@ -188,7 +194,8 @@ class Coordinator:
             case m.Fetch():
                 self._enquiries.fetch(sender, role, request, self.books.sequence)
             case m.Query():
-                self._enquiries.answer_query(sender, request, self._admission)
+                if self._running:  # not before the ledger is known to be the latest
+                    self._enquiries.answer_query(sender, request, self._admission)
             case m.Ask():
                 self._enquiries.tell_line(sender, request)
             case _:

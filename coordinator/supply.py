@@ -14,6 +14,7 @@ from meritnet.coordinator.privacy.budget import Budget, likeness
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import has_label
 from meritnet.protocol import limits
+from meritnet.protocol.text import counted
 
 NO_FRESH_ROWS = "its data has too few fresh rows left"
 FEWEST_LABELLED = 50  # beside work, if a round has room for them
@@ -110,7 +111,8 @@ class WorkSupply(Supply):
         if not self.pending.any():
             return "every row without a label has its answer"
         enough = self.plan.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5)
-        return None if enough else "its data has too few fresh labelled rows left to score on"
+        waiting = counted(int(self.pending.sum()), "row")
+        return None if enough else f"the work on {waiting} needs more labelled rows to score on"
 
     def labelled_left(self) -> int:
         return int(np.count_nonzero(self.pool.usable)) if self.plan.config.reuse else self.pool.fresh

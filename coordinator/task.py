@@ -9,6 +9,7 @@ import numpy as np
 from meritnet.coordinator.answers import answer_limit
 from meritnet.coordinator.closing import ClosedRound, Courier, close_round
 from meritnet.coordinator.commitment import Opening, Secret, rules_hash
+from meritnet.coordinator.data.table import listed
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys
 from meritnet.coordinator.plan import Plan
@@ -71,6 +72,8 @@ class Task:
         self._waiting_for: str | None = None
         if plan is not None:
             self.adopt(plan)
+        if waiting := [closed.stored.number for closed in self.closed if not closed.has_labels]:
+            log.info("%s: still waiting for the labels of round %s", name, listed(waiting))
         if (latest := ledger.rounds.latest(name)) is not None:
             self._resume(latest, moment)
 

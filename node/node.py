@@ -20,6 +20,7 @@ from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.files import exclusive
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.messages import Failure
+from meritnet.protocol.receipts import keep_receipts, receipts_path
 from meritnet.protocol.text import check_name, printable
 from meritnet.protocol.trust import choose_trust
 
@@ -106,6 +107,8 @@ class Node:
                         await session.exchange(connection)
                         for entry in [entry for entry in jobs if entry.stage is not Stage.PREDICTING]:
                             jobs.pop(entry).cancel()
+                        if session.receipts:
+                            self._keep(session.receipts)
                         while session.ready:
                             entry = session.ready.pop()
                             jobs[entry] = asyncio.create_task(self._predict(session, entry, connection))
@@ -115,6 +118,14 @@ class Node:
                     await asyncio.gather(*jobs.values(), return_exceptions=True)
                     connection.send(session.leave())
                     await connection.flush(timeout=1)
+
+    def _keep(self, receipts: list[bytes]) -> None:
+        path = receipts_path(self._key_path)
+        try:
+            keep_receipts(path, self._network, receipts)
+        except OSError as error:
+            log.warning("cannot keep a receipt in %s: %s", path, error.strerror)
+        receipts.clear()
 
     async def _predict(self, session: Session, entry: Entry, connection: Connection) -> None:
         content, entry.rows = entry.rows, None

@@ -68,6 +68,7 @@ class Session(Client):
     ) -> None:
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
+        self.receipts: list[bytes] = []  # as they were signed, for the driver to keep
         self._name = name
         self._spend = spend
         self._tasks = tasks
@@ -117,7 +118,7 @@ class Session(Client):
             case m.Chunk() | m.Fetch():
                 self._on_transfer(coordinator, peer, message, now)
             case m.Receipt() | m.Refusal():
-                self._on_reply(peer, message, now)
+                self._on_reply(peer, message, raw, now)
             case m.Line():
                 self._on_line(peer, message)
 
@@ -241,7 +242,7 @@ class Session(Client):
                 for chunk in entry.upload.chunks(message.chunks):
                     self.send(coordinator, chunk, bulk=True)
 
-    def _on_reply(self, peer: Peer, reply: m.Receipt | m.Refusal, now: float) -> None:
+    def _on_reply(self, peer: Peer, reply: m.Receipt | m.Refusal, raw: bytes, now: float) -> None:
         entry = peer.entries.get((reply.task, reply.round))
         if entry is None or entry.upload is None:
             return
@@ -256,6 +257,7 @@ class Session(Client):
                 self.log.info(
                     "%s: the answer is receipted; it counts even if this node now stops", entry.label
                 )
+            self.receipts.append(raw)
             entry.move(Stage.RECEIPTED)
             self._close_before(peer, reply.task, peer.joined[reply.task], now)
 

@@ -22,6 +22,7 @@ from meritnet.protocol.trust import Trust
 
 WHO_SECONDS = 2.0
 SILENT_BEATS = 4
+MAX_BEAT_SECONDS = 100.0  # so that no coordinator can claim a place for ever
 
 
 class Client:
@@ -92,7 +93,7 @@ class Client:
         if signed.sender != signed.coordinator or signed.to not in (None, self.identity.id):
             raise BadMessage("it was made for someone else")
         if isinstance(signed.message, Status) and self._admit(signed.sender, now):
-            self.live_until[signed.sender] = now + SILENT_BEATS * signed.message.beat
+            self.live_until[signed.sender] = now + SILENT_BEATS * min(signed.message.beat, MAX_BEAT_SECONDS)
             self._unanswered = 0
         if signed.sender in self.live_until:
             self.on_message(signed.sender, signed.message, packet.payload, now)

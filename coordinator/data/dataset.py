@@ -1,6 +1,6 @@
 """A task's table, sorted into what nodes see, what they must predict, and what identifies a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config import TaskConfig
 from meritnet.coordinator.data.attachments import Attachments
+from meritnet.coordinator.data.cells import CellReader
 from meritnet.coordinator.data.ids import read_ids
 from meritnet.coordinator.data.keys import Scheme, row_keys, scheme_of
 from meritnet.coordinator.data.labels import find_classes, infer_kind, no_labels, read_labels
@@ -127,9 +128,13 @@ def build_dataset(
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
     )
+    keys = row_keys(table, imprint.scheme)
+    if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
+        typed = {id_column: table.series(id_column)}
+        CellReader(ReadOptions(date_order=task.date_order), default_decimal=".").read_all(typed, table.origin)
+        table = replace(table, columns=table.columns | typed)
     moments = _read_moments(table, table.find(task.time, "time")) if task.time else None
     baseline = read_labels(table, table.find(task.baseline, "baseline"), classes) if task.baseline else None
-    keys = row_keys(table, imprint.scheme)
     return Dataset(table, imprint, features, classes, labels, ids, keys, attachments, moments, baseline)
 
 

@@ -1,7 +1,7 @@
 """The ledger as one object: who owns it, its tasks, and its rounds and results."""
 
 import sqlite3
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from meritnet.coordinator.data.dataset import Imprint
@@ -41,6 +41,12 @@ class Ledger:
             self._database.execute("INSERT OR REPLACE INTO parts VALUES ('', 0, 'probe', randomblob(262144))")
         with self.transaction():
             self._database.execute("DELETE FROM parts WHERE name = 'probe'")
+
+    def copy_to(self, path: Path) -> None:
+        """A consistent copy, also while another process writes."""
+        with closing(sqlite3.connect(path)) as copy:
+            path.chmod(0o600)
+            self._database.backup(copy)
 
     def owner(self) -> tuple[str, str] | None:
         """Its coordinator's id and network."""

@@ -94,6 +94,12 @@ class ResultStore:
         content = self._value("SELECT content FROM lines WHERE sequence = ? AND node = ?", sequence, node)
         return None if content is None else dict(json.loads(content))
 
+    def pruned_to(self) -> int:
+        return int(self._value("SELECT sequence FROM pruned"))
+
+    def set_pruned_to(self, sequence: int) -> None:
+        self._run("UPDATE pruned SET sequence = ?", (sequence,))
+
     def _value(self, query: str, *values: object) -> Any:
         row = self._run(query, values).fetchone()
         return None if row is None else row[0]

@@ -116,8 +116,17 @@ class RoundStore:
             raise LookupError(f"the ledger lacks the {name} of {task} round {number}")
         return content
 
-    def drop_part(self, task: str, number: int, name: Part) -> None:
-        self._run("DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", (name, task, number))
+    def drop_part(self, task: str, number: int, name: Part) -> bool:
+        """Whether it was there."""
+        return (
+            self._run(
+                "DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", (name, task, number)
+            ).rowcount
+            > 0
+        )
+
+    def drop_answers(self, task: str, number: int) -> None:
+        self._run("DELETE FROM answers WHERE task = ? AND round = ?", (task, number))
 
     def draws(self, task: str) -> Iterator[tuple[int, Keys]]:
         """The lap and row keys of each round, oldest first."""

@@ -85,6 +85,10 @@ STEPS = [
     );
     CREATE INDEX results_of_task ON results (task, sequence);
 
+    -- The answers of results up to this one have been dropped.
+    CREATE TABLE pruned (sequence INTEGER NOT NULL);
+    INSERT INTO pruned VALUES (0);
+
     CREATE TABLE lines (
         sequence INTEGER NOT NULL,
         node TEXT NOT NULL,

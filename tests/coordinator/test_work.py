@@ -181,15 +181,19 @@ def test_after_the_timeout_a_round_settles_on_what_it_has_or_is_void(network, tm
     assert second["nodes"][0]["task_score"] == first["nodes"][0]["task_score"]
 
 
-def test_a_series_goes_out_a_day_at_a_time_and_never_backwards(network, tmp_path):
+@pytest.mark.parametrize("id_column", [None, "date"])
+def test_a_series_goes_out_a_day_at_a_time_and_never_backwards(network, tmp_path, id_column):
     days = [(f"2027-01-{day:02}", day - 1 if day > 2 else "", day + 0.5) for day in (5, 2, 4, 3)]
     write_csv(tmp_path / "data.csv", ["date", "yesterday", "y"], days)
-    net = network(folder=tmp_path, drop=[], kind="regression", time="date", baseline="yesterday")
+    net = network(
+        folder=tmp_path, drop=[], kind="regression", time="date", baseline="yesterday", id=id_column
+    )
     node = net.node("a", lambda batch: batch["yesterday"] + 1.5)
     finish(net)
     append(tmp_path / "data.csv", "2027-01-01,0,1.5\n2027-01-06,5,6.5\n")
     refresh(net)
     assert [batch["yesterday"].tolist() for batch in node.batches] == [[2], [3], [4], [5]]
+    assert node.batches[0]["date"] == np.datetime64("2027-01-03")
     assert (net.results[0]["nodes"][0]["task_score"], net.results[0]["pay_threshold"]) == pytest.approx(
         (0.02, 0.01)
     )

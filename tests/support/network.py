@@ -159,8 +159,8 @@ class Network:
             {"task": tasks, **(settings or {})}, context={"folder": self.folder}
         )
 
-    def start(self):
-        self.setup = load_setup(self.config, self.ledger)
+    def start(self, setup=None):
+        self.setup = setup or load_setup(self.config, self.ledger)
         self.coordinator = Coordinator(
             self.setup, self.identity, self.ledger, self.moment, entropy=self.random.randbytes
         )

@@ -1,0 +1,76 @@
+"""kill -9 on real processes at random moments. Run with: python -m tests.faults.chaos KILLS [SEED]"""
+
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.protocol.receipts import read_receipts
+from tests.faults.invariants import check_ledger
+from tests.support.data import TASK, write_config, write_task
+from tests.support.processes import Mosquitto, Processes, wait_for
+
+MODEL = """
+import random, time
+
+def predict(batch):
+    time.sleep(random.uniform(0, 0.1))
+    return batch["x"] % 2
+"""
+
+
+def kill_at_random(processes, kills, seed):
+    folder, chance = processes.folder, random.Random(seed)
+    broker = Mosquitto(processes)
+    connect = ("--broker", broker.url)
+    write_task(folder / "data.csv", 20_000 + 2_000 * kills)
+    (folder / "model.py").write_text(MODEL)
+    write_config(folder, TASK | {"rows": 20, "deadline": 5}, broker=broker.url)
+    starters = {
+        "broker": lambda: broker.start().process,
+        "coordinator": lambda: processes.meritnet("coordinator", "meritnet.toml", "--json"),
+        "node a": lambda: processes.meritnet("node", "model.py", "--key", "a.key", *connect),
+        "node b": lambda: processes.meritnet("node", "model.py", "--key", "b.key", *connect),
+    }
+    running = {name: start() for name, start in starters.items()}
+    watch = processes.meritnet("watch", "--json", "--start", 1, *connect)
+    victims = [
+        name for _ in range(kills) for name in ("coordinator", "broker", chance.choice(["node a", "node b"]))
+    ][:kills]
+    chance.shuffle(victims)
+    for victim in victims:
+        if chance.random() < 0.6:  # otherwise it strikes while the last victim is still recovering
+            watch.results(watch.out.count("\n") + 1)
+        time.sleep(chance.uniform(0, 0.3))  # the random moment itself
+        assert running[victim].popen.poll() is None, running[victim].err
+        running[victim].kill()
+        running[victim] = starters[victim]()
+    watch.results(watch.out.count("\n") + 2)
+    running["coordinator"].stop()
+    last = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 1).results(1)
+    wait_for(lambda: watch.records[-1:] == last, lambda: watch.err)
+
+    receipts = [
+        (signed.to, signed.message)
+        for name in "ab"
+        for _, signed in read_receipts(folder / f"{name}.receipts.jsonl")
+        if signed
+    ]
+    with closing(Ledger.open(folder / "state" / "ledger.sqlite")) as ledger:
+        results = check_ledger(ledger, receipts, watch.records)
+    assert watch.records == results and len(receipts) >= len(results)
+    summary = f"{len(results)} rounds settled once each, with all {len(receipts)} receipted answers"
+    return f"{dict(Counter(victims))}: {summary}"
+
+
+if __name__ == "__main__":
+    chosen = int(sys.argv[2]) if len(sys.argv) > 2 else random.randrange(10**6)
+    print(f"seed {chosen}", flush=True)
+    with tempfile.TemporaryDirectory() as parent:
+        Path(parent, "run").mkdir()
+        with Processes(Path(parent, "run")) as started:
+            print(kill_at_random(started, int(sys.argv[1]), chosen))

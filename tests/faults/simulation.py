@@ -1,0 +1,189 @@
+"""The real parties and ledger under seeded faults. Run seeds with: python -m tests.faults.simulation FIRST END"""
+
+import json
+import logging
+import multiprocessing
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.protocol.messages import Receipt
+from tests.faults.invariants import check_ledger
+from tests.support.data import NUMBERS, TASK, perfect, write_task, wrong_on
+from tests.support.network import LATENCY, CoordinatorParty, Network, message_of
+
+TASKS = [task | {"rows": 30, "max_rounds": 2, "deadline": 3} for task in (TASK, NUMBERS)]
+STORMY_SECONDS = 10
+
+
+class Crash(BaseException):
+    """The process is gone: nothing may catch this."""
+
+
+class FragileDatabase:
+    """Crashes at a chosen step. There is one before each write, and one after it."""
+
+    def __init__(self, database):
+        self._database = database
+        self.steps = 0
+        self.crash_at = None
+
+    @property
+    def in_transaction(self):
+        return self._database.in_transaction
+
+    def execute(self, statement, values=()):
+        return self._run(self._database.execute, statement, values)
+
+    def executemany(self, statement, values):
+        return self._run(self._database.executemany, statement, values)
+
+    def _run(self, run, statement, values):
+        if statement == "BEGIN":
+            self._changes = self._database.total_changes
+        idle = statement == "COMMIT" and self._database.total_changes == self._changes
+        if idle or statement.startswith(("SELECT", "BEGIN", "ROLLBACK")):
+            return run(statement, values)
+        self._step()
+        cursor = run(statement, values)
+        self._step()
+        return cursor
+
+    def _step(self):
+        self.steps += 1
+        if self.steps == self.crash_at:
+            raise Crash
+
+
+class FragileCoordinator(CoordinatorParty):
+    def turn(self, events):
+        try:
+            super().turn(events)
+        except Crash:
+            self.network.crash()
+
+
+class Simulation(Network):
+    def __init__(self, folder, seed):
+        write_task(folder / "data.csv", 100)
+        super().__init__(folder, TASKS, seed)
+        self.broker_up = True
+
+    def make_seat(self, filters):
+        self.ledger._database.execute(
+            "PRAGMA synchronous = OFF"
+        )  # a crash here is the process's, not the machine's
+        self.database = FragileDatabase(self.ledger._database)
+        self.ledger = Ledger(self.database)
+        return FragileCoordinator(self, filters)
+
+    def crash(self):
+        if self.coordinator is not None:
+            self.stop()
+            self.later(self.random.choice([0, 0.3, 6]), self._revive)
+
+    def _revive(self):
+        if self.broker_up:
+            self.start(self.setup)
+        else:
+            self.later(0.5, self._revive)
+
+    def lose_broker(self):
+        """It comes back empty, and the parties find it again one by one."""
+        if not self.broker_up:
+            return
+        self.broker_up = False
+        for party in [party for party in self.parties if party.online]:
+            party.disconnect()
+        self.retained.clear()
+        self.later(self.random.uniform(0, 8), self._restore_broker)
+
+    def _restore_broker(self):
+        self.broker_up = True
+
+        def reconnect(party):
+            alive = party in self.parties and (party is not self.seat or self.coordinator)
+            if alive and self.broker_up and not party.online:
+                party.connect()
+
+        for party in self.parties:
+            self.later(self.random.uniform(0, 1.5), lambda party=party: reconnect(party))
+
+    def freeze_broker(self):
+        """Nobody is disconnected, and nothing is delivered for a while."""
+        usual, until = self.delays, self.now + self.random.uniform(3, 20)
+        self.delays = lambda packet: [max(0, until - self.now) + delay for delay in usual(packet)]
+
+    def restart_node(self):
+        old = self.random.choice([party for party in self.parties if hasattr(party, "session")])
+        if self.broker_up:
+            self.remove(old)
+            self.node("again", old.model, old.delay, old.identity)
+
+    def jump_clock(self):
+        self.wall_offset += self.random.choice([-1, 1]) * self.random.choice([5, 3600, 10**7])
+
+    def finish(self, subscriber):
+        self.run_until(
+            lambda: self.coordinator and self.coordinator.finished and len(subscriber.results) == 4
+        )
+        signed = [message_of(packet) for packet in self.sent if b"receipt" in packet.payload]
+        receipts = [(entry.to, entry.message) for entry in signed if isinstance(entry.message, Receipt)]
+        published = [json.loads(packet.payload) for packet in self.sent if "/results/" in packet.topic]
+        results = check_ledger(self.ledger, receipts, published)
+        assert subscriber.results == results
+        return results
+
+
+def simulate(seed, crash_at=None):
+    """Returns the number of storage steps. With `crash_at`, that crash is the only fault."""
+    with tempfile.TemporaryDirectory() as folder, Simulation(Path(folder), seed) as net:
+        random, subscriber = net.random, net.subscriber()
+        net.node("quick", perfect)
+        net.node("slow", wrong_on(4), delay=random.uniform(0, 1.5))
+        net.database.crash_at = crash_at
+        only_outages = crash_at is not None or seed % 3 == 0
+        if crash_at is None:
+            faults = [net.crash, net.lose_broker, net.freeze_broker, net.jump_clock] + [net.restart_node] * (
+                not only_outages
+            )
+            for _ in range(random.randint(1, 4)):
+                net.later(random.uniform(1, STORMY_SECONDS * random.random() + 2), random.choice(faults))
+            net.database.crash_at = random.randint(1, 150)
+        if not only_outages:
+            loss, lag = random.uniform(0, 0.3), random.choice([0.01, 0.3, 3])
+
+            def delays(packet):
+                if net.now > STORMY_SECONDS:
+                    return [LATENCY]
+                copies = 0 if random.random() < loss else random.choice([1, 1, 1, 2, 3])
+                return [random.uniform(0, lag) for _ in range(copies)]
+
+            net.delays = delays
+        results = net.finish(subscriber)
+        if only_outages:
+            assert all(line["status"] == "scored" for result in results for line in result["nodes"]), (
+                "a node paid for an outage"
+            )
+        return net.database.steps
+
+
+def failure_of(seed):
+    logging.disable(logging.CRITICAL)
+    try:
+        simulate(seed)
+    except Exception:
+        return f"seed {seed} failed:\n{traceback.format_exc(limit=-2)}"
+    return None
+
+
+if __name__ == "__main__":
+    seeds, failed = range(int(sys.argv[1]), int(sys.argv[2])), 0
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        for failure in filter(None, pool.imap_unordered(failure_of, seeds, 20)):
+            failed += 1
+            print(failure, flush=True)
+    print(f"{len(seeds) - failed} passed, {failed} failed")
+    sys.exit(bool(failed))
