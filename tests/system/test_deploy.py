@@ -1,0 +1,258 @@
+"""The files in deploy/, with only their ports and paths changed."""
+
+import os
+import re
+import shutil
+import stat
+from urllib.parse import urlsplit
+
+import pytest
+
+from meritnet.cli.local_broker import free_port, is_listening
+from meritnet.protocol.limits import MAX_PACKET_BYTES
+from tests.support.data import TASK, by_name, write_config, write_task
+from tests.support.processes import MERITNET, ROOT, need, wait_for
+
+DEPLOY = ROOT / "deploy"
+OTHER_ID = "a" * 52
+MODELS = """
+import os, pathlib, time
+
+def perfect(batch):
+    return batch["x"] % 2
+
+def held(batch):
+    pathlib.Path(f"{os.getpid()}.asked").touch()
+    while not pathlib.Path("go").exists():
+        time.sleep(0.02)
+    return perfect(batch)
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    write_task(tmp_path / "data.csv")
+    (tmp_path / "model.py").write_text(MODELS)
+
+
+def adapt(source, target, changes):
+    text = source.read_text()
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, str(new))
+    target.write_text(text)
+    return target
+
+
+def set_up(processes, folder, *arguments, status=0):
+    need("openssl")
+    need("mosquitto_passwd")
+    return processes.start(DEPLOY / "mosquitto/setup.sh", folder, *arguments).ends(status)
+
+
+class Secured:
+    """Mosquitto with an account of each role, and one for another coordinator."""
+
+    def __init__(self, processes):
+        self.processes, self.folder, self.port = processes, processes.folder / "etc", free_port()
+        write_config(processes.folder, TASK | {"max_rounds": 1})
+        self.id = processes.meritnet("id", "--config", "meritnet.toml").ends().out.strip()
+        set_up(processes, self.folder, "certificates", "127.0.0.1")
+        set_up(processes, self.folder, "coordinator", "coordinator", self.id)
+        set_up(processes, self.folder, "coordinator", "other", OTHER_ID)
+        set_up(processes, self.folder, "node", "node")
+        set_up(processes, self.folder, "reader", "reader")
+        # As root it would switch to a user that cannot read the test's folder.
+        user = "user root\n" if os.geteuid() == 0 else ""
+        settings = adapt(
+            DEPLOY / "mosquitto/mosquitto.conf",
+            processes.folder / "mosquitto.conf",
+            {"listener 8883": f"{user}listener {self.port} 127.0.0.1", "/etc/meritnet": self.folder},
+        )
+        broker = processes.start(need("mosquitto"), "-c", settings)
+        wait_for(lambda: is_listening(self.port), lambda: broker.err, 20)
+
+    def url(self, account):
+        line = (self.folder / f"accounts/{account}.env").read_text().strip()
+        return line.removeprefix("MERITNET_BROKER=").replace(":8883", f":{self.port}")
+
+    def meritnet(self, account, *arguments, **changes):
+        env = {"MERITNET_BROKER": self.url(account), "MERITNET_CA_FILE": str(self.folder / "ca.crt")}
+        return self.processes.meritnet(*arguments, **env | changes)
+
+    def client(self, program, account, *arguments):
+        return self.processes.start(
+            need(program),
+            *("-h", "127.0.0.1", "-p", self.port, "--cafile", self.folder / "ca.crt", "-q", 1),
+            *("-u", account, "-P", urlsplit(self.url(account)).password, *arguments),
+        )
+
+    def may_write(self, account, topic):
+        """MQTT 5 says when a message is denied. Each is retained, for `readable`."""
+        topic = f"meritnet/default/{topic}"
+        sent = self.client("mosquitto_pub", account, "-V", 5, "-r", "-t", topic, "-m", "x").ends()
+        return "Not authorized" not in sent.err
+
+    def readable(self, account, last):
+        """The retained topics that reach an account; `last` is asked for again to mark their end."""
+        last = f"meritnet/default/{last}"
+        reader = self.client("mosquitto_sub", account, "-F", "%t", "-t", "meritnet/#", "-t", last)
+        reader.says(last, times=2).kill()
+        return {topic.removeprefix("meritnet/default/") for topic in reader.out.split()}
+
+
+@pytest.fixture
+def secured(processes):
+    return Secured(processes)
+
+
+def test_a_round_is_paid_over_tls_and_acls(secured, tmp_path):
+    # No round starts until an echo of this size has passed the broker.
+    write_config(tmp_path, TASK | {"max_rounds": 1}, max_packet=MAX_PACKET_BYTES)
+    coordinator = secured.meritnet("coordinator", "coordinator", "meritnet.toml", "--json")
+    node = secured.meritnet("node", "node", "model.py:perfect", "--rounds", 1)
+    watch = secured.meritnet("reader", "watch", "--json", "--count", 1, "--coordinator", secured.id)
+    [result] = watch.ends().records
+    assert [result] == coordinator.results(1)
+    assert [(line["status"], line["payout"]) for line in result["nodes"]] == [("scored", 1_000_000)]
+    assert "payout" in node.ends().err
+
+
+def test_a_wrong_password_and_an_untrusted_certificate_are_named(secured, processes, tmp_path):
+    wrong = secured.url("node").replace("@", "0@")
+    err = secured.meritnet("node", "node", "model.py:perfect", MERITNET_BROKER=wrong).ends(2).err
+    assert "refused the user name or password of 'node'" in err and urlsplit(wrong).password not in err
+
+    set_up(processes, tmp_path / "stranger", "certificates", "127.0.0.1")
+    err = secured.meritnet("reader", "watch", MERITNET_CA_FILE="stranger/ca.crt").ends(2).err
+    assert "is not trusted" in err and "--ca-file" in err
+
+
+def test_a_coordinator_on_a_nodes_account_names_the_denied_topic(secured):
+    coordinator = secured.meritnet("node", "coordinator", "meritnet.toml").says("no round can start")
+    assert f"meritnet/default/up/{secured.id}/node; let this account read and write it" in coordinator.err
+
+
+def test_a_node_on_a_readers_account_names_the_denied_topic(secured):
+    secured.meritnet("coordinator", "coordinator", "meritnet.toml")
+    node = secured.meritnet("reader", "node", "model.py:perfect")
+    denied = re.compile(r"account.*meritnet/default/up/\S+/node|meritnet/default/up/\S+/node.*account")
+    assert wait_for(lambda: denied.search(node.err), lambda: node.err, 25)
+
+
+def test_each_account_has_only_the_topics_of_its_role(secured):
+    c = secured.id
+    records, status = {f"results/{c}/t", f"weights/{c}"}, f"down/{c}/status"
+    rows, pages = {f"down/{c}/task/t", f"down/{c}/node/n"}, {f"down/{c}/reader/r"}
+    from_nodes, from_readers = {f"up/{c}/node", "up/any/node"}, {f"up/{c}/reader", "up/any/reader"}
+    topics = records | {status} | rows | pages | from_nodes | from_readers
+
+    def writable(account):
+        return {topic for topic in topics if secured.may_write(account, topic)}
+
+    assert writable("coordinator") == records | rows | pages | {status, f"up/{c}/node"}
+    assert writable("other") == set()
+    assert writable("node") == from_nodes
+    assert writable("reader") == from_readers
+    assert secured.readable("coordinator", f"weights/{c}") == records | from_nodes | from_readers
+    assert secured.readable("other", "up/any/node") == {"up/any/node", "up/any/reader"}
+    assert secured.readable("node", status) == records | {status} | rows
+    assert secured.readable("reader", status) == records | {status} | pages
+
+
+def test_setup_keeps_secrets_private_and_overwrites_nothing(processes, tmp_path):
+    folder = tmp_path / "etc"
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    assert "certificates first" in set_up(processes, folder, "node", "n", status=2).err
+    set_up(processes, folder, "certificates", "localhost", "127.0.0.1")
+    set_up(processes, folder, "node", "n")
+    before = contents()
+    assert [path.name for path in before if stat.S_IMODE(path.stat().st_mode) != 0o600] == ["ca.crt"]
+    for arguments, cause in [
+        (("certificates", "localhost"), "exists already"),
+        (("reader", "n"), "exists already"),
+        (("node", "two words"), "a name has only"),
+        (("coordinator", "c", "+"), "no coordinator's id"),
+        (("coordinator", "c"), "usage"),
+    ]:
+        assert cause in set_up(processes, folder, *arguments, status=2).err
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["meritnet-coordinator.service", "meritnet-node.service"])
+def test_systemd_accepts_the_unit(processes, tmp_path, name):
+    unit = adapt(DEPLOY / "systemd" / name, tmp_path / name, {"/opt/meritnet/bin/meritnet": MERITNET})
+    # A misspelt setting is only a warning.
+    assert name not in processes.start(need("systemd-analyze"), "verify", unit).ends().err
+    assert "\nRestartPreventExitStatus=2\n" in unit.read_text()
+
+
+def test_compose_accepts_the_file_and_the_coordinator_its_task(processes, tmp_path):
+    folder = tmp_path / "deploy/docker"
+    shutil.copytree(DEPLOY / "docker", folder, ignore=shutil.ignore_patterns("secrets"))
+    set_up(processes, folder / "secrets", "certificates", "broker")
+    set_up(processes, folder / "secrets", "coordinator", "coordinator", OTHER_ID)
+    set_up(processes, folder / "secrets", "node", "node")
+    out = processes.start(need("docker-compose"), "-f", "compose.yaml", "config", cwd=folder).ends().out
+    assert re.findall(r"MERITNET_BROKER: mqtts://(\w+):\w+@broker:8883", out) == ["coordinator", "node"]
+
+    shutil.copy(ROOT / "examples/quickstart/churn.csv", tmp_path)
+    adapt(folder / "meritnet.toml", tmp_path / "meritnet.toml", {"/var/lib/meritnet": tmp_path})
+    assert "churn" in processes.meritnet("coordinator", "meritnet.toml", "--check").ends().out
+
+
+def start_cluster(processes, folder):
+    """Three NATS servers, by their MQTT ports."""
+    ports = set()
+    while len(ports) < 9:
+        ports.add(free_port())
+    routes, servers = [ports.pop() for _ in range(3)], {}
+    for number, route in enumerate(routes):
+        port = ports.pop()
+        changes = {f"nats{n}.example.org:6222": f"127.0.0.1:{other}" for n, other in enumerate(routes, 1)} | {
+            "127.0.0.1:4222": f"127.0.0.1:{ports.pop()}",
+            "0.0.0.0:8883": f"127.0.0.1:{port}",
+            "0.0.0.0:6222": f"127.0.0.1:{route}",
+            "/var/lib/nats": folder / f"store{number}",
+            "/etc/meritnet": folder,
+        }
+        settings = adapt(DEPLOY / "nats/nats.conf", folder / f"nats{number}.conf", changes)
+        servers[port] = processes.start(
+            need("nats-server"), "-c", settings, NATS_NAME=f"nats{number}", NATS_PASSWORD="secret"
+        )
+    wait_for(
+        lambda: any("metadata leader" in server.err for server in servers.values()),
+        lambda: [server.err for server in servers.values()],
+    )
+    return servers
+
+
+def test_killing_a_nats_server_in_the_middle_of_a_round_loses_nothing(processes, tmp_path):
+    set_up(processes, tmp_path / "etc", "certificates", "127.0.0.1")
+    servers = start_cluster(processes, tmp_path / "etc")
+    urls = ",".join(f"mqtts://meritnet:secret@127.0.0.1:{port}" for port in servers)
+    connect = ("--broker", urls, "--ca-file", "etc/ca.crt")
+    write_config(tmp_path, TASK | {"min_nodes": 2, "deadline": 200, "max_rounds": 2})
+    coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json", *connect).says("connected to")
+    nodes = [processes.meritnet("node", "model.py:held", "--name", name, *connect) for name in "ab"]
+    watch = processes.meritnet("watch", "--json", "--start", 1, *connect)
+    wait_for(lambda: len(list(tmp_path.glob("*.asked"))) == 2, lambda: coordinator.err + nodes[0].err)
+
+    port = re.findall(r"connected to mqtts://127.0.0.1:(\d+)", coordinator.err)[-1]
+    assert not coordinator.records
+    servers[int(port)].kill()
+    (tmp_path / "go").touch()
+
+    coordinator.says("lost the broker")
+    # NATS goes on offering the dead server work, so subscribing again can take many attempts.
+    wait_for(lambda: len(coordinator.records) >= 2, lambda: coordinator.err, 200)
+    results = coordinator.records
+    assert [result["round"] for result in results] == [1, 2]
+    for result in results:
+        statuses = {name: line["status"] for name, line in by_name(result).items()}
+        assert statuses == {"a": "scored", "b": "scored"}
+    watch.results(2)
+    assert watch.stop().records == results
