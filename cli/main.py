@@ -16,12 +16,14 @@ from meritnet.cli.options import (
     Coordinators,
     DateOrder,
     Decimal,
+    End,
     IdColumn,
     Json,
     KeyFile,
     Kind,
     Missing,
     Network,
+    Start,
     Text,
     option,
     task_keys,
@@ -262,6 +264,72 @@ def score(
 
     if not run_score(truth, predictions, task_keys(context), consensus, json):
         raise typer.Exit(1)
+
+
+@app.command()
+def payouts(config: ConfigFile, start: Start = None, end: End = None, json: Json = False) -> None:
+    """Print what each node is owed, as CSV."""
+    from meritnet.cli.accounts import run_payouts
+
+    run_payouts(config, start, end, json)
+
+
+@app.command()
+def export(
+    config: ConfigFile,
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A file to make.")],
+    start: Start = None,
+    end: End = None,
+    force: Annotated[
+        bool, option("--force", "Also reveal labels that are private or may be asked again.")
+    ] = False,
+) -> None:
+    """Write results, with their labels and answers, for anyone to audit."""
+    from meritnet.cli.accounts import run_export
+
+    run_export(config, bundle, start, end, force)
+
+
+@app.command()
+def audit(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A file from `meritnet export`.")],
+    receipts: Annotated[
+        Path | None, option("--receipts", "A node's receipts, which must all be honoured.", "FILE")
+    ] = None,
+) -> None:
+    """Check a bundle, and recompute every number in it."""
+    from meritnet.cli.accounts import run_audit
+
+    run_audit(bundle, receipts)
+
+
+@app.command("merge-weights", context_settings={"allow_extra_args": True})
+def merge_weights(
+    context: typer.Context,
+    trust: Annotated[list[str], option("--trust", "Coordinators, each with its stake.", "ID=STAKE...")],
+    kappa: Annotated[float, option("--kappa", "The share of the stake that must agree.", "SHARE")] = 0.51,
+    max_age: Annotated[
+        str, option("--max-age", "After this long without a round, a coordinator is quiet.", "TIME")
+    ] = "1h",
+    count: Annotated[int | None, option("--count", "Exit after this many merges.", "N", min=1)] = None,
+    broker: BrokerUrls = None,
+    network: Network = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
+    json: Json = False,
+) -> None:
+    """Follow several coordinators, and merge their weights by stake."""
+    from meritnet.cli.merge import run_merge
+
+    run_merge(
+        [*trust, *context.args],
+        kappa,
+        max_age,
+        count,
+        Connect(broker, network, ca_file, cert_file, key_file),
+        json,
+    )
 
 
 @app.command()

@@ -45,6 +45,8 @@ ConfigFile = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The coordinator's TOML file.", show_default=False)
 ]
 
+Start = Annotated[int | None, option("--start", "The first result; 1 by default.", "SEQUENCE", min=1)]
+End = Annotated[int | None, option("--end", "The last result; the latest by default.", "SEQUENCE", min=1)]
 IdColumn = Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")]
 Kind = Annotated[str | None, option("--kind", "classification or regression; inferred by default.", "KIND")]
 Missing = Annotated[

@@ -23,15 +23,14 @@ def answer_limit(rules: Rules, rows: int) -> int:
     return min(limits.MAX_ANSWER_BYTES, _BYTES_BESIDES + rows * max(_BYTES_A_ROW, longest + 8))
 
 
-def check_answer(signed: bytes, stored: StoredRound) -> tuple[str, Answer]:
+def check_answer(signed: bytes, announced: Announcement, announcement_hash: str) -> tuple[str, Answer]:
     """Its node and content, if it is authentic and made for this very round."""
-    announced = stored.announced
     opened = Envelope.read(signed, announced.max_answer).open(announced.network, _max_items(announced))
     answer = opened.message
     if not isinstance(answer, Answer):
         raise BadMessage("it holds no answer")
     made_for = (opened.coordinator, answer.task, answer.round, answer.announcement)
-    if made_for != (announced.coordinator, announced.task, announced.round, stored.hash):
+    if made_for != (announced.coordinator, announced.task, announced.round, announcement_hash):
         raise BadMessage("its answer was made for another round")
     return opened.sender, answer
 

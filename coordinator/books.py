@@ -12,7 +12,7 @@ from meritnet.coordinator.commitment import Opening, dump_trace, load_trace
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys, load_keys
 from meritnet.coordinator.privacy.scores import draw_release
-from meritnet.coordinator.results import make_result, make_weights, timestamp, weights_of
+from meritnet.coordinator.results import make_result, make_weights, weights_of
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import Truth
 from meritnet.coordinator.scoring.private import Release
@@ -22,7 +22,7 @@ from meritnet.coordinator.scoring.trace import Trace, latest
 from meritnet.protocol.columns import encode_column
 from meritnet.protocol.encoding import pack
 from meritnet.protocol.identity import Identity
-from meritnet.protocol.records import Record, dump_record, sign_record
+from meritnet.protocol.records import Record, dump_record, sign_record, timestamp
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,7 @@ class Intake:
         assert task.broadcast is not None and task.rounds.current is not None
         stored = task.broadcast.stored
         signed = self._post.identity.unseal(sealed)
-        signer, content = check_answer(signed, stored)
+        signer, content = check_answer(signed, stored.announced, stored.hash)
         if signer != node:
             raise BadMessage("its answer was signed by another node")
         spend = None

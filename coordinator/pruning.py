@@ -2,8 +2,8 @@
 
 from meritnet.coordinator.books import traces_before
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.results import timestamp
 from meritnet.coordinator.scoring.trace import latest
+from meritnet.protocol.records import timestamp
 
 ROUNDS_AT_ONCE = 50
 

@@ -3,15 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
 from meritnet.coordinator.scoring.settlement import Outcome
 from meritnet.coordinator.scoring.weights import to_grain
-from meritnet.protocol.records import VERSION, Record
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+from meritnet.protocol.records import VERSION, Record, timestamp
 
 
 def make_result(outcome: Outcome, task: str, number: int, closed_at: float, **known: object) -> Record:

@@ -58,5 +58,6 @@ STRANGER_MESSAGES_BURST = 30_000
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression
+MAX_BUNDLE_ENTRY_BYTES = 256 * MB
 MAX_DATA_FILES = 10_000  # in a data folder
 MAX_LINE_CHARS = 16 * MB

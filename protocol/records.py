@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import UTC, datetime
 from typing import Any
 
 import rfc8785
@@ -12,6 +13,10 @@ from meritnet.protocol.identity import Identity, verify
 
 VERSION = 1
 Record = dict[str, Any]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def canonical_hash(value: Any) -> str:

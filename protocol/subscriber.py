@@ -8,11 +8,11 @@ from pathlib import Path
 
 from meritnet.protocol.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.connection import Connection
-from meritnet.protocol.errors import BadMessage, UsageError
-from meritnet.protocol.files import exclusive, read_document, write_document
+from meritnet.protocol.errors import BadMessage, ChainError, UsageError
+from meritnet.protocol.files import data_folder, exclusive, read_document, write_document
 from meritnet.protocol.follower import Follower
 from meritnet.protocol.records import Record, dump_record, parse_record, verify_record
-from meritnet.protocol.text import check_name
+from meritnet.protocol.text import check_name, short
 from meritnet.protocol.trust import choose_trust
 
 
@@ -55,16 +55,28 @@ async def subscribe(
         follower = Follower(network, trust, time.monotonic(), start, positions, task)
         connection = await stack.enter_async_context(Connection(address, follower.subscriptions()))
         while count != 0:
-            record = follower.pop()
-            if record is None:
-                await follower.exchange(connection)
-                continue
+            try:
+                while (record := follower.pop()) is None:
+                    await follower.exchange(connection)
+            except ChainError as error:
+                raise _with_proof(error, data_folder() if path is None else path.parent) from None
             if task in (None, record.get("task")):
                 yield parse_record(dump_record(record))  # a copy: the chain's own is evidence
                 count = count and count - 1
             if path is not None:
                 positions[record["coordinator"]] = record
                 await asyncio.to_thread(write_document, path, "cursor", {"last": list(positions.values())})
+
+
+def _with_proof(error: ChainError, folder: Path) -> ChainError:
+    record = error.records[-1]
+    path = folder / f"proof-{short(str(record['coordinator']))}-{record['sequence']}.json"
+    try:
+        write_document(path, "proof", {"records": error.records})
+        kept = f"both are kept in {path} as proof"
+    except UsageError as problem:
+        kept = f"the proof is not saved: {problem}"
+    return ChainError(f"{error}, so pay no more on its word; {kept}", error.records)
 
 
 def _read_cursor(path: Path, network: str) -> dict[str, Record]:

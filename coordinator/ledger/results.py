@@ -94,6 +94,10 @@ class ResultStore:
         content = self._value("SELECT content FROM lines WHERE sequence = ? AND node = ?", sequence, node)
         return None if content is None else dict(json.loads(content))
 
+    def payouts(self, sequences: range) -> Iterator[tuple[int, str, int]]:
+        query = "SELECT sequence, node, payout FROM lines WHERE sequence >= ? AND sequence < ? AND payout > 0 ORDER BY sequence"
+        return self._run(query, (sequences.start, sequences.stop))
+
     def pruned_to(self) -> int:
         return int(self._value("SELECT sequence FROM pruned"))
 

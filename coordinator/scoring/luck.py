@@ -5,7 +5,7 @@ A task score is a weighted sum over rows, with weights v, so its deviation by lu
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,15 +32,23 @@ class Luck:
         return luck_sigmas * math.sqrt(self.rows + self.noise)
 
 
-def carried_weight(keys: Keys, earlier: Iterable[tuple[Keys, float]]) -> float:
-    """The sum of v over `keys`, from the scored keys and smoothing of earlier rounds, newest first."""
-    ordered, total, kept = np.sort(keys), 0.0, 1.0
-    for past, smoothing in earlier:
-        places = np.searchsorted(ordered, past) % len(ordered)
-        total += kept * smoothing / len(past) * int(np.count_nonzero(ordered[places] == past))
+def remembered(earlier: Iterable[tuple[Keys, float]]) -> Iterator[tuple[Keys, float]]:
+    """Of earlier rounds' keys and smoothing, newest first, those that still count."""
+    kept = 1.0
+    for keys, smoothing in earlier:
+        yield keys, smoothing
         kept *= 1 - smoothing
         if kept < FORGOTTEN_BELOW:
             break
+
+
+def carried_weight(keys: Keys, earlier: Iterable[tuple[Keys, float]]) -> float:
+    """The sum of v over `keys`, from the scored keys and smoothing of earlier rounds, newest first."""
+    ordered, total, kept = np.sort(keys), 0.0, 1.0
+    for past, smoothing in remembered(earlier):
+        places = np.searchsorted(ordered, past) % len(ordered)
+        total += kept * smoothing / len(past) * int(np.count_nonzero(ordered[places] == past))
+        kept *= 1 - smoothing
     return total
 
 

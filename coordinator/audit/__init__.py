@@ -1,0 +1,1 @@
+"""Bundles of past rounds, and checking them without the coordinator."""
