@@ -3,8 +3,13 @@
 import math
 import re
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
+
+from meritnet.cli.broker_keeper import allow_many_connections
+from tests.support.processes import Mosquitto, Processes
 
 _missed = []
 
@@ -37,3 +42,18 @@ def best_time(work, repeats=3):
 def memory_mb(pid="self", field="VmHWM"):
     """The peak resident size, or with VmRSS the present one. Linux only."""
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+@contextmanager
+def scratch_folder():
+    with tempfile.TemporaryDirectory() as parent:
+        (folder := Path(parent, "run")).mkdir()
+        yield folder
+
+
+@contextmanager
+def mosquitto(tuned=True):
+    allow_many_connections()
+    with scratch_folder() as folder, Processes(folder) as processes:
+        tuning = "max_queued_messages 100000\nmax_inflight_messages 200" if tuned else "set_tcp_nodelay false"
+        yield Mosquitto(processes, f"allow_anonymous true\nconnection_messages false\n{tuning}").start()

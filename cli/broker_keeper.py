@@ -58,7 +58,7 @@ def keep(port: int, mosquitto: str | None) -> int:
 
     threading.Thread(target=wait_for_parent, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    _allow_many_connections()
+    allow_many_connections()
     with tempfile.TemporaryDirectory(prefix="meritnet-broker-") as folder:
         settings = Path(folder, "broker.conf" if mosquitto else "broker.toml")
         settings.write_text((MOSQUITTO if mosquitto else IOTCORE).format(port=port))
@@ -81,7 +81,7 @@ def keep(port: int, mosquitto: str | None) -> int:
     return 0
 
 
-def _allow_many_connections() -> None:
+def allow_many_connections() -> None:
     if sys.platform != "win32":
         import resource
 

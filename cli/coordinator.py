@@ -16,6 +16,7 @@ from meritnet.coordinator.daemon import Daemon
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.setup import Setup, claim_state, existing_ledger, load_setup
 from meritnet.coordinator.supply import make_supply
+from meritnet.coordinator.web.process import parse_address
 from meritnet.protocol.broker import Broker
 from meritnet.protocol.records import Record
 from meritnet.protocol.text import counted
@@ -27,11 +28,16 @@ FEATURES_WARNING = (
 )
 
 
-def run_coordinator(path: Path, connect: Connect, rounds: int | None, check: bool, as_json: bool) -> None:
+def run_coordinator(
+    path: Path, connect: Connect, rounds: int | None, web: str | None, check: bool, as_json: bool
+) -> None:
     exit_on_signals()
     config = load_config(path)
     if connect.network_name:
         config = config.model_copy(update={"network": connect.network})
+    if address := web or config.web:
+        parse_address(address)
+        config = config.model_copy(update={"web": address})
     broker, port = _choose_broker(config, connect)
     with ExitStack() as stack:
         # An existing state is claimed first. A new one is made only once the data has proved usable.

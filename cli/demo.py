@@ -23,15 +23,19 @@ from meritnet.protocol.errors import missing_extra
 from meritnet.protocol.records import Record
 from meritnet.protocol.text import counted
 
+DEFAULT_ROUNDS = 5
+WATCHABLE_PACE = {"interval": 4, "deadline": 3, "close_early": False}
 BAR_WIDTH = 20
 
 
-def run_demo(rounds: int, connect: Connect, as_json: bool) -> None:
+def run_demo(rounds: int | None, web: bool, connect: Connect, as_json: bool) -> None:
+    rounds = rounds or (None if web else DEFAULT_ROUNDS)
     exit_on_signals()
     # Eight parties share this terminal, and the broken node's tracebacks are part of the act.
     logging.getLogger("meritnet").setLevel(logging.WARNING)
     logging.getLogger("meritnet.node").setLevel(logging.CRITICAL)
     logging.getLogger("meritnet.trust").setLevel(logging.ERROR)
+    logging.getLogger("meritnet.web").setLevel(logging.INFO)
     _say("Training models on half of scikit-learn's digits and diabetes data ...")
     try:
         from meritnet.cli.demo_cast import prepare
@@ -42,9 +46,15 @@ def run_demo(rounds: int, connect: Connect, as_json: bool) -> None:
         cast = prepare(folder)
         urls = connect.urls or [stack.enter_context(local_broker(free_port()))]
         connect = Connect(urls, connect.network, connect.ca_file, connect.cert_file, connect.key_file)
-        tasks = [task | {"interval": 0, "deadline": 10, "min_nodes": len(cast.models)} for task in cast.tasks]
+        tasks = [
+            task
+            | {"interval": 0, "deadline": 10, "min_nodes": len(cast.models)}
+            | (WATCHABLE_PACE if web else {})
+            for task in cast.tasks
+        ]
         config = Config.model_validate(
-            {"network": connect.network, "task": tasks}, context={"folder": folder}
+            {"network": connect.network, "task": tasks, "web": "127.0.0.1:0" if web else None},
+            context={"folder": folder},
         )
         identity, ledger = stack.enter_context(claim_state(config))
         daemon = Daemon(load_setup(config, None), identity, ledger, connect.broker(), rounds=rounds)
@@ -54,20 +64,23 @@ def run_demo(rounds: int, connect: Connect, as_json: bool) -> None:
             for name, model in cast.models.items()
         ]
         _say(f"A coordinator holds the other half. {len(nodes)} nodes answer it over {connect.broker()} ...")
-        run(_play(daemon, nodes, keywords, rounds * len(tasks), as_json))
+        run(_play(daemon, nodes, keywords, rounds and rounds * len(tasks), as_json))
 
 
 async def _play(
-    daemon: Daemon, nodes: list[Node], keywords: dict[str, Any], count: int, as_json: bool
+    daemon: Daemon, nodes: list[Node], keywords: dict[str, Any], count: int | None, as_json: bool
 ) -> None:
     results: list[Record] = []
 
     async def follow() -> None:
         async with aclosing(subscribe(start=1, count=count, **keywords)) as stream:
             async for result in stream:
-                results.append(result)
+                if count is not None:
+                    results.append(result)
                 if as_json:
                     print_json(result)
+                if count is None and result["round"] > 1:
+                    continue  # the dashboard's address must stay in sight
                 best = result["nodes"][0]
                 again = " (on rows that were asked before)" * result["reused"]
                 _say(

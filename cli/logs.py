@@ -1,13 +1,29 @@
 """Logs go to standard error, one line an event."""
 
+import json
 import logging
 import sys
+from datetime import UTC, datetime
 
 
 class _Plain(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         return f"{self.formatTime(record, '%H:%M:%S')} {level}{record.message}"
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {
+            "time": time,
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        return json.dumps(
+            entry | ({"traceback": self.formatException(record.exc_info)} if record.exc_info else {})
+        )
 
 
 class _CurrentStderr(logging.Handler):
@@ -21,11 +37,19 @@ class _CurrentStderr(logging.Handler):
             pass  # a full disk or a closed pipe must not stop the rounds
 
 
-def start_logging() -> None:
+def start_logging(as_json: bool) -> None:
     handler = _CurrentStderr()
-    handler.setFormatter(_Plain())
+    handler.setFormatter(_Json() if as_json else _Plain())
     root = logging.getLogger("meritnet")
     root.handlers, root.propagate = [handler], False
     root.setLevel(logging.INFO)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the terminal's encoding
+
+
+def report_failure(error: Exception) -> None:
+    root = logging.getLogger("meritnet")
+    if any(isinstance(handler.formatter, _Json) for handler in root.handlers):
+        root.error("%s", error)
+    else:
+        print(f"error: {error}", file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from meritnet.cli.logs import report_failure, start_logging
 from meritnet.cli.options import (
     BrokerUrls,
     CaFile,
@@ -51,15 +52,17 @@ def _before_any_command(
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_show_version, is_eager=True)
     ] = False,
+    log_json: Annotated[bool, option("--log-json", "Log one JSON object a line.")] = False,
 ) -> None:
-    from meritnet.cli.logs import start_logging
-
-    start_logging()
+    start_logging(log_json)
 
 
 @app.command()
 def demo(
-    rounds: Annotated[int, option("--rounds", "Rounds of each task.", "N", min=1)] = 5,
+    rounds: Annotated[
+        int | None, option("--rounds", "Rounds of each task; 5, or with --web no end.", "N", min=1)
+    ] = None,
+    web: Annotated[bool, typer.Option("--web", help="Keep it running behind the dashboard.")] = False,
     broker: BrokerUrls = None,
     network: Network = None,
     ca_file: CaFile = None,
@@ -70,7 +73,7 @@ def demo(
     """Run a whole network on this machine, and show who is paid."""
     from meritnet.cli.demo import run_demo
 
-    run_demo(rounds, Connect(broker, network, ca_file, cert_file, key_file), json)
+    run_demo(rounds, web, Connect(broker, network, ca_file, cert_file, key_file), json)
 
 
 @app.command()
@@ -79,6 +82,7 @@ def coordinator(
     rounds: Annotated[
         int | None, option("--rounds", "Exit after this many more rounds of each task.", "N", min=1)
     ] = None,
+    web: Annotated[str | None, option("--web", "Serve the dashboard here.", "HOST:PORT")] = None,
     check: Annotated[
         bool, option("--check", "Read everything, describe the run, and change nothing.")
     ] = False,
@@ -92,7 +96,7 @@ def coordinator(
     """Run rounds on your data, and publish what each node has earned."""
     from meritnet.cli.coordinator import run_coordinator
 
-    run_coordinator(config, Connect(broker, network, ca_file, cert_file, key_file), rounds, check, json)
+    run_coordinator(config, Connect(broker, network, ca_file, cert_file, key_file), rounds, web, check, json)
 
 
 @app.command()
@@ -342,6 +346,25 @@ def backup(
     run_backup(config, folder)
 
 
+@app.command()
+def load(
+    nodes: Annotated[int, option("--nodes", "How many clients answer.", "N", min=1, max=10_000)] = 100,
+    rows: Annotated[int, option("--rows", "Rows a round.", "N", min=10, max=1_000_000)] = 1000,
+    rounds: Annotated[int, option("--rounds", "How many rounds to time.", "N", min=1, max=100)] = 3,
+    kind: Annotated[str, option("--kind", "classification or regression.", "KIND")] = "classification",
+    broker: BrokerUrls = None,
+    network: Network = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
+    json: Json = False,
+) -> None:
+    """Time rounds with many made-up nodes, to size a broker of your own."""
+    from meritnet.cli.load import Load, run_load
+
+    run_load(Load(nodes, rows, rounds, kind), Connect(broker, network, ca_file, cert_file, key_file), json)
+
+
 def main() -> None:
     try:
         app(prog_name="meritnet")
@@ -352,5 +375,5 @@ def main() -> None:
 
         if not isinstance(error, MeritnetError | OSError):
             raise
-        print(f"error: {error}", file=sys.stderr)
+        report_failure(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)

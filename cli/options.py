@@ -13,11 +13,14 @@ if TYPE_CHECKING:
 DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 
 
+def variable_for(flag: str) -> str:
+    return "MERITNET_" + flag.removeprefix("--").replace("-", "_").upper()
+
+
 def option(flag: str, description: str, metavar: str | None = None, **settings: Any) -> Any:
     """An option that can also be set by its MERITNET_* variable."""
-    variable = "MERITNET_" + flag.removeprefix("--").replace("-", "_").upper()
     return typer.Option(
-        flag, help=description, metavar=metavar, envvar=variable, show_envvar=False, **settings
+        flag, help=description, metavar=metavar, envvar=variable_for(flag), show_envvar=False, **settings
     )
 
 

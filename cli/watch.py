@@ -1,12 +1,17 @@
 """`meritnet watch`."""
 
-from contextlib import aclosing
+import sys
+from contextlib import ExitStack, aclosing
 from pathlib import Path
 
-from meritnet.cli.display import print_result
+from rich.live import Live
+from rich.text import Text
+
+from meritnet.cli.display import describe_round, print_result, result_table
 from meritnet.cli.options import Connect
 from meritnet.cli.running import run
 from meritnet.protocol import subscribe
+from meritnet.protocol.records import Record
 
 
 def run_watch(
@@ -17,11 +22,35 @@ def run_watch(
     cursor: Path | None,
     as_json: bool,
 ) -> None:
+    # With a cursor each result is shown once and for all, so none may be drawn over.
+    is_live = sys.stdout.isatty() and not as_json and cursor is None
+
     async def follow() -> None:
-        async with aclosing(
-            subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
-        ) as results:
-            async for result in results:
-                print_result(result, as_json)
+        latest: dict[tuple[str, str], Record] = {}
+        with ExitStack() as stack:
+            screen = (
+                stack.enter_context(Live(auto_refresh=False, vertical_overflow="crop")) if is_live else None
+            )
+            async with aclosing(
+                subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
+            ) as results:
+                async for result in results:
+                    if screen is None:
+                        print_result(result, as_json)
+                    else:
+                        latest[result["coordinator"], result["task"]] = result
+                        screen.update(_tables(list(latest.values()), screen.console.height), refresh=True)
 
     run(follow())
+
+
+def _tables(results: list[Record], height: int) -> Text:
+    """The latest result of each task, sharing the screen."""
+    text = Text(no_wrap=True, overflow="ellipsis")
+    for result in results:
+        text.append(describe_round(result) + "\n", style="bold")
+        for place, line in enumerate(result_table(result, most=max(1, height // len(results) - 5))):
+            text.append(line + "\n", style="" if place else "dim")
+        text.append("\n")
+    text.rstrip()
+    return text

@@ -31,7 +31,7 @@ class Admission:
     def check_rate(self, claimed_sender: str, now: float) -> None:
         """Comes before the signature is checked, so that a flood of new keys costs little."""
         if not self.is_reserved(claimed_sender) and not self._strangers.allow(now):
-            raise BadMessage("keys that are neither members nor earning are sending too much")
+            raise BadMessage("keys that are neither members nor earning are sending too much", "rate")
 
     def allows_request(self, sender: str, message: Message, now: float) -> bool:
         # By type, and never for a first answer: replaying a node's messages must not silence it.
@@ -39,9 +39,11 @@ class Admission:
 
     def check_member(self, node: str) -> None:
         if self.members and node not in self.members:
-            raise BadMessage("its key is not a member; ask the operator to add its id to the members file")
+            raise BadMessage(
+                "its key is not a member; ask the operator to add its id to the members file", "not_a_member"
+            )
 
     def enrol(self, node: str, hello: Hello) -> None:
         self.check_member(node)
         if not self.roster.hear(node, hello, self.is_reserved):
-            raise BadMessage(f"the network is full, with {limits.MAX_NODES:,} live nodes")
+            raise BadMessage(f"the network is full, with {limits.MAX_NODES:,} live nodes", "full")

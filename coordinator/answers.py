@@ -31,7 +31,7 @@ def check_answer(signed: bytes, announced: Announcement, announcement_hash: str)
         raise BadMessage("it holds no answer")
     made_for = (opened.coordinator, answer.task, answer.round, answer.announcement)
     if made_for != (announced.coordinator, announced.task, announced.round, announcement_hash):
-        raise BadMessage("its answer was made for another round")
+        raise BadMessage("its answer was made for another round", "misdirected")
     return opened.sender, answer
 
 

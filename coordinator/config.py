@@ -233,6 +233,7 @@ class Config(Section):
         limits.DEFAULT_PACKET_BYTES
     )
     state: Location = Field(default="state", validate_default=True)
+    web: str | None = None
     keep_answers: Seconds = 30 * 86_400
     members: Location | None = None
     task: Annotated[list[TaskConfig], Field(min_length=1, max_length=limits.MAX_TASKS)]

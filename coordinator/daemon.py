@@ -15,7 +15,10 @@ from meritnet.coordinator.plan import Plan
 from meritnet.coordinator.service import Coordinator, subscriptions
 from meritnet.coordinator.setup import Setup
 from meritnet.coordinator.task import Moment
+from meritnet.coordinator.vitals import Vitals
 from meritnet.coordinator.watermark import raise_watermark
+from meritnet.coordinator.web.process import dashboard
+from meritnet.coordinator.web.readings import take_vitals
 from meritnet.protocol.broker import Broker
 from meritnet.protocol.connection import Connection
 from meritnet.protocol.errors import MeritnetError, UsageError
@@ -61,7 +64,7 @@ class Daemon:
         # Leaving the executor waits for the step under way, so that the ledger is never closed beneath it.
         with self._worker:
             self.coordinator = await self._work(self._start)
-            async with self._connection:
+            async with self._dashboard(), self._connection:
                 watchers = [
                     asyncio.create_task(self._watch(loader)) for loader in self._setup.loaders.values()
                 ]
@@ -90,6 +93,16 @@ class Daemon:
 
     def _start(self) -> Coordinator:
         return Coordinator(self._setup, self._identity, self._ledger, _moment(), self._stop_after)
+
+    def _dashboard(self) -> contextlib.AbstractAsyncContextManager[None]:
+        config = self._setup.config
+        if config.web is None:
+            return contextlib.nullcontext()
+
+        def vitals() -> Vitals:
+            return take_vitals(self.coordinator, time.monotonic(), self.storage_failure).model_copy(deep=True)
+
+        return dashboard(config.web, config.ledger_path, lambda: self._work(vitals))
 
     async def _work(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)

@@ -141,14 +141,14 @@ class Intake:
         task = self._tasks.get(offer.task)
         self._admission.check_member(node)
         if task is None or offer.round > task.rounds.latest:
-            raise BadMessage("there is no such round")
+            raise BadMessage("there is no such round", "misdirected")
         current = task.rounds.current
         if current is None or task.broadcast is None or current.number != offer.round:
-            raise BadMessage("it is late: the round has closed")
+            raise BadMessage("it is late: the round has closed", "late")
         if max(offer.size, len(offer.sealed or b"")) > (limit := task.broadcast.stored.announced.max_answer):
-            raise BadMessage(f"it is over this round's limit of {limit:,} bytes")
+            raise BadMessage(f"it is over this round's limit of {limit:,} bytes", "oversized")
         if not current.has_place_for(node, self._admission.reserved(offer.task), limits.MAX_NODES):
-            raise BadMessage(f"the round is full, with {limits.MAX_NODES:,} nodes")
+            raise BadMessage(f"the round is full, with {limits.MAX_NODES:,} nodes", "full")
 
     def _store(self, node: str, offer: Submit, sealed: bytes) -> None:
         task = self._tasks[offer.task]
@@ -157,7 +157,7 @@ class Intake:
         signed = self._post.identity.unseal(sealed)
         signer, content = check_answer(signed, stored.announced, stored.hash)
         if signer != node:
-            raise BadMessage("its answer was signed by another node")
+            raise BadMessage("its answer was signed by another node", "forged")
         spend = None
         if account := task.broadcast.opening.meter_account:
             spend = self._ledger.spends.spend(account, node)

@@ -60,6 +60,7 @@ class Coordinator:
         self.wake_at = NEVER
         self.results: list[Record] = []  # newly settled, for the driver to take
         self.finished = False  # whether no task has anything more to do
+        self.id, self.network = identity.id, setup.config.network
         self._setup = setup
         self._ledger = ledger
         self._entropy = entropy
@@ -72,7 +73,7 @@ class Coordinator:
         self.books = Books(ledger, identity, {name: plan.rules.reward for name, plan in setup.plans.items()})
         self._admission = Admission(setup.members, self.books, self.tasks)
         self.roster = self._admission.roster
-        self._complaints = Complaints(log)
+        self.complaints = Complaints(log)
         self._intake = Intake(self.tasks, ledger, post, self._admission, self._note_refusal)
         self._enquiries = Enquiries(self.tasks, ledger, post)
         self._own_records = OwnRecords(ledger, post)
@@ -105,7 +106,7 @@ class Coordinator:
                 try:
                     self._on_packet(event, now)
                 except BadMessage as error:
-                    self._complaints.add(now, "dropped a message", error)
+                    self.complaints.add(now, "dropped a message", error)
         return self._post.collect()
 
     def advance(self, moment: Moment) -> list[Packet]:
@@ -163,7 +164,7 @@ class Coordinator:
         signed = envelope.open(self._post.network)
         sender, message = signed.sender, signed.message
         if signed.coordinator != (ANY if isinstance(message, m.Who) else own_id):
-            raise BadMessage("it was made for another coordinator")
+            raise BadMessage("it was made for another coordinator", "misdirected")
         if (sender == own_id) != isinstance(message, m.Echo):
             raise BadMessage("its sender may not send it")
         role: Role = "node" if packet.topic.endswith("/node") else "reader"
@@ -180,7 +181,7 @@ class Coordinator:
                 self._intake.add_chunk(sender, message, now)
             case _:
                 if not self._admission.allows_request(sender, message, now):
-                    raise BadMessage("its key is asking too often")
+                    raise BadMessage("its key is asking too often", "rate")
                 self._on_request(sender, role, message, now)
 
     def _on_request(self, sender: str, role: Role, request: m.Message, now: float) -> None:
@@ -218,12 +219,12 @@ class Coordinator:
             self._admission.enrol(node, known)
         except BadMessage as error:
             refusal = str(error)
-            self._complaints.add(now, f"refused node {hello.name} ({node})", error)
+            self.complaints.add(now, f"refused node {hello.name} ({node})", error)
         if (hello.greet or refusal) and self._admission.allows_request(node, hello, now):
             self._post.direct(node, m.Welcome(run=self.link.run, refusal=refusal))
 
     def _note_refusal(self, now: float, node: str, error: BadMessage) -> None:
-        self._complaints.add(now, f"refused an answer from {short(node)}", error)
+        self.complaints.add(now, f"refused an answer from {short(node)}", error)
 
     def _call_roll(self, now: float) -> None:
         self.roster.call_roll(self._entropy(16))
@@ -272,6 +273,7 @@ class Coordinator:
         if closed := task.next_to_settle(moment.wall):
             settled = self.books.settle(closed.stored, closed.truth(task.plan), moment.wall)
             task.closed.remove(closed)
+            task.counts.add_result(settled.result)
             self._publish(settled, now)
         may_open = task.may_open(self.roster, moment.wall)
         task.courier.deliver(task.plan, now)

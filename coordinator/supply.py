@@ -13,6 +13,7 @@ from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.privacy.budget import Budget, likeness
 from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import has_label
+from meritnet.coordinator.vitals import BudgetState
 from meritnet.protocol import limits
 from meritnet.protocol.text import counted
 
@@ -48,8 +49,14 @@ class Supply:
         """In a typical round."""
         return max(1, min(self.plan.round_size, int(np.count_nonzero(self.plan.askable))))
 
+    def fresh_rows(self) -> int:
+        return self.pool.fresh
+
     def epsilon_after(self, draw: Draw) -> float:
         return 0.0
+
+    def budget_state(self) -> BudgetState | None:
+        return None
 
     def finish_work(self, keys: Keys) -> None:
         """These rows need not be asked again."""
@@ -71,6 +78,17 @@ class PrivateSupply(Supply):
         assert self.plan.rules.private is not None
         return noise.epsilon_of(self._budget.most_spent(draw.rows), self.plan.rules.private.delta)
 
+    def budget_state(self) -> BudgetState:
+        private = self.plan.rules.private
+        assert private is not None
+        self.lack()
+        left = np.maximum(0, 1 - self._budget.spent[self.plan.askable] / private.budget)
+        return BudgetState(
+            epsilon=private.epsilon,
+            rows_left=int(self.pool.usable.sum()),
+            share_left=round(float(left.mean()), 6),
+        )
+
 
 class SeriesSupply(Supply):
     """One moment's rows a round, in order. A row from before an asked one is never asked: its label is out."""
@@ -85,6 +103,9 @@ class SeriesSupply(Supply):
 
     def scored_rows(self) -> int:
         return self.plan.dataset.rows_a_moment
+
+    def fresh_rows(self) -> int:
+        return int(np.count_nonzero(self.coming()))
 
     def coming(self) -> NDArray[np.bool_]:
         seen = self.pool.seen

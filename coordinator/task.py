@@ -19,6 +19,7 @@ from meritnet.coordinator.rounds import OpenRound, Rounds, Terms
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.trace import Trace
 from meritnet.coordinator.supply import Supply, make_supply
+from meritnet.coordinator.vitals import Counts
 from meritnet.protocol import limits
 from meritnet.protocol.encoding import digest, pack
 from meritnet.protocol.errors import MeritnetError
@@ -61,6 +62,7 @@ class Task:
             if (stored.task, stored.state) == (name, "closed")
         ]
         self.courier = Courier(ledger)
+        self.counts = Counts()
         self.stop_after: int | None = None  # a number of rounds, over all runs
         self.retry_at = 0.0  # after a failure
         self.failure: str | None = None
@@ -69,7 +71,7 @@ class Task:
         self._ledger = ledger
         self._post = post
         self._lack: str | None = None
-        self._waiting_for: str | None = None
+        self.waiting_for: str | None = None
         if plan is not None:
             self.adopt(plan)
         if waiting := [closed.stored.number for closed in self.closed if not closed.has_labels]:
@@ -124,10 +126,10 @@ class Task:
             waiting_for = f"waiting for {counted(wanted, 'node')}" + (
                 f" ({live} so far)" if 0 < live < 10 else ""
             )
-        if waiting_for and waiting_for != self._waiting_for:
+        if waiting_for and waiting_for != self.waiting_for:
             self._release_held_work()
             log.info("%s: %s", self.name, waiting_for)
-        self._waiting_for = waiting_for
+        self.waiting_for = waiting_for
         return waiting_for is None
 
     def open(
@@ -229,6 +231,7 @@ class Task:
         stored = self._ledger.rounds.get(self.name, self.rounds.latest)
         assert stored is not None
         self.rounds.closed()
+        self.counts.add_duration(max(0.0, moment.wall - stored.opened_at))
         self.broadcast, self.courier.due_at = None, 0
         self.closed.append(closed := ClosedRound(self._ledger, stored))
         if self.supply:

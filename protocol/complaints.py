@@ -1,6 +1,9 @@
 """Reporting dropped messages without letting a flood fill the log."""
 
 import logging
+from collections import Counter
+
+from meritnet.protocol.errors import BadMessage
 
 QUIET_SECONDS = 10.0
 REASONS_PER_PERIOD = 12
@@ -8,12 +11,14 @@ REASONS_PER_PERIOD = 12
 
 class Complaints:
     def __init__(self, log: logging.Logger) -> None:
+        self.counts: Counter[str] = Counter()
         self._log = log
         self._period_end = 0.0
         self._said: set[str] = set()
         self._unsaid = 0
 
-    def add(self, now: float, what: str, reason: object) -> None:
+    def add(self, now: float, what: str, reason: BadMessage) -> None:
+        self.counts[reason.kind] += 1
         if now >= self._period_end:
             if self._unsaid:
                 self._log.warning("%d more messages were dropped or refused", self._unsaid)

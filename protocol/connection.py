@@ -31,6 +31,7 @@ _client_log.setLevel(logging.CRITICAL)  # it repeats what is reported here, with
 KEEPALIVE_SECONDS = 20
 MAX_RETRY_SECONDS = 1.5
 PACKETS_IN_FLIGHT = 64
+DENIALS = 8
 _CREDENTIALS_REFUSED = (4, 5, 134, 135)
 
 
@@ -109,7 +110,7 @@ class Connection:
 
     async def _stay_connected(self) -> None:
         addresses = self._broker.addresses
-        attempt, failures, complained = 0, 0, False
+        attempt, failures, denials, complained = 0, 0, 0, False
         while not self._closing:
             address = addresses[attempt % len(addresses)]
             attempt += 1
@@ -117,7 +118,9 @@ class Connection:
                 await self._converse(address)
             except (aiomqtt.MqttError, OSError) as error:
                 cause = _permanent_cause(error, address)
-                if cause and not self._ever_up:
+                # A cluster in trouble also fails subscriptions, so one denial proves nothing.
+                denials += isinstance(error, _Denied)
+                if cause and not self._ever_up and (denials >= DENIALS or not isinstance(error, _Denied)):
                     raise UsageError(cause) from None
                 if self.up:
                     log.warning("lost the broker at %s; reconnecting", address)
@@ -146,8 +149,10 @@ class Connection:
             logger=_client_log,
         )
         client.pending_calls_threshold = 2 * PACKETS_IN_FLIGHT
+        # A cluster replicates each QoS 1 subscription, which can take a minute while a member is down.
+        quality = 1 if len(self._broker.addresses) == 1 else 0
         async with client:
-            codes = await client.subscribe([(topic, 1) for topic in self._subscriptions])
+            codes = await client.subscribe([(topic, quality) for topic in self._subscriptions])
             for topic, code in zip(self._subscriptions, codes, strict=False):
                 if getattr(code, "value", code) >= 0x80:  # type: ignore[operator]
                     raise _Denied(

@@ -32,12 +32,12 @@ class Envelope(Wire):
     @classmethod
     def read(cls, payload: bytes, max_bytes: int = limits.MAX_PACKET_BYTES) -> "Envelope":
         if len(payload) > max_bytes:
-            raise BadMessage(f"it is over the limit of {max_bytes:,} bytes")
+            raise BadMessage(f"it is over the limit of {max_bytes:,} bytes", "oversized")
         fields = unpack(payload)
         if fields.get("version") != VERSION:
             version = fields.get("version")
             shown = version if isinstance(version, int) else "unknown"
-            raise BadMessage(f"its protocol version is {shown}, and this program speaks {VERSION}")
+            raise BadMessage(f"its protocol version is {shown}, and this program speaks {VERSION}", "version")
         return cls.parse(fields)
 
     def open(self, network: str, max_items: int = limits.MAX_MESSAGE_ITEMS) -> Signed:
@@ -48,7 +48,7 @@ class Envelope(Wire):
         """For an envelope whose signature was checked before it was stored."""
         fields = unpack(self.body, max_items)
         if fields.get("network") != network:
-            raise BadMessage("it was made for another network")
+            raise BadMessage("it was made for another network", "misdirected")
         kind, coordinator, to = fields.get("type"), fields.get("coordinator"), fields.get("to")
         if not (isinstance(kind, str) and isinstance(coordinator, str) and isinstance(to, str | None)):
             raise BadMessage("it lacks its type or coordinator")

@@ -10,7 +10,11 @@ class UsageError(MeritnetError):
 
 
 class BadMessage(MeritnetError):
-    """A peer sent something that cannot be accepted."""
+    """A peer sent something that cannot be accepted. `kind` is one of a few fixed words, for counting."""
+
+    def __init__(self, reason: str, kind: str = "malformed") -> None:
+        super().__init__(reason)
+        self.kind = kind
 
 
 class ChainError(MeritnetError):

@@ -62,7 +62,7 @@ def verify(party_id: str, content: bytes, signature: bytes) -> None:
     try:
         _public_key(party_id).verify(content, signature)
     except (nacl.exceptions.CryptoError, ValueError):
-        raise BadMessage("its signature is wrong") from None
+        raise BadMessage("its signature is wrong", "forged") from None
 
 
 def seal(party_id: str, content: bytes) -> bytes:

@@ -50,7 +50,8 @@ def merge_weights(
     heard, reason = sum(shares[party] for party in rows), None
     if heard < Fraction(repr(kappa)):
         quiet = ", ".join(short(party) for party in shares if party not in rows)
-        reason = f"only {float(heard):.0%} of the stake has weights from the last {max_age:g} s, and {kappa:.0%} is needed; quiet: {quiet}"
+        lack = f"only {float(heard):.0%} of the stake has weights from the last {max_age:g} s"
+        reason = f"{lack}, and {kappa:.0%} is needed; quiet: {quiet}"
     elif not weights:
         reason = f"no node is given weight by {kappa:.0%} of the stake"
     sequences = {party: latest[party]["sequence"] for party in shares if party in latest}

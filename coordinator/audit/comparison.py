@@ -11,8 +11,8 @@ from meritnet.protocol.text import printable, short
 
 TOLERANCE = 1e-9
 # In the order in which they follow from each other, so that a cause is named before its effects.
-_FIRST_OF_A_LINE = ("answer", "name", "status", "metrics")
-_OF_THE_ROUND = ("kind", "rows", "reward", "luck", "pay_threshold", "privacy")
+_FIRST_OF_A_LINE = ("answer", "name", "status", "metrics", "classes")
+_OF_THE_ROUND = ("kind", "rows", "reward", "rules", "luck", "pay_threshold", "privacy")
 _REST_OF_A_LINE = (
     "skills", "epsilon", "delta", "epsilon_loss", "delta_loss", "round_score", "task_score", "absences",
     "performance", "stake", "group", "weight",
@@ -39,6 +39,7 @@ def compare(published: Record, computed: Outcome) -> None:
     for name in _OF_THE_ROUND:
         _same(name, published.get(name), computed.get(name))
     compare_lines(_REST_OF_A_LINE)
+    _same("paid_share", published.get("paid_share"), computed["paid_share"])
 
 
 def check_payouts(result: Record) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from meritnet.protocol.records import Record, dump_record
@@ -36,6 +36,11 @@ class ResultStore:
                 (sequence, line["id"], place, line["payout"], contents[place])
                 for place, line in enumerate(lines)
             ),
+        )
+        self._run(
+            "INSERT INTO totals SELECT node, payout, sequence FROM lines WHERE sequence = ? "
+            "ON CONFLICT (node) DO UPDATE SET paid = paid + excluded.paid, sequence = excluded.sequence",
+            (sequence,),
         )
         return _assemble(head, contents)
 
@@ -94,9 +99,27 @@ class ResultStore:
         content = self._value("SELECT content FROM lines WHERE sequence = ? AND node = ?", sequence, node)
         return None if content is None else dict(json.loads(content))
 
+    def of_task(self, task: str, at: int | None, most: int) -> list[int]:
+        """Sequences from `at` backwards."""
+        query = "SELECT sequence FROM results WHERE task = ? AND sequence <= ? ORDER BY sequence DESC LIMIT ?"
+        return [sequence for (sequence,) in self._run(query, (task, at or 2**62, most))]
+
+    def series(self, node: str, field: str, sequences: Iterable[int]) -> list[float | None]:
+        """One field of a node's line in each of these results."""
+        query = "SELECT json_extract(content, ?) FROM lines WHERE sequence = ? AND node = ?"
+        return [self._value(query, f"$.{field}", sequence, node) for sequence in sequences]
+
+    def totals(self) -> dict[str, int]:
+        """All pay so far, of each node that has had any."""
+        return dict(self._run("SELECT node, paid FROM totals WHERE paid > 0"))
+
+    def total_of(self, node: str) -> tuple[int, int]:
+        """Its pay so far, and the last result that lists it."""
+        return self._run("SELECT paid, sequence FROM totals WHERE node = ?", (node,)).fetchone() or (0, 0)
+
     def payouts(self, sequences: range) -> Iterator[tuple[int, str, int]]:
-        query = "SELECT sequence, node, payout FROM lines WHERE sequence >= ? AND sequence < ? AND payout > 0 ORDER BY sequence"
-        return self._run(query, (sequences.start, sequences.stop))
+        query = "SELECT sequence, node, payout FROM lines WHERE sequence BETWEEN ? AND ? AND payout > 0 ORDER BY 1"
+        return self._run(query, (sequences.start, sequences.stop - 1))
 
     def pruned_to(self) -> int:
         return int(self._value("SELECT sequence FROM pruned"))

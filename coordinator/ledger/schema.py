@@ -85,6 +85,9 @@ STEPS = [
     );
     CREATE INDEX results_of_task ON results (task, sequence);
 
+    -- For display only: a statement adds up the lines themselves.
+    CREATE TABLE totals (node TEXT PRIMARY KEY, paid INTEGER NOT NULL, sequence INTEGER NOT NULL) WITHOUT ROWID;
+
     -- The answers of results up to this one have been dropped.
     CREATE TABLE pruned (sequence INTEGER NOT NULL);
     INSERT INTO pruned VALUES (0);

@@ -1,13 +1,14 @@
 """The registry of metrics. To add one, add an entry to METRICS."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from meritnet.coordinator.scoring.rules import Average, Kind
+from meritnet.coordinator.scoring.rules import Average, ClassName, Kind
 from meritnet.coordinator.scoring.statistics import ClassCounts, ErrorSums, Statistics
 
+MAX_LISTED_CLASSES = 20
 ALIASES = {"l1": "mae", "l2": "mse"}
 
 
@@ -31,11 +32,11 @@ def _accuracy(counts: ClassCounts) -> float:
     return ratio(sum(counts.correct), counts.rows)
 
 
-def precision_of(correct: float, predicted: float, actual: float) -> float:
+def _precision_of(correct: float, predicted: float, actual: float) -> float:
     return ratio(correct, predicted)
 
 
-def recall_of(correct: float, predicted: float, actual: float) -> float:
+def _recall_of(correct: float, predicted: float, actual: float) -> float:
     return ratio(correct, actual)
 
 
@@ -106,8 +107,8 @@ def _r2(sums: ErrorSums) -> float | None:
 
 METRICS: dict[str, Metric] = {
     "accuracy": Metric("classification", _accuracy, False, lambda c: 1 - _accuracy(c), _blind_accuracy),
-    "precision": Metric("classification", lambda c: _averaged(precision_of, c, c.average)),
-    "recall": Metric("classification", lambda c: _averaged(recall_of, c, c.average)),
+    "precision": Metric("classification", lambda c: _averaged(_precision_of, c, c.average)),
+    "recall": Metric("classification", lambda c: _averaged(_recall_of, c, c.average)),
     "f1": Metric("classification", _f1, False, lambda c: 1 - _f1(c), _blind_f1),
     "macro_f1": Metric("classification", _macro_f1, False, lambda c: 1 - _macro_f1(c), _blind_macro_f1),
     "mae": Metric("regression", _mae, True, _mae, lambda s: s.around_median / s.rows),
@@ -127,3 +128,17 @@ def has_skill(name: str, average: Average) -> bool:
 
 def measure(statistics: Statistics, kind: Kind) -> dict[str, float | None]:
     return {name: metric.measure(statistics) for name, metric in METRICS.items() if metric.kind == kind}
+
+
+def by_class(
+    statistics: Statistics | None, classes: Sequence[ClassName] | None
+) -> dict[str, list[float]] | None:
+    """Precision and recall of each class among the labels, to four places, if the classes are few."""
+    if not isinstance(statistics, ClassCounts) or classes is None or len(classes) > MAX_LISTED_CLASSES:
+        return None
+    counts = zip(classes, statistics.correct, statistics.predicted, statistics.actual, strict=True)
+    return {
+        str(name): [round(_precision_of(*rest), 4), round(_recall_of(*rest), 4)]
+        for name, *rest in counts
+        if rest[2]
+    }

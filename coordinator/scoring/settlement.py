@@ -11,6 +11,7 @@ from meritnet.coordinator.scoring.judging import Judgement, judge_exactly, judge
 from meritnet.coordinator.scoring.losses import privacy_losses
 from meritnet.coordinator.scoring.luck import Keys, Luck, carried_weight
 from meritnet.coordinator.scoring.marking import Mark, Submission, Truth, mark_against_peers, mark_answers
+from meritnet.coordinator.scoring.metrics import by_class
 from meritnet.coordinator.scoring.payouts import split_reward
 from meritnet.coordinator.scoring.private import Publisher, metric_noise
 from meritnet.coordinator.scoring.reasons import explain_pay, explain_round
@@ -22,6 +23,7 @@ from meritnet.coordinator.scoring.weights import Allocation, allocate
 Line = dict[str, Any]
 Outcome = dict[str, Any]  # the part of a result that scoring decides
 MAX_STANDINGS = 10_000
+PUBLISHED_RULES = {"pay_by", "skill", "smoothing", "luck_sigmas", "power", "top", "max_weight"}
 ROUNDING = 1e-12  # a constant answer's score is 0 only up to this
 
 
@@ -137,7 +139,9 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         "reward": rules.reward,
         "unallocated": unallocated,
         "reason": void or explain_round(lines.values(), unallocated, threshold, allocation),
+        "rules": rules.model_dump(include=PUBLISHED_RULES),
         "pay_threshold": threshold,
+        "paid_share": allocation.paid_share,
         "luck": asdict(luck),
         **privacy,
         "nodes": sorted(lines.values(), key=_rank),
@@ -179,6 +183,7 @@ def _line(node: str, mark: Mark, before: Standing, rules: Rules) -> Line:
         "reason": mark.reason,
         "answer": mark.answer,
         "metrics": mark.metrics,
+        "classes": by_class(mark.statistics, rules.classes) if rules.private is None else None,
         "skills": None,
         **(losses if mark.status == "scored" else dict.fromkeys(losses)),
         "round_score": None,

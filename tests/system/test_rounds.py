@@ -270,3 +270,12 @@ def test_live_forecast_rounds_across_a_kill_with_labels_out_of_order(processes, 
         (2, 10**6),
         (1, 10**6),
     ]
+
+
+def test_the_load_generator(processes, mosquitto):
+    rounds = (
+        processes.meritnet("load", "--nodes", 20, "--rounds", 2, "--json", "--broker", mosquitto.url)
+        .ends()
+        .records
+    )
+    assert [(entry["round"], entry["scored"]) for entry in rounds] == [(1, 20), (2, 20)]

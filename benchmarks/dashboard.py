@@ -1,0 +1,91 @@
+"""The dashboard's pages over a ledger of 1,000 nodes and 1,000 rounds."""
+
+import time
+
+import numpy as np
+
+from benchmarks.measuring import finish, report, scratch_folder
+from meritnet.coordinator.config_file import load_config
+from meritnet.coordinator.results import make_result, make_weights, weights_of
+from meritnet.coordinator.setup import claim_state
+from meritnet.protocol.identity import Identity
+from meritnet.protocol.records import dump_record, sign_record, timestamp
+from tests.support.browser import address_of, get
+from tests.support.data import TASK, write_config, write_task
+from tests.support.processes import Mosquitto, Processes
+from tests.support.scoring import Series, class_rules, with_accuracy
+
+
+def fill(config, nodes=1000, rounds=1000):
+    """Forty rounds are really scored, and then stored over and over, unsigned: the pages check no signature."""
+    random, series, outcomes = np.random.default_rng(0), Series(class_rules(discount_duplicates=False)), []
+    levels = {Identity().id: level for level in random.uniform(0.5, 0.95, nodes)}
+    for _ in range(40):
+        labels = random.integers(0, 2, 300)
+        outcomes.append(
+            series.play(
+                labels, {node: with_accuracy(random, labels, level) for node, level in levels.items()}
+            )
+        )
+        for line in outcomes[-1]["nodes"]:
+            line["name"] = f"model-{line['id'][:4]}"
+    with claim_state(config) as (identity, ledger), ledger.transaction():
+        for number in range(1, rounds + 1):
+            known = {
+                "network": "default",
+                "coordinator": identity.id,
+                "sequence": number,
+                "hash": "0" * 64,
+                "signature": "",
+            }
+            result = make_result(
+                outcomes[20 + number % 20],
+                "t",
+                number,
+                time.time(),
+                settled_at=timestamp(time.time()),
+                tasks={"t": 1},
+                **known,
+            )
+            ledger.results.add(
+                result, dump_record(sign_record(identity, make_weights(result, {"t": weights_of(result)})))
+            )
+    return next(iter(levels))
+
+
+def serve(processes, **size):
+    broker = Mosquitto(processes).start()
+    write_task(processes.folder / "data.csv")
+    node = fill(load_config(write_config(processes.folder, TASK, broker=broker.url, web="0")), **size)
+    return address_of(processes.meritnet("coordinator", "meritnet.toml")), node
+
+
+def seconds_for(url):
+    start = time.perf_counter()
+    assert get(url)[0] == 200
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    with scratch_folder() as folder, Processes(folder) as processes:
+        site, node = serve(processes)
+        bare = min(seconds_for(f"{site}/static/icon.svg") for _ in range(3))
+        for path in (
+            "/",
+            "/?sort=paid&page=20",
+            "/tasks/t",
+            "/tasks/t?at=500",
+            "/results/500",
+            f"/nodes/{node}",
+            f"/nodes/{node}?at=300",
+        ):
+            first, *later = (seconds_for(site + path) for _ in range(4))
+            beside = f"then {1000 * min(later):.0f} ms; a static file {1000 * bare:.0f} ms"
+            report(
+                f"first request for {path.replace(node, 'ID')}",
+                1000 * first,
+                " ms",
+                most=200,
+                beside=beside,
+            )
+    finish()

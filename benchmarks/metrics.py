@@ -1,0 +1,42 @@
+"""All metrics for 100 nodes on 100,000 rows, checks of validity included, beside scikit-learn's functions."""
+
+from functools import partial
+
+import numpy as np
+from sklearn import metrics as sk
+
+from benchmarks.measuring import best_time, finish, report
+from meritnet.coordinator.scoring.marking import Truth, mark_answers
+from tests.support.scoring import class_rules, number_rules, submissions_of
+
+random, ROWS = np.random.default_rng(0), 100_000
+
+
+def compare(what, rules, labels, answers, functions, least):
+    ours = best_time(lambda: mark_answers(rules, Truth(labels), submissions_of(answers)), 5)
+    theirs = best_time(
+        lambda: [function(labels, answer) for answer in answers.values() for function in functions], 2
+    )
+    report(
+        f"{what}, faster than scikit-learn",
+        theirs / ours,
+        "x",
+        least=least,
+        beside=f"{1000 * ours:.0f} ms against {1000 * theirs:.0f} ms",
+    )
+
+
+classes = random.integers(0, 10, ROWS)
+guesses = {
+    f"n{n}": np.where(random.random(ROWS) < 0.8, classes, random.integers(0, 10, ROWS)) for n in range(100)
+}
+averaged = [
+    partial(function, average="macro") for function in (sk.precision_score, sk.recall_score, sk.f1_score)
+]
+compare("classification", class_rules(range(10)), classes, guesses, [sk.accuracy_score, *averaged], 30)
+
+amounts = random.normal(size=ROWS)
+estimates = {f"n{n}": amounts + random.normal(size=ROWS) for n in range(100)}
+errors = [sk.mean_absolute_error, sk.mean_squared_error, sk.root_mean_squared_error, sk.r2_score]
+compare("regression", number_rules(), amounts, estimates, errors, 12)
+finish()

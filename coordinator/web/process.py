@@ -1,0 +1,88 @@
+"""The dashboard runs in a process of its own, so that no reader can take the coordinator's time.
+
+It reads the ledger by itself, is fed the coordinator's vitals on its standard input, and ends when that closes.
+"""
+
+import asyncio
+import logging
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from meritnet.coordinator.vitals import Vitals
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import printable
+
+log = logging.getLogger("meritnet.web")
+
+FEED_SECONDS = 0.25
+RESTART_SECONDS = 5.0
+TakeVitals = Callable[[], Awaitable[Vitals]]
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """HOST:PORT, where no host means loopback."""
+    try:
+        parts = urlsplit("//" + (text if ":" in text else f":{text}"))
+        if parts.port is not None and not parts.path:
+            return parts.hostname or "127.0.0.1", parts.port
+    except ValueError:
+        pass
+    raise UsageError(
+        f"the dashboard's address must be HOST:PORT, such as 127.0.0.1:8080, not {printable(text, 80)!r}"
+    )
+
+
+@asynccontextmanager
+async def dashboard(address: str, ledger: Path, take_vitals: TakeVitals) -> AsyncIterator[None]:
+    process = await _start(address, ledger, take_vitals)
+
+    async def feed() -> None:
+        nonlocal process
+        while True:
+            await asyncio.sleep(FEED_SECONDS)
+            try:
+                await _send(process, await take_vitals())
+            except ConnectionError:
+                log.error("the dashboard has stopped; starting it again")
+                await asyncio.sleep(RESTART_SECONDS)
+                try:
+                    process = await _start(address, ledger, take_vitals)
+                except UsageError as error:
+                    log.error("%s", error)
+
+    feeder = asyncio.create_task(feed())
+    try:
+        yield
+    finally:
+        feeder.cancel()
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
+
+
+async def _start(address: str, ledger: Path, take_vitals: TakeVitals) -> asyncio.subprocess.Process:
+    host, port = parse_address(address)
+    pipe = asyncio.subprocess.PIPE
+    arguments = ("-P", "-m", "meritnet.coordinator.web.server", host, str(port), str(ledger))
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, *arguments, stdin=pipe, stdout=pipe, start_new_session=True
+    )
+    assert process.stdout is not None
+    await _send(process, await take_vitals())
+    reply = (await process.stdout.readline()).decode().strip()
+    if not reply.startswith("http://"):
+        await process.communicate()
+        raise UsageError(f"the dashboard cannot listen on {address}: {reply or 'it did not start'}")
+    log.info("the dashboard is at %s", reply)
+    return process
+
+
+async def _send(process: asyncio.subprocess.Process, vitals: Vitals) -> None:
+    assert process.stdin is not None
+    if process.returncode is not None:
+        raise ConnectionError
+    process.stdin.write(vitals.model_dump_json().encode() + b"\n")
+    await process.stdin.drain()

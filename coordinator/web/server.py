@@ -1,0 +1,164 @@
+"""The dashboard's process: python -m meritnet.coordinator.web.server HOST PORT LEDGER"""
+
+import asyncio
+import os
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import jinja2
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.vitals import Vitals
+from meritnet.coordinator.web import charts, formats
+from meritnet.coordinator.web.prometheus import render_metrics
+from meritnet.coordinator.web.views import MAX_PAGE_SIZE, SORTS, NotFound, Paging, View, Views
+from meritnet.protocol.broker import is_loopback
+from meritnet.protocol.text import counted, short
+
+HERE = Path(__file__).parent
+STALE_SECONDS = 60.0
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class Site:
+    def __init__(self, ledger: Ledger, vitals: Vitals, local_only: bool) -> None:
+        self._views = views = Views(ledger.results, vitals)
+        self._local_only = local_only
+        self._heard_at = time.monotonic()
+        self._templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(HERE / "templates"),
+            autoescape=True,
+            trim_blocks=True,
+            undefined=jinja2.StrictUndefined,
+        )
+        self._templates.filters |= {
+            "number": formats.number,
+            "percent": formats.percent,
+            "countdown": formats.countdown,
+        }
+        self._templates.filters |= {
+            "moment": formats.moment,
+            "short": short,
+            "counted": counted,
+            "scale": charts.scale,
+        }
+        self.app = web.Application(middlewares=[self._guard])
+        self._route("/", "/api/overview", "overview", lambda _, paging: views.overview(paging))
+        self._route("/tasks/{key}", "/api/tasks/{key}", "task", views.task)
+        self._route(
+            r"/results/{key:\d{1,15}}",
+            r"/api/results/{key:\d{1,15}}",
+            "round",
+            lambda key, paging: views.round(int(key), paging),
+        )
+        self._route("/nodes/{key}", "/api/nodes/{key}", "node", views.node)
+        self.app.add_routes(
+            [
+                web.get("/healthz", self._health),
+                web.get("/metrics", self._metrics),
+                web.static("/static", HERE / "static"),
+            ]
+        )
+
+    @property
+    def problem(self) -> str | None:
+        stale = time.monotonic() - self._heard_at > STALE_SECONDS
+        return "the coordinator is not responding" if stale else self._views.vitals.problem
+
+    def hear(self, vitals: Vitals) -> None:
+        self._views.vitals, self._heard_at = vitals, time.monotonic()
+
+    def _route(self, page: str, api: str, template: str, view: Callable[[str, Paging], View]) -> None:
+        async def handle(request: web.Request) -> web.Response:
+            try:
+                paging = Paging.parse(request.query)
+            except ValueError:
+                return self._error(
+                    request,
+                    400,
+                    f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}, and sort is one of "
+                    f"{', '.join(SORTS)}.",
+                )
+            try:
+                content = view(request.match_info.get("key", ""), paging)
+            except NotFound as error:
+                return self._error(request, 404, str(error))
+            return (
+                web.json_response(content)
+                if _wants_json(request)
+                else self._page(template, 200, view=content, paging=paging)
+            )
+
+        self.app.add_routes([web.get(page, handle), web.get(api, handle)])
+
+    def _page(self, template: str, status: int, **values: object) -> web.Response:
+        text = self._templates.get_template(f"{template}.html").render(
+            vitals=self._views.vitals, problem=self.problem, **values
+        )
+        return web.Response(text=text, status=status, content_type="text/html")
+
+    def _error(self, request: web.Request, status: int, message: str) -> web.Response:
+        return (
+            web.json_response({"error": message}, status=status)
+            if _wants_json(request)
+            else self._page("error", status, message=message)
+        )
+
+    async def _health(self, request: web.Request) -> web.Response:
+        return web.Response(text=f"{self.problem or 'ok'}\n", status=503 if self.problem else 200)
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        return web.Response(
+            body=render_metrics(self._views.vitals, not self.problem),
+            headers={"Content-Type": CONTENT_TYPE_LATEST},
+        )
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        # Another site can point its own name at 127.0.0.1, and would then read this as its own.
+        if self._local_only and not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+            return web.Response(status=403, text="this dashboard answers only to a loopback Host\n")
+        try:
+            response = await handler(request)
+        except web.HTTPNotFound:
+            response = self._error(request, 404, "There is no such page.")
+        response.headers.update(HEADERS)
+        return response
+
+
+def _wants_json(request: web.Request) -> bool:
+    return request.path.startswith("/api/")
+
+
+async def serve(host: str, port: int, ledger: Path) -> None:
+    site = Site(
+        Ledger.open(ledger), Vitals.model_validate_json(sys.stdin.buffer.readline()), is_loopback(host)
+    )
+    runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        print(os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror, flush=True)
+        return
+    print(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/", flush=True)
+    while (line := await asyncio.to_thread(sys.stdin.buffer.readline)).endswith(b"\n"):
+        site.hear(Vitals.model_validate_json(line))
+    await runner.cleanup()
+
+
+if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(5)  # where they share a processor, the coordinator goes first
+    asyncio.run(serve(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])))
