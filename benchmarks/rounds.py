@@ -5,6 +5,7 @@ Both sides have the hub in one process, and all other clients in a second.
 
 import asyncio
 import contextlib
+import gc
 import logging
 import multiprocessing
 import socket
@@ -89,6 +90,8 @@ async def bare(port, nodes, whole):
             stack.callback(asyncio.create_task(answer(node, number)).cancel)
         reader = await stack.enter_async_context(client(port))
         await reader.subscribe("result", qos=1)
+        gc.disable()  # as the load generator does
+        stack.callback(gc.enable)
         context = multiprocessing.get_context("spawn")
         starts, times = context.SimpleQueue(), []
         hub = context.Process(target=hub_process, args=(port, nodes, whole, starts, 0.2 + nodes / 1500))

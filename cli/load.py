@@ -1,6 +1,7 @@
 """`meritnet load`: a real coordinator process, and many real MQTT clients in this one, to size a broker."""
 
 import asyncio
+import gc
 import logging
 import os
 import secrets
@@ -118,6 +119,9 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
                         raise MeritnetError(
                             f"the coordinator stopped: {(folder / 'log').read_text().splitlines()[-1]}"
                         )
+            # Real nodes share no heap: collecting thousands of clients' objects is no cost of a round.
+            gc.disable()
+            stack.callback(gc.enable)
             log.info("%s nodes are connecting to %s", f"{load.nodes:,}", broker)
             results = subscribe(
                 start=1, count=load.rounds, **connect.keywords() | {"coordinator": coordinator}

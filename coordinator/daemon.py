@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import sqlite3
 import time
@@ -64,6 +65,7 @@ class Daemon:
         # Leaving the executor waits for the step under way, so that the ledger is never closed beneath it.
         with self._worker:
             self.coordinator = await self._work(self._start)
+            gc.freeze()  # what is loaded by now stays, and collecting over it would stall rounds
             async with self._dashboard(), self._connection:
                 watchers = [
                     asyncio.create_task(self._watch(loader)) for loader in self._setup.loaders.values()

@@ -6,6 +6,7 @@ from meritnet.protocol.messages import Message
 from meritnet.protocol.packets import Packet
 from meritnet.protocol.records import Record, fit_record
 from meritnet.protocol.topics import Role, Topics
+from meritnet.protocol.transfer import Upload
 
 
 class Post:
@@ -30,6 +31,13 @@ class Post:
         self._packets.append(
             Packet(topic, fit_record(self.identity, record, content, self.max_packet), retain=True)
         )
+
+    def rest_of_result(self, sequence: int, content: bytes) -> None:
+        """A result too long for one packet follows its excerpt at once, which spares each subscriber the asking."""
+        if len(content) > self.max_packet:
+            upload = Upload(f"result/{sequence}", content, self.max_packet)
+            for chunk in upload.chunks(list(range(len(content) // upload.stride + 1))):
+                self.broadcast(self.topics.all_readers(), chunk)
 
     def collect(self) -> list[Packet]:
         packets, self._packets = self._packets, []

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 FIRST_REMINDER_SECONDS = 2.0
+REMINDERS_PER_SECOND = 200
 STALL_GRACE_SECONDS = 10.0  # long enough for every node to resend
 MAX_STALL_EXTENSIONS = 10  # a flood must not hold a round open for ever
 
@@ -51,9 +52,17 @@ class OpenRound:
     def __post_init__(self) -> None:
         self.awaited = set(self.terms.expected - self.answers.keys())
 
+    @property
+    def reminder_pause(self) -> float:
+        """A reminder goes to every node, so a large round is given longer to finish without one."""
+        return max(
+            FIRST_REMINDER_SECONDS,
+            min(len(self.terms.expected) / REMINDERS_PER_SECOND, self.terms.deadline / 3),
+        )
+
     def start_clock(self, now: float, link_time: float) -> None:
         self.closes_at = link_time + self.terms.deadline
-        self.remind_at, self.reminders = now + FIRST_REMINDER_SECONDS, 0
+        self.remind_at, self.reminders = now + self.reminder_pause, 0
 
     def extend_after_stall(self, link_time: float) -> None:
         if self.extensions < MAX_STALL_EXTENSIONS:
@@ -104,7 +113,7 @@ class Rounds:
     def reminded(self, now: float) -> None:
         if (current := self.current) is not None:
             current.reminders = min(current.reminders + 1, 10)
-            current.remind_at = now + FIRST_REMINDER_SECONDS * 2**current.reminders
+            current.remind_at = now + current.reminder_pause * 2**current.reminders
 
     def closed(self) -> None:
         if self.current is not None:

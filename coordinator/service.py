@@ -8,6 +8,7 @@ of the ledger: the driver must drop this object and make a new one, as after a c
 import logging
 import secrets
 import sqlite3
+from collections import deque
 from collections.abc import Iterable, Mapping
 
 from meritnet.coordinator.admission import Admission
@@ -38,6 +39,7 @@ log = logging.getLogger("meritnet.coordinator")
 
 RETRY_SECONDS = 30.0
 PRUNE_SECONDS = 10.0
+LINES_AT_ONCE = 100
 NEVER = float("inf")
 
 
@@ -80,6 +82,7 @@ class Coordinator:
         self._started = (moment.now, self.books.sequence)
         self._roll_call_at = NEVER
         self._prune_at = 0.0
+        self._lines: deque[tuple[Record, Record]] = deque()
         self._running = False  # whether deadlines have been started since the link came up
         self.asked_at = moment.now  # when a record or line was last asked for
 
@@ -118,9 +121,12 @@ class Coordinator:
             self._call_roll(now)
         if not self._running and now >= self.link.ready_at:
             self._start_running(now)
+        self._send_lines()
         wakes = [self._advance_task(task, moment) for task in self.tasks.values()] if self._running else []
-        self.finished = self._running and all(
-            task.failure or task.is_finished(moment.wall) for task in self.tasks.values()
+        self.finished = (
+            self._running
+            and not self._lines
+            and all(task.failure or task.is_finished(moment.wall) for task in self.tasks.values())
         )
         if self._running and now >= self._prune_at:
             more = prune(self._ledger, moment.wall - self._setup.config.keep_answers)
@@ -131,6 +137,7 @@ class Coordinator:
             self._intake.pull(now),
             self.link.tick(now, min(deadlines, default=None)),
             self._own_records.tick(now),
+            now if self._lines else NEVER,
             *wakes,
         )
         return self._post.collect()
@@ -283,8 +290,16 @@ class Coordinator:
     def _publish(self, settled: Settled, now: float) -> None:
         result = settled.result
         self._own_records.publish(result, settled.result_content, now)
+        self._post.rest_of_result(result["sequence"], settled.result_content)
         self._own_records.publish(settled.weights, settled.weights_content, now)
-        for line in result["nodes"]:
-            if line["answer"] or line["id"] in self.roster.serving(result["task"]):
-                self._post.direct(line["id"], line_message(result, line))
+        listening = self.roster.serving(result["task"])
+        self._lines += (
+            (result, line) for line in result["nodes"] if line["answer"] or line["id"] in listening
+        )
         self.results.append(result)
+
+    def _send_lines(self) -> None:
+        """A few at a time and after the result, which would otherwise wait for thousands of signatures."""
+        for _ in range(min(LINES_AT_ONCE, len(self._lines))):
+            result, line = self._lines.popleft()
+            self._post.direct(line["id"], line_message(result, line))

@@ -1,7 +1,8 @@
 """The rows of one round, as a model sees them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,25 @@ class Batch:
         self,
         columns: dict[str, Array],
         *,
-        ids: Sequence[str],
+        ids: Sequence[str] | Callable[[], list[str]],
         task: str,
         kind: str,
         classes: Sequence[ClassName] | None = None,
     ) -> None:
         self._columns = columns
         self.columns = list(columns)
-        self.ids = list(ids)
+        self._ids = ids
         self.task = task
         self.kind = kind
         self.classes = None if classes is None else list(classes)
 
+    @cached_property
+    def ids(self) -> list[str]:
+        # Made when asked for: spelling out opaque ids takes longer than decoding the rows.
+        return self._ids() if callable(self._ids) else list(self._ids)
+
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self._columns[self.columns[0]] if self.columns else self.ids)
 
     def __contains__(self, column: object) -> bool:
         return column in self._columns
@@ -79,7 +85,7 @@ def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: 
     decoded = unpack_rows(content)
     # Copies, because models may write to their input.
     columns = {column.name: decode_column(column).copy() for column in decoded.columns}
-    ids = decoded.ids or [f"{id_prefix}-{row}" for row in range(rows)]
-    if len(ids) != rows or any(len(values) != rows for values in columns.values()):
+    ids = decoded.ids or (lambda: [f"{id_prefix}-{row}" for row in range(rows)])
+    if len(decoded.ids or range(rows)) != rows or any(len(values) != rows for values in columns.values()):
         raise BadMessage("its columns do not have the announced number of rows")
     return Batch(columns, ids=ids, task=task, kind=kind, classes=decoded.classes)

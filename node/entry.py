@@ -24,7 +24,7 @@ class Stage(Enum):
 
 
 class Entry:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, beat: float = 0.0) -> None:
         self.announcement = Announcement.parse(unpack(call.announcement))
         self.hash = digest(call.announcement)
         self.label = f"{self.announcement.task} round {self.announcement.round}"
@@ -32,6 +32,8 @@ class Entry:
         self.rows: bytes | None = None
         self.answer_hash: str | None = None
         self.upload: Upload | None = None
+        # The beat grows with the network, as does the queue in which an answer waits for its receipt.
+        self.patience = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
         self.lasts = call.remaining
         self.max_packet = call.max_packet
         self.sends = 0  # of the message that is now awaiting its reply
@@ -82,9 +84,9 @@ class Entry:
         if now < self.wake_at:
             return None
         # Jitter keeps a crowd whose burst the broker dropped from repeating it in step.
-        self.wake_at = now + min(
-            FIRST_RESEND_SECONDS * (1 + self.sends), MAX_RESEND_SECONDS
-        ) * jitter.uniform(0.7, 1.3)
+        self.wake_at = now + min(self.patience * (1 + self.sends), MAX_RESEND_SECONDS) * jitter.uniform(
+            0.7, 1.3
+        )
         self.sends += 1
         task, number = self.announcement.task, self.announcement.round
         if self.upload is None:

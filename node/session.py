@@ -28,7 +28,6 @@ from meritnet.protocol.trust import Trust
 
 KNOWN_KINDS = ("classification", "regression")
 SENDS_BEFORE_WARNING = 4
-LINE_PATIENCE_SECONDS = 2.0  # a line comes unasked, unless it is lost
 LONG_ROUND_SECONDS = 120
 SEAL_BYTES = 48
 
@@ -211,7 +210,7 @@ class Session(Client):
         peer.welcomed, peer.refusal, peer.hellos = welcome.run, welcome.refusal, 0
 
     def _on_call(self, coordinator: str, peer: Peer, call: m.Call, now: float) -> None:
-        entry = Entry(call)
+        entry = Entry(call, peer.status.beat)
         announced = entry.announcement
         if (announced.network, announced.coordinator) != (self.network, coordinator):
             raise BadMessage("its announcement was made for another network or coordinator")
@@ -231,7 +230,7 @@ class Session(Client):
         for (entry_task, entry_number), entry in peer.entries.items():
             unfinished = entry.stage in (Stage.FETCHING, Stage.PREDICTING, Stage.RECEIPTED)
             if unfinished and entry_task == task and entry_number < number:
-                entry.move(Stage.CLOSED, now + LINE_PATIENCE_SECONDS)
+                entry.move(Stage.CLOSED, now + entry.patience)
 
     def _on_transfer(self, coordinator: str, peer: Peer, message: m.Chunk | m.Fetch, now: float) -> None:
         for entry in peer.entries.values():

@@ -148,6 +148,8 @@ class Connection:
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_client_log,
         )
+        # A disconnection that comes as we are leaving is read by nobody, and asyncio would print it.
+        client._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         client.pending_calls_threshold = 2 * PACKETS_IN_FLIGHT
         # A cluster replicates each QoS 1 subscription, which can take a minute while a member is down.
         quality = 1 if len(self._broker.addresses) == 1 else 0

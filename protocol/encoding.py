@@ -1,5 +1,6 @@
 """msgpack in and out, and the base of everything that is validated on arrival."""
 
+import contextlib
 import hashlib
 from typing import Any, Self
 
@@ -9,6 +10,8 @@ import pydantic
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import printable
+
+_FAILURES = (ValueError, TypeError, msgpack.UnpackException)
 
 
 def digest(content: bytes) -> str:
@@ -22,6 +25,27 @@ def pack(value: object) -> bytes:
 
 def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[str, Any]:
     """Decode one map. `max_items` bounds its lists, which take far more room in memory than in bytes."""
+    value = None
+    if len(content) <= limits.MAX_PACKET_BYTES:
+        with contextlib.suppress(*_FAILURES):
+            value = _unpack(content, limits.MAX_MESSAGE_ITEMS)
+    try:
+        if value is None:
+            value = _unpack_long(content, max_items)
+    except _FAILURES:
+        raise BadMessage("it is not msgpack within the limits") from None
+    if not isinstance(value, dict):
+        raise BadMessage("it is not a msgpack map")
+    return value
+
+
+def _unpack(content: bytes, max_items: int, **hooks: object) -> object:
+    return msgpack.unpackb(
+        content, max_array_len=max_items, max_map_len=limits.MAX_MESSAGE_ITEMS, max_ext_len=0, **hooks
+    )
+
+
+def _unpack_long(content: bytes, max_items: int) -> object:
     room = max_items + 32 * limits.MAX_COLUMNS
 
     def spend(container: list[object] | dict[str, object]) -> object:
@@ -31,23 +55,12 @@ def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[st
             raise ValueError("too many items")
         return container
 
-    try:
-        hooks = {}
-        if max_items > limits.MAX_MESSAGE_ITEMS:
-            hooks = {"list_hook": spend, "object_hook": spend}
-            # Room for a list is made before its items are read, so first see that they are there.
-            scanner = msgpack.Unpacker(max_buffer_size=len(content) + 1)
-            scanner.feed(content)
-            scanner.skip()
-            del scanner
-        value = msgpack.unpackb(
-            content, max_array_len=max_items, max_map_len=limits.MAX_MESSAGE_ITEMS, max_ext_len=0, **hooks
-        )
-    except (ValueError, TypeError, msgpack.UnpackException):
-        raise BadMessage("it is not msgpack within the limits") from None
-    if not isinstance(value, dict):
-        raise BadMessage("it is not a msgpack map")
-    return value
+    # Room for a list is made before its items are read, so first see that they are there.
+    scanner = msgpack.Unpacker(max_buffer_size=len(content) + 1)
+    scanner.feed(content)
+    scanner.skip()
+    del scanner
+    return _unpack(content, max_items, list_hook=spend, object_hook=spend)
 
 
 class Wire(pydantic.BaseModel):

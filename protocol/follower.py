@@ -41,7 +41,11 @@ class Follower(Client):
         self._downloads: dict[tuple[str, str], Download] = {}
 
     def subscriptions(self) -> list[str]:
-        return [*super().subscriptions(), Topics(self.network, "+").results("+")]
+        return [
+            *super().subscriptions(),
+            Topics(self.network, "+").results("+"),
+            Topics(self.network, "+").all_readers(),
+        ]
 
     def pop(self) -> Record | None:
         for chain in self._chains.values():
@@ -53,7 +57,7 @@ class Follower(Client):
     def on_record(self, packet: Packet, now: float) -> None:
         coordinator = packet.topic.split("/")[3]
         if coordinator in self.live_until or coordinator in self.trust.named:
-            self._take(coordinator, packet.payload)
+            self._take(coordinator, packet.payload, now)
 
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         if isinstance(message, Status):
@@ -71,7 +75,7 @@ class Follower(Client):
             download.add(message, now)
             if download.done:
                 del self._downloads[coordinator, message.resource]
-                self._take(coordinator, download.take())
+                self._take(coordinator, download.take(), now)
 
     def on_time(self, now: float) -> float:
         wanted = [
@@ -100,13 +104,18 @@ class Follower(Client):
         if self._task not in (None, *status.tasks):
             self.log.warning("it has no task %s; it offers %s", self._task, ", ".join(status.tasks))
 
-    def _take(self, coordinator: str, content: bytes) -> None:
+    def _take(self, coordinator: str, content: bytes, now: float) -> None:
         record = parse_record(content)
         if record["coordinator"] != coordinator or "nodes" not in record:
             raise BadMessage("it is not a result of the coordinator that its topic names")
         verify_record(record, self.network)
         if coordinator in self._chains or self._start is not None:
             self._chain(coordinator, record["sequence"]).add(record, len(content))
+            if record.get("truncated"):
+                resource = f"result/{record['sequence']}"
+                download = Download(resource, limits.MAX_RECORD_BYTES)
+                download.await_unasked(now)
+                self._downloads.setdefault((coordinator, resource), download)
 
     def _chain(self, coordinator: str, default_start: int) -> Chain:
         if coordinator not in self._chains:

@@ -26,6 +26,9 @@ class Topics:
     def direct(self, role: Role, party_id: str) -> str:
         return f"meritnet/{self.network}/down/{self.coordinator}/{role}/{party_id}"
 
+    def all_readers(self) -> str:
+        return self.direct("reader", "all")
+
     def up(self, role: Role | Literal["+"]) -> str:
         return f"meritnet/{self.network}/up/{self.coordinator}/{role}"
 

@@ -190,7 +190,12 @@ class Auditor:
     def _check_receipts(self, result: Record) -> None:
         answers = {line["id"]: line["answer"] for line in result["nodes"]}
         for node, receipt in self._receipts.get((result["task"], result["round"]), ()):
-            if (answers.get(node), result["announcement"]) != (receipt.answer, receipt.announcement):
+            if result["announcement"] != receipt.announcement:
+                raise BadMessage(
+                    "the coordinator signed a receipt for another announcement of this round: it was run "
+                    "twice"
+                )
+            if answers.get(node) != receipt.answer:
                 raise BadMessage(
                     f"the coordinator signed a receipt for an answer of node {node}, and left that answer out"
                 )

@@ -1,5 +1,6 @@
 """Which spellings are one class."""
 
+import functools
 import re
 from collections.abc import Sequence
 from decimal import Context, Decimal
@@ -32,6 +33,7 @@ class ClassIndex:
     def __init__(self, classes: Sequence[ClassName]) -> None:
         self.classes = list(classes)
         self._codes = {class_key(name): code for code, name in enumerate(classes)}
+        self._lookup = functools.lru_cache(maxsize=16)(self._make_lookup)
         self.natural_positive: int | None = None
         for negative, positive in _BINARY_PAIRS:
             if len(classes) == 2 and {negative, positive} == self._codes.keys():
@@ -55,9 +57,12 @@ class ClassIndex:
             return np.where(values, self.code(True), self.code(False))
         if len(values) and (whole := _small_whole_numbers(values)) is not None:
             offsets, low, span = whole
-            return np.array([self.code(low + offset) for offset in range(span)])[offsets]
+            return self._lookup(low, span)[offsets]
         distinct, places = np.unique(values, return_inverse=True)
         return np.array([self.code(value) for value in distinct], dtype=np.intp)[places]
+
+    def _make_lookup(self, low: int, span: int) -> NDArray[np.intp]:
+        return np.array([self.code(low + offset) for offset in range(span)], dtype=np.intp)
 
 
 def _small_whole_numbers(values: NDArray[Any]) -> tuple[NDArray[np.intp], int, int] | None:

@@ -28,7 +28,7 @@ def find_groups(nodes: Sequence[str], traces: Sequence[Trace], rules: Rules) -> 
     if len(nodes) < 2 or not traces:
         return []
     sample = gather(latest(traces, rounds=1), nodes, SAMPLE_ROWS)
-    errors = np.count_nonzero(sample.losses, axis=1)
+    errors = np.count_nonzero(sample.erred, axis=1)
     firsts: dict[bytes, int] = {}
     roots = np.arange(len(nodes))
     for place in range(len(nodes)):
@@ -60,6 +60,7 @@ class _Pairs:
             [numbers.setdefault(np.packbits(row).tobytes(), len(numbers)) for row in sample.present]
         )
         self._patterns = sample.present[np.unique(self._kind, return_index=True)[1]].astype(np.float64)
+        self.all_present_alike = len(self._patterns) == 1
         self.rows = self.of_rows(np.ones(sample.present.shape[1]))
 
     def of_rows(self, weights: Matrix) -> Matrix:
@@ -68,30 +69,33 @@ class _Pairs:
 
     def of_first(self, values: Matrix) -> Matrix:
         """At [i, j], the sum of node i's values."""
+        if self.all_present_alike:
+            totals: Matrix = values.sum(axis=1, keepdims=True, dtype=np.float64)
+            return totals
         sums: Matrix = values @ self._patterns.T
-        return sums if len(self._patterns) == 1 else sums[:, self._kind]
+        return sums[:, self._kind]
 
 
 def _link_classes(pairs: _Pairs, exact_only: bool) -> Matrix:
     answers, present = pairs.sample.answers, pairs.sample.present
+    wrong = pairs.sample.losses
+    errors, rows = pairs.of_first(wrong), pairs.rows
+    close = np.zeros((len(answers), len(answers)), bool)
+    if not exact_only and len(answers) >= NEAR_NODES and rows.max() >= NEAR_ROWS:
+        spread = np.sqrt(errors * (rows - errors))
+        enough = (errors >= MIN_SHARED_ERRORS) & (spread > 0) & (rows >= NEAR_ROWS)
+        close = (wrong @ wrong.T) * rows >= errors * errors.T + NEAR_CORRELATION * spread * spread.T
+        close &= enough & enough.T
+        np.fill_diagonal(close, False)
+    if pairs.all_present_alike and not close.any():
+        return close  # then equal answers have been collapsed already
     votes = {code: (answers == code) & present for code in np.unique(answers).tolist()}
     counts = {code: chosen.sum(axis=0) for code, chosen in votes.items()}
-    differing = pairs.rows - _agreement(votes, counts, np.ones(answers.shape[1]))
-    if exact_only:
-        identical: Matrix = (differing == 0) & (pairs.rows > 0)
-        return identical
-    wrong = pairs.sample.losses
-    errors = pairs.of_first(wrong)
-    linked: Matrix = (differing == 0) & (errors >= MIN_SHARED_ERRORS)
-    if len(answers) < NEAR_NODES or pairs.rows.max() < NEAR_ROWS:
-        return linked
+    differing = rows - _agreement(votes, counts, np.ones(answers.shape[1]))
+    linked: Matrix = (differing == 0) & (rows > 0 if exact_only else errors >= MIN_SHARED_ERRORS)
     with np.errstate(divide="ignore", invalid="ignore"):  # an undefined term compares as false
-        rows, share = pairs.rows, differing / pairs.rows
-        covariance = (wrong @ wrong.T) * rows - errors * errors.T
-        correlation = covariance / np.sqrt(errors * (rows - errors) * errors.T * (rows - errors.T))
-        close = (rows >= NEAR_ROWS) & (share < NEAR_DISAGREEMENT) & (correlation >= NEAR_CORRELATION)
-        close &= np.minimum(errors, errors.T) >= MIN_SHARED_ERRORS
-        np.fill_diagonal(close, False)
+        share = differing / rows
+        close &= share < NEAR_DISAGREEMENT
         if not close.any():
             return linked
         # Honest models disagree on the contested rows. Copies with random changes disagree evenly.

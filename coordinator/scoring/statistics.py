@@ -41,6 +41,7 @@ class Tally:
     def __init__(self, labels: NDArray[Any], rules: Rules) -> None:
         self._labels = labels
         self._rules = rules
+        self._scratch = np.empty(len(labels))
         if rules.classes is not None:
             self._width = len(rules.classes) + 1  # the first place is for unknown classes
             self._actual = np.bincount(labels, minlength=self._width - 1).tolist()
@@ -48,7 +49,7 @@ class Tally:
         elif len(labels) and labels.min() < labels.max():
             self._spread = (
                 float(np.abs(labels - np.median(labels)).sum()),
-                _sum_of_squares(labels - labels.mean()),
+                sum_of_squares(labels - labels.mean()),
             )
         else:
             self._spread = 0.0, 0.0  # exactly, though the mean of equal floats may round
@@ -75,12 +76,12 @@ class Tally:
 
     def _sum_errors(self, predictions: NDArray[np.float64]) -> ErrorSums:
         with np.errstate(over="ignore"):
-            errors = predictions - self._labels
-            squared = _sum_of_squares(errors)
-            absolute = float(np.abs(errors, out=errors).sum())
+            errors = np.subtract(predictions, self._labels, out=self._scratch)
+            squared = sum_of_squares(errors)
+            absolute = float(np.einsum("i->", np.abs(errors, out=errors)))
         return ErrorSums(len(errors), absolute, squared, *self._spread)
 
 
-def _sum_of_squares(values: NDArray[np.float64]) -> float:
+def sum_of_squares(values: NDArray[np.float64]) -> float:
     # Not np.dot: BLAS would make the last digits depend on the machine's threads.
     return float(np.einsum("i,i", values, values))

@@ -39,10 +39,15 @@ class Sample:
     present: NDArray[np.bool_]
 
     @property
+    def erred(self) -> NDArray[np.bool_]:
+        erred: NDArray[np.bool_] = (
+            self.answers != (0 if self.answers.dtype.kind == "f" else RIGHT)
+        ) & self.present
+        return erred
+
+    @property
     def losses(self) -> NDArray[np.float32]:
-        raw = np.abs(self.answers) if self.answers.dtype.kind == "f" else self.answers != RIGHT
-        losses: NDArray[np.float32] = (raw * self.present).astype(np.float32)
-        return losses
+        return np.abs(self.answers) if self.answers.dtype.kind == "f" else self.erred.astype(np.float32)
 
 
 class Sampler:

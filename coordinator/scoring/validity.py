@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
+from meritnet.coordinator.scoring.statistics import sum_of_squares
 
 OVERFLOW = "the predictions are so large that the metrics overflow"
-MAX_PREDICTION = 1e150  # whose square is finite
+MAX_SQUARES = 1e300
 
 
 class InvalidAnswer(Exception):
@@ -51,9 +52,7 @@ def _as_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
         numbers = values.astype(np.float64, copy=False)
     except (ValueError, TypeError):
         raise InvalidAnswer("the predictions are text, and this task wants numbers") from None
-    if (
-        not -MAX_PREDICTION <= numbers.min(initial=0) <= numbers.max(initial=0) <= MAX_PREDICTION
-    ):  # NaN fails too
+    if not sum_of_squares(numbers) <= MAX_SQUARES:  # in one pass, which NaN and infinity fail too
         _refuse_missing(numbers)
         raise InvalidAnswer(OVERFLOW)
     return numbers

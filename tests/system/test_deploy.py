@@ -247,7 +247,6 @@ def test_killing_a_nats_server_in_the_middle_of_a_round_loses_nothing(processes,
     (tmp_path / "go").touch()
 
     coordinator.says("lost the broker")
-    # NATS goes on offering the dead server work, so subscribing again can take many attempts.
     wait_for(lambda: len(coordinator.records) >= 2, lambda: coordinator.err, 200)
     results = coordinator.records
     assert [result["round"] for result in results] == [1, 2]

@@ -24,9 +24,11 @@ def net(network, tmp_path):
 
 
 def ask(net, identity, kind="count", task="t", **query):
+    net.run_until(lambda: net.now >= net.coordinator.link.ready_at)
+    earlier = len(net.messages(m.Reply, to=identity.id))
     net.send_up(identity, m.Query(task=task, kind=kind, **query))
     net.run_for(0.1)
-    reply = net.messages(m.Reply, to=identity.id)[-1]
+    [reply] = net.messages(m.Reply, to=identity.id)[earlier:]
     return reply.refusal or m.Reading.parse(unpack(identity.unseal(reply.sealed)))
 
 
@@ -44,6 +46,14 @@ def test_queries_are_right_when_the_noise_is_small(net, query, values, delta):
     assert ask(net, Identity(), epsilon=500.0, delta=delta, **query).values == pytest.approx(
         values, rel=1e-3, abs=0.5
     )
+
+
+def test_no_query_is_answered_until_a_stale_ledger_would_have_been_noticed(net):
+    key = Identity()
+    net.send_up(key, m.Query(task="t", kind="count", epsilon=0.5))
+    net.run_for(0.1)
+    assert not net.messages(m.Reply)
+    assert ask(net, key, "spent", epsilon=0.0).epsilon == 0
 
 
 def test_a_resent_query_is_answered_alike_and_charged_once_also_after_a_restart(net):
