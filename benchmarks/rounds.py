@@ -11,17 +11,20 @@ import multiprocessing
 import socket
 import statistics
 import time
+from functools import partial
 
 import aiomqtt
 
-from benchmarks.measuring import finish, mosquitto, report
+from benchmarks.measuring import best_time, finish, mosquitto, report
 from meritnet.cli.load import Load, measure
 from meritnet.cli.options import Connect
+from meritnet.protocol.identity import Identity, seal, verify
 from meritnet.protocol.limits import DEFAULT_PACKET_BYTES
 
 ROUNDS = 5
+REPEATS = 3  # of each side in turn, since a shared machine's speed drifts
 # Bytes at 1,000 rows, as the real messages have them. A result has about RESULT_LINE for each node.
-CALL, SUBMIT, RECEIPT, LINE, RESULT_LINE = 8_800, 8_900, 500, 800, 640
+CALL, SUBMIT, RECEIPT, LINE, RESULT_LINE = 8_800, 8_900, 480, 800, 620
 logging.getLogger("mqtt").setLevel(logging.ERROR)
 
 
@@ -57,9 +60,10 @@ async def run_hub(port, nodes, whole, starts, pause):
                     hub, [(f"node/{int(message.payload[:8])}", bytes(RECEIPT)) for message in batch] * whole
                 )
             size = RESULT_LINE * nodes * whole
+            excerpt = [0] * (size > DEFAULT_PACKET_BYTES)
             result = [
                 ("result", bytes(min(DEFAULT_PACKET_BYTES, size - start)))
-                for start in range(0, size, DEFAULT_PACKET_BYTES)
+                for start in [*excerpt, *range(0, size, DEFAULT_PACKET_BYTES)]
             ]
             await publish_all(
                 hub,
@@ -112,10 +116,31 @@ async def real(url, nodes, rows=1000):
     return statistics.median(measured.seconds for measured in rounds)
 
 
+def cryptography():
+    """What one node's part in a round costs both sides in signatures and sealing, with no protocol around them."""
+    party = Identity()
+    signed_call = party.sign(bytes(CALL))
+
+    def exchange():
+        verify(party.id, bytes(CALL), signed_call)
+        party.unseal(seal(party.id, bytes(SUBMIT)))
+        for size in (SUBMIT, SUBMIT, RECEIPT):  # the answer, its envelope and its receipt
+            verify(party.id, bytes(size), party.sign(bytes(size)))
+
+    return best_time(lambda: [exchange() for _ in range(200)]) / 200
+
+
 async def main(broker):
-    ours = {nodes: await real(broker.url, nodes) for nodes in (10, 100, 1000)}
-    theirs = {nodes: await bare(broker.port, nodes, True) for nodes in (10, 1000)}
-    floor = await bare(broker.port, 1000, False)
+    sides = {
+        **{("real", nodes): partial(real, broker.url, nodes) for nodes in (10, 100, 1000)},
+        **{("bare", nodes): partial(bare, broker.port, nodes, True) for nodes in (10, 1000)},
+        "floor": partial(bare, broker.port, 1000, False),
+        "long": partial(real, broker.url, 100, 10_000),
+    }
+    runs = [{name: await side() for name, side in sides.items()} for _ in range(REPEATS)]
+    seconds = {name: statistics.median(run[name] for run in runs) for name in sides}
+    ours = {nodes: seconds["real", nodes] for nodes in (10, 100, 1000)}
+    theirs, floor = {nodes: seconds["bare", nodes] for nodes in (10, 1000)}, seconds["floor"]
     beside = f"{ours[1000]:.2f} s against {theirs[1000]:.2f} s; a broadcast and its replies alone take {floor:.2f} s"
     report(
         "a round of 1,000 nodes, over the bare exchange",
@@ -124,6 +149,7 @@ async def main(broker):
         most=2,
         beside=beside,
     )
+    report("its cryptography alone", 1000 * cryptography(), " s")
     report(
         "a round of 10 nodes, beyond the bare exchange",
         1000 * (ours[10] - theirs[10]),
@@ -134,7 +160,7 @@ async def main(broker):
     report("1,000 nodes over 100", ours[1000] / ours[100], "x", most=12, beside=f"{ours[100]:.3f} s for 100")
     report(
         "10,000 rows over 1,000, with 100 nodes",
-        await real(broker.url, 100, 10_000) / ours[100],
+        seconds["long"] / ours[100],
         "x",
         most=12,
     )

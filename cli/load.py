@@ -33,6 +33,7 @@ from meritnet.protocol.trust import Trust
 
 log = logging.getLogger("meritnet.load")
 JOINING_AT_ONCE = 50
+WORKING_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,13 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
     allow_many_connections()
     # A network of its own, so that no real node or subscriber takes it for a real coordinator.
     connect = replace(connect, network_name=connect.network_name or f"load-{secrets.token_hex(4)}")
-    pause = 0.5 + load.nodes * (0.002 + load.rows * 1e-6) if pause is None else pause
+    pause = 0.5 + load.nodes * (0.004 + load.rows * 1e-6) if pause is None else pause
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-load-")))
         coordinator = Identity.load(folder / "state" / "coordinator.key").id
         process = stack.enter_context(_coordinator(load, connect, folder, pause))
         broker, workers = connect.broker(), list[asyncio.Task[None]]()
+        turns = asyncio.Semaphore(WORKING_AT_ONCE)
         quiet = logging.getLogger("meritnet.load.node")
         quiet.setLevel(logging.ERROR)
         try:
@@ -110,7 +112,7 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
                     Identity(), connect.network, Trust([coordinator]), quiet, name=f"load-{number}"
                 )
                 connection = Connection(broker, session.subscriptions(), quiet=True)
-                workers.append(asyncio.create_task(_serve(session, connection, load)))
+                workers.append(asyncio.create_task(_serve(session, connection, load, turns)))
                 while number % JOINING_AT_ONCE == 0 and not session.live_until:
                     await asyncio.sleep(0.02)
                     if workers[-1].done():
@@ -167,16 +169,20 @@ def _coordinator(
             process.kill()
 
 
-async def _serve(session: Session, connection: Connection, load: Load) -> None:
+async def _serve(session: Session, connection: Connection, load: Load, turns: asyncio.Semaphore) -> None:
     random = np.random.default_rng()
     error = random.uniform(0.05, 0.3)
     async with connection:
         while True:
-            await session.exchange(connection)
-            session.receipts.clear()
-            while session.ready:
-                entry = session.ready.pop()
-                if entry.rows is not None:
-                    session.hand_in(
-                        entry, encode_column(load.answer(entry.decode(entry.rows)["x"], error, random))
-                    )
+            events = await connection.receive(min(session.wake_at - time.monotonic(), 60))
+            # A few at a time, or no answer would leave this process before the last node had its rows.
+            async with turns:
+                connection.send(session.step(events, time.monotonic()))
+                session.receipts.clear()
+                while session.ready:
+                    entry = session.ready.pop()
+                    if entry.rows is not None:
+                        answer = load.answer(entry.decode(entry.rows)["x"], error, random)
+                        session.hand_in(entry, encode_column(answer))
+                        connection.send(session.step([], time.monotonic()))
+                await asyncio.sleep(0)

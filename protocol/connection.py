@@ -136,6 +136,14 @@ class Connection:
             await asyncio.sleep(min(0.05 * 2**failures, MAX_RETRY_SECONDS) * random.uniform(0.5, 1))
 
     async def _converse(self, address: Address) -> None:
+        accept = self._accept
+
+        class Bypass(asyncio.Queue[aiomqtt.Message]):
+            """The client's own queue has no bound, and its iterator makes a task for each message."""
+
+            def put_nowait(self, message: aiomqtt.Message) -> None:
+                accept(message.topic.value, message.payload)
+
         client = aiomqtt.Client(
             address.host,
             address.port,
@@ -146,6 +154,7 @@ class Connection:
             keepalive=KEEPALIVE_SECONDS,
             max_inflight_messages=PACKETS_IN_FLIGHT,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            queue_type=Bypass,
             logger=_client_log,
         )
         # A disconnection that comes as we are leaving is read by nobody, and asyncio would print it.
@@ -164,7 +173,7 @@ class Connection:
             self.up = self._ever_up = True
             self._deliver(Link.UP)
             # A pending publish would outwait a disconnection, so the two directions race.
-            pumps = [asyncio.create_task(self._listen(client)), asyncio.create_task(self._speak(client))]
+            pumps = [asyncio.create_task(_until_lost(client)), asyncio.create_task(self._speak(client))]
             try:
                 done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -172,10 +181,6 @@ class Connection:
                 for pump in pumps:
                     pump.cancel()
                 await asyncio.gather(*pumps, return_exceptions=True)
-
-    async def _listen(self, client: aiomqtt.Client) -> None:
-        async for message in client.messages:
-            self._accept(message.topic.value, message.payload)
 
     def _accept(self, topic: str, payload: bytes) -> None:
         full = len(self._inbox) >= limits.INBOX_PACKETS or self._inbox_bytes >= limits.INBOX_BYTES
@@ -216,6 +221,10 @@ class Connection:
         if self.up:
             self.up = False
             self._deliver(Link.DOWN)
+
+
+async def _until_lost(client: aiomqtt.Client) -> None:
+    await anext(client.messages)  # no message reaches it, but it raises when the link is lost
 
 
 class _Denied(aiomqtt.MqttError):

@@ -138,9 +138,9 @@ def _link_numbers(pairs: _Pairs, exact_only: bool) -> Matrix:
 
 def _components(linked: Matrix) -> NDArray[np.intp]:
     """For each node, the first node that it is connected to."""
-    roots = np.full(len(linked), -1)
     linked = linked | linked.T
-    for start in range(len(linked)):
+    roots = np.where(linked.any(axis=0), -1, np.arange(len(linked)))
+    for start in np.flatnonzero(roots < 0):
         frontier = np.array([start] if roots[start] < 0 else [], dtype=np.intp)
         while len(frontier):
             roots[frontier] = start

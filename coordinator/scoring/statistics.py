@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from meritnet.coordinator.scoring.rules import Average, Rules
 
 _JOINT_CLASSES = 64  # up to here, one count of (label, prediction) pairs is the quickest way
+_DOT_BLOCK = (
+    4096  # BLAS shares a longer product among threads, and the last digits then depend on their number
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +50,7 @@ class Tally:
             self._actual = np.bincount(labels, minlength=self._width - 1).tolist()
             self._row_starts = labels.astype(np.intp) * self._width + 1
         elif len(labels) and labels.min() < labels.max():
-            self._spread = (
-                float(np.abs(labels - np.median(labels)).sum()),
-                sum_of_squares(labels - labels.mean()),
-            )
+            self._spread = self._measure_spread()
         else:
             self._spread = 0.0, 0.0  # exactly, though the mean of equal floats may round
 
@@ -74,6 +74,14 @@ class Tally:
             len(codes), self._actual, predicted.tolist(), correct.tolist(), rules.average, rules.positive
         )
 
+    def _measure_spread(self) -> tuple[float, float]:
+        scratch, middle = self._scratch, len(self._labels) // 2
+        scratch[:] = self._labels
+        scratch.partition(middle)  # either middle label is as far from the others as the median is
+        scratch -= scratch[middle]
+        around_median = float(np.abs(scratch, out=scratch).sum())
+        return around_median, sum_of_squares(np.subtract(self._labels, self._labels.mean(), out=scratch))
+
     def _sum_errors(self, predictions: NDArray[np.float64]) -> ErrorSums:
         with np.errstate(over="ignore"):
             errors = np.subtract(predictions, self._labels, out=self._scratch)
@@ -83,5 +91,7 @@ class Tally:
 
 
 def sum_of_squares(values: NDArray[np.float64]) -> float:
-    # Not np.dot: BLAS would make the last digits depend on the machine's threads.
-    return float(np.einsum("i,i", values, values))
+    blocks = values[: len(values) - len(values) % _DOT_BLOCK].reshape(-1, _DOT_BLOCK)
+    rest = values[blocks.size :]
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(np.vecdot(blocks, blocks).sum() + rest @ rest)

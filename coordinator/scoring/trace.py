@@ -68,7 +68,7 @@ class Sampler:
         elif self._rules.private is None:
             values = values - self._labels
             values[np.abs(values) < self._negligible] = 0
-        return (np.clip(values, -1e30, 1e30) if self._rules.classes is None else values).astype(self.dtype)
+        return (values.clip(-1e30, 1e30) if self._rules.classes is None else values).astype(self.dtype)
 
 
 def row_losses(predictions: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.float64]:
