@@ -110,7 +110,9 @@ async def bare(port, nodes, whole):
 async def real(url, nodes, rows=1000):
     rounds = [
         measured
-        async for measured in measure(Load(nodes, rows, ROUNDS), Connect([url], None, None, None, None))
+        async for measured in measure(
+            Load(nodes, rows, ROUNDS, at_once=32), Connect([url], None, None, None, None)
+        )
     ]
     assert all(measured.scored == nodes for measured in rounds)
     return statistics.median(measured.seconds for measured in rounds)

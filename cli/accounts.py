@@ -80,13 +80,13 @@ def run_audit(path: Path, receipts: Path | None) -> None:
         auditor.run()
     print(f"passed: results {manifest.start} to {manifest.end} of coordinator {manifest.coordinator}")
     print(
-        f"  signatures, commitments, chain and payouts hold, and {counted(auditor.answers, 'answer')} were "
-        "scored again"
+        "  signatures, commitments, chain and payouts hold, "
+        f"and {counted(auditor.answers, 'answer')} were scored again"
     )
     if receipts:
         print(
-            f"  {counted(auditor.receipts, 'receipt')} honoured; {auditor.other_receipts:,} are for other "
-            "rounds or coordinators"
+            f"  {counted(auditor.receipts, 'receipt')} honoured; "
+            f"{auditor.other_receipts:,} are for other rounds or coordinators"
         )
     else:
         print("not checked: whether an answer was left out, which only its node's --receipts can show")

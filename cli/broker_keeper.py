@@ -74,9 +74,8 @@ def keep(port: int, mosquitto: str | None) -> int:
                         pass
                 finally:
                     broker.kill()
-            if (
-                broker.returncode > 0
-            ):  # it gave up by itself, and would again; one that was killed is restarted
+            # It gave up by itself, and would again; one that was killed is restarted.
+            if broker.returncode > 0:
                 return broker.returncode
     return 0
 

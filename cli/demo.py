@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, aclosing
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -45,7 +46,7 @@ def run_demo(rounds: int | None, web: bool, connect: Connect, as_json: bool) -> 
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-demo-")))
         cast = prepare(folder)
         urls = connect.urls or [stack.enter_context(local_broker(free_port()))]
-        connect = Connect(urls, connect.network, connect.ca_file, connect.cert_file, connect.key_file)
+        connect = replace(connect, urls=urls)
         tasks = [
             task
             | {"interval": 0, "deadline": 10, "min_nodes": len(cast.models)}
@@ -84,8 +85,8 @@ async def _play(
                 best = result["nodes"][0]
                 again = " (on rows that were asked before)" * result["reused"]
                 _say(
-                    f"  {result['task']:8} round {result['round']} verified: {best['name']} leads, paid "
-                    f"{best['payout']:,}{again}"
+                    f"  {result['task']:8} round {result['round']} verified: "
+                    f"{best['name']} leads, paid {best['payout']:,}{again}"
                 )
 
     parties = [

@@ -55,8 +55,8 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
         files = {training: _dump(dataset.table, ~held), scoring: _dump(dataset.table, held)}
         files[model] = model_text(dataset, _from(out, training), _from(out, data.parent), giveaways).encode()
         said.append(
-            f"  {int((~held).sum()):,} rows go to {training} for training, and {int(held.sum()):,} are held "
-            "out for scoring"
+            f"  {int((~held).sum()):,} rows go to {training} for training, "
+            f"and {int(held.sum()):,} are held out for scoring"
         )
         task, dataset = _for_holdout(task, dataset, held, scoring)
     plan = _sized(task, dataset)
@@ -76,8 +76,8 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
     said += ["", f"wrote {', '.join(map(str, files))}"]
     if holdout is None:
         said.append(
-            "MODEL is your own: file.py:function, a .joblib, .pkl or .onnx file (--holdout 0.5 writes a "
-            "starter)"
+            "MODEL is your own: file.py:function, a .joblib, "
+            ".pkl or .onnx file (--holdout 0.5 writes a starter)"
         )
     node = shlex.quote(f"{model}:predict") if holdout else "MODEL"
     commands = [f"coordinator {shlex.quote(str(out))}", f"node {node}", "watch"]
@@ -96,8 +96,7 @@ def _survey(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     if task.kind is None and survey.kind_is_a_close_call(labels):
         raise UsageError(
             f"{task.data}: {quoted(label)} takes the values {listed(labels.drop_nulls().unique().sort())}, "
-            "which "
-            "could be classes or amounts; add --kind classification or --kind regression"
+            "which could be classes or amounts; add --kind classification or --kind regression"
         )
     id_column = table.find(task.id, "id") if task.id else table.match("id")
     if task.id is None and id_column:
@@ -148,9 +147,8 @@ def _sized(task: TaskConfig, dataset: Dataset) -> Plan:
         max(plan.labelled // WANTED_ROUNDS, FEWEST_ROWS), MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes))
     )
     rounds = max(1, plan.labelled // wanted)
-    rows = (
-        wanted if rounds > 2 * WANTED_ROUNDS else plan.labelled // rounds
-    )  # evenly, so that few are left over
+    # Evenly, so that few are left over.
+    rows = wanted if rounds > 2 * WANTED_ROUNDS else plan.labelled // rounds
     deadline = 30 + 10 * math.floor(rows * row_bytes / BYTES_A_SECOND / 10)
     sizes = {"rows": rows, "interval": 10, "deadline": deadline, "reward": task.reward}
     return make_plan(

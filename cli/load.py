@@ -33,7 +33,6 @@ from meritnet.protocol.trust import Trust
 
 log = logging.getLogger("meritnet.load")
 JOINING_AT_ONCE = 50
-WORKING_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,9 @@ class Load:
     rows: int
     rounds: int
     kind: str = "classification"
+    # By default all nodes work in step, and their answers reach the broker in one burst. With a few at a time,
+    # the first answers are on their way while this process still works on the last.
+    at_once: int | None = None
 
     def labels(self, x: Array) -> Array:
         return x % 2 if self.kind == "classification" else x % 17 + 0.5
@@ -79,8 +81,8 @@ def run_load(load: Load, connect: Connect, as_json: bool) -> None:
                     )
                 else:
                     print(
-                        f"round {number}: {scored:,} of {load.nodes:,} nodes scored in "
-                        f"{measured.seconds:.3f} s",
+                        f"round {number}: "
+                        f"{scored:,} of {load.nodes:,} nodes scored in {measured.seconds:.3f} s",
                         flush=True,
                     )
                 if scored < load.nodes:
@@ -103,7 +105,7 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
         coordinator = Identity.load(folder / "state" / "coordinator.key").id
         process = stack.enter_context(_coordinator(load, connect, folder, pause))
         broker, workers = connect.broker(), list[asyncio.Task[None]]()
-        turns = asyncio.Semaphore(WORKING_AT_ONCE)
+        turns = asyncio.Semaphore(load.at_once or load.nodes)
         quiet = logging.getLogger("meritnet.load.node")
         quiet.setLevel(logging.ERROR)
         try:
@@ -175,7 +177,6 @@ async def _serve(session: Session, connection: Connection, load: Load, turns: as
     async with connection:
         while True:
             events = await connection.receive(min(session.wake_at - time.monotonic(), 60))
-            # A few at a time, or no answer would leave this process before the last node had its rows.
             async with turns:
                 connection.send(session.step(events, time.monotonic()))
                 session.receipts.clear()

@@ -45,8 +45,7 @@ class ReadyPredictions:
             rows = file.rows_for(batch.ids, allow_others=True)
         except UsageError as error:
             raise UsageError(
-                f"{error}. Rows have the data's own ids only with --id (in a trial) or `share_ids` (in a "
-                "task); "
-                "otherwise `meritnet tasks --save` gives each round's"
+                f"{error}. Rows have the data's own ids only with --id (in a trial) or "
+                "`share_ids` (in a task); otherwise `meritnet tasks --save` gives each round's"
             ) from None
         return file.values(rows, batch.classes)

@@ -42,14 +42,14 @@ def brief(supply: Supply) -> Briefing:
     )
     facts = briefing.facts
     facts.append(
-        f"{counted(len(dataset), 'row')}; nodes see {counted(len(dataset.features), 'column')}: "
-        f"{listed(dataset.features)}"
+        f"{counted(len(dataset), 'row')}; "
+        f"nodes see {counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
     )
     facts += dataset.table.notes
     if not config.mixes_work and (unused := int((~plan.askable).sum())):
         facts.append(
-            f"{counted(unused, 'row')} without a label{' or baseline' * bool(config.baseline)} will not be "
-            "used"
+            f"{counted(unused, 'row')} without a "
+            f"label{' or baseline' * bool(config.baseline)} will not be used"
         )
     if config.labels_file:
         patience = (
@@ -60,15 +60,15 @@ def brief(supply: Supply) -> Briefing:
         facts.append(f"a round settles when its labels are in {config.labels_file}, {patience}")
     if has_small_rounds(config, dataset):
         facts.append(
-            f"evidence builds slowly on so few rows, so smoothing is {rules.smoothing:g} and luck_sigmas "
-            f"{rules.luck_sigmas:g}"
+            "evidence builds slowly on so few rows, "
+            f"so smoothing is {rules.smoothing:g} and luck_sigmas {rules.luck_sigmas:g}"
         )
     if rules.classes is not None:
         binary = f"are for the class {quoted(rules.classes[rules.positive or 0])}"
         averaging = binary if rules.average == "binary" else f"are {rules.average} averages"
         facts.append(
-            f"{counted(len(rules.classes), 'class', 'classes')}: {listed(rules.classes)}; precision, recall "
-            f"and f1 {averaging}"
+            f"{counted(len(rules.classes), 'class', 'classes')}: "
+            f"{listed(rules.classes)}; precision, recall and f1 {averaging}"
         )
     total = sum(rules.pay_by.values())
     paid = " and ".join(f"{name} ({weight / total:.0%})" for name, weight in rules.pay_by.items())
@@ -123,8 +123,8 @@ def _describe_privacy(plan: Plan, rows: int, briefing: Briefing) -> None:
         )
         if math.isinf(_expected_score_noise(plan, rows)):
             briefing.warnings.append(
-                "these labels vary so little against the noise that most rounds will be void; narrow "
-                "`bounds`, or use more rows"
+                "these labels vary so little against the noise that most rounds will be void; "
+                "narrow `bounds`, or use more rows"
             )
     if loss := plan.rules.privacy_loss:
         source = "nodes declare their privacy spend, which cannot be checked"
@@ -132,8 +132,8 @@ def _describe_privacy(plan: Plan, rows: int, briefing: Briefing) -> None:
             size, cap = counted(plan.training.rows, "training row"), plan.training.settings.table_epsilon
             source = f"queries on {size} are metered, up to epsilon {cap:g} in all"
         briefing.facts.append(
-            f"{source}; each unit of epsilon, up to {loss.max_epsilon:g}, costs {loss.epsilon_weight:g} of "
-            "the round score"
+            f"{source}; each unit of epsilon, up to {loss.max_epsilon:g}, "
+            f"costs {loss.epsilon_weight:g} of the round score"
         )
     if (private or loss) and not plan.members_only:
         briefing.warnings.append(
@@ -162,8 +162,8 @@ def _describe_pay(plan: Plan, rows: int, briefing: Briefing) -> None:
         first = math.hypot(first, noise)
     if rules.skill:
         briefing.facts.append(
-            f"to earn, a node's task score must pass a threshold that tends to {threshold:.3f}: steadily "
-            f"{_level(plan, threshold)}"
+            f"to earn, a node's task score must pass a threshold that tends to {threshold:.3f}: "
+            f"steadily {_level(plan, threshold)}"
             + (f" ({_level(plan, first)} to earn in round 1)" if threshold < first < 1 else "")
         )
     else:
@@ -177,8 +177,8 @@ def _describe_pay(plan: Plan, rows: int, briefing: Briefing) -> None:
         )
     if threshold > HIGH_THRESHOLD:
         briefing.warnings.append(
-            f"with {counted(rows, 'row')} a round, luck is hard to tell from skill and few nodes will earn; "
-            "use more rows"
+            f"with {counted(rows, 'row')} a round, "
+            "luck is hard to tell from skill and few nodes will earn; use more rows"
         )
     elif first >= 1:
         briefing.warnings.append("with so few rows a round, even a perfect node earns nothing in round 1")

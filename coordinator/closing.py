@@ -81,9 +81,8 @@ class ClosedRound:
         self._ids = opening.ids
         self.has_labels = not opening.awaits_labels
         timeout = opening.labels_timeout
-        self.gives_up_at = (
-            float("inf") if timeout is None else (stored.closed_at or 0) + timeout
-        )  # by the wall clock
+        # By the wall clock.
+        self.gives_up_at = float("inf") if timeout is None else (stored.closed_at or 0) + timeout
 
     def is_ready(self, wall: float) -> bool:
         return self.has_labels or wall >= self.gives_up_at

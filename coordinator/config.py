@@ -212,9 +212,8 @@ class TaskConfig(Section):
                 given
             ):
                 raise ValueError(
-                    "private scores need the task's `classes` for a classification, or `bounds` for a "
-                    "regression: "
-                    "taking them from the labels would leak"
+                    "private scores need the task's `classes` for a classification, "
+                    "or `bounds` for a regression: taking them from the labels would leak"
                 )
             if private.rounds > 1 and "reuse" in self.model_fields_set and not self.reuse:
                 raise ValueError(

@@ -136,9 +136,8 @@ class Daemon:
             loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
             loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
             if coordinator.results:
-                with contextlib.suppress(
-                    UsageError
-                ):  # it is a second line of defence, and the disk may be full
+                # The watermark is a second line of defence, and the disk may be full.
+                with contextlib.suppress(UsageError):
                     raise_watermark(self._setup.config, coordinator.books.sequence)
 
         try:

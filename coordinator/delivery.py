@@ -42,9 +42,8 @@ def deliver(ledger: Ledger, task: str, path: Path, heading: str) -> None:
                     file.seek(offset)
                     wanted = heading.encode() * (offset == 0) + content
                     written = file.read(len(wanted))
-                if not wanted or not wanted.startswith(
-                    written
-                ):  # a first try, or the file has been replaced since
+                # A first try, or the file has been replaced since.
+                if not wanted or not wanted.startswith(written):
                     file.seek(max(0, size - 1))
                     size += file.write(b"\r\n" * (file.read(1) not in (b"", b"\n")))
                     file.flush()

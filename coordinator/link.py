@@ -59,8 +59,8 @@ class LinkWatch:
                 self._warn_of_size()
             else:
                 self._warn(
-                    f"the broker does not deliver {self._post.topics.up('node')}; let this account read and "
-                    "write it"
+                    f"the broker does not deliver {self._post.topics.up('node')}; "
+                    "let this account read and write it"
                 )
         return min(self.pulse.due_at(deadline), self.ready_at if now < self.ready_at else float("inf"))
 
@@ -73,8 +73,8 @@ class LinkWatch:
 
     def _warn_of_size(self) -> None:
         self._warn(
-            f"the broker does not pass packets of {self._post.max_packet:,} bytes; raise its limit, or "
-            "lower `max_packet`"
+            f"the broker does not pass packets of {self._post.max_packet:,} bytes; "
+            "raise its limit, or lower `max_packet`"
         )
 
     def _warn(self, problem: str) -> None:

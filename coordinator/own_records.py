@@ -44,11 +44,10 @@ class OwnRecords:
             return
         verify_record(record, self._post.network)
         raise ChainError(
-            f"the broker holds this coordinator's result {record['sequence']}, which its ledger (at result "
-            f"{self._ledger.results.tip()[0]}) does not: the ledger is an old copy, or the key is in use "
-            "elsewhere. "
-            "Going on would fork the chain and reuse spent rows; see 'After losing the ledger' in "
-            "docs/operations.md",
+            f"the broker holds this coordinator's result {record['sequence']}, "
+            f"which its ledger (at result {self._ledger.results.tip()[0]}) does not: "
+            "the ledger is an old copy, or the key is in use elsewhere. Going on would fork "
+            "the chain and reuse spent rows; see 'After losing the ledger' in docs/operations.md",
             (record,),
         )
 

@@ -135,8 +135,8 @@ def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = No
     training = TrainingTable(config, config.privacy_loss) if config.privacy_loss and metered else None
     if training and training.source == dataset.imprint.source:
         raise UsageError(
-            f"task {config.name}: the training file is the task's own data, whose labels nodes could then "
-            "query"
+            f"task {config.name}: "
+            "the training file is the task's own data, whose labels nodes could then query"
         )
     plan = Plan(
         config, dataset, make_rules(config, dataset, members, training), members is not None, training
@@ -165,8 +165,8 @@ def make_plan(config: TaskConfig, dataset: Dataset, members: Members | None = No
     labels = dataset.labels[has_label(dataset.labels)]
     if len(labels) and labels.min() == labels.max() and not (config.labels_file or config.baseline):
         raise UsageError(
-            f"task {config.name}: every label in {dataset.table.path} is the same, so no round could be "
-            "judged"
+            f"task {config.name}: "
+            f"every label in {dataset.table.path} is the same, so no round could be judged"
         )
     if (size := plan.round_bytes()) > limits.MAX_ROWS_BYTES:
         raise UsageError(

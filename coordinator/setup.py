@@ -28,8 +28,8 @@ def load_setup(config: Config, ledger: Ledger | None) -> Setup:
     owner = ledger.owner() if ledger else None
     if owner and owner[1] != config.network:
         raise UsageError(
-            f"the ledger in {config.state} belongs to the network {owner[1]!r}; set that, or choose another "
-            "`state` folder"
+            f"the ledger in {config.state} belongs to the network {owner[1]!r}; "
+            "set that, or choose another `state` folder"
         )
     imprints = ledger.imprints() if ledger else {}
     members = load_members(config.members) if config.members else None
@@ -53,8 +53,8 @@ def existing_ledger(config: Config) -> Iterator[Ledger | None]:
 def coordinator_identity(config: Config) -> Identity:
     if config.ledger_path.exists() and not config.key_path.exists():
         raise UsageError(
-            f"{config.key_path} is missing, and the ledger beside it belongs to that key; restore it from a "
-            "backup"
+            f"{config.key_path} is missing, and the ledger beside it belongs to that key; "
+            "restore it from a backup"
         )
     return Identity.load(config.key_path)
 

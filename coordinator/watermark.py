@@ -15,8 +15,7 @@ def check_watermark(config: Config, sequence: int) -> None:
     reached = (read_document(config.state / "watermark.json", _KIND) or {}).get("sequence", 0)
     if reached > sequence:
         raise UsageError(
-            f"this coordinator has signed {reached} results, but the ledger in {config.state} holds "
-            f"{sequence}. "
-            "Going on would fork the chain and reuse spent rows; see 'After losing the ledger' in "
-            "docs/operations.md"
+            f"this coordinator has signed {reached} results, but the ledger in {config.state} "
+            f"holds {sequence}. Going on would fork the chain and reuse spent rows; "
+            "see 'After losing the ledger' in docs/operations.md"
         )

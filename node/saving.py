@@ -46,9 +46,8 @@ def _save_files(files: Array, folder: Path, subfolder: str, place: int) -> Array
     names: list[str | None] = []
     for row, file in enumerate(files):
         if isinstance(file, File):
-            suffix = "".join(
-                c for c in file.suffix[:12] if c.isascii() and c.isalnum()
-            )  # it comes from the network
+            # The suffix comes from the network.
+            suffix = "".join(c for c in file.suffix[:12] if c.isascii() and c.isalnum())
             name = f"{subfolder}/{row + 1}-{place}" + (f".{suffix}" if suffix else "")
             (folder / name).write_bytes(file.data)
         names.append(name if isinstance(file, File) else None)

@@ -135,9 +135,8 @@ class Session(Client):
                     self.send(coordinator, message)
                     if isinstance(message, m.Submit) and entry.sends == SENDS_BEFORE_WARNING:
                         self.log.warning(
-                            "%s: no receipt yet, still resending; the coordinator may be down, or the "
-                            "broker may "
-                            "deny this account the topic %s",
+                            "%s: no receipt yet, still resending; "
+                            "the coordinator may be down, or the broker may deny this account the topic %s",
                             entry.label,
                             Topics(self.network, coordinator).up("node"),
                         )
@@ -196,8 +195,8 @@ class Session(Client):
         peer.hellos += greet
         if peer.hellos == SENDS_BEFORE_WARNING and greet:
             self.log.warning(
-                "coordinator %s is heard, but does not hear this node; the broker may deny this account "
-                "the topic %s",
+                "coordinator %s is heard, but does not hear this node; "
+                "the broker may deny this account the topic %s",
                 short(coordinator),
                 Topics(self.network, coordinator).up("node"),
             )

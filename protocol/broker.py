@@ -108,7 +108,7 @@ def _tls_context(
             context.load_cert_chain(cert_file, key_file, password="")
         except OSError:
             raise UsageError(
-                f"{cert_file} and {key_file or 'its key'} are not a readable certificate and its "
-                "unencrypted key"
+                f"{cert_file} and {key_file or 'its key'} are not "
+                "a readable certificate and its unencrypted key"
             ) from None
     return context

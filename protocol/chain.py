@@ -23,8 +23,8 @@ class Chain:
         known = self._ahead.get(sequence) or self._seen.get(sequence, (None,))[0]
         if known is not None and whole_hash(known) != whole_hash(record):
             raise ChainError(
-                f"coordinator {short(record['coordinator'])} signed two different results numbered "
-                f"{sequence}",
+                f"coordinator {short(record['coordinator'])} "
+                f"signed two different results numbered {sequence}",
                 (known, record),
             )
         if known is None:
@@ -39,8 +39,8 @@ class Chain:
             return None
         if self._last is not None and record.get("previous") != self._last["hash"]:
             raise ChainError(
-                f"result {self.next} of coordinator {short(record['coordinator'])} does not follow from "
-                f"its result {self.next - 1}",
+                f"result {self.next} of coordinator {short(record['coordinator'])} "
+                f"does not follow from its result {self.next - 1}",
                 (self._last, record),
             )
         self._last = self._ahead.pop(self.next)

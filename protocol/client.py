@@ -120,8 +120,8 @@ class Client:
         self._unanswered += 1
         if self._unanswered == 1:
             self.log.info(
-                "waiting for a coordinator on network %r (if one is running, the broker may deny this "
-                "account %s)",
+                "waiting for a coordinator on network %r (if one is running, "
+                "the broker may deny this account %s)",
                 self.network,
                 Topics(self.network, "+").status(),
             )

@@ -12,6 +12,7 @@ import random
 import secrets
 import socket
 import ssl
+import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -20,7 +21,9 @@ import aiomqtt
 
 from meritnet.protocol import limits
 from meritnet.protocol.broker import Address, Broker
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.complaints import Complaints
+from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.mqtt import MqttClient
 from meritnet.protocol.packets import Event, Link, Packet
 from meritnet.protocol.text import printable
 
@@ -52,7 +55,7 @@ class Connection:
         self._closing = False
         self._ever_up = False
         self.up = False
-        self.dropped = 0  # incoming packets that were too large, or too many
+        self._complaints = Complaints(log)
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
@@ -136,17 +139,10 @@ class Connection:
             await asyncio.sleep(min(0.05 * 2**failures, MAX_RETRY_SECONDS) * random.uniform(0.5, 1))
 
     async def _converse(self, address: Address) -> None:
-        accept = self._accept
-
-        class Bypass(asyncio.Queue[aiomqtt.Message]):
-            """The client's own queue has no bound, and its iterator makes a task for each message."""
-
-            def put_nowait(self, message: aiomqtt.Message) -> None:
-                accept(message.topic.value, message.payload)
-
-        client = aiomqtt.Client(
+        client = MqttClient(
             address.host,
             address.port,
+            self._accept,
             username=address.username,
             password=address.password,
             identifier=f"meritnet{secrets.token_hex(7)}",  # a repeated id would evict its first holder
@@ -154,11 +150,8 @@ class Connection:
             keepalive=KEEPALIVE_SECONDS,
             max_inflight_messages=PACKETS_IN_FLIGHT,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-            queue_type=Bypass,
             logger=_client_log,
         )
-        # A disconnection that comes as we are leaving is read by nobody, and asyncio would print it.
-        client._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         client.pending_calls_threshold = 2 * PACKETS_IN_FLIGHT
         # A cluster replicates each QoS 1 subscription, which can take a minute while a member is down.
         quality = 1 if len(self._broker.addresses) == 1 else 0
@@ -173,7 +166,7 @@ class Connection:
             self.up = self._ever_up = True
             self._deliver(Link.UP)
             # A pending publish would outwait a disconnection, so the two directions race.
-            pumps = [asyncio.create_task(_until_lost(client)), asyncio.create_task(self._speak(client))]
+            pumps = [asyncio.create_task(client.wait_until_lost()), asyncio.create_task(self._speak(client))]
             try:
                 done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -185,7 +178,8 @@ class Connection:
     def _accept(self, topic: str, payload: bytes) -> None:
         full = len(self._inbox) >= limits.INBOX_PACKETS or self._inbox_bytes >= limits.INBOX_BYTES
         if full:
-            self.dropped += 1
+            reason = BadMessage("more is arriving than this process can keep up with", "rate")
+            self._complaints.add(time.monotonic(), "dropped a message", reason)
         elif payload:
             # One byte past the limit is enough for the protocol to refuse it with the reason.
             payload = payload[: limits.MAX_PACKET_BYTES + 1]
@@ -221,10 +215,6 @@ class Connection:
         if self.up:
             self.up = False
             self._deliver(Link.DOWN)
-
-
-async def _until_lost(client: aiomqtt.Client) -> None:
-    await anext(client.messages)  # no message reaches it, but it raises when the link is lost
 
 
 class _Denied(aiomqtt.MqttError):

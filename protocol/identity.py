@@ -76,8 +76,8 @@ def check_id(text: str, what: str) -> str:
         _public_key(party_id)
     except ValueError:
         raise UsageError(
-            f"{what}: {printable(text, 80)!r} is not an id; give all 52 characters that a party logs at "
-            "start-up"
+            f"{what}: {printable(text, 80)!r} is not an id; "
+            "give all 52 characters that a party logs at start-up"
         ) from None
     return party_id
 

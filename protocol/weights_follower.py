@@ -110,9 +110,8 @@ async def follow_weights(
             gather_until = min(gather_until, now + GATHER_SECONDS) if connection.up else gather_until
             if last is None and len(follower.records) < len(staked) and now < gather_until:
                 continue
-            follower.wake_at = min(
-                follower.wake_at, now + AGEING_SECONDS
-            )  # records also age while the broker is away
+            # Records also age while the broker is away.
+            follower.wake_at = min(follower.wake_at, now + AGEING_SECONDS)
             inputs = (int(time.time()), [record["hash"] for record in follower.records.values()])
             if inputs == merged_from:
                 continue

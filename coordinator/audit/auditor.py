@@ -192,8 +192,8 @@ class Auditor:
         for node, receipt in self._receipts.get((result["task"], result["round"]), ()):
             if result["announcement"] != receipt.announcement:
                 raise BadMessage(
-                    "the coordinator signed a receipt for another announcement of this round: it was run "
-                    "twice"
+                    "the coordinator signed a receipt for another announcement of this round: "
+                    "it was run twice"
                 )
             if answers.get(node) != receipt.answer:
                 raise BadMessage(

@@ -29,8 +29,8 @@ def compare(published: Record, computed: Outcome) -> None:
             for node, line in theirs.items():
                 if node not in ours:
                     raise BadMessage(
-                        f"node {short(node)} is listed as {line['status']}, but its answer is not in the "
-                        "bundle"
+                        f"node {short(node)} is listed as {line['status']}, "
+                        "but its answer is not in the bundle"
                     )
                 _same(f"node {line['name']} ({short(node)}): {name}", line.get(name), ours[node].get(name))
 

@@ -42,8 +42,8 @@ class Attachments:
                 ) from None
             if (room := room - len(files[place].data)) < 0:
                 raise UsageError(
-                    f"{self._place(row)}: a round's files are over {limits.MAX_ROWS_BYTES // limits.MB} MB; "
-                    "lower `rows`"
+                    f"{self._place(row)}: "
+                    f"a round's files are over {limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
                 )
         return files
 
@@ -52,8 +52,8 @@ class Attachments:
         path = Path(os.path.realpath(folder / name.replace("\\", "/").replace("\0", "?")))
         if not path.is_relative_to(folder) or path.suffix == ".key" or path.name.startswith("ledger.sqlite"):
             raise UsageError(
-                f"{self._place(row)}: {quoted(name)} may not be sent; files must lie under {folder}, and "
-                "not be its key or ledger"
+                f"{self._place(row)}: {quoted(name)} may not be sent; "
+                f"files must lie under {folder}, and not be its key or ledger"
             )
         if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it never raises)
             raise UsageError(f"{self._place(row)}: there is no file {quoted(name)} in {folder}")

@@ -124,8 +124,8 @@ class CellReader:
             mark = None
         if mark is None:
             raise UsageError(
-                f"{origin.of(row, name)}: {quoted(cells[row])} could be {options['.'][row]} or "
-                f"{options[','][row]}; "
+                f"{origin.of(row, name)}: "
+                f"{quoted(cells[row])} could be {options['.'][row]} or {options[','][row]}; "
                 'say which mark is decimal, with decimal = "." or ","'
             )
         if mark != "." or "," in cells[row]:
@@ -166,10 +166,8 @@ class CellReader:
                 first, second = marks
                 raise UsageError(
                     f"{origin.of(second, name)}: {quoted(cells[second])} and {quoted(cells[first])} "
-                    f"({origin.unit} "
-                    f"{origin.numbers[first]}) use different decimal marks; correct one, or list the column "
-                    "under "
-                    "`text`"
+                    f"({origin.unit} {origin.numbers[first]}) use different decimal marks; "
+                    "correct one, or list the column under `text`"
                 )
             self.notes.append(
                 f"column {quoted(name)} is read as text, since it has leading zeros or very long numbers"
@@ -177,9 +175,8 @@ class CellReader:
         elif share >= MOSTLY:
             row = int((~fits).arg_max() or 0)
             raise UsageError(
-                f"{origin.of(row, name)}: {quoted(cells[row])} is not a number like the others; correct it, "
-                "list it "
-                "under `missing`, or list the column under `text`"
+                f"{origin.of(row, name)}: {quoted(cells[row])} is not a number like the others; "
+                "correct it, list it under `missing`, or list the column under `text`"
             )
         else:
             self.notes.append(

@@ -96,9 +96,8 @@ def build_dataset(
     """`later` is the table of labels that arrive later, once there is one."""
     if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
         raise UsageError(
-            f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, and its standings mean "
-            "that; "
-            "to change its kind or label, rename the task"
+            f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, "
+            "and its standings mean that; to change its kind or label, rename the task"
         )
     label = task.label and (table.match(task.label) if task.labels_file else table.find(task.label, "label"))
     id_column = table.find(task.id, "id") if task.id else None
@@ -178,7 +177,7 @@ def _read_moments(table: Table, column: str) -> NDArray[np.intp]:
         and times.str.contains("^[^0-9]*([0-9]{4}|[0-9]+$)").all()
     ):
         raise UsageError(
-            f"{table.origin.of(0, column)}: {quoted(times[0])} and the others are not dates or numbers, so "
-            "their order is unknown"
+            f"{table.origin.of(0, column)}: "
+            f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
         )
     return times.rank("dense").to_numpy().astype(np.intp)

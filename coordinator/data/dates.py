@@ -41,17 +41,16 @@ def read_dates(cells: pl.Series, order: str | None, place: Callable[[int], str])
         if failed.any():
             row = int(failed.arg_max() or 0)
             raise UsageError(
-                f"{place(row)}: {quoted(cells[row])} is not a date like the others; correct it, or list the "
-                "column "
-                "under `text`"
+                f"{place(row)}: {quoted(cells[row])} is not a date like the others; "
+                "correct it, or list the column under `text`"
             )
         if any(
             other.null_count() == best.null_count() and not other.equals(best) for other in readings.values()
         ):
             row = int((readings["dmy"] != readings["mdy"]).arg_max() or 0)
             raise UsageError(
-                f"{place(row)}: in {quoted(cells[row])} either the day or the month may come first; say "
-                "which, with "
+                f"{place(row)}: in {quoted(cells[row])} either the day or the month may come first; "
+                "say which, with "
                 'date_order = "dmy" or "mdy"'
             )
         return best

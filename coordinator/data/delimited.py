@@ -91,8 +91,8 @@ class DelimitedFile:
                 cells = next(reader)
             except csv.Error:
                 raise UsageError(
-                    f"{self.file.path}, line {start}: a quote opens a cell here and does not close it "
-                    "properly; "
+                    f"{self.file.path}, line {start}: "
+                    "a quote opens a cell here and does not close it properly; "
                     'inside a quoted cell, write a quote as ""'
                 ) from None
             if any(map(str.strip, cells)):
@@ -108,15 +108,15 @@ class DelimitedFile:
         names = self.layout.names
         if len(cells) < self.layout.needed:
             raise UsageError(
-                f"{self.file.path}, line {line}: {len(cells)} cells where the others have "
-                f"{self.layout.needed}, "
+                f"{self.file.path}, line {line}: "
+                f"{len(cells)} cells where the others have {self.layout.needed}, "
                 f"so column {quoted(names[len(cells)])} is missing; complete or remove the line"
             )
         if any(map(str.strip, cells[len(names) :])):
             raise UsageError(
                 f"{self.file.path}, line {line}: {len(cells)} cells where the others have {len(names)}, "
-                "going past "
-                f"column {quoted(names[-1])}; put quotes around a value that holds {quoted(self.separator)}"
+                f"going past column {quoted(names[-1])}; "
+                f"put quotes around a value that holds {quoted(self.separator)}"
             )
         return cells[: len(names)] + [""] * (len(names) - len(cells))
 

@@ -14,8 +14,7 @@ def read_ids(table: Table, column: str) -> pl.Series:
         row = int((~ids.is_first_distinct()).arg_max() or 0)
         first = table.origin.of(int((ids == ids[row]).arg_max() or 0)).removeprefix(f"{table.path}, ")
         raise UsageError(
-            f"{table.origin.of(row, column)}: the id {quoted(ids[row])} is also on "
-            f"{first}; "
-            "each row needs its own"
+            f"{table.origin.of(row, column)}: "
+            f"the id {quoted(ids[row])} is also on {first}; each row needs its own"
         )
     return ids

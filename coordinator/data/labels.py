@@ -40,9 +40,9 @@ def find_classes(table: Table, column: str) -> list[ClassName]:
         spellings.setdefault(class_key(value), _plain(value))
     if len(spellings) > limits.MAX_CLASSES or any(len(key) > limits.MAX_CLASS_CHARS for key in spellings):
         raise UsageError(
-            f"{table.path}: column {quoted(column)} cannot be classes, of which there may be "
-            f"{limits.MAX_CLASSES:,} "
-            f"with {limits.MAX_CLASS_CHARS} characters each; is it the label, and is the kind right?"
+            f"{table.path}: column {quoted(column)} cannot be classes, "
+            f"of which there may be {limits.MAX_CLASSES:,} with {limits.MAX_CLASS_CHARS} characters each; "
+            "is it the label, and is the kind right?"
         )
     return sorted(
         spellings.values(), key=lambda name: (1, class_key(name)) if isinstance(name, str) else (0, name)
@@ -84,9 +84,8 @@ def _read_classes(
     if len(strays):
         row = int(strays[0])
         raise UsageError(
-            f"{table.origin.of(row, column)}: {quoted(values[row])} is not one of the classes "
-            f"{listed(classes)}; "
-            "correct it, or add it to `classes` or `missing`"
+            f"{table.origin.of(row, column)}: {quoted(values[row])} is not one of the "
+            f"classes {listed(classes)}; correct it, or add it to `classes` or `missing`"
         )
     return codes
 

@@ -67,8 +67,8 @@ def _join_column(name: str, tables: list[Table], required: bool) -> Values:
         found = family(parts[-1])
         if "empty" not in (kind, found) and (found != kind or parts[-1].shape[1:] != parts[0].shape[1:]):
             raise UsageError(
-                f"{table.path}: column {quoted(name)} holds {found}, unlike the {kind} of the other files; "
-                "see `text`"
+                f"{table.path}: column {quoted(name)} holds {found}, "
+                f"unlike the {kind} of the other files; see `text`"
             )
         kind = found if kind == "empty" else kind
     if kind == "tensors":

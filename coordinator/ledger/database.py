@@ -31,8 +31,8 @@ def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
         database.execute("PRAGMA journal_size_limit = 67108864")
         for number, step in enumerate(STEPS[version:], start=version + 1):
             database.executescript(
-                f"BEGIN; {step}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; "
-                "COMMIT"
+                f"BEGIN; {step}; PRAGMA application_id = {APPLICATION_ID}; "
+                f"PRAGMA user_version = {number}; COMMIT"
             )
     except (sqlite3.Error, OSError) as error:
         database.close()
@@ -62,9 +62,8 @@ def _version(database: sqlite3.Connection, path: Path) -> int:
     )
     if version > len(STEPS) and application == APPLICATION_ID:
         raise UsageError(
-            f"the ledger {path} has format {version}, from a newer meritnet than this one (format "
-            f"{len(STEPS)}); "
-            "upgrade meritnet. The file was not touched"
+            f"the ledger {path} has format {version}, from a newer meritnet than this "
+            f"one (format {len(STEPS)}); upgrade meritnet. The file was not touched"
         )
     if tables and application != APPLICATION_ID:
         raise UsageError(f"{path} is not a meritnet ledger; choose another `state` folder")

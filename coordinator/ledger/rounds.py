@@ -131,9 +131,8 @@ class RoundStore:
     def draws(self, task: str) -> Iterator[tuple[int, Keys]]:
         """The lap and row keys of each round, oldest first."""
         rows = self._run(
-            "SELECT lap, content FROM rounds JOIN parts ON name = 'keys' AND parts.task = rounds.task AND "
-            "round = number "
-            "WHERE rounds.task = ? ORDER BY number",
+            "SELECT lap, content FROM rounds JOIN parts ON name = 'keys' AND parts.task "
+            "= rounds.task AND round = number WHERE rounds.task = ? ORDER BY number",
             (task,),
         )
         return ((lap, load_keys(content)) for lap, content in rows)

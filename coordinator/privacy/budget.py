@@ -114,9 +114,8 @@ def refuse_leaks(plan: Plan, others: Sequence[Plan], ledger: Ledger | None) -> N
             and label in plan.dataset.features
         ):
             raise UsageError(
-                f"task {plan.name} would send {quoted(label)}, the private label of task {task}, as a "
-                "feature; "
-                "list it under `drop`"
+                f"task {plan.name} would send {quoted(label)}, "
+                f"the private label of task {task}, as a feature; list it under `drop`"
             )
     private_user = None
     for other in rivals if plan.rules.private is None else ():
@@ -127,9 +126,8 @@ def refuse_leaks(plan: Plan, others: Sequence[Plan], ledger: Ledger | None) -> N
         budget.refresh()
         if private_user := private_user or budget.private_user:
             raise UsageError(
-                f"task {plan.name} would publish exact scores on labels that task {private_user} keeps "
-                "private; "
-                "give it [task.private_scores] too, or other data"
+                f"task {plan.name} would publish exact scores on labels that task "
+                f"{private_user} keeps private; give it [task.private_scores] too, or other data"
             )
 
 
@@ -137,9 +135,8 @@ def _keys_as(plan: Plan, scheme: Scheme) -> Keys:
     """The plan's rows under the other task's keys."""
     table = plan.dataset.table
     if not all(map(table.match, scheme)):
-        return (
-            plan.dataset.keys
-        )  # keys ignore the columns' names, so these still match if they were only renamed
+        # Keys ignore the columns' names, so these still match if they were only renamed.
+        return plan.dataset.keys
     try:
         return row_keys(table, scheme)
     except UsageError:  # this task reads one of those columns as another type

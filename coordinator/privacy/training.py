@@ -87,8 +87,8 @@ class TrainingTable:
     def _known(self, name: str) -> str:
         if name not in self._columns:
             raise BadMessage(
-                f"the column {quoted(name)} is unknown, or has no public bounds or categories; there are "
-                f"{listed(self._columns)}"
+                f"the column {quoted(name)} is unknown, or has no public bounds or categories; "
+                f"there are {listed(self._columns)}"
             )
         return name
 

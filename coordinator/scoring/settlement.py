@@ -51,9 +51,8 @@ class Context:
     """What a round is settled against, besides its own rules, labels and answers."""
 
     memory: Memory = field(default_factory=Memory)
-    served: Mapping[str, str] = field(
-        default_factory=dict
-    )  # names of the nodes that were live when it opened
+    # Names of the nodes that were live when it opened.
+    served: Mapping[str, str] = field(default_factory=dict)
     history: Sequence[Trace] = ()  # of the latest judged rounds, newest first
     earlier_rows: Iterable[tuple[Keys, float]] = ()  # if rows are reused: their scored keys and smoothing
     publish: Publisher | None = None  # for private scores

@@ -46,8 +46,6 @@ class Site:
             "number": formats.number,
             "percent": formats.percent,
             "countdown": formats.countdown,
-        }
-        self._templates.filters |= {
             "moment": formats.moment,
             "short": short,
             "counted": counted,
@@ -87,8 +85,8 @@ class Site:
                 return self._error(
                     request,
                     400,
-                    f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}, and sort is one of "
-                    f"{', '.join(SORTS)}.",
+                    f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}, "
+                    f"and sort is one of {', '.join(SORTS)}.",
                 )
             try:
                 content = view(request.match_info.get("key", ""), paging)

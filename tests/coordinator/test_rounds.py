@@ -236,8 +236,8 @@ def test_a_node_that_lost_its_line_asks_for_it(network, caplog):
     assert net.messages(m.Ask)
     assert (
         caplog.text.count(
-            "t round 1: accuracy 1, precision 1, recall 1, f1 1, macro_f1 1; task score 0.200, weight "
-            "1.000, payout 1,000,000"
+            "t round 1: accuracy 1, precision 1, recall 1, f1 1, macro_f1 1; "
+            "task score 0.200, weight 1.000, payout 1,000,000"
         )
         == 1
     )

@@ -72,9 +72,8 @@ class Simulation(Network):
         self.broker_up = True
 
     def make_seat(self, filters):
-        self.ledger._database.execute(
-            "PRAGMA synchronous = OFF"
-        )  # a crash here is the process's, not the machine's
+        # A crash here is the process's, not the machine's.
+        self.ledger._database.execute("PRAGMA synchronous = OFF")
         self.database = FragileDatabase(self.ledger._database)
         self.ledger = Ledger(self.database)
         return FragileCoordinator(self, filters)

@@ -158,13 +158,13 @@ def test_a_crowd_of_coordinators_does_not_displace_a_live_one(network):
     assert len(node.session.live_until) == len(subscriber.follower.live_until) == limits.MAX_COORDINATORS
 
 
-async def test_the_inbox_is_bounded():
-    connection = Connection(
-        Broker.parse("mqtt://127.0.0.1:1"), []
-    )  # never entered, so it connects to nothing
+async def test_the_inbox_is_bounded(caplog):
+    # Never entered, so it connects to nothing.
+    connection = Connection(Broker.parse("mqtt://127.0.0.1:1"), [])
     for _ in range(200):
         connection._accept("t", bytes(2 * limits.MB))
-    assert connection.dropped == 200 - limits.INBOX_BYTES // limits.MB
+    assert len(connection._inbox) == limits.INBOX_BYTES // limits.MB
+    assert caplog.messages == ["dropped a message: more is arriving than this process can keep up with"]
 
 
 def test_a_nodes_words_stay_inert(network, caplog):

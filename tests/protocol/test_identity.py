@@ -45,10 +45,11 @@ def test_a_bad_url_is_refused_without_quoting_it(url):
 
 def test_trust_is_first_come_and_remembered_except_on_loopback(caplog):
     first, second = Identity().id, Identity().id
+    # Never connected to.
     remote, local = (
         Broker.parse("mqtt://broker.example"),
         Broker.parse("mqtt://localhost"),
-    )  # never connected to
+    )
     assert choose_trust(remote, "n", []).admit(first)
     later = choose_trust(remote, "n", [])
     assert (later.admit(second), later.admit(first)) == (False, True)
