@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import math
+import os
 import re
 import sys
 import tempfile
@@ -42,6 +43,12 @@ def best_time(work, repeats=3):
 def memory_mb(pid="self", field="VmHWM"):
     """The peak resident size, or with VmRSS the present one. Linux only."""
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def cpu_seconds(pid):
+    """Linux only."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager
