@@ -17,6 +17,7 @@ from meritnet.coordinator.scoring.luck import Keys
 from meritnet.protocol.errors import UsageError
 
 Scheme = dict[str, str]  # the columns that a task's keys are made from, in order, with their types
+SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
 _MISSING = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -72,15 +73,21 @@ def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
     """Equal for rows that are equal in these columns."""
     hashes = np.zeros(len(table), np.uint64)
     for name in columns:
-        hashes = _mix(hashes + _cell_hashes(table.columns[table.find(name, "row keys")]))
+        values = table.columns[table.find(name, "row keys")]
+        for start in range(0, len(table), SLICE_ROWS):
+            rows = slice(start, start + SLICE_ROWS)
+            hashes[rows] = _mix(hashes[rows] + _cell_hashes(values[rows]))
     return hashes
 
 
 def _mix(values: Keys) -> Keys:
     """The finaliser of SplitMix64."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+    mixed = values ^ (values >> np.uint64(30))
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
 
 
 def _cell_hashes(values: Values) -> Keys:
@@ -108,7 +115,8 @@ def _hash_all(contents: Iterable[bytes]) -> Keys:
 def _occurrences(keys: Keys) -> Keys:
     """0 for the first row with each key, 1 for the second, and so on."""
     numbers = np.zeros(len(keys), np.uint64)
-    repeated = pl.Series(keys).is_duplicated().arg_true().to_numpy()
+    ordered = np.sort(keys)  # a hash table of the keys would take several times their memory
+    repeated = np.flatnonzero(KeyIndex(ordered[1:][ordered[1:] == ordered[:-1]]).find(keys) >= 0)
     order = repeated[np.argsort(keys[repeated], kind="stable")]
     numbers[order] = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
     return numbers

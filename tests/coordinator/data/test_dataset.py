@@ -36,6 +36,13 @@ def test_keys_never_change_since_ledgers_hold_them(load):
     ]
 
 
+def test_keys_do_not_depend_on_how_the_rows_are_sliced(load, monkeypatch):
+    content = "x,t,y\n" + "1,a,0\n2,b,1\n,,0\n,,1\n1,a,1\n" * 3
+    whole = load(content).keys.tolist()
+    monkeypatch.setattr("meritnet.coordinator.data.keys.SLICE_ROWS", 2)
+    assert load(content).keys.tolist() == whole and len(set(whole)) == 15
+
+
 def test_files_are_sent_without_their_names(load, tmp_path):
     (tmp_path / "in" / "cats").mkdir(parents=True)
     (tmp_path / "in" / "cats" / "1.PNG").write_bytes(b"image")
