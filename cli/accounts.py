@@ -16,6 +16,7 @@ from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.members import load_members
 from meritnet.coordinator.spreadsheet import csv_text
 from meritnet.coordinator.statement import FIELDS, check_range, owed
+from meritnet.coordinator.watermark import shortfall
 from meritnet.protocol.envelope import Signed
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.receipts import read_receipts
@@ -27,9 +28,12 @@ log = logging.getLogger("meritnet.accounts")
 def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: bool) -> None:
     config = load_config(config_path)
     members = load_members(config.members) if config.members else None
-    with closing(Ledger.open(config.ledger_path)) as ledger, ledger.transaction():
-        sequences = check_range(ledger, start, end)
-        rows = owed(ledger, sequences, members)
+    with closing(Ledger.open(config.ledger_path)) as ledger:
+        if lag := shortfall(config, ledger):
+            log.warning("%s, so no statement from it covers the later ones", lag)
+        with ledger.transaction():
+            sequences = check_range(ledger, start, end)
+            rows = owed(ledger, sequences, members)
     if as_json:
         for row in rows:
             print_json(row)
@@ -81,7 +85,7 @@ def run_audit(path: Path, receipts: Path | None) -> None:
     print(f"passed: results {manifest.start} to {manifest.end} of coordinator {manifest.coordinator}")
     print(
         "  signatures, commitments, chain and payouts hold, "
-        f"and {counted(auditor.answers, 'answer')} were scored again"
+        f"with {counted(auditor.answers, 'answer')} scored again"
     )
     if receipts:
         print(

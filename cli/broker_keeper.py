@@ -67,8 +67,11 @@ def keep(port: int, mosquitto: str | None) -> int:
             if mosquitto
             else [sys.executable, "-P", "-c", RUN_IOTCORE, str(settings)]
         )
+        errors = None if mosquitto else subprocess.DEVNULL  # iotcore traces every packet there
         while not released.is_set():
-            with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as broker:
+            with subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
+            ) as broker:
                 try:
                     while broker.poll() is None and not released.wait(0.2):
                         pass

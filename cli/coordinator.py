@@ -16,6 +16,7 @@ from meritnet.coordinator.daemon import Daemon
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.setup import Setup, claim_state, existing_ledger, load_setup
 from meritnet.coordinator.supply import make_supply
+from meritnet.coordinator.watermark import check_watermark
 from meritnet.coordinator.web.process import parse_address
 from meritnet.protocol.broker import Broker
 from meritnet.protocol.records import Record
@@ -47,6 +48,7 @@ def run_coordinator(
         with existing_ledger(config) as past:
             setup = load_setup(config, past)
             if check:
+                check_watermark(config, past)
                 _print_check(setup, past, as_json)
                 return
         identity, ledger = claimed or stack.enter_context(claim_state(config))
@@ -69,6 +71,8 @@ def _show(result: Record, as_json: bool) -> None:
 
 def _choose_broker(config: Config, connect: Connect) -> tuple[Broker, int | None]:
     """The broker, and its port if it is ours to start."""
+    if connect.urls and "broker" in config.model_fields_set:
+        log.info("--broker or MERITNET_BROKER is set, so the configuration's `broker` is not used")
     urls = connect.urls or ([config.broker] if isinstance(config.broker, str) else config.broker)
     if (port := local_port(urls[0]) if len(urls) == 1 else None) is not None:
         return Broker.parse(f"mqtt://127.0.0.1:{port}"), port

@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from meritnet.protocol.records import Record
-from meritnet.protocol.text import counted, printable, short
+from meritnet.protocol.text import counted, printable, rounded, short
 
 SHOWN_METRICS = {
     "classification": ("accuracy", "precision", "recall", "f1"),
@@ -16,6 +16,7 @@ SHOWN_METRICS = {
 }
 SHOWN_NODES = 30
 NAME_WIDTH = 24
+LEAST_REASON_WIDTH = 16
 
 
 def print_json(value: object) -> None:
@@ -36,7 +37,7 @@ def describe_round(result: Record) -> str:
     heading += " (reused)" if result["reused"] else ""
     if (work := result.get("consensus")) and work["rows"]:
         voters = counted(work["voters"], "voter")
-        heading += f"; {work['rows']:,} more answered by {voters}, {work['agreed']:.0%} agreed"
+        heading += f"; consensus on {counted(work['rows'], 'row')} by {voters}, {work['agreed']:.0%} agreed"
         heading += " (warning: nodes may know the labelled rows)" * work["warning"]
     if privacy := result.get("privacy"):
         heading += f"; metrics are noised, epsilon {privacy['epsilon']:.3g} of {privacy['budget']['epsilon']:g} spent"
@@ -47,25 +48,43 @@ def describe_round(result: Record) -> str:
     return f"{heading}; {paid}, pay threshold {result['pay_threshold']:.3f}{reason}"
 
 
-def result_table(result: Record, most: int | None = SHOWN_NODES) -> list[str]:
-    metrics = SHOWN_METRICS.get(result["kind"], ())
+def result_table(result: Record, most: int | None = SHOWN_NODES, width: int | None = None) -> list[str]:
+    """To fit `width` it leaves out whole columns, the pay last."""
     shown = result["nodes"][:most]
-    with_ids = result["coordinator"] is not None
-    rows = [
-        [
-            printable(line["name"], NAME_WIDTH),
-            *[short(printable(line["id"]))] * with_ids,
-            *(number((line["metrics"] or {}).get(name)) for name in metrics),
-            *(number(line[name]) for name in ("round_score", "task_score", "weight")),
-            f"{line['payout']:,}",
-            explain(line),
-        ]
-        for line in shown
-    ]
-    header = ["node", *["id"] * with_ids, *metrics, "round score", "task score", "weight", "payout", ""]
+    metrics = _metrics_to_show(result, shown)
+    columns = {
+        "node": [printable(line["name"], NAME_WIDTH) for line in shown],
+        "id": [short(printable(line["id"])) for line in shown],
+        **{name: [number((line["metrics"] or {}).get(name)) for line in shown] for name in metrics},
+        **{
+            name.replace("_", " "): [number(line[name]) for line in shown]
+            for name in ("round_score", "task_score", "weight")
+        },
+        "payout": [f"{line['payout']:,}" for line in shown],
+        "": [explain(line) for line in shown],
+    }
+    if result["coordinator"] is None:
+        del columns["id"]
+    if width is not None:
+        sizes = {name: 2 + max(map(cell_len, [name, *cells])) for name, cells in columns.items()}
+        sizes[""] = min(sizes[""], LEAST_REASON_WIDTH)
+        for name in (*metrics[:0:-1], "task score", "round score", "id", *metrics[:1], "weight"):
+            if sum(sizes[kept] for kept in columns) > width:
+                columns.pop(name, None)
+    left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}
+    table = align([list(columns), *zip(*columns.values(), strict=True)], left) if shown else []
     hidden = len(result["nodes"]) - len(shown)
-    table = align([header, *rows], left={0, int(with_ids), len(header) - 1}) if rows else []
     return table + [f"  and {counted(hidden, 'more node')}; --json lists all"] * bool(hidden)
+
+
+def _metrics_to_show(result: Record, lines: Sequence[Record]) -> list[str]:
+    """The usual ones, and each paid one that is no repeat of those."""
+
+    def values(name: str) -> list[float | None]:
+        return [(line["metrics"] or {}).get(name) for line in lines]
+
+    usual = SHOWN_METRICS.get(result["kind"], ())
+    return [*usual, *(name for name in result["rules"]["pay_by"] if values(name) not in map(values, usual))]
 
 
 def explain(line: dict[str, Any]) -> str:
@@ -81,9 +100,7 @@ def explain(line: dict[str, Any]) -> str:
 
 
 def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 10_000 else f"{value:.3g}"
+    return "-" if value is None else rounded(value)
 
 
 def align(rows: Sequence[Sequence[str]], left: set[int]) -> list[str]:

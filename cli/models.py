@@ -1,5 +1,6 @@
 """From the MODEL argument to something that can predict."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,19 +12,24 @@ from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import TABLE_SUFFIXES
 
-PICKLES = (".joblib", ".pkl", ".pickle")
+ADAPTERS: dict[str, Callable[[Path], object]] = {
+    ".joblib": load_pickle,
+    ".pkl": load_pickle,
+    ".pickle": load_pickle,
+    ".onnx": OnnxModel,
+}
 
 
 def load_model(reference: str, label: str | None = None, id_column: str | None = None) -> object:
     path = Path(reference)
-    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
-    if split_reference(reference)[0] != reference or not set(suffixes) & {*PICKLES, *TABLE_SUFFIXES, ".onnx"}:
+    table = partial(ReadyPredictions, label=label, id_column=id_column)
+    suffixes = [suffix.lower() for suffix in path.suffixes[::-1][:2]]  # the last may be a compression's
+    loaders = [ADAPTERS[suffix] for suffix in suffixes if suffix in ADAPTERS]
+    if split_reference(reference)[0] != reference or not (loaders or set(suffixes) & set(TABLE_SUFFIXES)):
         return load_code(reference)
     if not path.is_file():
         raise UsageError(f"the model file {path} does not exist")
-    if set(suffixes) & set(PICKLES):
-        return load_pickle(path)
-    return OnnxModel(path) if suffixes[-1] == ".onnx" else ReadyPredictions(path, label, id_column)
+    return (loaders[0] if loaders else table)(path)
 
 
 class ReadyPredictions:

@@ -145,5 +145,9 @@ def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
             if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
                 raise UsageError(
                     f"its column {quoted(name)} has the truth's {quoted(other)} in another order; "
-                    "give both one name, and join by it with --id"
+                    + (
+                        f"join by it with --id {quoted(name)}"
+                        if name == other
+                        else "give both one name, and join by it with --id"
+                    )
                 )

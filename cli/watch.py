@@ -1,9 +1,11 @@
 """`meritnet watch`."""
 
 import sys
+import textwrap
 from contextlib import ExitStack, aclosing
 from pathlib import Path
 
+from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
@@ -39,17 +41,19 @@ def run_watch(
                         print_result(result, as_json)
                     else:
                         latest[result["coordinator"], result["task"]] = result
-                        screen.update(_tables(list(latest.values()), screen.console.height), refresh=True)
+                        screen.update(_tables(list(latest.values()), screen.console), refresh=True)
 
     run(follow())
 
 
-def _tables(results: list[Record], height: int) -> Text:
+def _tables(results: list[Record], console: Console) -> Text:
     """The latest result of each task, sharing the screen."""
     text = Text(no_wrap=True, overflow="ellipsis")
     for result in results:
-        text.append(describe_round(result) + "\n", style="bold")
-        for place, line in enumerate(result_table(result, most=max(1, height // len(results) - 5))):
+        heading = textwrap.wrap(describe_round(result), console.width)
+        text.append("\n".join(heading) + "\n", style="bold")
+        most = max(1, console.height // len(results) - 4 - len(heading))
+        for place, line in enumerate(result_table(result, most, console.width)):
             text.append(line + "\n", style="" if place else "dim")
         text.append("\n")
     text.rstrip()

@@ -8,7 +8,7 @@ import numpy as np
 from meritnet.coordinator.data.table import listed, quoted
 from meritnet.coordinator.plan import Plan, has_small_rounds
 from meritnet.coordinator.privacy.scores import describe_noise
-from meritnet.coordinator.scoring.judging import judge_privately
+from meritnet.coordinator.scoring.judging import SMALL_ROUND, judge_privately
 from meritnet.coordinator.scoring.luck import eventual_threshold
 from meritnet.coordinator.scoring.marking import Truth, has_label
 from meritnet.coordinator.scoring.metrics import METRICS, metric_names
@@ -88,7 +88,7 @@ def _describe_supply(supply: Supply) -> str:
     limit = f"; it stops after round {config.max_rounds}" if config.max_rounds else ""
     if isinstance(supply, SeriesSupply):
         coming = counted(int(supply.coming().sum()), "row")
-        return f"{coming} are to come, one value of {quoted(config.time)} a round{limit}"
+        return f"{coming} to come, one value of {quoted(config.time)} a round{limit}"
     if isinstance(supply, WorkSupply):
         return _describe_work(supply) + limit
     if config.private_scores:
@@ -96,12 +96,14 @@ def _describe_supply(supply: Supply) -> str:
         return f"each row is asked {uses}; {counted(int(pool.usable.sum()), 'row')} have privacy budget left{limit}"
     if config.reuse:
         return f"the rows are reshuffled after {counted(pool.rounds_left, 'more round')}{limit}"
+    if not pool.rounds_left:
+        return f"it waits for more data, with {counted(pool.fresh, 'fresh row')} left{limit}"
     return f"the {counted(pool.fresh, 'fresh row')} last {counted(pool.rounds_left, 'round')}{limit}"
 
 
 def _describe_work(supply: WorkSupply) -> str:
     plan, work, scored = supply.plan, int(supply.pending.sum()), supply.scored_rows()
-    waiting = f"{counted(work, 'row')} without a label await an answer"
+    waiting = f"{counted(work, 'row')} without a label to answer"
     if plan.rules.peer_scored:
         return f"{waiting}; each node is scored against the others"
     room = plan.round_size - scored
@@ -135,6 +137,8 @@ def _describe_privacy(plan: Plan, rows: int, briefing: Briefing) -> None:
             f"{source}; each unit of epsilon, up to {loss.max_epsilon:g}, "
             f"costs {loss.epsilon_weight:g} of the round score"
         )
+    if not private and 0 < rows < SMALL_ROUND:
+        briefing.warnings.append("exact scores on so few rows reveal their labels once a round has settled")
     if (private or loss) and not plan.members_only:
         briefing.warnings.append(
             "without `members`, strangers can waste the privacy budget"

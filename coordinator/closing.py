@@ -35,7 +35,10 @@ def close_round(
         return np.empty(0, np.uint64)
     truth = Secret.load(ledger.rounds.part(task, number, "secret")).truth
     work = np.array(opening.work)
-    consensus = find_consensus(rules, truth, work, lambda: stored_submissions(ledger, stored), history)
+    disputed = ledger.work.keys(task, finished=False)
+    consensus = find_consensus(
+        rules, truth, work, lambda: stored_submissions(ledger, stored), history, disputed
+    )
     keys, finished = truth.row_keys[work], [False] * len(work)
     with ledger.transaction():
         ledger.rounds.close(task, number, wall)

@@ -64,7 +64,7 @@ def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
     """The key and the ledger, for this process alone."""
     identity = coordinator_identity(config)
     if not config.ledger_path.exists():
-        check_watermark(config, 0)
+        check_watermark(config, None)
     busy = f"another coordinator is running on {config.state}; stop it, or choose another `state` folder"
     with (
         exclusive(config.ledger_path, busy),
@@ -78,5 +78,5 @@ def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
             raise UsageError(
                 f"the ledger in {config.state} belongs to another key, {owner[0]}; restore that key"
             )
-        check_watermark(config, ledger.results.tip()[0])
+        check_watermark(config, ledger)
         yield identity, ledger

@@ -28,6 +28,7 @@ from meritnet.protocol.text import counted
 from meritnet.protocol.transfer import Upload
 
 log = logging.getLogger("meritnet.coordinator")
+NO_MORE = "no more rounds for now"
 Entropy = Callable[[int], bytes]
 
 
@@ -120,14 +121,15 @@ class Task:
         if self.rounds.current is not None or self.next_to_settle(wall):
             return False
         waiting_for = None
+        if self.ended and self.waiting_for != f"{NO_MORE}: {self.ended}":
+            self._release_held_work()
         if ended := self.ended:
-            waiting_for = f"no more rounds for now: {ended}"
+            waiting_for = f"{NO_MORE}: {ended}"
         elif self.plan and (live := len(roster.serving(self.name))) < (wanted := self.plan.config.min_nodes):
             waiting_for = f"waiting for {counted(wanted, 'node')}" + (
                 f" ({live} so far)" if 0 < live < 10 else ""
             )
         if waiting_for and waiting_for != self.waiting_for:
-            self._release_held_work()
             log.info("%s: %s", self.name, waiting_for)
         self.waiting_for = waiting_for
         return waiting_for is None
@@ -219,6 +221,7 @@ class Task:
             remaining=max(0.0, remaining),
             max_packet=self._post.max_packet,
             shared=shared,
+            close_early=self.rounds.current.terms.close_early,
             rows=rows.content if fits else None,
         )
 
@@ -253,7 +256,7 @@ class Task:
             with self._ledger.transaction():
                 work.release_held(self.name, plan.config.consensus_file is not None)
             self.supply.finish_work(held)
-            self.courier.due_at = 0
+            self._lack, self.courier.due_at = self.supply.lack(), 0
 
     def _resume(self, latest: StoredRound, moment: Moment) -> None:
         store, rounds, number = self._ledger.rounds, self.rounds, latest.number

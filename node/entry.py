@@ -12,6 +12,7 @@ from meritnet.protocol.transfer import Download, Upload
 
 FIRST_RESEND_SECONDS = 1.5
 MAX_RESEND_SECONDS = 8.0
+LONG_ROUND_SECONDS = 120
 
 
 class Stage(Enum):
@@ -34,7 +35,9 @@ class Entry:
         self.upload: Upload | None = None
         # The beat grows with the network, as does the queue in which an answer waits for its receipt.
         self.patience = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
-        self.lasts = call.remaining
+        self.is_long = call.remaining > LONG_ROUND_SECONDS
+        # A key answers once. Here there is time to mend a model, and the silence keeps nobody waiting.
+        self.allows_retry = self.is_long and not call.close_early
         self.max_packet = call.max_packet
         self.sends = 0  # of the message that is now awaiting its reply
         self.wake_at = 0.0

@@ -16,7 +16,7 @@ from meritnet.node.session import Session
 from meritnet.protocol import limits
 from meritnet.protocol.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.connection import Connection
-from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError
 from meritnet.protocol.files import exclusive
 from meritnet.protocol.identity import Identity
 from meritnet.protocol.messages import Failure
@@ -118,6 +118,8 @@ class Node:
                     await asyncio.gather(*jobs.values(), return_exceptions=True)
                     connection.send(session.leave())
                     await connection.flush(timeout=1)
+        if session.withheld:
+            raise MeritnetError(f"{session.withheld} has no answer from this node")
 
     def _keep(self, receipts: list[bytes]) -> None:
         path = receipts_path(self._key_path)

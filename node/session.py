@@ -28,7 +28,6 @@ from meritnet.protocol.trust import Trust
 
 KNOWN_KINDS = ("classification", "regression")
 SENDS_BEFORE_WARNING = 4
-LONG_ROUND_SECONDS = 120
 SEAL_BYTES = 48
 
 
@@ -68,6 +67,7 @@ class Session(Client):
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
         self.receipts: list[bytes] = []  # as they were signed, for the driver to keep
+        self.withheld: str | None = None  # the latest round in which a failure was not handed in
         self._name = name
         self._spend = spend
         self._tasks = tasks
@@ -91,11 +91,21 @@ class Session(Client):
         signed = self._sign_answer(entry, outcome)
         if len(signed) + SEAL_BYTES > announced.max_answer:
             reason = f"the predictions take {len(signed):,} bytes, more than one value a row needs"
-            signed = self._sign_answer(entry, m.Failure(status="invalid", reason=reason))
+            outcome = m.Failure(status="invalid", reason=reason)
+            signed = self._sign_answer(entry, outcome)
+        self.wake_at = 0
+        if isinstance(outcome, m.Failure) and entry.allows_retry:
+            self.log.error(
+                "%s: %s; nothing is handed in, so you can mend it and start the node again",
+                entry.label,
+                outcome.reason,
+            )
+            self.withheld = entry.label
+            self._peers[announced.coordinator].entries.pop((announced.task, announced.round)).move(Stage.DONE)
+            return
         entry.move(Stage.SUBMITTING)
         entry.answer_hash = digest(signed)
         entry.upload = Upload(entry.resource("answer"), seal(announced.coordinator, signed), entry.max_packet)
-        self.wake_at = 0
 
     def leave(self) -> list[Packet]:
         """Goodbyes, so that no round is opened for a node that is gone."""
@@ -251,7 +261,7 @@ class Session(Client):
         elif reply.announcement == entry.hash:
             if reply.answer != entry.answer_hash:
                 self.log.info("%s: this key had answered already, and that answer stands", entry.label)
-            elif entry.lasts > LONG_ROUND_SECONDS:
+            elif entry.is_long:
                 self.log.info(
                     "%s: the answer is receipted; it counts even if this node now stops", entry.label
                 )

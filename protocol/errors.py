@@ -27,5 +27,5 @@ class ChainError(MeritnetError):
 
 def missing_extra(extra: str, purpose: str) -> UsageError:
     return UsageError(
-        f"{purpose} needs the '{extra}' extra: in the meritnet folder, run pip install '.[{extra}]'"
+        f"{purpose} needs the '{extra}' extra: in the meritnet folder, run pip install -e '.[{extra}]'"
     )

@@ -92,6 +92,7 @@ class Call(Message):
     remaining: Seconds
     max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
     shared: bool = False  # it was broadcast, so all nodes are fetching the rows together
+    close_early: bool = True
     rows: bytes | None = None
 
 

@@ -24,6 +24,13 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def rounded(value: float) -> str:
+    size = abs(value)
+    if size == 0 or 0.001 <= size < 1000:
+        return f"{value:.3f}"
+    return f"{value:,.0f}" if 1000 <= size < 1e9 else f"{value:.3g}"
+
+
 def check_name(name: str, what: str) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
         raise UsageError(f"{what} name {printable(name, 80)!r} must be 1 to 64 letters, digits, _ or -")

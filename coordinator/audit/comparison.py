@@ -12,7 +12,7 @@ from meritnet.protocol.text import printable, short
 TOLERANCE = 1e-9
 # In the order in which they follow from each other, so that a cause is named before its effects.
 _FIRST_OF_A_LINE = ("answer", "name", "status", "metrics", "classes")
-_OF_THE_ROUND = ("kind", "rows", "reward", "rules", "luck", "pay_threshold", "privacy")
+_OF_THE_ROUND = ("kind", "rows", "reward", "rules", "baseline", "luck", "pay_threshold", "privacy")
 _REST_OF_A_LINE = (
     "skills", "epsilon", "delta", "epsilon_loss", "delta_loss", "round_score", "task_score", "absences",
     "performance", "stake", "group", "weight",
@@ -61,7 +61,10 @@ def check_payouts(result: Record) -> None:
 
 
 def _same(what: str, published: Any, computed: Any, *, exactly: bool = False) -> None:
-    if isinstance(published, dict) and isinstance(computed, dict) and published.keys() == computed.keys():
+    if isinstance(published, dict) and isinstance(computed, dict):
+        for key in sorted(published.keys() ^ computed.keys()):
+            problem = "is left out" if key in computed else "should not be there"
+            raise BadMessage(f"{what}.{printable(key, 80)} {problem}")
         for key, value in computed.items():
             _same(f"{what}.{key}", published[key], value)
         return

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.classes import UNKNOWN
 from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.luck import Keys
 from meritnet.coordinator.scoring.marking import Submission, Truth, has_label, valid_answers
 from meritnet.coordinator.scoring.rules import Rules
 from meritnet.coordinator.scoring.trace import (
@@ -55,8 +56,12 @@ def find_consensus(
     work: NDArray[np.intp],
     submissions: Callable[[], Iterable[Submission]],
     history: Sequence[Trace] = (),
+    disputed: Keys | None = None,
 ) -> Consensus:
-    """Goes through the answers twice: once to choose the voters, and once for their votes."""
+    """Goes through the answers twice: once to choose the voters, and once for their votes.
+
+    `disputed` are rows that are asked again. Nodes differ on those whether or not they can tell work.
+    """
     sampler, rows = Sampler(truth.scored_labels, rules), len(truth.labels)
     sampled, heads = {}, []
     for node, predictions in valid_answers(rules, rows, submissions()):
@@ -72,7 +77,8 @@ def find_consensus(
         rules, rows, (entry for entry in submissions() if entry.node in places)
     ):
         votes[places[node]] = predictions[work]
-    recognised = _is_recognised(np.array(heads), has_label(truth.labels[:SAMPLE_ROWS]))
+    new = ~np.isin(truth.row_keys[:SAMPLE_ROWS], [] if disputed is None else disputed)
+    recognised = _is_recognised(np.array(heads)[:, new], has_label(truth.labels[:SAMPLE_ROWS])[new])
     if rules.classes:
         answers, count = _plurality(votes)
         return Consensus(answers, count / len(votes), None, len(votes), recognised)

@@ -44,6 +44,14 @@ class Judgement:
         skill = clip_skill((self.small[0] - shortfall(mark.statistics)) / self.small[1])
         return {name: skill}, skill
 
+    def baseline(self, rules: Rules) -> dict[str, dict[str, float]] | None:
+        """By paid metric, what turns a node's error e into its skill: (error - e) / scale."""
+        if self.small:
+            return {small_round_metric(rules.kind): {"error": self.small[0], "scale": self.small[1]}}
+        if not rules.skill or rules.peer_scored:
+            return None
+        return {name: {"error": error, "scale": error} for name, error in self.yardsticks.items()}
+
 
 def small_round_metric(kind: Kind) -> str:
     return "accuracy" if kind == "classification" else "mae"
@@ -109,7 +117,7 @@ def judge_privately(
             mark.statistics = private.rebuild(
                 release.shared, release.nodes[node], len(labels), predicted, rules
             )
-            mark.metrics = measure(mark.statistics, rules.kind)
+            mark.metrics = measure(mark.statistics, rules)
         else:
             mark.statistics, mark.sample, mark.status = None, None, "skipped"
             mark.reason = "the privacy budget has no place for this many nodes; its standing is kept"

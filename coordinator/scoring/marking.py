@@ -135,7 +135,7 @@ def mark_against_peers(
 
 def _record(mark: Mark, statistics: Statistics, sample: NDArray[Any], rules: Rules) -> None:
     # Under private scores, metrics come only from the noised statistics.
-    metrics = None if rules.private else measure(statistics, rules.kind)
+    metrics = None if rules.private else measure(statistics, rules)
     if all(value is None or math.isfinite(value) for value in (metrics or {}).values()):
         mark.statistics, mark.metrics, mark.sample = statistics, metrics, sample
     else:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from meritnet.coordinator.scoring.rules import Average, ClassName, Kind
+from meritnet.coordinator.scoring.rules import Average, ClassName, Kind, Rules
 from meritnet.coordinator.scoring.statistics import ClassCounts, ErrorSums, Statistics
 
 MAX_LISTED_CLASSES = 20
@@ -21,6 +21,7 @@ class Metric:
     # that ignores the features. A metric without the two has no skill.
     shortfall: Callable[[Any], float] | None = None
     blind: Callable[[Any], float] | None = None
+    since: int = 1  # the first Rules.version to have it; an audit recomputes older rounds without it
 
 
 def ratio(part: float, whole: float) -> float:
@@ -126,8 +127,12 @@ def has_skill(name: str, average: Average) -> bool:
     return METRICS[name].blind is not None and (name, average) != ("f1", "weighted")
 
 
-def measure(statistics: Statistics, kind: Kind) -> dict[str, float | None]:
-    return {name: metric.measure(statistics) for name, metric in METRICS.items() if metric.kind == kind}
+def measure(statistics: Statistics, rules: Rules) -> dict[str, float | None]:
+    return {
+        name: metric.measure(statistics)
+        for name, metric in METRICS.items()
+        if metric.kind == rules.kind and metric.since <= rules.version
+    }
 
 
 def by_class(

@@ -139,6 +139,7 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         "unallocated": unallocated,
         "reason": void or explain_round(lines.values(), unallocated, threshold, allocation),
         "rules": rules.model_dump(include=PUBLISHED_RULES),
+        "baseline": None if void else judgement.baseline(rules),
         "pay_threshold": threshold,
         "paid_share": allocation.paid_share,
         "luck": asdict(luck),

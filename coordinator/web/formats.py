@@ -1,14 +1,19 @@
 """Numbers and times for people."""
 
+from meritnet.protocol.text import rounded
+
 
 def number(value: float | None) -> str:
     if value is None:
         return "–"
     if isinstance(value, int):
         return f"{value:,}"
-    return (f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 10_000 else f"{value:.3g}").replace(
-        "-", "−"
-    )
+    return rounded(value).replace("-", "−")
+
+
+def term(value: float) -> str:
+    """With enough digits that a reader who repeats the sum gets its result."""
+    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}").replace("-", "−")
 
 
 def percent(share: float) -> str:

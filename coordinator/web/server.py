@@ -85,7 +85,7 @@ class Site:
                 return self._error(
                     request,
                     400,
-                    f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}, "
+                    f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}, reverse is true or false, "
                     f"and sort is one of {', '.join(SORTS)}.",
                 )
             try:

@@ -5,8 +5,9 @@ import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+from urllib.parse import urlencode
 
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.vitals import Vitals
@@ -18,6 +19,7 @@ TREND_RESULTS = 24
 CHART_ROUNDS, CHART_NODES = 100, 6
 SEARCHED_RESULTS = 2_000  # for one page of a node's history
 SORTS = ("weight", "performance", "paid", "name")
+YES, NO = ("", "1", "true"), ("0", "false")
 View = dict[str, Any]
 
 
@@ -36,24 +38,30 @@ class Paging:
     @classmethod
     def parse(cls, query: Mapping[str, str]) -> "Paging":
         """Raises ValueError."""
+        reverse = query.get("reverse", "0").lower()
         numbers = {name: int(query[name]) for name in ("page", "size", "at") if name in query}
-        paging = cls(sort=query.get("sort", "weight"), reverse="reverse" in query, **numbers)
+        paging = cls(sort=query.get("sort", "weight"), reverse=reverse in YES, **numbers)
         if (
             paging.sort not in SORTS
+            or reverse not in YES + NO
             or paging.size > MAX_PAGE_SIZE
             or not all(0 < number < 2**53 for number in numbers.values())
         ):
             raise ValueError
         return paging
 
+    def link(self, **changes: Any) -> str:
+        """The query that keeps all of this but `changes`."""
+        changed, usual = asdict(replace(self, **changes)), asdict(Paging())
+        query = {name: value for name, value in changed.items() if value != usual[name]}
+        return "?" + urlencode(query).lower()
+
     def cut(self, items: Sequence[Any]) -> View:
-        pages = max(1, math.ceil(len(items) / self.size))
-        page = min(self.page, pages)
-        start = (page - 1) * self.size
+        start = (self.page - 1) * self.size
         return {
             "total": len(items),
-            "page": page,
-            "pages": pages,
+            "page": self.page,
+            "pages": max(1, math.ceil(len(items) / self.size)),
             "start": start,
             "items": list(items[start : start + self.size]),
         }
@@ -123,7 +131,7 @@ class Views:
 
     def round(self, sequence: int, paging: Paging) -> View:
         result = self._whole(sequence)
-        return result | {"nodes": paging.cut(result["nodes"]), "latest": self._results.tip()[0]}
+        return result | {"nodes": paging.cut(result["nodes"])}
 
     def node(self, node: str, paging: Paging) -> View:
         paid, last = self._results.total_of(node)
@@ -166,7 +174,7 @@ class Views:
         judged = (next(self._results.judged(task.name, tip + 1), None) for task in self.vitals.tasks)
         for sequence, _ in sorted(filter(None, judged)):
             for line in self._whole(sequence)["nodes"]:
-                entry = {key: line[key] for key in ("id", "name", "status", "performance")}
+                entry = {key: line[key] for key in ("id", "name", "status", "performance", "group")}
                 nodes[line["id"]] = entry | {
                     "weight": weights.get(line["id"], 0.0),
                     "paid": totals.get(line["id"], 0),

@@ -137,6 +137,11 @@ def drop_round(files, results):
         (change_payout, "payout is published as"),
         (drop_round, "round 2 of the task has been dropped"),
         (lambda files, results: results[1]["nodes"].pop(), "is left out"),
+        (
+            lambda files, results: results[1]["baseline"]["accuracy"].update(error=1),
+            "baseline.accuracy.error is",
+        ),
+        (lambda files, results: results[1]["nodes"][0]["metrics"].pop("f1"), "metrics.f1 is left out"),
         (lambda files, results: results[1].pop("luck"), "luck is published as None"),
     ],
 )

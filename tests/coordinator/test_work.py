@@ -68,6 +68,18 @@ def test_a_row_without_agreement_is_asked_three_times_at_most(network, tmp_path,
     assert len(delivered(net)) == 20
 
 
+def test_disputed_rows_raise_no_alarm_and_are_not_called_open_once_delivered(network, tmp_path):
+    write_job(tmp_path, labelled=100, work=290)
+    net = network(folder=tmp_path, **JOB | {"rows": 400})
+    net.node("a", lambda batch: perfect(batch) ^ (batch["x"] % 10 == 0))
+    net.node("b", lambda batch: perfect(batch) ^ (batch["x"] % 10 == 1))
+    finish(net)
+    assert [result["consensus"]["agreed"] for result in net.results] == [0.8, 0]
+    assert not any(result["consensus"]["warning"] for result in net.results)
+    assert len(delivered(net)) == 290
+    assert net.coordinator.tasks["t"].ended == "every row without a label has its answer"
+
+
 @pytest.mark.parametrize("lost_bytes", [0, 7, 10**6])
 def test_answers_are_delivered_exactly_once_across_a_crash(network, tmp_path, monkeypatch, lost_bytes):
     write_job(tmp_path)

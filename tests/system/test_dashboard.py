@@ -70,7 +70,8 @@ def test_a_round_arrives_live_and_the_links_lead_to_why_a_node_was_paid(start):
         )
         assert list(steps) == [
             "Metrics",
-            "Skill",
+            "Skill by accuracy",
+            "Skill by macro_f1",
             "Privacy losses",
             "Round score",
             "Task score",
@@ -88,6 +89,32 @@ def test_a_round_arrives_live_and_the_links_lead_to_why_a_node_was_paid(start):
         assert NASTY in page.title() and errors == [] and all(url.startswith(site) for url in requests)
 
 
+def test_long_names_cut_no_number_short_and_a_past_round_holds_still(start):
+    task = "W" * 64
+    coordinator, site = start(name=task, min_nodes=2, rows=100, interval=0.3, reward=10**8)
+    for name in ("W" * 64, "b"):
+        coordinator.node(name)
+    node = coordinator.results(25)[0]["nodes"][0]["id"]
+    with chromium() as browser:
+        page = browser.new_page()
+        for width in (360, 830, 1100):
+            page.set_viewport_size({"width": width, "height": 300})
+            for path in ("/", "/results/2", f"/nodes/{node}", f"/tasks/{task}"):
+                page.goto(site + path)
+                boxes = page.locator("html, .scroll")
+                assert boxes.evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)"), (
+                    width,
+                    path,
+                )
+
+        page.goto(f"{site}/tasks/{task}?size=200")
+        row, newest = page.get_by_role("link", name="Round 15", exact=True), page.locator("#rounds a").first
+        row.evaluate("link => link.scrollIntoView()")
+        top = row.bounding_box()["y"]
+        expect(newest).not_to_have_text(newest.inner_text())
+        assert row.bounding_box()["y"] == pytest.approx(top, abs=2)
+
+
 def test_the_api_and_metrics_of_a_private_task(start):
     coordinator, site = start(
         classes=[0, 1], rows=5000, max_rounds=3, min_nodes=2, private_scores={"epsilon": 1.0, "nodes": 2}
@@ -102,6 +129,9 @@ def test_the_api_and_metrics_of_a_private_task(start):
     second = api("overview?size=1&page=2&sort=name")["nodes"]
     assert (second["total"], second["items"][0]["name"]) == (2, "b")
     assert second["items"][0]["paid"] == sum(by_name(result)["b"]["payout"] for result in results)
+    for query, names in {"reverse=false": "ab", "reverse=1": "ba", "page=2": ""}.items():
+        assert [node["name"] for node in api(f"overview?sort=name&{query}")["nodes"]["items"]] == list(names)
+    assert 'href="?page=2&amp;size=1&amp;sort=name"' in get(f"{site}/?size=1&sort=name")[1]
     assert api("results/2")["nodes"]["items"] == results[1]["nodes"]
     rounds = api("tasks/t?size=2")["rounds"]
     assert ([head["round"] for head in rounds["items"]], rounds["next"]) == ([3, 2], 1)
@@ -113,9 +143,10 @@ def test_the_api_and_metrics_of_a_private_task(start):
         "nowhere",
         "api/overview?size=999",
         "?page=x",
+        "?reverse=x",
         "static/../server.py",
     )
-    assert [get(f"{site}/{path}")[0] for path in paths] == [404, 404, 404, 404, 400, 400, 404]
+    assert [get(f"{site}/{path}")[0] for path in paths] == [404, 404, 404, 404, 400, 400, 400, 404]
     assert get(site, Host="elsewhere.example")[0] == 403
 
     def samples():

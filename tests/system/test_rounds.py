@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import sys
 
@@ -63,6 +64,9 @@ def test_published_metrics_equal_scikit_learns(processes, tmp_path, broker):
     )
     assert coordinator.ends().records == watch.ends().records
     assert f"started {broker}" in coordinator.err and "can read the features" in coordinator.err
+    assert all(
+        re.match(r"\d\d:\d\d:\d\d ", line) for line in coordinator.err.splitlines()
+    )  # none is the broker's
     assert not is_listening(port) and noisy.ends().err.count("payout") == 4
 
     for result in watch.records:
@@ -238,9 +242,28 @@ def test_a_key_whose_ledger_is_gone_does_not_start_a_second_chain(processes, tmp
     write_config(tmp_path, TASK | {"min_nodes": 0, "deadline": 0.1}, broker=f"local:{free_port()}")
     processes.meritnet("coordinator", "meritnet.toml", "--rounds", 2).ends()
     (tmp_path / "state" / "ledger.sqlite").unlink()
-    assert "has signed 2 results, but the ledger in state holds 0" in processes.refuses(
-        "coordinator", "meritnet.toml"
-    )
+    for flags in ((), ("--check",)):
+        refusal = processes.refuses("coordinator", "meritnet.toml", *flags)
+        assert "has signed 2 results, but the ledger in state holds 0" in refusal
+
+
+def test_a_statement_from_an_old_backup_says_that_it_is_behind(processes, tmp_path):
+    write_config(tmp_path, TASK | {"min_nodes": 0, "deadline": 0.1}, broker=f"local:{free_port()}")
+    processes.meritnet("coordinator", "meritnet.toml", "--rounds", 1).ends()
+    processes.meritnet("backup", "meritnet.toml", "old").ends()
+    processes.meritnet("coordinator", "meritnet.toml", "--rounds", 1).ends()
+    assert "has signed" not in processes.meritnet("payouts", "meritnet.toml").ends().err
+    (tmp_path / "old" / "ledger.sqlite").replace(tmp_path / "state" / "ledger.sqlite")
+    assert "has signed 2 results" in processes.meritnet("payouts", "meritnet.toml").ends().err
+
+
+def test_a_broken_entry_does_not_use_up_a_contestants_one_answer(processes, tmp_path, mosquitto):
+    contest = {"deadline": "14d", "close_early": False, "min_nodes": 0}
+    write_config(tmp_path, TASK | contest, broker=mosquitto.url)
+    processes.meritnet("coordinator", "meritnet.toml")
+    options = ("--name", "entrant", "--rounds", 1, "--broker", mosquitto.url)
+    assert "nothing is handed in" in processes.meritnet("node", "model.py:moody", *options).ends(1).err
+    processes.meritnet("node", "model.py:perfect", *options).says("the answer is receipted")
 
 
 def test_live_forecast_rounds_across_a_kill_with_labels_out_of_order(processes, tmp_path, mosquitto):

@@ -5,11 +5,25 @@ function patch(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (shown.nodeName !== fresh.nodeName) return shown.replaceWith(fresh);
   if (shown.nodeType !== Node.ELEMENT_NODE) return void (shown.nodeValue = fresh.nodeValue);
+  if (fresh.firstElementChild?.dataset.key) return patchHistory(shown, fresh);
   for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   const [old, next] = [[...shown.childNodes], [...fresh.childNodes]];
   next.forEach((child, place) => (old[place] ? patch(old[place], child) : shown.append(child)));
   old.slice(next.length).forEach((child) => child.remove());
+}
+
+// A past round's row never changes. Keeping its element lets the browser hold it still as new ones arrive above.
+function patchHistory(shown, fresh) {
+  const old = new Map([...shown.children].map((row) => [row.dataset.key, row]));
+  let next = shown.firstElementChild;
+  for (const row of [...fresh.children]) {
+    const kept = old.get(row.dataset.key);
+    old.delete(row.dataset.key);
+    if (kept) next = kept.nextElementSibling;
+    else shown.insertBefore(row, next);
+  }
+  old.forEach((row) => row.remove());
 }
 
 async function refresh() {

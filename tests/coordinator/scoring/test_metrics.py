@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from meritnet.coordinator.scoring.classes import ClassIndex, class_key
-from meritnet.coordinator.scoring.metrics import metric_names
+from meritnet.coordinator.scoring.metrics import METRICS, Metric, metric_names
 from tests.support.scoring import class_rules, number_rules, score
 
 NAN = float("nan")
@@ -173,3 +173,10 @@ def test_no_metric_or_payout_depends_on_the_order_of_rows_or_arrival(rules, seed
         assert list(line["metrics"]) == metric_names(rules.kind)
         assert other["metrics"] == pytest.approx(line["metrics"], rel=1e-12)
         assert (other["id"], other["payout"]) == (line["id"], line["payout"])
+
+
+def test_a_later_metric_stays_out_of_rounds_under_older_rules(monkeypatch):
+    monkeypatch.setitem(METRICS, "later", Metric("regression", lambda sums: 1.0, since=2))
+    for version, has_it in ((1, False), (2, True)):
+        rules = number_rules().model_copy(update={"version": version})
+        assert ("later" in score(rules, [1, 2], {"a": [1, 3]})["nodes"][0]["metrics"]) is has_it
