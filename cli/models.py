@@ -1,5 +1,6 @@
 """From the MODEL argument to something that can predict."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import TABLE_SUFFIXES
 
+_COMPRESSED = re.compile(r"\.(gz|z|bz2|xz|lzma|lz4)$", re.IGNORECASE)
 ADAPTERS: dict[str, Callable[[Path], object]] = {
     ".joblib": load_pickle,
     ".pkl": load_pickle,
@@ -22,14 +24,13 @@ ADAPTERS: dict[str, Callable[[Path], object]] = {
 
 def load_model(reference: str, label: str | None = None, id_column: str | None = None) -> object:
     path = Path(reference)
-    table = partial(ReadyPredictions, label=label, id_column=id_column)
-    suffixes = [suffix.lower() for suffix in path.suffixes[::-1][:2]]  # the last may be a compression's
-    loaders = [ADAPTERS[suffix] for suffix in suffixes if suffix in ADAPTERS]
-    if split_reference(reference)[0] != reference or not (loaders or set(suffixes) & set(TABLE_SUFFIXES)):
+    suffix = Path(_COMPRESSED.sub("", reference)).suffix.lower()
+    is_table = bool({suffix, path.suffix.lower()} & set(TABLE_SUFFIXES))
+    if split_reference(reference)[0] != reference or not (suffix in ADAPTERS or is_table):
         return load_code(reference)
     if not path.is_file():
         raise UsageError(f"the model file {path} does not exist")
-    return (loaders[0] if loaders else table)(path)
+    return ADAPTERS[suffix](path) if suffix in ADAPTERS else ReadyPredictions(path, label, id_column)
 
 
 class ReadyPredictions:

@@ -96,3 +96,11 @@ def test_a_file_that_is_no_model(attempt, tmp_path, name):
     (tmp_path / name).write_text("nothing")
     ran = attempt(name)
     assert ran.status == 2 and name in ran.err
+
+
+def test_the_last_suffix_besides_a_compression_chooses_the_adapter(attempt, tmp_path):
+    joblib.dump(pipeline(), tmp_path / "m.joblib.gz")
+    assert "accuracy 1.000" in attempt("m.joblib.gz").out
+    ready = pd.DataFrame({"id": range(40), "y": LABELS})
+    ready.to_csv(tmp_path / "m.onnx.csv", index=False)
+    assert "accuracy 1.000" in attempt("m.onnx.csv", ready.assign(x=1), "--id", "id").out
