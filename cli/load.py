@@ -88,8 +88,7 @@ def run_load(load: Load, connect: Connect, as_json: bool) -> None:
                 if scored < load.nodes:
                     raise MeritnetError("not every node was scored")
 
-        logging.getLogger("meritnet.identity").setLevel(logging.WARNING)  # its key is not one to keep
-
+    logging.getLogger("meritnet.identity").setLevel(logging.WARNING)  # its key is not one to keep
     exit_on_signals()
     with ExitStack() as stack:
         urls = connect.urls or [stack.enter_context(local_broker(free_port()))]

@@ -296,9 +296,7 @@ def test_live_forecast_rounds_across_a_kill_with_labels_out_of_order(processes, 
 
 
 def test_the_load_generator(processes, mosquitto):
-    rounds = (
-        processes.meritnet("load", "--nodes", 20, "--rounds", 2, "--json", "--broker", mosquitto.url)
-        .ends()
-        .records
-    )
+    load = processes.meritnet("load", "--nodes", 20, "--rounds", 2, "--json", "--broker", mosquitto.url)
+    rounds = load.ends().records
+    assert "keep the file" not in load.err
     assert [(entry["round"], entry["scored"]) for entry in rounds] == [(1, 20), (2, 20)]
