@@ -8,6 +8,7 @@ from meritnet.coordinator.audit.bundle import Manifest
 from meritnet.coordinator.books import scored_rows_before, traces_before
 from meritnet.coordinator.commitment import dump_trace
 from meritnet.coordinator.config import Config
+from meritnet.coordinator.data.table import fold
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import Part, dump_keys
 from meritnet.coordinator.scoring.luck import remembered
@@ -23,9 +24,8 @@ def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> 
         if imprint.private:
             return f"task {name} has private scores, which its labels would undo"
         for task in config.task:
-            same_labels = (
-                str(task.data.resolve()) == imprint.source
-                and (task.label or "").casefold() == imprint.label.casefold()
+            same_labels = str(task.data.resolve()) == imprint.source and fold(task.label or "") == fold(
+                imprint.label
             )
             if task.reuses_rows if task.name == name else same_labels and imprint.label:
                 return f"task {task.name} may ask the rows of task {name} again"
