@@ -73,8 +73,11 @@ def result_table(result: Record, most: int | None = SHOWN_NODES, width: int | No
                 columns.pop(name, None)
     left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}
     table = align([list(columns), *zip(*columns.values(), strict=True)], left) if shown else []
-    hidden = len(result["nodes"]) - len(shown)
-    return table + [f"  and {counted(hidden, 'more node')}; --json lists all"] * bool(hidden)
+    return table + more_nodes(len(result["nodes"]) - len(shown))
+
+
+def more_nodes(hidden: int) -> list[str]:
+    return [f"  and {counted(hidden, 'more node')}; --json lists all"] if hidden > 0 else []
 
 
 def _metrics_to_show(result: Record, lines: Sequence[Record]) -> list[str]:

@@ -3,13 +3,13 @@
 from contextlib import aclosing
 from typing import Any
 
-from meritnet.cli.display import SHOWN_NODES, align, number, print_json
+from meritnet.cli.display import SHOWN_NODES, align, more_nodes, number, print_json
 from meritnet.cli.options import Connect
 from meritnet.cli.running import run
 from meritnet.coordinator.config import parse_seconds
 from meritnet.protocol import follow_weights
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, printable
+from meritnet.protocol.text import printable
 
 
 def run_merge(
@@ -60,6 +60,5 @@ def _print_table(merged: dict[str, Any]) -> None:
         if nodes
         else [f"  no weights: {merged['reason']}"]
     )
-    if len(nodes) > SHOWN_NODES:
-        lines.append(f"  and {counted(len(nodes) - SHOWN_NODES, 'more node')}; --json lists all")
+    lines += more_nodes(len(nodes) - SHOWN_NODES)
     print("\n".join(lines) + "\n", flush=True)

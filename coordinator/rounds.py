@@ -60,6 +60,9 @@ class OpenRound:
             min(len(self.terms.expected) / REMINDERS_PER_SECOND, self.terms.deadline / 3),
         )
 
+    def remaining(self, link_time: float) -> float:
+        return min(max(0.0, self.closes_at - link_time), self.terms.deadline)
+
     def start_clock(self, now: float, link_time: float) -> None:
         self.closes_at = link_time + self.terms.deadline
         self.remind_at, self.reminders = now + self.reminder_pause, 0

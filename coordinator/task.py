@@ -215,10 +215,9 @@ class Task:
         assert self.broadcast is not None and self.rounds.current is not None
         stored, rows = self.broadcast.stored, self.broadcast.rows
         fits = len(rows.content) + len(stored.announcement) <= rows.stride
-        remaining = min(self.rounds.current.closes_at - link_time, self.rounds.current.terms.deadline)
         return Call(
             announcement=stored.announcement,
-            remaining=max(0.0, remaining),
+            remaining=self.rounds.current.remaining(link_time),
             max_packet=self._post.max_packet,
             shared=shared,
             close_early=self.rounds.current.terms.close_early,

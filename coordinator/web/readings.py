@@ -28,12 +28,9 @@ def take_vitals(coordinator: Coordinator, now: float, storage_failure: str | Non
 def _task_state(task: Task, coordinator: Coordinator, now: float) -> TaskState:
     current, state = task.rounds.current, None
     if current is not None:
-        remaining = min(
-            current.terms.deadline, max(0.0, current.closes_at - coordinator.link.pulse.estimate(now))
-        )
         expected = len(current.answers) + len(current.awaited)
         state = OpenState(
-            remaining=remaining,
+            remaining=current.remaining(coordinator.link.pulse.estimate(now)),
             deadline=current.terms.deadline,
             answers=len(current.answers),
             expected=expected,
