@@ -1,0 +1,51 @@
+"""The release and today's code on one network, as while its parties upgrade one by one."""
+
+import pytest
+
+from tests.release.released import NoHistory, Release
+from tests.support.data import NUMBERS, TASK, write_config, write_task
+
+MODEL = """
+def predict(batch):
+    return batch["x"] % 2 if batch.kind == "classification" else batch["x"] % 17 + 0.5
+"""
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    try:
+        return Release(tmp_path_factory.mktemp("release"))
+    except NoHistory as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.parametrize("coordinated_by", ["today", "release"])
+def test_the_other_version_is_paid_and_follows_and_audits(
+    release, coordinated_by, processes, mosquitto, tmp_path
+):
+    def released(*arguments):
+        return processes.start(*release.meritnet, *arguments, **release.env)
+
+    operator, guest = (
+        (processes.meritnet, released) if coordinated_by == "today" else (released, processes.meritnet)
+    )
+    write_task(tmp_path / "data.csv", rows=6000)
+    (tmp_path / "model.py").write_text(MODEL)
+    # The regression's rows and answers need chunks, and the classification's do not.
+    tasks = [task | {"max_rounds": 2} for task in (TASK, NUMBERS | {"rows": 3000})]
+    write_config(tmp_path, *tasks, broker=mosquitto.url, max_packet=16_384)
+    connect = ("--broker", mosquitto.url)
+    watch = guest("watch", "--json", "--start", 1, "--count", 4, *connect)
+    node = guest("node", "model.py", "--key", "node.key", "--rounds", 4, *connect)
+    coordinator = operator("coordinator", "meritnet.toml", "--json")
+
+    results = watch.ends(seconds=45).records
+    assert results == coordinator.results(4)
+    assert sorted(result["kind"] for result in results) == ["classification"] * 2 + ["regression"] * 2
+    assert [[line["payout"] for line in result["nodes"]] for result in results] == [[1_000_000]] * 4
+    assert node.ends().err.count("payout") == 4
+    coordinator.stop()
+
+    operator("export", "meritnet.toml", "rounds.zip", "--force").ends()
+    audit = guest("audit", "rounds.zip", "--receipts", "node.receipts.jsonl").ends()
+    assert "passed: results 1 to 4" in audit.out and "4 receipts honoured" in audit.out

@@ -1,0 +1,21 @@
+"""Without an id, a row is known by its cells as they were read. Read otherwise, a used row would be asked again."""
+
+import shutil
+
+import pytest
+
+from meritnet.coordinator.config_file import load_config
+from meritnet.coordinator.setup import load_setup
+from tests.release.released import FIXTURES, read_fixture
+from tests.support.data import write_config
+
+TABLES = read_fixture("row_keys.json")
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_rows_keep_their_keys(name, tmp_path):
+    shutil.copy(FIXTURES / "tables" / name, tmp_path)
+    dataset = load_setup(load_config(write_config(tmp_path, TABLES[name]["task"])), None).plans["t"].dataset
+    # A ledger holds a task to these columns and types.
+    assert dataset.imprint.scheme == TABLES[name]["columns"]
+    assert [f"{key:016x}" for key in dataset.keys.tolist()] == TABLES[name]["keys"]
