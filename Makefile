@@ -44,5 +44,5 @@ $(BIN)/python:
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	@mkdir -p .venv/typed/meritnet
-	@for part in protocol node coordinator cli; do ln -sfn ../../../$$part .venv/typed/meritnet/$$part; done
+	@for part in protocol tables node coordinator cli; do ln -sfn ../../../$$part .venv/typed/meritnet/$$part; done
 	@touch $@ .venv/product

@@ -5,11 +5,11 @@ import time
 import numpy as np
 
 from benchmarks.measuring import finish, report, scratch_folder
-from meritnet.coordinator.config_file import load_config
-from meritnet.coordinator.results import make_result, make_weights, weights_of
-from meritnet.coordinator.setup import claim_state
-from meritnet.protocol.identity import Identity
-from meritnet.protocol.records import dump_record, sign_record, timestamp
+from meritnet.coordinator.config.file import load_config
+from meritnet.coordinator.runtime.setup import claim_state
+from meritnet.coordinator.scoring.overall_weights import make_result, make_weights, weights_of
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.records.signing import dump_record, sign_record, timestamp
 from tests.support.browser import address_of, get
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import Mosquitto, Processes

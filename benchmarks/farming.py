@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 
 from benchmarks.measuring import best_time, finish, report
-from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.pay.duplicates import find_groups
 from tests.support import fields
 from tests.support.scoring import class_rules, settle_answers
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measuring import best_time, finish, memory_mb, report
-from meritnet.coordinator.config import TaskConfig
-from meritnet.coordinator.data.dataset import build_dataset, read_options
-from meritnet.coordinator.data.reader import read_table
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.tables.reader import read_table
 
 ROWS = 1_000_000
 

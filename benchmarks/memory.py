@@ -3,7 +3,7 @@
 import asyncio
 
 from benchmarks.measuring import finish, memory_mb, mosquitto, report
-from meritnet.cli.load import Load, measure
+from meritnet.cli.commands.load import Load, measure
 from meritnet.cli.options import Connect
 
 

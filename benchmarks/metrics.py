@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics as sk
 
 from benchmarks.measuring import best_time, finish, report
-from meritnet.coordinator.scoring.marking import Truth, mark_answers
+from meritnet.coordinator.scoring.evaluation import Truth, mark_answers
 from tests.support.scoring import class_rules, number_rules, submissions_of
 
 random, ROWS = np.random.default_rng(0), 100_000

@@ -16,9 +16,9 @@ from functools import partial
 import aiomqtt
 
 from benchmarks.measuring import best_time, finish, mosquitto, report
-from meritnet.cli.load import Load, measure
+from meritnet.cli.commands.load import Load, measure
 from meritnet.cli.options import Connect
-from meritnet.protocol.identity import Identity, seal, verify
+from meritnet.protocol.crypto.identity import Identity, seal, verify
 from meritnet.protocol.limits import DEFAULT_PACKET_BYTES
 
 ROUNDS = 5

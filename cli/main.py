@@ -71,7 +71,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Run a whole network on this machine, and show who is paid."""
-    from meritnet.cli.demo import run_demo
+    from meritnet.cli.demo.run import run_demo
 
     run_demo(rounds, web, Connect(broker, network, ca_file, cert_file, key_file), json)
 
@@ -94,7 +94,7 @@ def coordinator(
     json: Json = False,
 ) -> None:
     """Run rounds on your data, and publish what each node has earned."""
-    from meritnet.cli.coordinator import run_coordinator
+    from meritnet.cli.commands.coordinator import run_coordinator
 
     run_coordinator(config, Connect(broker, network, ca_file, cert_file, key_file), rounds, web, check, json)
 
@@ -140,7 +140,7 @@ def node(
     key_file: KeyFile = None,
 ) -> None:
     """Answer rounds with your model."""
-    from meritnet.cli.node import run_node, run_trial
+    from meritnet.cli.commands.node import run_node, run_trial
 
     if trial is not None:
         run_trial(model, trial, task_keys(context))
@@ -174,7 +174,7 @@ def watch(
     json: Json = False,
 ) -> None:
     """Follow the results: verified, in order, each once."""
-    from meritnet.cli.watch import run_watch
+    from meritnet.cli.commands.watch import run_watch
 
     run_watch(
         Connect(broker, network, ca_file, cert_file, key_file, coordinator), task, start, count, cursor, json
@@ -195,7 +195,7 @@ def tasks(
     json: Json = False,
 ) -> None:
     """Show what is on offer."""
-    from meritnet.cli.tasks import run_tasks
+    from meritnet.cli.commands.tasks import run_tasks
 
     run_tasks(Connect(broker, network, ca_file, cert_file, key_file, coordinator), save, json)
 
@@ -207,7 +207,7 @@ def show_id(
     config: Annotated[Path | None, option("--config", "A coordinator's TOML file.", "CONFIG")] = None,
 ) -> None:
     """Print an id, making the key if there is none."""
-    from meritnet.cli.identity import print_id
+    from meritnet.cli.commands.identity import print_id
 
     print_id(key, name, config)
 
@@ -234,7 +234,7 @@ def init(
     date_order: DateOrder = None,
 ) -> None:
     """Look at a data file, and write a configuration for it."""
-    from meritnet.cli.init import run_init
+    from meritnet.cli.commands.init import run_init
 
     run_init(data, task_keys(context), holdout, out)
 
@@ -264,7 +264,7 @@ def score(
     json: Json = False,
 ) -> None:
     """Rank prediction files as a round would, with no broker."""
-    from meritnet.cli.score import run_score
+    from meritnet.cli.commands.score import run_score
 
     if not run_score(truth, predictions, task_keys(context), consensus, json):
         raise typer.Exit(1)
@@ -273,7 +273,7 @@ def score(
 @app.command()
 def payouts(config: ConfigFile, start: Start = None, end: End = None, json: Json = False) -> None:
     """Print what each node is owed, as CSV."""
-    from meritnet.cli.accounts import run_payouts
+    from meritnet.cli.commands.accounts import run_payouts
 
     run_payouts(config, start, end, json)
 
@@ -289,7 +289,7 @@ def export(
     ] = False,
 ) -> None:
     """Write results, with their labels and answers, for anyone to audit."""
-    from meritnet.cli.accounts import run_export
+    from meritnet.cli.commands.accounts import run_export
 
     run_export(config, bundle, start, end, force)
 
@@ -302,7 +302,7 @@ def audit(
     ] = None,
 ) -> None:
     """Check a bundle, and recompute every number in it."""
-    from meritnet.cli.accounts import run_audit
+    from meritnet.cli.commands.accounts import run_audit
 
     run_audit(bundle, receipts)
 
@@ -324,7 +324,7 @@ def merge_weights(
     json: Json = False,
 ) -> None:
     """Follow several coordinators, and merge their weights by stake."""
-    from meritnet.cli.merge import run_merge
+    from meritnet.cli.commands.merge import run_merge
 
     run_merge(
         [*trust, *context.args],
@@ -341,7 +341,7 @@ def backup(
     config: ConfigFile, folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder to make.")]
 ) -> None:
     """Copy a coordinator's key and ledger, also while it runs."""
-    from meritnet.cli.backup import run_backup
+    from meritnet.cli.commands.backup import run_backup
 
     run_backup(config, folder)
 
@@ -360,7 +360,7 @@ def load(
     json: Json = False,
 ) -> None:
     """Time rounds with many made-up nodes, to size a broker of your own."""
-    from meritnet.cli.load import Load, run_load
+    from meritnet.cli.commands.load import Load, run_load
 
     run_load(Load(nodes, rows, rounds, kind), Connect(broker, network, ca_file, cert_file, key_file), json)
 

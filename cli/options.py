@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from meritnet.protocol.broker import Broker
-    from meritnet.protocol.trust import Trust
+    from meritnet.protocol.clients.trust import Trust
+    from meritnet.protocol.transport.broker import Broker
 
 DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 
@@ -99,11 +99,11 @@ class Connect:
         }
 
     def broker(self) -> "Broker":
-        from meritnet.protocol.broker import Broker
+        from meritnet.protocol.transport.broker import Broker
 
         return Broker.parse(self.urls or DEFAULT_BROKER, self.ca_file, self.cert_file, self.key_file)
 
     def trust(self) -> "Trust":
-        from meritnet.protocol.trust import choose_trust
+        from meritnet.protocol.clients.trust import choose_trust
 
         return choose_trust(self.broker(), self.network, self.coordinators or ())

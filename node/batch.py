@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from meritnet.protocol.columns import Array, ClassName, decode_column, type_of, unpack_rows
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.wire.columns import Array, ClassName, decode_column, type_of, unpack_rows
 
 
 class Batch:

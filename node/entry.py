@@ -5,10 +5,10 @@ from enum import Enum, auto
 
 from meritnet.node.batch import Batch, decode_batch
 from meritnet.protocol import limits
-from meritnet.protocol.encoding import digest, unpack
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.messages import Announcement, Ask, Call, Chunk, Message, Submit
-from meritnet.protocol.transfer import Download, Upload
+from meritnet.protocol.transport.chunks import Download, Upload
+from meritnet.protocol.wire.encoding import digest, unpack
+from meritnet.protocol.wire.messages import Announcement, Ask, Call, Chunk, Message, Submit
 
 FIRST_RESEND_SECONDS = 1.5
 MAX_RESEND_SECONDS = 8.0

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from meritnet.protocol.encoding import digest
 from meritnet.protocol.files import data_folder
+from meritnet.protocol.wire.encoding import digest
 
 DEFAULT_NAME = "node"
 

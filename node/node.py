@@ -9,20 +9,20 @@ from pathlib import Path
 
 from meritnet.node.entry import Entry, Stage
 from meritnet.node.keys import DEFAULT_NAME, default_key_path
-from meritnet.node.meter import Meter
-from meritnet.node.querier import Querier
-from meritnet.node.runner import ModelRunner
+from meritnet.node.models.runner import ModelRunner
+from meritnet.node.privacy.meter import Meter
+from meritnet.node.privacy.querier import Querier
 from meritnet.node.session import Session
 from meritnet.protocol import limits
-from meritnet.protocol.broker import DEFAULT_URL, Broker, PathLike
-from meritnet.protocol.connection import Connection
+from meritnet.protocol.clients.trust import choose_trust
+from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError
 from meritnet.protocol.files import exclusive
-from meritnet.protocol.identity import Identity
-from meritnet.protocol.messages import Failure
-from meritnet.protocol.receipts import keep_receipts, receipts_path
 from meritnet.protocol.text import check_name, printable
-from meritnet.protocol.trust import choose_trust
+from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
+from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.wire.messages import Failure
+from meritnet.protocol.wire.receipts import keep_receipts, receipts_path
 
 log = logging.getLogger("meritnet.node")
 

@@ -1,6 +1,6 @@
 """A round's outcome in one line, for the node's owner."""
 
-from meritnet.protocol.messages import Line
+from meritnet.protocol.wire.messages import Line
 
 
 def describe_line(message: Line) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from meritnet.node.batch import Batch
-from meritnet.protocol.columns import Array, File, type_of
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.columns import Array, File, type_of
 
 
 def save_batch(batch: Batch, folder: Path, stem: str) -> Path:

@@ -13,18 +13,18 @@ from dataclasses import dataclass, field
 from meritnet.node.entry import Entry, Stage
 from meritnet.node.report import describe_line
 from meritnet.protocol import limits
-from meritnet.protocol import messages as m
-from meritnet.protocol.client import Client
-from meritnet.protocol.columns import Column
-from meritnet.protocol.encoding import digest
-from meritnet.protocol.envelope import wrap
+from meritnet.protocol.clients.client import Client
+from meritnet.protocol.clients.trust import Trust
+from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.identity import Identity, seal
-from meritnet.protocol.packets import Packet
 from meritnet.protocol.text import short
-from meritnet.protocol.topics import Topics
-from meritnet.protocol.transfer import Upload
-from meritnet.protocol.trust import Trust
+from meritnet.protocol.transport.chunks import Upload
+from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.topics import Topics
+from meritnet.protocol.wire import messages as m
+from meritnet.protocol.wire.columns import Column
+from meritnet.protocol.wire.encoding import digest
+from meritnet.protocol.wire.envelope import wrap
 
 KNOWN_KINDS = ("classification", "regression")
 SENDS_BEFORE_WARNING = 4

@@ -1,6 +1,7 @@
 """Text from outside, made safe to show."""
 
 import re
+from collections.abc import Iterable
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -35,3 +36,13 @@ def check_name(name: str, what: str) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
         raise UsageError(f"{what} name {printable(name, 80)!r} must be 1 to 64 letters, digits, _ or -")
     return name
+
+
+def quoted(value: object) -> str:
+    return f"'{printable(value, 60)}'"
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    entries = list(values)
+    shown = ", ".join(printable(entry, 40) for entry in entries[:most])
+    return shown + (f" and {len(entries) - most:,} more" if len(entries) > most else "")

@@ -8,25 +8,25 @@ from functools import partial
 
 import numpy as np
 
-from meritnet.coordinator.answers import check_answer, read_submission
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.comparison import check_payouts, compare
-from meritnet.coordinator.commitment import Secret, load_trace, rules_hash
+from meritnet.coordinator.domain.rounds import Secret, load_trace, rules_hash
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger.rounds import load_keys
-from meritnet.coordinator.scoring.losses import Spend
-from meritnet.coordinator.scoring.luck import Keys, remembered
-from meritnet.coordinator.scoring.marking import Submission, Truth
+from meritnet.coordinator.rounds.answers import check_answer, read_submission
+from meritnet.coordinator.scoring.evaluation import Submission, Truth
+from meritnet.coordinator.scoring.pay.chance import Keys, remembered
+from meritnet.coordinator.scoring.pay.losses import Spend
 from meritnet.coordinator.scoring.private import Release, unit
-from meritnet.coordinator.scoring.rules import Rules
+from meritnet.coordinator.scoring.samples import Trace, latest
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
-from meritnet.coordinator.scoring.trace import Trace, latest
-from meritnet.protocol.columns import Column, decode_column
-from meritnet.protocol.encoding import digest, unpack
-from meritnet.protocol.envelope import Signed
 from meritnet.protocol.errors import BadMessage, MeritnetError
-from meritnet.protocol.messages import Announcement, Answer, Receipt
-from meritnet.protocol.records import Record, parse_record, verify_record
+from meritnet.protocol.records.signing import Record, parse_record, verify_record
 from meritnet.protocol.text import printable, short
+from meritnet.protocol.wire.columns import Column, decode_column
+from meritnet.protocol.wire.encoding import digest, unpack
+from meritnet.protocol.wire.envelope import Signed
+from meritnet.protocol.wire.messages import Announcement, Answer, Receipt
 
 IMPOSSIBLE_NOISE = 10  # deviations
 Round = tuple[str, int]

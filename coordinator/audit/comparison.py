@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from meritnet.coordinator.scoring.payouts import split_reward
+from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.coordinator.scoring.settlement import Outcome
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.records import Record
+from meritnet.protocol.records.signing import Record
 from meritnet.protocol.text import printable, short
 
 TOLERANCE = 1e-9

@@ -5,15 +5,15 @@ import zipfile
 from collections.abc import Iterable
 
 from meritnet.coordinator.audit.bundle import Manifest
-from meritnet.coordinator.books import scored_rows_before, traces_before
-from meritnet.coordinator.commitment import dump_trace
-from meritnet.coordinator.config import Config
-from meritnet.coordinator.data.table import fold
+from meritnet.coordinator.config.schema import Config
+from meritnet.coordinator.domain.rounds import dump_trace
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import Part, dump_keys
-from meritnet.coordinator.scoring.luck import remembered
-from meritnet.coordinator.scoring.trace import latest
-from meritnet.protocol.records import Record
+from meritnet.coordinator.rounds.settler import scored_rows_before, traces_before
+from meritnet.coordinator.scoring.pay.chance import remembered
+from meritnet.coordinator.scoring.samples import latest
+from meritnet.protocol.records.signing import Record
+from meritnet.tables.table import fold
 
 
 def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> str | None:

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from meritnet.coordinator.data.dataset import Imprint
+from meritnet.coordinator.datasets.dataset import Imprint
 from meritnet.coordinator.ledger.database import connect, transaction
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore

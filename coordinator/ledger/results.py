@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from meritnet.protocol.records import Record, dump_record
+from meritnet.protocol.records.signing import Record, dump_record
 
 
 class ResultStore:

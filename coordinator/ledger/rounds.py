@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from meritnet.coordinator.scoring.losses import Spend
-from meritnet.coordinator.scoring.luck import Keys
-from meritnet.coordinator.scoring.rules import Rules
-from meritnet.protocol.encoding import digest, unpack
-from meritnet.protocol.messages import Announcement
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.coordinator.scoring.pay.losses import Spend
+from meritnet.protocol.wire.encoding import digest, unpack
+from meritnet.protocol.wire.messages import Announcement
 
 Part = Literal[
     "rows",  # as broadcast; kept while the round is open

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 
-from meritnet.coordinator.scoring.losses import Spend
+from meritnet.coordinator.scoring.pay.losses import Spend
 
 
 class SpendStore:

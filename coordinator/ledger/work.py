@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from meritnet.coordinator.scoring.luck import Keys
+from meritnet.coordinator.scoring.pay.chance import Keys
 
 MAX_ASKS = 3
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.commitment import Secret
-from meritnet.coordinator.data.dataset import Imprint, read_options
-from meritnet.coordinator.data.keys import KeyIndex, Scheme, row_keys
-from meritnet.coordinator.data.reader import read_table
-from meritnet.coordinator.data.table import fold, quoted
+from meritnet.coordinator.datasets.dataset import Imprint, read_options
+from meritnet.coordinator.datasets.row_keys import KeyIndex, Scheme, row_keys
+from meritnet.coordinator.domain.rounds import Secret
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.ledger.rounds import load_keys
-from meritnet.coordinator.plan import Plan
-from meritnet.coordinator.scoring.luck import Keys
-from meritnet.coordinator.scoring.marking import has_label
+from meritnet.coordinator.scoring.evaluation import has_label
+from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.coordinator.tasks.resolved import Plan
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+from meritnet.tables.reader import read_table
+from meritnet.tables.table import fold
 
 SAME_LABELS = 0.9  # how much of one column the other must explain for them to be taken for one
 

@@ -2,15 +2,15 @@
 
 from decimal import Decimal
 
+from meritnet.coordinator.domain.rules import LossRules
 from meritnet.coordinator.ledger.spends import SpendStore
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.privacy.training import TrainingTable
-from meritnet.coordinator.scoring.losses import Spend
-from meritnet.coordinator.scoring.rules import LossRules
+from meritnet.coordinator.scoring.pay.losses import Spend
 from meritnet.protocol import limits
-from meritnet.protocol.encoding import digest, pack
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.messages import Answer, Query, Reading
+from meritnet.protocol.wire.encoding import digest, pack
+from meritnet.protocol.wire.messages import Answer, Query, Reading
 
 _EVERYONE = ""  # the table's own total is kept as one more spender's
 

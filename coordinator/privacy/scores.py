@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from meritnet.coordinator.config import TaskConfig
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.domain.rules import Kind, PrivateRules, Rules
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.scoring import private
-from meritnet.coordinator.scoring.rules import Kind, PrivateRules, Rules
-from meritnet.coordinator.scoring.standing import Standing
+from meritnet.coordinator.scoring.pay.standings import Standing
 from meritnet.protocol.errors import UsageError
 
 MAX_NOISE = 0.1

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.config import PrivacyLoss, TaskConfig
-from meritnet.coordinator.data.labels import read_labels
-from meritnet.coordinator.data.reader import read_table
-from meritnet.coordinator.data.table import ReadOptions, fold, listed, quoted
+from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
+from meritnet.coordinator.datasets.labels import read_labels
+from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex
 from meritnet.coordinator.privacy import noise
-from meritnet.coordinator.scoring.classes import UNKNOWN, ClassIndex
-from meritnet.protocol.columns import Array
 from meritnet.protocol.errors import BadMessage, UsageError
-from meritnet.protocol.messages import Query, TrainingOffer
+from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.wire.columns import Array
+from meritnet.protocol.wire.messages import Query, TrainingOffer
+from meritnet.tables.reader import read_table
+from meritnet.tables.table import ReadOptions, fold
 
 GRID = 2**20  # sums are taken over values that are rounded to this many steps
 

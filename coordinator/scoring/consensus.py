@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.classes import UNKNOWN
-from meritnet.coordinator.scoring.duplicates import find_groups
-from meritnet.coordinator.scoring.luck import Keys
-from meritnet.coordinator.scoring.marking import Submission, Truth, has_label, valid_answers
-from meritnet.coordinator.scoring.rules import Rules
-from meritnet.coordinator.scoring.trace import (
+from meritnet.coordinator.domain.classes import UNKNOWN
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.evaluation import Submission, Truth, has_label, valid_answers
+from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.coordinator.scoring.pay.duplicates import find_groups
+from meritnet.coordinator.scoring.samples import (
     BASELINE_ROWS,
     RECENT_ROUNDS,
     SAMPLE_ROWS,

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.metrics import METRICS
-from meritnet.coordinator.scoring.rules import Frozen, Rules
+from meritnet.coordinator.domain.rules import Frozen, Rules
+from meritnet.coordinator.scoring.kinds.classification import METRICS
+from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, ErrorSums, Statistics
+from meritnet.coordinator.scoring.pay.standings import Standing
 from meritnet.coordinator.scoring.skill import Yardsticks
-from meritnet.coordinator.scoring.standing import Standing
-from meritnet.coordinator.scoring.statistics import ClassCounts, ErrorSums, Statistics
 
 # Sums of errors are counted in steps of 1/GRID of the most that one label can move them. One step of that
 # is left for rounding, so that they too move by at most GRID.

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from meritnet.coordinator.scoring.duplicates import find_groups
-from meritnet.coordinator.scoring.judging import Judgement, judge_exactly, judge_privately
-from meritnet.coordinator.scoring.losses import privacy_losses
-from meritnet.coordinator.scoring.luck import Keys, Luck, carried_weight
-from meritnet.coordinator.scoring.marking import Mark, Submission, Truth, mark_against_peers, mark_answers
-from meritnet.coordinator.scoring.metrics import by_class
-from meritnet.coordinator.scoring.payouts import split_reward
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.baseline import Judgement, judge_exactly, judge_privately
+from meritnet.coordinator.scoring.evaluation import Mark, Submission, Truth, mark_against_peers, mark_answers
+from meritnet.coordinator.scoring.kinds.classification import by_class
+from meritnet.coordinator.scoring.pay.chance import Keys, Luck, carried_weight
+from meritnet.coordinator.scoring.pay.duplicates import find_groups
+from meritnet.coordinator.scoring.pay.losses import privacy_losses
+from meritnet.coordinator.scoring.pay.payouts import split_reward
+from meritnet.coordinator.scoring.pay.reasons import explain_pay, explain_round
+from meritnet.coordinator.scoring.pay.standings import DROP_AFTER_ABSENCES, Standing, mean_by_reward, smoothed
+from meritnet.coordinator.scoring.pay.weights import Allocation, allocate
 from meritnet.coordinator.scoring.private import Publisher, metric_noise
-from meritnet.coordinator.scoring.reasons import explain_pay, explain_round
-from meritnet.coordinator.scoring.rules import Rules
-from meritnet.coordinator.scoring.standing import DROP_AFTER_ABSENCES, Standing, mean_by_reward, smoothed
-from meritnet.coordinator.scoring.trace import BASELINE_ROWS, Sampler, Trace, row_losses
-from meritnet.coordinator.scoring.weights import Allocation, allocate
+from meritnet.coordinator.scoring.samples import BASELINE_ROWS, Sampler, Trace, row_losses
 
 Line = dict[str, Any]
 Outcome = dict[str, Any]  # the part of a result that scoring decides

@@ -2,9 +2,9 @@
 
 import math
 
-from meritnet.coordinator.scoring.metrics import METRICS
-from meritnet.coordinator.scoring.rules import Rules
-from meritnet.coordinator.scoring.statistics import Statistics
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.kinds.classification import METRICS
+from meritnet.coordinator.scoring.kinds.statistics import Statistics
 
 Yardsticks = dict[str, float]
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from meritnet.coordinator.scoring.metrics import METRICS
-from meritnet.coordinator.scoring.standing import DROP_AFTER_ABSENCES
+from meritnet.coordinator.scoring.kinds.classification import METRICS
+from meritnet.coordinator.scoring.pay.standings import DROP_AFTER_ABSENCES
 from meritnet.coordinator.web.formats import number, term
-from meritnet.protocol.records import Record
+from meritnet.protocol.records.signing import Record
 from meritnet.protocol.text import counted
 
 Line = dict[str, Any]

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from meritnet.coordinator.vitals import Vitals
+from meritnet.coordinator.domain.status import Vitals
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
 

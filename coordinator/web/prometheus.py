@@ -7,7 +7,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from meritnet.coordinator.vitals import DURATION_BUCKETS, Vitals
+from meritnet.coordinator.domain.status import DURATION_BUCKETS, Vitals
 
 STATUSES = ("scored", "invalid", "error", "absent", "skipped")
 

@@ -12,13 +12,13 @@ import jinja2
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from meritnet.coordinator.domain.status import Vitals
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.vitals import Vitals
 from meritnet.coordinator.web import charts, formats
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.coordinator.web.views import MAX_PAGE_SIZE, SORTS, NotFound, Paging, View, Views
-from meritnet.protocol.broker import is_loopback
 from meritnet.protocol.text import counted, short
+from meritnet.protocol.transport.broker import is_loopback
 
 HERE = Path(__file__).parent
 STALE_SECONDS = 60.0

@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 from urllib.parse import urlencode
 
+from meritnet.coordinator.domain.status import Vitals
 from meritnet.coordinator.ledger.results import ResultStore
-from meritnet.coordinator.vitals import Vitals
 from meritnet.coordinator.web.explanation import explain
-from meritnet.protocol.records import Record
+from meritnet.protocol.records.signing import Record
 
 PAGE_SIZE, MAX_PAGE_SIZE = 25, 200
 TREND_RESULTS = 24

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.protocol.receipts import read_receipts
+from meritnet.protocol.wire.receipts import read_receipts
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import Mosquitto, Processes, wait_for

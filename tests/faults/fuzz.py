@@ -7,13 +7,13 @@ import contextlib
 import sys
 
 from meritnet.node.batch import decode_batch
-from meritnet.protocol import messages as m
-from meritnet.protocol.columns import decode_column
-from meritnet.protocol.encoding import digest, pack, unpack
-from meritnet.protocol.envelope import Envelope
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.records import parse_record, verify_record
-from meritnet.protocol.transfer import Download
+from meritnet.protocol.records.signing import parse_record, verify_record
+from meritnet.protocol.transport.chunks import Download
+from meritnet.protocol.wire import messages as m
+from meritnet.protocol.wire.columns import decode_column
+from meritnet.protocol.wire.encoding import digest, pack, unpack
+from meritnet.protocol.wire.envelope import Envelope
 
 
 def decode(content):

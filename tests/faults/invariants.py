@@ -1,6 +1,6 @@
 """What must be true of a ledger, whatever happened to its coordinator."""
 
-from meritnet.protocol.records import verify_record
+from meritnet.protocol.records.signing import verify_record
 
 
 def check_ledger(ledger, receipts, heard):

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.protocol.messages import Receipt
+from meritnet.protocol.wire.messages import Receipt
 from tests.faults.invariants import check_ledger
 from tests.support.data import NUMBERS, TASK, perfect, write_task, wrong_on
 from tests.support.network import LATENCY, CoordinatorParty, Network, message_of

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from meritnet.cli.local_broker import free_port
+from meritnet.cli.broker.local import free_port
 from tests.faults.chaos import kill_at_random
 from tests.faults.simulation import simulate
 from tests.support.data import TASK, write_config, write_task

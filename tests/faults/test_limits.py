@@ -3,17 +3,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from meritnet.cli.display import result_table
+from meritnet.cli.output import result_table
 from meritnet.protocol import limits
-from meritnet.protocol import messages as m
-from meritnet.protocol.broker import Broker
-from meritnet.protocol.connection import Connection
-from meritnet.protocol.encoding import digest, pack, unpack
-from meritnet.protocol.envelope import wrap
+from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.identity import Identity, seal
-from meritnet.protocol.packets import Packet
-from meritnet.protocol.topics import Topics
+from meritnet.protocol.transport.broker import Broker
+from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.topics import Topics
+from meritnet.protocol.wire import messages as m
+from meritnet.protocol.wire.encoding import digest, pack, unpack
+from meritnet.protocol.wire.envelope import wrap
 from tests.faults import fuzz
 from tests.support.data import by_name, perfect, write_task
 from tests.support.network import Network, message_of

@@ -5,10 +5,10 @@ import shutil
 import msgpack
 import pytest
 
-from meritnet.protocol.columns import decode_column, pack_rows, unpack_rows
-from meritnet.protocol.envelope import Envelope, wrap
-from meritnet.protocol.identity import Identity
-from meritnet.protocol.messages import Announcement, Catalogue, Reading
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.wire.columns import decode_column, pack_rows, unpack_rows
+from meritnet.protocol.wire.envelope import Envelope, wrap
+from meritnet.protocol.wire.messages import Announcement, Catalogue, Reading
 from tests.release.released import FIXTURES, read_fixture
 
 # As they are on the wire, whatever their classes are called.

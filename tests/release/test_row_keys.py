@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from meritnet.coordinator.config_file import load_config
-from meritnet.coordinator.setup import load_setup
+from meritnet.coordinator.config.file import load_config
+from meritnet.coordinator.runtime.setup import load_setup
 from tests.release.released import FIXTURES, read_fixture
 from tests.support.data import write_config
 

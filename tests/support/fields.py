@@ -16,7 +16,7 @@ from sklearn import (
 )
 
 from meritnet.coordinator.scoring.consensus import find_consensus
-from meritnet.coordinator.scoring.marking import Truth
+from meritnet.coordinator.scoring.evaluation import Truth
 from tests.support.scoring import Series, class_rules, number_rules, submissions_of
 
 CLASSIFIERS = {

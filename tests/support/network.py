@@ -8,19 +8,19 @@ from contextlib import ExitStack
 
 from paho.mqtt.client import topic_matches_sub
 
-from meritnet.coordinator.config import Config
-from meritnet.coordinator.service import Coordinator, subscriptions
-from meritnet.coordinator.setup import claim_state, load_setup
-from meritnet.coordinator.task import Moment
-from meritnet.node.predictions import encode_predictions
+from meritnet.coordinator.config.schema import Config
+from meritnet.coordinator.rounds.task_runner import Moment
+from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
+from meritnet.coordinator.runtime.setup import claim_state, load_setup
+from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.session import Session
-from meritnet.protocol.envelope import Envelope, wrap
-from meritnet.protocol.follower import Follower
-from meritnet.protocol.identity import Identity
-from meritnet.protocol.messages import Failure
-from meritnet.protocol.packets import Link, Packet
-from meritnet.protocol.topics import Topics, section
-from meritnet.protocol.trust import Trust
+from meritnet.protocol.clients.follower import Follower
+from meritnet.protocol.clients.trust import Trust
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.transport.packets import Link, Packet
+from meritnet.protocol.transport.topics import Topics, section
+from meritnet.protocol.wire.envelope import Envelope, wrap
+from meritnet.protocol.wire.messages import Failure
 from tests.support.data import TASK, write_task
 
 LATENCY = 0.005

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from meritnet.coordinator.config import PrivateScores, TaskConfig
+from meritnet.coordinator.config.schema import PrivateScores, TaskConfig
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import draw_release, plan_private
-from meritnet.coordinator.scoring.marking import Submission, Truth
-from meritnet.coordinator.scoring.rules import Rules
+from meritnet.coordinator.scoring.evaluation import Submission, Truth
+from meritnet.coordinator.scoring.samples import latest
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
-from meritnet.coordinator.scoring.trace import latest
 
 
 def class_rules(classes=(0, 1), **rules):

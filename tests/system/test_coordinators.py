@@ -4,8 +4,8 @@ import json
 import re
 import sys
 
-from meritnet.protocol.identity import Identity
-from meritnet.protocol.records import dump_record, sign_record, verify_record
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.records.signing import dump_record, sign_record, verify_record
 from tests.support.data import TASK, write_config, write_csv, write_task
 from tests.support.processes import ROOT, need, wait_for
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from meritnet.cli.local_broker import free_port, is_listening
+from meritnet.cli.broker.local import free_port, is_listening
 from meritnet.protocol.limits import MAX_PACKET_BYTES
 from tests.support.data import TASK, by_name, write_config, write_task
 from tests.support.processes import MERITNET, ROOT, need, wait_for

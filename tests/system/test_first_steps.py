@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from meritnet.cli.local_broker import free_port, is_listening
+from meritnet.cli.broker.local import free_port, is_listening
 from tests.support.data import by_name
 from tests.support.processes import ROOT
 
@@ -51,7 +51,7 @@ def test_the_readmes_four_terminals_work_and_again_from_a_new_folder(processes, 
 
 def test_a_wheel_holds_every_source_file_and_runs_outside_the_checkout(processes, tmp_path):
     source = tmp_path / "source"
-    packages = ("protocol", "node", "coordinator", "cli")
+    packages = ("protocol", "tables", "node", "coordinator", "cli")
     for name in packages:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from meritnet.coordinator.config import PrivacyLoss, TaskConfig
+from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
 from meritnet.coordinator.privacy.training import TrainingTable
-from meritnet.protocol import messages as m
-from meritnet.protocol.encoding import unpack
-from meritnet.protocol.identity import Identity
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.wire import messages as m
+from meritnet.protocol.wire.encoding import unpack
 from tests.support.data import by_name, perfect, write_csv
 
 COLUMNS = {"bounds": {"age": [20, 80]}, "categories": {"group": ["a", "b"]}}

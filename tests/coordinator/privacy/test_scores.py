@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from meritnet.coordinator.domain.rules import LossRules
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.scoring import private
-from meritnet.coordinator.scoring.losses import Spend, delta_loss
-from meritnet.coordinator.scoring.marking import Submission, Truth
-from meritnet.coordinator.scoring.rules import LossRules
+from meritnet.coordinator.scoring.evaluation import Submission, Truth
+from meritnet.coordinator.scoring.pay.losses import Spend, delta_loss
+from meritnet.coordinator.scoring.pay.standings import Standing
 from meritnet.coordinator.scoring.settlement import Context, Memory, settle
-from meritnet.coordinator.scoring.standing import Standing
 from tests.support.data import by_name
 from tests.support.scoring import class_rules, private_rules, publisher, score, with_accuracy
 

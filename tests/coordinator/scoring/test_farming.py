@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meritnet.coordinator.scoring.consensus import find_consensus
-from meritnet.coordinator.scoring.marking import Truth
+from meritnet.coordinator.scoring.evaluation import Truth
 from meritnet.coordinator.scoring.peers import others_answers
 from tests.support import fields
 from tests.support.data import by_name

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from meritnet.coordinator.scoring.classes import ClassIndex, class_key
-from meritnet.coordinator.scoring.metrics import METRICS, Metric, metric_names
+from meritnet.coordinator.domain.classes import ClassIndex, class_key
+from meritnet.coordinator.scoring.kinds.classification import METRICS, Metric, metric_names
 from tests.support.scoring import class_rules, number_rules, score
 
 NAN = float("nan")

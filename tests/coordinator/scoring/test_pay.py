@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from meritnet.coordinator.scoring.luck import Luck, carried_weight, eventual_threshold
-from meritnet.coordinator.scoring.payouts import split_reward
-from meritnet.coordinator.scoring.standing import Standing
-from meritnet.coordinator.scoring.weights import allocate
+from meritnet.coordinator.scoring.pay.chance import Luck, carried_weight, eventual_threshold
+from meritnet.coordinator.scoring.pay.payouts import split_reward
+from meritnet.coordinator.scoring.pay.standings import Standing
+from meritnet.coordinator.scoring.pay.weights import allocate
 from tests.support.data import by_name
 from tests.support.scoring import Series, class_rules, number_rules, score, with_accuracy
 

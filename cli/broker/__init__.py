@@ -1,0 +1,1 @@
+"""The broker that a command starts for itself."""

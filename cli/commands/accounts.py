@@ -1,0 +1,107 @@
+"""`meritnet payouts`, `export` and `audit`."""
+
+import logging
+import os
+import sys
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+from meritnet.cli.output import print_json
+from meritnet.coordinator.audit.auditor import Auditor
+from meritnet.coordinator.audit.bundle import Bundle
+from meritnet.coordinator.audit.export import reason_to_withhold, write_bundle
+from meritnet.coordinator.audit.statement import FIELDS, check_range, owed
+from meritnet.coordinator.config.file import load_config
+from meritnet.coordinator.config.members import load_members
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.runtime.watermark import shortfall
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import counted
+from meritnet.protocol.wire.envelope import Signed
+from meritnet.protocol.wire.receipts import read_receipts
+from meritnet.tables.csv_output import csv_text
+
+log = logging.getLogger("meritnet.accounts")
+
+
+def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: bool) -> None:
+    config = load_config(config_path)
+    members = load_members(config.members) if config.members else None
+    with closing(Ledger.open(config.ledger_path)) as ledger:
+        if lag := shortfall(config, ledger):
+            log.warning("%s, so no statement from it covers the later ones", lag)
+        with ledger.transaction():
+            sequences = check_range(ledger, start, end)
+            rows = owed(ledger, sequences, members)
+    if as_json:
+        for row in rows:
+            print_json(row)
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(csv_text([FIELDS, *(list(row.values()) for row in rows)]).encode())
+    covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
+    log.info(
+        "%s: %s units; the next statement starts with --start %d",
+        covered,
+        f"{sum(row['payout'] for row in rows):,}",
+        sequences.stop,
+    )
+
+
+def run_export(config_path: Path, path: Path, start: int | None, end: int | None, force: bool) -> None:
+    config = load_config(config_path)
+    # One transaction, so that a running coordinator cannot prune from under it.
+    with closing(Ledger.open(config.ledger_path)) as ledger, ledger.transaction():
+        heads = list(filter(None, map(ledger.results.head, check_range(ledger, start, end))))
+        if not heads:
+            raise UsageError("there are no results in that range yet")
+        if not force and (reason := reason_to_withhold(config, ledger, {head["task"] for head in heads})):
+            raise UsageError(
+                f"a bundle reveals labels, and {reason}; to export them all the same, add --force"
+            )
+        try:
+            file = os.fdopen(
+                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), "wb"
+            )
+        except OSError as error:
+            raise UsageError(f"cannot make {path}: {error.strerror}") from None
+        try:
+            with file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                write_bundle(archive, ledger, heads)
+        except BaseException:
+            path.unlink()
+            raise
+    log.info("wrote results %d to %d to %s", heads[0]["sequence"], heads[-1]["sequence"], path)
+    log.warning(
+        "it reveals the labels and all answers of those rounds, and samples of the rounds just before"
+    )
+
+
+def run_audit(path: Path, receipts: Path | None) -> None:
+    with closing(Bundle(path)) as bundle:
+        auditor, manifest = Auditor(bundle, _receipts(receipts) if receipts else ()), bundle.manifest
+        auditor.run()
+    print(f"passed: results {manifest.start} to {manifest.end} of coordinator {manifest.coordinator}")
+    print(
+        "  signatures, commitments, chain and payouts hold, "
+        f"with {counted(auditor.answers, 'answer')} scored again"
+    )
+    if receipts:
+        print(
+            f"  {counted(auditor.receipts, 'receipt')} honoured; "
+            f"{auditor.other_receipts:,} are for other rounds or coordinators"
+        )
+    else:
+        print("not checked: whether an answer was left out, which only its node's --receipts can show")
+    for what, times in auditor.unchecked.items():
+        print(f"not checked: {what}" + (f" ({counted(times, 'result')})" if times else ""))
+
+
+def _receipts(path: Path) -> list[Signed]:
+    lines = dict(read_receipts(path))
+    if not any(lines.values()):
+        raise UsageError(f"{path} holds no receipt; a node keeps them beside its key, in NAME.receipts.jsonl")
+    for number in [number for number, signed in lines.items() if signed is None][:10]:
+        log.warning("%s, line %d: not a signed receipt; passing over it", path, number)
+    return list(filter(None, lines.values()))

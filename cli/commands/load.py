@@ -1,0 +1,190 @@
+"""`meritnet load`: a real coordinator process, and many real MQTT clients in this one, to size a broker."""
+
+import asyncio
+import gc
+import logging
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AsyncExitStack, ExitStack, aclosing, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from meritnet.cli.broker.local import free_port, local_broker
+from meritnet.cli.broker.supervisor import allow_many_connections
+from meritnet.cli.options import Connect, variable_for
+from meritnet.cli.output import print_json
+from meritnet.cli.running import exit_on_signals, run
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.node.session import Session
+from meritnet.protocol import subscribe
+from meritnet.protocol.clients.trust import Trust
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.records.signing import Record
+from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.wire.columns import Array, encode_column
+
+log = logging.getLogger("meritnet.load")
+JOINING_AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class Load:
+    nodes: int
+    rows: int
+    rounds: int
+    kind: str = "classification"
+    # By default all nodes work in step, and their answers reach the broker in one burst. With a few at a time,
+    # the first answers are on their way while this process still works on the last.
+    at_once: int | None = None
+
+    def labels(self, x: Array) -> Array:
+        return x % 2 if self.kind == "classification" else x % 17 + 0.5
+
+    def answer(self, x: Array, error: float, random: np.random.Generator) -> Array:
+        return (
+            self.labels(x) ^ (random.random(len(x)) < error)
+            if self.kind == "classification"
+            else self.labels(x) + 10 * error * random.normal(size=len(x))
+        )
+
+
+@dataclass(frozen=True)
+class Measured:
+    result: Record
+    seconds: float  # from before the rows were drawn to the verified result
+    coordinator_pid: int
+
+    @property
+    def scored(self) -> int:
+        return sum(line["status"] == "scored" for line in self.result["nodes"])
+
+
+def run_load(load: Load, connect: Connect, as_json: bool) -> None:
+    if load.kind not in ("classification", "regression"):
+        raise UsageError("--kind must be classification or regression")
+
+    async def report(connect: Connect) -> None:
+        async with aclosing(measure(load, connect)) as rounds:
+            async for measured in rounds:
+                number, scored = measured.result["round"], measured.scored
+                if as_json:
+                    print_json(
+                        {"round": number, "nodes": load.nodes, "scored": scored, "seconds": measured.seconds}
+                    )
+                else:
+                    print(
+                        f"round {number}: "
+                        f"{scored:,} of {load.nodes:,} nodes scored in {measured.seconds:.3f} s",
+                        flush=True,
+                    )
+                if scored < load.nodes:
+                    raise MeritnetError("not every node was scored")
+
+    logging.getLogger("meritnet.identity").setLevel(logging.WARNING)  # its key is not one to keep
+    exit_on_signals()
+    with ExitStack() as stack:
+        urls = connect.urls or [stack.enter_context(local_broker(free_port()))]
+        run(report(replace(connect, urls=urls)))
+
+
+async def measure(load: Load, connect: Connect, pause: float | None = None) -> AsyncGenerator[Measured, None]:
+    """`pause` lies between the starts of two rounds, so that they do not overlap."""
+    allow_many_connections()
+    # A network of its own, so that no real node or subscriber takes it for a real coordinator.
+    connect = replace(connect, network_name=connect.network_name or f"load-{secrets.token_hex(4)}")
+    pause = 0.5 + load.nodes * (0.004 + load.rows * 1e-6) if pause is None else pause
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-load-")))
+        coordinator = Identity.load(folder / "state" / "coordinator.key").id
+        process = stack.enter_context(_coordinator(load, connect, folder, pause))
+        broker, workers = connect.broker(), list[asyncio.Task[None]]()
+        turns = asyncio.Semaphore(load.at_once or load.nodes)
+        quiet = logging.getLogger("meritnet.load.node")
+        quiet.setLevel(logging.ERROR)
+        try:
+            for number in range(load.nodes):
+                session = Session(
+                    Identity(), connect.network, Trust([coordinator]), quiet, name=f"load-{number}"
+                )
+                connection = Connection(broker, session.subscriptions(), quiet=True)
+                workers.append(asyncio.create_task(_serve(session, connection, load, turns)))
+                while number % JOINING_AT_ONCE == 0 and not session.live_until:
+                    await asyncio.sleep(0.02)
+                    if workers[-1].done():
+                        workers[-1].result()
+                    if process.poll() is not None:
+                        raise MeritnetError(
+                            f"the coordinator stopped: {(folder / 'log').read_text().splitlines()[-1]}"
+                        )
+            # Real nodes share no heap: collecting thousands of clients' objects is no cost of a round.
+            gc.disable()
+            stack.callback(gc.enable)
+            log.info("%s nodes are connecting to %s", f"{load.nodes:,}", broker)
+            results = subscribe(
+                start=1, count=load.rounds, **connect.keywords() | {"coordinator": coordinator}
+            )
+            async for result in await stack.enter_async_context(aclosing(results)):
+                verified_at = time.time()
+                with closing(Ledger.open(folder / "state" / "ledger.sqlite")) as ledger:
+                    stored = ledger.rounds.get("load", result["round"])
+                assert stored is not None
+                yield Measured(result, verified_at - stored.opened_at, process.pid)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+
+
+@contextmanager
+def _coordinator(
+    load: Load, connect: Connect, folder: Path, pause: float
+) -> Iterator[subprocess.Popen[bytes]]:
+    x = np.arange(load.rows * load.rounds)
+    np.savez(folder / "data.npz", x=x, y=load.labels(x))
+    task = f'name = "load"\ndata = "data.npz"\nlabel = "y"\nkind = "{load.kind}"\nrows = {load.rows}\n'
+    pace = f"min_nodes = {load.nodes}\ninterval = {pause}\ndeadline = 600\nmax_rounds = {load.rounds}\n"
+    (folder / "load.toml").write_text(f'network = "{connect.network}"\n[[task]]\n{task}{pace}')
+    # In the environment, since the URL may hold a password.
+    settings = {
+        "--broker": ",".join(connect.urls or ()),
+        "--ca-file": connect.ca_file,
+        "--cert-file": connect.cert_file,
+        "--key-file": connect.key_file,
+    }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MERITNET_")}
+    environment = inherited | {variable_for(flag): str(value) for flag, value in settings.items() if value}
+    command = [sys.executable, "-P", "-m", "meritnet.cli", "coordinator", str(folder / "load.toml")]
+    with (
+        (folder / "log").open("wb") as output,
+        subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=output) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+async def _serve(session: Session, connection: Connection, load: Load, turns: asyncio.Semaphore) -> None:
+    random = np.random.default_rng()
+    error = random.uniform(0.05, 0.3)
+    async with connection:
+        while True:
+            events = await connection.receive(min(session.wake_at - time.monotonic(), 60))
+            async with turns:
+                connection.send(session.step(events, time.monotonic()))
+                session.receipts.clear()
+                while session.ready:
+                    entry = session.ready.pop()
+                    if entry.rows is not None:
+                        answer = load.answer(entry.decode(entry.rows)["x"], error, random)
+                        session.hand_in(entry, encode_column(answer))
+                        connection.send(session.step([], time.monotonic()))
+                await asyncio.sleep(0)

@@ -1,0 +1,107 @@
+"""`meritnet tasks`."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from meritnet.cli.options import Connect
+from meritnet.cli.output import align, print_json
+from meritnet.cli.running import run
+from meritnet.coordinator.tasks.summary import duration
+from meritnet.node.downloader import Onlooker
+from meritnet.node.saving import save_batch
+from meritnet.protocol.clients.catalogue import Browser
+from meritnet.protocol.clients.trust import Trust
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.text import counted, listed, printable
+from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.wire.messages import TaskOffer, TaskStatus
+
+log = logging.getLogger("meritnet.tasks")
+
+SHOWN_COLUMNS = 50
+
+
+def run_tasks(connect: Connect, folder: Path | None, as_json: bool) -> None:
+    async def browse() -> None:
+        browser = Browser(connect.network, connect.trust())
+        async with Connection(connect.broker(), browser.subscriptions(), quiet=True) as connection:
+            while not browser.done:
+                await browser.exchange(connection)
+        for coordinator, catalogue in browser.catalogues.items():
+            for offer in catalogue.tasks:
+                status = browser.statuses[coordinator].tasks[offer.name]
+                if as_json:
+                    print_json(
+                        {
+                            "coordinator": coordinator,
+                            **offer.model_dump(),
+                            "round": status.round,
+                            "open": status.open,
+                        }
+                    )
+                else:
+                    print(_describe(coordinator, offer, status), flush=True)
+        if folder is not None:
+            await _save(connect, list(browser.catalogues), folder)
+
+    run(browse())
+
+
+async def _save(connect: Connect, coordinators: list[str], folder: Path) -> None:
+    onlooker = Onlooker(connect.network, Trust(coordinators), len(coordinators))
+    async with Connection(connect.broker(), onlooker.subscriptions(), quiet=True) as connection:
+        while not onlooker.done:
+            await onlooker.exchange(connection)
+    if not onlooker.batches:
+        raise MeritnetError("no round is open and no more are to come, so there are no rows to save")
+    for (coordinator, number), batch in onlooker.batches:
+        place = folder / coordinator[:8] if len(coordinators) > 1 else folder
+        path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
+        log.info("saved the %s of %s round %d in %s", counted(len(batch), "row"), batch.task, number, path)
+
+
+def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
+    paid_by = " and ".join(offer.pay_by)
+    progress = f"round {status.round} is open" if status.open else f"{counted(status.round, 'round')} so far"
+    progress += f"; no more for now: {status.ended}" if status.ended else ""
+    pace = f"at most every {duration(offer.interval)}" if offer.interval else "back to back"
+    facts = [
+        ("about", printable(offer.description or "", 2000)),
+        ("coordinator", coordinator + (" (members only)" if offer.members_only else "")),
+        ("predict", f"one of {listed(offer.classes, 30)}" if offer.classes else "a number"),
+        (
+            "rounds",
+            f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",
+        ),
+        ("reward", f"{offer.reward:,} a round, by {paid_by}"),
+        ("private scores", _settings(offer.private_scores)),
+        ("privacy loss", _settings(offer.privacy_loss)),
+        (
+            "training table",
+            f"{counted(offer.training.rows, 'row')} of "
+            f"{listed([*offer.training.bounds, *offer.training.categories], 30)}"
+            if offer.training
+            else "",
+        ),
+        ("ids", "the data's own" if offer.share_ids else "opaque, and new every round"),
+    ]
+    columns = [
+        [
+            printable(column.name, 60),
+            printable(column.type, 20) + (f", shape {tuple(column.shape)}" if column.shape else ""),
+        ]
+        for column in offer.columns[:SHOWN_COLUMNS]
+    ]
+    if len(offer.columns) > SHOWN_COLUMNS:
+        columns.append([f"and {len(offer.columns) - SHOWN_COLUMNS:,} more", "--json lists all"])
+    lines = [
+        f"{offer.name}: {printable(offer.kind)}",
+        *align([fact for fact in facts if fact[1]], left={0, 1}),
+        "  columns",
+    ]
+    return "\n".join([*lines, *(f"  {line}" for line in align(columns, left={0, 1})), ""])
+
+
+def _settings(values: dict[str, float] | None) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in (values or {}).items())

@@ -1,0 +1,66 @@
+"""`meritnet node --try`: a model on local rows, by the same steps as in a round."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from meritnet.cli.output import number
+from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.offline.options import log_notes, task_from_options
+from meritnet.coordinator.offline.survey import find_files_column
+from meritnet.coordinator.scoring.evaluation import Submission, Truth, has_label
+from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.tasks.resolved import make_rules
+from meritnet.node.batch import decode_batch
+from meritnet.node.models.runner import ModelRunner
+from meritnet.protocol import limits
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.text import counted, listed
+from meritnet.protocol.wire.columns import decode_column
+from meritnet.protocol.wire.messages import Failure
+from meritnet.tables.reader import read_table
+
+
+async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
+    runner = ModelRunner(model, logging.getLogger("meritnet.node"))
+    task = task_from_options(data, smoothing=1, **keys)
+    if task.label is None and task.kind is None:
+        task = task.model_copy(update={"kind": "regression"})
+    table = read_table(data, read_options(task))
+    log_notes(table)
+    dataset = build_dataset(task.model_copy(update={"files": find_files_column(table, table.columns)}), table)
+    rows = (np.flatnonzero(has_label(dataset.labels)) if task.label else np.arange(len(dataset)))[
+        : limits.MAX_ROUND_ROWS
+    ]
+    content = dataset.pack(rows, share_ids=True)
+    batch = decode_batch(content, rows=len(rows), task=task.name, kind=dataset.imprint.kind, id_prefix="row")
+
+    started = time.perf_counter()
+    answer = await runner.run(batch, str(data))
+    seconds = time.perf_counter() - started
+    if isinstance(answer, Failure):
+        raise MeritnetError(f"a round would mark this {answer.status}: {answer.reason}")
+    predictions = decode_column(answer)
+    print(f"{counted(len(rows), 'row')} in {seconds:.3f} s ({len(rows) / seconds:,.0f} a second)", flush=True)
+    if task.label is None:
+        if missing := sum(value is None or value != value for value in predictions.tolist()):
+            raise MeritnetError(f"a round would mark this invalid: {counted(missing, 'prediction')} missing")
+        print(
+            f"predictions: {listed(predictions.tolist(), 5)}\nname the label column with --label to see its "
+            "metrics"
+        )
+        return
+    submission = Submission("model", "model", predictions=predictions)
+    outcome = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context()).outcome
+    line = outcome["nodes"][0]
+    if line["status"] != "scored":
+        raise MeritnetError(f"a round would mark this {line['status']}: {line['reason']}")
+    print(", ".join(f"{name} {number(value)}" for name, value in line["metrics"].items()))
+    print(
+        f"round score {number(line['round_score'])}, where guessing is 0 and perfect is 1"
+        if not outcome["void"]
+        else outcome["reason"]
+    )

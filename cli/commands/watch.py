@@ -1,0 +1,60 @@
+"""`meritnet watch`."""
+
+import sys
+import textwrap
+from contextlib import ExitStack, aclosing
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from meritnet.cli.options import Connect
+from meritnet.cli.output import describe_round, print_result, result_table
+from meritnet.cli.running import run
+from meritnet.protocol import subscribe
+from meritnet.protocol.records.signing import Record
+
+
+def run_watch(
+    connect: Connect,
+    task: str | None,
+    start: int | None,
+    count: int | None,
+    cursor: Path | None,
+    as_json: bool,
+) -> None:
+    # With a cursor each result is shown once and for all, so none may be drawn over.
+    is_live = sys.stdout.isatty() and not as_json and cursor is None
+
+    async def follow() -> None:
+        latest: dict[tuple[str, str], Record] = {}
+        with ExitStack() as stack:
+            screen = (
+                stack.enter_context(Live(auto_refresh=False, vertical_overflow="crop")) if is_live else None
+            )
+            async with aclosing(
+                subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
+            ) as results:
+                async for result in results:
+                    if screen is None:
+                        print_result(result, as_json)
+                    else:
+                        latest[result["coordinator"], result["task"]] = result
+                        screen.update(_tables(list(latest.values()), screen.console), refresh=True)
+
+    run(follow())
+
+
+def _tables(results: list[Record], console: Console) -> Text:
+    """The latest result of each task, sharing the screen."""
+    text = Text(no_wrap=True, overflow="ellipsis")
+    for result in results:
+        heading = textwrap.wrap(describe_round(result), console.width)
+        text.append("\n".join(heading) + "\n", style="bold")
+        most = max(1, console.height // len(results) - 4 - len(heading))
+        for place, line in enumerate(result_table(result, most, console.width)):
+            text.append(line + "\n", style="" if place else "dim")
+        text.append("\n")
+    text.rstrip()
+    return text

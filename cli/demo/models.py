@@ -1,0 +1,86 @@
+"""The demo's data and models, from the data sets that scikit-learn bundles."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import datasets
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from meritnet.node import Batch
+from meritnet.node.models.runner import Predict
+
+DESCRIPTIONS = {
+    "digits": "Which digit does this 8 by 8 scan show?",
+    "diabetes": "How far will this patient's diabetes have progressed in a year?",
+}
+
+
+@dataclass(frozen=True)
+class Cast:
+    tasks: list[dict[str, Any]]  # their configuration
+    models: dict[str, Predict]
+
+
+def prepare(folder: Path) -> Cast:
+    """Train on half of each data set, and write the other half to `folder` for the coordinator."""
+    sets = {"digits": datasets.load_digits(), "diabetes": datasets.load_diabetes()}
+    training, tasks = {}, []
+    for name, bunch in sets.items():
+        features, held_features, labels, held_labels = train_test_split(
+            bunch.data, bunch.target, test_size=0.5, random_state=0
+        )
+        training[name] = (features, labels)
+        with (folder / f"{name}.csv").open("w", newline="") as file:
+            rows = (
+                [*row, label] for row, label in zip(held_features.tolist(), held_labels.tolist(), strict=True)
+            )
+            csv.writer(file).writerows([[*bunch.feature_names, "target"], *rows])
+        # These sets are too small for many fresh rounds, and nobody here is trying to learn the labels.
+        shape = {"rows": 180 if name == "digits" else "all", "reuse": True}
+        tasks.append(
+            {
+                "name": name,
+                "data": f"{name}.csv",
+                "label": "target",
+                "description": DESCRIPTIONS[name],
+                **shape,
+            }
+        )
+
+    def trained(classifier: Any, regressor: Any) -> Predict:
+        fitted = {
+            "digits": classifier.fit(*training["digits"]),
+            "diabetes": regressor.fit(*training["diabetes"]),
+        }
+        return lambda batch: fitted[batch.task].predict(batch.to_numpy())
+
+    def guess(batch: Batch) -> Any:
+        return np.random.default_rng().choice(training[batch.task][1], len(batch))
+
+    forest = {"n_estimators": 50, "random_state": 0}
+    return Cast(
+        tasks,
+        {
+            "linear": trained(
+                make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)), Ridge(alpha=0.1)
+            ),
+            "forest": trained(
+                RandomForestClassifier(**forest), RandomForestRegressor(min_samples_leaf=5, **forest)
+            ),
+            "neighbours": trained(KNeighborsClassifier(), KNeighborsRegressor(15)),
+            "small-tree": trained(
+                DecisionTreeClassifier(max_depth=4, random_state=0), DecisionTreeRegressor(max_depth=1)
+            ),
+            "guesser": guess,
+            "broken": lambda batch: 1 / 0,
+        },
+    )

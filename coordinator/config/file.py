@@ -1,0 +1,80 @@
+"""Reading a configuration file, with one clear message for whatever is wrong in it."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import pydantic
+from pydantic_core import ErrorDetails
+
+from meritnet.coordinator.config.schema import Config, PrivacyLoss, PrivateScores, Section, TaskConfig
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import printable
+from meritnet.tables.decoding import TextFile
+
+_SECTIONS: dict[str, type[Section]] = {
+    "": Config,
+    "task": TaskConfig,
+    "private_scores": PrivateScores,
+    "privacy_loss": PrivacyLoss,
+}
+
+
+def load_config(path: Path) -> Config:
+    try:
+        if path.stat().st_size > limits.MAX_CONFIG_BYTES:
+            raise UsageError(f"{path} is too large to be a configuration; is it the data file?")
+        text = "\n".join(line for block in TextFile(path).blocks() for line in block)
+        settings = tomllib.loads(text + "\n")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = (
+            "; in a Windows path, write / for \\"
+            if "Unescaped" in str(error) or "hex value" in str(error)
+            else ""
+        )
+        raise UsageError(f"{path} is not valid TOML: {error}{hint}") from None
+    if not isinstance(settings.get("task", []), list):
+        raise UsageError(f"{path}: write [[task]], with double brackets, above each task")
+    try:
+        return Config.model_validate(settings, context={"folder": path.parent})
+    except pydantic.ValidationError as error:
+        # A misspelt key also makes the right one missing; the first says more.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise UsageError(printable(f"{path}: {_explain(first, settings)}", 600)) from None
+
+
+def _explain(details: ErrorDetails, settings: dict[str, Any]) -> str:
+    keys, value, where = list[str](), settings, ""
+    for step in details["loc"]:
+        if keys == ["task"] and isinstance(step, int):
+            value = settings["task"][step]
+            where = f"task {value.get('name', step + 1) if isinstance(value, dict) else step + 1}: "
+        elif isinstance(value, dict):  # beyond that, the steps name the branches of a union
+            keys.append(str(step))
+            value = value.get(str(step), ())
+    key = ".".join(keys[1:] if where else keys)
+    if details["type"] == "extra_forbidden":
+        return f"{where}unknown key `{key}`; {_suggest(keys)}"
+    if details["type"] == "missing":
+        return "there is no [[task]]" if key == "task" else f"{where}the key `{key}` is missing"
+    message = details["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+    if not key or isinstance(value, dict):
+        return f"{where}{key + ': ' if key else ''}{message}"
+    shown = "" if key == "broker" or isinstance(value, list) else f", not {printable(repr(value), 60)}"
+    return f"{where}`{key}` {message[0].lower()}{message[1:]}{shown}"
+
+
+def _suggest(keys: list[str]) -> str:
+    section, key = keys[-2] if len(keys) > 1 else "", keys[-1]
+    for name, other in _SECTIONS.items():
+        if key in other.model_fields:
+            home = {"": "above the first [[task]]", "task": "under [[task]]"}.get(
+                name, f"under [task.{name}]"
+            )
+            return f"it belongs {home}"
+    close = difflib.get_close_matches(key.lower(), _SECTIONS[section].model_fields, 1, cutoff=0.4)
+    return f"did you mean `{close[0]}`?" if close else "docs/configuration.md lists the keys"

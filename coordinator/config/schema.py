@@ -1,0 +1,257 @@
+"""The keys of a configuration file, with their defaults and ranges."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from meritnet.coordinator.domain.classes import class_key
+from meritnet.coordinator.domain.rules import Average, ClassName, Kind
+from meritnet.protocol import limits
+from meritnet.protocol.text import NAME_PATTERN
+
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def parse_seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    parts = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]*)\s*", value)
+    if not parts or parts[2] not in _UNITS:
+        raise ValueError('must be seconds, or text such as "90s", "15m", "2h" or "7d"')
+    return float(parts[1]) * _UNITS[parts[2]]
+
+
+def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str | Path) or not str(value) or "\0" in str(value):
+        raise ValueError("must be a path, in quotes")
+    folder: Path = info.context["folder"] if info.context else Path()
+    return folder / Path(value).expanduser()
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, value):
+        raise ValueError("must be 1 to 64 letters, digits, _ or -")
+    return value
+
+
+def _row_count(value: Any) -> Any:
+    if value != "all" and not (type(value) is int and 1 <= value <= limits.MAX_ROUND_ROWS):
+        raise ValueError(f'must be a whole number from 1 to {limits.MAX_ROUND_ROWS:,}, or "all"')
+    return value
+
+
+def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
+    keys = {class_key(name) for name in classes}
+    if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
+        raise ValueError(
+            f"must be 2 to {limits.MAX_CLASSES:,} different classes (letter case does not count)"
+        )
+    if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
+        raise ValueError(f"must each have 1 to {limits.MAX_CLASS_CHARS} characters")
+    return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]
+
+
+def _low_and_high(bounds: list[float]) -> list[float]:
+    if len(bounds) != 2 or not -1e50 < bounds[0] < bounds[1] - 1e-50 < 1e50:
+        raise ValueError("must be [low, high], with low below high")
+    return bounds
+
+
+Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=10 * 365 * 86_400)]
+Location = Annotated[Path, BeforeValidator(_beside_the_file)]
+Name = Annotated[str, AfterValidator(_name)]
+# A file without a header names its columns by number, and a missing value may be -999.
+Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
+Bounds = Annotated[list[float], AfterValidator(_low_and_high)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Positive = Annotated[int, Field(ge=1, lt=2**53)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class PrivateScores(Section):
+    epsilon: Annotated[float, Field(ge=0.001, le=10_000)]
+    delta: Annotated[float, Field(ge=1e-30, le=0.1)] = 1e-6
+    rounds: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    nodes: Annotated[int, Field(ge=1, le=limits.MAX_NODES)] = 50
+    bounds: Bounds | None = None
+
+
+class PrivacyLoss(Section):
+    epsilon_weight: Annotated[float, Field(ge=0, le=1000)] = 0.01
+    alpha: Annotated[float, Field(gt=0, le=1e6)] = 5
+    beta: Annotated[float, Field(gt=0, le=1e6)] = 100
+    max_epsilon: Annotated[float, Field(gt=0, le=10_000)] = 10
+    training_rows: Positive | None = None
+    training_file: Location | None = None
+    bounds: dict[str, Bounds] = {}
+    categories: dict[str, Classes] = {}
+    max_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001
+    table_epsilon: Annotated[float, Field(gt=0, le=1e6)] = 100
+    table_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if (self.training_rows is None) == (self.training_file is None):
+            raise ValueError(
+                "give either `training_rows`, for declared spends, or `training_file`, to meter them"
+            )
+        if bool(self.bounds or self.categories) != (self.training_file is not None):
+            raise ValueError(
+                "a `training_file` goes with `bounds` or `categories` for the columns that may be queried"
+            )
+        if both := self.bounds.keys() & self.categories.keys():
+            raise ValueError(f"the column {min(both)} has both bounds and categories")
+        if len(self.bounds) + len(self.categories) > limits.MAX_MESSAGE_ITEMS:
+            raise ValueError(f"at most {limits.MAX_MESSAGE_ITEMS} columns can be queried")
+        return self
+
+
+class TaskConfig(Section):
+    name: Name
+    data: Location
+    label: Word | None = None
+    description: Annotated[str, Field(max_length=2000)] | None = None
+    id: Word | None = None
+    share_ids: bool = False
+    drop: list[Word] = []
+    kind: Kind | None = None
+    classes: Classes | None = None
+    positive: ClassName | None = None
+    average: Average | None = None
+
+    files: Word | None = None
+    text: list[Word] = []
+    missing: list[Word] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+    rows: Annotated[int | Literal["all"], BeforeValidator(_row_count)] = 500
+    reuse: bool = False
+    interval: Seconds = 60
+    deadline: Annotated[Seconds, Field(gt=0)] = 30
+    close_early: bool = True
+    min_nodes: Annotated[int, Field(ge=0, le=limits.MAX_NODES)] = 1
+    max_rounds: Positive | None = None
+
+    reward: Annotated[int, Field(ge=0, lt=2**53)] = 1_000_000
+    pay_by: dict[str, Annotated[float, Field(ge=0, le=1e9)]] | None = None
+    skill: bool = True
+    smoothing: Share = 0.2
+    luck_sigmas: Annotated[float, Field(ge=0, le=100)] = 3
+    power: Annotated[float, Field(ge=0, le=100)] = 1
+    top: Positive | None = None
+    max_weight: Share | None = None
+
+    discount_duplicates: bool = True
+    consensus_file: Location | None = None
+    labels_file: Location | None = None
+    labels_timeout: Seconds | None = None
+    time: Word | None = None
+    baseline: Word | None = None
+
+    private_scores: PrivateScores | None = None
+    privacy_loss: PrivacyLoss | None = None
+
+    @property
+    def reuses_rows(self) -> bool:
+        return self.reuse or bool(self.private_scores and self.private_scores.rounds > 1)
+
+    @property
+    def mixes_work(self) -> bool:
+        """Whether rows without a label are asked, and asked again until they are agreed on."""
+        return (self.consensus_file is not None or self.label is None) and not (self.labels_file or self.time)
+
+    @property
+    def stated_kind(self) -> Kind | None:
+        """The kind, if the configuration alone says."""
+        bounded = self.private_scores is not None and self.private_scores.bounds is not None
+        return self.kind or ("classification" if self.classes else "regression" if bounded else None)
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.share_ids and self.id is None:
+            raise ValueError("share_ids needs `id`, the column to share")
+        if self.labels_file and not (self.id and self.label):
+            raise ValueError("labels_file needs `id` and `label`, the two columns that it has")
+        if self.labels_timeout is not None and not self.labels_file:
+            raise ValueError("labels_timeout needs `labels_file`")
+        if self.reuse and (self.labels_file or self.time or not self.label):
+            raise ValueError("`reuse` cannot go with `time`, `labels_file`, or a task without labels")
+        if self.baseline and self.baseline.casefold() == (self.label or self.baseline).casefold():
+            raise ValueError(
+                "`baseline` is a naive prediction of the `label`, so there must be one, in another column"
+            )
+        if self.consensus_file and self.consensus_file.resolve() in [
+            path.resolve() for path in (self.data, self.labels_file) if path
+        ]:
+            raise ValueError("consensus_file must be a file of its own")
+        if private := self.private_scores:
+            for key in ("consensus_file", "labels_file", "time", "baseline"):
+                if getattr(self, key) is not None:
+                    raise ValueError(
+                        f"`{key}` cannot go with private scores, whose guarantee does not cover it"
+                    )
+            if not self.label:
+                raise ValueError("private scores need a `label` to keep private")
+            given = (self.classes is not None, private.bounds is not None)
+            if given != (self.stated_kind == "classification", self.stated_kind == "regression") or not any(
+                given
+            ):
+                raise ValueError(
+                    "private scores need the task's `classes` for a classification, "
+                    "or `bounds` for a regression: taking them from the labels would leak"
+                )
+            if private.rounds > 1 and "reuse" in self.model_fields_set and not self.reuse:
+                raise ValueError(
+                    "private_scores.rounds plans for rows to be asked again, but `reuse` is false"
+                )
+        return self
+
+
+class Config(Section):
+    network: Name = "default"
+    broker: str | list[str] = Field(default="local", repr=False)
+    ca_file: Location | None = None
+    cert_file: Location | None = None
+    key_file: Location | None = None
+    max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)] = (
+        limits.DEFAULT_PACKET_BYTES
+    )
+    state: Location = Field(default="state", validate_default=True)
+    web: str | None = None
+    keep_answers: Seconds = 30 * 86_400
+    members: Location | None = None
+    task: Annotated[list[TaskConfig], Field(min_length=1, max_length=limits.MAX_TASKS)]
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        names = [task.name for task in self.task]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two tasks are named {name}; give each its own name")
+        files = [task.consensus_file.resolve() for task in self.task if task.consensus_file]
+        if len(set(files)) < len(files):
+            raise ValueError("two tasks have the same consensus_file; give each its own")
+        return self
+
+    @property
+    def key_path(self) -> Path:
+        return self.state / "coordinator.key"
+
+    @property
+    def ledger_path(self) -> Path:
+        return self.state / "ledger.sqlite"

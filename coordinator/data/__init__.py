@@ -1,1 +1,0 @@
-"""Reading users' tables, and drawing each round's rows from them."""

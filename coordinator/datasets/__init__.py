@@ -1,0 +1,1 @@
+"""A task's table as features, labels and row keys."""

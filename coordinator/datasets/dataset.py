@@ -1,0 +1,184 @@
+"""A task's table, sorted into what nodes see, what they must predict, and what identifies a row."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.datasets.attachments import Attachments
+from meritnet.coordinator.datasets.labels import find_classes, infer_kind, no_labels, read_labels
+from meritnet.coordinator.datasets.row_keys import Scheme, row_keys, scheme_of
+from meritnet.coordinator.domain.classes import class_key
+from meritnet.coordinator.domain.rules import ClassName, Frozen, Kind
+from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+from meritnet.protocol.wire.columns import pack_rows
+from meritnet.tables.cells import CellReader
+from meritnet.tables.ids import read_ids
+from meritnet.tables.table import ReadOptions, Table, fold
+
+
+class Imprint(Frozen):
+    """What the ledger remembers of a task's data, and holds it to."""
+
+    kind: Kind
+    label: str
+    scheme: Scheme
+    keyed_by_id: bool
+    features: Scheme  # that it first had
+    source: str  # where it was last read from
+    open_ends: list[str] = []  # hashes of the unended last lines that its files had from the first
+    private: bool  # whether it has ever had private scores
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    imprint: Imprint
+    features: list[str]
+    classes: list[ClassName] | None
+    labels: NDArray[Any]
+    ids: pl.Series | None
+    keys: Keys
+    attachments: Attachments | None = None
+    moments: NDArray[np.intp] | None = None  # the rank of each row's time
+    baseline: NDArray[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def rows_a_moment(self) -> int:
+        assert self.moments is not None
+        return int(np.median(np.unique(self.moments, return_counts=True)[1]))
+
+    def names(self, rows: NDArray[np.intp]) -> list[str]:
+        """What the operator knows these rows by: their ids, or else their numbers from 1."""
+        return [str(row + 1) for row in rows] if self.ids is None else self.ids.gather(rows).to_list()
+
+    def take(self, feature: str, rows: NDArray[np.intp]) -> NDArray[Any]:
+        if self.attachments and feature == self.attachments.column:
+            return self.attachments.read(rows)
+        return self.table.take(feature, rows)
+
+    def pack(self, rows: NDArray[np.intp], share_ids: bool) -> bytes:
+        """These rows as nodes receive them."""
+        columns = {name: self.take(name, rows) for name in self.features}
+        ids = self.ids.gather(rows).to_list() if share_ids and self.ids is not None else None
+        return pack_rows(columns, ids, self.classes)
+
+
+def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
+    keyed = known.scheme if known else {}
+    # A dropped column is left as text, so that nothing in it can be an error, unless row keys rest on it.
+    needed = {fold(name) for name in (*keyed, task.time, task.baseline) if name}
+    unread = [name for name in task.drop if fold(name) not in needed]
+    return ReadOptions(
+        text=[
+            *filter(None, [task.id, task.files]),
+            *task.text,
+            *unread,
+            *(keyed if known and known.keyed_by_id else ()),
+        ],
+        labels=[*filter(None, [task.label, task.baseline])],
+        missing=task.missing,
+        decimal=task.decimal,
+        date_order=task.date_order,
+    )
+
+
+def build_dataset(
+    task: TaskConfig, table: Table, known: Imprint | None = None, later: Table | None = None
+) -> Dataset:
+    """`later` is the table of labels that arrive later, once there is one."""
+    if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
+        raise UsageError(
+            f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, "
+            "and its standings mean that; to change its kind or label, rename the task"
+        )
+    label = task.label and (table.match(task.label) if task.labels_file else table.find(task.label, "label"))
+    id_column = table.find(task.id, "id") if task.id else None
+    if label and label == id_column:
+        raise UsageError(f"task {task.name}: the id and the label cannot be the same column")
+    for name in task.text:
+        table.find(name, "`text` list")
+    hidden = {label, id_column, table.index_column, *(table.find(name, "`drop` list") for name in task.drop)}
+    attachments = Attachments(table, table.find(task.files, "files")) if task.files else None
+    if attachments:
+        attachments.check()
+    # A path or a date may serve as the id, and still be what nodes work from.
+    hidden -= {id_column} & {table.match(name) for name in (task.files, task.time) if name}
+    features = [name for name in table.columns if name not in hidden]
+    if not len(table):
+        raise UsageError(f"{table.path} has a header but no rows")
+    kind, classes, labels = _read_target(task, table, later, known.kind if known else task.stated_kind)
+    ids = read_ids(table, id_column) if id_column else None
+    scheme = scheme_of(table, [id_column] if id_column else features)
+    imprint = Imprint(
+        kind=kind,
+        label=label or task.label or "",
+        open_ends=known.open_ends if known else [],
+        scheme=known.scheme if known else scheme,
+        keyed_by_id=known.keyed_by_id if known else bool(id_column),
+        features=known.features if known else scheme_of(table, features),
+        source=str(table.path.resolve()),
+        private=task.private_scores is not None or bool(known and known.private),
+    )
+    keys = row_keys(table, imprint.scheme)
+    if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
+        typed = {id_column: table.series(id_column)}
+        CellReader(ReadOptions(date_order=task.date_order), default_decimal=".").read_all(typed, table.origin)
+        table = replace(table, columns=table.columns | typed)
+    moments = _read_moments(table, table.find(task.time, "time")) if task.time else None
+    baseline = read_labels(table, table.find(task.baseline, "baseline"), classes) if task.baseline else None
+    return Dataset(table, imprint, features, classes, labels, ids, keys, attachments, moments, baseline)
+
+
+def _read_target(
+    task: TaskConfig, table: Table, later: Table | None, kind: Kind | None
+) -> tuple[Kind, list[ClassName] | None, NDArray[Any]]:
+    columns = [(part, part.match(task.label)) for part in (table, later) if part is not None and task.label]
+    filled = [(part, column) for part, column in columns if column and part.series(column).count()]
+    if filled:
+        kind = kind or infer_kind(filled[0][0].series(filled[0][1]))
+    elif task.label and not task.labels_file:
+        raise UsageError(
+            f"{table.path}: column {quoted(task.label)} is empty, so there is nothing to score against"
+        )
+    if kind is None:
+        lack = (
+            "it has no labels yet, so give"
+            if task.label
+            else "the key `label` is missing; a task without labels needs"
+        )
+        raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "regression"')
+    classes = task.classes
+    if kind == "regression":
+        classes = None
+    elif classes is None:
+        found = {class_key(name): name for part, column in filled for name in find_classes(part, column)}
+        classes = list(found.values())
+    own = filled and filled[0][0] is table
+    return kind, classes, read_labels(table, filled[0][1], classes) if own else no_labels(len(table), classes)
+
+
+def _read_moments(table: Table, column: str) -> NDArray[np.intp]:
+    times = table.series(column)
+    if times.has_nulls():
+        raise UsageError(
+            f"{table.origin.of(int(times.is_null().arg_max() or 0), column)}: the time is missing"
+        )
+    # Text such as 2027-W03 sorts by time if all of it has one shape and begins with the year.
+    if times.dtype == pl.String and not (
+        times.str.replace_all("[0-9]", "0").n_unique() == 1
+        and times.str.contains("^[^0-9]*([0-9]{4}|[0-9]+$)").all()
+    ):
+        raise UsageError(
+            f"{table.origin.of(0, column)}: "
+            f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
+        )
+    return times.rank("dense").to_numpy().astype(np.intp)

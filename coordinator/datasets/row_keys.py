@@ -1,0 +1,106 @@
+"""Row keys: what a row is known by, across reordering, correction and growth of its file.
+
+Keys are stored in the ledger, so these formulas may never change. They are not secret or adversarial,
+only stable, which Polars' own hashes are not from one release to the next.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+from meritnet.tables.table import Table, Values, family
+
+Scheme = dict[str, str]  # the columns that a task's keys are made from, in order, with their types
+SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
+_MISSING = np.uint64(0x9E3779B97F4A7C15)
+
+
+class KeyIndex:
+    def __init__(self, keys: Keys) -> None:
+        self._order = np.argsort(keys)
+        self._ordered = keys[self._order]
+
+    def find(self, keys: Keys) -> NDArray[np.intp]:
+        """Each key's row, or -1."""
+        if not len(self._ordered):
+            return np.full(len(keys), -1)
+        places = np.searchsorted(self._ordered, keys) % len(self._ordered)
+        return np.where(self._ordered[places] == keys, self._order[places], -1)
+
+
+def scheme_of(table: Table, columns: Iterable[str]) -> Scheme:
+    return {name: family(table.columns[name]) for name in columns}
+
+
+def row_keys(table: Table, scheme: Scheme) -> Keys:
+    for name, known_as in scheme.items():
+        column = table.match(name)
+        now = None if column is None else family(table.columns[column])
+        if column is None or (now != known_as and "empty" not in (now, known_as)):
+            change = "is gone" if column is None else f"held {known_as} and now holds {now}"
+            raise UsageError(
+                f"{table.path}: column {quoted(name)} {change}, and the task knows its used rows by it; "
+                "restore it (`drop` hides a column from nodes), or rename the task to start afresh"
+            )
+    hashes = row_hashes(table, scheme)
+    return _mix(hashes + _occurrences(hashes))
+
+
+def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
+    """Equal for rows that are equal in these columns."""
+    hashes = np.zeros(len(table), np.uint64)
+    for name in columns:
+        values = table.columns[table.find(name, "row keys")]
+        for start in range(0, len(table), SLICE_ROWS):
+            rows = slice(start, start + SLICE_ROWS)
+            hashes[rows] = _mix(hashes[rows] + _cell_hashes(values[rows]))
+    return hashes
+
+
+def _mix(values: Keys) -> Keys:
+    """The finaliser of SplitMix64."""
+    mixed = values ^ (values >> np.uint64(30))
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def _cell_hashes(values: Values) -> Keys:
+    if not isinstance(values, pl.Series):
+        return _hash_all(np.ascontiguousarray(row, dtype="<f8").tobytes() for row in values)
+    hashes: NDArray[Any]
+    if values.dtype == pl.String:
+        texts = values.fill_null("")
+        distinct = texts.unique()
+        hashes = texts.replace_strict(
+            distinct, pl.Series(_hash_all(text.encode() for text in distinct))
+        ).to_numpy()
+    else:
+        plain = values.cast(pl.Datetime("us")).cast(pl.Int64) if values.dtype.is_temporal() else values
+        # As floats, so that a column of whole numbers keeps its keys when a fraction joins it.
+        hashes = _mix((plain.cast(pl.Float64).fill_null(0).to_numpy() + 0.0).view(np.uint64) + np.uint64(1))
+    return np.where(values.is_null().to_numpy(), _MISSING, hashes)
+
+
+def _hash_all(contents: Iterable[bytes]) -> Keys:
+    digests = b"".join([hashlib.blake2b(content, digest_size=8).digest() for content in contents])
+    return np.frombuffer(digests, "<u8")
+
+
+def _occurrences(keys: Keys) -> Keys:
+    """0 for the first row with each key, 1 for the second, and so on."""
+    numbers = np.zeros(len(keys), np.uint64)
+    ordered = np.sort(keys)  # a hash table of the keys would take several times their memory
+    repeated = np.flatnonzero(KeyIndex(ordered[1:][ordered[1:] == ordered[:-1]]).find(keys) >= 0)
+    order = repeated[np.argsort(keys[repeated], kind="stable")]
+    numbers[order] = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
+    return numbers

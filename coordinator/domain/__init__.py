@@ -1,0 +1,1 @@
+"""The plain types that all other layers share, with their stored forms."""

@@ -1,0 +1,76 @@
+"""Which spellings are one class."""
+
+import functools
+import re
+from collections.abc import Sequence
+from decimal import Context, Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.domain.rules import ClassName
+
+UNKNOWN = -1
+_NUMBER = re.compile(r"[+-]?(\d{1,100}\.?\d{0,100}|\.\d{1,100})(e[+-]?\d{1,3})?", re.ASCII)
+_EXACT = Context(prec=200)
+_BINARY_PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
+_LOOKUP_SPAN = 4096
+
+
+def class_key(value: object) -> str:
+    """Equal for 1, 1.0 and " 1 ", and for True and "true"."""
+    text = str(value).strip().casefold()
+    if not _NUMBER.fullmatch(text):
+        return text
+    number = Decimal(text).normalize(_EXACT)
+    return format(number, "f") if number else "0"
+
+
+class ClassIndex:
+    """Turns values into positions in a task's list of classes."""
+
+    def __init__(self, classes: Sequence[ClassName]) -> None:
+        self.classes = list(classes)
+        self._codes = {class_key(name): code for code, name in enumerate(classes)}
+        self._lookup = functools.lru_cache(maxsize=16)(self._make_lookup)
+        self.natural_positive: int | None = None
+        for negative, positive in _BINARY_PAIRS:
+            if len(classes) == 2 and {negative, positive} == self._codes.keys():
+                no, yes = self._codes[negative], self._codes[positive]
+                self.natural_positive = yes
+                self._codes |= {"false": no, "true": yes} | (
+                    {"0": no, "1": yes} if positive == "true" else {}
+                )
+                break
+
+    def code(self, value: object) -> int:
+        return self._codes.get(class_key(value), UNKNOWN)
+
+    def codes(self, values: NDArray[Any]) -> NDArray[np.intp]:
+        """For an array with no missing value."""
+        if values.dtype.kind in "OU":
+            entries = values.tolist()
+            known = {entry: self.code(entry) for entry in set(entries)}
+            return np.fromiter(map(known.__getitem__, entries), np.intp, len(entries))
+        if values.dtype.kind == "b":
+            return np.where(values, self.code(True), self.code(False))
+        if len(values) and (whole := _small_whole_numbers(values)) is not None:
+            offsets, low, span = whole
+            return self._lookup(low, span)[offsets]
+        distinct, places = np.unique(values, return_inverse=True)
+        return np.array([self.code(value) for value in distinct], dtype=np.intp)[places]
+
+    def _make_lookup(self, low: int, span: int) -> NDArray[np.intp]:
+        return np.array([self.code(low + offset) for offset in range(span)], dtype=np.intp)
+
+
+def _small_whole_numbers(values: NDArray[Any]) -> tuple[NDArray[np.intp], int, int] | None:
+    """The usual case, which a lookup table handles without sorting."""
+    low, high = float(values.min()), float(values.max())
+    if high - low > min(_LOOKUP_SPAN, len(values)) or max(-low, high) > 2**31:
+        return None
+    whole = values.astype(np.intp, copy=False)
+    if values.dtype.kind == "f" and not np.array_equal(whole, values):
+        return None
+    return (whole - int(low) if low else whole), int(low), int(high - low) + 1

@@ -1,0 +1,64 @@
+"""The coordinator's present state and running counts: what the dashboard cannot read from the ledger."""
+
+import bisect
+from collections import Counter
+
+from pydantic import BaseModel
+
+from meritnet.protocol.records.signing import Record
+
+DURATION_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+
+
+class Counts(BaseModel):
+    """Of one task, since the coordinator started."""
+
+    rounds: Counter[str] = Counter()
+    answers: Counter[str] = Counter()
+    durations: list[int] = [0] * (len(DURATION_BUCKETS) + 1)
+    seconds: float = 0.0
+
+    def add_result(self, result: Record) -> None:
+        self.rounds["void" if result["void"] else "settled"] += 1
+        self.answers.update(line["status"] for line in result["nodes"])
+
+    def add_duration(self, seconds: float) -> None:
+        self.durations[bisect.bisect_left(DURATION_BUCKETS, seconds)] += 1
+        self.seconds += seconds
+
+
+class OpenState(BaseModel):
+    remaining: float
+    deadline: float
+    answers: int
+    expected: int
+
+
+class BudgetState(BaseModel):
+    epsilon: float
+    rows_left: int  # that can still pay for a round
+    share_left: float  # of all the labels' budgets together
+
+
+class TaskState(BaseModel):
+    name: str
+    kind: str
+    description: str | None
+    reward: int
+    round: int
+    open: OpenState | None
+    waiting_rounds: int
+    note: str | None
+    live_nodes: int
+    fresh_rows: int
+    budget: BudgetState | None
+    counts: Counts
+
+
+class Vitals(BaseModel):
+    coordinator: str
+    network: str
+    problem: str | None  # why it is not healthy
+    live_nodes: int
+    refusals: dict[str, int]
+    tasks: list[TaskState]

@@ -1,0 +1,44 @@
+"""The coordinator's outgoing packets. They wait here until what they speak of is on disk."""
+
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.records.signing import Record, fit_record
+from meritnet.protocol.transport.chunks import Upload
+from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.topics import Role, Topics
+from meritnet.protocol.wire.envelope import wrap
+from meritnet.protocol.wire.messages import Message
+
+
+class Post:
+    def __init__(self, identity: Identity, network: str, max_packet: int) -> None:
+        self.identity = identity
+        self.network = network
+        self.max_packet = max_packet
+        self.topics = Topics(network, identity.id)
+        self._packets: list[Packet] = []
+
+    def broadcast(self, topic: str, message: Message, *, bulk: bool = False) -> None:
+        self._packets.append(
+            Packet(topic, wrap(self.identity, self.network, self.identity.id, message), bulk=bulk)
+        )
+
+    def direct(self, party: str, message: Message, role: Role = "node", *, bulk: bool = False) -> None:
+        payload = wrap(self.identity, self.network, self.identity.id, message, to=party)
+        self._packets.append(Packet(self.topics.direct(role, party), payload, bulk=bulk))
+
+    def record(self, record: Record, content: bytes) -> None:
+        topic = self.topics.results(record["task"]) if "nodes" in record else self.topics.weights()
+        self._packets.append(
+            Packet(topic, fit_record(self.identity, record, content, self.max_packet), retain=True)
+        )
+
+    def rest_of_result(self, sequence: int, content: bytes) -> None:
+        """A result too long for one packet follows its excerpt at once, which spares each subscriber the asking."""
+        if len(content) > self.max_packet:
+            upload = Upload(f"result/{sequence}", content, self.max_packet)
+            for chunk in upload.chunks(list(range(len(content) // upload.stride + 1))):
+                self.broadcast(self.topics.all_readers(), chunk)
+
+    def collect(self) -> list[Packet]:
+        packets, self._packets = self._packets, []
+        return packets

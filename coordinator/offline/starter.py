@@ -1,0 +1,106 @@
+"""The text of the files that `meritnet init` writes."""
+
+import json
+from typing import Any
+
+from meritnet.coordinator.datasets.dataset import Dataset
+from meritnet.tables.table import family
+
+_COMMENTS = {
+    "label": "never sent to nodes",
+    "id": "identifies a row; never a feature",
+    "files": "a column of paths, whose bytes are sent",
+    "missing": "words for a missing value, besides an empty cell",
+    "text": "columns to keep exactly as written",
+    "rows": "per round; each row is asked once",
+    "interval": "least seconds between the starts of two rounds",
+    "deadline": "seconds to answer",
+    "reward": "whole units paid per round",
+    "smoothing": "the latest round's share of a node's score; high, since the rounds are few",
+}
+
+_MODEL = '''\
+"""A starter model. It trains when the node starts; improve on it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import {forest}
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+HERE = Path(__file__).parent
+LABEL = {label!r}
+NUMBERS = {numbers!r}
+DATES = {dates!r}
+TEXTS = {texts!r}
+FILES = {files!r}
+
+{load}
+words = {{name: TfidfVectorizer(max_features=300, token_pattern=r"\\w+|^$|\\S") for name in TEXTS}}
+
+
+def strings(values):
+    return ["" if pd.isna(value) else str(value) for value in values]
+
+
+def features(table, read_file):
+    """One row of numbers for each row of the training table, or of a batch."""
+    parts = [np.asarray(table[name], dtype=float) for name in NUMBERS]
+    parts += [(pd.DatetimeIndex(table[name]) - pd.Timestamp(0)).total_seconds() for name in DATES]
+    parts += [words[name].transform(strings(table[name])).toarray() for name in TEXTS]
+    for name in FILES:  # only how often each byte occurs: decode your format here to do better
+        contents = (b"" if pd.isna(entry) else read_file(entry) for entry in table[name])
+        parts.append([np.bincount(np.frombuffer(data, np.uint8), minlength=256) for data in contents])
+    return np.hstack([np.reshape(part, (len(part), -1)) for part in parts]).clip(-1e30, 1e30)
+
+
+for name, vectorizer in words.items():
+    vectorizer.fit(strings(train[name]))
+forest = {forest}(100, min_samples_leaf=2, random_state=0)
+forest.fit(features(train, lambda path: (HERE / {folder!r} / path).read_bytes()), train[LABEL])
+
+
+def predict(batch):
+    return forest.predict(features(batch, lambda file: file.data))
+'''
+
+
+def config_text(keys: dict[str, Any], giveaways: list[str]) -> str:
+    lines = ['broker = "local"  # start one on 127.0.0.1:1883, or give a URL', "", "[[task]]"]
+    for key, value in keys.items():
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
+        setting = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        lines.append(f"{setting:24}  # {_COMMENTS[key]}" if key in _COMMENTS else setting)
+    if giveaways:
+        lines.append(f"# drop = {json.dumps(giveaways, ensure_ascii=False)}  # these give the label away")
+    lines.append('# description = "What nodes are to predict."')
+    return "\n".join(lines) + "\n"
+
+
+def model_text(dataset: Dataset, training_file: str, folder: str, giveaways: list[str]) -> str:
+    label = dataset.imprint.label
+    files = [dataset.attachments.column] if dataset.attachments else []
+    # Without the giveaways, so that it still runs once they are dropped.
+    used = [name for name in dataset.features if name not in giveaways] or dataset.features
+    families = {name: family(dataset.table.columns[name]) for name in used if name not in files}
+    texts = [name for name, kind in families.items() if kind == "text"]
+    if training_file.endswith(".npz"):
+        load = f"train = np.load(HERE / {training_file!r})"
+    else:
+        as_text = "[*TEXTS, *FILES, LABEL]" if dataset.classes else "[*TEXTS, *FILES]"
+        load = (
+            f"as_text = dict.fromkeys({as_text}, str)\n"
+            f"train = pd.read_csv(HERE / {training_file!r}, dtype=as_text, keep_default_na=False, "
+            'na_values=[""])'
+        )
+    return _MODEL.format(
+        forest="RandomForestClassifier" if dataset.classes else "RandomForestRegressor",
+        label=label,
+        numbers=[name for name, kind in families.items() if kind in ("numbers", "booleans", "tensors")],
+        dates=[name for name, kind in families.items() if kind == "dates"],
+        texts=texts,
+        files=files,
+        load=load,
+        folder=folder,
+    )

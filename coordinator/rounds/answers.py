@@ -1,0 +1,62 @@
+"""A signed answer: checking it on arrival, and reading it for scoring."""
+
+from collections.abc import Iterator
+
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger.rounds import StoredRound
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.pay.losses import Spend
+from meritnet.protocol import limits
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.wire.columns import decode_column
+from meritnet.protocol.wire.encoding import digest
+from meritnet.protocol.wire.envelope import Envelope
+from meritnet.protocol.wire.messages import Announcement, Answer
+
+_BYTES_A_ROW = 32  # room for a number, also as text
+_BYTES_BESIDES = 8 * limits.KB
+
+
+def answer_limit(rules: Rules, rows: int) -> int:
+    longest = max((len(str(name).encode()) for name in rules.classes or ()), default=0)
+    return min(limits.MAX_ANSWER_BYTES, _BYTES_BESIDES + rows * max(_BYTES_A_ROW, longest + 8))
+
+
+def check_answer(signed: bytes, announced: Announcement, announcement_hash: str) -> tuple[str, Answer]:
+    """Its node and content, if it is authentic and made for this very round."""
+    opened = Envelope.read(signed, announced.max_answer).open(announced.network, _max_items(announced))
+    answer = opened.message
+    if not isinstance(answer, Answer):
+        raise BadMessage("it holds no answer")
+    made_for = (opened.coordinator, answer.task, answer.round, answer.announcement)
+    if made_for != (announced.coordinator, announced.task, announced.round, announcement_hash):
+        raise BadMessage("its answer was made for another round", "misdirected")
+    return opened.sender, answer
+
+
+def read_submission(signed: bytes, announced: Announcement, spend: Spend | None = None) -> Submission:
+    """For an answer that `check_answer` has passed."""
+    opened = Envelope.read(signed, announced.max_answer).reopen(announced.network, _max_items(announced))
+    answer = opened.message
+    assert isinstance(answer, Answer)
+    predictions, status, reason = None, "invalid", "the answer holds no predictions"
+    if answer.failure is not None:
+        status, reason = answer.failure.status, answer.failure.reason
+    elif answer.predictions is not None and answer.predictions.type != "file":
+        try:
+            predictions = decode_column(answer.predictions)
+        except BadMessage as error:
+            reason = f"the answer cannot be read: {error}"
+    if predictions is not None:
+        return Submission(opened.sender, answer.name, digest(signed), predictions, spend=spend)
+    return Submission(opened.sender, answer.name, digest(signed), None, status, reason)
+
+
+def stored_submissions(ledger: Ledger, stored: StoredRound) -> Iterator[Submission]:
+    for signed, spend in ledger.rounds.answers(stored.task, stored.number):
+        yield read_submission(signed, stored.announced, spend)
+
+
+def _max_items(announced: Announcement) -> int:
+    return 2 * announced.rows + limits.MAX_MESSAGE_ITEMS

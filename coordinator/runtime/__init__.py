@@ -1,0 +1,1 @@
+"""The coordinator as a whole, and the daemon that runs it."""

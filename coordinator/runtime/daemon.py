@@ -1,0 +1,182 @@
+"""The asyncio shell around the coordinator: sockets and clocks here, all the work on one other thread."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from meritnet.coordinator.domain.status import Vitals
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.rounds.task_runner import Moment
+from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
+from meritnet.coordinator.runtime.setup import Setup
+from meritnet.coordinator.runtime.status import take_vitals
+from meritnet.coordinator.runtime.watermark import raise_watermark
+from meritnet.coordinator.tasks.loader import Loader
+from meritnet.coordinator.tasks.resolved import Plan
+from meritnet.coordinator.web.process import dashboard
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.records.signing import Record
+from meritnet.protocol.transport.broker import Broker
+from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.transport.packets import Event, Link
+
+log = logging.getLogger("meritnet.coordinator")
+T = TypeVar("T")
+
+POLL_SECONDS = 0.5
+STORAGE_RETRY_SECONDS = 2.0
+QUIET_SECONDS = 1.0  # before exiting, so that whoever missed the last result can ask for it
+MAX_LINGER_SECONDS = 10.0
+
+
+def _moment() -> Moment:
+    return Moment(time.monotonic(), time.time())
+
+
+class Daemon:
+    def __init__(
+        self,
+        setup: Setup,
+        identity: Identity,
+        ledger: Ledger,
+        broker: Broker,
+        on_result: Callable[[Record], None] = lambda result: None,
+        rounds: int | None = None,
+    ) -> None:
+        """With `rounds`, `run` returns once every task has settled that many more, or can run no more."""
+        self._setup = setup
+        self._identity = identity
+        self._ledger = ledger
+        self._on_result = on_result
+        self._stop_after = None if rounds is None else self._last_rounds(rounds)
+        self._connection = Connection(broker, subscriptions(setup.config.network, identity.id))
+        self._worker = ThreadPoolExecutor(1, "meritnet-coordinator")
+        self._new_plans: dict[str, Plan] = {}
+        self.storage_failure: str | None = None
+
+    async def run(self) -> None:
+        # Leaving the executor waits for the step under way, so that the ledger is never closed beneath it.
+        with self._worker:
+            self.coordinator = await self._work(self._start)
+            gc.freeze()  # what is loaded by now stays, and collecting over it would stall rounds
+            async with self._dashboard(), self._connection:
+                watchers = [
+                    asyncio.create_task(self._watch(loader)) for loader in self._setup.loaders.values()
+                ]
+                try:
+                    while self._stop_after is None or not self.coordinator.finished:
+                        await self._turn(self.coordinator.wake_at)
+                    await self._linger()
+                finally:
+                    for watcher in watchers:
+                        watcher.cancel()
+                    await self._connection.flush(timeout=2)
+        if failed := [
+            f"{task.name}: {problem}"
+            for task in self.coordinator.tasks.values()
+            if (problem := task.failure or task.courier.problem)
+        ]:
+            raise MeritnetError(f"not every task could finish. {'; '.join(failed)}")
+
+    def _last_rounds(self, rounds: int) -> dict[str, int]:
+        unsettled = [stored.task for stored in self._ledger.rounds.unsettled()]
+        latest = {name: self._ledger.rounds.latest(name) for name in self._setup.plans}
+        return {
+            name: (stored.number if stored else 0) - unsettled.count(name) + rounds
+            for name, stored in latest.items()
+        }
+
+    def _start(self) -> Coordinator:
+        return Coordinator(self._setup, self._identity, self._ledger, _moment(), self._stop_after)
+
+    def _dashboard(self) -> contextlib.AbstractAsyncContextManager[None]:
+        config = self._setup.config
+        if config.web is None:
+            return contextlib.nullcontext()
+
+        def vitals() -> Vitals:
+            return take_vitals(self.coordinator, time.monotonic(), self.storage_failure).model_copy(deep=True)
+
+        return dashboard(config.web, config.ledger_path, lambda: self._work(vitals))
+
+    async def _work(self, job: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._worker, job)
+
+    async def _watch(self, loader: Loader) -> None:
+        """Reads changed files on a thread of its own, so that rounds go on meanwhile."""
+        pause = POLL_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            started = time.monotonic()
+            try:
+                if (plan := await asyncio.to_thread(loader.refresh)) is not None:
+                    self._new_plans[plan.name] = plan
+                    self._connection.wake()
+            except Exception:
+                log.exception("%s: cannot read its changed data; rounds go on without it", loader.plan.name)
+            pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop
+
+    async def _turn(self, wake_at: float) -> None:
+        events = await self._connection.receive(min(wake_at - time.monotonic(), 60))
+        loop, coordinator = asyncio.get_running_loop(), self.coordinator
+
+        plans, self._new_plans = self._new_plans, {}
+
+        def step() -> None:
+            for plan in plans.values():
+                coordinator.adopt(plan)
+            # Receipts leave at once, and do not wait for a settlement that may follow.
+            loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
+            loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
+            if coordinator.results:
+                # The watermark is a second line of defence, and the disk may be full.
+                with contextlib.suppress(UsageError):
+                    raise_watermark(self._setup.config, coordinator.books.sequence)
+
+        try:
+            await self._work(step)
+        except (sqlite3.Error, OSError) as error:
+            self._report(coordinator)
+            await self._recover(error)
+        else:
+            self._report(coordinator)
+
+    def _report(self, coordinator: Coordinator) -> None:
+        while coordinator.results:
+            self._on_result(coordinator.results.pop(0))
+
+    async def _recover(self, error: Exception) -> None:
+        """Start again from the ledger, as after a crash, once it can be written."""
+        self.storage_failure = str(error)
+        log.error(
+            "cannot write the ledger (%s); rounds are paused, nothing is lost, and they go on once it can be",
+            error,
+        )
+        while self.storage_failure:
+            await asyncio.sleep(STORAGE_RETRY_SECONDS)
+            try:
+                await self._work(self._ledger.check_writable)
+                self.coordinator = await self._work(self._start)
+            except (sqlite3.Error, OSError):
+                continue
+            self.storage_failure = None
+        log.info("the ledger can be written again")
+        await self._connection.receive(0, most=2**31)  # stale, and the link's state is known without it
+        events: list[Event] = [Link.UP] if self._connection.up else []
+        self._connection.send(await self._work(lambda: self.coordinator.receive(events, time.monotonic())))
+        self.coordinator.wake_at = 0
+
+    async def _linger(self) -> None:
+        await self._connection.flush()
+        start = time.monotonic()
+        while (
+            until := min(max(start, self.coordinator.asked_at) + QUIET_SECONDS, start + MAX_LINGER_SECONDS)
+        ) > time.monotonic():
+            await self._turn(min(until, self.coordinator.wake_at))

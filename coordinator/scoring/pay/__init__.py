@@ -1,0 +1,1 @@
+"""From round scores to standings, weights and payouts."""

@@ -1,0 +1,73 @@
+"""From merit to shares of the reward."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from meritnet.coordinator.domain.rules import Rules
+
+# Weights are whole multiples of this, so that their sum is exact in any order and language.
+GRAIN = 2.0**-52
+
+
+@dataclass(frozen=True)
+class Allocation:
+    weights: dict[str, float] = field(default_factory=dict)
+    paid_share: float = 0.0
+    outranked: frozenset[str] = frozenset()
+    capped: frozenset[str] = frozenset()
+
+
+def allocate(
+    merits: Mapping[str, float], threshold: float, rules: Rules, groups: Sequence[Sequence[str]] = ()
+) -> Allocation:
+    """A group of duplicates, best member first, stands as that member, and splits its share by merit."""
+    members = {node: [node] for node, merit in merits.items() if merit > 0}
+    for group in groups:
+        for node in group[1:]:
+            members[group[0]] += members.pop(node)
+    stakes = {node: 1.0 if rules.stakes is None else rules.stakes.get(node, 0.0) for node in members}
+    ranked = sorted((node for node in members if stakes[node] > 0), key=lambda node: (-merits[node], node))
+    if not ranked:
+        return Allocation()
+    total = math.fsum(merits[node] for node in ranked)
+    paid_share = min(1.0, total / threshold) if threshold > 0 else 1.0
+    paid = ranked[: rules.top]
+    # In logarithms, since a high power of a small merit underflows.
+    claims = {node: math.log(stakes[node]) + rules.power * math.log(merits[node]) for node in paid}
+    shares, capped = _split(paid_share, claims, rules.max_weight or 1.0)
+    weights: dict[str, float] = {}
+    for leader, share in shares.items():
+        together = math.fsum(merits[node] for node in members[leader])
+        weights |= {node: share * (merits[node] / together) for node in members[leader]}
+
+    def with_members(leaders: Iterable[str]) -> frozenset[str]:
+        return frozenset(node for leader in leaders for node in members[leader])
+
+    return Allocation(to_grain(weights), paid_share, with_members(ranked[len(paid) :]), with_members(capped))
+
+
+def to_grain(shares: Mapping[str, float]) -> dict[str, float]:
+    """Round down so that the sum is at most 1, exactly."""
+    grains = {node: int(share / GRAIN) for node, share in shares.items()}
+    total, whole = sum(grains.values()), int(1 / GRAIN)
+    return {node: count * whole // max(total, whole) * GRAIN for node, count in grains.items()}
+
+
+def _split(
+    amount: float, log_claims: Mapping[str, float], cap: float
+) -> tuple[dict[str, float], frozenset[str]]:
+    """In proportion to the claims, with what passes `cap` going to the others."""
+    remaining, capped = dict(log_claims), set[str]()
+    while remaining:
+        largest = max(remaining.values())
+        claims = {node: math.exp(claim - largest) for node, claim in remaining.items()}
+        scale = max(0.0, amount - cap * len(capped)) / math.fsum(claims.values())
+        over = {node for node, claim in claims.items() if claim * scale > cap}
+        if not over:
+            return dict.fromkeys(capped, cap) | {n: claim * scale for n, claim in claims.items()}, frozenset(
+                capped
+            )
+        capped |= over
+        remaining = {node: claim for node, claim in remaining.items() if node not in over}
+    return dict.fromkeys(capped, cap), frozenset(capped)

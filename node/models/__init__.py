@@ -1,0 +1,1 @@
+"""Loading a model, calling it, and encoding what it returns."""

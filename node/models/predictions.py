@@ -1,0 +1,82 @@
+"""From whatever a model returned to a column that can be sent. The coordinator judges the values."""
+
+import numbers
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, Column, encode_column
+from meritnet.protocol.wire.messages import Failure
+
+
+def encode_predictions(returned: object, rows: int) -> Column | Failure:
+    try:
+        values = _as_array(returned)
+        if len(values) != rows:
+            raise _Unusable(f"{len(values):,} predictions for {rows:,} rows")
+        if values.size != rows:
+            raise _Unusable(
+                f"the predictions have the shape {values.shape}; give one value a row, not probabilities"
+            )
+        return encode_column(values.ravel())
+    except _Unusable as problem:
+        return Failure(status="invalid", reason=str(problem))
+
+
+class _Unusable(Exception):
+    pass
+
+
+def _as_array(returned: Any) -> Array:
+    wrong_type = _Unusable(f"the model returned {_describe(returned)}, not one prediction a row")
+    if isinstance(returned, str | bytes | Mapping | Set | None):
+        raise wrong_type
+    if hasattr(returned, "detach"):  # a tensor, which may carry gradients or a type that numpy lacks
+        tensor = returned.detach().cpu()
+        returned = tensor.double() if tensor.is_floating_point() else tensor
+    if isinstance(returned, Iterator):
+        returned = list(returned)
+    if np.ma.is_masked(returned):
+        returned = returned.tolist()
+    try:
+        values = np.asarray(returned)
+        if values.dtype.kind == "U" and not isinstance(returned, np.ndarray):
+            values = np.asarray(returned, dtype=object)  # numpy would have spelt a NaN among text as "nan"
+    except (ValueError, TypeError):
+        raise wrong_type from None
+    if values.ndim == 0 or values.ndim > 2:
+        raise wrong_type
+    if values.dtype.kind == "b" or values.dtype.name in NUMBER_TYPES:
+        return values
+    if values.dtype.kind == "f":
+        return values.astype(np.float64)
+    entries = [_scalar(entry) for entry in values.ravel().tolist()]
+    if all(isinstance(entry, float | None) for entry in entries):
+        return np.array(entries, dtype=np.float64).reshape(values.shape)
+    return np.array([None if entry is None else str(entry) for entry in entries], dtype=object).reshape(
+        values.shape
+    )
+
+
+def _scalar(entry: object) -> str | float | None:
+    if isinstance(entry, str | bytes):
+        raw = entry if isinstance(entry, bytes) else entry.encode(errors="replace")
+        return raw.decode(errors="replace")
+    if isinstance(entry, bool | np.bool_):
+        return str(bool(entry))
+    if entry is None or type(entry).__name__ == "NAType":
+        return None
+    if isinstance(entry, numbers.Integral):
+        return str(entry)  # as text, a long whole number stays exact
+    if isinstance(entry, numbers.Number) and not isinstance(entry, complex):
+        number = float(entry)  # type: ignore[arg-type]
+        return None if number != number else number
+    raise _Unusable(f"a prediction is {_describe(entry)}, not a number, text or boolean")
+
+
+def _describe(value: object) -> str:
+    if value is None:
+        return "None"
+    shape = getattr(value, "shape", None)
+    return f"a value of type {type(value).__name__}" + (f" and shape {tuple(shape)}" if shape else "")

@@ -1,0 +1,120 @@
+"""Calling a model so that whatever it does, the node carries on."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from meritnet.node.batch import Batch
+from meritnet.node.models.adapters.estimator import is_estimator, predict_with_estimator
+from meritnet.node.models.predictions import encode_predictions
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.columns import Column
+from meritnet.protocol.wire.messages import Failure
+
+Predict = Callable[[Batch], Any]
+
+
+class ModelRunner:
+    def __init__(self, model: object, log: logging.Logger) -> None:
+        predict = (
+            partial(predict_with_estimator, model)
+            if is_estimator(model)
+            else getattr(model, "predict", model)
+        )
+        if not callable(predict):
+            raise UsageError(
+                f"a model is a function or an object with a predict method, not a {type(model).__name__}"
+            )
+        self._predict: Predict = predict
+        self._log = log
+        self._hung: list[threading.Thread] = []
+
+    async def run(self, batch: Batch, label: str) -> Column | Failure:
+        """The model's answer. Cancel this to give up on it: the log then shows where it was stuck."""
+        self._hung = [thread for thread in self._hung if thread.is_alive()]
+        if len(self._hung) >= limits.MAX_HUNG_CALLS:
+            self._log.error(
+                "%s: %d earlier calls of the model still hang; mend it and restart", label, len(self._hung)
+            )
+            return Failure(status="error", reason="earlier calls of the model still hang")
+        try:
+            returned = await self._in_thread(lambda: self._predict(batch), label)
+            if inspect.isawaitable(returned):
+                returned = await self._in_loop(returned, label)
+            answer: Column | Failure = await self._in_thread(
+                lambda: encode_predictions(returned, len(batch)), label
+            )
+            return answer
+        except _Raised as raised:
+            error = raised.error
+            if isinstance(error, UsageError):  # from an adapter, and clear without a traceback
+                self._log.error("%s: %s", label, error)
+                return Failure(status="error", reason="the model does not fit the task's rows")
+            self._log.error("%s: the model raised", label, exc_info=(type(error), error, _own_frames(error)))
+            # Only the type leaves the node: the message and the traceback may hold its owner's secrets.
+            return Failure(status="error", reason=f"the model raised {type(error).__name__}")
+
+    async def _in_loop(self, awaitable: Any, label: str) -> Any:
+        try:
+            return await awaitable
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if not (task and task.cancelling()):
+                raise _Raised(error) from None
+            self._report_stuck(label, traceback.format_tb(_own_frames(error)))
+            raise asyncio.CancelledError from None
+
+    async def _in_thread(self, call: Callable[[], Any], label: str) -> Any:
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[Any] = loop.create_future()
+
+        def work() -> None:
+            try:
+                value = call()
+            except BaseException as error:
+                value = _Raised(error)
+            with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
+                loop.call_soon_threadsafe(lambda: None if outcome.done() else outcome.set_result(value))
+
+        # A thread cannot be killed; as a daemon it at least cannot keep the process alive.
+        thread = threading.Thread(target=work, daemon=True, name="meritnet-model")
+        thread.start()
+        try:
+            value = await outcome
+        except asyncio.CancelledError:
+            self._hung.append(thread)
+            if frame := sys._current_frames().get(thread.ident or 0):
+                stack = [entry for entry in traceback.extract_stack(frame) if entry.filename not in _PLUMBING]
+                self._report_stuck(label, traceback.format_list(stack))
+            raise
+        if isinstance(value, _Raised):
+            raise value
+        return value
+
+    def _report_stuck(self, label: str, stack: list[str]) -> None:
+        self._log.error(
+            "%s: the model did not finish in time; it was here:\n%s", label, "".join(stack).rstrip()
+        )
+
+
+_PLUMBING = (__file__, threading.__file__)
+
+
+class _Raised(Exception):
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+def _own_frames(error: BaseException) -> Any:
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename in _PLUMBING:
+        frames = frames.tb_next
+    return frames

@@ -1,0 +1,1 @@
+"""A node's metered queries on a task's private training table."""

@@ -1,0 +1,1 @@
+"""Parties that listen to coordinators: the common base, and the readers."""

@@ -1,0 +1,50 @@
+"""Looking at what coordinators offer, without taking part."""
+
+import logging
+from typing import ClassVar
+
+from meritnet.protocol import limits
+from meritnet.protocol.clients.client import Client
+from meritnet.protocol.clients.trust import Trust
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.transport.chunks import Download
+from meritnet.protocol.transport.topics import Role
+from meritnet.protocol.wire.encoding import unpack
+from meritnet.protocol.wire.messages import Catalogue, Chunk, Message, Status
+
+GATHER_SECONDS = 0.5  # after the first coordinator has spoken, for the others to do so
+
+
+class Browser(Client):
+    role: ClassVar[Role] = "reader"
+
+    def __init__(self, network: str, trust: Trust, identity: Identity | None = None) -> None:
+        super().__init__(identity or Identity(), network, trust, logging.getLogger("meritnet.tasks"))
+        self.statuses: dict[str, Status] = {}
+        self.catalogues: dict[str, Catalogue] = {}
+        self.done = False
+        self._downloads: dict[str, Download] = {}
+        self._gather_until = float("inf")
+
+    def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
+        if isinstance(message, Status):
+            if coordinator not in self.statuses:
+                self._downloads[coordinator] = Download("tasks", limits.MAX_RECORD_BYTES)
+            self.statuses[coordinator] = message
+            self._gather_until = min(self._gather_until, now + GATHER_SECONDS)
+        elif isinstance(message, Chunk) and message.resource == "tasks" and coordinator in self._downloads:
+            self._downloads[coordinator].add(message, now)
+            if self._downloads[coordinator].done:
+                self.catalogues[coordinator] = Catalogue.parse(
+                    unpack(self._downloads.pop(coordinator).take(), limits.MAX_ROUND_ROWS)
+                )
+
+    def on_time(self, now: float) -> float:
+        pending = [party for party in self._downloads if self.live_until.get(party, 0) > now]
+        for coordinator in pending:
+            if request := self._downloads[coordinator].request(now):
+                self.send(coordinator, request)
+        if now < self._gather_until:
+            return self._gather_until
+        self.done = bool(self.catalogues) and not pending
+        return now + GATHER_SECONDS

@@ -1,0 +1,133 @@
+"""What nodes and readers have in common: finding coordinators, and checking what comes from them.
+
+A client touches no socket or clock. Its driver calls `step` with whatever arrived, and by `wake_at` at
+the latest, and sends the packets that it returns.
+"""
+
+import logging
+import time
+from collections.abc import Iterable
+from typing import ClassVar
+
+from meritnet.protocol import limits
+from meritnet.protocol.clients.trust import Trust
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.throttled_log import Complaints
+from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.transport.packets import Event, Link, Packet
+from meritnet.protocol.transport.topics import Role, Topics, section
+from meritnet.protocol.wire.envelope import ANY, Envelope, wrap
+from meritnet.protocol.wire.messages import Message, Status, Who
+
+WHO_SECONDS = 2.0
+SILENT_BEATS = 4
+MAX_BEAT_SECONDS = 100.0  # so that no coordinator can claim a place for ever
+
+
+class Client:
+    role: ClassVar[Role]
+
+    def __init__(self, identity: Identity, network: str, trust: Trust, log: logging.Logger) -> None:
+        self.identity = identity
+        self.network = network
+        self.trust = trust
+        self.log = log
+        self.wake_at = float("inf")
+        self.live_until: dict[str, float] = {}  # by admitted coordinator
+        self._complaints = Complaints(log)
+        self._outbox: list[Packet] = []
+        self._who_at: float | None = None  # None while the link is down
+        self._unanswered = 0
+
+    def subscriptions(self) -> list[str]:
+        everyone = Topics(self.network, "+")
+        return [everyone.status(), everyone.direct(self.role, self.identity.id)]
+
+    def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
+        """Take a verified message from an admitted coordinator; may raise BadMessage."""
+        raise NotImplementedError
+
+    def on_record(self, packet: Packet, now: float) -> None:
+        """Take an unverified packet from the results or weights topic; may raise BadMessage."""
+
+    def on_time(self, now: float) -> float:
+        """Send whatever is due, and return when something next will be."""
+        raise NotImplementedError
+
+    def forget(self, coordinator: str) -> None:
+        """Drop what is held for a silent coordinator whose place is needed."""
+
+    def send(self, coordinator: str, message: Message, *, bulk: bool = False) -> None:
+        payload = wrap(self.identity, self.network, coordinator, message)
+        self._outbox.append(Packet(Topics(self.network, coordinator).up(self.role), payload, bulk=bulk))
+
+    def step(self, events: Iterable[Event], now: float) -> list[Packet]:
+        for event in events:
+            if isinstance(event, Link):
+                self._who_at = None
+                if event is Link.UP:
+                    self._ask_who(now)
+                continue
+            try:
+                self._receive(event, now)
+            except BadMessage as error:
+                self._complaints.add(now, "dropped a message", error)
+        if self._who_at is None:
+            self.wake_at = float("inf")
+        else:
+            self.wake_at = min(self.on_time(now), self._search(now, self._who_at))
+        packets, self._outbox = self._outbox, []
+        return packets
+
+    async def exchange(self, connection: Connection) -> None:
+        """One turn of the usual driver."""
+        events = await connection.receive(min(self.wake_at - time.monotonic(), 60))
+        connection.send(self.step(events, time.monotonic()))
+
+    def _receive(self, packet: Packet, now: float) -> None:
+        if section(packet.topic) != "down":
+            self.on_record(packet, now)
+            return
+        signed = Envelope.read(packet.payload).open(self.network)
+        if signed.sender != signed.coordinator or signed.to not in (None, self.identity.id):
+            raise BadMessage("it was made for someone else")
+        if isinstance(signed.message, Status) and self._admit(signed.sender, now):
+            self.live_until[signed.sender] = now + SILENT_BEATS * min(signed.message.beat, MAX_BEAT_SECONDS)
+            self._unanswered = 0
+        if signed.sender in self.live_until:
+            self.on_message(signed.sender, signed.message, packet.payload, now)
+
+    def _admit(self, coordinator: str, now: float) -> bool:
+        if coordinator in self.live_until:
+            return True
+        if not self.trust.admit(coordinator):
+            return False
+        if len(self.live_until) >= limits.MAX_COORDINATORS:
+            quietest = min(self.live_until, key=self.live_until.__getitem__)
+            if self.live_until[quietest] > now:
+                raise BadMessage(
+                    f"{limits.MAX_COORDINATORS} coordinators are live already; name yours with --coordinator"
+                )
+            del self.live_until[quietest]
+            self.forget(quietest)
+        return True
+
+    def _search(self, now: float, who_at: float) -> float:
+        live_until = max(self.live_until.values(), default=0.0)
+        if now < max(live_until, who_at):
+            return max(live_until, who_at)
+        self._unanswered += 1
+        if self._unanswered == 1:
+            self.log.info(
+                "waiting for a coordinator on network %r (if one is running, "
+                "the broker may deny this account %s)",
+                self.network,
+                Topics(self.network, "+").status(),
+            )
+        return self._ask_who(now)
+
+    def _ask_who(self, now: float) -> float:
+        self.send(ANY, Who())
+        self._who_at = now + WHO_SECONDS * min(1 + self._unanswered, 5)
+        return self._who_at

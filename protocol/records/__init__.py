@@ -1,0 +1,1 @@
+"""Results and weights: the signed JSON that a coordinator publishes."""

@@ -1,0 +1,1 @@
+"""Moving bytes through an MQTT broker."""

@@ -1,0 +1,1 @@
+"""Messages, and how they are encoded and signed."""

@@ -1,0 +1,262 @@
+"""Every message of protocol version 1. docs/protocol.md says when each is sent."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from meritnet.protocol import limits
+from meritnet.protocol.text import NAME_PATTERN, printable
+from meritnet.protocol.wire.columns import ClassName, Column
+from meritnet.protocol.wire.encoding import Wire
+
+Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+Id = Annotated[str, Field(pattern="^[a-z2-7]{52}$")]
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Nonce = Annotated[bytes, Field(max_length=32)]
+Resource = Annotated[str, Field(pattern="^[A-Za-z0-9_/-]{1,128}$")]
+ShortText = Annotated[str, Field(max_length=limits.MAX_CLASS_CHARS)]
+DisplayName = Annotated[str, AfterValidator(lambda text: printable(text, limits.MAX_NAME_CHARS))]
+Reason = Annotated[str, AfterValidator(printable)]
+
+
+class Message(Wire):
+    """Its `type` on the wire is the class's name in lower case."""
+
+
+class AboutRound(Message):
+    task: Name
+    round: Count
+
+
+class Who(Message):
+    """Asks every coordinator for its status."""
+
+
+class TaskStatus(Wire):
+    kind: str
+    round: Count  # the latest that was opened
+    open: bool
+    ended: Reason | None = None  # why no further round will open
+
+
+class Status(Message):
+    """A coordinator's heartbeat, which is also its roll call."""
+
+    run: Nonce  # new at every connection
+    nonce: Nonce  # new at every roll call
+    beat: Seconds
+    uptime: Seconds
+    started_at_sequence: Count
+    sequence: Count
+    tasks: Annotated[dict[Name, TaskStatus], Field(max_length=limits.MAX_TASKS)]
+
+
+class Hello(Message):
+    nonce: Nonce
+    count: Count  # rises, so that a replayed hello cannot undo a later one
+    name: DisplayName
+    tasks: Annotated[list[Name], Field(max_length=limits.MAX_TASKS)]
+    greet: bool = False
+
+
+class Welcome(Message):
+    run: Nonce
+    refusal: Reason | None = None
+
+
+class Echo(Message):
+    """A coordinator's round trip to itself."""
+
+    run: Nonce
+    number: Count
+    padding: bytes = b""
+
+
+class Announcement(Wire):
+    network: Name
+    coordinator: Id
+    task: Name
+    round: Count
+    kind: str
+    rows: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
+    rows_hash: Hash
+    rules_hash: Hash
+    commitment: Hash
+    max_answer: Count
+
+
+class Call(Message):
+    announcement: bytes
+    remaining: Seconds
+    max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
+    shared: bool = False  # it was broadcast, so all nodes are fetching the rows together
+    close_early: bool = True
+    rows: bytes | None = None
+
+
+class Peek(Message):
+    """Asks for the call of a task's open round."""
+
+    task: Name
+
+
+class Fetch(Message):
+    resource: Resource
+    chunks: Annotated[list[Count], Field(max_length=limits.CHUNKS_PER_FETCH)]
+    shared: bool = False  # broadcast them, unless that has been done
+
+
+class Chunk(Message):
+    resource: Resource
+    hash: Hash
+    size: Count
+    stride: Annotated[int, Field(ge=limits.KB, le=limits.MAX_PACKET_BYTES)]
+    index: Count
+    data: bytes
+
+
+class Failure(Wire):
+    status: Literal["error", "invalid"]
+    reason: Reason
+
+
+class Answer(AboutRound):
+    """Travels signed, then sealed, inside a `Submit`."""
+
+    announcement: Hash
+    nonce: Nonce
+    name: DisplayName
+    predictions: Column | None = None
+    failure: Failure | None = None
+    epsilon: float | None = None  # the privacy that its model spent, by its own account
+    delta: float | None = None
+
+
+class Submit(AboutRound):
+    hash: Hash  # of the sealed answer
+    size: Count
+    sealed: bytes | None = None  # left out when it needs chunks
+
+
+class Receipt(AboutRound):
+    announcement: Hash
+    answer: Hash
+
+
+class Refusal(AboutRound):
+    hash: Hash
+    reason: Reason
+
+
+class Ask(AboutRound):
+    """Asks for one's own line of a round."""
+
+
+class NodeLine(Wire):
+    """The part of a node's line in a result that the node itself reads."""
+
+    model_config = {"extra": "allow"}
+
+    status: Reason
+    reason: Reason | None = None
+    metrics: dict[Name, float | None] | None = None
+    epsilon_loss: float | None = None
+    delta_loss: float | None = None
+    task_score: float
+    weight: float
+    payout: Count
+
+
+class Line(AboutRound):
+    sequence: Count | None = None
+    waiting: bool = False  # for its labels; another line follows when it settles
+    void: Reason | None = None
+    line: NodeLine | None = None
+
+
+class Query(Message):
+    task: Name
+    kind: Literal["count", "histogram", "sum", "mean", "spent"]
+    columns: Annotated[list[ShortText], Field(max_length=limits.MAX_DIMENSIONS)] = []
+    bins: Annotated[int, Field(ge=1, le=limits.MAX_QUERY_CELLS)] = 10
+    where: Annotated[
+        dict[ShortText, bool | int | float | ShortText], Field(max_length=limits.MAX_DIMENSIONS)
+    ] = {}
+    epsilon: float
+    delta: float = 0.0
+
+
+class Reading(Wire):
+    """Travels sealed to the node that asked, inside a `Reply`."""
+
+    values: list[float]
+    epsilon: float  # the node's total, with this query
+    delta: float
+
+
+class Reply(Message):
+    query: Query
+    sealed: bytes | None = None
+    refusal: Reason | None = None
+
+
+class TrainingOffer(Wire):
+    rows: Count
+    bounds: dict[str, list[float]]
+    categories: dict[str, list[ClassName]]
+
+
+class ColumnOffer(Wire):
+    name: str
+    type: str
+    shape: list[int] = []
+
+
+class TaskOffer(Wire):
+    name: Name
+    description: str | None = None
+    kind: str
+    columns: list[ColumnOffer]
+    classes: list[ClassName] | None = None
+    rows: Count
+    interval: Seconds
+    deadline: Seconds
+    reward: Count
+    pay_by: dict[Name, float]
+    share_ids: bool
+    members_only: bool
+    private_scores: dict[Name, float] | None = None
+    privacy_loss: dict[Name, float] | None = None
+    training: TrainingOffer | None = None
+
+
+class Catalogue(Wire):
+    """The `tasks` resource."""
+
+    tasks: Annotated[list[TaskOffer], Field(max_length=limits.MAX_TASKS)]
+
+
+MESSAGE_TYPES: dict[str, type[Message]] = {
+    kind.__name__.lower(): kind
+    for kind in (
+        Who,
+        Status,
+        Hello,
+        Welcome,
+        Echo,
+        Call,
+        Peek,
+        Fetch,
+        Chunk,
+        Answer,
+        Submit,
+        Receipt,
+        Refusal,
+        Ask,
+        Line,
+        Query,
+        Reply,
+    )
+}

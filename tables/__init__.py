@@ -1,0 +1,1 @@
+"""Reading users' files into typed columns. Nothing here knows about tasks."""

@@ -1,0 +1,79 @@
+"""A task's files over time: a file that grows, or a folder that gains files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.files import TABLE_SUFFIXES
+from meritnet.protocol.text import quoted
+from meritnet.tables.table import Origin, Table, Values, family
+
+Stamp = tuple[int, int, int] | None  # changes whenever the file does
+
+
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def data_files(data: Path, besides: set[Path]) -> list[Path]:
+    """The file itself, or a folder's tables without the hidden ones and those that an editor has open."""
+    if not data.is_dir():
+        return [data]
+    try:
+        names = sorted(
+            path
+            for path in data.iterdir()
+            if path.suffix.lower() in TABLE_SUFFIXES and path.name[0] not in ".~"
+        )
+    except OSError as error:
+        raise UsageError(f"cannot read {data}: {error.strerror}") from None
+    if len(names) > limits.MAX_DATA_FILES:
+        raise UsageError(f"{data} holds over {limits.MAX_DATA_FILES:,} files; move the used ones away")
+    return [path for path in names if path.resolve() not in besides and path.is_file()]
+
+
+def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> Table:
+    """A folder's tables as one. Each has the first one's columns, though the label may be left out."""
+    if not data.is_dir():
+        return tables[data]
+    if not tables:
+        raise UsageError(f"{data} holds no table yet; put the first one there")
+    parts = [table for table in tables.values() if len(table)] or list(tables.values())
+    names = [name for name in parts[0].columns if name != parts[0].index_column]
+    if label and parts[0].match(label) is None and any(table.match(label) for table in parts):
+        names.append(label)
+    optional = label and (parts[0].match(label) or label)
+    columns = {name: _join_column(name, parts, required=name != optional) for name in names}
+    origin = Origin(data, np.concatenate([table.origin.numbers for table in parts]))
+    origin = replace(origin, parts=tuple((table.origin, len(table)) for table in parts))
+    return Table(columns, origin, notes=list(dict.fromkeys(note for table in parts for note in table.notes)))
+
+
+def _join_column(name: str, tables: list[Table], required: bool) -> Values:
+    parts: list[Values] = []
+    kind = "empty"
+    for table in tables:
+        column = table.find(name, "rows of its folder") if required else table.match(name)
+        parts.append(table.columns[column] if column else pl.Series([None] * len(table)))
+        found = family(parts[-1])
+        if "empty" not in (kind, found) and (found != kind or parts[-1].shape[1:] != parts[0].shape[1:]):
+            raise UsageError(
+                f"{table.path}: column {quoted(name)} holds {found}, "
+                f"unlike the {kind} of the other files; see `text`"
+            )
+        kind = found if kind == "empty" else kind
+    if kind == "tensors":
+        return np.concatenate(parts)
+    series = [part for part in parts if isinstance(part, pl.Series)]
+    typed = [part.clear().alias(name).to_frame() for part in series if family(part) == kind]
+    dtype = pl.concat(typed, how="vertical_relaxed")[name].dtype
+    return pl.concat([part.cast(dtype, strict=False).alias(name) for part in series])

@@ -1,0 +1,98 @@
+"""JSON Lines, or one JSON list of objects, as a table."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+from meritnet.tables.cells import CellReader
+from meritnet.tables.decoding import TextFile
+from meritnet.tables.table import Origin, ReadOptions, Table, Values, fold
+from meritnet.tables.text_table import Progress
+from meritnet.tables.typed_table import as_tensor, settle_types
+
+
+def read_json(file: TextFile, options: ReadOptions, progress: Progress) -> Table:
+    entries: dict[str, list[Any]] = {}
+    names: dict[str, str] = {}  # each key's column, which is that of its first spelling
+    numbers: list[int] = []
+    unit = "line"
+    for unit, number, record in _records(file):
+        if not isinstance(record, dict):
+            raise UsageError(f'{file.path}, {unit} {number}: a row must be an object, such as {{"x": 1}}')
+        for key, value in record.items():
+            if key not in names:
+                names[key] = next(
+                    (name for name in entries if fold(name) == fold(key) and name not in record), key
+                )
+                if len(names) > limits.MAX_COLUMNS:
+                    raise UsageError(
+                        f"{file.path}, {unit} {number}: over {limits.MAX_COLUMNS:,} different keys"
+                    )
+            column = entries.setdefault(names[key], [])
+            column += [None] * (len(numbers) - len(column))
+            if len(column) > len(numbers):
+                raise UsageError(f"{file.path}, {unit} {number}: the key {quoted(key)} is there twice")
+            column.append(value)
+        numbers.append(number)
+        if len(numbers) % 50_000 == 0:
+            progress(len(numbers))
+    if not entries:
+        raise UsageError(f"{file.path} is empty")
+    if len(numbers) == 1 and all(isinstance(values[0], dict) for values in entries.values()):
+        raise UsageError(f'{file.path} holds columns, not rows; in pandas, save it with orient="records"')
+    origin = Origin(file.path, np.array(numbers), unit)
+    columns = {
+        name.strip(): _typed(name, values + [None] * (len(numbers) - len(values)), options, origin)
+        for name, values in entries.items()
+    }
+    reader = CellReader(options, default_decimal=".")
+    flat = {name: values for name, values in columns.items() if isinstance(values, pl.Series)}
+    reader.read_all(flat, origin)
+    return Table(columns | flat, origin, notes=reader.notes)
+
+
+def _records(file: TextFile) -> Iterator[tuple[str, int, Any]]:
+    lines = enumerate(itertools.chain.from_iterable(file.blocks()), start=1)
+    first = True
+    for number, line in lines:
+        if first and line.lstrip().startswith("["):
+            rows = _parse("\n".join([line, *(rest for _, rest in lines)]), file, number)
+            yield from (("row", place, record) for place, record in enumerate(rows, start=1))
+        elif line.strip():
+            first = False
+            yield "line", number, _parse(line, file, number)
+
+
+def _parse(text: str, file: TextFile, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{file.path}, line {line + error.lineno - 1}, column {error.colno}: not JSON ({error.msg})"
+        ) from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"{file.path}, line {line}: nested too deeply, or a number is too long") from None
+
+
+def _typed(name: str, values: list[Any], options: ReadOptions, origin: Origin) -> Values:
+    types = set(map(type, values)) - {type(None)}
+    if types & {list, dict} and not options.is_text(name):
+        return as_tensor(name, values, origin)
+    if (
+        float in types
+        and types <= {int, float}
+        and all(type(value) is not int or abs(value) < 2**63 for value in values)
+    ):
+        return settle_types(pl.Series(name, values, dtype=pl.Float64, strict=False), options, origin)
+    cells = [
+        None if value is None or value != value else str(value).encode(errors="replace").decode().strip()
+        for value in values
+    ]
+    return pl.Series(name, cells, dtype=pl.String).replace("", None)

@@ -1,0 +1,91 @@
+"""A file of ready predictions, and lining it up with the rows that it is for."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.wire.columns import Array, ClassName
+from meritnet.tables.cells import MISSING_WORDS
+from meritnet.tables.ids import read_ids
+from meritnet.tables.reader import read_table
+from meritnet.tables.table import ReadOptions, Table
+
+log = logging.getLogger("meritnet.data")
+
+DEFAULT_COLUMN = "prediction"
+
+
+@dataclass(frozen=True)
+class PredictionFile:
+    table: Table
+    column: str
+    ids: pl.Series | None
+
+    def rows_for(
+        self, ids: Sequence[str], *, needed: NDArray[np.bool_] | None = None, allow_others: bool = False
+    ) -> NDArray[np.intp]:
+        """Where each id is in the file; -1 for an absent one that is not `needed`."""
+        assert self.ids is not None
+        places = {name: row for row, name in enumerate(self.ids)}
+        rows = np.array([places.pop(name, -1) for name in ids], dtype=np.intp)
+        absent = [ids[int(row)] for row in np.flatnonzero((rows < 0) & (True if needed is None else needed))]
+        problems = [f"{counted(len(absent), 'id')} missing: {listed(absent, 5)}"] * bool(absent)
+        if places and not allow_others:
+            problems.append(f"{counted(len(places), 'id')} unknown: {listed(places, 5)}")
+        if problems:
+            raise UsageError(f"{self.table.path}: {'; '.join(problems)}")
+        return rows
+
+    def values(self, rows: NDArray[np.intp], classes: Sequence[ClassName] | None) -> Array:
+        cells = self.table.series(self.column).gather(rows)
+        empty = cells.is_null()
+        if cells.dtype == pl.String:
+            words = MISSING_WORDS - {str(name).strip().casefold() for name in classes or ()}
+            empty |= cells.str.to_lowercase().is_in(list(words)).fill_null(False)
+        if empty.any():
+            place = self.table.origin.of(int(rows[empty.to_numpy()].min()), self.column)
+            raise UsageError(
+                f"{place}: the prediction is missing ({counted(int(empty.sum()), 'row')} in all)"
+            )
+        return self.table.take(self.column, rows)
+
+
+def read_predictions(
+    path: Path, options: ReadOptions, *, label: str | None, id_column: str | None, needs_ids: bool = False
+) -> PredictionFile:
+    """With `needs_ids`, as for a node, the first column holds the ids if none is named so."""
+    wanted = [*filter(None, [label]), DEFAULT_COLUMN][:: -1 if needs_ids else 1]
+    options = replace(options, text=[*filter(None, [id_column])], labels=wanted, labels_only=True)
+    table = read_table(path, options)
+    key = table.match(id_column) if id_column else None
+    names = [name for name in table.columns if name != key]
+    unnamed_pair = id_column is not None and names == ["1", "2"] and table.index_column is None
+    if key is None and len(names) > 1 and (needs_ids or unnamed_pair):
+        key = names[0]
+    others = [name for name in table.columns if name not in (key, table.index_column)]
+    column = next(
+        (found for found in map(table.match, wanted) if found and found != key),
+        others[0] if len(others) == 1 else None,
+    )
+    if column is None or (needs_ids and key is None):
+        ids = " and a column of ids" if needs_ids else ""
+        raise UsageError(
+            f"{path} needs a column {' or '.join(map(quoted, wanted))}{ids}; it has {listed(table.columns)}"
+        )
+    if rivals := [name for name in others if name != column and "pred" in name.casefold()]:
+        log.warning(
+            "%s: its column %s is scored, not %s; if that is the truth, remove it",
+            path,
+            quoted(column),
+            quoted(rivals[0]),
+        )
+    if not options.is_label(column) or (key and not options.is_text(key)):
+        table = read_table(path, replace(options, text=[*filter(None, [key])], labels=[column]))
+    return PredictionFile(table, column, read_ids(table, key) if key else None)

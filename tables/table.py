@@ -1,0 +1,147 @@
+"""A table as it was read, whatever its file's format."""
+
+import difflib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed, quoted
+
+Values = pl.Series | NDArray[Any]  # an array only for a tensor
+
+
+def fold(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text: Collection[str] = ()  # columns to keep exactly as written, such as ids
+    labels: Collection[str] = ()  # columns that may mix numbers and words
+    expect: Collection[str] = ()  # further names by which to know the header
+    labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
+    open_ends: Collection[str] | None = None  # if given, the only unended last lines to read, by hash
+    missing: Sequence[str] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+    def is_text(self, column: str) -> bool:
+        return fold(column) in map(fold, self.text)
+
+    def is_label(self, column: str) -> bool:
+        return fold(column) in map(fold, self.labels)
+
+    @property
+    def known_names(self) -> frozenset[str]:
+        return frozenset(
+            fold(name) for name in (*self.text, *self.labels, *self.expect) if not name.isdigit()
+        )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where each row stands in its file, for messages."""
+
+    path: Path
+    numbers: NDArray[np.integer[Any]]
+    unit: str = "line"
+    parts: tuple[tuple["Origin", int], ...] = ()  # for a folder: each file's origin and number of rows
+
+    def of(self, row: int, column: str | None = None) -> str:
+        for origin, rows in self.parts:
+            if row < rows:
+                return origin.of(row, column)
+            row -= rows
+        return f"{self.path}, {self.unit} {self.numbers[row]}" + (
+            f", column {quoted(column)}" if column else ""
+        )
+
+
+@dataclass
+class Table:
+    columns: dict[str, Values]
+    origin: Origin
+    index_column: str | None = None  # unnamed row numbers, which are no feature
+    notes: list[str] = field(default_factory=list)  # every reading that the user might not expect
+    open_end: str | None = None  # the hash of its last line, if that has no line end
+    held_back: bool = False  # whether that line was left unread
+
+    def __len__(self) -> int:
+        return len(self.origin.numbers)
+
+    @property
+    def path(self) -> Path:
+        return self.origin.path
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in a `files` column start."""
+        return self.path if self.origin.parts else self.path.parent
+
+    def subset(self, rows: NDArray[np.intp], path: Path) -> "Table":
+        """These rows, as if they had been read from a clean file at `path`."""
+        columns = {name: values[rows] for name, values in self.columns.items() if name != self.index_column}
+        return Table(columns, Origin(path, np.arange(2, len(rows) + 2)))
+
+    def match(self, name: str) -> str | None:
+        """The column that `name` means, in whatever letter case."""
+        if name in self.columns:
+            return name
+        matches = [column for column in self.columns if fold(column) == fold(name)]
+        if len(matches) > 1:
+            raise UsageError(
+                f"{self.path}: {quoted(name)} could mean {listed(matches)}; match the letter case"
+            )
+        return matches[0] if matches else None
+
+    def find(self, name: str, role: str) -> str:
+        if (column := self.match(name)) is not None:
+            return column
+        close = difflib.get_close_matches(name, self.columns, 1)
+        hint = f"did you mean {quoted(close[0])}?" if close else f"its columns are {listed(self.columns, 15)}"
+        raise UsageError(f"{self.path} has no column {quoted(name)} for the {role}; {hint}")
+
+    def series(self, column: str) -> pl.Series:
+        values = self.columns[column]
+        if not isinstance(values, pl.Series):
+            raise UsageError(
+                f"{self.path}: column {quoted(column)} must hold one value a row, not {values.shape[1:]}"
+            )
+        return values
+
+    def take(self, column: str, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """Some rows of a column. Their type follows from the whole column, so it is the same in every round."""
+        values = self.columns[column]
+        if not isinstance(values, pl.Series):
+            return values[rows]
+        part = values.gather(rows)
+        if values.dtype.is_temporal():
+            return part.cast(pl.Datetime("us")).to_numpy()
+        if values.dtype.is_integer() and values.has_nulls():
+            return part.cast(pl.Float64).to_numpy()
+        if values.dtype == pl.String or (values.dtype == pl.Boolean and values.has_nulls()):
+            return np.array(part.to_list(), dtype=object)
+        return part.to_numpy()
+
+
+def family(values: Values) -> str:
+    if not isinstance(values, pl.Series):
+        return "tensors"
+    if values.null_count() == len(values):
+        return "empty"
+    dtype = values.dtype
+    return (
+        "numbers"
+        if dtype.is_numeric()
+        else "dates"
+        if dtype.is_temporal()
+        else "booleans"
+        if dtype == pl.Boolean
+        else "text"
+    )

@@ -1,0 +1,122 @@
+"""Formats that carry their own types: Parquet and npz."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import printable, quoted
+from meritnet.tables.table import Origin, ReadOptions, Table, Values
+
+_PANDAS_INDEX = "__index_level_0__"
+
+
+def read_parquet(path: Path, options: ReadOptions) -> Table:
+    try:
+        with path.open("rb") as file:  # as a path, Polars would read brackets in the name as a pattern
+            frame = pl.read_parquet(file)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise UsageError(
+            f"{path} is a damaged or incomplete Parquet file ({printable(error, 100)})"
+        ) from None
+    origin = Origin(path, np.arange(1, frame.height + 1), "row")
+    columns = {series.name: settle_types(series, options, origin) for series in frame}
+    return Table(columns, origin, _PANDAS_INDEX if _PANDAS_INDEX in columns else None)
+
+
+def read_npz(path: Path, options: ReadOptions) -> Table:
+    arrays: dict[str, NDArray[Any]] = {}
+    name = ""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            for name in archive.files:
+                arrays[name] = np.asarray(archive[name])
+    except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise UsageError(
+            f"{path}: the array {quoted(name)} is damaged, or holds Python objects, "
+            "which are not safe to load; save text with dtype=str"
+        ) from None
+    lengths = {name: len(array) if array.ndim else 0 for name, array in arrays.items()}
+    if len(set(lengths.values())) != 1 or 0 in lengths.values():
+        sizes = ", ".join(f"{quoted(name)} {array.shape}" for name, array in list(arrays.items())[:6])
+        raise UsageError(f"{path}: every array needs one entry a row, but it holds {sizes or 'none'}")
+    origin = Origin(path, np.arange(1, max(lengths.values()) + 1), "row")
+    return Table({name: _from_array(name, array, options, origin) for name, array in arrays.items()}, origin)
+
+
+def _from_array(name: str, array: NDArray[Any], options: ReadOptions, origin: Origin) -> Values:
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    kind = array.dtype.kind
+    if kind not in ("biufUSM" if array.ndim == 1 else "biuf") or array.ndim > limits.MAX_DIMENSIONS:
+        raise UsageError(
+            f"{origin.path}: the array {quoted(name)} of {array.dtype} and shape {array.shape} cannot be sent"
+        )
+    if array.ndim > 1:
+        return array
+    if kind == "S":
+        array = np.char.decode(array, errors="replace")
+    return settle_types(pl.Series(name, array.astype("M8[us]") if kind == "M" else array), options, origin)
+
+
+def settle_types(series: pl.Series, options: ReadOptions, origin: Origin) -> Values:
+    """As one of the types that a text file can give, or a tensor."""
+    dtype = series.dtype
+    if dtype.is_decimal() or dtype in (pl.Int128, pl.Float16):
+        series = series.cast(pl.String if options.is_text(series.name) else pl.Float64)
+    elif isinstance(dtype, pl.Datetime):
+        series = (series.dt.convert_time_zone("UTC") if dtype.time_zone else series).dt.replace_time_zone(
+            None
+        )
+    elif isinstance(dtype, pl.Duration):
+        series = series.dt.total_microseconds() / 1e6
+    elif dtype in (pl.Categorical, pl.Time, pl.Null) or isinstance(dtype, pl.Enum):
+        series = series.cast(pl.String)
+    elif dtype.is_nested() or dtype == pl.Binary:
+        return _unnest(series.name, series.to_list(), options, origin)
+    if series.dtype.is_float():
+        series = series.fill_nan(None)
+    if options.is_text(series.name):
+        whole = series.dtype.is_float() and (series == series.round()).all() and (series.abs() < 2**53).all()
+        series = (series.cast(pl.Int64) if whole else series).cast(pl.String)
+    words = list(options.missing or ())
+    if series.dtype == pl.String:
+        absent = series.str.strip_chars().is_in(["", *words * (not options.is_text(series.name))])
+    elif words and series.dtype.is_numeric():
+        absent = series.cast(pl.Float64).is_in(
+            pl.Series(words).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        )
+    else:
+        return series
+    return series.set(absent.fill_null(False), None)
+
+
+def _unnest(name: str, entries: list[Any], options: ReadOptions, origin: Origin) -> Values:
+    return (
+        pl.Series(name, list(map(str, entries)))
+        if options.is_text(name)
+        else as_tensor(name, entries, origin)
+    )
+
+
+def as_tensor(name: str, entries: list[Any], origin: Origin) -> NDArray[Any]:
+    arrays = []
+    for row, entry in enumerate(entries):
+        try:
+            arrays.append(np.asarray(entry))
+            fits = arrays[-1].dtype.kind in "biuf" and arrays[-1].shape == arrays[0].shape
+        except ValueError:
+            fits = False
+        if not fits or not 0 < arrays[-1].ndim < limits.MAX_DIMENSIONS:
+            raise UsageError(
+                f"{origin.of(row, name)}: a nested value must be a list of numbers, "
+                "of one shape in every row; flatten the column, or `drop` it"
+            )
+    return np.stack(arrays) if arrays else np.empty((0, 0))

@@ -1,0 +1,211 @@
+"""Consensus answers, live data and late labels, on the simulated network."""
+
+import csv
+import os
+import sqlite3
+
+import numpy as np
+import pytest
+
+from meritnet.coordinator.ledger.work import WorkStore
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import UsageError
+from tests.support.data import by_name, perfect, write_csv, write_task, wrong_on
+
+JOB = {"id": "id", "drop": [], "rows": 200, "consensus_file": "answers.csv"}
+LATE = {"id": "id", "drop": [], "rows": 50, "classes": [0, 1], "labels_file": "labels.csv", "share_ids": True}
+
+
+def write_job(folder, labelled=500, work=300):
+    rows = [(f"=r{x}", x, x % 2 if x < labelled else "") for x in range(labelled + work)]
+    write_csv(folder / "data.csv", ["id", "x", "y"], rows)
+
+
+def delivered(net):
+    with (net.folder / "answers.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def finish(net):
+    net.run_until(lambda: net.coordinator.finished)
+
+
+def refresh(net):
+    if plan := net.setup.loaders["t"].refresh():
+        net.coordinator.adopt(plan)
+    net.run_for(5)
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def test_work_is_hidden_among_labelled_rows_and_answered_once(network, tmp_path):
+    write_job(tmp_path)
+    net = network(folder=tmp_path, **JOB)
+    node = net.node("good", perfect)
+    net.node("liar", lambda batch: 1 - perfect(batch))
+    finish(net)
+    rows = delivered(net)
+    assert sorted(row["id"] for row in rows) == [f"'=r{x}" for x in range(500, 800)]
+    assert all(row["answer"] == str(int(row["id"][3:]) % 2) and row["agreed"] == "true" for row in rows)
+    assert net.results[0]["consensus"] == {"rows": 100, "agreed": 1, "voters": 1, "warning": False}
+    assert 0.3 < np.mean(node.batches[0]["x"][:100] < 500) < 0.7
+    assert not any(b"=r5" in packet.payload for packet in net.sent)
+
+
+@pytest.mark.parametrize(("max_rounds", "last_round"), [(None, "3"), (2, "2")])
+def test_a_row_without_agreement_is_asked_three_times_at_most(network, tmp_path, max_rounds, last_round):
+    write_job(tmp_path, work=20)
+    net = network(folder=tmp_path, max_rounds=max_rounds, **JOB)
+    net.node("a", perfect)
+    net.node("b", lambda batch: perfect(batch) ^ (batch["x"] == 505))
+    finish(net)
+    assert [
+        (row["id"], row["agreement"], row["round"]) for row in delivered(net) if row["agreed"] == "false"
+    ] == [("'=r505", "0.5", last_round)]
+    assert len(delivered(net)) == 20
+
+
+def test_disputed_rows_raise_no_alarm_and_are_not_called_open_once_delivered(network, tmp_path):
+    write_job(tmp_path, labelled=100, work=290)
+    net = network(folder=tmp_path, **JOB | {"rows": 400})
+    net.node("a", lambda batch: perfect(batch) ^ (batch["x"] % 10 == 0))
+    net.node("b", lambda batch: perfect(batch) ^ (batch["x"] % 10 == 1))
+    finish(net)
+    assert [result["consensus"]["agreed"] for result in net.results] == [0.8, 0]
+    assert not any(result["consensus"]["warning"] for result in net.results)
+    assert len(delivered(net)) == 290
+    assert net.coordinator.tasks["t"].ended == "every row without a label has its answer"
+
+
+@pytest.mark.parametrize("lost_bytes", [0, 7, 10**6])
+def test_answers_are_delivered_exactly_once_across_a_crash(network, tmp_path, monkeypatch, lost_bytes):
+    write_job(tmp_path)
+    net = network(folder=tmp_path, **JOB)
+    net.node("a", perfect)
+    with monkeypatch.context() as patch, pytest.raises(sqlite3.OperationalError):
+        patch.setattr(WorkStore, "end_delivery", lambda store, _: store._run("crash"))
+        finish(net)
+    os.truncate(path := tmp_path / "answers.csv", max(0, path.stat().st_size - lost_bytes))
+    net.restart()
+    finish(net)
+    assert sorted(row["id"] for row in delivered(net)) == [f"'=r{x}" for x in range(500, 800)]
+
+
+def test_a_file_that_cannot_be_written_holds_up_nothing_and_loses_nothing(network, tmp_path, caplog):
+    write_job(tmp_path)
+    (tmp_path / "answers.csv").mkdir()
+    net = network(folder=tmp_path, **JOB)
+    net.node("a", perfect)
+    finish(net)
+    (tmp_path / "answers.csv").rmdir()
+    net.run_for(10)
+    assert len(delivered(net)) == 300 and "wait in the ledger" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [{"classes": [0, 1]}, {"kind": "regression"}])
+def test_a_task_with_no_labels_among_members(network, tmp_path, kind):
+    keys = [Identity() for _ in range(5)]
+    write_csv(tmp_path / "members.csv", ["id"], [[key.id] for key in keys])
+    task = JOB | kind | {"label": None, "id": None, "drop": ["y", "z"], "max_rounds": 1}
+    with pytest.raises(UsageError, match="needs `members`"):
+        network(**task)
+    net = network(folder=tmp_path, settings={"members": "members.csv"}, **task)
+    for number, key in enumerate(keys):
+        net.node(
+            f"n{number}", wrong_on(10, number) if number else lambda batch: [0] * len(batch), identity=key
+        )
+    finish(net)
+    lines = by_name(net.results[0])
+    assert [lines[f"n{number}"]["payout"] > 0 for number in range(5)] == [False] + [True] * 4
+    assert len(delivered(net)) == 200
+
+
+def test_appended_rows_are_picked_up_but_never_half_a_line(network, tmp_path):
+    write_task(tmp_path / "data.csv", 100)
+    net = network(folder=tmp_path, label="z", drop=["y"])
+    node = net.node("a", perfect)
+    finish(net)
+    append(tmp_path / "data.csv", "".join(f"{x},0,{x % 17 + 0.5}\n" for x in range(100, 150)) + "150,0,1")
+    refresh(net)
+    net.restart()
+    append(tmp_path / "data.csv", "4.5\n" + "".join(f"{x},0,{x % 17 + 0.5}\n" for x in range(151, 190)))
+    refresh(net)
+    assert [len(batch) for batch in node.batches] == [100, 50, 40]
+    assert [result["nodes"][0]["metrics"]["mae"] for result in net.results] == [0] * 3
+
+
+def test_a_broken_new_file_is_reported_and_the_others_are_used(network, tmp_path, caplog):
+    (tmp_path / "in").mkdir()
+    write_task(tmp_path / "in" / "a.csv", 100)
+    net = network(folder=tmp_path, data="in")
+    net.node("a", perfect)
+    finish(net)
+    (tmp_path / "in" / "b.csv").write_text("x,y,z\n1,2\n")
+    write_csv(tmp_path / "in" / "c.csv", ["w", "y", "z"], [(1, 1, 1)])
+    write_csv(tmp_path / "in" / "d.csv", ["Z", "Y", "X"], [(0, x % 2, x) for x in range(100, 200)])
+    refresh(net)
+    assert [result["nodes"][0]["metrics"]["accuracy"] for result in net.results] == [1, 1]
+    assert "b.csv, line 2" in caplog.text and "c.csv has no column 'x'" in caplog.text
+
+
+def label(net, batch, rows=slice(None)):
+    path = net.folder / "labels.csv"
+    append(
+        path, "id,y\n" * (not path.exists()) + "".join(f"{key},{int(key) % 2}\n" for key in batch.ids[rows])
+    )
+    refresh(net)
+
+
+def test_two_waiting_rounds_a_restart_and_labels_out_of_order(network, tmp_path, caplog):
+    caplog.set_level("INFO")
+    write_csv(tmp_path / "data.csv", ["id", "x"], [(x, x) for x in range(100)])
+    net = network(folder=tmp_path, consensus_file="answers.csv", **LATE)
+    node = net.node("a", perfect)
+    net.run_for(10)
+    assert (net.results, len(delivered(net))) == ([], 100)
+    assert "t round 2: answered; the round is waiting for its labels" in caplog.text
+    net.restart()
+    label(net, node.batches[1])
+    label(net, node.batches[0], slice(49))
+    assert len(net.results) == 1
+    net.restart()
+    label(net, node.batches[0], slice(49, 50))
+    net.restart()
+    net.run_for(10)
+    assert [
+        (result["sequence"], result["round"], result["nodes"][0]["payout"]) for result in net.results
+    ] == [(1, 2, 10**6), (2, 1, 10**6)]
+    assert caplog.text.count("payout 1,000,000") == 2 and len(delivered(net)) == 100
+
+
+def test_after_the_timeout_a_round_settles_on_what_it_has_or_is_void(network, tmp_path):
+    write_csv(tmp_path / "data.csv", ["id", "x"], [(x, x) for x in range(100)])
+    net = network(folder=tmp_path, labels_timeout="14d", **LATE)
+    node = net.node("a", perfect)
+    net.run_for(10)
+    label(net, node.batches[0], slice(30))
+    net.wall_offset = 14 * 86_400
+    first, second = net.run_rounds(2)
+    assert (first["rows"], first["void"], second["void"]) == (30, None, "none of its rows has a label")
+    assert second["nodes"][0]["task_score"] == first["nodes"][0]["task_score"]
+
+
+@pytest.mark.parametrize("id_column", [None, "date"])
+def test_a_series_goes_out_a_day_at_a_time_and_never_backwards(network, tmp_path, id_column):
+    days = [(f"2027-01-{day:02}", day - 1 if day > 2 else "", day + 0.5) for day in (5, 2, 4, 3)]
+    write_csv(tmp_path / "data.csv", ["date", "yesterday", "y"], days)
+    net = network(
+        folder=tmp_path, drop=[], kind="regression", time="date", baseline="yesterday", id=id_column
+    )
+    node = net.node("a", lambda batch: batch["yesterday"] + 1.5)
+    finish(net)
+    append(tmp_path / "data.csv", "2027-01-01,0,1.5\n2027-01-06,5,6.5\n")
+    refresh(net)
+    assert [batch["yesterday"].tolist() for batch in node.batches] == [[2], [3], [4], [5]]
+    assert node.batches[0]["date"] == np.datetime64("2027-01-03")
+    assert (net.results[0]["nodes"][0]["task_score"], net.results[0]["pay_threshold"]) == pytest.approx(
+        (0.02, 0.01)
+    )
