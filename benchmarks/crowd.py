@@ -4,14 +4,12 @@ import asyncio
 
 from benchmarks.measuring import cpu_seconds, finish, memory_mb, mosquitto, report
 from meritnet.cli.commands.load import Load, measure
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ConnectionOptions
 
 
 async def main(broker):
     rounds, used = [], []
-    async for measured in measure(
-        Load(5000, 1000, 5), Connect([broker.url], None, None, None, None), pause=0
-    ):
+    async for measured in measure(Load(5000, 1000, 5), ConnectionOptions([broker.url]), pause=0):
         rounds.append(measured)
         used.append(cpu_seconds(measured.coordinator_pid))
         peak = memory_mb(measured.coordinator_pid)

@@ -6,9 +6,11 @@ import numpy as np
 
 from benchmarks.measuring import finish, report, scratch_folder
 from meritnet.coordinator.config.file import load_config
+from meritnet.coordinator.rounds.settler import make_weights
 from meritnet.coordinator.runtime.setup import claim_state
-from meritnet.coordinator.scoring.overall_weights import make_result, make_weights, weights_of
+from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import dump_record, sign_record, timestamp
 from tests.support.browser import address_of, get
 from tests.support.data import TASK, write_config, write_task
@@ -18,38 +20,25 @@ from tests.support.scoring import Series, class_rules, with_accuracy
 
 def fill(config, nodes=1000, rounds=1000):
     """Forty rounds are really scored, and then stored over and over, unsigned: the pages check no signature."""
-    random, series, outcomes = np.random.default_rng(0), Series(class_rules(discount_duplicates=False)), []
+    random, series, results = np.random.default_rng(0), Series(class_rules(discount_duplicates=False)), []
     levels = {Identity().id: level for level in random.uniform(0.5, 0.95, nodes)}
     for _ in range(40):
         labels = random.integers(0, 2, 300)
-        outcomes.append(
-            series.play(
-                labels, {node: with_accuracy(random, labels, level) for node, level in levels.items()}
-            )
+        record = series.play(
+            labels, {node: with_accuracy(random, labels, level) for node, level in levels.items()}
         )
-        for line in outcomes[-1]["nodes"]:
-            line["name"] = f"model-{line['id'][:4]}"
+        named = [line | {"name": f"model-{line['id'][:4]}"} for line in record["nodes"]]
+        results.append(Result.parse(record | {"nodes": named}))
     with claim_state(config) as (identity, ledger), ledger.transaction():
+        now = timestamp(time.time())
+        known = {"network": "default", "coordinator": identity.id, "task": "t", "tasks": {"t": 1}}
+        known |= {"closed_at": now, "settled_at": now, "hash": "0" * 64, "signature": ""}
         for number in range(1, rounds + 1):
-            known = {
-                "network": "default",
-                "coordinator": identity.id,
-                "sequence": number,
-                "hash": "0" * 64,
-                "signature": "",
-            }
-            result = make_result(
-                outcomes[20 + number % 20],
-                "t",
-                number,
-                time.time(),
-                settled_at=timestamp(time.time()),
-                tasks={"t": 1},
-                **known,
+            result = results[20 + number % 20].model_copy(
+                update=known | {"sequence": number, "round": number}
             )
-            ledger.results.add(
-                result, dump_record(sign_record(identity, make_weights(result, {"t": weights_of(result)})))
-            )
+            weights = make_weights(result, {"t": Standings.after(result)})
+            ledger.results.add(result, dump_record(sign_record(identity, weights.to_record())))
     return next(iter(levels))
 
 

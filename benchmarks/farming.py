@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 
 from benchmarks.measuring import best_time, finish, report
-from meritnet.coordinator.scoring.pay.duplicates import find_groups
+from meritnet.coordinator.scoring.duplicates import find_groups
 from tests.support import fields
 from tests.support.scoring import class_rules, settle_answers
 
@@ -70,7 +70,7 @@ for classes, rows in ((2, 3_000), (10, 3_000), (10, 30_000)):
         f"n{n}": np.where(random.random(rows) < hardness, random.integers(0, classes, rows), labels)
         for n in range(1000)
     }
-    trace = settle_answers(class_rules(range(classes), discount_duplicates=False), labels, answers).trace
-    seconds = best_time(lambda: find_groups(list(answers), [trace], rules), 2)  # noqa: B023
+    sample = settle_answers(class_rules(range(classes), discount_duplicates=False), labels, answers).sample
+    seconds = best_time(lambda: find_groups(list(answers), [sample], rules), 2)  # noqa: B023
     report(f"duplicate detection, 1,000 nodes, {classes} classes, {rows:,} rows", seconds, " s", most=2)
 finish()

@@ -4,13 +4,11 @@ import asyncio
 
 from benchmarks.measuring import finish, memory_mb, mosquitto, report
 from meritnet.cli.commands.load import Load, measure
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ConnectionOptions
 
 
 async def main(broker):
-    async for measured in measure(
-        Load(1000, 100_000, 1, "regression"), Connect([broker.url], None, None, None, None)
-    ):
+    async for measured in measure(Load(1000, 100_000, 1, "regression"), ConnectionOptions([broker.url])):
         assert measured.scored == 1000
         report(
             "the coordinator's peak",

@@ -6,14 +6,15 @@ import numpy as np
 from sklearn import metrics as sk
 
 from benchmarks.measuring import best_time, finish, report
-from meritnet.coordinator.scoring.evaluation import Truth, mark_answers
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.scoring.evaluation import evaluate_answers
 from tests.support.scoring import class_rules, number_rules, submissions_of
 
 random, ROWS = np.random.default_rng(0), 100_000
 
 
 def compare(what, rules, labels, answers, functions, least):
-    ours = best_time(lambda: mark_answers(rules, Truth(labels), submissions_of(answers)), 5)
+    ours = best_time(lambda: evaluate_answers(rules, Truth(labels), submissions_of(answers)), 5)
     theirs = best_time(
         lambda: [function(labels, answer) for answer in answers.values() for function in functions], 2
     )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from benchmarks.measuring import finish, report
-from tests.support.scoring import Series, class_rules, private_rules, publisher, score, with_accuracy
+from tests.support.scoring import Series, class_rules, noise_source, private_rules, score, with_accuracy
 
 
 def vote_accuracy(random, private):
@@ -12,7 +12,7 @@ def vote_accuracy(random, private):
     labels = random.integers(0, 2, 4000)
     answers = {f"n{number}": random.integers(0, 2, len(labels)) for number in range(1000)}
     rules = private_rules(nodes=len(answers)) if private else class_rules()
-    lines = score(rules, labels, answers, publish=publisher(rules))["nodes"]
+    lines = score(rules, labels, answers, add_noise=noise_source(rules))["nodes"]
     vote = sum((line["metrics"]["accuracy"] - 0.5) * (2 * answers[line["id"]] - 1) for line in lines)
     return np.mean((vote > 0) == labels)
 
@@ -22,8 +22,8 @@ def ranking(random):
     answers = {f"n{number}": with_accuracy(random, labels, level) for number, level in enumerate(levels)}
     series = Series(private_rules(nodes=200, rounds=10))
     for _ in range(10):
-        series.play(labels, answers, publish=publisher(series.rules))
-    scores = [series.memory.standings[node].task_score for node in answers]
+        series.play(labels, answers, add_noise=noise_source(series.rules))
+    scores = [series.standings.nodes[node].task_score for node in answers]
     return kendalltau([np.mean(answer == labels) for answer in answers.values()], scores).statistic
 
 

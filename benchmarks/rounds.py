@@ -17,7 +17,7 @@ import aiomqtt
 
 from benchmarks.measuring import best_time, finish, mosquitto, report
 from meritnet.cli.commands.load import Load, measure
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ConnectionOptions
 from meritnet.protocol.crypto.identity import Identity, seal, verify
 from meritnet.protocol.limits import DEFAULT_PACKET_BYTES
 
@@ -110,9 +110,7 @@ async def bare(port, nodes, whole):
 async def real(url, nodes, rows=1000):
     rounds = [
         measured
-        async for measured in measure(
-            Load(nodes, rows, ROUNDS, at_once=32), Connect([url], None, None, None, None)
-        )
+        async for measured in measure(Load(nodes, rows, ROUNDS, at_once=32), ConnectionOptions([url]))
     ]
     assert all(measured.scored == nodes for measured in rounds)
     return statistics.median(measured.seconds for measured in rounds)

@@ -9,25 +9,16 @@ import typer
 
 from meritnet.cli.logs import report_failure, start_logging
 from meritnet.cli.options import (
-    BrokerUrls,
-    CaFile,
-    CertFile,
+    ClientOptions,
     ConfigFile,
-    Connect,
-    Coordinators,
-    DateOrder,
-    Decimal,
+    ConnectionOptions,
     End,
-    IdColumn,
     Json,
-    KeyFile,
-    Kind,
-    Missing,
-    Network,
     Start,
-    Text,
+    TableOptions,
+    TruthOptions,
     option,
-    task_keys,
+    with_groups,
 )
 
 app = typer.Typer(
@@ -58,25 +49,24 @@ def _before_any_command(
 
 
 @app.command()
+@with_groups
 def demo(
     rounds: Annotated[
         int | None, option("--rounds", "Rounds of each task; 5, or with --web no end.", "N", min=1)
     ] = None,
     web: Annotated[bool, typer.Option("--web", help="Keep it running behind the dashboard.")] = False,
-    broker: BrokerUrls = None,
-    network: Network = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
     """Run a whole network on this machine, and show who is paid."""
     from meritnet.cli.demo.run import run_demo
 
-    run_demo(rounds, web, Connect(broker, network, ca_file, cert_file, key_file), json)
+    run_demo(rounds, web, connect, json)
 
 
 @app.command()
+@with_groups
 def coordinator(
     config: ConfigFile,
     rounds: Annotated[
@@ -86,22 +76,19 @@ def coordinator(
     check: Annotated[
         bool, option("--check", "Read everything, describe the run, and change nothing.")
     ] = False,
-    broker: BrokerUrls = None,
-    network: Network = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
     """Run rounds on your data, and publish what each node has earned."""
     from meritnet.cli.commands.coordinator import run_coordinator
 
-    run_coordinator(config, Connect(broker, network, ca_file, cert_file, key_file), rounds, web, check, json)
+    run_coordinator(config, connect, rounds, web, check, json)
 
 
 @app.command()
+@with_groups
 def node(
-    context: typer.Context,
     model: Annotated[
         str,
         typer.Argument(
@@ -126,36 +113,22 @@ def node(
     label: Annotated[
         str | None, option("--label", "With --try, the column to score against.", "COLUMN")
     ] = None,
-    id: IdColumn = None,
-    kind: Kind = None,
-    missing: Missing = None,
-    text: Text = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    broker: BrokerUrls = None,
-    network: Network = None,
-    coordinator: Coordinators = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    table: TableOptions,
+    connect: ClientOptions,
 ) -> None:
     """Answer rounds with your model."""
     from meritnet.cli.commands.node import run_node, run_trial
 
     if trial is not None:
-        run_trial(model, trial, task_keys(context))
+        run_trial(model, trial, table.keys(label=label))
         return
-    connect = Connect(broker, network, ca_file, cert_file, key_file, coordinator)
-    run_node(
-        model,
-        name,
-        rounds,
-        connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta},
-        task_keys(context),
-    )
+    keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
+    run_node(model, name, rounds, keywords, table.keys(label=label))
 
 
 @app.command()
+@with_groups
 def watch(
     task: Annotated[str | None, option("--task", "Show only this task's results.", "NAME")] = None,
     start: Annotated[
@@ -165,39 +138,30 @@ def watch(
     cursor: Annotated[
         Path | None, option("--cursor", "Keep the position here, and carry on from it.", "FILE")
     ] = None,
-    broker: BrokerUrls = None,
-    network: Network = None,
-    coordinator: Coordinators = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    connect: ClientOptions,
     json: Json = False,
 ) -> None:
     """Follow the results: verified, in order, each once."""
     from meritnet.cli.commands.watch import run_watch
 
-    run_watch(
-        Connect(broker, network, ca_file, cert_file, key_file, coordinator), task, start, count, cursor, json
-    )
+    run_watch(connect, task, start, count, cursor, json)
 
 
 @app.command()
+@with_groups
 def tasks(
     save: Annotated[
         Path | None, option("--save", "Keep each open round's rows in this folder.", "FOLDER")
     ] = None,
-    broker: BrokerUrls = None,
-    network: Network = None,
-    coordinator: Coordinators = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    connect: ClientOptions,
     json: Json = False,
 ) -> None:
     """Show what is on offer."""
     from meritnet.cli.commands.tasks import run_tasks
 
-    run_tasks(Connect(broker, network, ca_file, cert_file, key_file, coordinator), save, json)
+    run_tasks(connect, save, json)
 
 
 @app.command("id")
@@ -213,12 +177,10 @@ def show_id(
 
 
 @app.command()
+@with_groups
 def init(
-    context: typer.Context,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with a column of labels.")],
     label: Annotated[str, option("--label", "The column to predict.", "COLUMN")],
-    id: IdColumn = None,
-    kind: Kind = None,
     holdout: Annotated[
         float | None,
         option(
@@ -228,27 +190,23 @@ def init(
     out: Annotated[Path, option("--out", "Where to write the configuration.", "CONFIG")] = Path(
         "meritnet.toml"
     ),
-    missing: Missing = None,
-    text: Text = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    table: TableOptions,
 ) -> None:
     """Look at a data file, and write a configuration for it."""
     from meritnet.cli.commands.init import run_init
 
-    run_init(data, task_keys(context), holdout, out)
+    run_init(data, table.keys(label=label), holdout, out)
 
 
 @app.command()
+@with_groups
 def score(
-    context: typer.Context,
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A table with the labels.")],
     predictions: Annotated[
         list[Path], typer.Argument(metavar="PREDICTIONS...", help="One table for each model.")
     ],
     label: Annotated[str, option("--label", "The truth file's column of labels.", "COLUMN")],
-    id: IdColumn = None,
-    kind: Kind = None,
     positive: Annotated[
         str | None, option("--positive", "The class that precision and recall are about.", "CLASS")
     ] = None,
@@ -259,14 +217,16 @@ def score(
         Path | None,
         option("--consensus", "Write the files' joint answer to the unlabelled rows here.", "FILE"),
     ] = None,
-    missing: Missing = None,
-    decimal: Decimal = None,
+    *,
+    table: TruthOptions,
     json: Json = False,
 ) -> None:
     """Rank prediction files as a round would, with no broker."""
     from meritnet.cli.commands.score import run_score
 
-    if not run_score(truth, predictions, task_keys(context), consensus, json):
+    if not run_score(
+        truth, predictions, table.keys(label=label, positive=positive, average=average), consensus, json
+    ):
         raise typer.Exit(1)
 
 
@@ -308,6 +268,7 @@ def audit(
 
 
 @app.command("merge-weights", context_settings={"allow_extra_args": True})
+@with_groups
 def merge_weights(
     context: typer.Context,
     trust: Annotated[list[str], option("--trust", "Coordinators, each with its stake.", "ID=STAKE...")],
@@ -316,24 +277,14 @@ def merge_weights(
         str, option("--max-age", "After this long without a round, a coordinator is quiet.", "TIME")
     ] = "1h",
     count: Annotated[int | None, option("--count", "Exit after this many merges.", "N", min=1)] = None,
-    broker: BrokerUrls = None,
-    network: Network = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
     """Follow several coordinators, and merge their weights by stake."""
     from meritnet.cli.commands.merge import run_merge
 
-    run_merge(
-        [*trust, *context.args],
-        kappa,
-        max_age,
-        count,
-        Connect(broker, network, ca_file, cert_file, key_file),
-        json,
-    )
+    run_merge([*trust, *context.args], kappa, max_age, count, connect, json)
 
 
 @app.command()
@@ -347,22 +298,20 @@ def backup(
 
 
 @app.command()
+@with_groups
 def load(
     nodes: Annotated[int, option("--nodes", "How many clients answer.", "N", min=1, max=10_000)] = 100,
     rows: Annotated[int, option("--rows", "Rows a round.", "N", min=10, max=1_000_000)] = 1000,
     rounds: Annotated[int, option("--rounds", "How many rounds to time.", "N", min=1, max=100)] = 3,
-    kind: Annotated[str, option("--kind", "classification or regression.", "KIND")] = "classification",
-    broker: BrokerUrls = None,
-    network: Network = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    kind: Annotated[str, option("--kind", "The kind of task.", "KIND")] = "classification",
+    *,
+    connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
     """Time rounds with many made-up nodes, to size a broker of your own."""
     from meritnet.cli.commands.load import Load, run_load
 
-    run_load(Load(nodes, rows, rounds, kind), Connect(broker, network, ca_file, cert_file, key_file), json)
+    run_load(Load(nodes, rows, rounds, kind), connect, json)
 
 
 def main() -> None:

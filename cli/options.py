@@ -1,5 +1,9 @@
-"""Options that several commands share."""
+"""Options that several commands share. A dataclass of options is declared once, and `with_groups` spreads it."""
 
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,86 +28,111 @@ def option(flag: str, description: str, metavar: str | None = None, **settings: 
     )
 
 
-def _connection(flag: str, description: str, metavar: str) -> Any:
-    return option(flag, description, metavar, show_default=False)
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads options from a signature, so each dataclass parameter is shown to it as its fields."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        made = {
+            name: group(**{key: given.pop(key) for key in fields[name]}) for name, group in groups.items()
+        }
+        command(**given, **made)
+
+    spread = [part.replace(kind=p.KEYWORD_ONLY) for p in own for part in fields.get(p.name, {"": p}).values()]
+    run.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
+    return run
 
 
-BrokerUrls = Annotated[
-    list[str] | None,
-    _connection("--broker", "mqtt://user:password@host:port or mqtts://…; repeat it for a cluster.", "URL"),
-]
-Network = Annotated[
-    str | None, _connection("--network", "The network's name, if it is not 'default'.", "NAME")
-]
-CaFile = Annotated[
-    Path | None, _connection("--ca-file", "The authority that signed the broker's certificate.", "FILE")
-]
-CertFile = Annotated[Path | None, _connection("--cert-file", "A client certificate.", "FILE")]
-KeyFile = Annotated[Path | None, _connection("--key-file", "The client certificate's key.", "FILE")]
-Coordinators = Annotated[
-    list[str] | None, _connection("--coordinator", "Trust this coordinator; may be repeated.", "ID")
-]
 Json = Annotated[bool, option("--json", "Print one JSON object a line, and nothing else.")]
 ConfigFile = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The coordinator's TOML file.", show_default=False)
 ]
-
 Start = Annotated[int | None, option("--start", "The first result; 1 by default.", "SEQUENCE", min=1)]
 End = Annotated[int | None, option("--end", "The last result; the latest by default.", "SEQUENCE", min=1)]
-IdColumn = Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")]
-Kind = Annotated[str | None, option("--kind", "classification or regression; inferred by default.", "KIND")]
-Missing = Annotated[
-    list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
-]
-Text = Annotated[list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")]
-Decimal = Annotated[
-    str | None, option("--decimal", "The decimal mark, where the file leaves it open.", ".|,")
-]
-DateOrder = Annotated[
-    str | None, option("--date-order", "Day or month first, where the file leaves it open.", "dmy|mdy")
-]
-
-
-def task_keys(context: typer.Context) -> dict[str, Any]:
-    """Those of a command's options that are also keys of a task."""
-    names = ("label", "id", "kind", "positive", "average", "missing", "text", "decimal", "date_order")
-    given = {name: context.params.get(name) or None for name in names}
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
 
 
 @dataclass(frozen=True)
-class Connect:
-    """The connection options, as they were given."""
+class TruthOptions:
+    """Keys of a task that say how its table is read."""
 
-    urls: list[str] | None
-    network_name: str | None
-    ca_file: Path | None
-    cert_file: Path | None
-    key_file: Path | None
-    coordinators: list[str] | None = None
+    id: Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")] = None
+    kind: Annotated[
+        str | None, option("--kind", "The kind of task, such as regression; inferred by default.", "KIND")
+    ] = None
+    missing: Annotated[
+        list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
+    ] = None
+    decimal: Annotated[
+        str | None, option("--decimal", "The decimal mark, where the file leaves it open.", ".|,")
+    ] = None
+
+    def keys(self, **more: str | None) -> dict[str, Any]:
+        return {name: value or None for name, value in (vars(self) | more).items()}
+
+
+@dataclass(frozen=True)
+class TableOptions(TruthOptions):
+    """With those that matter only for features."""
+
+    text: Annotated[
+        list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")
+    ] = None
+    date_order: Annotated[
+        str | None, option("--date-order", "Day or month first, where the file leaves it open.", "dmy|mdy")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ConnectionOptions:
+    urls: Annotated[
+        list[str] | None,
+        option("--broker", "mqtt://user:password@host:port or mqtts://…; repeat it for a cluster.", "URL"),
+    ] = None
+    network: Annotated[
+        str | None, option("--network", "The network's name, if it is not 'default'.", "NAME")
+    ] = None
+    ca_file: Annotated[
+        Path | None, option("--ca-file", "The authority that signed the broker's certificate.", "FILE")
+    ] = None
+    cert_file: Annotated[Path | None, option("--cert-file", "A client certificate.", "FILE")] = None
+    key_file: Annotated[Path | None, option("--key-file", "The client certificate's key.", "FILE")] = None
 
     @property
-    def network(self) -> str:
+    def checked_network(self) -> str:
         from meritnet.protocol.text import check_name
 
-        return check_name(self.network_name or "default", "the network")
+        return check_name(self.network or "default", "the network")
+
+    @property
+    def tls_files(self) -> dict[str, Path | None]:
+        return {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
 
     def keywords(self) -> dict[str, Any]:
-        """For `Node` and `subscribe`."""
-        tls = {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
-        return {
-            "broker": self.urls or DEFAULT_BROKER,
-            "network": self.network,
-            "coordinator": self.coordinators or (),
-            **tls,
-        }
+        """For `Node`, `subscribe` and `follow_weights`."""
+        return {"broker": self.urls or DEFAULT_BROKER, "network": self.checked_network, **self.tls_files}
 
     def broker(self) -> "Broker":
         from meritnet.protocol.transport.broker import Broker
 
-        return Broker.parse(self.urls or DEFAULT_BROKER, self.ca_file, self.cert_file, self.key_file)
+        return Broker.parse(self.urls or DEFAULT_BROKER, **self.tls_files)
+
+
+@dataclass(frozen=True)
+class ClientOptions(ConnectionOptions):
+    """For a party that listens to coordinators."""
+
+    coordinators: Annotated[
+        list[str] | None, option("--coordinator", "Trust this coordinator; may be repeated.", "ID")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"coordinator": self.coordinators or ()}
 
     def trust(self) -> "Trust":
         from meritnet.protocol.clients.trust import choose_trust
 
-        return choose_trust(self.broker(), self.network, self.coordinators or ())
+        return choose_trust(self.broker(), self.checked_network, self.coordinators or ())

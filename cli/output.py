@@ -3,17 +3,13 @@
 import json
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from meritnet.protocol.records.signing import Record
+from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.protocol.records.result import NodeResult, Result
 from meritnet.protocol.text import counted, printable, rounded, short
 
-SHOWN_METRICS = {
-    "classification": ("accuracy", "precision", "recall", "f1"),
-    "regression": ("mae", "rmse", "r2"),
-}
 SHOWN_NODES = 30
 NAME_WIDTH = 24
 LEAST_REASON_WIDTH = 16
@@ -24,46 +20,48 @@ def print_json(value: object) -> None:
     sys.stdout.flush()
 
 
-def print_result(result: Record, as_json: bool) -> None:
+def print_result(result: Result, as_json: bool) -> None:
     if as_json:
-        print_json(result)
+        print_json(result.to_record())
     else:
         print("\n".join([describe_round(result), *result_table(result)]) + "\n", flush=True)
 
 
-def describe_round(result: Record) -> str:
-    place = f"result {result['sequence']}: " if result["sequence"] else ""
-    heading = f"{place}{printable(result['task'])} round {result['round']}, {counted(result['rows'], 'row')}"
-    heading += " (reused)" if result["reused"] else ""
-    if (work := result.get("consensus")) and work["rows"]:
-        voters = counted(work["voters"], "voter")
-        heading += f"; consensus on {counted(work['rows'], 'row')} by {voters}, {work['agreed']:.0%} agreed"
-        heading += " (warning: nodes may know the labelled rows)" * work["warning"]
-    if privacy := result.get("privacy"):
-        heading += f"; metrics are noised, epsilon {privacy['epsilon']:.3g} of {privacy['budget']['epsilon']:g} spent"
-    if result["void"]:
-        return f"{heading}; void: {printable(result['void'])}"
-    paid = f"paid {result['reward'] - result['unallocated']:,} of {result['reward']:,}"
-    reason = f"; {printable(result['reason'])}" if result["reason"] else ""
-    return f"{heading}; {paid}, pay threshold {result['pay_threshold']:.3f}{reason}"
+def describe_round(result: Result) -> str:
+    place = f"result {result.sequence}: " if result.sequence else ""
+    heading = f"{place}{printable(result.task)} round {result.round}, {counted(result.rows, 'row')}"
+    heading += " (reused)" if result.reused else ""
+    if (work := result.consensus) and work.rows:
+        voters = counted(work.voters, "voter")
+        heading += f"; consensus on {counted(work.rows, 'row')} by {voters}, {work.agreed:.0%} agreed"
+        heading += " (warning: nodes may know the labelled rows)" * work.warning
+    if privacy := result.privacy:
+        heading += (
+            f"; metrics are noised, epsilon {privacy.epsilon:.3g} of {privacy.budget['epsilon']:g} spent"
+        )
+    if result.void:
+        return f"{heading}; void: {printable(result.void)}"
+    paid = f"paid {result.reward - result.unallocated:,} of {result.reward:,}"
+    reason = f"; {printable(result.reason)}" if result.reason else ""
+    return f"{heading}; {paid}, pay threshold {result.pay_threshold:.3f}{reason}"
 
 
-def result_table(result: Record, most: int | None = SHOWN_NODES, width: int | None = None) -> list[str]:
+def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | None = None) -> list[str]:
     """To fit `width` it leaves out whole columns, the pay last."""
-    shown = result["nodes"][:most]
+    shown = result.nodes[:most]
     metrics = _metrics_to_show(result, shown)
     columns = {
-        "node": [printable(line["name"], NAME_WIDTH) for line in shown],
-        "id": [short(printable(line["id"])) for line in shown],
-        **{name: [number((line["metrics"] or {}).get(name)) for line in shown] for name in metrics},
+        "node": [printable(line.name, NAME_WIDTH) for line in shown],
+        "id": [short(printable(line.id)) for line in shown],
+        **{name: [number((line.metrics or {}).get(name)) for line in shown] for name in metrics},
         **{
-            name.replace("_", " "): [number(line[name]) for line in shown]
+            name.replace("_", " "): [number(getattr(line, name)) for line in shown]
             for name in ("round_score", "task_score", "weight")
         },
-        "payout": [f"{line['payout']:,}" for line in shown],
+        "payout": [f"{line.payout:,}" for line in shown],
         "": [explain(line) for line in shown],
     }
-    if result["coordinator"] is None:
+    if result.coordinator is None:
         del columns["id"]
     if width is not None:
         sizes = {name: 2 + max(map(cell_len, [name, *cells])) for name, cells in columns.items()}
@@ -73,33 +71,31 @@ def result_table(result: Record, most: int | None = SHOWN_NODES, width: int | No
                 columns.pop(name, None)
     left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}
     table = align([list(columns), *zip(*columns.values(), strict=True)], left) if shown else []
-    return table + more_nodes(len(result["nodes"]) - len(shown))
+    return table + more_nodes(len(result.nodes) - len(shown))
 
 
 def more_nodes(hidden: int) -> list[str]:
     return [f"  and {counted(hidden, 'more node')}; --json lists all"] if hidden > 0 else []
 
 
-def _metrics_to_show(result: Record, lines: Sequence[Record]) -> list[str]:
-    """The usual ones, and each paid one that is no repeat of those."""
+def _metrics_to_show(result: Result, lines: Sequence[NodeResult]) -> list[str]:
+    """The usual ones, and each paid one whose values differ from all of those."""
 
     def values(name: str) -> list[float | None]:
-        return [(line["metrics"] or {}).get(name) for line in lines]
+        return [(line.metrics or {}).get(name) for line in lines]
 
-    usual = SHOWN_METRICS.get(result["kind"], ())
-    return [*usual, *(name for name in result["rules"]["pay_by"] if values(name) not in map(values, usual))]
+    usual = KINDS[result.kind].shown_metrics if result.kind in KINDS else ()
+    return [*usual, *(name for name in result.rules.pay_by if values(name) not in map(values, usual))]
 
 
-def explain(line: dict[str, Any]) -> str:
-    reason = printable(line["reason"] or "")
-    if line.get("epsilon") is not None:
-        losses = (
-            f"epsilon {line['epsilon']:g}, privacy losses {line['epsilon_loss'] + line['delta_loss']:.3f}"
-        )
+def explain(line: NodeResult) -> str:
+    reason = printable(line.reason or "")
+    if line.epsilon is not None:
+        losses = f"epsilon {line.epsilon:g}, privacy losses {line.privacy_loss:.3f}"
         reason = "; ".join(filter(None, [losses, reason]))
-    if "stake" in line:
-        reason = "; ".join(filter(None, [reason, f"stake {line['stake']:g}"]))
-    return reason if line["status"] == "scored" else f"{printable(line['status'])}: {reason}"
+    if line.stake is not None:
+        reason = "; ".join(filter(None, [reason, f"stake {line.stake:g}"]))
+    return reason if line.status == "scored" else f"{printable(line.status)}: {reason}"
 
 
 def number(value: float | None) -> str:

@@ -14,7 +14,7 @@ from meritnet.protocol.wire.messages import Call, Chunk, Message, Peek, Status
 PEEKS_BEFORE_WARNING = 4
 
 
-class Onlooker(Client):
+class RowDownloader(Client):
     """If no round is open, it waits for the first that opens."""
 
     role = "node"  # rows are for node accounts only

@@ -28,15 +28,17 @@ class Entry:
     def __init__(self, call: Call, beat: float = 0.0) -> None:
         self.announcement = Announcement.parse(unpack(call.announcement))
         self.hash = digest(call.announcement)
+        self.answer_shape = self.announcement.answer_shape or ()
         self.label = f"{self.announcement.task} round {self.announcement.round}"
         self.stage = Stage.FETCHING
         self.rows: bytes | None = None
         self.answer_hash: str | None = None
         self.upload: Upload | None = None
-        # The beat grows with the network, as does the queue in which an answer waits for its receipt.
+        # Receipts take longer in a large network, which is known by its slower heartbeat.
         self.patience = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
         self.is_long = call.remaining > LONG_ROUND_SECONDS
-        # A key answers once. Here there is time to mend a model, and the silence keeps nobody waiting.
+        # A key may answer only once. In a long round that does not close early, a failure is therefore
+        # not handed in, so that the owner can mend the model and answer later.
         self.allows_retry = self.is_long and not call.close_early
         self.max_packet = call.max_packet
         self.sends = 0  # of the message that is now awaiting its reply

@@ -140,7 +140,7 @@ class Node:
             session.hand_in(entry, Failure(status="error", reason="the node could not read the rows"))
         else:
             del content
-            session.hand_in(entry, await self._runner.run(batch, entry.label))
+            session.hand_in(entry, await self._runner.run(batch, entry.label, entry.answer_shape))
         connection.wake()
 
 

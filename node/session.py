@@ -26,7 +26,6 @@ from meritnet.protocol.wire.columns import Column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import wrap
 
-KNOWN_KINDS = ("classification", "regression")
 SENDS_BEFORE_WARNING = 4
 SEAL_BYTES = 48
 
@@ -163,11 +162,7 @@ class Session(Client):
             for entry in peer.entries.values():
                 entry.wake_at = min(entry.wake_at, now + self._jitter.uniform(0, 0.5))
         peer.status = status
-        tasks = [
-            name
-            for name, task in status.tasks.items()
-            if task.kind in KNOWN_KINDS and (not self._tasks or name in self._tasks)
-        ]
+        tasks = [name for name in status.tasks if not self._tasks or name in self._tasks]
         if tasks != peer.tasks:
             peer.tasks = tasks
             if tasks:

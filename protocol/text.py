@@ -46,3 +46,10 @@ def listed(values: Iterable[object], most: int = 8) -> str:
     entries = list(values)
     shown = ", ".join(printable(entry, 40) for entry in entries[:most])
     return shown + (f" and {len(entries) - most:,} more" if len(entries) > most else "")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"

@@ -5,17 +5,17 @@ import os
 import sys
 import zipfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from meritnet.cli.output import print_json
 from meritnet.coordinator.audit.auditor import Auditor
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.export import reason_to_withhold, write_bundle
-from meritnet.coordinator.audit.statement import FIELDS, check_range, owed
+from meritnet.coordinator.audit.statement import Payout, check_range, owed
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.members import load_members
-from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.runtime.watermark import shortfall
+from meritnet.coordinator.runtime.watermark import ledger_lag
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.envelope import Signed
@@ -28,23 +28,26 @@ log = logging.getLogger("meritnet.accounts")
 def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: bool) -> None:
     config = load_config(config_path)
     members = load_members(config.members) if config.members else None
-    with closing(Ledger.open(config.ledger_path)) as ledger:
-        if lag := shortfall(config, ledger):
+    with config.ledger_location.read() as ledger:
+        if lag := ledger_lag(config, ledger):
             log.warning("%s, so no statement from it covers the later ones", lag)
         with ledger.transaction():
             sequences = check_range(ledger, start, end)
             rows = owed(ledger, sequences, members)
     if as_json:
         for row in rows:
-            print_json(row)
+            print_json(row.to_record())
     else:
+        header = [field.alias for field in Payout.model_fields.values()]
         sys.stdout.flush()
-        sys.stdout.buffer.write(csv_text([FIELDS, *(list(row.values()) for row in rows)]).encode())
+        sys.stdout.buffer.write(
+            csv_text([header, *(list(row.to_record().values()) for row in rows)]).encode()
+        )
     covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
     log.info(
         "%s: %s units; the next statement starts with --start %d",
         covered,
-        f"{sum(row['payout'] for row in rows):,}",
+        f"{sum(row.payout for row in rows):,}",
         sequences.stop,
     )
 
@@ -52,18 +55,18 @@ def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: 
 def run_export(config_path: Path, path: Path, start: int | None, end: int | None, force: bool) -> None:
     config = load_config(config_path)
     # One transaction, so that a running coordinator cannot prune from under it.
-    with closing(Ledger.open(config.ledger_path)) as ledger, ledger.transaction():
-        heads = list(filter(None, map(ledger.results.head, check_range(ledger, start, end))))
+    with config.ledger_location.read() as ledger, ledger.transaction():
+        heads = {sequence: ledger.results.head(sequence) for sequence in check_range(ledger, start, end)}
         if not heads:
             raise UsageError("there are no results in that range yet")
-        if not force and (reason := reason_to_withhold(config, ledger, {head["task"] for head in heads})):
+        if not force and (
+            reason := reason_to_withhold(config, ledger, {head.task for head in heads.values()})
+        ):
             raise UsageError(
                 f"a bundle reveals labels, and {reason}; to export them all the same, add --force"
             )
         try:
-            file = os.fdopen(
-                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), "wb"
-            )
+            file = open(path, "xb", opener=partial(os.open, mode=0o600))  # noqa: SIM115 (it is closed below)
         except OSError as error:
             raise UsageError(f"cannot make {path}: {error.strerror}") from None
         try:
@@ -72,7 +75,7 @@ def run_export(config_path: Path, path: Path, start: int | None, end: int | None
         except BaseException:
             path.unlink()
             raise
-    log.info("wrote results %d to %d to %s", heads[0]["sequence"], heads[-1]["sequence"], path)
+    log.info("wrote results %d to %d to %s", min(heads), max(heads), path)
     log.warning(
         "it reveals the labels and all answers of those rounds, and samples of the rounds just before"
     )

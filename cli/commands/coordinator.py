@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from meritnet.cli.broker.local import local_broker, local_port
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ConnectionOptions
 from meritnet.cli.output import print_json, print_result
 from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator.config.file import load_config
@@ -15,10 +15,10 @@ from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.runtime.daemon import Daemon
 from meritnet.coordinator.runtime.setup import Setup, claim_state, existing_ledger, load_setup
 from meritnet.coordinator.runtime.watermark import check_watermark
-from meritnet.coordinator.tasks.samplers import make_supply
-from meritnet.coordinator.tasks.summary import brief
+from meritnet.coordinator.tasks.samplers import make_sampler
+from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.coordinator.web.process import parse_address
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.text import counted
 from meritnet.protocol.transport.broker import Broker
 
@@ -30,12 +30,12 @@ FEATURES_WARNING = (
 
 
 def run_coordinator(
-    path: Path, connect: Connect, rounds: int | None, web: str | None, check: bool, as_json: bool
+    path: Path, connect: ConnectionOptions, rounds: int | None, web: str | None, check: bool, as_json: bool
 ) -> None:
     exit_on_signals()
     config = load_config(path)
-    if connect.network_name:
-        config = config.model_copy(update={"network": connect.network})
+    if connect.network:
+        config = config.model_copy(update={"network": connect.checked_network})
     if address := web or config.web:
         parse_address(address)
         config = config.model_copy(update={"web": address})
@@ -43,7 +43,9 @@ def run_coordinator(
     with ExitStack() as stack:
         # An existing state is claimed first. A new one is made only once the data has proved usable.
         claimed = (
-            stack.enter_context(claim_state(config)) if config.ledger_path.exists() and not check else None
+            stack.enter_context(claim_state(config))
+            if config.ledger_location.exists() and not check
+            else None
         )
         with existing_ledger(config) as past:
             setup = load_setup(config, past)
@@ -60,36 +62,32 @@ def run_coordinator(
         run(Daemon(setup, identity, ledger, broker, partial(_show, as_json=as_json), rounds).run())
 
 
-def _show(result: Record, as_json: bool) -> None:
+def _show(result: Result, as_json: bool) -> None:
     try:
         print_result(result, as_json)
     except BrokenPipeError:
         raise
     except OSError as error:  # a full disk under the output must not stop the rounds
-        log.error("cannot print result %d: %s", result["sequence"], error.strerror)
+        log.error("cannot print result %d: %s", result.sequence, error.strerror)
 
 
-def _choose_broker(config: Config, connect: Connect) -> tuple[Broker, int | None]:
+def _choose_broker(config: Config, connect: ConnectionOptions) -> tuple[Broker, int | None]:
     """The broker, and its port if it is ours to start."""
     if connect.urls and "broker" in config.model_fields_set:
         log.info("--broker or MERITNET_BROKER is set, so the configuration's `broker` is not used")
     urls = connect.urls or ([config.broker] if isinstance(config.broker, str) else config.broker)
     if (port := local_port(urls[0]) if len(urls) == 1 else None) is not None:
         return Broker.parse(f"mqtt://127.0.0.1:{port}"), port
-    tls = (
-        connect.ca_file or config.ca_file,
-        connect.cert_file or config.cert_file,
-        connect.key_file or config.key_file,
-    )
-    return Broker.parse(urls, *tls), None
+    tls = {name: path or getattr(config, name) for name, path in connect.tls_files.items()}
+    return Broker.parse(urls, **tls), None
 
 
 def _describe(setup: Setup, ledger: Ledger | None) -> list[tuple[int, str]]:
     lines = []
-    for name, plan in setup.plans.items():
-        briefing = brief(make_supply(plan, ledger))
-        lines += [(logging.INFO, briefing.heading), *((logging.INFO, f"  {fact}") for fact in briefing.facts)]
-        lines += [(logging.WARNING, f"{name}: {warning}") for warning in briefing.warnings]
+    for name, task in setup.tasks.items():
+        summary = summarise_task(make_sampler(task, ledger))
+        lines += [(logging.INFO, summary.heading), *((logging.INFO, f"  {fact}") for fact in summary.facts)]
+        lines += [(logging.WARNING, f"{name}: {warning}") for warning in summary.warnings]
     if setup.members:
         stakes = ", paid in proportion to their stakes" if setup.members.stakes else ""
         lines.append(
@@ -103,7 +101,7 @@ def _print_check(setup: Setup, ledger: Ledger | None, as_json: bool) -> None:
     if as_json:
         warnings = [line for level, line in lines if level == logging.WARNING]
         print_json(
-            {"tasks": [plan.offer().model_dump() for plan in setup.plans.values()], "warnings": warnings}
+            {"tasks": [task.offer().model_dump() for task in setup.tasks.values()], "warnings": warnings}
         )
     else:
         print("\n".join(f"warning: {line}" if level == logging.WARNING else line for level, line in lines))

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import AsyncExitStack, ExitStack, aclosing, closing, contextmanager
+from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,18 +18,19 @@ import numpy as np
 
 from meritnet.cli.broker.local import free_port, local_broker
 from meritnet.cli.broker.supervisor import allow_many_connections
-from meritnet.cli.options import Connect, variable_for
+from meritnet.cli.options import ConnectionOptions, variable_for
 from meritnet.cli.output import print_json
 from meritnet.cli.running import exit_on_signals, run
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node.session import Session
 from meritnet.protocol import subscribe
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError, UsageError
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.wire.columns import Array, encode_column
+from meritnet.protocol.wire.columns import encode_column
 
 log = logging.getLogger("meritnet.load")
 JOINING_AT_ONCE = 50
@@ -40,41 +41,31 @@ class Load:
     nodes: int
     rows: int
     rounds: int
-    kind: str = "classification"
+    kind: str = next(iter(KINDS))
     # By default all nodes work in step, and their answers reach the broker in one burst. With a few at a time,
     # the first answers are on their way while this process still works on the last.
     at_once: int | None = None
 
-    def labels(self, x: Array) -> Array:
-        return x % 2 if self.kind == "classification" else x % 17 + 0.5
-
-    def answer(self, x: Array, error: float, random: np.random.Generator) -> Array:
-        return (
-            self.labels(x) ^ (random.random(len(x)) < error)
-            if self.kind == "classification"
-            else self.labels(x) + 10 * error * random.normal(size=len(x))
-        )
-
 
 @dataclass(frozen=True)
 class Measured:
-    result: Record
+    result: Result
     seconds: float  # from before the rows were drawn to the verified result
     coordinator_pid: int
 
     @property
     def scored(self) -> int:
-        return sum(line["status"] == "scored" for line in self.result["nodes"])
+        return sum(line.status == "scored" for line in self.result.nodes)
 
 
-def run_load(load: Load, connect: Connect, as_json: bool) -> None:
-    if load.kind not in ("classification", "regression"):
-        raise UsageError("--kind must be classification or regression")
+def run_load(load: Load, connect: ConnectionOptions, as_json: bool) -> None:
+    if load.kind not in KINDS:
+        raise UsageError(f"--kind must be {' or '.join(KINDS)}")
 
-    async def report(connect: Connect) -> None:
+    async def report(connect: ConnectionOptions) -> None:
         async with aclosing(measure(load, connect)) as rounds:
             async for measured in rounds:
-                number, scored = measured.result["round"], measured.scored
+                number, scored = measured.result.round, measured.scored
                 if as_json:
                     print_json(
                         {"round": number, "nodes": load.nodes, "scored": scored, "seconds": measured.seconds}
@@ -95,11 +86,13 @@ def run_load(load: Load, connect: Connect, as_json: bool) -> None:
         run(report(replace(connect, urls=urls)))
 
 
-async def measure(load: Load, connect: Connect, pause: float | None = None) -> AsyncGenerator[Measured, None]:
+async def measure(
+    load: Load, connect: ConnectionOptions, pause: float | None = None
+) -> AsyncGenerator[Measured, None]:
     """`pause` lies between the starts of two rounds, so that they do not overlap."""
     allow_many_connections()
     # A network of its own, so that no real node or subscriber takes it for a real coordinator.
-    connect = replace(connect, network_name=connect.network_name or f"load-{secrets.token_hex(4)}")
+    connect = replace(connect, network=connect.network or f"load-{secrets.token_hex(4)}")
     pause = 0.5 + load.nodes * (0.004 + load.rows * 1e-6) if pause is None else pause
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-load-")))
@@ -112,7 +105,7 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
         try:
             for number in range(load.nodes):
                 session = Session(
-                    Identity(), connect.network, Trust([coordinator]), quiet, name=f"load-{number}"
+                    Identity(), connect.checked_network, Trust([coordinator]), quiet, name=f"load-{number}"
                 )
                 connection = Connection(broker, session.subscriptions(), quiet=True)
                 workers.append(asyncio.create_task(_serve(session, connection, load, turns)))
@@ -131,11 +124,10 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
             results = subscribe(
                 start=1, count=load.rounds, **connect.keywords() | {"coordinator": coordinator}
             )
-            async for result in await stack.enter_async_context(aclosing(results)):
-                verified_at = time.time()
-                with closing(Ledger.open(folder / "state" / "ledger.sqlite")) as ledger:
-                    stored = ledger.rounds.get("load", result["round"])
-                assert stored is not None
+            async for record in await stack.enter_async_context(aclosing(results)):
+                verified_at, result = time.time(), Result.parse(record)
+                with LedgerLocation(str(folder / "state")).read() as ledger:
+                    stored = ledger.rounds.get("load", result.round)
                 yield Measured(result, verified_at - stored.opened_at, process.pid)
         finally:
             for worker in workers:
@@ -145,20 +137,15 @@ async def measure(load: Load, connect: Connect, pause: float | None = None) -> A
 
 @contextmanager
 def _coordinator(
-    load: Load, connect: Connect, folder: Path, pause: float
+    load: Load, connect: ConnectionOptions, folder: Path, pause: float
 ) -> Iterator[subprocess.Popen[bytes]]:
     x = np.arange(load.rows * load.rounds)
-    np.savez(folder / "data.npz", x=x, y=load.labels(x))
+    np.savez(folder / "data.npz", x=x, y=KINDS[load.kind].example_labels(x))
     task = f'name = "load"\ndata = "data.npz"\nlabel = "y"\nkind = "{load.kind}"\nrows = {load.rows}\n'
     pace = f"min_nodes = {load.nodes}\ninterval = {pause}\ndeadline = 600\nmax_rounds = {load.rounds}\n"
     (folder / "load.toml").write_text(f'network = "{connect.network}"\n[[task]]\n{task}{pace}')
     # In the environment, since the URL may hold a password.
-    settings = {
-        "--broker": ",".join(connect.urls or ()),
-        "--ca-file": connect.ca_file,
-        "--cert-file": connect.cert_file,
-        "--key-file": connect.key_file,
-    }
+    settings = {**connect.tls_files, "broker": ",".join(connect.urls or ())}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("MERITNET_")}
     environment = inherited | {variable_for(flag): str(value) for flag, value in settings.items() if value}
     command = [sys.executable, "-P", "-m", "meritnet.cli", "coordinator", str(folder / "load.toml")]
@@ -184,7 +171,7 @@ async def _serve(session: Session, connection: Connection, load: Load, turns: as
                 while session.ready:
                     entry = session.ready.pop()
                     if entry.rows is not None:
-                        answer = load.answer(entry.decode(entry.rows)["x"], error, random)
+                        answer = KINDS[load.kind].example_answer(entry.decode(entry.rows)["x"], error, random)
                         session.hand_in(entry, encode_column(answer))
                         connection.send(session.step([], time.monotonic()))
                 await asyncio.sleep(0)

@@ -3,7 +3,7 @@
 from contextlib import aclosing
 from typing import Any
 
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ConnectionOptions
 from meritnet.cli.output import SHOWN_NODES, align, more_nodes, number, print_json
 from meritnet.cli.running import run
 from meritnet.coordinator.config.schema import parse_seconds
@@ -13,14 +13,18 @@ from meritnet.protocol.text import printable
 
 
 def run_merge(
-    trusted: list[str], kappa: float, max_age: str, count: int | None, connect: Connect, as_json: bool
+    trusted: list[str],
+    kappa: float,
+    max_age: str,
+    count: int | None,
+    connect: ConnectionOptions,
+    as_json: bool,
 ) -> None:
     try:
         seconds = parse_seconds(max_age)
     except ValueError as error:
         raise UsageError(f"--max-age {error}") from None
     stakes, keywords = _parse_stakes(trusted), connect.keywords()
-    del keywords["coordinator"]
 
     async def follow() -> None:
         shown = 0

@@ -4,16 +4,16 @@ import asyncio
 import logging
 from pathlib import Path
 
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ClientOptions
 from meritnet.cli.output import align, print_json
 from meritnet.cli.running import run
-from meritnet.coordinator.tasks.summary import duration
-from meritnet.node.downloader import Onlooker
+from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
-from meritnet.protocol.clients.catalogue import Browser
+from meritnet.protocol.clients.catalogue import CatalogueClient
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.text import counted, listed, printable
+from meritnet.protocol.text import counted, duration, listed, printable
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.wire.messages import TaskOffer, TaskStatus
 
@@ -22,15 +22,15 @@ log = logging.getLogger("meritnet.tasks")
 SHOWN_COLUMNS = 50
 
 
-def run_tasks(connect: Connect, folder: Path | None, as_json: bool) -> None:
+def run_tasks(connect: ClientOptions, folder: Path | None, as_json: bool) -> None:
     async def browse() -> None:
-        browser = Browser(connect.network, connect.trust())
-        async with Connection(connect.broker(), browser.subscriptions(), quiet=True) as connection:
-            while not browser.done:
-                await browser.exchange(connection)
-        for coordinator, catalogue in browser.catalogues.items():
+        client = CatalogueClient(connect.checked_network, connect.trust())
+        async with Connection(connect.broker(), client.subscriptions(), quiet=True) as connection:
+            while not client.done:
+                await client.exchange(connection)
+        for coordinator, catalogue in client.catalogues.items():
             for offer in catalogue.tasks:
-                status = browser.statuses[coordinator].tasks[offer.name]
+                status = client.statuses[coordinator].tasks[offer.name]
                 if as_json:
                     print_json(
                         {
@@ -43,19 +43,19 @@ def run_tasks(connect: Connect, folder: Path | None, as_json: bool) -> None:
                 else:
                     print(_describe(coordinator, offer, status), flush=True)
         if folder is not None:
-            await _save(connect, list(browser.catalogues), folder)
+            await _save(connect, list(client.catalogues), folder)
 
     run(browse())
 
 
-async def _save(connect: Connect, coordinators: list[str], folder: Path) -> None:
-    onlooker = Onlooker(connect.network, Trust(coordinators), len(coordinators))
-    async with Connection(connect.broker(), onlooker.subscriptions(), quiet=True) as connection:
-        while not onlooker.done:
-            await onlooker.exchange(connection)
-    if not onlooker.batches:
+async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -> None:
+    downloader = RowDownloader(connect.checked_network, Trust(coordinators), len(coordinators))
+    async with Connection(connect.broker(), downloader.subscriptions(), quiet=True) as connection:
+        while not downloader.done:
+            await downloader.exchange(connection)
+    if not downloader.batches:
         raise MeritnetError("no round is open and no more are to come, so there are no rows to save")
-    for (coordinator, number), batch in onlooker.batches:
+    for (coordinator, number), batch in downloader.batches:
         place = folder / coordinator[:8] if len(coordinators) > 1 else folder
         path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
         log.info("saved the %s of %s round %d in %s", counted(len(batch), "row"), batch.task, number, path)
@@ -69,7 +69,7 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
     facts = [
         ("about", printable(offer.description or "", 2000)),
         ("coordinator", coordinator + (" (members only)" if offer.members_only else "")),
-        ("predict", f"one of {listed(offer.classes, 30)}" if offer.classes else "a number"),
+        ("predict", KINDS[offer.kind](offer.classes).describe_answer() if offer.kind in KINDS else ""),
         (
             "rounds",
             f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",

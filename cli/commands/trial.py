@@ -9,11 +9,13 @@ import numpy as np
 
 from meritnet.cli.output import number
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.offline.options import log_notes, task_from_options
 from meritnet.coordinator.offline.survey import find_files_column
-from meritnet.coordinator.scoring.evaluation import Submission, Truth, has_label
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
 from meritnet.coordinator.scoring.settlement import Context, settle
-from meritnet.coordinator.tasks.resolved import make_rules
+from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.node.batch import decode_batch
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol import limits
@@ -28,7 +30,7 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     runner = ModelRunner(model, logging.getLogger("meritnet.node"))
     task = task_from_options(data, smoothing=1, **keys)
     if task.label is None and task.kind is None:
-        task = task.model_copy(update={"kind": "regression"})
+        task = task.model_copy(update={"kind": UNLABELLED_KIND})
     table = read_table(data, read_options(task))
     log_notes(table)
     dataset = build_dataset(task.model_copy(update={"files": find_files_column(table, table.columns)}), table)
@@ -36,10 +38,10 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
         : limits.MAX_ROUND_ROWS
     ]
     content = dataset.pack(rows, share_ids=True)
-    batch = decode_batch(content, rows=len(rows), task=task.name, kind=dataset.imprint.kind, id_prefix="row")
+    batch = decode_batch(content, rows=len(rows), task=task.name, kind=dataset.kind.name, id_prefix="row")
 
     started = time.perf_counter()
-    answer = await runner.run(batch, str(data))
+    answer = await runner.run(batch, str(data), dataset.kind.answer_shape or ())
     seconds = time.perf_counter() - started
     if isinstance(answer, Failure):
         raise MeritnetError(f"a round would mark this {answer.status}: {answer.reason}")
@@ -54,13 +56,13 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
         )
         return
     submission = Submission("model", "model", predictions=predictions)
-    outcome = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context()).outcome
-    line = outcome["nodes"][0]
-    if line["status"] != "scored":
-        raise MeritnetError(f"a round would mark this {line['status']}: {line['reason']}")
-    print(", ".join(f"{name} {number(value)}" for name, value in line["metrics"].items()))
+    result = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context()).result
+    line = result.nodes[0]
+    if line.status != "scored":
+        raise MeritnetError(f"a round would mark this {line.status}: {line.reason}")
+    print(", ".join(f"{name} {number(value)}" for name, value in (line.metrics or {}).items()))
     print(
-        f"round score {number(line['round_score'])}, where guessing is 0 and perfect is 1"
-        if not outcome["void"]
-        else outcome["reason"]
+        f"round score {number(line.round_score)}, where guessing is 0 and perfect is 1"
+        if not result.void
+        else result.reason
     )

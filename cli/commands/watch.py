@@ -9,15 +9,15 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from meritnet.cli.options import Connect
-from meritnet.cli.output import describe_round, print_result, result_table
+from meritnet.cli.options import ClientOptions
+from meritnet.cli.output import describe_round, print_json, print_result, result_table
 from meritnet.cli.running import run
 from meritnet.protocol import subscribe
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import Result
 
 
 def run_watch(
-    connect: Connect,
+    connect: ClientOptions,
     task: str | None,
     start: int | None,
     count: int | None,
@@ -28,7 +28,7 @@ def run_watch(
     is_live = sys.stdout.isatty() and not as_json and cursor is None
 
     async def follow() -> None:
-        latest: dict[tuple[str, str], Record] = {}
+        latest: dict[tuple[str | None, str], Result] = {}
         with ExitStack() as stack:
             screen = (
                 stack.enter_context(Live(auto_refresh=False, vertical_overflow="crop")) if is_live else None
@@ -36,17 +36,20 @@ def run_watch(
             async with aclosing(
                 subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
             ) as results:
-                async for result in results:
-                    if screen is None:
-                        print_result(result, as_json)
+                async for record in results:
+                    if as_json:
+                        print_json(record)
+                    elif screen is None:
+                        print_result(Result.parse(record), as_json)
                     else:
-                        latest[result["coordinator"], result["task"]] = result
+                        result = Result.parse(record)
+                        latest[result.coordinator, result.task] = result
                         screen.update(_tables(list(latest.values()), screen.console), refresh=True)
 
     run(follow())
 
 
-def _tables(results: list[Record], console: Console) -> Text:
+def _tables(results: list[Result], console: Console) -> Text:
     """The latest result of each task, sharing the screen."""
     text = Text(no_wrap=True, overflow="ellipsis")
     for result in results:

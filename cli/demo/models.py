@@ -25,12 +25,12 @@ DESCRIPTIONS = {
 
 
 @dataclass(frozen=True)
-class Cast:
+class Demo:
     tasks: list[dict[str, Any]]  # their configuration
     models: dict[str, Predict]
 
 
-def prepare(folder: Path) -> Cast:
+def prepare(folder: Path) -> Demo:
     """Train on half of each data set, and write the other half to `folder` for the coordinator."""
     sets = {"digits": datasets.load_digits(), "diabetes": datasets.load_diabetes()}
     training, tasks = {}, []
@@ -67,7 +67,7 @@ def prepare(folder: Path) -> Cast:
         return np.random.default_rng().choice(training[batch.task][1], len(batch))
 
     forest = {"n_estimators": 50, "random_state": 0}
-    return Cast(
+    return Demo(
         tasks,
         {
             "linear": trained(

@@ -12,16 +12,17 @@ from statistics import fmean
 from typing import Any
 
 from meritnet.cli.broker.local import free_port, local_broker
-from meritnet.cli.options import Connect
+from meritnet.cli.options import ConnectionOptions
 from meritnet.cli.output import align, explain, number, print_json
 from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.runtime.daemon import Daemon
 from meritnet.coordinator.runtime.setup import claim_state, load_setup
+from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node import Node
 from meritnet.protocol import subscribe
 from meritnet.protocol.errors import missing_extra
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.text import counted
 
 DEFAULT_ROUNDS = 5
@@ -29,10 +30,10 @@ WATCHABLE_PACE = {"interval": 4, "deadline": 3, "close_early": False}
 BAR_WIDTH = 20
 
 
-def run_demo(rounds: int | None, web: bool, connect: Connect, as_json: bool) -> None:
+def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json: bool) -> None:
     rounds = rounds or (None if web else DEFAULT_ROUNDS)
     exit_on_signals()
-    # Eight parties share this terminal, and the broken node's tracebacks are part of the act.
+    # Eight parties share this terminal, and the broken node's tracebacks are intended.
     logging.getLogger("meritnet").setLevel(logging.WARNING)
     logging.getLogger("meritnet.node").setLevel(logging.CRITICAL)
     logging.getLogger("meritnet.trust").setLevel(logging.ERROR)
@@ -44,17 +45,17 @@ def run_demo(rounds: int | None, web: bool, connect: Connect, as_json: bool) -> 
         raise missing_extra("demo", "the demo") from None
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-demo-")))
-        cast = prepare(folder)
+        demo = prepare(folder)
         urls = connect.urls or [stack.enter_context(local_broker(free_port()))]
         connect = replace(connect, urls=urls)
         tasks = [
             task
-            | {"interval": 0, "deadline": 10, "min_nodes": len(cast.models)}
+            | {"interval": 0, "deadline": 10, "min_nodes": len(demo.models)}
             | (WATCHABLE_PACE if web else {})
-            for task in cast.tasks
+            for task in demo.tasks
         ]
         config = Config.model_validate(
-            {"network": connect.network, "task": tasks, "web": "127.0.0.1:0" if web else None},
+            {"network": connect.checked_network, "task": tasks, "web": "127.0.0.1:0" if web else None},
             context={"folder": folder},
         )
         identity, ledger = stack.enter_context(claim_state(config))
@@ -62,7 +63,7 @@ def run_demo(rounds: int | None, web: bool, connect: Connect, as_json: bool) -> 
         keywords: dict[str, Any] = connect.keywords() | {"coordinator": identity.id}
         nodes = [
             Node(model, name=name, key=folder / f"{name}.key", **keywords)
-            for name, model in cast.models.items()
+            for name, model in demo.models.items()
         ]
         _say(f"A coordinator holds the other half. {len(nodes)} nodes answer it over {connect.broker()} ...")
         run(_play(daemon, nodes, keywords, rounds and rounds * len(tasks), as_json))
@@ -71,22 +72,23 @@ def run_demo(rounds: int | None, web: bool, connect: Connect, as_json: bool) -> 
 async def _play(
     daemon: Daemon, nodes: list[Node], keywords: dict[str, Any], count: int | None, as_json: bool
 ) -> None:
-    results: list[Record] = []
+    results: list[Result] = []
 
     async def follow() -> None:
         async with aclosing(subscribe(start=1, count=count, **keywords)) as stream:
-            async for result in stream:
+            async for record in stream:
+                result = Result.parse(record)
                 if count is not None:
                     results.append(result)
                 if as_json:
-                    print_json(result)
-                if count is None and result["round"] > 1:
+                    print_json(record)
+                if count is None and result.round > 1:
                     continue  # the dashboard's address must stay in sight
-                best = result["nodes"][0]
-                again = " (on rows that were asked before)" * result["reused"]
+                best = result.nodes[0]
+                again = " (on rows that were asked before)" * result.reused
                 _say(
-                    f"  {result['task']:8} round {result['round']} verified: "
-                    f"{best['name']} leads, paid {best['payout']:,}{again}"
+                    f"  {result.task:8} round {result.round} verified: "
+                    f"{best.name} leads, paid {best.payout:,}{again}"
                 )
 
     parties = [
@@ -103,38 +105,34 @@ async def _play(
             party.cancel()
         await asyncio.gather(*parties, return_exceptions=True)
     if not as_json:
-        for task in dict.fromkeys(result["task"] for result in results):
-            print("\n".join(["", *_leaderboard([result for result in results if result["task"] == task])]))
+        for task in dict.fromkeys(result.task for result in results):
+            print("\n".join(["", *_leaderboard([result for result in results if result.task == task])]))
         print("\nPay follows skill above guessing: a model that ignores the data earns nothing.")
 
 
-def _leaderboard(results: list[Record]) -> list[str]:
+def _leaderboard(results: list[Result]) -> list[str]:
     last = results[-1]
-    metric = "accuracy" if last["kind"] == "classification" else "r2"
-    lines = [line for result in results for line in result["nodes"]]
+    metric = KINDS[last.kind].headline_metric
+    lines = [line for result in results for line in result.nodes]
     paid = Counter[str]()
     for line in lines:
-        paid[line["id"]] += line["payout"]
+        paid[line.id] += line.payout
     rows = [["node", metric, "score", "paid", ""]]
-    for line in sorted(last["nodes"], key=lambda line: -paid[line["id"]]):
-        values = [
-            other["metrics"][metric] for other in lines if other["id"] == line["id"] and other["metrics"]
-        ]
-        share = paid[line["id"]] / max(1, paid.total())
-        bar = "█" * max(1, round(BAR_WIDTH * paid[line["id"]] / max(1, *paid.values())))
+    for line in sorted(last.nodes, key=lambda line: -paid[line.id]):
+        values = [other.metrics[metric] or 0.0 for other in lines if other.id == line.id and other.metrics]
+        share = paid[line.id] / max(1, paid.total())
+        bar = "█" * max(1, round(BAR_WIDTH * paid[line.id] / max(1, *paid.values())))
         note = f"{bar} {share:.0%}" if share else explain(line)
         rows.append(
             [
-                line["name"],
+                line.name,
                 number(fmean(values) if values else None),
-                number(line["task_score"]),
-                f"{paid[line['id']]:,}",
+                number(line.task_score),
+                f"{paid[line.id]:,}",
                 note,
             ]
         )
-    heading = (
-        f"{last['task']} ({last['kind']}): {counted(len(results), 'round')}, {last['reward']:,} units a round"
-    )
+    heading = f"{last.task} ({last.kind}): {counted(len(results), 'round')}, {last.reward:,} units a round"
     return [heading, *align(rows, left={0, 4})]
 
 

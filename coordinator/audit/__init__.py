@@ -1,1 +1,1 @@
-"""Bundles of past rounds, and checking them without the coordinator."""
+"""Reading the ledger for others: payout statements, bundles of past rounds, and checking such a bundle."""

@@ -10,20 +10,24 @@ import numpy as np
 
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.comparison import check_payouts, compare
-from meritnet.coordinator.domain.rounds import Secret, load_trace, rules_hash
+from meritnet.coordinator.domain.keys import Keys, load_keys
+from meritnet.coordinator.domain.labels import CommittedLabels, Truth
+from meritnet.coordinator.domain.privacy import Release, Spend
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.ledger.rounds import load_keys
+from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.ledger import Part
 from meritnet.coordinator.rounds.answers import check_answer, read_submission
-from meritnet.coordinator.scoring.evaluation import Submission, Truth
-from meritnet.coordinator.scoring.pay.chance import Keys, remembered
-from meritnet.coordinator.scoring.pay.losses import Spend
-from meritnet.coordinator.scoring.private import Release, unit
-from meritnet.coordinator.scoring.samples import Trace, latest
-from meritnet.coordinator.scoring.settlement import Context, Memory, settle
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.pay.chance import remembered
+from meritnet.coordinator.scoring.pay.standings import Standings
+from meritnet.coordinator.scoring.private import noise_model
+from meritnet.coordinator.scoring.samples import latest
+from meritnet.coordinator.scoring.settlement import Context, settle
 from meritnet.protocol.errors import BadMessage, MeritnetError
-from meritnet.protocol.records.signing import Record, parse_record, verify_record
+from meritnet.protocol.records.result import NodeResult, Result
+from meritnet.protocol.records.signing import parse_record, verify_record
 from meritnet.protocol.text import printable, short
-from meritnet.protocol.wire.columns import Column, decode_column
+from meritnet.protocol.wire.columns import from_fields
 from meritnet.protocol.wire.encoding import digest, unpack
 from meritnet.protocol.wire.envelope import Signed
 from meritnet.protocol.wire.messages import Announcement, Answer, Receipt
@@ -37,9 +41,9 @@ class AuditFailure(MeritnetError):
 
 
 @dataclass
-class TaskState:
-    memory: Memory = field(default_factory=Memory)
-    history: list[Trace] = field(default_factory=list)
+class TaskHistory:
+    standings: Standings = field(default_factory=Standings)
+    samples: list[AnswerSample] = field(default_factory=list)
     scored: list[tuple[Keys, float]] = field(default_factory=list)
     last_round: int | None = None  # unknown until a result of the task is seen, unless the bundle starts at 1
     declared: dict[str, Spend] = field(default_factory=dict)
@@ -49,7 +53,7 @@ class Auditor:
     def __init__(self, bundle: Bundle, receipts: Iterable[Signed] = ()) -> None:
         self._bundle = bundle
         self._manifest = bundle.manifest
-        self._tasks: dict[str, TaskState] = defaultdict(TaskState)
+        self._tasks: dict[str, TaskHistory] = defaultdict(TaskHistory)
         self._previous: str | None = None
         self._settled: set[Round] = set()
         self._receipts: dict[Round, list[tuple[str, Receipt]]] = defaultdict(list)
@@ -74,7 +78,7 @@ class Auditor:
             for sequence in range(self._manifest.start, self._manifest.end + 1):
                 place = f"result {sequence}"
                 result = self._verified(f"{sequence}/result.json")
-                place += f" ({result['task']} round {result['round']})"
+                place += f" ({result.task} round {result.round})"
                 self._check_result(sequence, result)
         except BadMessage as error:
             raise AuditFailure(printable(f"the audit fails at {place}: {error}", 600)) from None
@@ -84,42 +88,45 @@ class Auditor:
             ) from None
         self.other_receipts -= self.receipts
 
-    def _verified(self, name: str) -> Record:
+    def _verified(self, name: str) -> Result:
         record = parse_record(self._bundle.read(name))
         verify_record(record, self._manifest.network)
         if record["coordinator"] != self._manifest.coordinator or record.get("truncated"):
             raise BadMessage("it is not a whole result of this coordinator")
-        return record
+        return Result.parse(record)
 
     def _read_start(self) -> None:
         start = self._manifest.start
-        for result in sorted(
-            map(self._verified, self._bundle.names_in("before")), key=lambda record: record["sequence"]
-        ):
-            if result["sequence"] >= start:
+        earlier = map(self._verified, self._bundle.names_in("before"))
+        for result in sorted(earlier, key=lambda result: result.sequence or 0):
+            if (result.sequence or 0) >= start:
                 raise BadMessage("its standings are not from before it")
-            if result["void"] is None:
-                self._tasks[result["task"]].memory = Memory.after(result)
-            self._previous = result["hash"]
+            if result.void is None:
+                self._tasks[result.task].standings = Standings.after(result)
+            self._previous = result.hash
         if start > 1:
             self.unchecked[
                 f"the standings before result {start}, which are taken as the coordinator signed them"
             ] += 0
 
-    def _load_past(self, task: str, state: TaskState) -> None:
-        def numbered(kind: str) -> Iterator[bytes]:
-            contents = (self._bundle.find(f"before/{task}/{kind}-{age}") for age in itertools.count())
+    def _load_past(self, task: str, state: TaskHistory) -> None:
+        def numbered(part: Part) -> Iterator[bytes]:
+            contents = (self._bundle.find(f"before/{task}/{part}-{age}") for age in itertools.count())
             return iter(partial(next, contents), None)
 
-        state.history = list(map(load_trace, numbered("trace")))
+        state.samples = list(map(AnswerSample.load, numbered(Part.SAMPLE)))
         state.scored = list(
-            zip(map(load_keys, numbered("scored")), self._manifest.smoothings.get(task, ()), strict=True)
+            zip(
+                map(load_keys, numbered(Part.SCORED_KEYS)),
+                self._manifest.smoothings.get(task, ()),
+                strict=True,
+            )
         )
-        if state.history:
+        if state.samples:
             self.unchecked["the earlier rounds' samples, by which duplicates and baselines are judged"] += 0
 
-    def _check_result(self, sequence: int, result: Record) -> None:
-        if (result["sequence"], result["previous"]) != (sequence, self._previous):
+    def _check_result(self, sequence: int, result: Result) -> None:
+        if (result.sequence, result.previous) != (sequence, self._previous):
             raise BadMessage("it does not follow from the result before it")
         announcement = self._bundle.read(f"{sequence}/announcement")
         announced = Announcement.parse(unpack(announcement))
@@ -130,10 +137,10 @@ class Auditor:
             announced.round,
             digest(announcement),
         )
-        if named != tuple(result[key] for key in ("network", "coordinator", "task", "round", "announcement")):
+        if named != (result.network, result.coordinator, result.task, result.round, result.announcement):
             raise BadMessage("it does not belong to the announcement in the bundle")
-        rules = Rules.model_validate_json(self._bundle.read(f"{sequence}/rules.json"))
-        if rules_hash(rules) != announced.rules_hash:
+        rules = Rules.load(self._bundle.read(f"{sequence}/rules.json"))
+        if rules.digest() != announced.rules_hash:
             raise BadMessage("its rules are not the ones that were announced before the answers")
         state = self._tasks[announced.task]
         self._check_order(announced, state, rules)
@@ -141,26 +148,24 @@ class Auditor:
         self._check_receipts(result)
         if sequence <= self._manifest.pruned_to:
             self.unchecked["metrics, scores and weights whose answers were pruned"] += 1
-            content = self._bundle.find(f"{sequence}/trace")
-            trace, keys = (
-                content and load_trace(content),
-                truth.row_keys[slice(None) if rules.peer_scored else truth.scored],
-            )
+            content = self._bundle.find(f"{sequence}/{Part.SAMPLE}")
+            sample = AnswerSample.load(content) if content else None
+            keys = truth.row_keys if rules.peer_scored else truth.scored_keys
         else:
             submissions = self._submissions(result, announced, rules, state)
-            settlement = settle(rules, truth, submissions, self._context(result, rules, state))
-            compare(result, settlement.outcome)
-            trace, keys = settlement.trace, settlement.scored_keys
+            settlement = settle(rules, truth, submissions, self._context(sequence, result, rules, state))
+            compare(result, settlement.result, rules.version)
+            sample, keys = settlement.sample, settlement.scored_keys
         check_payouts(result)
-        if "consensus" in result:
+        if result.consensus:
             self.unchecked["the summary of the consensus, on which no pay depends"] += 1
-        self._previous = result["hash"]
-        if result["void"] is None:
-            state.memory = Memory.after(result)
-            state.history = latest([trace, *state.history]) if trace else []
+        self._previous = result.hash
+        if result.void is None:
+            state.standings = Standings.after(result)
+            state.samples = latest([sample, *state.samples]) if sample else []
             state.scored = list(remembered([(keys, rules.smoothing), *state.scored]))
 
-    def _check_order(self, announced: Announcement, state: TaskState, rules: Rules) -> None:
+    def _check_order(self, announced: Announcement, state: TaskHistory, rules: Rules) -> None:
         task, number = announced.task, announced.round
         if state.last_round is None:
             self._load_past(task, state)
@@ -177,20 +182,20 @@ class Auditor:
         state.last_round = max(state.last_round, number)
 
     def _truth(self, sequence: int, announced: Announcement, rules: Rules) -> Truth:
-        secret = self._bundle.read(f"{sequence}/secret")
+        secret = self._bundle.read(f"{sequence}/{Part.COMMITTED_LABELS}")
         if digest(secret) != announced.commitment:
             raise BadMessage("its labels are not the ones that were committed to before the answers")
-        truth = Secret.load(secret).truth
+        truth = CommittedLabels.load(secret).truth
         if len(truth.labels) != announced.rows:
             raise BadMessage("its labels are not one for each announced row")
         if not rules.delayed_labels:
             return truth
-        return truth.completed(decode_column(Column.parse(unpack(self._bundle.read(f"{sequence}/labels")))))
+        return truth.completed(from_fields(unpack(self._bundle.read(f"{sequence}/{Part.FINAL_LABELS}"))))
 
-    def _check_receipts(self, result: Record) -> None:
-        answers = {line["id"]: line["answer"] for line in result["nodes"]}
-        for node, receipt in self._receipts.get((result["task"], result["round"]), ()):
-            if result["announcement"] != receipt.announcement:
+    def _check_receipts(self, result: Result) -> None:
+        answers = {line.id: line.answer for line in result.nodes}
+        for node, receipt in self._receipts.get((result.task, result.round), ()):
+            if result.announcement != receipt.announcement:
                 raise BadMessage(
                     "the coordinator signed a receipt for another announcement of this round: "
                     "it was run twice"
@@ -202,33 +207,33 @@ class Auditor:
             self.receipts += 1
 
     def _submissions(
-        self, result: Record, announced: Announcement, rules: Rules, state: TaskState
+        self, result: Result, announced: Announcement, rules: Rules, state: TaskHistory
     ) -> Iterator[Submission]:
-        lines = {line["id"]: line for line in result["nodes"]}
-        for name in self._bundle.names_in(f"{result['sequence']}/answers"):
+        lines = {line.id: line for line in result.nodes}
+        for name in self._bundle.names_in(f"{result.sequence}/answers"):
             signed, node = self._bundle.read(name), name.rpartition("/")[2]
             try:
-                signer, answer = check_answer(signed, announced, result["announcement"])
+                signer, answer = check_answer(signed, announced, result.announcement or "")
             except BadMessage as error:
                 raise BadMessage(f"the answer of node {short(node)} is not authentic: {error}") from None
             if signer != node:
                 raise BadMessage(f"the answer of node {short(node)} was signed by another")
             self.answers += 1
-            yield read_submission(
-                signed, announced, self._spend(node, answer, lines.get(node, {}), rules, state)
-            )
+            yield read_submission(signed, announced, self._spend(node, answer, lines.get(node), rules, state))
 
-    def _spend(self, node: str, answer: Answer, line: Record, rules: Rules, state: TaskState) -> Spend | None:
+    def _spend(
+        self, node: str, answer: Answer, line: NodeResult | None, rules: Rules, state: TaskHistory
+    ) -> Spend | None:
         if rules.privacy_loss is None:
             return None
-        charged = Spend(line.get("epsilon") or 0.0, line.get("delta") or 0.0)
+        charged = Spend(line.epsilon or 0.0, line.delta or 0.0) if line else Spend()
         if rules.privacy_loss.metered:
             self.unchecked["what the meter charged"] += 0
             return charged
         if answer.epsilon is None:
             return None
         before = state.declared.get(node, Spend())
-        # A spend never falls, so a higher charge may stem from a declaration that this bundle cannot show.
+        # A spend never falls, so a higher charge may come from a declaration outside this bundle.
         if max(1, self._manifest.pruned_to + 1, self._manifest.start) > 1 or rules.delayed_labels:
             self.unchecked["charges for spends that were declared outside these results"] += 0
             before = charged
@@ -237,31 +242,31 @@ class Auditor:
         )
         return state.declared[node]
 
-    def _context(self, result: Record, rules: Rules, state: TaskState) -> Context:
+    def _context(self, sequence: int, result: Result, rules: Rules, state: TaskHistory) -> Context:
         return Context(
-            memory=state.memory,
-            served={line["id"]: line["name"] for line in result["nodes"] if line["status"] == "absent"},
-            history=state.history,
+            standings=state.standings,
+            live_nodes={line.id: line.name for line in result.nodes if line.status == "absent"},
+            history=state.samples,
             earlier_rows=state.scored,
-            publish=partial(self._release, result["sequence"], rules),
-            epsilon_spent=result.get("privacy", {}).get("epsilon", 0.0),
+            add_noise=partial(self._release, sequence, rules),
+            epsilon_spent=result.privacy.epsilon if result.privacy else 0.0,
             other_tasks=[
-                (reward, self._tasks[task].memory.standings)
-                for task, reward in result["tasks"].items()
-                if task != result["task"]
+                (reward, self._tasks[task].standings)
+                for task, reward in (result.tasks or {}).items()
+                if task != result.task
             ],
         )
 
     def _release(self, sequence: int, rules: Rules, exact: Release) -> Release:
         assert rules.private is not None
-        release = Release.model_validate_json(self._bundle.read(f"{sequence}/noised"))
+        release = Release.load(self._bundle.read(f"{sequence}/{Part.RELEASE}"))
         if len(release.nodes) != min(len(exact.nodes), rules.private.nodes):
             raise BadMessage("it does not fill its places under private scores")
         noise = np.subtract(
             [release.shared, *release.nodes.values()],
             [exact.shared, *(exact.nodes[node] for node in release.nodes)],
         )
-        if np.abs(noise).max() > IMPOSSIBLE_NOISE * rules.private.sigma * unit(rules.kind):
+        if np.abs(noise).max() > IMPOSSIBLE_NOISE * rules.private.sigma * noise_model(rules).unit:
             raise BadMessage("its noised statistics are further from the true ones than noise could be")
         self.unchecked["that the privacy noise and places were drawn fairly, and the budget spent"] += 1
         return release

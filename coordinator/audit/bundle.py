@@ -1,10 +1,11 @@
-"""A bundle's layout. It is a zip file, and nothing in it is believed unless a signature or hash vouches for it.
+"""A bundle's layout. It is a zip file, and an audit believes only what a signature or a hash covers.
 
 manifest.json
 before/<sequence>.json            the results that the first standings and the chain come from
-before/<task>/trace-<n>           the task's latest traces, newest first
+before/<task>/trace-<n>           samples of the task's latest answers, newest first
 before/<task>/scored-<n>          the keys of its latest rounds, if rows were reused
-<sequence>/result.json, rules.json, announcement, secret, and if it has them labels, noised, trace
+<sequence>/result.json, rules.json, announcement
+<sequence>/secret                 the committed labels; and if the round has them: labels, noised, trace
 <sequence>/answers/<node>
 """
 
@@ -12,25 +13,30 @@ import zipfile
 import zlib
 from collections import defaultdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.records.schema import Stored, key
 
 VERSION = 1
 
 
-class Manifest(pydantic.BaseModel):
-    format: Literal["meritnet bundle"] = "meritnet bundle"
-    version: int = VERSION
-    network: str
-    coordinator: str
-    start: int = pydantic.Field(ge=1)
-    end: int
-    pruned_to: int
-    smoothings: dict[str, list[float]] = {}  # one for each of a task's `scored` files
+class Manifest(Stored):
+    model_config = pydantic.ConfigDict(extra="ignore")
+
+    format: Annotated[Literal["meritnet bundle"], key("format")] = "meritnet bundle"
+    version: Annotated[int, key("version")] = VERSION
+    network: Annotated[str, key("network")]
+    coordinator: Annotated[str, key("coordinator")]
+    start: Annotated[int, key("start"), pydantic.Field(ge=1)]
+    end: Annotated[int, key("end")]
+    pruned_to: Annotated[int, key("pruned_to")]
+    smoothings: Annotated[
+        dict[str, list[float]], key("smoothings")
+    ] = {}  # one for each of a task's `scored` files
 
 
 class Bundle:
@@ -40,7 +46,7 @@ class Bundle:
             self._folders: dict[str, list[str]] = defaultdict(list)
             for name in self._archive.namelist():
                 self._folders[name.rpartition("/")[0]].append(name)
-            self.manifest = Manifest.model_validate_json(self.read("manifest.json"))
+            self.manifest = Manifest.load(self.read("manifest.json"))
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
         except (zipfile.BadZipFile, BadMessage, pydantic.ValidationError):

@@ -1,76 +1,65 @@
 """Writing a range of results, with all that is needed to recompute them, into a bundle."""
 
-import itertools
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from meritnet.coordinator.audit.bundle import Manifest
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.domain.rounds import dump_trace
+from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.ledger.rounds import Part, dump_keys
-from meritnet.coordinator.rounds.settler import scored_rows_before, traces_before
+from meritnet.coordinator.ledger.rounds import Part
+from meritnet.coordinator.rounds.history import samples_before, scored_rows_before
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.samples import latest
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import ResultHead
 from meritnet.tables.table import fold
 
 
 def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> str | None:
     """Why these tasks' labels should stay secret, if they should."""
-    imprints = ledger.imprints()
+    fingerprints = ledger.fingerprints()
     for name in tasks:
-        imprint = imprints[name]
-        if imprint.private:
+        fingerprint = fingerprints[name]
+        if fingerprint.private:
             return f"task {name} has private scores, which its labels would undo"
         for task in config.task:
-            same_labels = str(task.data.resolve()) == imprint.source and fold(task.label or "") == fold(
-                imprint.label
-            )
-            if task.reuses_rows if task.name == name else same_labels and imprint.label:
+            same_file = str(task.data.resolve()) == fingerprint.source
+            same_labels = same_file and fold(task.label or "") == fold(fingerprint.label)
+            if task.reuses_rows if task.name == name else same_labels and fingerprint.label:
                 return f"task {task.name} may ask the rows of task {name} again"
     return None
 
 
-def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: list[Record]) -> None:
-    first, results, rounds = heads[0], ledger.results, ledger.rounds
-    start, pruned_to = first["sequence"], results.pruned_to()
-    tasks = {task for head in heads for task in head["tasks"]}
-    before = {
-        start - 1,
-        *(sequence for task in tasks for sequence, _ in itertools.islice(results.judged(task, start), 1)),
-    }
-    for sequence in before - {0}:
-        archive.writestr(f"before/{sequence}.json", results.content(sequence) or b"")
+def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, ResultHead]) -> None:
+    """`heads` are those of the results to write, by sequence."""
+    results, rounds, owner = ledger.results, ledger.rounds, ledger.owner()
+    assert owner is not None
+    start, pruned_to = min(heads), results.pruned_to()
+    tasks = {task for head in heads.values() for task in head.tasks or ()}
+    for sequence in filter(None, {start - 1, *(results.last_judged(task, start) for task in tasks)}):
+        archive.writestr(f"before/{sequence}.json", results.content(sequence))
     smoothings: dict[str, list[float]] = {}
-    for task in {head["task"] for head in heads}:
-        for age, trace in enumerate(latest(traces_before(ledger, task, start))):
-            archive.writestr(f"before/{task}/trace-{age}", dump_trace(trace))
-        if any(head["reused"] for head in heads if head["task"] == task):
+    for task in {head.task for head in heads.values()}:
+        for age, sample in enumerate(latest(samples_before(ledger, task, start))):
+            archive.writestr(f"before/{task}/{Part.SAMPLE}-{age}", sample.dump())
+        if any(head.reused for head in heads.values() if head.task == task):
             for age, (keys, smoothing) in enumerate(remembered(scored_rows_before(ledger, task, start))):
-                archive.writestr(f"before/{task}/scored-{age}", dump_keys(keys))
+                archive.writestr(f"before/{task}/{Part.SCORED_KEYS}-{age}", dump_keys(keys))
                 smoothings.setdefault(task, []).append(smoothing)
-    for head in heads:
-        sequence, task, number = head["sequence"], head["task"], head["round"]
-        stored = rounds.get(task, number)
-        assert stored is not None
-        archive.writestr(f"{sequence}/result.json", results.content(sequence) or b"")
+    for sequence, head in heads.items():
+        stored = rounds.get(head.task, head.round)
+        archive.writestr(f"{sequence}/result.json", results.content(sequence))
         archive.writestr(f"{sequence}/announcement", stored.announcement)
-        archive.writestr(
-            f"{sequence}/rules.json", rounds.rules(stored.announced.rules_hash).model_dump_json()
-        )
-        parts: list[Part] = ["secret", "labels", "noised", "trace"]
-        for part in parts if sequence <= pruned_to else parts[:-1]:  # a trace follows from the answers
-            if (content := rounds.find_part(task, number, part)) is not None:
+        archive.writestr(f"{sequence}/rules.json", rounds.rules(stored).dump())
+        parts = [Part.COMMITTED_LABELS, Part.FINAL_LABELS, Part.RELEASE]
+        if sequence <= pruned_to:  # otherwise the sample follows from the answers
+            parts.append(Part.SAMPLE)
+        for part in parts:
+            if (content := rounds.find_part(head.task, head.round, part)) is not None:
                 archive.writestr(f"{sequence}/{part}", content)
-        for node in rounds.answerers(task, number):
-            archive.writestr(f"{sequence}/answers/{node}", rounds.answer(task, number, node) or b"")
+        for node, signed, _ in rounds.answers(head.task, head.round):
+            archive.writestr(f"{sequence}/answers/{node}", signed)
     manifest = Manifest(
-        network=first["network"],
-        coordinator=first["coordinator"],
-        start=start,
-        end=heads[-1]["sequence"],
-        pruned_to=pruned_to,
-        smoothings=smoothings,
+        **owner._asdict(), start=start, end=max(heads), pruned_to=pruned_to, smoothings=smoothings
     )
-    archive.writestr("manifest.json", manifest.model_dump_json(indent=1))
+    archive.writestr("manifest.json", manifest.model_dump_json(by_alias=True, indent=1))

@@ -21,6 +21,24 @@ _SECTIONS: dict[str, type[Section]] = {
     "privacy_loss": PrivacyLoss,
 }
 
+# By pydantic's error type, filled in from the error's context.
+_PROBLEMS = {
+    "value_error": "{error}",
+    "literal_error": "must be {expected}",
+    "int_type": "must be a valid integer",
+    "float_type": "must be a valid number",
+    "finite_number": "must be a finite number",
+    "bool_type": "must be a valid boolean",
+    "string_type": "must be a valid string",
+    "list_type": "must be a valid list",
+    "dict_type": "must be a table of keys and values",
+    "model_type": "must be a table of keys and values",
+    "greater_than": "must be greater than {gt:.16g}",
+    "greater_than_equal": "must be greater than or equal to {ge:.16g}",
+    "less_than": "must be less than {lt:.16g}",
+    "less_than_equal": "must be less than or equal to {le:.16g}",
+}
+
 
 def load_config(path: Path) -> Config:
     try:
@@ -31,11 +49,7 @@ def load_config(path: Path) -> Config:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "; in a Windows path, write / for \\"
-            if "Unescaped" in str(error) or "hex value" in str(error)
-            else ""
-        )
+        hint = "; in a Windows path, write / for \\" if "\\" in text else ""
         raise UsageError(f"{path} is not valid TOML: {error}{hint}") from None
     if not isinstance(settings.get("task", []), list):
         raise UsageError(f"{path}: write [[task]], with double brackets, above each task")
@@ -45,6 +59,12 @@ def load_config(path: Path) -> Config:
         # A misspelt key also makes the right one missing; the first says more.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         raise UsageError(printable(f"{path}: {_explain(first, settings)}", 600)) from None
+
+
+def describe_problem(details: ErrorDetails) -> str:
+    """What is wrong with a value, in words that can follow its name."""
+    template = _PROBLEMS.get(details["type"])
+    return template.format(**details.get("ctx", {})) if template else f"is wrong: {details['msg']}"
 
 
 def _explain(details: ErrorDetails, settings: dict[str, Any]) -> str:
@@ -61,11 +81,11 @@ def _explain(details: ErrorDetails, settings: dict[str, Any]) -> str:
         return f"{where}unknown key `{key}`; {_suggest(keys)}"
     if details["type"] == "missing":
         return "there is no [[task]]" if key == "task" else f"{where}the key `{key}` is missing"
-    message = details["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+    message = describe_problem(details)
     if not key or isinstance(value, dict):
         return f"{where}{key + ': ' if key else ''}{message}"
     shown = "" if key == "broker" or isinstance(value, list) else f", not {printable(repr(value), 60)}"
-    return f"{where}`{key}` {message[0].lower()}{message[1:]}{shown}"
+    return f"{where}`{key}` {message}{shown}"
 
 
 def _suggest(keys: list[str]) -> str:

@@ -15,9 +15,13 @@ from pydantic import (
 )
 
 from meritnet.coordinator.domain.classes import class_key
-from meritnet.coordinator.domain.rules import Average, ClassName, Kind
+from meritnet.coordinator.domain.rules import Average
+from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.scoring.kinds import KINDS, implied_kind
+from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.protocol import limits
 from meritnet.protocol.text import NAME_PATTERN
+from meritnet.protocol.wire.columns import ClassName
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -41,6 +45,12 @@ def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
 def _name(value: str) -> str:
     if not re.fullmatch(NAME_PATTERN, value):
         raise ValueError("must be 1 to 64 letters, digits, _ or -")
+    return value
+
+
+def _known_kind(value: str) -> str:
+    if value not in KINDS:
+        raise ValueError(f"must be {' or '.join(map(repr, KINDS))}")
     return value
 
 
@@ -128,7 +138,7 @@ class TaskConfig(Section):
     id: Word | None = None
     share_ids: bool = False
     drop: list[Word] = []
-    kind: Kind | None = None
+    kind: Annotated[str, AfterValidator(_known_kind)] | None = None
     classes: Classes | None = None
     positive: ClassName | None = None
     average: Average | None = None
@@ -176,10 +186,14 @@ class TaskConfig(Section):
         return (self.consensus_file is not None or self.label is None) and not (self.labels_file or self.time)
 
     @property
-    def stated_kind(self) -> Kind | None:
+    def kind_settings(self) -> KindSettings:
+        bounds = self.private_scores.bounds if self.private_scores else None
+        return KindSettings(self.name, self.classes, self.positive, self.average, bounds)
+
+    @property
+    def stated_kind(self) -> str | None:
         """The kind, if the configuration alone says."""
-        bounded = self.private_scores is not None and self.private_scores.bounds is not None
-        return self.kind or ("classification" if self.classes else "regression" if bounded else None)
+        return self.kind or implied_kind(self.kind_settings)
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -199,27 +213,25 @@ class TaskConfig(Section):
             path.resolve() for path in (self.data, self.labels_file) if path
         ]:
             raise ValueError("consensus_file must be a file of its own")
-        if private := self.private_scores:
-            for key in ("consensus_file", "labels_file", "time", "baseline"):
-                if getattr(self, key) is not None:
-                    raise ValueError(
-                        f"`{key}` cannot go with private scores, whose guarantee does not cover it"
-                    )
-            if not self.label:
-                raise ValueError("private scores need a `label` to keep private")
-            given = (self.classes is not None, private.bounds is not None)
-            if given != (self.stated_kind == "classification", self.stated_kind == "regression") or not any(
-                given
-            ):
-                raise ValueError(
-                    "private scores need the task's `classes` for a classification, "
-                    "or `bounds` for a regression: taking them from the labels would leak"
-                )
-            if private.rounds > 1 and "reuse" in self.model_fields_set and not self.reuse:
-                raise ValueError(
-                    "private_scores.rounds plans for rows to be asked again, but `reuse` is false"
-                )
+        if self.private_scores:
+            self._check_private_scores(self.private_scores)
         return self
+
+    def _check_private_scores(self, private: PrivateScores) -> None:
+        for key in ("consensus_file", "labels_file", "time", "baseline"):
+            if getattr(self, key) is not None:
+                raise ValueError(f"`{key}` cannot go with private scores, whose guarantee does not cover it")
+        if not self.label:
+            raise ValueError("private scores need a `label` to keep private")
+        needs = {name: kind.noise_model.public_setting for name, kind in KINDS.items() if kind.noise_model}
+        given = {key for key in needs.values() if getattr(self.kind_settings, key) is not None}
+        if given != {needs.get(self.stated_kind or "")}:
+            choices = ", or ".join(f"`{key}` for a {name}" for name, key in needs.items())
+            raise ValueError(
+                f"private scores need the task's {choices}: taking them from the labels would leak"
+            )
+        if private.rounds > 1 and "reuse" in self.model_fields_set and not self.reuse:
+            raise ValueError("private_scores.rounds plans for rows to be asked again, but `reuse` is false")
 
 
 class Config(Section):
@@ -253,5 +265,5 @@ class Config(Section):
         return self.state / "coordinator.key"
 
     @property
-    def ledger_path(self) -> Path:
-        return self.state / "ledger.sqlite"
+    def ledger_location(self) -> LedgerLocation:
+        return LedgerLocation(str(self.state))

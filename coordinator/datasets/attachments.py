@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from meritnet.coordinator.ledger import is_ledger_file
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
@@ -51,7 +52,7 @@ class Attachments:
     def _locate(self, row: int, name: str) -> Path:
         folder = self.table.folder.resolve()
         path = Path(os.path.realpath(folder / name.replace("\\", "/").replace("\0", "?")))
-        if not path.is_relative_to(folder) or path.suffix == ".key" or path.name.startswith("ledger.sqlite"):
+        if not path.is_relative_to(folder) or path.suffix == ".key" or is_ledger_file(path):
             raise UsageError(
                 f"{self._place(row)}: {quoted(name)} may not be sent; "
                 f"files must lie under {folder}, and not be its key or ledger"

@@ -1,7 +1,6 @@
 """A task's table, sorted into what nodes see, what they must predict, and what identifies a row."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,58 +8,51 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.attachments import Attachments
-from meritnet.coordinator.datasets.labels import find_classes, infer_kind, no_labels, read_labels
-from meritnet.coordinator.datasets.row_keys import Scheme, row_keys, scheme_of
-from meritnet.coordinator.domain.classes import class_key
-from meritnet.coordinator.domain.rules import ClassName, Frozen, Kind
-from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.coordinator.datasets.row_keys import key_columns_of, row_keys
+from meritnet.coordinator.domain.fingerprint import TaskFingerprint
+from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, infer_kind
+from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
-from meritnet.protocol.wire.columns import pack_rows
+from meritnet.protocol.wire.columns import Array, pack_rows
 from meritnet.tables.cells import CellReader
+from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
 from meritnet.tables.table import ReadOptions, Table, fold
-
-
-class Imprint(Frozen):
-    """What the ledger remembers of a task's data, and holds it to."""
-
-    kind: Kind
-    label: str
-    scheme: Scheme
-    keyed_by_id: bool
-    features: Scheme  # that it first had
-    source: str  # where it was last read from
-    open_ends: list[str] = []  # hashes of the unended last lines that its files had from the first
-    private: bool  # whether it has ever had private scores
 
 
 @dataclass(frozen=True)
 class Dataset:
     table: Table
-    imprint: Imprint
+    fingerprint: TaskFingerprint
     features: list[str]
-    classes: list[ClassName] | None
-    labels: NDArray[Any]
+    kind: Kind
+    labels: Array
     ids: pl.Series | None
     keys: Keys
     attachments: Attachments | None = None
-    moments: NDArray[np.intp] | None = None  # the rank of each row's time
-    baseline: NDArray[Any] | None = None
+    time_steps: NDArray[np.intp] | None = None  # the rank of each row's time
+    baseline: Array | None = None
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
-    def rows_a_moment(self) -> int:
-        assert self.moments is not None
-        return int(np.median(np.unique(self.moments, return_counts=True)[1]))
+    def rows_per_step(self) -> int:
+        assert self.time_steps is not None
+        return int(np.median(np.unique(self.time_steps, return_counts=True)[1]))
+
+    @property
+    def known_labels(self) -> Array:
+        return self.labels[has_label(self.labels)]
 
     def names(self, rows: NDArray[np.intp]) -> list[str]:
         """What the operator knows these rows by: their ids, or else their numbers from 1."""
         return [str(row + 1) for row in rows] if self.ids is None else self.ids.gather(rows).to_list()
 
-    def take(self, feature: str, rows: NDArray[np.intp]) -> NDArray[Any]:
+    def take(self, feature: str, rows: NDArray[np.intp]) -> Array:
         if self.attachments and feature == self.attachments.column:
             return self.attachments.read(rows)
         return self.table.take(feature, rows)
@@ -69,12 +61,12 @@ class Dataset:
         """These rows as nodes receive them."""
         columns = {name: self.take(name, rows) for name in self.features}
         ids = self.ids.gather(rows).to_list() if share_ids and self.ids is not None else None
-        return pack_rows(columns, ids, self.classes)
+        return pack_rows(columns, ids, self.kind.classes)
 
 
-def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
-    keyed = known.scheme if known else {}
-    # A dropped column is left as text, so that nothing in it can be an error, unless row keys rest on it.
+def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> ReadOptions:
+    keyed = known.key_columns if known else {}
+    # A dropped column is left as text, so that nothing in it can be an error. One that row keys use is typed.
     needed = {fold(name) for name in (*keyed, task.time, task.baseline) if name}
     unread = [name for name in task.drop if fold(name) not in needed]
     return ReadOptions(
@@ -92,7 +84,7 @@ def read_options(task: TaskConfig, known: Imprint | None = None) -> ReadOptions:
 
 
 def build_dataset(
-    task: TaskConfig, table: Table, known: Imprint | None = None, later: Table | None = None
+    task: TaskConfig, table: Table, known: TaskFingerprint | None = None, later: Table | None = None
 ) -> Dataset:
     """`later` is the table of labels that arrive later, once there is one."""
     if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
@@ -115,58 +107,55 @@ def build_dataset(
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
         raise UsageError(f"{table.path} has a header but no rows")
-    kind, classes, labels = _read_target(task, table, later, known.kind if known else task.stated_kind)
+    kind, labels = _read_labels(task, table, later, known.kind if known else task.stated_kind)
     ids = read_ids(table, id_column) if id_column else None
-    scheme = scheme_of(table, [id_column] if id_column else features)
-    imprint = Imprint(
-        kind=kind,
+    key_columns = key_columns_of(table, [id_column] if id_column else features)
+    fingerprint = TaskFingerprint(
+        kind=kind.name,
         label=label or task.label or "",
-        open_ends=known.open_ends if known else [],
-        scheme=known.scheme if known else scheme,
+        unended_lines=known.unended_lines if known else [],
+        key_columns=known.key_columns if known else key_columns,
         keyed_by_id=known.keyed_by_id if known else bool(id_column),
-        features=known.features if known else scheme_of(table, features),
+        features=known.features if known else key_columns_of(table, features),
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
     )
-    keys = row_keys(table, imprint.scheme)
+    keys = row_keys(table, fingerprint.key_columns)
     if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
         typed = {id_column: table.series(id_column)}
         CellReader(ReadOptions(date_order=task.date_order), default_decimal=".").read_all(typed, table.origin)
         table = replace(table, columns=table.columns | typed)
-    moments = _read_moments(table, table.find(task.time, "time")) if task.time else None
-    baseline = read_labels(table, table.find(task.baseline, "baseline"), classes) if task.baseline else None
-    return Dataset(table, imprint, features, classes, labels, ids, keys, attachments, moments, baseline)
+    time_steps = _read_time_steps(table, table.find(task.time, "time")) if task.time else None
+    baseline = (
+        kind.read_labels(TableColumn(table, table.find(task.baseline, "baseline"))) if task.baseline else None
+    )
+    return Dataset(table, fingerprint, features, kind, labels, ids, keys, attachments, time_steps, baseline)
 
 
-def _read_target(
-    task: TaskConfig, table: Table, later: Table | None, kind: Kind | None
-) -> tuple[Kind, list[ClassName] | None, NDArray[Any]]:
-    columns = [(part, part.match(task.label)) for part in (table, later) if part is not None and task.label]
-    filled = [(part, column) for part, column in columns if column and part.series(column).count()]
-    if filled:
-        kind = kind or infer_kind(filled[0][0].series(filled[0][1]))
+def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str | None) -> tuple[Kind, Array]:
+    """`name` is that of the kind, if it is settled already."""
+    found = [(part, part.match(task.label)) for part in (table, later) if part is not None and task.label]
+    columns = [TableColumn(part, column) for part, column in found if column and part.series(column).count()]
+    if columns:
+        name = name or infer_kind(columns[0])
     elif task.label and not task.labels_file:
         raise UsageError(
             f"{table.path}: column {quoted(task.label)} is empty, so there is nothing to score against"
         )
-    if kind is None:
+    if name is None:
         lack = (
             "it has no labels yet, so give"
             if task.label
             else "the key `label` is missing; a task without labels needs"
         )
-        raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "regression"')
-    classes = task.classes
-    if kind == "regression":
-        classes = None
-    elif classes is None:
-        found = {class_key(name): name for part, column in filled for name in find_classes(part, column)}
-        classes = list(found.values())
-    own = filled and filled[0][0] is table
-    return kind, classes, read_labels(table, filled[0][1], classes) if own else no_labels(len(table), classes)
+        raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
+    kind = KINDS[name].configure(task.kind_settings, columns)
+    return kind, kind.read_labels(columns[0]) if columns and columns[0].table is table else kind.no_labels(
+        len(table)
+    )
 
 
-def _read_moments(table: Table, column: str) -> NDArray[np.intp]:
+def _read_time_steps(table: Table, column: str) -> NDArray[np.intp]:
     times = table.series(column)
     if times.has_nulls():
         raise UsageError(

@@ -1,32 +1,25 @@
 """`labels_file`: labels that arrive after their rows were asked."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meritnet.coordinator.datasets.labels import no_labels, read_labels
-from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex
-from meritnet.coordinator.domain.rules import ClassName
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.protocol.wire.columns import Array
+from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
 from meritnet.tables.table import Table
 
 
-class Outcomes:
-    def __init__(self, table: Table, id_column: str, label: str, classes: Sequence[ClassName] | None) -> None:
+class DelayedLabels:
+    def __init__(self, table: Table, id_column: str, label: str, kind: Kind) -> None:
         self._rows = {name: row for row, name in enumerate(read_ids(table, table.find(id_column, "id")))}
-        self._labels = (
-            read_labels(table, table.find(label, "label"), classes) if len(table) else no_labels(0, classes)
-        )
-        self._classes = classes
+        labels = [kind.read_labels(TableColumn(table, table.find(label, "label")))] if len(table) else []
+        self._labels = np.concatenate(
+            [*labels, kind.no_labels(1)]
+        )  # the last stands for an id that is not there
+        self._kind = kind
 
-    def lookup(self, ids: Sequence[str], classes: Sequence[ClassName] | None) -> NDArray[Any]:
-        """In terms of a round's own `classes`, which may be older than the task's."""
-        rows = np.array([self._rows.get(name, -1) for name in ids], dtype=np.intp)
-        labels: NDArray[Any] = np.append(self._labels, no_labels(1, classes))[rows]
-        if classes is not None:
-            labels = np.array([*map(ClassIndex(classes).code, self._classes or ()), UNKNOWN], dtype=np.int32)[
-                labels
-            ]
-        return labels
+    def lookup(self, ids: Sequence[str], kind: Kind) -> Array:
+        """`kind` has the settings of the round that asks, which may be older than the task's."""
+        return kind.recode(self._labels[[self._rows.get(name, -1) for name in ids]], self._kind)

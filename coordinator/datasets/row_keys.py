@@ -1,7 +1,7 @@
-"""Row keys: what a row is known by, across reordering, correction and growth of its file.
+"""Row keys: how a row is recognised after its file was reordered, corrected or extended.
 
-Keys are stored in the ledger, so these formulas may never change. They are not secret or adversarial,
-only stable, which Polars' own hashes are not from one release to the next.
+Keys are stored in the ledger, so these formulas may never change. They need not be secret, only stable.
+Polars' own hashes are not used, because they may change from one release to the next.
 """
 
 import hashlib
@@ -12,35 +12,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.coordinator.domain.fingerprint import KeyColumns
+from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables.table import Table, Values, family
 
-Scheme = dict[str, str]  # the columns that a task's keys are made from, in order, with their types
 SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
 _MISSING = np.uint64(0x9E3779B97F4A7C15)
 
 
-class KeyIndex:
-    def __init__(self, keys: Keys) -> None:
-        self._order = np.argsort(keys)
-        self._ordered = keys[self._order]
-
-    def find(self, keys: Keys) -> NDArray[np.intp]:
-        """Each key's row, or -1."""
-        if not len(self._ordered):
-            return np.full(len(keys), -1)
-        places = np.searchsorted(self._ordered, keys) % len(self._ordered)
-        return np.where(self._ordered[places] == keys, self._order[places], -1)
-
-
-def scheme_of(table: Table, columns: Iterable[str]) -> Scheme:
+def key_columns_of(table: Table, columns: Iterable[str]) -> KeyColumns:
     return {name: family(table.columns[name]) for name in columns}
 
 
-def row_keys(table: Table, scheme: Scheme) -> Keys:
-    for name, known_as in scheme.items():
+def row_keys(table: Table, key_columns: KeyColumns) -> Keys:
+    for name, known_as in key_columns.items():
         column = table.match(name)
         now = None if column is None else family(table.columns[column])
         if column is None or (now != known_as and "empty" not in (now, known_as)):
@@ -49,7 +36,7 @@ def row_keys(table: Table, scheme: Scheme) -> Keys:
                 f"{table.path}: column {quoted(name)} {change}, and the task knows its used rows by it; "
                 "restore it (`drop` hides a column from nodes), or rename the task to start afresh"
             )
-    hashes = row_hashes(table, scheme)
+    hashes = row_hashes(table, key_columns)
     return _mix(hashes + _occurrences(hashes))
 
 

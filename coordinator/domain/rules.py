@@ -1,54 +1,68 @@
 """Everything that decides how a round is scored. Its hash is announced before any answer exists."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
 import pydantic
 
-Kind = Literal["classification", "regression"]
+from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.records.signing import canonical_hash
+from meritnet.protocol.wire.columns import ClassName
+
 Average = Literal["binary", "macro", "micro", "weighted"]
-ClassName = bool | int | float | str
 
 
-class Frozen(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class PrivateRules(Stored):
+    epsilon: Annotated[float, key("epsilon")]
+    delta: Annotated[float, key("delta")]
+    budget: Annotated[float, key("budget")]  # each label's budget, as the rho of zCDP
+    rho: Annotated[float, key("rho")]  # what one round takes from each of its labels
+    nodes: Annotated[int, key("nodes")]
+    sigma: Annotated[float, key("sigma")]  # the noise on a statistic of sensitivity 1
+    bounds: Annotated[tuple[float, float] | None, key("bounds")] = None
 
 
-class PrivateRules(Frozen):
-    epsilon: float
-    delta: float
-    budget: float  # the same in zCDP, for each label
-    rho: float  # what a round takes from each of its labels
-    nodes: int
-    sigma: float  # the noise on a statistic of sensitivity 1
-    bounds: tuple[float, float] | None = None
+class LossRules(Stored):
+    epsilon_weight: Annotated[float, key("epsilon_weight")]
+    alpha: Annotated[float, key("alpha")]
+    beta: Annotated[float, key("beta")]
+    max_epsilon: Annotated[float, key("max_epsilon")]
+    training_rows: Annotated[int, key("training_rows")]
+    metered: Annotated[bool, key("metered")] = False
 
 
-class LossRules(Frozen):
-    epsilon_weight: float
-    alpha: float
-    beta: float
-    max_epsilon: float
-    training_rows: int
-    metered: bool = False
+class Rules(Stored):
+    version: Annotated[Literal[1], key("version")] = 1  # of the formulas in `scoring`
+    kind: Annotated[str, key("kind")]
+    classes: Annotated[list[ClassName] | None, key("classes")] = None
+    positive: Annotated[int | None, key("positive")] = None  # an index into `classes`
+    average: Annotated[Average, key("average")] = "macro"
+    pay_by: Annotated[dict[str, float], key("pay_by")]
+    skill: Annotated[bool, key("skill")] = True
+    smoothing: Annotated[float, key("smoothing")] = 0.2
+    luck_sigmas: Annotated[float, key("luck_sigmas")] = 3.0
+    power: Annotated[float, key("power")] = 1.0
+    top: Annotated[int | None, key("top")] = None
+    max_weight: Annotated[float | None, key("max_weight")] = None
+    reward: Annotated[int, key("reward")] = 1_000_000
+    stakes: Annotated[dict[str, float] | None, key("stakes")] = None
+    discount_duplicates: Annotated[bool, key("discount_duplicates")] = True
+    peer_scored: Annotated[bool, key("peer_scored")] = False  # the task has no labels
+    delayed_labels: Annotated[bool, key("delayed_labels")] = False
+    private: Annotated[PrivateRules | None, key("private")] = None
+    privacy_loss: Annotated[LossRules | None, key("privacy_loss")] = None
 
+    @pydantic.model_validator(mode="after")
+    def _has_no_later_rule(self) -> Self:
+        # Such a rule would be outside the hash, and could be changed after the answers were in.
+        for name in self.added_after(self.version):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"version {self.version} of the rules has no {name}")
+        return self
 
-class Rules(Frozen):
-    version: Literal[1] = 1  # of the formulas in this package
-    kind: Kind
-    classes: list[ClassName] | None = None
-    positive: int | None = None  # an index into `classes`
-    average: Average = "macro"
-    pay_by: dict[str, float]
-    skill: bool = True
-    smoothing: float = 0.2
-    luck_sigmas: float = 3.0
-    power: float = 1.0
-    top: int | None = None
-    max_weight: float | None = None
-    reward: int = 1_000_000
-    stakes: dict[str, float] | None = None
-    discount_duplicates: bool = True
-    peer_scored: bool = False  # there are no labels
-    delayed_labels: bool = False
-    private: PrivateRules | None = None
-    privacy_loss: LossRules | None = None
+    def dump(self) -> bytes:
+        return self.model_dump_json(by_alias=True, exclude=self.added_after(self.version)).encode()
+
+    def digest(self) -> str:
+        # A rule that is off is left out too, so that adding an optional rule changes no earlier hash.
+        later = self.added_after(self.version)
+        return canonical_hash(self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=later))

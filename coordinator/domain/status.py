@@ -5,7 +5,7 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import Result
 
 DURATION_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
 
@@ -18,47 +18,47 @@ class Counts(BaseModel):
     durations: list[int] = [0] * (len(DURATION_BUCKETS) + 1)
     seconds: float = 0.0
 
-    def add_result(self, result: Record) -> None:
-        self.rounds["void" if result["void"] else "settled"] += 1
-        self.answers.update(line["status"] for line in result["nodes"])
+    def add_result(self, result: Result) -> None:
+        self.rounds["void" if result.void else "settled"] += 1
+        self.answers.update(line.status for line in result.nodes)
 
     def add_duration(self, seconds: float) -> None:
         self.durations[bisect.bisect_left(DURATION_BUCKETS, seconds)] += 1
         self.seconds += seconds
 
 
-class OpenState(BaseModel):
+class RoundSnapshot(BaseModel):
     remaining: float
     deadline: float
     answers: int
     expected: int
 
 
-class BudgetState(BaseModel):
+class BudgetSnapshot(BaseModel):
     epsilon: float
     rows_left: int  # that can still pay for a round
     share_left: float  # of all the labels' budgets together
 
 
-class TaskState(BaseModel):
+class TaskSnapshot(BaseModel):
     name: str
     kind: str
     description: str | None
     reward: int
     round: int
-    open: OpenState | None
+    open: RoundSnapshot | None
     waiting_rounds: int
     note: str | None
     live_nodes: int
     fresh_rows: int
-    budget: BudgetState | None
+    budget: BudgetSnapshot | None
     counts: Counts
 
 
-class Vitals(BaseModel):
+class StatusSnapshot(BaseModel):
     coordinator: str
     network: str
     problem: str | None  # why it is not healthy
     live_nodes: int
     refusals: dict[str, int]
-    tasks: list[TaskState]
+    tasks: list[TaskSnapshot]

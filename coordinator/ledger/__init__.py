@@ -1,1 +1,12 @@
-"""The SQLite ledger: every round, answer and result."""
+"""Every round, answer and result. Only this package knows SQL, the driver, or where the database is.
+
+It stores what it is given, and decides nothing.
+"""
+
+from meritnet.coordinator.ledger.database import StorageError
+from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger.location import LedgerLocation, is_ledger_file
+from meritnet.coordinator.ledger.rounds import Part
+from meritnet.coordinator.ledger.work import WorkRow
+
+__all__ = ["Ledger", "LedgerLocation", "Part", "StorageError", "WorkRow", "is_ledger_file"]

@@ -1,135 +1,118 @@
 """Signed results in the ledger. They are only ever added."""
 
-import json
-import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from meritnet.protocol.records.signing import Record, dump_record
+from meritnet.coordinator.ledger.database import Database
+from meritnet.protocol.records.result import NodeResult, Result, ResultHead
+from meritnet.protocol.records.signing import dump_record
+
+LAST = 2**62  # a sequence after every real one
 
 
 class ResultStore:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self._run = database.execute
+    def __init__(self, database: Database) -> None:
+        self._db = database
 
-    def add(self, result: Record, weights: bytes) -> bytes:
+    def add(self, result: Result, weights: bytes) -> bytes:
         """Returns the result as it is published."""
-        head = dump_record({key: value for key, value in result.items() if key != "nodes"}).decode()
-        sequence, lines = result["sequence"], result["nodes"]
-        contents = [dump_record(line).decode() for line in lines]
-        self._run(
-            "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (
-                sequence,
-                result["task"],
-                result["round"],
-                result["void"] is not None,
-                result["hash"],
-                head,
-                weights,
-            ),
-        )
-        self._database.executemany(
+        record, sequence = result.to_record(), result.sequence
+        lines = [dump_record(line).decode() for line in record.pop("nodes")]
+        head = dump_record(record).decode()
+        values = (sequence, result.task, result.round, result.void is not None, result.hash, head, weights)
+        self._db.write("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+        self._db.write_many(
             "INSERT INTO lines VALUES (?, ?, ?, ?, ?)",
             (
-                (sequence, line["id"], place, line["payout"], contents[place])
-                for place, line in enumerate(lines)
+                (sequence, node.id, place, node.payout, lines[place])
+                for place, node in enumerate(result.nodes)
             ),
         )
-        self._run(
+        self._db.write(
             "INSERT INTO totals SELECT node, payout, sequence FROM lines WHERE sequence = ? "
             "ON CONFLICT (node) DO UPDATE SET paid = paid + excluded.paid, sequence = excluded.sequence",
-            (sequence,),
+            sequence,
         )
-        return _assemble(head, contents)
+        return _assemble(head, lines)
 
-    def tip(self) -> tuple[int, str | None]:
-        """The latest sequence number and hash."""
-        row = self._run("SELECT sequence, hash FROM results ORDER BY sequence DESC LIMIT 1").fetchone()
-        return row or (0, None)
-
-    def hash_of(self, sequence: int) -> str | None:
-        found: str | None = self._value("SELECT hash FROM results WHERE sequence = ?", sequence)
-        return found
-
-    def sequence_of(self, task: str, number: int) -> int | None:
-        found: int | None = self._value(
-            "SELECT sequence FROM results WHERE task = ? AND round = ?", task, number
-        )
-        return found
+    def latest(self) -> int:
+        """The latest sequence number, or 0."""
+        return self._db.value("SELECT max(sequence) FROM results") or 0
 
     def latest_of(self, task: str) -> int | None:
-        found: int | None = self._value("SELECT max(sequence) FROM results WHERE task = ?", task)
-        return found
+        return self._db.value("SELECT max(sequence) FROM results WHERE task = ?", task) or None
 
-    def judged(self, task: str, before: int = 2**62) -> Iterator[tuple[int, int]]:
+    def hash_of(self, sequence: int) -> str | None:
+        return self._db.value("SELECT hash FROM results WHERE sequence = ?", sequence) or None
+
+    def sequence_of(self, task: str, number: int) -> int | None:
+        return (
+            self._db.value("SELECT sequence FROM results WHERE task = ? AND round = ?", task, number) or None
+        )
+
+    def of_task(self, task: str, at: int | None, most: int) -> list[int]:
+        """Sequences from `at` backwards."""
+        query = "SELECT sequence FROM results WHERE task = ? AND sequence <= ? ORDER BY sequence DESC LIMIT ?"
+        return [sequence for (sequence,) in self._db.rows(query, task, at or LAST, most)]
+
+    def judged(self, task: str, before: int | None = None) -> Iterator[tuple[int, int]]:
         """The sequence and round of a task's results that are not void, newest first."""
         query = (
             "SELECT sequence, round FROM results WHERE task = ? AND sequence < ? AND NOT void "
             "ORDER BY sequence DESC LIMIT 64"
         )
-        while page := self._run(query, (task, before)).fetchall():
+        while page := list(self._db.rows(query, task, before or LAST)):
             yield from page
             before = page[-1][0]
 
-    def last_judged(self, task: str, before: int = 2**62) -> Record | None:
-        found = next(self.judged(task, before), None)
-        return None if found is None else self.get(found[0])
+    def last_judged(self, task: str, before: int | None = None) -> int | None:
+        return next((sequence for sequence, _ in self.judged(task, before)), None)
 
-    def head(self, sequence: int) -> Record | None:
-        """A result without its nodes."""
-        head = self._value("SELECT head FROM results WHERE sequence = ?", sequence)
-        return None if head is None else dict(json.loads(head))
+    def head(self, sequence: int) -> ResultHead:
+        return ResultHead.load(self._head(sequence))
 
-    def content(self, sequence: int) -> bytes | None:
-        head = self._value("SELECT head FROM results WHERE sequence = ?", sequence)
-        lines = self._run("SELECT content FROM lines WHERE sequence = ? ORDER BY place", (sequence,))
-        return None if head is None else _assemble(head, [content for (content,) in lines])
+    def get(self, sequence: int) -> Result:
+        return Result.load(self.content(sequence))
 
-    def get(self, sequence: int) -> Record | None:
-        content = self.content(sequence)
-        return None if content is None else dict(json.loads(content))
+    def content(self, sequence: int) -> bytes:
+        """As it was published."""
+        lines = self._db.rows("SELECT content FROM lines WHERE sequence = ? ORDER BY place", sequence)
+        return _assemble(self._head(sequence), [content for (content,) in lines])
 
-    def weights(self, sequence: int) -> bytes | None:
-        found: bytes | None = self._value("SELECT weights FROM results WHERE sequence = ?", sequence)
-        return found
+    def weights(self, sequence: int) -> bytes:
+        """The record of weights that was published with a result."""
+        return bytes(self._db.value("SELECT weights FROM results WHERE sequence = ?", sequence))
 
-    def line(self, sequence: int, node: str) -> dict[str, Any] | None:
-        content = self._value("SELECT content FROM lines WHERE sequence = ? AND node = ?", sequence, node)
-        return None if content is None else dict(json.loads(content))
+    def line(self, sequence: int, node: str) -> NodeResult | None:
+        content = self._db.value("SELECT content FROM lines WHERE sequence = ? AND node = ?", sequence, node)
+        return None if content is None else NodeResult.load(content)
 
-    def of_task(self, task: str, at: int | None, most: int) -> list[int]:
-        """Sequences from `at` backwards."""
-        query = "SELECT sequence FROM results WHERE task = ? AND sequence <= ? ORDER BY sequence DESC LIMIT ?"
-        return [sequence for (sequence,) in self._run(query, (task, at or 2**62, most))]
-
-    def series(self, node: str, field: str, sequences: Iterable[int]) -> list[float | None]:
+    def series(self, node: str, key: str, sequences: Iterable[int]) -> list[float | None]:
         """One field of a node's line in each of these results."""
         query = "SELECT json_extract(content, ?) FROM lines WHERE sequence = ? AND node = ?"
-        return [self._value(query, f"$.{field}", sequence, node) for sequence in sequences]
+        return [self._db.value(query, f"$.{key}", sequence, node) for sequence in sequences]
 
     def totals(self) -> dict[str, int]:
         """All pay so far, of each node that has had any."""
-        return dict(self._run("SELECT node, paid FROM totals WHERE paid > 0"))
+        return dict(self._db.rows("SELECT node, paid FROM totals WHERE paid > 0"))
 
     def total_of(self, node: str) -> tuple[int, int]:
         """Its pay so far, and the last result that lists it."""
-        return self._run("SELECT paid, sequence FROM totals WHERE node = ?", (node,)).fetchone() or (0, 0)
+        return self._db.row("SELECT paid, sequence FROM totals WHERE node = ?", node) or (0, 0)
 
     def payouts(self, sequences: range) -> Iterator[tuple[int, str, int]]:
         query = "SELECT sequence, node, payout FROM lines WHERE sequence BETWEEN ? AND ? AND payout > 0 ORDER BY 1"
-        return self._run(query, (sequences.start, sequences.stop - 1))
+        return self._db.rows(query, sequences.start, sequences.stop - 1)
 
     def pruned_to(self) -> int:
-        return int(self._value("SELECT sequence FROM pruned"))
+        return int(self._db.value("SELECT sequence FROM pruned"))
 
     def set_pruned_to(self, sequence: int) -> None:
-        self._run("UPDATE pruned SET sequence = ?", (sequence,))
+        self._db.write("UPDATE pruned SET sequence = ?", sequence)
 
-    def _value(self, query: str, *values: object) -> Any:
-        row = self._run(query, values).fetchone()
-        return None if row is None else row[0]
+    def _head(self, sequence: int) -> str:
+        if (head := self._db.value("SELECT head FROM results WHERE sequence = ?", sequence)) is None:
+            raise LookupError(f"the ledger has no result {sequence}")
+        return str(head)
 
 
 def _assemble(head: str, lines: list[str]) -> bytes:

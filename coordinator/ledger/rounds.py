@@ -1,91 +1,53 @@
 """Rounds and their answers in the ledger."""
 
-import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple
+from enum import StrEnum
 
-import numpy as np
-
+from meritnet.coordinator.domain.keys import Keys, load_keys
+from meritnet.coordinator.domain.labels import CommittedLabels, Truth
+from meritnet.coordinator.domain.privacy import Spend
+from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.pay.chance import Keys
-from meritnet.coordinator.scoring.pay.losses import Spend
-from meritnet.protocol.wire.encoding import digest, unpack
-from meritnet.protocol.wire.messages import Announcement
-
-Part = Literal[
-    "rows",  # as broadcast; kept while the round is open
-    "terms",  # its deadline, and the nodes that it expects
-    "keys",  # of its rows, which are thereby used
-    "likeness",  # under private scores, the keys that its rows would have without their ids
-    "secret",  # its labels and their salt, as committed to
-    "noised",  # its statistics under private scores, drawn once
-    "consensus",  # the summary for its result
-    "labels",  # as they were when it settled, if they came later
-    "trace",  # what later rounds need of it
-    "scored",  # the keys of the rows that it was judged on
-]
+from meritnet.coordinator.ledger.database import Database
 
 
-@dataclass(frozen=True)
-class StoredRound:
-    task: str
-    number: int
-    state: str
-    opened_at: float
-    closed_at: float | None
-    lap: int
-    reused: bool
-    announcement: bytes
+class Part(StrEnum):
+    """A round's large parts. The values are their names in the ledger and in bundles, and never change."""
 
-    @cached_property
-    def announced(self) -> Announcement:
-        return Announcement.parse(unpack(self.announcement))
-
-    @cached_property
-    def hash(self) -> str:
-        return digest(self.announcement)
-
-
-def dump_keys(keys: Keys) -> bytes:
-    return keys.astype("<u8").tobytes()
-
-
-def load_keys(content: bytes) -> Keys:
-    return np.frombuffer(content, "<u8")
+    ROWS = "rows"  # as they were broadcast
+    SETTINGS = "terms"
+    KEYS = "keys"  # of its rows, which now count as used
+    FEATURE_KEYS = "likeness"  # under private scores, the keys that its rows would have without their ids
+    COMMITTED_LABELS = "secret"
+    RELEASE = "noised"  # its statistics under private scores, which are drawn only once
+    CONSENSUS = "consensus"  # the summary for its result
+    FINAL_LABELS = "labels"  # as they were when it settled, if they came later
+    SAMPLE = "trace"
+    SCORED_KEYS = "scored"  # of the rows that it was judged on
 
 
 class RoundStore:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._run = database.execute
+    def __init__(self, database: Database) -> None:
+        self._db = database
 
-    def add(self, stored: StoredRound, rules: Rules, parts: dict[Part, bytes]) -> None:
-        self._run(
-            "INSERT OR IGNORE INTO rules VALUES (?, ?)",
-            (stored.announced.rules_hash, rules.model_dump_json()),
+    def add(self, stored: StoredRound, rules: Rules) -> None:
+        self._db.write(
+            "INSERT OR IGNORE INTO rules VALUES (?, ?)", stored.announced.rules_hash, rules.dump().decode()
         )
-        self._run(
-            "INSERT INTO rounds VALUES (?, ?, 'open', ?, NULL, ?, ?, ?)",
-            (stored.task, stored.number, stored.opened_at, stored.lap, stored.reused, stored.announcement),
-        )
-        for name, content in parts.items():
-            self.put_part(stored.task, stored.number, name, content)
+        self._db.write("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(stored))
 
-    def close(self, task: str, number: int, closed_at: float) -> None:
-        self._run(
-            "UPDATE rounds SET state = 'closed', closed_at = ? WHERE task = ? AND number = ?",
-            (closed_at, task, number),
-        )
-        self.drop_part(task, number, "rows")
+    def update_state(self, stored: StoredRound) -> None:
+        statement = "UPDATE rounds SET state = ?, closed_at = ? WHERE task = ? AND number = ?"
+        self._db.write(statement, stored.state, stored.closed_at, stored.task, stored.number)
 
-    def mark_settled(self, task: str, number: int) -> None:
-        self._run("UPDATE rounds SET state = 'settled' WHERE task = ? AND number = ?", (task, number))
-        self.drop_part(task, number, "terms")
-        self.drop_part(task, number, "consensus")
-
-    def get(self, task: str, number: int) -> StoredRound | None:
+    def find(self, task: str, number: int) -> StoredRound | None:
         return next(self._select("WHERE task = ? AND number = ?", task, number), None)
+
+    def get(self, task: str, number: int) -> StoredRound:
+        if (stored := self.find(task, number)) is None:
+            raise LookupError(f"the ledger lacks {task} round {number}")
+        return stored
 
     def latest(self, task: str) -> StoredRound | None:
         return next(self._select("WHERE task = ? ORDER BY number DESC LIMIT 1", task), None)
@@ -96,75 +58,70 @@ class RoundStore:
     def unsettled(self) -> list[StoredRound]:
         return list(self._select("WHERE state != 'settled' ORDER BY task, number"))
 
-    def rules(self, rules_hash: str) -> Rules:
-        return Rules.model_validate_json(
-            self._run("SELECT content FROM rules WHERE hash = ?", (rules_hash,)).fetchone()[0]
+    def rules(self, stored: StoredRound) -> Rules:
+        return Rules.load(
+            self._db.value("SELECT content FROM rules WHERE hash = ?", stored.announced.rules_hash)
         )
 
-    def put_part(self, task: str, number: int, name: Part, content: bytes) -> None:
-        self._run("INSERT INTO parts VALUES (?, ?, ?, ?)", (task, number, name, content))
+    def settings(self, stored: StoredRound) -> RoundSettings:
+        return RoundSettings.load(self.part(stored.task, stored.number, Part.SETTINGS))
 
-    def find_part(self, task: str, number: int, name: Part) -> bytes | None:
-        row = self._run(
-            "SELECT content FROM parts WHERE name = ? AND task = ? AND round = ?", (name, task, number)
-        ).fetchone()
-        return None if row is None else bytes(row[0])
+    def committed_truth(self, stored: StoredRound) -> Truth:
+        return CommittedLabels.load(self.part(stored.task, stored.number, Part.COMMITTED_LABELS)).truth
 
-    def part(self, task: str, number: int, name: Part) -> bytes:
-        content = self.find_part(task, number, name)
-        if content is None:
-            raise LookupError(f"the ledger lacks the {name} of {task} round {number}")
+    def put_parts(self, stored: StoredRound, parts: Mapping[Part, bytes]) -> None:
+        for part, content in parts.items():
+            self._db.write("INSERT INTO parts VALUES (?, ?, ?, ?)", stored.task, stored.number, part, content)
+
+    def find_part(self, task: str, number: int, part: Part) -> bytes | None:
+        query = "SELECT content FROM parts WHERE name = ? AND task = ? AND round = ?"
+        content: bytes | None = self._db.value(query, part, task, number)
         return content
 
-    def drop_part(self, task: str, number: int, name: Part) -> bool:
+    def part(self, task: str, number: int, part: Part) -> bytes:
+        if (content := self.find_part(task, number, part)) is None:
+            raise LookupError(f"the ledger lacks the part '{part}' of {task} round {number}")
+        return content
+
+    def drop_part(self, task: str, number: int, part: Part) -> bool:
         """Whether it was there."""
         return (
-            self._run(
-                "DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", (name, task, number)
-            ).rowcount
+            self._db.write("DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", part, task, number)
             > 0
         )
 
-    def drop_answers(self, task: str, number: int) -> None:
-        self._run("DELETE FROM answers WHERE task = ? AND round = ?", (task, number))
-
     def draws(self, task: str) -> Iterator[tuple[int, Keys]]:
-        """The lap and row keys of each round, oldest first."""
-        rows = self._run(
-            "SELECT lap, content FROM rounds JOIN parts ON name = 'keys' AND parts.task "
-            "= rounds.task AND round = number WHERE rounds.task = ? ORDER BY number",
-            (task,),
+        """Each round's number of reshuffles and its row keys, oldest first."""
+        query = (
+            "SELECT lap, content FROM rounds JOIN parts ON name = ? AND parts.task = rounds.task "
+            "AND round = number WHERE rounds.task = ? ORDER BY number"
         )
-        return ((lap, load_keys(content)) for lap, content in rows)
+        return ((shuffles, load_keys(keys)) for shuffles, keys in self._db.rows(query, Part.KEYS, task))
 
     def add_answer(self, task: str, number: int, node: str, signed: bytes, spend: Spend | None) -> None:
         epsilon, delta = (spend.epsilon, spend.delta) if spend else (None, None)
-        self._run(
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", (task, number, node, epsilon, delta, signed)
+        self._db.write(
+            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", task, number, node, epsilon, delta, signed
         )
 
     def answer(self, task: str, number: int, node: str) -> bytes | None:
-        row = self._run(
-            "SELECT signed FROM answers WHERE task = ? AND round = ? AND node = ?", (task, number, node)
-        ).fetchone()
-        return None if row is None else bytes(row[0])
+        query = "SELECT signed FROM answers WHERE task = ? AND round = ? AND node = ?"
+        signed: bytes | None = self._db.value(query, task, number, node)
+        return signed
 
-    def answers(self, task: str, number: int) -> Iterator[tuple[bytes, Spend | None]]:
-        """One at a time, in the order of their nodes' ids."""
-        rows = self._run(
-            "SELECT signed, epsilon, delta FROM answers WHERE task = ? AND round = ? ORDER BY node",
-            (task, number),
-        )
-        return (
-            (signed, None if epsilon is None else Spend(epsilon, delta)) for signed, epsilon, delta in rows
-        )
+    def answers(self, task: str, number: int) -> Iterator[tuple[str, bytes, Spend | None]]:
+        """Each node's id, signed answer and spend. They are read one at a time, in the order of the ids."""
+        query = "SELECT node, signed, epsilon, delta FROM answers WHERE task = ? AND round = ? ORDER BY node"
+        for node, signed, epsilon, delta in self._db.rows(query, task, number):
+            yield node, signed, None if epsilon is None else Spend(epsilon, delta)
 
     def answerers(self, task: str, number: int) -> list[str]:
-        return [
-            node
-            for (node,) in self._run("SELECT node FROM answers WHERE task = ? AND round = ?", (task, number))
-        ]
+        rows = self._db.rows("SELECT node FROM answers WHERE task = ? AND round = ?", task, number)
+        return [node for (node,) in rows]
+
+    def drop_answers(self, task: str, number: int) -> None:
+        self._db.write("DELETE FROM answers WHERE task = ? AND round = ?", task, number)
 
     def _select(self, condition: str, *values: object) -> Iterator[StoredRound]:
-        rows = self._run(f"SELECT * FROM rounds {condition}", values).fetchall()
+        rows = list(self._db.rows(f"SELECT * FROM rounds {condition}", *values))
         return (StoredRound(*row[:6], bool(row[6]), row[7]) for row in rows)  # type: ignore[call-arg]

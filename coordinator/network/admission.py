@@ -1,40 +1,55 @@
 """Who is let in, and how often. Members and nodes that are earning have reserved places."""
 
-from collections.abc import Collection, Set
+from collections.abc import Set
 
 from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.network.rates import RateLimit
 from meritnet.coordinator.network.roster import Roster
-from meritnet.coordinator.rounds.settler import Books
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.wire.messages import Hello, Message
+from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.topics import role_of
+from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
+from meritnet.protocol.wire.messages import Echo, Fetch, Hello, Message, Who
 
 
 class Admission:
-    def __init__(self, members: Members | None, books: Books, tasks: Collection[str]) -> None:
+    def __init__(self, members: Members | None) -> None:
         self.members: Set[str] = members.accounts.keys() if members else frozenset()
         self.roster = Roster()
-        self._books = books
-        self._tasks = tasks
+        self.earning: dict[str, Set[str]] = {}  # by task; whoever settles rounds keeps it up to date
         self._strangers = RateLimit(limits.STRANGER_MESSAGES_PER_SECOND, limits.STRANGER_MESSAGES_BURST)
         self._requests = RateLimit(
             limits.KEY_REQUESTS_PER_SECOND, limits.KEY_REQUESTS_BURST, keys=2 * limits.MAX_NODES
         )
 
     def reserved(self, task: str) -> Set[str]:
-        return self.members or self._books.account(task).earning
+        return self.members or self.earning[task]
 
     def is_reserved(self, node: str) -> bool:
-        return any(node in self.reserved(task) for task in self._tasks)
+        return any(node in self.reserved(task) for task in self.earning)
 
-    def check_rate(self, claimed_sender: str, now: float) -> None:
-        """Comes before the signature is checked, so that a flood of new keys costs little."""
-        if not self.is_reserved(claimed_sender) and not self._strangers.allow(now):
+    def open_packet(self, packet: Packet, own_id: str, network: str, now: float) -> Signed:
+        """The message in a packet, if it is authentic, meant for this coordinator, and one that its sender may send."""
+        envelope = Envelope.read(packet.payload)
+        # This comes before the signature is checked, so that a flood of new keys costs little.
+        if (
+            envelope.sender != own_id
+            and not self.is_reserved(envelope.sender)
+            and not self._strangers.allow(now)
+        ):
             raise BadMessage("keys that are neither members nor earning are sending too much", "rate")
+        signed = envelope.open(network)
+        if signed.coordinator != (ANY if isinstance(signed.message, Who) else own_id):
+            raise BadMessage("it was made for another coordinator", "misdirected")
+        if (signed.sender == own_id) != isinstance(signed.message, Echo):
+            raise BadMessage("its sender may not send it")
+        if role_of(packet.topic) == "reader" and not isinstance(signed.message, Who | Fetch):
+            raise BadMessage("only nodes may send it")
+        return signed
 
     def allows_request(self, sender: str, message: Message, now: float) -> bool:
-        # By type, and never for a first answer: replaying a node's messages must not silence it.
+        # Each type has its own limit, and a first answer has none, so that replays cannot silence a node.
         return self._requests.allow(now, (sender, type(message)))
 
     def check_member(self, node: str) -> None:

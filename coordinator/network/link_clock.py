@@ -15,7 +15,7 @@ MAX_OUTSTANDING = 64
 
 
 @dataclass
-class Pulse:
+class LinkClock:
     time: float = 0.0
     _counted_to: float = 0.0
     _number: int = 0
@@ -60,7 +60,7 @@ class Pulse:
         )
         self._outstanding.clear()
         stalled = late and not self._was_late
-        # Lateness that goes on is load, not an outage: the clock then runs, slowly.
+        # If echoes stay late, the cause is load and not an outage. The clock then runs, but slowly.
         if not stalled:
             self.time += min(sent_at - self._counted_to, MAX_CREDIT) if not late else MAX_CREDIT
         self._counted_to, self._heard_at, self._was_late = now if late else sent_at, now, late

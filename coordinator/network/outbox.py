@@ -1,4 +1,4 @@
-"""The coordinator's outgoing packets. They wait here until what they speak of is on disk."""
+"""The coordinator's outgoing packets. They wait here until what they report is on disk."""
 
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import Record, fit_record
@@ -9,7 +9,7 @@ from meritnet.protocol.wire.envelope import wrap
 from meritnet.protocol.wire.messages import Message
 
 
-class Post:
+class Outbox:
     def __init__(self, identity: Identity, network: str, max_packet: int) -> None:
         self.identity = identity
         self.network = network
@@ -33,7 +33,7 @@ class Post:
         )
 
     def rest_of_result(self, sequence: int, content: bytes) -> None:
-        """A result too long for one packet follows its excerpt at once, which spares each subscriber the asking."""
+        """Broadcast a result that is too long for one packet, so that subscribers need not ask for it."""
         if len(content) > self.max_packet:
             upload = Upload(f"result/{sequence}", content, self.max_packet)
             for chunk in upload.chunks(list(range(len(content) // upload.stride + 1))):

@@ -7,6 +7,7 @@ from typing import Any
 
 import pydantic
 
+from meritnet.coordinator.config.file import describe_problem
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.protocol.errors import UsageError
 from meritnet.tables.table import Table
@@ -26,9 +27,7 @@ def task_from_options(data: Path, **keys: Any) -> TaskConfig:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         flag = f"--{str(first['loc'][0]).replace('_', '-')} " if first["loc"] else ""
-        raise UsageError(
-            flag + first["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
-        ) from None
+        raise UsageError(flag + describe_problem(first)) from None
 
 
 def log_notes(table: Table) -> None:

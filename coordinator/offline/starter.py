@@ -66,36 +66,36 @@ def predict(batch):
 '''
 
 
-def config_text(keys: dict[str, Any], giveaways: list[str]) -> str:
+def config_text(keys: dict[str, Any], leaking: list[str]) -> str:
     lines = ['broker = "local"  # start one on 127.0.0.1:1883, or give a URL', "", "[[task]]"]
     for key, value in keys.items():
         value = int(value) if isinstance(value, float) and value.is_integer() else value
         setting = f"{key} = {json.dumps(value, ensure_ascii=False)}"
         lines.append(f"{setting:24}  # {_COMMENTS[key]}" if key in _COMMENTS else setting)
-    if giveaways:
-        lines.append(f"# drop = {json.dumps(giveaways, ensure_ascii=False)}  # these give the label away")
+    if leaking:
+        lines.append(f"# drop = {json.dumps(leaking, ensure_ascii=False)}  # these give the label away")
     lines.append('# description = "What nodes are to predict."')
     return "\n".join(lines) + "\n"
 
 
-def model_text(dataset: Dataset, training_file: str, folder: str, giveaways: list[str]) -> str:
-    label = dataset.imprint.label
+def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[str]) -> str:
+    label = dataset.fingerprint.label
     files = [dataset.attachments.column] if dataset.attachments else []
-    # Without the giveaways, so that it still runs once they are dropped.
-    used = [name for name in dataset.features if name not in giveaways] or dataset.features
+    # Without the leaking columns, so that the model still runs once they are dropped.
+    used = [name for name in dataset.features if name not in leaking] or dataset.features
     families = {name: family(dataset.table.columns[name]) for name in used if name not in files}
     texts = [name for name, kind in families.items() if kind == "text"]
     if training_file.endswith(".npz"):
         load = f"train = np.load(HERE / {training_file!r})"
     else:
-        as_text = "[*TEXTS, *FILES, LABEL]" if dataset.classes else "[*TEXTS, *FILES]"
+        as_text = "[*TEXTS, *FILES, LABEL]" if dataset.kind.classes else "[*TEXTS, *FILES]"
         load = (
             f"as_text = dict.fromkeys({as_text}, str)\n"
             f"train = pd.read_csv(HERE / {training_file!r}, dtype=as_text, keep_default_na=False, "
             'na_values=[""])'
         )
     return _MODEL.format(
-        forest="RandomForestClassifier" if dataset.classes else "RandomForestRegressor",
+        forest=dataset.kind.starter_estimator,
         label=label,
         numbers=[name for name, kind in families.items() if kind in ("numbers", "booleans", "tensors")],
         dates=[name for name, kind in families.items() if kind == "dates"],

@@ -5,31 +5,15 @@ from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from meritnet.coordinator.datasets.dataset import Dataset
-from meritnet.coordinator.datasets.labels import MAX_WHOLE_CLASSES
 from meritnet.coordinator.datasets.row_keys import row_hashes
-from meritnet.coordinator.scoring.evaluation import has_label
+from meritnet.coordinator.domain.labels import has_label
 from meritnet.tables.table import Table
 
-GIVEAWAY_SKILL = 0.95
+LEAK_SKILL = 0.95
 SAMPLE_ROWS = 20_000
-
-
-def kind_is_a_close_call(labels: pl.Series) -> bool:
-    """Grades and small counts can be either. Codes that run from 0 without a gap are classes."""
-    if not labels.dtype.is_numeric():
-        return False
-    distinct = labels.drop_nulls().unique().sort().to_numpy()
-    count = len(distinct)
-    if count <= 2 and np.all(distinct == np.rint(distinct)):
-        return False
-    if np.any(distinct != np.rint(distinct)):
-        return count <= 10 and labels.count() >= 5 * count
-    coded = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == count - 1
-    if count <= MAX_WHOLE_CLASSES:
-        return not (coded and distinct[0] == 0)
-    return bool(coded and labels.count() >= 5 * count)
 
 
 def find_files_column(table: Table, candidates: Iterable[str]) -> str | None:
@@ -42,33 +26,30 @@ def find_files_column(table: Table, candidates: Iterable[str]) -> str | None:
     return None
 
 
-def giveaways(dataset: Dataset) -> list[str]:
-    """Features by which alone the label can be read off: sorted by one, neighbours share their label."""
+def leaking_columns(dataset: Dataset) -> list[str]:
+    """Features that give the label away: when the rows are sorted by one, neighbours have the same label."""
     random = np.random.default_rng(0)
     rows = random.permutation(np.flatnonzero(has_label(dataset.labels)))[:SAMPLE_ROWS]
     labels = dataset.labels[rows]
 
-    def roughness(order: np.ndarray[tuple[int], np.dtype[np.intp]]) -> float:
-        steps = np.diff(labels[order])
-        return float(np.mean(np.abs(steps) if dataset.classes is None else steps != 0))
+    def roughness(order: NDArray[np.intp]) -> float:
+        return float(dataset.kind.row_losses(labels[order[1:]], labels[order[:-1]]).mean())
 
     if len(rows) < 10 or not (shuffled := roughness(np.arange(len(rows)))):
         return []
-    # Even the label itself has steps, which in a small table count.
+    # Even when sorted by the label, some neighbours differ, and in a small table that matters.
     least = roughness(np.argsort(labels))
     found = []
     for name in dataset.features:
         values = dataset.table.columns[name]
         if isinstance(values, pl.Series) and not (dataset.attachments and name == dataset.attachments.column):
             order = np.argsort(values.gather(rows).rank("dense").fill_null(0).to_numpy(), kind="stable")
-            if roughness(order) - least <= (1 - GIVEAWAY_SKILL) * (shuffled - least):
+            if roughness(order) - least <= (1 - LEAK_SKILL) * (shuffled - least):
                 found.append(name)
     return found
 
 
-def choose_holdout(
-    dataset: Dataset, share: float, random: np.random.Generator
-) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+def choose_holdout(dataset: Dataset, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
     """Rows with equal features stay together, or a model would have seen what it is scored on."""
     _, groups = np.unique(row_hashes(dataset.table, dataset.features), return_inverse=True)
     if groups.max() < len(dataset) // 2:  # few distinct rows: repeats are then the nature of the data

@@ -2,11 +2,11 @@
 
 from decimal import Decimal
 
+from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rules import LossRules
-from meritnet.coordinator.ledger.spends import SpendStore
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.privacy.training import TrainingTable
-from meritnet.coordinator.scoring.pay.losses import Spend
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.wire.encoding import digest, pack
@@ -15,28 +15,47 @@ from meritnet.protocol.wire.messages import Answer, Query, Reading
 _EVERYONE = ""  # the table's own total is kept as one more spender's
 
 
-def declared_spend(store: SpendStore, task: str, node: str, answer: Answer, rules: LossRules) -> Spend | None:
-    """Records it. What a key has once declared for a task can only rise."""
+def charge_declared_spend(
+    ledger: Ledger, task: str, node: str, answer: Answer, rules: LossRules
+) -> Spend | None:
+    """What a key has once declared for a task can only rise."""
     if answer.epsilon is None:
         if answer.delta is not None:
             raise BadMessage("it declares a delta without an epsilon")
         return None
     _check_range("the declared epsilon", answer.epsilon, 0, rules.max_epsilon)
     _check_range("the declared delta", answer.delta or 0.0, 0, 1)
-    before = store.spend(f"task {task}", node)
+    before = ledger.spends.spend(f"task {task}", node)
     spend = Spend(max(before.epsilon, answer.epsilon), max(before.delta, answer.delta or 0.0))
     if spend != before:
-        store.set_spend(f"task {task}", node, spend)
+        ledger.spends.set_spend(f"task {task}", node, spend)
     return spend
 
 
-def read_meter(store: SpendStore, table: TrainingTable, node: str, query: Query, max_cells: int) -> Reading:
+def open_table_account(ledger: Ledger, table: TrainingTable) -> str:
+    """The account for spends on a table. It is made if need be, so the caller holds a transaction.
+
+    A table is recognised by its path or by its columns, so that changing one of them refills no budget.
+    """
+    known, columns = ledger.spends.training_tables(), set(table.header)
+    matches = (
+        n
+        for n, source, header in known
+        if source == table.source or columns <= {*header} or columns >= {*header}
+    )
+    number = next(matches, len(known) + 1)
+    if (number, table.source, table.header) not in known:
+        ledger.spends.set_training_table(number, table.source, table.header)
+    return f"table {number}"
+
+
+def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, max_cells: int) -> Reading:
     """Charged and stored. The caller commits before it sends."""
-    account, settings = store.table_account(table.source, table.header), table.settings
+    store, account, settings = ledger.spends, open_table_account(ledger, table), table.settings
     before = store.spend(account, node)
     if query.kind == "spent":
         return Reading(values=[], epsilon=before.epsilon, delta=before.delta)
-    # With the public bounds in it: under other ones, the same words are another query.
+    # The bounds and categories are part of a query's meaning, so they are hashed with it.
     meaning = [
         query.model_dump(exclude={"task", "where"}),
         sorted(query.where.items()),

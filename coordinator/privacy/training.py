@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
-from meritnet.coordinator.datasets.labels import read_labels
 from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex
 from meritnet.coordinator.privacy import noise
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import Query, TrainingOffer
+from meritnet.tables.column import TableColumn
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import ReadOptions, fold
 
@@ -47,8 +47,7 @@ class TrainingTable:
         self.source = str(table.path.resolve())
         self.header = sorted(map(fold, table.columns))
         self._columns = {
-            name: read_labels(table, table.find(name, "training table"), settings.categories.get(name))
-            for name in names
+            name: self._read(name, TableColumn(table, table.find(name, "training table"))) for name in names
         }
 
     def offer(self) -> TrainingOffer:
@@ -84,6 +83,14 @@ class TrainingTable:
             return [noised[0] / GRID * (max(high, 0) - min(low, 0))]
         offset = max(-1.0, min(1.0, noised[0] / max(noised[1], GRID)))
         return [(low + high + offset * (high - low)) / 2]
+
+    def _read(self, name: str, column: TableColumn) -> Array:
+        if (categories := self.settings.categories.get(name)) is None:
+            return column.numbers()
+        way_out = "correct it, or add it to `categories` or `missing`"
+        return column.codes(
+            ClassIndex(categories).code, UNKNOWN, f"is not one of {listed(categories)}; {way_out}"
+        )
 
     def _known(self, name: str) -> str:
         if name not in self._columns:

@@ -2,25 +2,16 @@
 
 from collections.abc import Iterator
 
-from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.domain.privacy import Spend
+from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.ledger.rounds import StoredRound
 from meritnet.coordinator.scoring.evaluation import Submission
-from meritnet.coordinator.scoring.pay.losses import Spend
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import Envelope
 from meritnet.protocol.wire.messages import Announcement, Answer
-
-_BYTES_A_ROW = 32  # room for a number, also as text
-_BYTES_BESIDES = 8 * limits.KB
-
-
-def answer_limit(rules: Rules, rows: int) -> int:
-    longest = max((len(str(name).encode()) for name in rules.classes or ()), default=0)
-    return min(limits.MAX_ANSWER_BYTES, _BYTES_BESIDES + rows * max(_BYTES_A_ROW, longest + 8))
 
 
 def check_answer(signed: bytes, announced: Announcement, announcement_hash: str) -> tuple[str, Answer]:
@@ -54,7 +45,7 @@ def read_submission(signed: bytes, announced: Announcement, spend: Spend | None 
 
 
 def stored_submissions(ledger: Ledger, stored: StoredRound) -> Iterator[Submission]:
-    for signed, spend in ledger.rounds.answers(stored.task, stored.number):
+    for _, signed, spend in ledger.rounds.answers(stored.task, stored.number):
         yield read_submission(signed, stored.announced, spend)
 
 

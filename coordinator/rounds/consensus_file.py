@@ -1,36 +1,66 @@
 """Consensus answers on their way to the operator's file, exactly once."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.consensus import Consensus
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
 from meritnet.tables.csv_output import csv_text
 
+log = logging.getLogger("meritnet.coordinator")
 
-def header(rules: Rules, *more: str) -> str:
-    return csv_text([["id", "answer", "agreement", "agreed", *more, *["spread"] * (rules.classes is None)]])
+RETRY_SECONDS = 5.0
 
 
-def answer_lines(consensus: Consensus, ids: Sequence[str], rules: Rules, *more: object) -> Iterator[str]:
-    """One line of CSV for each row of the work. Only the task's own class names are written, never a node's text."""
-    agreed = consensus.agreed.tolist()
+def consensus_header(kind: Kind, *more: str) -> str:
+    return csv_text([["id", "answer", "agreement", "agreed", *more, *kind.consensus_columns]])
+
+
+def consensus_lines(consensus: Consensus, ids: Sequence[str], kind: Kind, *more: object) -> Iterator[str]:
+    """One line of CSV for each row of the work. `more` are the cells under the header's further columns."""
+    vote, agreed = consensus.vote, consensus.agreed.tolist()
     for row, (answer, agreement) in enumerate(
-        zip(consensus.answers.tolist(), consensus.agreement.tolist(), strict=True)
+        zip(vote.answers.tolist(), vote.agreement.tolist(), strict=True)
     ):
-        if not consensus.voters or (rules.classes and answer < 0):
-            answer = None
-        elif rules.classes:
-            answer = rules.classes[answer]
-        spread = [] if rules.classes else [None if consensus.spread is None else float(consensus.spread[row])]
-        yield csv_text([[ids[row], answer, round(agreement, 6), agreed[row], *more, *spread]])
+        extras = [
+            vote.extras[name][row].item() if consensus.voters else None for name in kind.consensus_columns
+        ]
+        spelt = kind.spell(answer) if consensus.voters else None
+        yield csv_text([[ids[row], spelt, round(agreement, 6), agreed[row], *more, *extras]])
 
 
-def deliver(ledger: Ledger, task: str, path: Path, heading: str) -> None:
-    """Append what the ledger has queued. Where it will go is stored first, so that a crash can be made good."""
+@dataclass
+class ConsensusWriter:
+    """A file that cannot be written holds up no round. Its answers wait in the ledger."""
+
+    due_at: float = 0.0
+    problem: str | None = None
+
+    def write(self, ledger: Ledger, task: ResolvedTask | None, now: float) -> None:
+        if now < self.due_at:
+            return
+        self.due_at = float("inf")
+        if task is None or task.config.consensus_file is None:
+            return
+        try:
+            _append_queued(
+                ledger, task.name, task.config.consensus_file, consensus_header(task.dataset.kind, "round")
+            )
+            self.problem = None
+        except UsageError as error:
+            if self.problem is None:
+                log.error("%s: %s", task.name, error)
+            self.problem, self.due_at = str(error), now + RETRY_SECONDS
+
+
+def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
+    """Append what the ledger has queued. The offset is stored first, so that a write can be resumed after a crash."""
     while (queued := ledger.work.next_delivery(task)) is not None:
         number, offset, content = queued
         try:

@@ -1,17 +1,21 @@
 """Taking in answers. Each gets a receipt once it is stored, or a refusal with the reason."""
 
 import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
-from meritnet.coordinator.network.outbox import Post
-from meritnet.coordinator.privacy.meter import declared_spend
+from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.privacy.meter import charge_declared_spend
 from meritnet.coordinator.rounds.answers import check_answer
-from meritnet.coordinator.rounds.task_runner import Task
+from meritnet.coordinator.rounds.schedule import OpenRound
+from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.text import short
+from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.chunks import Download, stride_for
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.messages import Chunk, Receipt, Refusal, Submit
@@ -27,34 +31,27 @@ class Transfer:
     give_up_at: float
 
 
+@dataclass
 class Intake:
-    """The caller holds a transaction, and sends nothing from `post` until it has committed."""
+    """The caller holds a transaction, and sends nothing from the outbox until it has committed."""
 
-    def __init__(
-        self,
-        tasks: Mapping[str, Task],
-        ledger: Ledger,
-        post: Post,
-        admission: Admission,
-        on_refusal: Callable[[float, str, BadMessage], None],
-    ) -> None:
-        self._tasks = tasks
-        self._ledger = ledger
-        self._post = post
-        self._admission = admission
-        self._on_refusal = on_refusal
-        self._offers: dict[tuple[str, str], Submit] = {}  # by node and task, in order of arrival
-        self._transfers: dict[tuple[str, str], Transfer] = {}
+    tasks: Mapping[str, TaskState]
+    ledger: Ledger
+    outbox: Outbox
+    admission: Admission
+    refusals: ThrottledLog
+    _offers: dict[tuple[str, str], Submit] = field(default_factory=dict)  # by node and task, oldest first
+    _transfers: dict[tuple[str, str], Transfer] = field(default_factory=dict)
 
     def submit(self, node: str, offer: Submit, now: float) -> None:
         if (receipt := self._earlier_receipt(node, offer)) is not None:
-            if self._admission.allows_request(node, offer, now):
-                self._post.direct(node, receipt)
+            if self.admission.allows_request(node, offer, now):
+                self.outbox.direct(node, receipt)
             return
         try:
-            self._check_place(node, offer)
+            current = self._admit(node, offer)
             if offer.sealed is not None:
-                self._store(node, offer, offer.sealed)
+                self._store(node, current, offer.sealed)
             elif (node, offer.task) not in self._transfers and self._has_room_to_wait(node):
                 self._offers[node, offer.task] = offer
         except BadMessage as error:
@@ -63,9 +60,10 @@ class Intake:
     def add_chunk(self, node: str, chunk: Chunk, now: float) -> None:
         key = (node, [*chunk.resource.split("/"), ""][1])
         transfer = self._transfers.get(key)
-        if transfer is None or (chunk.resource, chunk.hash) != (
-            transfer.download.resource,
-            transfer.offer.hash,
+        if (
+            transfer is None
+            or chunk.resource != transfer.download.resource
+            or chunk.hash != transfer.offer.hash
         ):
             return
         try:
@@ -81,7 +79,7 @@ class Intake:
     def pull(self, now: float) -> float:
         """Ask for the next chunks of large answers, and return when to do so again."""
         for key, transfer in list(self._transfers.items()):
-            # Its node offers it again, and it then waits its turn.
+            # The node will offer its answer again, and then waits in the queue.
             if (
                 transfer.download.stalls >= MAX_STALLS
                 or now > transfer.give_up_at
@@ -90,7 +88,7 @@ class Intake:
                 self._end(key)
         while self._offers and len(self._transfers) < limits.MAX_UPLOADS:
             key = next(
-                (key for key in self._offers if self._admission.is_reserved(key[0])), next(iter(self._offers))
+                (key for key in self._offers if self.admission.is_reserved(key[0])), next(iter(self._offers))
             )
             offer = self._offers.pop(key)
             if self._is_wanted(key[0], offer):
@@ -98,82 +96,73 @@ class Intake:
                 download = Download(
                     f"answer/{offer.task}/{offer.round}", offer.size, expected_hash=offer.hash, sink=spool
                 )
-                download.expect(offer.size, stride_for(self._post.max_packet))
+                download.expect(offer.size, stride_for(self.outbox.max_packet))
                 patience = HEAD_START_SECONDS + offer.size / limits.MIN_UPLOAD_BYTES_PER_SECOND
                 self._transfers[key] = Transfer(offer, download, now + patience)
         for (node, _), transfer in self._transfers.items():
             if request := transfer.download.request(now):
-                self._post.direct(node, request)
+                self.outbox.direct(node, request)
         return min((transfer.download.wake_at for transfer in self._transfers.values()), default=float("inf"))
 
     def _has_room_to_wait(self, node: str) -> bool:
-        return len(self._offers) < limits.MAX_NODES or self._admission.is_reserved(node)
+        return len(self._offers) < limits.MAX_NODES or self.admission.is_reserved(node)
+
+    def _open_round(self, offer: Submit) -> OpenRound | None:
+        current = self.tasks[offer.task].schedule.current if offer.task in self.tasks else None
+        return current if current and current.number == offer.round else None
 
     def _is_wanted(self, node: str, offer: Submit) -> bool:
-        current = self._tasks[offer.task].rounds.current
-        return current is not None and current.number == offer.round and node not in current.answers
+        current = self._open_round(offer)
+        return current is not None and node not in current.answers
 
     def _end(self, key: tuple[str, str]) -> None:
         self._transfers.pop(key).download.close()
 
     def _earlier_receipt(self, node: str, offer: Submit) -> Receipt | None:
-        task = self._tasks.get(offer.task)
-        if task and task.broadcast and task.rounds.current and task.rounds.current.number == offer.round:
-            stored, answer = task.broadcast.stored, task.rounds.current.answers.get(node)
-        elif found := self._ledger.rounds.get(offer.task, offer.round):
-            stored, answer = found, self._stored_hash(node, offer)
-        else:
+        if current := self._open_round(offer):
+            return _receipt(current.stored, current.answers[node]) if node in current.answers else None
+        if (stored := self.ledger.rounds.find(offer.task, offer.round)) is None:
             return None
-        return (
-            None
-            if answer is None
-            else Receipt(task=offer.task, round=offer.round, announcement=stored.hash, answer=answer)
-        )
+        if sequence := self.ledger.results.sequence_of(offer.task, offer.round):  # the answers may be pruned
+            line = self.ledger.results.line(sequence, node)
+            return _receipt(stored, line.answer) if line and line.answer else None
+        signed = self.ledger.rounds.answer(offer.task, offer.round, node)
+        return _receipt(stored, digest(signed)) if signed else None
 
-    def _stored_hash(self, node: str, offer: Submit) -> str | None:
-        sequence = self._ledger.results.sequence_of(offer.task, offer.round)
-        if sequence is not None:
-            return (self._ledger.results.line(sequence, node) or {}).get("answer")
-        signed = self._ledger.rounds.answer(offer.task, offer.round, node)
-        return None if signed is None else digest(signed)
-
-    def _check_place(self, node: str, offer: Submit) -> None:
-        task = self._tasks.get(offer.task)
-        self._admission.check_member(node)
-        if task is None or offer.round > task.rounds.latest:
+    def _admit(self, node: str, offer: Submit) -> OpenRound:
+        self.admission.check_member(node)
+        if offer.task not in self.tasks or offer.round > self.tasks[offer.task].schedule.latest:
             raise BadMessage("there is no such round", "misdirected")
-        current = task.rounds.current
-        if current is None or task.broadcast is None or current.number != offer.round:
+        if (current := self._open_round(offer)) is None:
             raise BadMessage("it is late: the round has closed", "late")
-        if max(offer.size, len(offer.sealed or b"")) > (limit := task.broadcast.stored.announced.max_answer):
+        if max(offer.size, len(offer.sealed or b"")) > (limit := current.stored.announced.max_answer):
             raise BadMessage(f"it is over this round's limit of {limit:,} bytes", "oversized")
-        if not current.has_place_for(node, self._admission.reserved(offer.task), limits.MAX_NODES):
+        if not current.has_place_for(node, self.admission.reserved(offer.task), limits.MAX_NODES):
             raise BadMessage(f"the round is full, with {limits.MAX_NODES:,} nodes", "full")
+        return current
 
-    def _store(self, node: str, offer: Submit, sealed: bytes) -> None:
-        task = self._tasks[offer.task]
-        assert task.broadcast is not None and task.rounds.current is not None
-        stored = task.broadcast.stored
-        signed = self._post.identity.unseal(sealed)
-        signer, content = check_answer(signed, stored.announced, stored.hash)
+    def _store(self, node: str, current: OpenRound, sealed: bytes) -> None:
+        stored, signed = current.stored, self.outbox.identity.unseal(sealed)
+        signer, answer = check_answer(signed, stored.announced, stored.hash)
         if signer != node:
             raise BadMessage("its answer was signed by another node", "forged")
         spend = None
-        if account := task.broadcast.opening.meter_account:
-            spend = self._ledger.spends.spend(account, node)
-        elif losses := task.broadcast.rules.privacy_loss:
-            spend = declared_spend(self._ledger.spends, offer.task, node, content, losses)
-        self._ledger.rounds.add_answer(offer.task, offer.round, node, signed, spend)
-        answer = digest(signed)
-        task.rounds.current.record(node, answer, self._admission.reserved(offer.task))
-        self._admission.roster.touch(node)
-        self._post.direct(
-            node, Receipt(task=offer.task, round=offer.round, announcement=stored.hash, answer=answer)
-        )
+        if account := current.settings.meter_account:
+            spend = self.ledger.spends.spend(account, node)
+        elif losses := current.rules.privacy_loss:
+            spend = charge_declared_spend(self.ledger, stored.task, node, answer, losses)
+        self.ledger.rounds.add_answer(stored.task, stored.number, node, signed, spend)
+        current.record(node, digest(signed), self.admission.reserved(stored.task))
+        self.admission.roster.touch(node)
+        self.outbox.direct(node, _receipt(stored, current.answers[node]))
 
     def _refuse(self, node: str, offer: Submit, error: BadMessage, now: float) -> None:
-        self._on_refusal(now, node, error)
-        if self._admission.allows_request(node, offer, now):
-            self._post.direct(
+        self.refusals.add(now, f"refused an answer from {short(node)}", error)
+        if self.admission.allows_request(node, offer, now):
+            self.outbox.direct(
                 node, Refusal(task=offer.task, round=offer.round, hash=offer.hash, reason=str(error))
             )
+
+
+def _receipt(stored: StoredRound, answer: str) -> Receipt:
+    return Receipt(task=stored.task, round=stored.number, announcement=stored.hash, answer=answer)

@@ -7,14 +7,20 @@
 2. The expected nodes are fixed at the opening. Nothing shrinks that set.
 3. A node's first answer stands.
 4. A round closes at its deadline, or early once every expected node has answered.
-5. Deadlines run on link time (see pulse.py), and start afresh after an outage.
+5. Deadlines run on link time (see network/link_clock.py), and start afresh after an outage.
 
-Nothing here does anything: the caller stores an effect, then reports it, and only then sends.
+Nothing here has an effect of its own. The caller asks what is `due`, stores it in the ledger, reports it
+here, and only then sends.
 """
 
 from collections.abc import Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.protocol.transport.chunks import Upload
+from meritnet.protocol.wire.messages import Call
 
 FIRST_REMINDER_SECONDS = 2.0
 REMINDERS_PER_SECOND = 200
@@ -28,19 +34,12 @@ class Effect(Enum):
     CLOSE = auto()
 
 
-@dataclass(frozen=True)
-class Terms:
-    """A round keeps these, whatever happens to the configuration meanwhile."""
-
-    deadline: float
-    close_early: bool
-    expected: frozenset[str]
-
-
 @dataclass
 class OpenRound:
-    number: int
-    terms: Terms
+    stored: StoredRound
+    rules: Rules
+    settings: RoundSettings
+    rows: Upload
     answers: dict[str, str] = field(default_factory=dict)  # hashes by node
     closes_at: float = float("inf")  # in link time
     remind_at: float = float("inf")
@@ -48,23 +47,40 @@ class OpenRound:
     extensions: int = 0
     strangers: int = 0  # answers from nodes without a reserved place
     awaited: set[str] = field(init=False)
+    broadcast_chunks: set[int] = field(default_factory=set)  # of the rows
 
     def __post_init__(self) -> None:
-        self.awaited = set(self.terms.expected - self.answers.keys())
+        self.awaited = set(self.settings.expected) - self.answers.keys()
+
+    @property
+    def number(self) -> int:
+        return self.stored.number
 
     @property
     def reminder_pause(self) -> float:
         """A reminder goes to every node, so a large round is given longer to finish without one."""
         return max(
             FIRST_REMINDER_SECONDS,
-            min(len(self.terms.expected) / REMINDERS_PER_SECOND, self.terms.deadline / 3),
+            min(len(self.settings.expected) / REMINDERS_PER_SECOND, self.settings.deadline / 3),
         )
 
     def remaining(self, link_time: float) -> float:
-        return min(max(0.0, self.closes_at - link_time), self.terms.deadline)
+        return min(max(0.0, self.closes_at - link_time), self.settings.deadline)
+
+    def call(self, link_time: float, max_packet: int, *, shared: bool = False) -> Call:
+        """The message that invites nodes to answer. It holds the rows too, if they fit."""
+        fits = len(self.rows.content) + len(self.stored.announcement) <= self.rows.stride
+        return Call(
+            announcement=self.stored.announcement,
+            remaining=self.remaining(link_time),
+            max_packet=max_packet,
+            shared=shared,
+            close_early=self.settings.close_early,
+            rows=self.rows.content if fits else None,
+        )
 
     def start_clock(self, now: float, link_time: float) -> None:
-        self.closes_at = link_time + self.terms.deadline
+        self.closes_at = link_time + self.settings.deadline
         self.remind_at, self.reminders = now + self.reminder_pause, 0
 
     def extend_after_stall(self, link_time: float) -> None:
@@ -81,12 +97,12 @@ class OpenRound:
         self.strangers += node not in reserved
 
     def is_over(self, link_time: float) -> bool:
-        complete = self.terms.close_early and bool(self.answers) and not self.awaited
+        complete = self.settings.close_early and bool(self.answers) and not self.awaited
         return complete or link_time >= self.closes_at
 
 
 @dataclass
-class Rounds:
+class Schedule:
     latest: int = 0
     current: OpenRound | None = None
     answered_last: frozenset[str] = frozenset()
@@ -104,13 +120,9 @@ class Rounds:
             return self.current.remind_at
         return self.opens_at if may_open else float("inf")
 
-    def expect(self, serving: Set[str], members: Set[str]) -> frozenset[str]:
-        return frozenset(self.answered_last | serving | members)
-
-    def opened(self, terms: Terms, now: float, link_time: float, interval: float) -> None:
-        self.latest += 1
-        self.current = OpenRound(self.latest, terms)
-        self.current.start_clock(now, link_time)
+    def opened(self, current: OpenRound, now: float, link_time: float, interval: float) -> None:
+        self.latest, self.current = current.number, current
+        current.start_clock(now, link_time)
         self.opens_at = now + interval
 
     def reminded(self, now: float) -> None:

@@ -1,156 +1,131 @@
-"""Settling closed rounds into the chain of results."""
+"""Settling closed rounds into the chain of signed results."""
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from meritnet.coordinator.domain.rounds import Opening, dump_trace, load_trace
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.ledger.rounds import StoredRound, dump_keys, load_keys
+from meritnet.coordinator.domain.keys import dump_keys
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.privacy import Release
+from meritnet.coordinator.domain.rounds import StoredRound
+from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.rounds.answers import stored_submissions
-from meritnet.coordinator.scoring.evaluation import Truth
-from meritnet.coordinator.scoring.overall_weights import make_result, make_weights, weights_of
-from meritnet.coordinator.scoring.pay.chance import Keys
-from meritnet.coordinator.scoring.private import Release
-from meritnet.coordinator.scoring.samples import Trace, latest
-from meritnet.coordinator.scoring.settlement import Context, Memory, settle
+from meritnet.coordinator.rounds.closing import ClosedRound
+from meritnet.coordinator.rounds.history import samples_before, scored_rows_before
+from meritnet.coordinator.scoring.pay.standings import Standings
+from meritnet.coordinator.scoring.pay.weights import overall_weights
+from meritnet.coordinator.scoring.samples import latest
+from meritnet.coordinator.scoring.settlement import Context, settle
 from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.records.result import ConsensusSummary, Result, Weights
 from meritnet.protocol.records.signing import Record, dump_record, sign_record, timestamp
-from meritnet.protocol.wire.columns import encode_column
+from meritnet.protocol.wire.columns import to_fields
 from meritnet.protocol.wire.encoding import pack
 
 
 @dataclass(frozen=True)
-class Account:
-    """What a task's latest judged result says, in the forms that later rounds need."""
-
-    memory: Memory = field(default_factory=Memory)
-    weights: Mapping[str, float] | None = None
-    earning: frozenset[str] = frozenset()
-
-    @classmethod
-    def after(cls, result: Record | None) -> "Account":
-        if result is None:
-            return cls()
-        earning = frozenset(
-            line["id"] for line in result["nodes"] if line["task_score"] > result["pay_threshold"]
-        )
-        return cls(Memory.after(result), weights_of(result), earning)
-
-
-@dataclass(frozen=True)
 class Settled:
-    result: Record
-    result_content: bytes
+    result: Result
+    record: Record  # the result as it was signed
+    content: bytes  # and as it was stored
     weights: Record
     weights_content: bytes
 
 
-class Books:
-    def __init__(self, ledger: Ledger, identity: Identity, rewards: Mapping[str, int]) -> None:
-        """`rewards` names the tasks that are now configured."""
+class Settler:
+    def __init__(
+        self, ledger: Ledger, identity: Identity, tasks: Collection[str], rewards: Mapping[str, int]
+    ) -> None:
+        """`rewards` has the tasks that are configured. `tasks` also has those that only finish their rounds."""
         self._ledger = ledger
         self._identity = identity
         self._rewards = rewards
-        self.sequence, self._previous = ledger.results.tip()
-        self._histories: dict[str, list[Trace]] = {}
-        self._accounts: dict[str, Account] = {}
+        self.sequence = ledger.results.latest()
+        self.standings = {task: Standings() for task in tasks}
+        for task in tasks:
+            if sequence := ledger.results.last_judged(task):
+                self.standings[task] = Standings.after(ledger.results.get(sequence))
+        self.histories = {task: latest(samples_before(ledger, task)) for task in tasks}
 
-    def account(self, task: str) -> Account:
-        if task not in self._accounts:
-            self._accounts[task] = Account.after(self._ledger.results.last_judged(task))
-        return self._accounts[task]
-
-    def history(self, task: str) -> list[Trace]:
-        if task not in self._histories:
-            self._histories[task] = latest(traces_before(self._ledger, task))
-        return self._histories[task]
-
-    def settle(self, stored: StoredRound, truth: Truth, wall: float) -> Settled:
+    def settle(self, closed: ClosedRound, truth: Truth, wall: float) -> Settled:
         """In one transaction. If it raises, the round is still closed and can be settled again."""
-        rounds, task, announced = self._ledger.rounds, stored.task, stored.announced
-        rules = rounds.rules(announced.rules_hash)
-        opening = Opening.model_validate_json(rounds.part(task, stored.number, "terms"))
+        ledger, stored, rules, task = self._ledger, closed.stored, closed.rules, closed.stored.task
         rewards = {**self._rewards, task: rules.reward}
         context = Context(
-            memory=self.account(task).memory,
-            served=opening.served,
-            history=self.history(task),
-            earlier_rows=scored_rows_before(self._ledger, task) if stored.reused else (),
-            publish=partial(self._release, stored, rules),
-            epsilon_spent=opening.epsilon_spent,
+            task=task,
+            round=stored.number,
+            standings=self.standings[task],
+            live_nodes=closed.settings.live_nodes,
+            history=self.histories[task],
+            earlier_rows=scored_rows_before(ledger, task) if stored.reused else (),
+            add_noise=partial(self._add_noise, closed),
+            epsilon_spent=closed.settings.epsilon_spent,
             other_tasks=[
-                (rewards[other], self.account(other).memory.standings) for other in rewards if other != task
+                (reward, self.standings[other]) for other, reward in rewards.items() if other != task
             ],
         )
-        settlement = settle(rules, truth, stored_submissions(self._ledger, stored), context)
-        summary = rounds.find_part(task, stored.number, "consensus")
-        unsigned = make_result(
-            settlement.outcome | ({"consensus": json.loads(summary)} if summary else {}),
-            task,
-            stored.number,
-            stored.closed_at or wall,
-            network=announced.network,
-            coordinator=announced.coordinator,
-            sequence=self.sequence + 1,
-            reused=stored.reused,
-            settled_at=timestamp(wall),
-            tasks=rewards,
-            announcement=stored.hash,
-            previous=self._previous,
-        )
-        result = sign_record(self._identity, unsigned)
-        accounts = {name: self.account(name) for name in rewards}
-        if result["void"] is None:
-            accounts[task] = Account.after(result)
-        current = {name: account.weights for name, account in accounts.items() if account.weights is not None}
-        weights = sign_record(self._identity, make_weights(result, current))
+        settlement = settle(rules, truth, stored_submissions(ledger, stored), context)
+        unsigned = self._fill_in(settlement.result, stored, rewards, wall)
+        record = sign_record(self._identity, unsigned.to_record())
+        result = unsigned.model_copy(update={"hash": record["hash"], "signature": record["signature"]})
+        standings = self.standings | ({} if result.void else {task: Standings.after(result)})
+        weights = sign_record(self._identity, make_weights(result, standings).to_record())
+        parts = {Part.FINAL_LABELS: pack(to_fields(truth.labels))} if rules.delayed_labels else {}
+        if settlement.sample:
+            parts |= {
+                Part.SCORED_KEYS: dump_keys(settlement.scored_keys),
+                Part.SAMPLE: settlement.sample.dump(),
+            }
         weights_content = dump_record(weights)
-        with self._ledger.transaction():
-            content = self._ledger.results.add(result, weights_content)
-            if settlement.trace is not None:
-                rounds.put_part(task, stored.number, "scored", dump_keys(settlement.scored_keys))
-                rounds.put_part(task, stored.number, "trace", dump_trace(settlement.trace))
-            if rules.delayed_labels:
-                rounds.put_part(task, stored.number, "labels", pack(encode_column(truth.labels).fields()))
-            rounds.mark_settled(task, stored.number)
-        self.sequence, self._previous = result["sequence"], result["hash"]
-        self._accounts[task] = accounts[task]
-        self._histories[task] = latest(filter(None, [settlement.trace, *context.history]))
-        return Settled(result, content, weights, weights_content)
+        with ledger.transaction():
+            content = ledger.results.add(result, weights_content)
+            ledger.rounds.put_parts(stored, parts)
+            ledger.rounds.update_state(replace(stored, state="settled"))
+            for part in (Part.SETTINGS, Part.CONSENSUS):
+                ledger.rounds.drop_part(task, stored.number, part)
+        self.sequence, self.standings = self.sequence + 1, standings
+        self.histories[task] = latest(filter(None, [settlement.sample, *context.history]))
+        return Settled(result, record, content, weights, weights_content)
 
-    def _release(self, stored: StoredRound, rules: Rules, exact: Release) -> Release:
-        """Noise is on disk before anything is made from it, and a second try finds it there."""
-        rounds = self._ledger.rounds
-        if (earlier := rounds.find_part(stored.task, stored.number, "noised")) is not None:
-            return Release.model_validate_json(earlier)
-        release = draw_release(
-            exact, rules, self.account(stored.task).memory.standings, np.random.default_rng()
+    def _fill_in(self, result: Result, stored: StoredRound, rewards: dict[str, int], wall: float) -> Result:
+        """Add what only the coordinator knows."""
+        summary = self._ledger.rounds.find_part(stored.task, stored.number, Part.CONSENSUS)
+        known = {
+            "network": stored.announced.network,
+            "coordinator": stored.announced.coordinator,
+            "sequence": self.sequence + 1,
+            "reused": stored.reused,
+            "closed_at": timestamp(stored.closed_at or wall),
+            "settled_at": timestamp(wall),
+            "tasks": rewards,
+            "announcement": stored.hash,
+            "previous": self._ledger.results.hash_of(self.sequence),
+        }
+        return result.model_copy(
+            update=known | ({"consensus": ConsensusSummary.load(summary)} if summary else {})
         )
-        with self._ledger.transaction():
-            rounds.put_part(stored.task, stored.number, "noised", release.model_dump_json().encode())
+
+    def _add_noise(self, closed: ClosedRound, exact: Release) -> Release:
+        """Noise is stored before anything is made from it, so that a second try cannot draw it again."""
+        ledger, stored = self._ledger, closed.stored
+        if (earlier := ledger.rounds.find_part(stored.task, stored.number, Part.RELEASE)) is not None:
+            return Release.load(earlier)
+        release = draw_release(
+            exact, closed.rules, self.standings[stored.task].nodes, np.random.default_rng()
+        )
+        with ledger.transaction():
+            ledger.rounds.put_parts(stored, {Part.RELEASE: release.dump()})
         return release
 
 
-def traces_before(ledger: Ledger, task: str, sequence: int = 2**62) -> Iterator[Trace]:
-    """Newest first, as far back as they have been kept."""
-    for _, number in ledger.results.judged(task, sequence):
-        if (content := ledger.rounds.find_part(task, number, "trace")) is None:
-            return
-        yield load_trace(content)
-
-
-def scored_rows_before(ledger: Ledger, task: str, sequence: int = 2**62) -> Iterator[tuple[Keys, float]]:
-    """The keys and smoothing of the task's judged rounds, newest first."""
-    for _, number in ledger.results.judged(task, sequence):
-        stored = ledger.rounds.get(task, number)
-        assert stored is not None
-        yield (
-            load_keys(ledger.rounds.part(task, number, "scored")),
-            ledger.rounds.rules(stored.announced.rules_hash).smoothing,
-        )
+def make_weights(result: Result, standings: Mapping[str, Standings]) -> Weights:
+    """Over those of the result's tasks that have a judged round."""
+    rewards = (result.tasks or {}).items()
+    judged = [
+        (reward, weights) for task, reward in rewards if (weights := standings[task].weights) is not None
+    ]
+    same = result.model_dump(include={"version", "network", "coordinator", "sequence", "settled_at"})
+    return Weights(**same, result=result.hash or "", weights=overall_weights(judged))

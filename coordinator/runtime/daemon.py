@@ -4,25 +4,25 @@ import asyncio
 import contextlib
 import gc
 import logging
-import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from meritnet.coordinator.domain.status import Vitals
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.domain.status import StatusSnapshot
+from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.rounds.task_runner import Moment
 from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
 from meritnet.coordinator.runtime.setup import Setup
-from meritnet.coordinator.runtime.status import take_vitals
+from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.runtime.watermark import raise_watermark
 from meritnet.coordinator.tasks.loader import Loader
-from meritnet.coordinator.tasks.resolved import Plan
+from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.web.process import dashboard
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError, UsageError
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Event, Link
@@ -47,7 +47,7 @@ class Daemon:
         identity: Identity,
         ledger: Ledger,
         broker: Broker,
-        on_result: Callable[[Record], None] = lambda result: None,
+        on_result: Callable[[Result], None] = lambda result: None,
         rounds: int | None = None,
     ) -> None:
         """With `rounds`, `run` returns once every task has settled that many more, or can run no more."""
@@ -58,7 +58,7 @@ class Daemon:
         self._stop_after = None if rounds is None else self._last_rounds(rounds)
         self._connection = Connection(broker, subscriptions(setup.config.network, identity.id))
         self._worker = ThreadPoolExecutor(1, "meritnet-coordinator")
-        self._new_plans: dict[str, Plan] = {}
+        self._changed_tasks: dict[str, ResolvedTask] = {}
         self.storage_failure: str | None = None
 
     async def run(self) -> None:
@@ -81,13 +81,13 @@ class Daemon:
         if failed := [
             f"{task.name}: {problem}"
             for task in self.coordinator.tasks.values()
-            if (problem := task.failure or task.courier.problem)
+            if (problem := task.failure or task.writer.problem)
         ]:
             raise MeritnetError(f"not every task could finish. {'; '.join(failed)}")
 
     def _last_rounds(self, rounds: int) -> dict[str, int]:
         unsettled = [stored.task for stored in self._ledger.rounds.unsettled()]
-        latest = {name: self._ledger.rounds.latest(name) for name in self._setup.plans}
+        latest = {name: self._ledger.rounds.latest(name) for name in self._setup.tasks}
         return {
             name: (stored.number if stored else 0) - unsettled.count(name) + rounds
             for name, stored in latest.items()
@@ -101,10 +101,10 @@ class Daemon:
         if config.web is None:
             return contextlib.nullcontext()
 
-        def vitals() -> Vitals:
-            return take_vitals(self.coordinator, time.monotonic(), self.storage_failure).model_copy(deep=True)
+        def snapshot() -> StatusSnapshot:
+            return take_snapshot(self.coordinator, time.monotonic(), self.storage_failure)
 
-        return dashboard(config.web, config.ledger_path, lambda: self._work(vitals))
+        return dashboard(config.web, config.ledger_location, lambda: self._work(snapshot))
 
     async def _work(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)
@@ -116,33 +116,33 @@ class Daemon:
             await asyncio.sleep(pause)
             started = time.monotonic()
             try:
-                if (plan := await asyncio.to_thread(loader.refresh)) is not None:
-                    self._new_plans[plan.name] = plan
+                if (task := await asyncio.to_thread(loader.refresh)) is not None:
+                    self._changed_tasks[task.name] = task
                     self._connection.wake()
             except Exception:
-                log.exception("%s: cannot read its changed data; rounds go on without it", loader.plan.name)
+                log.exception("%s: cannot read its changed data; rounds go on without it", loader.task.name)
             pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop
 
     async def _turn(self, wake_at: float) -> None:
         events = await self._connection.receive(min(wake_at - time.monotonic(), 60))
         loop, coordinator = asyncio.get_running_loop(), self.coordinator
 
-        plans, self._new_plans = self._new_plans, {}
+        changed, self._changed_tasks = self._changed_tasks, {}
 
         def step() -> None:
-            for plan in plans.values():
-                coordinator.adopt(plan)
+            for task in changed.values():
+                coordinator.adopt(task)
             # Receipts leave at once, and do not wait for a settlement that may follow.
             loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
             loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
             if coordinator.results:
                 # The watermark is a second line of defence, and the disk may be full.
                 with contextlib.suppress(UsageError):
-                    raise_watermark(self._setup.config, coordinator.books.sequence)
+                    raise_watermark(self._setup.config, coordinator.settler.sequence)
 
         try:
             await self._work(step)
-        except (sqlite3.Error, OSError) as error:
+        except (StorageError, OSError) as error:
             self._report(coordinator)
             await self._recover(error)
         else:
@@ -154,7 +154,7 @@ class Daemon:
 
     async def _recover(self, error: Exception) -> None:
         """Start again from the ledger, as after a crash, once it can be written."""
-        self.storage_failure = str(error)
+        self.storage_failure, self._setup = str(error), self.coordinator.setup
         log.error(
             "cannot write the ledger (%s); rounds are paused, nothing is lost, and they go on once it can be",
             error,
@@ -164,11 +164,11 @@ class Daemon:
             try:
                 await self._work(self._ledger.check_writable)
                 self.coordinator = await self._work(self._start)
-            except (sqlite3.Error, OSError):
+            except (StorageError, OSError):
                 continue
             self.storage_failure = None
         log.info("the ledger can be written again")
-        await self._connection.receive(0, most=2**31)  # stale, and the link's state is known without it
+        await self._connection.receive(0, most=2**31)  # drop what arrived meanwhile, since nodes resend
         events: list[Event] = [Link.UP] if self._connection.up else []
         self._connection.send(await self._work(lambda: self.coordinator.receive(events, time.monotonic())))
         self.coordinator.wake_at = 0
@@ -177,6 +177,8 @@ class Daemon:
         await self._connection.flush()
         start = time.monotonic()
         while (
-            until := min(max(start, self.coordinator.asked_at) + QUIET_SECONDS, start + MAX_LINGER_SECONDS)
+            until := min(
+                max(start, self.coordinator.requests.asked_at) + QUIET_SECONDS, start + MAX_LINGER_SECONDS
+            )
         ) > time.monotonic():
             await self._turn(min(until, self.coordinator.wake_at))

@@ -1,56 +1,60 @@
-"""Taking the coordinator's vitals, on its own thread."""
+"""A copy of the coordinator's state, for the dashboard. Taking it changes nothing."""
 
-from meritnet.coordinator.domain.status import OpenState, TaskState, Vitals
-from meritnet.coordinator.rounds.task_runner import Task
+import math
+
+from meritnet.coordinator.domain.status import RoundSnapshot, StatusSnapshot, TaskSnapshot
+from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.runtime.coordinator import Coordinator
 
 SILENT_SECONDS = 10.0
 
 
-def take_vitals(coordinator: Coordinator, now: float, storage_failure: str | None) -> Vitals:
-    link, problem = coordinator.link, None
+def take_snapshot(coordinator: Coordinator, now: float, storage_failure: str | None) -> StatusSnapshot:
+    probe, problem = coordinator.probe, None
     if storage_failure:
         problem = "the ledger cannot be written"
-    elif not link.up or link.pulse.silent_for(now) > SILENT_SECONDS:
+    elif not probe.up or probe.clock.silent_for(now) > SILENT_SECONDS:
         problem = "the broker is lost"
-    elif link.ready_at == float("inf"):
+    elif probe.ready_at == math.inf:
         problem = "the broker has not yet passed the coordinator's messages"
-    return Vitals(
+    return StatusSnapshot(
         coordinator=coordinator.id,
-        network=coordinator.network,
+        network=coordinator.setup.config.network,
         problem=problem,
         live_nodes=len(coordinator.roster.nodes),
-        refusals=coordinator.complaints.counts,
-        tasks=[_task_state(task, coordinator, now) for task in coordinator.tasks.values()],
+        refusals=coordinator.refusals.counts,
+        tasks=[
+            _of_task(task, coordinator.roster, probe.clock.estimate(now))
+            for task in coordinator.tasks.values()
+        ],
     )
 
 
-def _task_state(task: Task, coordinator: Coordinator, now: float) -> TaskState:
-    current, state = task.rounds.current, None
+def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
+    current, open_round, note = task.schedule.current, None, None
     if current is not None:
-        expected = len(current.answers) + len(current.awaited)
-        state = OpenState(
-            remaining=current.remaining(coordinator.link.pulse.estimate(now)),
-            deadline=current.terms.deadline,
+        open_round = RoundSnapshot(
+            remaining=current.remaining(link_time),
+            deadline=current.settings.deadline,
             answers=len(current.answers),
-            expected=expected,
+            expected=len(current.answers) + len(current.awaited),
         )
-    return TaskState(
+    if task.failure:
+        note = "it has failed, and is being tried again"  # the failure's own text may quote the data
+    elif current is None:
+        note = task.waiting_for(roster)
+    return TaskSnapshot(
         name=task.name,
         kind=task.kind,
-        description=task.plan.config.description if task.plan else None,
-        reward=task.plan.rules.reward if task.plan else 0,
-        round=task.rounds.latest,
-        open=state,
+        description=task.resolved.config.description if task.resolved else None,
+        reward=task.resolved.rules.reward if task.resolved else 0,
+        round=task.schedule.latest,
+        open=open_round,
         waiting_rounds=len(task.closed),
-        # A failure's own text may quote the data.
-        note="it has failed, and is being tried again"
-        if task.failure
-        else None
-        if current
-        else task.waiting_for,
-        live_nodes=len(coordinator.roster.serving(task.name)),
-        fresh_rows=task.supply.fresh_rows() if task.supply else 0,
-        budget=task.supply.budget_state() if task.supply else None,
-        counts=task.counts,
+        note=note,
+        live_nodes=len(roster.serving(task.name)),
+        fresh_rows=task.sampler.fresh_rows() if task.sampler else 0,
+        budget=task.sampler.budget_state() if task.sampler else None,
+        counts=task.counts.model_copy(deep=True),
     )

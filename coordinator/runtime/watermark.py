@@ -12,17 +12,17 @@ def raise_watermark(config: Config, sequence: int) -> None:
     write_document(config.state / "watermark.json", _KIND, {"sequence": sequence})
 
 
-def shortfall(config: Config, ledger: Ledger | None) -> str | None:
+def ledger_lag(config: Config, ledger: Ledger | None) -> str | None:
     """How the ledger lags, if it does. The mark is read first, since a running coordinator raises it last."""
     reached = (read_document(config.state / "watermark.json", _KIND) or {}).get("sequence", 0)
-    held = ledger.results.tip()[0] if ledger else 0
+    held = ledger.results.latest() if ledger else 0
     if reached <= held:
         return None
     return f"this coordinator has signed {reached} results, but the ledger in {config.state} holds {held}"
 
 
 def check_watermark(config: Config, ledger: Ledger | None) -> None:
-    if lag := shortfall(config, ledger):
+    if lag := ledger_lag(config, ledger):
         raise UsageError(
             f"{lag}. Going on would fork the chain and reuse spent rows; "
             "see 'After losing the ledger' in docs/operations.md"

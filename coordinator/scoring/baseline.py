@@ -1,130 +1,98 @@
-"""What a round's answers are measured against, exactly or through noise; or why they cannot be."""
+"""From metrics to a round score. A perfect answer scores 1, and the baseline scores 0.
 
-from collections.abc import Sequence
+The baseline is the best constant answer, unless the task has a `baseline` column.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.rules import Kind, Rules
-from meritnet.coordinator.scoring import private
-from meritnet.coordinator.scoring.evaluation import Mark, Truth
-from meritnet.coordinator.scoring.kinds.classification import METRICS, measure
-from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, Tally
-from meritnet.coordinator.scoring.samples import BASELINE_ROWS, Trace, row_losses
-from meritnet.coordinator.scoring.skill import (
-    Yardsticks,
-    blind_yardsticks,
-    clip_skill,
-    skills,
-    weighted_skill,
-)
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.base import Kind, Statistics
+from meritnet.coordinator.scoring.samples import BASELINE_ROWS
+from meritnet.protocol.records.result import BaselineError
 
 NO_CONTRAST = "its labels cannot tell one answer from another by the paid metrics"
-SMALL_ROUND = 30  # rows; fewer cannot be their own yardstick
+SMALL_ROUND = 30  # with fewer rows, a round's own baseline error is too unsteady to measure against
 
 
 @dataclass(frozen=True)
-class Judgement:
-    yardsticks: Yardsticks = field(default_factory=dict)
+class Baseline:
+    """What a round's answers are measured against, or why there is no such thing."""
+
+    errors: Mapping[str, float] = field(default_factory=dict)  # by paid metric
     void: str | None = None
-    noise: float = 0.0  # in a round score
-    small: tuple[float, float] | None = None  # the baseline's loss in this round, and its usual one
+    noise: float = 0.0  # the standard deviation that privacy noise gives a round score
+    usual_error: float | None = None  # in a small round, over this round and the latest ones
 
-    def score(self, mark: Mark, rules: Rules) -> tuple[dict[str, float], float]:
-        """A mark's skills, and their mean."""
-        assert mark.statistics is not None
-        if self.small is None:
-            values = skills(mark.statistics, mark.yardsticks or self.yardsticks, rules)
-            return values, weighted_skill(values, rules)
-        name = small_round_metric(rules.kind)
-        shortfall = METRICS[name].shortfall
-        assert shortfall is not None
-        skill = clip_skill((self.small[0] - shortfall(mark.statistics)) / self.small[1])
-        return {name: skill}, skill
+    def score(self, statistics: Statistics, kind: Kind, rules: Rules) -> tuple[dict[str, float], float]:
+        """What each paid metric brings to the round score, and their weighted mean."""
+        if self.usual_error is not None:
+            [(name, error)] = self.errors.items()
+            skill = _clip((error - _error(kind, name, statistics)) / self.usual_error)
+            return {name: skill}, skill
+        # Among peers each node has other labels, and so a baseline of its own.
+        errors = constant_errors(statistics, kind, rules) if rules.peer_scored else self.errors
+        skills = {}
+        for name in rules.pay_by:
+            if rules.skill and kind.metrics[name].error:
+                skills[name] = (
+                    _clip(1 - _error(kind, name, statistics) / errors[name]) if errors[name] > 0 else 0.0
+                )
+            else:
+                skills[name] = kind.metrics[name].score(statistics)
+        total = math.fsum(rules.pay_by.values())
+        return skills, math.fsum(weight / total * skills[name] for name, weight in rules.pay_by.items())
 
-    def baseline(self, rules: Rules) -> dict[str, dict[str, float]] | None:
-        """By paid metric, what turns a node's error e into its skill: (error - e) / scale."""
-        if self.small:
-            return {small_round_metric(rules.kind): {"error": self.small[0], "scale": self.small[1]}}
-        if not rules.skill or rules.peer_scored:
+    def published(self, rules: Rules) -> dict[str, BaselineError] | None:
+        if self.void or not rules.skill or rules.peer_scored:
             return None
-        return {name: {"error": error, "scale": error} for name, error in self.yardsticks.items()}
+        scale = self.usual_error
+        return {name: BaselineError(error=error, scale=scale or error) for name, error in self.errors.items()}
 
 
-def small_round_metric(kind: Kind) -> str:
-    return "accuracy" if kind == "classification" else "mae"
+def constant_errors(statistics: Statistics, kind: Kind, rules: Rules) -> dict[str, float]:
+    """By paid metric, the error of the best constant answer. The statistics of any answer will do."""
+    return {name: error(statistics) for name in rules.pay_by if (error := kind.metrics[name].constant_error)}
 
 
-def judge_exactly(rules: Rules, truth: Truth, history: Sequence[Trace]) -> Judgement:
-    labels = truth.scored_labels
+def checked_baseline(errors: Mapping[str, float], void: str = NO_CONTRAST) -> Baseline:
+    return Baseline(errors) if all(error > 0 for error in errors.values()) else Baseline(void=void)
+
+
+def exact_baseline(rules: Rules, truth: Truth, history: Sequence[AnswerSample]) -> Baseline:
+    kind, labels = kind_of(rules), truth.scored_labels
     if not len(labels):
-        return Judgement(
-            void="too few nodes answered to check each other"
-            if rules.peer_scored
-            else "none of its rows has a label"
-        )
-    if truth.baseline is not None:
-        return _judge_by_baseline(rules, labels, truth.baseline[truth.scored], history)
-    if labels.min() == labels.max():
-        return Judgement(void="all its labels are equal, so a constant answer would be perfect")
-    yardsticks = blind_yardsticks(Tally(labels, rules)(labels), rules)
-    return (
-        Judgement(yardsticks)
-        if all(value > 0 for value in yardsticks.values())
-        else Judgement(void=NO_CONTRAST)
+        too_few = "too few nodes answered to check each other"
+        return Baseline(void=too_few if rules.peer_scored else "none of its rows has a label")
+    if truth.baseline is None:
+        if kind.all_equal(labels):
+            return Baseline(void="all its labels are equal, so a constant answer would be perfect")
+        return checked_baseline(constant_errors(kind.summariser(labels)(labels), kind, rules))
+    naive = truth.baseline[truth.scored]
+    if len(labels) >= SMALL_ROUND:
+        statistics = kind.summariser(labels)(naive)
+        errors = {name: error(statistics) for name in rules.pay_by if (error := kind.metrics[name].error)}
+        return checked_baseline(errors, "the baseline is perfect")
+    losses = kind.row_losses(naive, labels)
+    usual = float(
+        np.concatenate([losses, *(past.baseline_losses for past in history)])[:BASELINE_ROWS].mean()
     )
+    if not usual > 0:
+        return Baseline(void="the baseline has not yet been wrong")
+    return Baseline({kind.row_metric: float(losses.mean())}, usual_error=usual) if rules.skill else Baseline()
 
 
-def _judge_by_baseline(
-    rules: Rules, labels: NDArray[Any], baseline: NDArray[Any], history: Sequence[Trace]
-) -> Judgement:
-    if len(labels) < SMALL_ROUND:
-        losses = row_losses(baseline, labels)
-        usual = float(
-            np.concatenate([losses, *(trace.baseline_losses for trace in history)])[:BASELINE_ROWS].mean()
-        )
-        small = (float(losses.mean()), usual) if rules.skill else None
-        return Judgement(small=small) if usual > 0 else Judgement(void="the baseline has not yet been wrong")
-    statistics = Tally(labels, rules)(baseline)
-    yardsticks = {
-        name: shortfall(statistics) for name in rules.pay_by if (shortfall := METRICS[name].shortfall)
-    }
-    return (
-        Judgement(yardsticks)
-        if all(value > 0 for value in yardsticks.values())
-        else Judgement(void="the baseline is perfect")
-    )
+def _error(kind: Kind, metric: str, statistics: Statistics) -> float:
+    error = kind.metrics[metric].error
+    assert error is not None
+    return error(statistics)
 
 
-def judge_privately(
-    rules: Rules, truth: Truth, marks: dict[str, Mark], publish: private.Publisher
-) -> Judgement:
-    """Replaces each mark's exact statistics with noised ones."""
-    labels = private.clipped(truth.scored_labels, rules)
-    exact = {node: mark.statistics for node, mark in marks.items() if mark.statistics is not None}
-    release = publish(
-        private.Release(
-            shared=private.shared_part(Tally(labels, rules)(labels), rules),
-            nodes={node: private.own_part(statistics, rules) for node, statistics in exact.items()},
-        )
-    )
-    for node, statistics in exact.items():
-        mark = marks[node]
-        if node in release.nodes:
-            predicted = statistics.predicted if isinstance(statistics, ClassCounts) else []
-            mark.statistics = private.rebuild(
-                release.shared, release.nodes[node], len(labels), predicted, rules
-            )
-            mark.metrics = measure(mark.statistics, rules)
-        else:
-            mark.statistics, mark.sample, mark.status = None, None, "skipped"
-            mark.reason = "the privacy budget has no place for this many nodes; its standing is kept"
-    blind = private.guesser(release.shared, len(labels), rules)
-    if private.drowned(blind, rules):
-        return Judgement(void="the error of a constant answer cannot be told from the privacy noise")
-    yardsticks = blind_yardsticks(blind, rules)
-    if any(value <= 0 for value in yardsticks.values()):
-        return Judgement(void=NO_CONTRAST)
-    return Judgement(yardsticks, noise=private.score_noise(blind, yardsticks, rules))
+def _clip(skill: float) -> float:
+    return max(-1.0, min(1.0, skill))

@@ -3,51 +3,52 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.classes import UNKNOWN
+from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.evaluation import Submission, Truth, has_label, valid_answers
-from meritnet.coordinator.scoring.pay.chance import Keys
-from meritnet.coordinator.scoring.pay.duplicates import find_groups
+from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.evaluation import Submission, valid_answers
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.base import Kind, Vote
 from meritnet.coordinator.scoring.samples import (
     BASELINE_ROWS,
     RECENT_ROUNDS,
     SAMPLE_ROWS,
-    Sampler,
-    Trace,
+    answer_sampler,
     gather,
     latest,
+    make_sample,
 )
+from meritnet.protocol.records.result import ConsensusSummary
+from meritnet.protocol.wire.columns import Array
 
 AGREED_SHARE = 2 / 3
-GATE_ERRORS = 2  # paired standard errors behind the best node
+VOTER_ERRORS = 2  # a voter may be this many paired standard errors behind the best node
 SUSPICIOUS_Z = 3
 MAX_VOTES = 20_000_000  # held at once; beyond it only the best voters count
-UNTESTED_TOLERANCE = 0.1  # of the answers' spread, where no labels show how large an error is
 
 
 @dataclass(frozen=True)
 class Consensus:
-    """One entry for each row that was work. A row that no voter gave a real class has UNKNOWN."""
-
-    answers: NDArray[Any]
-    agreement: NDArray[np.float64]
-    spread: NDArray[np.float64] | None  # for numbers: the voters' median distance from the answer
+    vote: Vote  # with one entry for each row of the work
     voters: int
-    recognised: bool  # whether nodes treat labelled rows differently
+    recognised: bool  # whether nodes seem to know which rows have labels
 
     @property
     def agreed(self) -> NDArray[np.bool_]:
-        return self.agreement >= AGREED_SHARE - 1e-12
+        return self.vote.agreement >= AGREED_SHARE - 1e-12
 
-    def summary(self, reused: bool) -> dict[str, Any]:
-        rows = len(self.answers) if self.voters else 0
+    def summary(self, reused: bool) -> ConsensusSummary:
+        rows = len(self.agreed) if self.voters else 0
         agreed = float(self.agreed.mean()) if rows else None
-        return {"rows": rows, "agreed": agreed, "voters": self.voters, "warning": self.recognised or reused}
+        return ConsensusSummary(
+            rows=rows, agreed=agreed, voters=self.voters, warning=self.recognised or reused
+        )
 
 
 def find_consensus(
@@ -55,48 +56,43 @@ def find_consensus(
     truth: Truth,
     work: NDArray[np.intp],
     submissions: Callable[[], Iterable[Submission]],
-    history: Sequence[Trace] = (),
+    history: Sequence[AnswerSample] = (),
     disputed: Keys | None = None,
 ) -> Consensus:
     """Goes through the answers twice: once to choose the voters, and once for their votes.
 
-    `disputed` are rows that are asked again. Nodes differ on those whether or not they can tell work.
+    `disputed` are the rows that are being asked again. Nodes differ on those anyway, so they are no sign
+    that nodes can tell the work from the labelled rows.
     """
-    sampler, rows = Sampler(truth.scored_labels, rules), len(truth.labels)
-    sampled, heads = {}, []
-    for node, predictions in valid_answers(rules, rows, submissions()):
-        sampled[node] = sampler(predictions[truth.scored])
-        heads.append(predictions[:SAMPLE_ROWS].astype(np.int16 if rules.classes else np.float64))
+    kind, rows = kind_of(rules), len(truth.labels)
+    sample, sampled, first_rows = answer_sampler(kind, truth.scored_labels, rules), {}, []
+    for node, answer in valid_answers(kind, rows, submissions()):
+        sampled[node] = sample(answer[truth.scored])
+        first_rows.append(answer[:SAMPLE_ROWS].astype(kind.vote_dtype))
     if not sampled:
-        return Consensus(np.full(len(work), UNKNOWN), np.zeros(len(work)), None, 0, False)
-    now = Trace(truth.sample_keys, list(sampled), np.array(list(sampled.values())), np.empty(0))
-    voters, best_loss = _choose_voters(now, history, rules)
+        return Consensus(Vote(kind.no_labels(len(work)), np.zeros(len(work))), 0, False)
+    voters, best_loss = _choose_voters(kind, make_sample(kind, truth, sampled), history, rules)
     places = {node: place for place, node in enumerate(voters[: max(1, MAX_VOTES // len(work))])}
-    votes = np.empty((len(places), len(work)), np.int16 if rules.classes else np.float64)
-    for node, predictions in valid_answers(
-        rules, rows, (entry for entry in submissions() if entry.node in places)
-    ):
-        votes[places[node]] = predictions[work]
+    votes = np.empty((len(places), len(work)), kind.vote_dtype)
+    for node, answer in valid_answers(kind, rows, (entry for entry in submissions() if entry.node in places)):
+        votes[places[node]] = answer[work]
     new = ~np.isin(truth.row_keys[:SAMPLE_ROWS], [] if disputed is None else disputed)
-    recognised = _is_recognised(np.array(heads)[:, new], has_label(truth.labels[:SAMPLE_ROWS])[new])
-    if rules.classes:
-        answers, count = _plurality(votes)
-        return Consensus(answers, count / len(votes), None, len(votes), recognised)
-    answers = np.median(votes, axis=0)
-    distances = np.abs(votes - answers)
-    tolerance = UNTESTED_TOLERANCE * float(answers.std()) if best_loss is None else best_loss
-    near = distances <= tolerance + 1e-6 * np.abs(answers)
-    return Consensus(answers, near.mean(axis=0), np.median(distances, axis=0), len(votes), recognised)
+    recognised = _is_recognised(
+        kind, np.array(first_rows)[:, new], has_label(truth.labels[:SAMPLE_ROWS])[new]
+    )
+    return Consensus(kind.vote(votes, best_loss), len(votes), recognised)
 
 
-def _choose_voters(now: Trace, history: Sequence[Trace], rules: Rules) -> tuple[list[str], float | None]:
+def _choose_voters(
+    kind: Kind, now: AnswerSample, history: Sequence[AnswerSample], rules: Rules
+) -> tuple[list[str], float | None]:
     """Best first, and the best one's mean loss."""
-    nodes, traces = now.nodes, [trace for trace in (now, *history) if len(trace.keys)]
-    if not traces:
+    nodes, samples = now.nodes, [past for past in (now, *history) if len(past.keys)]
+    if not samples:
         return nodes, None
-    losses, passes = _gate(latest(traces, BASELINE_ROWS), nodes)
+    losses, passes = _test_voters(kind, latest(samples, BASELINE_ROWS), nodes)
     if len(now.keys):
-        _, passes_now = _gate([now], nodes)
+        _, passes_now = _test_voters(kind, [now], nodes)
         passes = passes & passes_now if (passes & passes_now).any() else passes_now
     if not passes.any():  # none of them has been judged yet
         return nodes, None
@@ -108,55 +104,39 @@ def _choose_voters(now: Trace, history: Sequence[Trace], rules: Rules) -> tuple[
             nodes[place] for place in order if passes[place] or losses[place] <= 2 * losses[passes].max()
         ]
         groups = [
-            [node for node in group if node in voters] for group in find_groups(plausible, traces, rules)
+            [node for node in group if node in voters] for group in find_groups(plausible, samples, rules)
         ]
         copies = {node for group in groups for node in group[1:]}
         voters = [node for node in voters if node not in copies]
     return voters, float(losses[passes].min())
 
 
-def _gate(traces: Sequence[Trace], nodes: list[str]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Each node's mean loss, and whether that is as good as the best's for all that these rows show."""
-    sample = gather(traces, nodes, RECENT_ROUNDS * SAMPLE_ROWS)
+def _test_voters(
+    kind: Kind, samples: Sequence[AnswerSample], nodes: list[str]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Each node's mean loss, and whether these rows fail to show that it is worse than the best node."""
+    sample = gather(kind, samples, nodes, RECENT_ROUNDS * SAMPLE_ROWS)
     losses, answered = sample.losses, sample.present.sum(axis=1)
     means = np.where(answered > 0, losses.sum(axis=1, dtype=np.float64) / np.maximum(1, answered), np.inf)
-    # A newcomer's one lucky round is no yardstick for those who were there all along.
+    # The best node must have answered enough rows, or a newcomer's one lucky round would set the standard.
     best = int(np.where(2 * answered >= answered.max(), means, np.inf).argmin())
     passes = np.zeros(len(nodes), bool)
     for place in range(len(nodes)):
         shared = sample.present[place] & sample.present[best]
         behind = losses[place, shared].astype(np.float64) - losses[best, shared]
         if len(behind) > 1:
-            # One huge miss widens the error as much as the mean, and must not buy a vote.
-            spread = min(behind.std(ddof=1), 10 * max(means[best], 0.1 * (sample.answers.dtype.kind != "f")))
-            passes[place] = behind.mean() <= GATE_ERRORS * spread / math.sqrt(len(behind))
+            # The spread is capped, or one huge error would raise it enough to let a bad node pass.
+            spread = min(behind.std(ddof=1), 10 * max(means[best], kind.least_typical_loss))
+            passes[place] = behind.mean() <= VOTER_ERRORS * spread / math.sqrt(len(behind))
         else:
             passes[place] = len(behind) == 1
     return means, passes
 
 
-def _plurality(votes: NDArray[np.int16]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The winning class of each row and its votes. A tie goes to the side with the earliest voter."""
-    answers, best = np.full(votes.shape[1], UNKNOWN), np.zeros(votes.shape[1], np.intp)
-    for code in np.unique(votes[votes != UNKNOWN]).tolist():
-        chosen = votes == code
-        standing = chosen.sum(axis=0) * (len(votes) + 1) + np.where(
-            chosen.any(axis=0), len(votes) - chosen.argmax(axis=0), 0
-        )
-        answers[standing > best] = code
-        best = np.maximum(best, standing)
-    return answers, best // (len(votes) + 1)
-
-
-def _is_recognised(answers: NDArray[Any], labelled: NDArray[np.bool_]) -> bool:
+def _is_recognised(kind: Kind, answers: Array, labelled: NDArray[np.bool_]) -> bool:
     if min(labelled.sum(), (~labelled).sum()) < 10:
         return False
-    if answers.dtype.kind == "f":
-        disagreement = np.quantile(np.abs(answers - np.median(answers, axis=0)), 0.75, axis=0)
-    else:
-        disagreement = 1 - _plurality(answers)[1] / len(answers)
+    disagreement = kind.disagreement(answers)
     difference = disagreement[labelled].mean() - disagreement[~labelled].mean()
-    return bool(
-        abs(difference)
-        > SUSPICIOUS_Z * disagreement.std() * math.sqrt(1 / labelled.sum() + 1 / (~labelled).sum()) + 1e-12
-    )
+    standard_error = disagreement.std() * math.sqrt(1 / labelled.sum() + 1 / (~labelled).sum())
+    return bool(abs(difference) > SUSPICIOUS_Z * standard_error + 1e-12)

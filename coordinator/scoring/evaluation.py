@@ -3,58 +3,19 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.kinds.classification import measure
-from meritnet.coordinator.scoring.kinds.statistics import Statistics, Tally
-from meritnet.coordinator.scoring.kinds.validity import OVERFLOW, InvalidAnswer, read_predictions
-from meritnet.coordinator.scoring.pay.chance import Keys
-from meritnet.coordinator.scoring.pay.losses import Spend
-from meritnet.coordinator.scoring.peers import MIN_PEERS, common_answer, others_answers
-from meritnet.coordinator.scoring.private import clipped
-from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, Sampler
-from meritnet.coordinator.scoring.skill import blind_yardsticks
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, Statistics
+from meritnet.coordinator.scoring.kinds.validity import OVERFLOW
+from meritnet.coordinator.scoring.samples import answer_sampler
+from meritnet.protocol.wire.columns import Array
 
-
-@dataclass(frozen=True)
-class Truth:
-    """One entry for each row of a round."""
-
-    labels: NDArray[Any]  # class codes or floats; UNKNOWN or NaN where there is none
-    keys: Keys | None = None
-    baseline: NDArray[Any] | None = None  # a naive prediction
-
-    @cached_property
-    def row_keys(self) -> Keys:
-        return np.arange(len(self.labels), dtype=np.uint64) if self.keys is None else self.keys
-
-    @cached_property
-    def sample_keys(self) -> Keys:
-        return self.row_keys[self.scored][:SAMPLE_ROWS]
-
-    def completed(self, labels: NDArray[Any]) -> "Truth":
-        """With `labels` wherever it had none."""
-        return Truth(np.where(has_label(self.labels), self.labels, labels), self.keys, self.baseline)
-
-    @cached_property
-    def scored(self) -> NDArray[np.intp] | slice:
-        known = has_label(self.labels)
-        return slice(None) if known.all() else np.flatnonzero(known)
-
-    @cached_property
-    def scored_labels(self) -> NDArray[Any]:
-        return self.labels[self.scored]
-
-
-def has_label(labels: NDArray[Any]) -> NDArray[np.bool_]:
-    known: NDArray[np.bool_] = ~np.isnan(labels) if labels.dtype.kind == "f" else labels != UNKNOWN
-    return known
+MIN_PEERS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +25,14 @@ class Submission:
     node: str
     name: str
     answer: str | None = None  # its hash
-    predictions: NDArray[Any] | None = None
+    predictions: Array | None = None
     status: str = "scored"
     reason: str | None = None
     spend: Spend | None = None
 
 
 @dataclass(slots=True)
-class Mark:
+class NodeEvaluation:
     name: str
     status: str
     reason: str | None = None
@@ -79,64 +40,69 @@ class Mark:
     spend: Spend | None = None
     statistics: Statistics | None = None
     metrics: dict[str, float | None] | None = None
-    sample: NDArray[Any] | None = None
-    yardsticks: dict[str, float] | None = None  # its own, where it is measured against its peers
+    sample: Array | None = None
+
+
+Evaluations = dict[str, NodeEvaluation]  # by node
 
 
 def valid_answers(
-    rules: Rules, rows: int, submissions: Iterable[Submission], marks: dict[str, Mark] | None = None
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Each node's class codes or numbers. Every submission, valid or not, gets its entry in `marks`."""
-    classes = None if rules.classes is None else ClassIndex(rules.classes)
-    for submission in submissions:
-        mark = Mark(
-            submission.name, submission.status, submission.reason, submission.answer, submission.spend
-        )
-        if marks is not None:
-            marks[submission.node] = mark
-        if submission.predictions is not None:
+    kind: Kind, rows: int, submissions: Iterable[Submission], evaluations: Evaluations | None = None
+) -> Iterator[tuple[str, Array]]:
+    """Each valid answer, with its node. Every submission, valid or not, gets an entry in `evaluations`."""
+    for entry in submissions:
+        evaluation = NodeEvaluation(entry.name, entry.status, entry.reason, entry.answer, entry.spend)
+        if evaluations is not None:
+            evaluations[entry.node] = evaluation
+        if entry.predictions is not None:
             try:
-                predictions = read_predictions(submission.predictions, rows, classes)
+                answer = kind.read_answer(entry.predictions, rows)
             except InvalidAnswer as error:
-                mark.status, mark.reason = "invalid", str(error)
+                evaluation.status, evaluation.reason = "invalid", str(error)
             else:
-                yield submission.node, predictions
+                yield entry.node, answer
 
 
-def mark_answers(rules: Rules, truth: Truth, submissions: Iterable[Submission]) -> dict[str, Mark]:
-    marks: dict[str, Mark] = {}
-    tally, sampler = Tally(clipped(truth.scored_labels, rules), rules), Sampler(truth.scored_labels, rules)
-    for node, predictions in valid_answers(rules, len(truth.labels), submissions, marks):
-        if len(truth.scored_labels):
-            scored = clipped(predictions[truth.scored], rules)
-            _record(marks[node], tally(scored), sampler(scored), rules)
-    return marks
+def evaluate_answers(rules: Rules, truth: Truth, submissions: Iterable[Submission]) -> Evaluations:
+    kind, labels, evaluations = kind_of(rules), truth.scored_labels, Evaluations()
+    summarise, sample = kind.summariser(clipped(labels, rules)), answer_sampler(kind, labels, rules)
+    for node, answer in valid_answers(kind, len(truth.labels), submissions, evaluations):
+        if len(labels):
+            scored = clipped(answer[truth.scored], rules)
+            _record(evaluations[node], summarise(scored), sample(scored), kind, rules)
+    return evaluations
 
 
-def mark_against_peers(
+def evaluate_against_peers(
     rules: Rules, truth: Truth, submissions: Iterable[Submission]
-) -> tuple[dict[str, Mark], Truth]:
-    """Also returns what all of them say, as labels. This alone holds all answers at once; it is for members only."""
-    marks: dict[str, Mark] = {}
-    valid = dict(valid_answers(rules, len(truth.labels), submissions, marks))
+) -> tuple[Evaluations, Truth]:
+    """Measures each node against the others. Also returns what all of them say, as labels.
+
+    Only this function holds all answers at once. It is used for members only, whose number is known.
+    """
+    kind, evaluations = kind_of(rules), Evaluations()
+    valid = dict(valid_answers(kind, len(truth.labels), submissions, evaluations))
     if len(valid) < MIN_PEERS:
-        return marks, truth
-    answers, classes = np.array(list(valid.values())), rules.classes and len(rules.classes)
-    common = common_answer(answers, classes or None)
-    sampler = Sampler(common, rules)
-    for (node, predictions), labels in zip(
-        valid.items(), others_answers(answers, classes or None), strict=True
-    ):
-        statistics = Tally(labels, rules)(predictions)
-        _record(marks[node], statistics, sampler(predictions), rules)
-        marks[node].yardsticks = blind_yardsticks(statistics, rules)
-    return marks, truth.completed(common)
+        return evaluations, truth
+    common, others = kind.peer_labels(np.array(list(valid.values())))
+    sample = answer_sampler(kind, common, rules)
+    for (node, answer), labels in zip(valid.items(), others, strict=True):
+        _record(evaluations[node], kind.summariser(labels)(answer), sample(answer), kind, rules)
+    return evaluations, truth.completed(common)
 
 
-def _record(mark: Mark, statistics: Statistics, sample: NDArray[Any], rules: Rules) -> None:
+def clipped(values: Array, rules: Rules) -> Array:
+    """Within the public bounds of private scores, which limit what one label can change."""
+    bounds = rules.private and rules.private.bounds
+    return np.clip(values, *bounds) if bounds else values
+
+
+def _record(
+    evaluation: NodeEvaluation, statistics: Statistics, sample: Array, kind: Kind, rules: Rules
+) -> None:
     # Under private scores, metrics come only from the noised statistics.
-    metrics = None if rules.private else measure(statistics, rules)
+    metrics = None if rules.private else kind.measure(statistics, rules.version)
     if all(value is None or math.isfinite(value) for value in (metrics or {}).values()):
-        mark.statistics, mark.metrics, mark.sample = statistics, metrics, sample
+        evaluation.statistics, evaluation.metrics, evaluation.sample = statistics, metrics, sample
     else:
-        mark.status, mark.reason = "invalid", OVERFLOW
+        evaluation.status, evaluation.reason = "invalid", OVERFLOW

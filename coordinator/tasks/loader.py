@@ -1,4 +1,4 @@
-"""From a task's files to its plan, at the start and whenever they change."""
+"""Reading a task's files, at the start and whenever they change."""
 
 import logging
 from collections.abc import Callable
@@ -9,9 +9,10 @@ from typing import TypeVar
 
 from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.config.schema import TaskConfig
-from meritnet.coordinator.datasets.dataset import Imprint, build_dataset, read_options
-from meritnet.coordinator.datasets.delayed_labels import Outcomes
-from meritnet.coordinator.tasks.resolved import Plan, make_plan
+from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
+from meritnet.coordinator.domain.fingerprint import TaskFingerprint
+from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol.errors import UsageError
 from meritnet.tables.folders import Stamp, data_files, join_tables, stamp_of
 from meritnet.tables.reader import read_table
@@ -23,27 +24,27 @@ Tables = dict[Path, Table]
 
 
 class Loader:
-    def __init__(self, task: TaskConfig, members: Members | None, known: Imprint | None) -> None:
+    def __init__(self, config: TaskConfig, members: Members | None, known: TaskFingerprint | None) -> None:
         """Raises UsageError if anything is wrong. Later, a broken file is only reported."""
-        self._task = task
+        self._config = config
         self._members = members
         self._known = known
         self._problem: str | None = None
         self._stamps = self._look()
         # The file of labels need not exist yet.
         present = [
-            path for path, stamp in self._stamps.items() if path != task.labels_file or (stamp and stamp[1])
+            path for path, stamp in self._stamps.items() if path != config.labels_file or (stamp and stamp[1])
         ]
         self._tables = {path: self._read(path) for path in present}
-        self.plan = self._build(self._tables)
-        self._known = self.plan.dataset.imprint
+        self.task = self._build(self._tables)
+        self._known = self.task.dataset.fingerprint
 
-    def refresh(self) -> Plan | None:
-        """A new plan, if the files have changed and the change can be used."""
+    def refresh(self) -> ResolvedTask | None:
+        """The task anew, if the files have changed and the change can be used."""
         stamps = self._attempt(self._look) or self._stamps
         changed = [path for path, stamp in stamps.items() if stamp and stamp != self._stamps.get(path)]
         kept = {path: table for path, table in self._tables.items() if path in stamps}
-        before, self._stamps = self.plan, stamps
+        before, self._stamps = self.task, stamps
         if not changed and len(kept) == len(self._tables):
             return None
         read = {
@@ -53,53 +54,58 @@ class Loader:
         if not self._adopt(read) and len(read) > 1:
             for path, table in read.items():  # one broken file must not hold up the others
                 self._adopt({path: table})
-        return None if self.plan is before else self.plan
+        return None if self.task is before else self.task
 
     def _adopt(self, read: Tables) -> bool:
-        plan = self._attempt(lambda: self._build(self._tables | read))
-        if plan is not None:
+        task = self._attempt(lambda: self._build(self._tables | read))
+        if task is not None:
             self._tables |= read
-            self.plan, self._known = plan, plan.dataset.imprint
-        return plan is not None
+            self.task, self._known = task, task.dataset.fingerprint
+        return task is not None
 
     def _attempt(self, step: Callable[[], T]) -> T | None:
         try:
             return step()
         except UsageError as error:
             if str(error) != self._problem:
-                log.warning("%s: %s (rounds go on without that change)", self._task.name, error)
+                log.warning("%s: %s (rounds go on without that change)", self._config.name, error)
             self._problem = str(error)
             return None
 
     def _look(self) -> dict[Path, Stamp]:
-        task = self._task
-        besides = {path.resolve() for path in (task.labels_file, task.consensus_file) if path}
+        config = self._config
+        besides = {path.resolve() for path in (config.labels_file, config.consensus_file) if path}
         return {
             path: stamp_of(path)
-            for path in [*data_files(task.data, besides), *filter(None, [task.labels_file])]
+            for path in [*data_files(config.data, besides), *filter(None, [config.labels_file])]
         }
 
     def _read(self, path: Path) -> Table:
         # A last line without its end may be half written. Only those that were there from the first count.
         options = replace(
-            read_options(self._task, self._known), open_ends=self._known.open_ends if self._known else None
+            read_options(self._config, self._known),
+            open_ends=self._known.unended_lines if self._known else None,
         )
-        table = read_table(path, replace(options, labels_only=path == self._task.labels_file))
+        table = read_table(path, replace(options, labels_only=path == self._config.labels_file))
         if table.held_back and self._stamps.get(path) == stamp_of(path):
             log.info("%s: its last line has no line end yet, and is read once it has", path)
         return table
 
-    def _build(self, tables: Tables) -> Plan:
-        task = self._task
-        later = tables.get(task.labels_file) if task.labels_file else None
+    def _build(self, tables: Tables) -> ResolvedTask:
+        config = self._config
+        later = tables.get(config.labels_file) if config.labels_file else None
         table = join_tables(
-            task.data, {path: part for path, part in tables.items() if path != task.labels_file}, task.label
+            config.data,
+            {path: part for path, part in tables.items() if path != config.labels_file},
+            config.label,
         )
-        dataset = build_dataset(task, table, self._known, later)
+        dataset = build_dataset(config, table, self._known, later)
         if self._known is None:
             open_ends = [part.open_end for part in tables.values() if part.open_end]
-            dataset = replace(dataset, imprint=dataset.imprint.model_copy(update={"open_ends": open_ends}))
-        outcomes = (
-            None if later is None else Outcomes(later, task.id or "", task.label or "", dataset.classes)
+            dataset = replace(
+                dataset, fingerprint=dataset.fingerprint.model_copy(update={"unended_lines": open_ends})
+            )
+        delayed = (
+            None if later is None else DelayedLabels(later, config.id or "", config.label or "", dataset.kind)
         )
-        return replace(make_plan(task, dataset, self._members), outcomes=outcomes)
+        return replace(resolve_task(config, dataset, self._members), delayed_labels=delayed)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.datasets.row_keys import KeyIndex
-from meritnet.coordinator.scoring.pay.chance import Keys
+from meritnet.coordinator.domain.keys import KeyIndex, Keys
 
 SMALLEST_SHARE = 0.2  # of a full round; fewer rows than this wait for more
 
@@ -15,7 +14,7 @@ SMALLEST_SHARE = 0.2  # of a full round; fewer rows than this wait for more
 @dataclass(frozen=True)
 class Draw:
     rows: NDArray[np.intp]
-    lap: int  # how often the rows have been reshuffled
+    shuffles: int  # how often the rows have been reshuffled
     reused: bool
 
 
@@ -30,20 +29,20 @@ class Pool:
         reuse: bool,
         fewest: int = 1,
     ) -> None:
-        """`history` gives the lap and row keys of each earlier round, oldest first."""
+        """`history` gives the number of reshuffles and the row keys of each earlier round, oldest first."""
         self.usable = usable
         self._size = size
         self._reuse = reuse
         self._fewest = fewest
-        self._lap = 0
+        self._shuffles = 0
         self.seen = np.zeros(len(keys), bool)
-        self._used = np.zeros(len(keys), bool)  # in this lap
+        self._used = np.zeros(len(keys), bool)  # since the last reshuffle
         self._started = False
         index = None
-        for lap, drawn in history:
+        for shuffles, drawn in history:
             index = index or KeyIndex(keys)
             rows = index.find(drawn)
-            self.mark(Draw(rows[rows >= 0], lap, reused=False))
+            self.mark(Draw(rows[rows >= 0], shuffles, reused=False))
 
     @property
     def fresh(self) -> int:
@@ -64,14 +63,16 @@ class Pool:
     def draw(self, random: np.random.Generator, size: int | None = None) -> Draw:
         """Changes nothing: `mark` the draw once it is stored. The pool must not be exhausted."""
         enough = self.rounds_left if size is None else np.count_nonzero(self._candidates()) >= size
-        lap, candidates = (self._lap, self._candidates()) if enough else (self._lap + 1, self.usable)
+        shuffles, candidates = (
+            (self._shuffles, self._candidates()) if enough else (self._shuffles + 1, self.usable)
+        )
         available = np.flatnonzero(candidates)
         rows = random.choice(available, min(size or self._size, len(available)), replace=False)
-        return Draw(rows, lap, bool(self.seen[rows].any()))
+        return Draw(rows, shuffles, bool(self.seen[rows].any()))
 
     def mark(self, draw: Draw) -> None:
-        if draw.lap != self._lap:
-            self._lap = draw.lap
+        if draw.shuffles != self._shuffles:
+            self._shuffles = draw.shuffles
             self._used[:] = False
         self._used[draw.rows] = self.seen[draw.rows] = self._started = True
 

@@ -5,15 +5,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.datasets.row_keys import KeyIndex
-from meritnet.coordinator.domain.status import BudgetState
+from meritnet.coordinator.domain.keys import KeyIndex, Keys
+from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.domain.status import BudgetSnapshot
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.privacy import noise
-from meritnet.coordinator.privacy.budget import Budget, likeness
-from meritnet.coordinator.scoring.evaluation import has_label
-from meritnet.coordinator.scoring.pay.chance import Keys
-from meritnet.coordinator.tasks.pool import Draw
-from meritnet.coordinator.tasks.resolved import Plan
+from meritnet.coordinator.privacy.budget import Budget, keys_by
+from meritnet.coordinator.privacy.scores import fewest_rows
+from meritnet.coordinator.tasks.pool import Draw, Pool
+from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
 from meritnet.protocol.text import counted
 
@@ -22,23 +22,30 @@ FEWEST_LABELLED = 50  # beside work, if a round has room for them
 SPARE_FOR_REPEATS = 1.25
 
 
-def make_supply(plan: Plan, ledger: Ledger | None) -> "Supply":
-    if plan.rules.private:
-        return PrivateSupply(plan, ledger)
-    if plan.config.time:
-        return SeriesSupply(plan, ledger)
-    return WorkSupply(plan, ledger) if plan.config.mixes_work else Supply(plan, ledger)
+def make_sampler(task: ResolvedTask, ledger: Ledger | None) -> "RowSampler":
+    if task.rules.private:
+        return PrivateSampler(task, ledger)
+    if task.config.time:
+        return SeriesSampler(task, ledger)
+    return WorkSampler(task, ledger) if task.config.mixes_work else RowSampler(task, ledger)
 
 
-class Supply:
-    """Rows at random, each once."""
+class RowSampler:
+    """Draws rows at random, each once. Only `finish_work`, `count_spends` and `pool.mark` change a sampler."""
 
-    def __init__(self, plan: Plan, ledger: Ledger | None) -> None:
-        self.plan = plan
-        self.likeness = likeness(plan)
-        self.pool = plan.pool(ledger.rounds.draws(plan.name) if ledger else ())
+    def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
+        self.task = task
+        self.feature_keys: Keys | None = None  # to be stored with each round, if the budget needs them
+        self.pool = Pool(
+            task.dataset.keys,
+            task.askable,
+            ledger.rounds.draws(task.name) if ledger else (),
+            size=task.round_size,
+            reuse=task.config.reuses_rows,
+            fewest=fewest_rows(task.rules) if task.rules.private else 1,
+        )
 
-    def lack(self) -> str | None:
+    def shortage(self) -> str | None:
         """Why no round can be drawn, if none can."""
         return NO_FRESH_ROWS if self.pool.exhausted else None
 
@@ -47,7 +54,7 @@ class Supply:
 
     def scored_rows(self) -> int:
         """In a typical round."""
-        return max(1, min(self.plan.round_size, int(np.count_nonzero(self.plan.askable))))
+        return max(1, min(self.task.round_size, int(np.count_nonzero(self.task.askable))))
 
     def fresh_rows(self) -> int:
         return self.pool.fresh
@@ -55,92 +62,98 @@ class Supply:
     def epsilon_after(self, draw: Draw) -> float:
         return 0.0
 
-    def budget_state(self) -> BudgetState | None:
+    def budget_state(self) -> BudgetSnapshot | None:
         return None
 
     def finish_work(self, keys: Keys) -> None:
         """These rows need not be asked again."""
 
+    def count_spends(self, ledger: Ledger) -> None:
+        """Take note of the privacy budget that new rounds, of any task, have spent."""
 
-class PrivateSupply(Supply):
-    """Rows that can pay for the round. Another task may be spending the same budget."""
 
-    def __init__(self, plan: Plan, ledger: Ledger | None) -> None:
-        super().__init__(plan, ledger)
-        self._budget = Budget(plan, ledger)
-        self.lack()
+class PrivateSampler(RowSampler):
+    """Draws rows whose privacy budget can pay for the round. Other tasks may spend the same budget."""
 
-    def lack(self) -> str | None:
-        self.pool.usable = self.pool.usable & self._budget.affordable()
+    def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
+        super().__init__(task, ledger)
+        assert task.rules.private is not None
+        self._private, self._budget = task.rules.private, Budget(task.config, task.dataset)
+        if task.dataset.fingerprint.keyed_by_id:  # so that the rows are still known if their ids change
+            self.feature_keys = keys_by(task.config, task.dataset, task.dataset.fingerprint.features)
+        if ledger:
+            self.count_spends(ledger)
+
+    def shortage(self) -> str | None:
         return "too few of its rows have privacy budget left" if self.pool.exhausted else None
 
     def epsilon_after(self, draw: Draw) -> float:
-        assert self.plan.rules.private is not None
-        return noise.epsilon_of(self._budget.most_spent(draw.rows), self.plan.rules.private.delta)
+        """The most that any label will have spent."""
+        spent = self._budget.spent
+        most = max(spent[np.isfinite(spent)].max(initial=0), spent[draw.rows].max() + self._private.rho)
+        return noise.epsilon_of(float(most), self._private.delta)
 
-    def budget_state(self) -> BudgetState:
-        private = self.plan.rules.private
-        assert private is not None
-        self.lack()
-        left = np.maximum(0, 1 - self._budget.spent[self.plan.askable] / private.budget)
-        return BudgetState(
-            epsilon=private.epsilon,
-            rows_left=int(self.pool.usable.sum()),
-            share_left=round(float(left.mean()), 6),
-        )
+    def budget_state(self) -> BudgetSnapshot:
+        left = np.maximum(0, 1 - self._budget.spent[self.task.askable] / self._private.budget)
+        rows, share = int(self.pool.usable.sum()), round(float(left.mean()), 6)
+        return BudgetSnapshot(epsilon=self._private.epsilon, rows_left=rows, share_left=share)
+
+    def count_spends(self, ledger: Ledger) -> None:
+        self._budget.count_new_rounds(ledger)
+        self.pool.usable &= self._budget.spent + self._private.rho <= self._private.budget
 
 
-class SeriesSupply(Supply):
-    """One moment's rows a round, in order. A row from before an asked one is never asked: its label is out."""
+class SeriesSampler(RowSampler):
+    """One time step a round, in order. A row from before an asked one is never asked, since its label may be known."""
 
-    def lack(self) -> str | None:
+    def shortage(self) -> str | None:
         return None if self.coming().any() else "its data has no later rows"
 
     def draw(self, random: np.random.Generator) -> Draw:
-        coming, moments = self.coming(), self._moments
-        rows = np.flatnonzero(coming & (moments == moments[coming].min()))
+        coming, time_steps = self.coming(), self._time_steps
+        rows = np.flatnonzero(coming & (time_steps == time_steps[coming].min()))
         return Draw(random.permutation(rows)[: limits.MAX_ROUND_ROWS], 0, reused=False)
 
     def scored_rows(self) -> int:
-        return self.plan.dataset.rows_a_moment
+        return self.task.dataset.rows_per_step
 
     def fresh_rows(self) -> int:
         return int(np.count_nonzero(self.coming()))
 
     def coming(self) -> NDArray[np.bool_]:
         seen = self.pool.seen
-        later: NDArray[np.bool_] = self._moments >= self._moments[seen].max(initial=0)
+        later: NDArray[np.bool_] = self._time_steps >= self._time_steps[seen].max(initial=0)
         return self.pool.usable & ~seen & later
 
     @property
-    def _moments(self) -> NDArray[np.intp]:
-        assert self.plan.dataset.moments is not None
-        return self.plan.dataset.moments
+    def _time_steps(self) -> NDArray[np.intp]:
+        assert self.task.dataset.time_steps is not None
+        return self.task.dataset.time_steps
 
 
-class WorkSupply(Supply):
-    """Rows without a label, shuffled together with as many labelled ones as will last to the end of the work."""
+class WorkSampler(RowSampler):
+    """Mixes rows without a label with labelled ones, so that the labelled rows last to the end of the work."""
 
-    def __init__(self, plan: Plan, ledger: Ledger | None) -> None:
-        super().__init__(plan, ledger)
-        self._index = KeyIndex(plan.dataset.keys)
-        self.pending = ~has_label(plan.dataset.labels)
+    def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
+        super().__init__(task, ledger)
+        self._index = KeyIndex(task.dataset.keys)
+        self.pending = ~has_label(task.dataset.labels)
         if ledger:
-            self.finish_work(ledger.work.keys(plan.name, finished=True))
+            self.finish_work(ledger.work.keys(task.name, finished=True))
 
-    def lack(self) -> str | None:
+    def shortage(self) -> str | None:
         if not self.pending.any():
             return "every row without a label has its answer"
-        enough = self.plan.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5)
+        enough = self.task.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5)
         waiting = counted(int(self.pending.sum()), "row")
         return None if enough else f"the work on {waiting} needs more labelled rows to score on"
 
     def labelled_left(self) -> int:
-        return int(np.count_nonzero(self.pool.usable)) if self.plan.config.reuse else self.pool.fresh
+        return int(np.count_nonzero(self.pool.usable)) if self.task.config.reuse else self.pool.fresh
 
     def scored_rows(self) -> int:
-        size, work = self.plan.round_size, int(np.count_nonzero(self.pending))
-        if self.plan.rules.peer_scored:
+        size, work = self.task.round_size, int(np.count_nonzero(self.pending))
+        if self.task.rules.peer_scored:
             return max(1, min(size, work))
         labelled = self.labelled_left()
         in_proportion = math.floor(size * labelled / max(1, labelled + SPARE_FOR_REPEATS * work))
@@ -150,15 +163,15 @@ class WorkSupply(Supply):
 
     def draw(self, random: np.random.Generator) -> Draw:
         scored = Draw(np.empty(0, np.intp), 0, reused=False)
-        if not self.plan.rules.peer_scored:
+        if not self.task.rules.peer_scored:
             scored = self.pool.draw(random, self.scored_rows())
         work = random.permutation(np.flatnonzero(self.pending))
         work = work[np.argsort(self.pool.seen[work], kind="stable")][
-            : self.plan.round_size - len(scored.rows)
+            : self.task.round_size - len(scored.rows)
         ]
-        repeats = self.plan.rules.peer_scored and bool(self.pool.seen[work].any())
+        repeats = self.task.rules.peer_scored and bool(self.pool.seen[work].any())
         return Draw(
-            random.permutation(np.concatenate([scored.rows, work])), scored.lap, scored.reused or repeats
+            random.permutation(np.concatenate([scored.rows, work])), scored.shuffles, scored.reused or repeats
         )
 
     def finish_work(self, keys: Keys) -> None:

@@ -1,6 +1,7 @@
 """The dashboard runs in a process of its own, so that no reader can take the coordinator's time.
 
-It reads the ledger by itself, is fed the coordinator's vitals on its standard input, and ends when that closes.
+It opens the ledger for reading only, and gets snapshots of the coordinator's state on its standard input. It
+ends when that input closes. Nothing flows the other way, so no request can change the coordinator.
 """
 
 import asyncio
@@ -8,10 +9,10 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
-from meritnet.coordinator.domain.status import Vitals
+from meritnet.coordinator.domain.status import StatusSnapshot
+from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
 
@@ -19,7 +20,7 @@ log = logging.getLogger("meritnet.web")
 
 FEED_SECONDS = 0.25
 RESTART_SECONDS = 5.0
-TakeVitals = Callable[[], Awaitable[Vitals]]
+TakeSnapshot = Callable[[], Awaitable[StatusSnapshot]]
 
 
 def parse_address(text: str) -> tuple[str, int]:
@@ -36,20 +37,20 @@ def parse_address(text: str) -> tuple[str, int]:
 
 
 @asynccontextmanager
-async def dashboard(address: str, ledger: Path, take_vitals: TakeVitals) -> AsyncIterator[None]:
-    process = await _start(address, ledger, take_vitals)
+async def dashboard(address: str, ledger: LedgerLocation, take_snapshot: TakeSnapshot) -> AsyncIterator[None]:
+    process = await _start(address, ledger, take_snapshot)
 
     async def feed() -> None:
         nonlocal process
         while True:
             await asyncio.sleep(FEED_SECONDS)
             try:
-                await _send(process, await take_vitals())
+                await _send(process, await take_snapshot())
             except ConnectionError:
                 log.error("the dashboard has stopped; starting it again")
                 await asyncio.sleep(RESTART_SECONDS)
                 try:
-                    process = await _start(address, ledger, take_vitals)
+                    process = await _start(address, ledger, take_snapshot)
                 except UsageError as error:
                     log.error("%s", error)
 
@@ -63,15 +64,17 @@ async def dashboard(address: str, ledger: Path, take_vitals: TakeVitals) -> Asyn
         await process.communicate()
 
 
-async def _start(address: str, ledger: Path, take_vitals: TakeVitals) -> asyncio.subprocess.Process:
+async def _start(
+    address: str, ledger: LedgerLocation, take_snapshot: TakeSnapshot
+) -> asyncio.subprocess.Process:
     host, port = parse_address(address)
     pipe = asyncio.subprocess.PIPE
-    arguments = ("-P", "-m", "meritnet.coordinator.web.server", host, str(port), str(ledger))
+    arguments = ("-P", "-m", "meritnet.coordinator.web.server", host, str(port), ledger.address)
     process = await asyncio.create_subprocess_exec(
         sys.executable, *arguments, stdin=pipe, stdout=pipe, start_new_session=True
     )
     assert process.stdout is not None
-    await _send(process, await take_vitals())
+    await _send(process, await take_snapshot())
     reply = (await process.stdout.readline()).decode().strip()
     if not reply.startswith("http://"):
         await process.communicate()
@@ -80,9 +83,9 @@ async def _start(address: str, ledger: Path, take_vitals: TakeVitals) -> asyncio
     return process
 
 
-async def _send(process: asyncio.subprocess.Process, vitals: Vitals) -> None:
+async def _send(process: asyncio.subprocess.Process, snapshot: StatusSnapshot) -> None:
     assert process.stdin is not None
     if process.returncode is not None:
         raise ConnectionError
-    process.stdin.write(vitals.model_dump_json().encode() + b"\n")
+    process.stdin.write(snapshot.model_dump_json().encode() + b"\n")
     await process.stdin.drain()

@@ -1,4 +1,4 @@
-"""The vitals in Prometheus' format. No label names a node, and none comes from outside."""
+"""A status snapshot in Prometheus' format. No label names a node, and none comes from outside."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,29 +7,29 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from meritnet.coordinator.domain.status import DURATION_BUCKETS, Vitals
+from meritnet.coordinator.domain.status import DURATION_BUCKETS, StatusSnapshot
 
 STATUSES = ("scored", "invalid", "error", "absent", "skipped")
 
 
-def render_metrics(vitals: Vitals, healthy: bool) -> bytes:
-    return generate_latest(_Metrics(vitals, healthy))
+def render_metrics(snapshot: StatusSnapshot, healthy: bool) -> bytes:
+    return generate_latest(_Metrics(snapshot, healthy))
 
 
 class _Metrics(Collector):
-    def __init__(self, vitals: Vitals, healthy: bool) -> None:
-        self._vitals = vitals
+    def __init__(self, snapshot: StatusSnapshot, healthy: bool) -> None:
+        self._snapshot = snapshot
         self._healthy = healthy
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("meritnet_healthy", "Whether /healthz passes.", self._healthy)
         yield GaugeMetricFamily(
-            "meritnet_live_nodes", "Nodes that answer the roll call.", self._vitals.live_nodes
+            "meritnet_live_nodes", "Nodes that answer the roll call.", self._snapshot.live_nodes
         )
         refusals = CounterMetricFamily(
             "meritnet_refusals", "Messages that were dropped or refused.", labels=["reason"]
         )
-        for reason, count in self._vitals.refusals.items():
+        for reason, count in self._snapshot.refusals.items():
             refusals.add_metric([reason], count)
         rounds = CounterMetricFamily("meritnet_rounds", "Rounds that have ended.", labels=["task", "outcome"])
         answers = CounterMetricFamily(
@@ -45,7 +45,7 @@ class _Metrics(Collector):
         budget = GaugeMetricFamily(
             "meritnet_privacy_budget_left_ratio", "Of all the labels' budgets.", labels=["task"]
         )
-        for task in self._vitals.tasks:
+        for task in self._snapshot.tasks:
             for outcome in ("settled", "void"):
                 rounds.add_metric([task.name, outcome], task.counts.rounds[outcome])
             for status in STATUSES:

@@ -12,7 +12,8 @@ import jinja2
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from meritnet.coordinator.domain.status import Vitals
+from meritnet.coordinator.domain.status import StatusSnapshot
+from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.coordinator.web import charts, formats
 from meritnet.coordinator.web.prometheus import render_metrics
@@ -32,8 +33,8 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Site:
-    def __init__(self, ledger: Ledger, vitals: Vitals, local_only: bool) -> None:
-        self._views = views = Views(ledger.results, vitals)
+    def __init__(self, ledger: Ledger, snapshot: StatusSnapshot, local_only: bool) -> None:
+        self._views = views = Views(ledger, snapshot)
         self._local_only = local_only
         self._heard_at = time.monotonic()
         self._templates = jinja2.Environment(
@@ -72,10 +73,10 @@ class Site:
     @property
     def problem(self) -> str | None:
         stale = time.monotonic() - self._heard_at > STALE_SECONDS
-        return "the coordinator is not responding" if stale else self._views.vitals.problem
+        return "the coordinator is not responding" if stale else self._views.snapshot.problem
 
-    def hear(self, vitals: Vitals) -> None:
-        self._views.vitals, self._heard_at = vitals, time.monotonic()
+    def hear(self, snapshot: StatusSnapshot) -> None:
+        self._views.snapshot, self._heard_at = snapshot, time.monotonic()
 
     def _route(self, page: str, api: str, template: str, view: Callable[[str, Paging], View]) -> None:
         async def handle(request: web.Request) -> web.Response:
@@ -102,7 +103,7 @@ class Site:
 
     def _page(self, template: str, status: int, **values: object) -> web.Response:
         text = self._templates.get_template(f"{template}.html").render(
-            vitals=self._views.vitals, problem=self.problem, **values
+            snapshot=self._views.snapshot, problem=self.problem, **values
         )
         return web.Response(text=text, status=status, content_type="text/html")
 
@@ -118,7 +119,7 @@ class Site:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         return web.Response(
-            body=render_metrics(self._views.vitals, not self.problem),
+            body=render_metrics(self._views.snapshot, not self.problem),
             headers={"Content-Type": CONTENT_TYPE_LATEST},
         )
 
@@ -139,10 +140,8 @@ def _wants_json(request: web.Request) -> bool:
     return request.path.startswith("/api/")
 
 
-async def serve(host: str, port: int, ledger: Path) -> None:
-    site = Site(
-        Ledger.open(ledger), Vitals.model_validate_json(sys.stdin.buffer.readline()), is_loopback(host)
-    )
+async def serve(host: str, port: int, ledger: Ledger) -> None:
+    site = Site(ledger, StatusSnapshot.model_validate_json(sys.stdin.buffer.readline()), is_loopback(host))
     runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -152,11 +151,12 @@ async def serve(host: str, port: int, ledger: Path) -> None:
         return
     print(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/", flush=True)
     while (line := await asyncio.to_thread(sys.stdin.buffer.readline)).endswith(b"\n"):
-        site.hear(Vitals.model_validate_json(line))
+        site.hear(StatusSnapshot.model_validate_json(line))
     await runner.cleanup()
 
 
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(5)  # where they share a processor, the coordinator goes first
-    asyncio.run(serve(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])))
+    with LedgerLocation(sys.argv[3]).read() as opened:
+        asyncio.run(serve(sys.argv[1], int(sys.argv[2]), opened))

@@ -1,24 +1,26 @@
-"""What each page and API route shows, as plain data. Its only sources are signed results and the vitals."""
+"""What each page and API route shows, as plain data. Its only sources are signed results and the snapshot."""
 
 import functools
 import itertools
-import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-from meritnet.coordinator.domain.status import Vitals
-from meritnet.coordinator.ledger.results import ResultStore
+from meritnet.coordinator.domain.status import StatusSnapshot
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.web.explanation import explain
-from meritnet.protocol.records.signing import Record
+from meritnet.protocol.records.result import NodeResult, Weights
 
 PAGE_SIZE, MAX_PAGE_SIZE = 25, 200
 TREND_RESULTS = 24
 CHART_ROUNDS, CHART_NODES = 100, 6
 SEARCHED_RESULTS = 2_000  # for one page of a node's history
 SORTS = ("weight", "performance", "paid", "name")
+CHARTED = ("task_score", "weight")
+IN_HISTORY = {"sequence", "task", "round", "kind", "settled_at", "void"}
 YES, NO = ("", "1", "true"), ("0", "false")
 View = dict[str, Any]
 
@@ -56,139 +58,133 @@ class Paging:
         query = {name: value for name, value in changed.items() if value != usual[name]}
         return "?" + urlencode(query).lower()
 
-    def cut(self, items: Sequence[Any]) -> View:
+    def cut(self, items: Sequence[Any], show: Callable[[Any], View]) -> View:
         start = (self.page - 1) * self.size
         return {
             "total": len(items),
             "page": self.page,
             "pages": max(1, math.ceil(len(items) / self.size)),
             "start": start,
-            "items": list(items[start : start + self.size]),
+            "items": list(map(show, items[start : start + self.size])),
         }
+
+
+@dataclass(frozen=True)
+class Leader:
+    """A row of the leaderboard."""
+
+    id: str
+    name: str
+    status: str
+    performance: float
+    group: str | None
+    weight: float
+    paid: int
 
 
 class Views:
-    def __init__(self, results: ResultStore, vitals: Vitals) -> None:
-        self.vitals = vitals
-        self._results = results
+    def __init__(self, ledger: Ledger, snapshot: StatusSnapshot) -> None:
+        self.snapshot = snapshot
+        self._results = ledger.results
         # A result never changes, so these need no expiry.
-        self._result = functools.lru_cache(maxsize=8)(results.get)
-        self._standings = functools.lru_cache(maxsize=1)(self._load_standings)
+        self._result = functools.lru_cache(maxsize=8)(ledger.results.get)
+        self._leaders = functools.lru_cache(maxsize=1)(self._load_leaders)
 
     def overview(self, paging: Paging) -> View:
-        vitals, tip = self.vitals, self._results.tip()[0]
-        nodes = self._standings(tip)
+        latest = self._results.latest()
+        nodes = list(self._leaders(latest).values())
         if paging.sort == "name":
-            nodes = sorted(nodes, key=lambda node: node["name"].casefold(), reverse=paging.reverse)
+            nodes.sort(key=lambda node: node.name.casefold(), reverse=paging.reverse)
         else:
-            nodes = sorted(
-                nodes, key=lambda node: (node[paging.sort], node["performance"]), reverse=not paging.reverse
+            nodes.sort(
+                key=lambda node: (getattr(node, paging.sort), node.performance), reverse=not paging.reverse
             )
-        board, recent = paging.cut(nodes), range(max(1, tip - TREND_RESULTS + 1), tip + 1)
-        board["items"] = [
-            node | {"trend": self._results.series(node["id"], "performance", recent)}
-            for node in board["items"]
-        ]
-        tasks = [task.model_dump(exclude={"counts"}) for task in vitals.tasks]
-        paid = sum(self._results.totals().values())
-        return vitals.model_dump(exclude={"tasks", "refusals"}) | {
-            "sequence": tip,
-            "paid": paid,
-            "tasks": tasks,
-            "nodes": board,
+        trend = partial(
+            self._results.series, key="performance", sequences=range(1, latest + 1)[-TREND_RESULTS:]
+        )
+        return self.snapshot.model_dump(exclude={"tasks", "refusals"}) | {
+            "sequence": latest,
+            "paid": sum(self._results.totals().values()),
+            "tasks": list(self._tasks().values()),
+            "nodes": paging.cut(nodes, lambda node: asdict(node) | {"trend": trend(node.id)}),
         }
 
     def task(self, name: str, paging: Paging) -> View:
-        state = next(
-            (task.model_dump(exclude={"counts"}) for task in self.vitals.tasks if task.name == name), None
-        )
-        if state is None and self._results.latest_of(name) is None:
+        state, results = self._tasks().get(name), self._results
+        if state is None and results.latest_of(name) is None:
             raise NotFound(f"There is no task {name}.")
-        judged = [sequence for sequence, _ in itertools.islice(self._results.judged(name), CHART_ROUNDS)][
-            ::-1
-        ]
-        leaders = (
-            sorted(self._whole(judged[-1])["nodes"], key=lambda line: -line["task_score"])[:CHART_NODES]
-            if judged
-            else []
-        )
-        heads = [self._head(sequence) for sequence in judged]
+        judged = sorted(sequence for sequence, _ in itertools.islice(results.judged(name), CHART_ROUNDS))
+        heads, lines = list(map(results.head, judged)), self._result(judged[-1]).nodes if judged else []
         chart = {
-            "rounds": [head["round"] for head in heads],
-            "pay_threshold": [head["pay_threshold"] for head in heads],
+            "rounds": [head.round for head in heads],
+            "pay_threshold": [head.pay_threshold for head in heads],
             "nodes": [
-                {"id": line["id"], "name": line["name"]}
-                | {
-                    field: self._results.series(line["id"], field, judged)
-                    for field in ("task_score", "weight")
-                }
-                for line in leaders
+                {"id": line.id, "name": line.name}
+                | {key: results.series(line.id, key, judged) for key in CHARTED}
+                for line in sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
             ],
         }
-        sequences = self._results.of_task(name, paging.at, paging.size + 1)
-        rounds = _looking_back([self._head(sequence) for sequence in sequences], paging)
-        return {"name": name, "state": state, "chart": chart, "rounds": rounds}
+        past = [
+            results.head(sequence).to_record()
+            for sequence in results.of_task(name, paging.at, paging.size + 1)
+        ]
+        return {"name": name, "state": state, "chart": chart, "rounds": _looking_back(past, paging)}
 
     def round(self, sequence: int, paging: Paging) -> View:
-        result = self._whole(sequence)
-        return result | {"nodes": paging.cut(result["nodes"])}
+        if not 0 < sequence <= self._results.latest():
+            raise NotFound(f"There is no result {sequence} yet.")
+        lines = paging.cut(self._result(sequence).nodes, NodeResult.to_record)
+        return self._results.head(sequence).to_record() | {"nodes": lines}
 
     def node(self, node: str, paging: Paging) -> View:
-        paid, last = self._results.total_of(node)
+        results = self._results
+        paid, last = results.total_of(node)
         if not last:
             raise NotFound("No result lists this node.")
-        history, start = [], min(paging.at or last, last)
+        start = min(paging.at or last, last)
         floor = max(0, start - SEARCHED_RESULTS)
-        for sequence in range(start, floor, -1):
-            if line := self._results.line(sequence, node):
-                head = self._head(sequence)
-                history.append(
-                    {key: head[key] for key in ("sequence", "task", "round", "kind", "settled_at", "void")}
-                    | line
-                )
-                if len(history) > paging.size:
-                    break
-        if not history:
-            raise NotFound("This node has no earlier result.")
-        standing = next(
-            (entry for entry in self._standings(self._results.tip()[0]) if entry["id"] == node), {}
+        found = (
+            (sequence, line) for sequence in range(start, floor, -1) if (line := results.line(sequence, node))
         )
-        result = self._whole(history[0]["sequence"])
-        earlier = next(self._results.judged(result["task"], result["sequence"]), None)
-        before = earlier and self._results.line(earlier[0], node)
-        page = _looking_back(history, paging)
+        if not (lines := list(itertools.islice(found, paging.size + 1))):
+            raise NotFound("This node has no earlier result.")
+        history = [
+            results.head(sequence).model_dump(include=IN_HISTORY) | line.to_record()
+            for sequence, line in lines
+        ]
+        (sequence, line), leader = lines[0], self._leaders(results.latest()).get(node)
+        result, page = self._result(sequence), _looking_back(history, paging)
+        earlier = results.last_judged(result.task, sequence)
         return {
             "id": node,
-            "name": history[0]["name"],
+            "name": line.name,
             "paid": paid,
-            "performance": standing.get("performance"),
-            "weight": standing.get("weight", 0.0),
+            "performance": leader.performance if leader else None,
+            "weight": leader.weight if leader else 0.0,
             "explained": history[0],
-            "steps": explain(result, history[0], before or None),
+            "steps": [
+                step._asdict()
+                for step in explain(result, line, results.line(earlier, node) if earlier else None)
+            ],
             "history": page | {"next": page["next"] or floor or None},
         }
 
-    def _load_standings(self, tip: int) -> list[View]:
-        weights = json.loads(self._results.weights(tip) or b'{"weights": {}}')["weights"]
-        totals, nodes = self._results.totals(), {}
-        judged = (next(self._results.judged(task.name, tip + 1), None) for task in self.vitals.tasks)
-        for sequence, _ in sorted(filter(None, judged)):
-            for line in self._whole(sequence)["nodes"]:
-                entry = {key: line[key] for key in ("id", "name", "status", "performance", "group")}
-                nodes[line["id"]] = entry | {
-                    "weight": weights.get(line["id"], 0.0),
-                    "paid": totals.get(line["id"], 0),
-                }
-        return list(nodes.values())
+    def _tasks(self) -> dict[str, View]:
+        return {task.name: task.model_dump(exclude={"counts"}) for task in self.snapshot.tasks}
 
-    def _whole(self, sequence: int) -> Record:
-        result = self._result(sequence) if sequence <= self._results.tip()[0] else None
-        if result is None:
-            raise NotFound(f"There is no result {sequence} yet.")
-        return result
-
-    def _head(self, sequence: int) -> Record:
-        return self._results.head(sequence) or {}
+    def _load_leaders(self, latest: int) -> dict[str, Leader]:
+        weights, paid = (
+            Weights.load(self._results.weights(latest)).weights if latest else {},
+            self._results.totals(),
+        )
+        judged = (self._results.last_judged(task.name, latest + 1) for task in self.snapshot.tasks)
+        return {
+            n.id: Leader(
+                n.id, n.name, n.status, n.performance, n.group, weights.get(n.id, 0.0), paid.get(n.id, 0)
+            )
+            for sequence in sorted(filter(None, judged))
+            for n in self._result(sequence).nodes
+        }
 
 
 def _looking_back(items: list[View], paging: Paging) -> View:

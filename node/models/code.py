@@ -29,11 +29,6 @@ def load_code(reference: str) -> object:
     is_file = source.endswith(".py")
     if is_file and not Path(source).is_file():
         raise UsageError(f"the model file {source} does not exist")
-    if not is_file and not all(part.isidentifier() for part in source.split(".")):
-        raise UsageError(
-            f"{reference} is not a model; give file.py:name, "
-            "package.module:name, or a .joblib, .pkl, .onnx or table file"
-        )
     try:
         module = _import_file(Path(source)) if is_file else _import_module(source)
     except (Exception, SystemExit) as error:

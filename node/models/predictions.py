@@ -1,7 +1,7 @@
 """From whatever a model returned to a column that can be sent. The coordinator judges the values."""
 
 import numbers
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,16 @@ from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, Column, encode_c
 from meritnet.protocol.wire.messages import Failure
 
 
-def encode_predictions(returned: object, rows: int) -> Column | Failure:
+def encode_predictions(returned: object, rows: int, shape: Sequence[int] = ()) -> Column | Failure:
+    """`shape` is that of one row's answer, as the round announces it."""
     try:
-        values = _as_array(returned)
+        values = _as_array(returned, max(2, 1 + len(shape)))
         if len(values) != rows:
             raise _Unusable(f"{len(values):,} predictions for {rows:,} rows")
-        if values.size != rows:
-            raise _Unusable(
-                f"the predictions have the shape {values.shape}; give one value a row, not probabilities"
-            )
-        return encode_column(values.ravel())
+        if values.shape[1:] not in (tuple(shape), (*shape, 1)):
+            wanted = f"the shape {(rows, *shape)}" if shape else "one value a row, not probabilities"
+            raise _Unusable(f"the predictions have the shape {values.shape}; give {wanted}")
+        return encode_column(values.reshape(rows, *shape))
     except _Unusable as problem:
         return Failure(status="invalid", reason=str(problem))
 
@@ -28,7 +28,7 @@ class _Unusable(Exception):
     pass
 
 
-def _as_array(returned: Any) -> Array:
+def _as_array(returned: Any, most_dimensions: int) -> Array:
     wrong_type = _Unusable(f"the model returned {_describe(returned)}, not one prediction a row")
     if isinstance(returned, str | bytes | Mapping | Set | None):
         raise wrong_type
@@ -45,7 +45,7 @@ def _as_array(returned: Any) -> Array:
             values = np.asarray(returned, dtype=object)  # numpy would have spelt a NaN among text as "nan"
     except (ValueError, TypeError):
         raise wrong_type from None
-    if values.ndim == 0 or values.ndim > 2:
+    if not 0 < values.ndim <= most_dimensions:
         raise wrong_type
     if values.dtype.kind == "b" or values.dtype.name in NUMBER_TYPES:
         return values

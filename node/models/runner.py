@@ -7,7 +7,7 @@ import logging
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -37,7 +37,7 @@ class ModelRunner:
         self._log = log
         self._hung: list[threading.Thread] = []
 
-    async def run(self, batch: Batch, label: str) -> Column | Failure:
+    async def run(self, batch: Batch, label: str, shape: Sequence[int] = ()) -> Column | Failure:
         """The model's answer. Cancel this to give up on it: the log then shows where it was stuck."""
         self._hung = [thread for thread in self._hung if thread.is_alive()]
         if len(self._hung) >= limits.MAX_HUNG_CALLS:
@@ -50,7 +50,7 @@ class ModelRunner:
             if inspect.isawaitable(returned):
                 returned = await self._in_loop(returned, label)
             answer: Column | Failure = await self._in_thread(
-                lambda: encode_predictions(returned, len(batch)), label
+                lambda: encode_predictions(returned, len(batch), shape), label
             )
             return answer
         except _Raised as raised:
@@ -92,7 +92,9 @@ class ModelRunner:
         except asyncio.CancelledError:
             self._hung.append(thread)
             if frame := sys._current_frames().get(thread.ident or 0):
-                stack = [entry for entry in traceback.extract_stack(frame) if entry.filename not in _PLUMBING]
+                stack = [
+                    entry for entry in traceback.extract_stack(frame) if entry.filename not in _OWN_FILES
+                ]
                 self._report_stuck(label, traceback.format_list(stack))
             raise
         if isinstance(value, _Raised):
@@ -105,7 +107,7 @@ class ModelRunner:
         )
 
 
-_PLUMBING = (__file__, threading.__file__)
+_OWN_FILES = (__file__, threading.__file__)
 
 
 class _Raised(Exception):
@@ -115,6 +117,6 @@ class _Raised(Exception):
 
 def _own_frames(error: BaseException) -> Any:
     frames = error.__traceback__
-    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename in _PLUMBING:
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename in _OWN_FILES:
         frames = frames.tb_next
     return frames

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from meritnet.protocol import limits
-from meritnet.protocol.clients.catalogue import Browser
+from meritnet.protocol.clients.catalogue import CatalogueClient
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.transport.topics import Role
 from meritnet.protocol.wire.encoding import pack, unpack
@@ -13,7 +13,7 @@ RESEND_SECONDS = 2.0
 SENDS_BEFORE_WARNING = 4
 
 
-class Querier(Browser):
+class Querier(CatalogueClient):
     role: ClassVar[Role] = "node"
     outcome: Reading | str | None = None  # or the reason for a refusal
     _coordinator = ""

@@ -15,7 +15,7 @@ from meritnet.protocol.wire.messages import Catalogue, Chunk, Message, Status
 GATHER_SECONDS = 0.5  # after the first coordinator has spoken, for the others to do so
 
 
-class Browser(Client):
+class CatalogueClient(Client):
     role: ClassVar[Role] = "reader"
 
     def __init__(self, network: str, trust: Trust, identity: Identity | None = None) -> None:

@@ -13,7 +13,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.throttled_log import Complaints
+from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Event, Link, Packet
 from meritnet.protocol.transport.topics import Role, Topics, section
@@ -35,7 +35,7 @@ class Client:
         self.log = log
         self.wake_at = float("inf")
         self.live_until: dict[str, float] = {}  # by admitted coordinator
-        self._complaints = Complaints(log)
+        self._refusals = ThrottledLog(log)
         self._outbox: list[Packet] = []
         self._who_at: float | None = None  # None while the link is down
         self._unanswered = 0
@@ -72,7 +72,7 @@ class Client:
             try:
                 self._receive(event, now)
             except BadMessage as error:
-                self._complaints.add(now, "dropped a message", error)
+                self._refusals.add(now, "dropped a message", error)
         if self._who_at is None:
             self.wake_at = float("inf")
         else:

@@ -14,7 +14,7 @@ from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.records.merging import (
     DEFAULT_KAPPA,
     DEFAULT_MAX_AGE,
-    check_terms,
+    check_settings,
     is_usable,
     merge_weights,
 )
@@ -100,7 +100,7 @@ async def follow_weights(
     key_file: PathLike | None = None,
 ) -> AsyncGenerator[dict[str, Any], None]:
     """Yield what `merge_weights` gives, whenever a coordinator publishes or goes quiet."""
-    check_terms(stakes, kappa, max_age)
+    check_settings(stakes, kappa, max_age)
     staked = {check_id(party, "a trusted coordinator"): stake for party, stake in stakes.items()}
     if len(staked) < len(stakes):
         raise UsageError("a coordinator is listed twice")

@@ -29,7 +29,7 @@ def merge_weights(
 
     A coordinator without one from the last `max_age` seconds counts as an empty row, and keeps its stake.
     """
-    check_terms(stakes, kappa, max_age)
+    check_settings(stakes, kappa, max_age)
     moment = math.floor(_seconds(as_of))
     latest: dict[str, Record] = {}
     usable = [
@@ -64,7 +64,7 @@ def merge_weights(
     }
 
 
-def check_terms(stakes: Mapping[str, float], kappa: float, max_age: float) -> None:
+def check_settings(stakes: Mapping[str, float], kappa: float, max_age: float) -> None:
     if not stakes or not all(0 < stake < math.inf for stake in stakes.values()):
         raise UsageError("give each trusted coordinator a stake above 0")
     if not (0 < kappa <= 1 and max_age > 0):

@@ -22,7 +22,7 @@ import aiomqtt
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import printable
-from meritnet.protocol.throttled_log import Complaints
+from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.broker import Address, Broker
 from meritnet.protocol.transport.mqtt import MqttClient
 from meritnet.protocol.transport.packets import Event, Link, Packet
@@ -55,7 +55,7 @@ class Connection:
         self._closing = False
         self._ever_up = False
         self.up = False
-        self._complaints = Complaints(log)
+        self._refusals = ThrottledLog(log)
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
@@ -118,7 +118,7 @@ class Connection:
             address = addresses[attempt % len(addresses)]
             attempt += 1
             try:
-                await self._converse(address)
+                await self._run_session(address)
             except (aiomqtt.MqttError, OSError) as error:
                 cause = _permanent_cause(error, address)
                 # A cluster in trouble also fails subscriptions, so one denial proves nothing.
@@ -138,7 +138,7 @@ class Connection:
             failures = min(failures + 1, 20)
             await asyncio.sleep(min(0.05 * 2**failures, MAX_RETRY_SECONDS) * random.uniform(0.5, 1))
 
-    async def _converse(self, address: Address) -> None:
+    async def _run_session(self, address: Address) -> None:
         client = MqttClient(
             address.host,
             address.port,
@@ -166,7 +166,10 @@ class Connection:
             self.up = self._ever_up = True
             self._deliver(Link.UP)
             # A pending publish would outwait a disconnection, so the two directions race.
-            pumps = [asyncio.create_task(client.wait_until_lost()), asyncio.create_task(self._speak(client))]
+            pumps = [
+                asyncio.create_task(client.wait_until_lost()),
+                asyncio.create_task(self._send_queued(client)),
+            ]
             try:
                 done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -179,14 +182,14 @@ class Connection:
         full = len(self._inbox) >= limits.INBOX_PACKETS or self._inbox_bytes >= limits.INBOX_BYTES
         if full:
             reason = BadMessage("more is arriving than this process can keep up with", "rate")
-            self._complaints.add(time.monotonic(), "dropped a message", reason)
+            self._refusals.add(time.monotonic(), "dropped a message", reason)
         elif payload:
             # One byte past the limit is enough for the protocol to refuse it with the reason.
             payload = payload[: limits.MAX_PACKET_BYTES + 1]
             self._inbox_bytes += len(payload)
             self._deliver(Packet(topic, payload))
 
-    async def _speak(self, client: aiomqtt.Client) -> None:
+    async def _send_queued(self, client: aiomqtt.Client) -> None:
         while True:
             await self._queued.wait()
             batch = [self._outbox.popleft() for _ in range(min(PACKETS_IN_FLIGHT, len(self._outbox)))]

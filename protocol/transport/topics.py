@@ -36,3 +36,8 @@ class Topics:
 def section(topic: str) -> str:
     """Which of results, weights, down and up a topic belongs to."""
     return topic.split("/")[2]
+
+
+def role_of(topic: str) -> Role:
+    """Of whoever may write to an `up` topic."""
+    return "node" if topic.endswith("/node") else "reader"

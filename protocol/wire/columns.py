@@ -100,6 +100,15 @@ def decode_column(column: Column) -> Array:
     raise BadMessage("it holds a column of an unknown type")
 
 
+def to_fields(values: Array) -> dict[str, Any]:
+    """An array in a form that msgpack can store."""
+    return encode_column(values).fields()
+
+
+def from_fields(fields: object) -> Array:
+    return decode_column(Column.parse(fields))
+
+
 def _raw(column: Column, dtype: np.dtype[Any]) -> Array:
     _check_size(column, len(column.data) / dtype.itemsize)
     return np.frombuffer(column.data, dtype).reshape(column.shape)

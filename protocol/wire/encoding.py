@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgpack
 import pydantic
@@ -11,6 +11,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import printable
 
+Model = TypeVar("Model", bound=pydantic.BaseModel)
 _FAILURES = (ValueError, TypeError, msgpack.UnpackException)
 
 
@@ -63,6 +64,15 @@ def _unpack_long(content: bytes, max_items: int) -> object:
     return _unpack(content, max_items, list_hook=spend, object_hook=spend)
 
 
+def validate(model: type[Model], fields: object) -> Model:
+    try:
+        return model.model_validate(fields)
+    except pydantic.ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        raise BadMessage(printable(f"its field {place!r} is wrong: {first['msg']}")) from None
+
+
 class Wire(pydantic.BaseModel):
     """Exact types, and unknown fields ignored so that later versions can add some."""
 
@@ -70,12 +80,7 @@ class Wire(pydantic.BaseModel):
 
     @classmethod
     def parse(cls, fields: object) -> Self:
-        try:
-            return cls.model_validate(fields)
-        except pydantic.ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            place = ".".join(map(str, first["loc"]))
-            raise BadMessage(printable(f"its field {place!r} is wrong: {first['msg']}")) from None
+        return validate(cls, fields)
 
     def fields(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)

@@ -60,7 +60,7 @@ class Envelope(Wire):
 def wrap(
     identity: Identity, network: str, coordinator: str, message: Message, to: str | None = None
 ) -> bytes:
-    binding = {"type": type(message).__name__.lower(), "network": network, "coordinator": coordinator}
+    binding = {"type": message.tag, "network": network, "coordinator": coordinator}
     if to is not None:
         binding["to"] = to
     body = pack(binding | message.fields())

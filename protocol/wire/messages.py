@@ -1,6 +1,9 @@
-"""Every message of protocol version 1. docs/protocol.md says when each is sent."""
+"""Every message of protocol version 1. docs/protocol.md says when each is sent.
 
-from typing import Annotated, Literal
+A class may be renamed freely, since it declares its tag. The names of its fields are the protocol itself.
+"""
+
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -21,8 +24,16 @@ DisplayName = Annotated[str, AfterValidator(lambda text: printable(text, limits.
 Reason = Annotated[str, AfterValidator(printable)]
 
 
+MESSAGE_TYPES: dict[str, type["Message"]] = {}  # by tag
+
+
 class Message(Wire):
-    """Its `type` on the wire is the class's name in lower case."""
+    tag: ClassVar[str]  # its `type` on the wire
+
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        super().__init_subclass__()
+        if tag is not None:
+            cls.tag, MESSAGE_TYPES[tag] = tag, cls
 
 
 class AboutRound(Message):
@@ -30,7 +41,7 @@ class AboutRound(Message):
     round: Count
 
 
-class Who(Message):
+class Who(Message, tag="who"):
     """Asks every coordinator for its status."""
 
 
@@ -41,8 +52,8 @@ class TaskStatus(Wire):
     ended: Reason | None = None  # why no further round will open
 
 
-class Status(Message):
-    """A coordinator's heartbeat, which is also its roll call."""
+class Status(Message, tag="status"):
+    """A coordinator's heartbeat. It is also a roll call: each live node replies with a `Hello`."""
 
     run: Nonce  # new at every connection
     nonce: Nonce  # new at every roll call
@@ -53,7 +64,7 @@ class Status(Message):
     tasks: Annotated[dict[Name, TaskStatus], Field(max_length=limits.MAX_TASKS)]
 
 
-class Hello(Message):
+class Hello(Message, tag="hello"):
     nonce: Nonce
     count: Count  # rises, so that a replayed hello cannot undo a later one
     name: DisplayName
@@ -61,12 +72,12 @@ class Hello(Message):
     greet: bool = False
 
 
-class Welcome(Message):
+class Welcome(Message, tag="welcome"):
     run: Nonce
     refusal: Reason | None = None
 
 
-class Echo(Message):
+class Echo(Message, tag="echo"):
     """A coordinator's round trip to itself."""
 
     run: Nonce
@@ -85,9 +96,11 @@ class Announcement(Wire):
     rules_hash: Hash
     commitment: Hash
     max_answer: Count
+    # Of the answer to one row. It is left out where that is a single value.
+    answer_shape: Annotated[list[Count], Field(max_length=limits.MAX_DIMENSIONS - 1)] | None = None
 
 
-class Call(Message):
+class Call(Message, tag="call"):
     announcement: bytes
     remaining: Seconds
     max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
@@ -96,19 +109,19 @@ class Call(Message):
     rows: bytes | None = None
 
 
-class Peek(Message):
+class Peek(Message, tag="peek"):
     """Asks for the call of a task's open round."""
 
     task: Name
 
 
-class Fetch(Message):
+class Fetch(Message, tag="fetch"):
     resource: Resource
     chunks: Annotated[list[Count], Field(max_length=limits.CHUNKS_PER_FETCH)]
     shared: bool = False  # broadcast them, unless that has been done
 
 
-class Chunk(Message):
+class Chunk(Message, tag="chunk"):
     resource: Resource
     hash: Hash
     size: Count
@@ -122,7 +135,7 @@ class Failure(Wire):
     reason: Reason
 
 
-class Answer(AboutRound):
+class Answer(AboutRound, tag="answer"):
     """Travels signed, then sealed, inside a `Submit`."""
 
     announcement: Hash
@@ -134,23 +147,23 @@ class Answer(AboutRound):
     delta: float | None = None
 
 
-class Submit(AboutRound):
+class Submit(AboutRound, tag="submit"):
     hash: Hash  # of the sealed answer
     size: Count
     sealed: bytes | None = None  # left out when it needs chunks
 
 
-class Receipt(AboutRound):
+class Receipt(AboutRound, tag="receipt"):
     announcement: Hash
     answer: Hash
 
 
-class Refusal(AboutRound):
+class Refusal(AboutRound, tag="refusal"):
     hash: Hash
     reason: Reason
 
 
-class Ask(AboutRound):
+class Ask(AboutRound, tag="ask"):
     """Asks for one's own line of a round."""
 
 
@@ -169,14 +182,14 @@ class NodeLine(Wire):
     payout: Count
 
 
-class Line(AboutRound):
+class Line(AboutRound, tag="line"):
     sequence: Count | None = None
     waiting: bool = False  # for its labels; another line follows when it settles
     void: Reason | None = None
     line: NodeLine | None = None
 
 
-class Query(Message):
+class Query(Message, tag="query"):
     task: Name
     kind: Literal["count", "histogram", "sum", "mean", "spent"]
     columns: Annotated[list[ShortText], Field(max_length=limits.MAX_DIMENSIONS)] = []
@@ -196,7 +209,7 @@ class Reading(Wire):
     delta: float
 
 
-class Reply(Message):
+class Reply(Message, tag="reply"):
     query: Query
     sealed: bytes | None = None
     refusal: Reason | None = None
@@ -236,27 +249,3 @@ class Catalogue(Wire):
     """The `tasks` resource."""
 
     tasks: Annotated[list[TaskOffer], Field(max_length=limits.MAX_TASKS)]
-
-
-MESSAGE_TYPES: dict[str, type[Message]] = {
-    kind.__name__.lower(): kind
-    for kind in (
-        Who,
-        Status,
-        Hello,
-        Welcome,
-        Echo,
-        Call,
-        Peek,
-        Fetch,
-        Chunk,
-        Answer,
-        Submit,
-        Receipt,
-        Refusal,
-        Ask,
-        Line,
-        Query,
-        Reply,
-    )
-}

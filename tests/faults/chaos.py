@@ -5,10 +5,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.protocol.wire.receipts import read_receipts
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
@@ -60,7 +59,7 @@ def kill_at_random(processes, kills, seed):
         for _, signed in read_receipts(folder / f"{name}.receipts.jsonl")
         if signed
     ]
-    with closing(Ledger.open(folder / "state" / "ledger.sqlite")) as ledger:
+    with LedgerLocation(str(folder / "state")).read() as ledger:
         results = check_ledger(ledger, receipts, watch.records)
     assert watch.records == results and len(receipts) >= len(results)
     summary = f"{len(results)} rounds settled once each, with all {len(receipts)} receipted answers"

@@ -1,11 +1,15 @@
 """What must be true of a ledger, whatever happened to its coordinator."""
 
+import json
+
 from meritnet.protocol.records.signing import verify_record
 
 
 def check_ledger(ledger, receipts, heard):
     """`receipts` are (node, Receipt) pairs that were sent, and `heard` the results that anyone was given."""
-    results = [ledger.results.get(sequence) for sequence in range(1, ledger.results.tip()[0] + 1)]
+    results = [
+        json.loads(ledger.results.content(sequence)) for sequence in range(1, ledger.results.latest() + 1)
+    ]
     previous, by_round = None, {}
     for sequence, result in enumerate(results, start=1):
         verify_record(result, "default")
@@ -15,7 +19,7 @@ def check_ledger(ledger, receipts, heard):
             "a round settled twice"
         )
         previous = result["hash"]
-    for task in ledger.imprints():
+    for task in ledger.fingerprints():
         numbers = sorted(number for name, number in by_round if name == task)
         assert numbers == list(range(1, ledger.rounds.latest(task).number + 1)), "a round was lost"
         keys = [key for _, drawn in ledger.rounds.draws(task) for key in drawn.tolist()]

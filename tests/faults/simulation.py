@@ -6,8 +6,10 @@ import multiprocessing
 import sys
 import tempfile
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
+from meritnet.coordinator.ledger.database import Database
 from meritnet.coordinator.ledger.ledger import Ledger
 from meritnet.protocol.wire.messages import Receipt
 from tests.faults.invariants import check_ledger
@@ -22,34 +24,29 @@ class Crash(BaseException):
     """The process is gone: nothing may catch this."""
 
 
-class FragileDatabase:
-    """Crashes at a chosen step. There is one before each write, and one after it."""
+class FragileDatabase(Database):
+    """Crashes at a chosen step. There is one before each write and each commit of writes, and one after it."""
 
-    def __init__(self, database):
-        self._database = database
-        self.steps = 0
-        self.crash_at = None
+    steps = 0
+    crash_at = None
+    _has_written = False
 
-    @property
-    def in_transaction(self):
-        return self._database.in_transaction
-
-    def execute(self, statement, values=()):
-        return self._run(self._database.execute, statement, values)
-
-    def executemany(self, statement, values):
-        return self._run(self._database.executemany, statement, values)
-
-    def _run(self, run, statement, values):
-        if statement == "BEGIN":
-            self._changes = self._database.total_changes
-        idle = statement == "COMMIT" and self._database.total_changes == self._changes
-        if idle or statement.startswith(("SELECT", "BEGIN", "ROLLBACK")):
-            return run(statement, values)
+    def write_many(self, statement, rows):
+        self._has_written = True
         self._step()
-        cursor = run(statement, values)
+        changed = super().write_many(statement, rows)
         self._step()
-        return cursor
+        return changed
+
+    @contextmanager
+    def transaction(self):
+        self._has_written = False
+        with super().transaction():
+            yield
+            if self._has_written:
+                self._step()
+        if self._has_written:
+            self._step()
 
     def _step(self):
         self.steps += 1
@@ -73,8 +70,8 @@ class Simulation(Network):
 
     def make_seat(self, filters):
         # A crash here is the process's, not the machine's.
-        self.ledger._database.execute("PRAGMA synchronous = OFF")
-        self.database = FragileDatabase(self.ledger._database)
+        self.database = FragileDatabase(self.ledger.database.connection)
+        self.database.row("PRAGMA synchronous = OFF")
         self.ledger = Ledger(self.database)
         return FragileCoordinator(self, filters)
 

@@ -7,6 +7,7 @@ from meritnet.cli.output import result_table
 from meritnet.protocol import limits
 from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Packet
@@ -186,5 +187,6 @@ def test_a_nodes_words_stay_inert(network, caplog):
     line = result["nodes"][1]
     assert (len(line["name"]), len(line["reason"])) == (limits.MAX_NAME_CHARS, limits.MAX_REASON_CHARS)
     assert all(
-        text.isprintable() for text in (line["name"], line["reason"], *result_table(result), *caplog.messages)
+        text.isprintable()
+        for text in (line["name"], line["reason"], *result_table(Result.parse(result)), *caplog.messages)
     )

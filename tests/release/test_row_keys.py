@@ -15,7 +15,7 @@ TABLES = read_fixture("row_keys.json")
 @pytest.mark.parametrize("name", TABLES)
 def test_rows_keep_their_keys(name, tmp_path):
     shutil.copy(FIXTURES / "tables" / name, tmp_path)
-    dataset = load_setup(load_config(write_config(tmp_path, TABLES[name]["task"])), None).plans["t"].dataset
+    dataset = load_setup(load_config(write_config(tmp_path, TABLES[name]["task"])), None).tasks["t"].dataset
     # A ledger holds a task to these columns and types.
-    assert dataset.imprint.scheme == TABLES[name]["columns"]
+    assert dataset.fingerprint.key_columns == TABLES[name]["columns"]
     assert [f"{key:016x}" for key in dataset.keys.tolist()] == TABLES[name]["keys"]

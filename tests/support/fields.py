@@ -15,8 +15,8 @@ from sklearn import (
     tree,
 )
 
+from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.consensus import find_consensus
-from meritnet.coordinator.scoring.evaluation import Truth
 from tests.support.scoring import Series, class_rules, number_rules, submissions_of
 
 CLASSIFIERS = {
@@ -118,7 +118,7 @@ def consensus_accuracy(labels, answers, colluding, seed):
     work = np.arange(len(labels) // 10, len(labels))
     known = np.where(np.arange(len(labels)) < work[0], labels, -1)
     consensus = find_consensus(class_rules(range(3)), Truth(known), work, lambda: submissions_of(field))
-    return np.mean(consensus.answers == labels[work]), max(
+    return np.mean(consensus.vote.answers == labels[work]), max(
         np.mean(values[work] == labels[work]) for values in answers.values()
     )
 

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from paho.mqtt.client import topic_matches_sub
 
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.rounds.task_runner import Moment
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
 from meritnet.coordinator.runtime.setup import claim_state, load_setup
 from meritnet.node.models.predictions import encode_predictions
@@ -33,6 +34,10 @@ def message_of(packet):
         if section(packet.topic) in ("up", "down")
         else None
     )
+
+
+def fail_to_store(*_):
+    raise StorageError("the disk is full")
 
 
 class Party:
@@ -81,7 +86,7 @@ class NodeParty(Party):
 
     def _predict(self, entry, batch):
         try:
-            outcome = encode_predictions(self.model(batch), len(batch))
+            outcome = encode_predictions(self.model(batch), len(batch), entry.answer_shape)
         except ZeroDivisionError:
             outcome = Failure(status="error", reason="the model raised ZeroDivisionError")
         self.session.hand_in(entry, outcome)
@@ -107,7 +112,7 @@ class CoordinatorParty(Party):
         if coordinator is not None:
             network.publish(coordinator.receive(events, network.now))
             network.publish(coordinator.advance(network.moment))
-            network.results += coordinator.results
+            network.results += [result.to_record() for result in coordinator.results]
             coordinator.results.clear()
         self.wake_at = coordinator.wake_at if coordinator else float("inf")
 
@@ -245,5 +250,5 @@ class Network:
         return self.results[start : start + count]
 
     def open_round(self, task="t"):
-        self.run_until(lambda: self.coordinator.tasks[task].rounds.current)
-        return self.coordinator.tasks[task].rounds.current
+        self.run_until(lambda: self.coordinator.tasks[task].schedule.current)
+        return self.coordinator.tasks[task].schedule.current

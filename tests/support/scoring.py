@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from meritnet.coordinator.config.schema import PrivateScores, TaskConfig
+from meritnet.coordinator.config.schema import PrivateScores
+from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import draw_release, plan_private
-from meritnet.coordinator.scoring.evaluation import Submission, Truth
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.samples import latest
-from meritnet.coordinator.scoring.settlement import Context, Memory, settle
+from meritnet.coordinator.scoring.settlement import Context, settle
 
 
 def class_rules(classes=(0, 1), **rules):
@@ -23,7 +26,7 @@ def number_rules(**rules):
 
 
 def settle_answers(rules, labels, answers, keys=None, baseline=None, **context):
-    labels = np.asarray(labels, dtype=float if rules.kind == "regression" else np.int32)
+    labels = np.asarray(labels, dtype=kind_of(rules).missing_label.dtype)
     return settle(rules, Truth(labels, keys, baseline), submissions_of(answers), Context(**context))
 
 
@@ -32,7 +35,7 @@ def submissions_of(answers):
 
 
 def score(rules, labels, answers, **context):
-    return settle_answers(rules, labels, answers, **context).outcome
+    return settle_answers(rules, labels, answers, **context).result.to_record()
 
 
 class Series:
@@ -40,7 +43,7 @@ class Series:
 
     def __init__(self, rules):
         self.rules = rules
-        self.memory = Memory()
+        self.standings = Standings()
         self.history = []
         self.paid = {}
         self._rows = 0
@@ -49,11 +52,15 @@ class Series:
         self._rows += len(labels)
         keys = np.arange(self._rows - len(labels), self._rows, dtype=np.uint64) if keys is None else keys
         settlement = settle_answers(
-            self.rules, labels, answers, keys, memory=self.memory, history=self.history, **context
+            self.rules, labels, answers, keys, standings=self.standings, history=self.history, **context
         )
-        outcome = settlement.outcome
+        self.result = settlement.result
+        outcome = self.result.to_record()
         if outcome["void"] is None:
-            self.memory, self.history = Memory.after(outcome), latest([settlement.trace, *self.history])
+            self.standings, self.history = (
+                Standings.after(self.result),
+                latest([settlement.sample, *self.history]),
+            )
         for line in outcome["nodes"]:
             self.paid[line["id"]] = self.paid.get(line["id"], 0) + line["payout"]
         return outcome
@@ -66,9 +73,8 @@ def with_accuracy(random, labels, accuracy):
 def private_rules(bounds=None, classes=(0, 1), epsilon=1.0, rounds=1, nodes=5, **rules):
     plain = number_rules(**rules) if bounds else class_rules(classes, **rules)
     settings = PrivateScores(epsilon=epsilon, rounds=rounds, nodes=nodes, bounds=bounds)
-    task = TaskConfig(name="t", data="d", label="y", classes=plain.classes, private_scores=settings)
-    return plain.model_copy(update={"private": plan_private(task, plain.kind)})
+    return plain.model_copy(update={"private": plan_private(settings, kind_of(plain))})
 
 
-def publisher(rules, standings=None):
+def noise_source(rules, standings=None):
     return lambda exact: draw_release(exact, rules, standings or {}, np.random.default_rng(0))

@@ -1,149 +1,271 @@
-"""The registry of metrics. To add one, add an entry to METRICS."""
+"""Classification: the answer to a row is one of the task's classes. Labels and answers are held as codes."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
-from meritnet.coordinator.domain.rules import Average, ClassName, Kind, Rules
-from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, ErrorSums, Statistics
+import numpy as np
+from numpy.typing import NDArray
 
+from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex, class_key
+from meritnet.coordinator.domain.rules import Average
+from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, KindSettings, LabelColumn, Vote
+from meritnet.coordinator.scoring.kinds.class_metrics import CLASS_METRICS, ratio
+from meritnet.coordinator.scoring.kinds.noise_models import NoisedCounts
+from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_shared_errors
+from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, class_counter
+from meritnet.coordinator.scoring.kinds.validity import one_value_a_row, refuse_missing
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.wire.columns import Array, ClassName
+
+MAX_WHOLE_CLASSES = 20  # with more distinct whole numbers, labels are taken for amounts
 MAX_LISTED_CLASSES = 20
-ALIASES = {"l1": "mae", "l2": "mse"}
+DOMINANT_SHARE = (
+    0.75  # if one class has more of the rows, a useful model can be less accurate than a constant
+)
+FEW_ROWS_OF_A_CLASS = 5
+RIGHT = -2  # stands for a right answer in a sample
 
 
 @dataclass(frozen=True)
-class Metric:
-    kind: Kind
-    measure: Callable[[Any], float | None]
-    is_loss: bool = False
-    # Skill is 1 - shortfall / blind: an answer's distance from perfect, over that of the best answer
-    # that ignores the features. A metric without the two has no skill.
-    shortfall: Callable[[Any], float] | None = None
-    blind: Callable[[Any], float] | None = None
-    since: int = 1  # the first Rules.version to have it; an audit recomputes older rounds without it
+class Classification(Kind):
+    name = "classification"
+    metrics = CLASS_METRICS
+    shown_metrics = ("accuracy", "precision", "recall", "f1")
+    headline_metric = row_metric = "accuracy"
+    missing_label = np.int32(UNKNOWN)
+    vote_dtype = np.int16
+    least_typical_loss = 0.1
+    noise_model = NoisedCounts
+    starter_estimator = "RandomForestClassifier"
+
+    classes: list[ClassName] = field(default_factory=list)
+    positive: int | None = None
+    average: Average = "macro"
+
+    @cached_property
+    def _index(self) -> ClassIndex:
+        return ClassIndex(self.classes)
+
+    @classmethod
+    def is_implied_by(cls, settings: KindSettings) -> bool:
+        return bool(settings.classes)
+
+    @classmethod
+    def suits(cls, labels: LabelColumn) -> bool:
+        if not labels.is_numeric:
+            return True
+        distinct = np.array([value for value, _ in labels.counts(MAX_WHOLE_CLASSES + 1)], float)
+        return len(distinct) <= MAX_WHOLE_CLASSES and bool((distinct == np.rint(distinct)).all())
+
+    @classmethod
+    def is_close_call(cls, labels: LabelColumn) -> bool:
+        """Grades and small counts can be classes or amounts. Codes that run from 0 without a gap are classes."""
+        counts = labels.counts(limits.MAX_CLASSES + 1) if labels.is_numeric else []
+        if not 0 < len(counts) <= limits.MAX_CLASSES:
+            return False
+        distinct = np.sort([float(value) for value, _ in counts])
+        values_repeat = sum(rows for _, rows in counts) >= 5 * len(distinct)
+        if (distinct != np.rint(distinct)).any():
+            return len(distinct) <= 10 and values_repeat
+        has_no_gap = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
+        if len(distinct) <= MAX_WHOLE_CLASSES:
+            return len(distinct) > 2 and not (has_no_gap and distinct[0] == 0)
+        return bool(has_no_gap and values_repeat)
+
+    @classmethod
+    def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
+        found = () if settings.classes else (name for column in labels for name in _find_classes(column))
+        classes = settings.classes or list({class_key(name): name for name in found}.values())
+        index, task = ClassIndex(classes), f"task {settings.task}"
+        positive = index.natural_positive if settings.positive is None else index.code(settings.positive)
+        if positive == UNKNOWN:
+            raise UsageError(
+                f"{task}: `positive` is {quoted(settings.positive)}, but the classes are {listed(classes)}"
+            )
+        if positive is None and settings.average == "binary":
+            raise UsageError(f"{task}: a binary average needs `positive`, one of {listed(classes)}")
+        return cls(classes, positive, settings.average or ("macro" if positive is None else "binary"))
+
+    def missing_settings(self) -> str | None:
+        return (
+            "its labels do not show its classes yet; list them as `classes`"
+            if len(self.classes) < 2
+            else None
+        )
+
+    def read_labels(self, column: LabelColumn) -> Array:
+        way_out = "correct it, or add it to `classes` or `missing`"
+        return column.codes(
+            self._index.code, UNKNOWN, f"is not one of the classes {listed(self.classes)}; {way_out}"
+        )
+
+    def recode(self, labels: Array, source: Self) -> Array:
+        codes: Array = np.array([*map(self._index.code, source.classes), UNKNOWN], np.int32)[labels]
+        return codes
+
+    def default_pay_by(self, labels: Array | None) -> dict[str, float]:
+        if labels is not None and np.bincount(labels, minlength=1).max() > DOMINANT_SHARE * len(labels):
+            return {"macro_f1": 1.0}
+        return {"accuracy": 0.5, "macro_f1": 0.5}
+
+    def has_skill(self, metric: str) -> bool:
+        return super().has_skill(metric) and (metric, self.average) != ("f1", "weighted")
+
+    @property
+    def answer_bytes(self) -> int:
+        return max([super().answer_bytes, *(len(str(name).encode()) + 8 for name in self.classes)])
+
+    def read_answer(self, values: Array, rows: int) -> Array:
+        """A class that does not exist becomes UNKNOWN, and counts as a wrong answer."""
+        values = one_value_a_row(values, rows, "give one class a row, not probabilities")
+        refuse_missing(values)
+        codes = self._index.codes(values)
+        if codes.min(initial=0) > UNKNOWN:
+            return codes
+        strays = _numbers_among(values[codes == UNKNOWN])
+        such_as = "such as " + ", ".join(repr(name)[:30] for name in self.classes[:3])
+        if np.any(strays != np.rint(strays)):
+            raise InvalidAnswer(f"the predictions look like probabilities or scores; give classes {such_as}")
+        if codes.max() > UNKNOWN:
+            return codes
+        if len(strays) and strays.min() >= 0 and strays.max() <= len(self.classes):
+            raise InvalidAnswer(
+                f"the predictions look like class indices; give the classes' names, {such_as}"
+            )
+        raise InvalidAnswer(f"no prediction is one of the task's classes, {such_as}")
+
+    def summariser(self, labels: Array) -> Callable[[Array], ClassCounts]:
+        return class_counter(labels, len(self.classes), self.average, self.positive)
+
+    def by_class(self, statistics: ClassCounts) -> dict[str, list[float]] | None:
+        """Precision and recall of each class among the labels, to four places, if the classes are few."""
+        if len(self.classes) > MAX_LISTED_CLASSES:
+            return None
+        counts = zip(self.classes, statistics.correct, statistics.predicted, statistics.actual, strict=True)
+        return {
+            str(name): [round(ratio(correct, predicted), 4), round(ratio(correct, actual), 4)]
+            for name, correct, predicted, actual in counts
+            if actual
+        }
+
+    def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        return np.asarray(answer != labels, np.float64)
+
+    def sampler(self, labels: Array | None) -> Callable[[Array], Array]:
+        """RIGHT where the answer is right, and otherwise the wrong class."""
+        dtype = np.int8 if len(self.classes) < 128 else np.int16
+        return lambda codes: (codes if labels is None else np.where(codes == labels, RIGHT, codes)).astype(
+            dtype
+        )
+
+    def sample_losses(self, sample: Array) -> NDArray[np.float32]:
+        return np.asarray(sample != RIGHT, np.float32)
+
+    def link_copies(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
+        return link_by_shared_errors(pairs, exact_only)
+
+    def vote(self, answers: Array, best_loss: float | None) -> Vote:
+        winners, votes = _plurality(answers)
+        return Vote(winners, votes / len(answers))
+
+    def disagreement(self, answers: Array) -> Array:
+        return 1 - self.vote(answers, None).agreement
+
+    def peer_labels(self, answers: Array) -> tuple[Array, Iterator[Array]]:
+        rows = np.arange(answers.shape[1])
+        votes = np.zeros((len(rows), len(self.classes) + 1), np.int32)  # UNKNOWN goes into the last column
+        for own in answers:
+            votes[rows, own] += 1
+
+        def without(own: Array) -> Array:
+            votes[rows, own] -= 1
+            winners: Array = votes[:, :-1].argmax(axis=1)
+            votes[rows, own] += 1
+            return winners
+
+        return votes[:, :-1].argmax(axis=1), map(without, answers)
+
+    def spell(self, answer: int) -> object:
+        return None if answer == UNKNOWN else self.classes[answer]
+
+    def describe_answer(self) -> str:
+        return f"one of {listed(self.classes, 30)}"
+
+    def describe_settings(self) -> list[str]:
+        binary = f"for the class {quoted(self.classes[self.positive or 0])}"
+        averaging = binary if self.average == "binary" else f"{self.average} averages"
+        classes = f"{counted(len(self.classes), 'class', 'classes')}: {listed(self.classes)}"
+        return [f"{classes}; precision, recall and f1 are {averaging}"]
+
+    def describe_skill(self, skill: float, labels: Array, pay_by: Collection[str]) -> str:
+        counts = np.bincount(labels)
+        name, constant = "accuracy", counts.max() / len(labels)
+        if "accuracy" not in pay_by and "macro_f1" in pay_by:
+            name, constant = "macro F1", 1 / np.count_nonzero(counts)
+        return f"about {constant + skill * (1 - constant):.0%} {name}"
+
+    def warnings(self, labels: Array, rows: int, pay_by: Collection[str]) -> list[str]:
+        expected = np.bincount(labels) / max(1, len(labels)) * rows
+        rare = [self.classes[code] for code, count in enumerate(expected) if 0 < count < FEW_ROWS_OF_A_CLASS]
+        if not rare or "macro_f1" not in pay_by:
+            return []
+        return [
+            f"a round expects under {FEW_ROWS_OF_A_CLASS} rows of the class {listed(rare)}, which makes "
+            "macro F1 noisy; use more rows a round, or merge rare classes"
+        ]
+
+    @classmethod
+    def example_labels(cls, x: Array) -> Array:
+        return x % 2
+
+    @classmethod
+    def example_answer(cls, x: Array, error: float, random: np.random.Generator) -> Array:
+        return cls.example_labels(x) ^ (random.random(len(x)) < error)
 
 
-def ratio(part: float, whole: float) -> float:
-    """A share. Noised counts need not agree with each other, hence the cap."""
-    return min(1.0, part / whole) if whole > 0 else 0.0
-
-
-def _accuracy(counts: ClassCounts) -> float:
-    return ratio(sum(counts.correct), counts.rows)
-
-
-def _precision_of(correct: float, predicted: float, actual: float) -> float:
-    return ratio(correct, predicted)
-
-
-def _recall_of(correct: float, predicted: float, actual: float) -> float:
-    return ratio(correct, actual)
-
-
-def _f1_of(correct: float, predicted: float, actual: float) -> float:
-    return ratio(2 * correct, predicted + actual)
-
-
-def _averaged(
-    per_class: Callable[[float, float, float], float], counts: ClassCounts, average: Average
-) -> float:
-    if average == "micro":  # every row is predicted once, so all three equal accuracy
-        return _accuracy(counts)
-    classes = list(zip(counts.correct, counts.predicted, counts.actual, strict=True))
-    if average == "binary":
-        return per_class(*classes[counts.positive or 0])
-    # Only the classes among the labels count, so that every node is averaged over the same set.
-    weights = counts.actual if average == "weighted" else [float(actual > 0) for actual in counts.actual]
-    total = math.fsum(
-        weight * per_class(*entry) for weight, entry in zip(weights, classes, strict=True) if weight
+def _find_classes(column: LabelColumn) -> list[ClassName]:
+    """In order, each in its commonest spelling."""
+    spellings: dict[str, ClassName] = {}
+    for value, _ in column.counts(2 * limits.MAX_CLASSES):
+        spellings.setdefault(class_key(value), _as_class_name(value))
+    if len(spellings) > limits.MAX_CLASSES or any(len(key) > limits.MAX_CLASS_CHARS for key in spellings):
+        raise UsageError(
+            f"{column.place()} cannot be classes, of which there may be {limits.MAX_CLASSES:,} with "
+            f"{limits.MAX_CLASS_CHARS} characters each; is it the label, and is the kind right?"
+        )
+    return sorted(
+        spellings.values(), key=lambda name: (1, class_key(name)) if isinstance(name, str) else (0, name)
     )
-    return ratio(total, math.fsum(weights))
 
 
-def _f1(counts: ClassCounts) -> float:
-    return _averaged(_f1_of, counts, counts.average)
+def _as_class_name(value: Any) -> ClassName:
+    if isinstance(value, bool | str):
+        return value
+    if not isinstance(value, int | float) or abs(value) >= 2**53:
+        return str(value)
+    return int(value) if value == int(value) else value
 
 
-def _macro_f1(counts: ClassCounts) -> float:
-    return _averaged(_f1_of, counts, "macro")
+def _numbers_among(values: Array) -> NDArray[np.float64]:
+    try:
+        numbers = values.astype(np.float64)
+    except (ValueError, TypeError):
+        return np.empty(0)
+    return numbers[np.isfinite(numbers)]
 
 
-def _blind_accuracy(counts: ClassCounts) -> float:
-    return 1 - max(counts.actual) / counts.rows
-
-
-def _blind_macro_f1(counts: ClassCounts) -> float:
-    return 1 - 1 / max(1, sum(actual > 0 for actual in counts.actual))
-
-
-def _blind_f1(counts: ClassCounts) -> float:
-    if counts.average != "binary":
-        return _blind_accuracy(counts) if counts.average == "micro" else _blind_macro_f1(counts)
-    share = counts.actual[counts.positive or 0] / counts.rows
-    return 1 - 2 * share / (1 + share) if share > 0 else 0.0  # with no positive row, no answer beats another
-
-
-def _mae(sums: ErrorSums) -> float:
-    return sums.absolute / sums.rows
-
-
-def _mse(sums: ErrorSums) -> float:
-    return sums.squared / sums.rows
-
-
-def _rmse(sums: ErrorSums) -> float:
-    return math.sqrt(_mse(sums))
-
-
-def _variance(sums: ErrorSums) -> float:
-    return sums.around_mean / sums.rows
-
-
-def _r2(sums: ErrorSums) -> float | None:
-    if sums.rows < 2:
-        return None
-    return 1 - sums.squared / sums.around_mean if sums.around_mean > 0 else float(sums.absolute == 0)
-
-
-METRICS: dict[str, Metric] = {
-    "accuracy": Metric("classification", _accuracy, False, lambda c: 1 - _accuracy(c), _blind_accuracy),
-    "precision": Metric("classification", lambda c: _averaged(_precision_of, c, c.average)),
-    "recall": Metric("classification", lambda c: _averaged(_recall_of, c, c.average)),
-    "f1": Metric("classification", _f1, False, lambda c: 1 - _f1(c), _blind_f1),
-    "macro_f1": Metric("classification", _macro_f1, False, lambda c: 1 - _macro_f1(c), _blind_macro_f1),
-    "mae": Metric("regression", _mae, True, _mae, lambda s: s.around_median / s.rows),
-    "mse": Metric("regression", _mse, True, _mse, _variance),
-    "rmse": Metric("regression", _rmse, True, _rmse, lambda s: math.sqrt(_variance(s))),
-    "r2": Metric("regression", _r2, False, _mse, _variance),
-}
-
-
-def metric_names(kind: Kind) -> list[str]:
-    return [name for name, metric in METRICS.items() if metric.kind == kind]
-
-
-def has_skill(name: str, average: Average) -> bool:
-    return METRICS[name].blind is not None and (name, average) != ("f1", "weighted")
-
-
-def measure(statistics: Statistics, rules: Rules) -> dict[str, float | None]:
-    return {
-        name: metric.measure(statistics)
-        for name, metric in METRICS.items()
-        if metric.kind == rules.kind and metric.since <= rules.version
-    }
-
-
-def by_class(
-    statistics: Statistics | None, classes: Sequence[ClassName] | None
-) -> dict[str, list[float]] | None:
-    """Precision and recall of each class among the labels, to four places, if the classes are few."""
-    if not isinstance(statistics, ClassCounts) or classes is None or len(classes) > MAX_LISTED_CLASSES:
-        return None
-    counts = zip(classes, statistics.correct, statistics.predicted, statistics.actual, strict=True)
-    return {
-        str(name): [round(_precision_of(*rest), 4), round(_recall_of(*rest), 4)]
-        for name, *rest in counts
-        if rest[2]
-    }
+def _plurality(votes: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The winning class of each row and its votes. A tie goes to the side with the earliest voter."""
+    answers, best = np.full(votes.shape[1], UNKNOWN), np.zeros(votes.shape[1], np.intp)
+    for code in np.unique(votes[votes != UNKNOWN]).tolist():
+        chosen = votes == code
+        standing = chosen.sum(axis=0) * (len(votes) + 1) + np.where(
+            chosen.any(axis=0), len(votes) - chosen.argmax(axis=0), 0
+        )
+        answers[standing > best] = code
+        best = np.maximum(best, standing)
+    return answers, best // (len(votes) + 1)

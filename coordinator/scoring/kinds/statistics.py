@@ -1,22 +1,22 @@
-"""The few sums from which every metric follows."""
+"""The few sums from which metrics follow, and the loops that compute them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.rules import Average, Rules
+from meritnet.coordinator.domain.rules import Average
+from meritnet.protocol.wire.columns import Array
 
-_JOINT_CLASSES = 64  # up to here, one count of (label, prediction) pairs is the quickest way
-_DOT_BLOCK = (
-    4096  # BLAS shares a longer product among threads, and the last digits then depend on their number
-)
+_JOINT_CLASSES = 64  # up to this many, it is quickest to count the (label, prediction) pairs
+# BLAS shares a longer dot product among threads, and its last digits then depend on their number.
+_DOT_BLOCK = 4096
 
 
 @dataclass(frozen=True, slots=True)
 class ClassCounts:
-    """One entry a class. Plain lists, since arrays this short cost more than they save."""
+    """One entry a class. They are plain lists, which are quicker than arrays at this size."""
 
     rows: int
     actual: list[float]
@@ -35,59 +35,41 @@ class ErrorSums:
     around_mean: float  # and their squared ones
 
 
-Statistics = ClassCounts | ErrorSums
+def class_counter(
+    labels: Array, classes: int, average: Average, positive: int | None
+) -> Callable[[Array], ClassCounts]:
+    width = classes + 1  # the first place is for unknown classes
+    actual, row_starts = np.bincount(labels, minlength=classes).tolist(), labels.astype(np.intp) * width + 1
 
-
-class Tally:
-    """Sums up any number of answers against one set of labels."""
-
-    def __init__(self, labels: NDArray[Any], rules: Rules) -> None:
-        self._labels = labels
-        self._rules = rules
-        self._scratch = np.empty(len(labels))
-        if rules.classes is not None:
-            self._width = len(rules.classes) + 1  # the first place is for unknown classes
-            self._actual = np.bincount(labels, minlength=self._width - 1).tolist()
-            self._row_starts = labels.astype(np.intp) * self._width + 1
-        elif len(labels) and labels.min() < labels.max():
-            self._spread = self._measure_spread()
-        else:
-            self._spread = 0.0, 0.0  # exactly, though the mean of equal floats may round
-
-    def __call__(self, predictions: NDArray[Any]) -> Statistics:
-        return (
-            self._sum_errors(predictions) if self._rules.classes is None else self._count_classes(predictions)
-        )
-
-    def _count_classes(self, codes: NDArray[np.intp]) -> ClassCounts:
-        width = self._width
+    def count(codes: Array) -> ClassCounts:
         if width <= _JOINT_CLASSES:
-            pairs = np.bincount(self._row_starts + codes, minlength=(width - 1) * width).reshape(-1, width)[
-                :, 1:
-            ]
+            pairs = np.bincount(row_starts + codes, minlength=classes * width).reshape(-1, width)[:, 1:]
             predicted, correct = pairs.sum(axis=0), pairs.diagonal()
         else:
             predicted = np.bincount(codes + 1, minlength=width)[1:]
-            correct = np.bincount(codes[codes == self._labels], minlength=width - 1)
-        rules = self._rules
-        return ClassCounts(
-            len(codes), self._actual, predicted.tolist(), correct.tolist(), rules.average, rules.positive
-        )
+            correct = np.bincount(codes[codes == labels], minlength=classes)
+        return ClassCounts(len(codes), actual, predicted.tolist(), correct.tolist(), average, positive)
 
-    def _measure_spread(self) -> tuple[float, float]:
-        scratch, middle = self._scratch, len(self._labels) // 2
-        scratch[:] = self._labels
+    return count
+
+
+def error_summer(labels: Array) -> Callable[[Array], ErrorSums]:
+    scratch, spread = labels.astype(np.float64), (0.0, 0.0)
+    if len(labels) and labels.min() < labels.max():  # the mean of equal floats may round, so test for that
+        middle = len(labels) // 2
         scratch.partition(middle)  # either middle label is as far from the others as the median is
         scratch -= scratch[middle]
         around_median = float(np.abs(scratch, out=scratch).sum())
-        return around_median, sum_of_squares(np.subtract(self._labels, self._labels.mean(), out=scratch))
+        spread = around_median, sum_of_squares(np.subtract(labels, labels.mean(), out=scratch))
 
-    def _sum_errors(self, predictions: NDArray[np.float64]) -> ErrorSums:
+    def add_up(predictions: Array) -> ErrorSums:
         with np.errstate(over="ignore"):
-            errors = np.subtract(predictions, self._labels, out=self._scratch)
+            errors = np.subtract(predictions, labels, out=scratch)
             squared = sum_of_squares(errors)
             absolute = float(np.einsum("i->", np.abs(errors, out=errors)))
-        return ErrorSums(len(errors), absolute, squared, *self._spread)
+        return ErrorSums(len(errors), absolute, squared, *spread)
+
+    return add_up
 
 
 def sum_of_squares(values: NDArray[np.float64]) -> float:

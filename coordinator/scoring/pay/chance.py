@@ -1,35 +1,34 @@
-"""How high a task score luck alone can reach.
+"""How high a task score can get by chance alone.
 
-A task score is a weighted sum over rows, with weights v, so its deviation by luck is about ‖v‖. Only
-‖v‖² is carried along; the entries themselves matter only for rows that return.
+A task score is a weighted sum over rows. If v holds those weights, chance moves the score by about ‖v‖. Only
+‖v‖² is carried from round to round. The weights themselves matter only for rows that are asked again.
 """
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Keys = NDArray[np.uint64]
+from meritnet.coordinator.domain.keys import Keys
+from meritnet.protocol.records.result import ChanceVariance
+
 FORGOTTEN_BELOW = 0.001
+NO_VARIANCE = ChanceVariance(rows=0.0, noise=0.0)
 
 
-@dataclass(frozen=True)
-class Luck:
-    rows: float = 0.0  # ‖v‖²
-    noise: float = 0.0  # the variance that privacy noise has added
+def next_variance(
+    before: ChanceVariance, smoothing: float, rows: int, carried: float = 0.0, noise: float = 0.0
+) -> ChanceVariance:
+    """`carried` is the sum of v over this round's rows. `noise` is a standard deviation, in units of skill."""
+    kept = 1 - smoothing
+    return ChanceVariance(
+        rows=kept**2 * before.rows + 2 * kept * smoothing / rows * carried + smoothing**2 / rows,
+        noise=kept**2 * before.noise + (smoothing * noise) ** 2,
+    )
 
-    def after(self, smoothing: float, rows: int, carried: float = 0.0, noise: float = 0.0) -> "Luck":
-        """`carried` is the sum of v over this round's rows, and `noise` a deviation in units of skill."""
-        kept = 1 - smoothing
-        return Luck(
-            kept**2 * self.rows + 2 * kept * smoothing / rows * carried + smoothing**2 / rows,
-            kept**2 * self.noise + (smoothing * noise) ** 2,
-        )
 
-    def threshold(self, luck_sigmas: float) -> float:
-        return luck_sigmas * math.sqrt(self.rows + self.noise)
+def pay_threshold(variance: ChanceVariance, luck_sigmas: float) -> float:
+    return luck_sigmas * math.sqrt(variance.rows + variance.noise)
 
 
 def remembered(earlier: Iterable[tuple[Keys, float]]) -> Iterator[tuple[Keys, float]]:

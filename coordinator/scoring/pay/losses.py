@@ -3,13 +3,18 @@
 import math
 from dataclasses import dataclass
 
+from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rules import LossRules
 
 
-@dataclass(frozen=True, slots=True)
-class Spend:
-    epsilon: float = 0.0
-    delta: float = 0.0
+@dataclass(frozen=True)
+class PrivacyLosses:
+    """These are fields of a node's line. They are all null for a node that was not scored."""
+
+    epsilon: float | None = None
+    delta: float | None = None
+    epsilon_loss: float | None = None
+    delta_loss: float | None = None
 
 
 def delta_loss(delta: float, rules: LossRules) -> float:
@@ -17,12 +22,9 @@ def delta_loss(delta: float, rules: LossRules) -> float:
     return float((-math.expm1(-rules.alpha * delta * rules.training_rows)) ** rules.beta)
 
 
-def privacy_losses(spend: Spend | None, rules: LossRules) -> dict[str, float | None]:
-    """The fields of a node's line. Saying nothing costs the most."""
-    epsilon = rules.max_epsilon if spend is None else spend.epsilon
-    return {
-        "epsilon": epsilon,
-        "delta": None if spend is None else spend.delta,
-        "epsilon_loss": rules.epsilon_weight * epsilon,
-        "delta_loss": 1.0 if spend is None else delta_loss(spend.delta, rules),
-    }
+def privacy_losses(spend: Spend | None, rules: LossRules) -> PrivacyLosses:
+    if spend is None:  # declaring nothing costs the most
+        return PrivacyLosses(rules.max_epsilon, None, rules.epsilon_weight * rules.max_epsilon, 1.0)
+    return PrivacyLosses(
+        spend.epsilon, spend.delta, rules.epsilon_weight * spend.epsilon, delta_loss(spend.delta, rules)
+    )

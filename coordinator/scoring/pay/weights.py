@@ -1,6 +1,7 @@
 """From merit to shares of the reward."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ GRAIN = 2.0**-52
 
 @dataclass(frozen=True)
 class Allocation:
+    threshold: float
     weights: dict[str, float] = field(default_factory=dict)
     paid_share: float = 0.0
     outranked: frozenset[str] = frozenset()
@@ -21,7 +23,7 @@ class Allocation:
 def allocate(
     merits: Mapping[str, float], threshold: float, rules: Rules, groups: Sequence[Sequence[str]] = ()
 ) -> Allocation:
-    """A group of duplicates, best member first, stands as that member, and splits its share by merit."""
+    """A group of duplicates counts as its best member, who comes first, and splits that share by merit."""
     members = {node: [node] for node, merit in merits.items() if merit > 0}
     for group in groups:
         for node in group[1:]:
@@ -29,7 +31,7 @@ def allocate(
     stakes = {node: 1.0 if rules.stakes is None else rules.stakes.get(node, 0.0) for node in members}
     ranked = sorted((node for node in members if stakes[node] > 0), key=lambda node: (-merits[node], node))
     if not ranked:
-        return Allocation()
+        return Allocation(threshold)
     total = math.fsum(merits[node] for node in ranked)
     paid_share = min(1.0, total / threshold) if threshold > 0 else 1.0
     paid = ranked[: rules.top]
@@ -44,7 +46,8 @@ def allocate(
     def with_members(leaders: Iterable[str]) -> frozenset[str]:
         return frozenset(node for leader in leaders for node in members[leader])
 
-    return Allocation(to_grain(weights), paid_share, with_members(ranked[len(paid) :]), with_members(capped))
+    outranked = with_members(ranked[len(paid) :])
+    return Allocation(threshold, to_grain(weights), paid_share, outranked, with_members(capped))
 
 
 def to_grain(shares: Mapping[str, float]) -> dict[str, float]:
@@ -65,9 +68,22 @@ def _split(
         scale = max(0.0, amount - cap * len(capped)) / math.fsum(claims.values())
         over = {node for node, claim in claims.items() if claim * scale > cap}
         if not over:
-            return dict.fromkeys(capped, cap) | {n: claim * scale for n, claim in claims.items()}, frozenset(
-                capped
-            )
+            shares = {node: claim * scale for node, claim in claims.items()}
+            return dict.fromkeys(capped, cap) | shares, frozenset(capped)
         capped |= over
         remaining = {node: claim for node, claim in remaining.items() if node not in over}
     return dict.fromkeys(capped, cap), frozenset(capped)
+
+
+def overall_weights(tasks: Sequence[tuple[int, Mapping[str, float]]]) -> dict[str, float]:
+    """The mean of several tasks' weights, each given with its reward. The largest weight comes first."""
+    total = sum(reward for reward, _ in tasks)
+    parts: dict[str, list[float]] = defaultdict(list)
+    for reward, weights in tasks:
+        share = reward / total if total else 1 / len(tasks)
+        for node, weight in weights.items():
+            parts[node].append(share * weight)
+    merged = to_grain({node: math.fsum(shares) for node, shares in parts.items()})
+    return {
+        node: merged[node] for node in sorted(merged, key=lambda node: (-merged[node], node)) if merged[node]
+    }

@@ -4,9 +4,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from meritnet.coordinator.domain.rounds import Secret, rules_hash
+from meritnet.coordinator.domain.labels import CommittedLabels, Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.evaluation import Truth
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import dump_record, sign_record
@@ -74,9 +73,9 @@ def test_late_labels_out_of_order_pass_too(network, meritnet, tmp_path):
 
 
 def change_label(files, results, *, recommit=False):
-    secret = Secret.load(files["2/secret"])
+    secret = CommittedLabels.load(files["2/secret"])
     labels = secret.truth.labels ^ (np.arange(100) == 0)
-    files["2/secret"] = Secret(secret.salt, Truth(labels, secret.truth.keys)).dump()
+    files["2/secret"] = CommittedLabels(secret.salt, Truth(labels, secret.truth.keys)).dump()
     if recommit:
         reannounce(files, results, commitment=digest(files["2/secret"]))
 
@@ -84,7 +83,7 @@ def change_label(files, results, *, recommit=False):
 def change_rule(files, results, *, recommit=False):
     files["2/rules.json"] = files["2/rules.json"].replace(b'"power":1.0', b'"power":2.0')
     if recommit:
-        reannounce(files, results, rules_hash=rules_hash(Rules.model_validate_json(files["2/rules.json"])))
+        reannounce(files, results, rules_hash=Rules.load(files["2/rules.json"]).digest())
 
 
 def reannounce(files, results, **changes):
@@ -142,7 +141,7 @@ def drop_round(files, results):
             "baseline.accuracy.error is",
         ),
         (lambda files, results: results[1]["nodes"][0]["metrics"].pop("f1"), "metrics.f1 is left out"),
-        (lambda files, results: results[1].pop("luck"), "luck is published as None"),
+        (lambda files, results: results[1].pop("luck"), "its field 'luck' is wrong: Field required"),
     ],
 )
 def test_tampering_is_caught_although_the_coordinator_signs_it(played, meritnet, tmp_path, tamper, finding):
@@ -167,7 +166,7 @@ def test_only_a_receipt_proves_that_an_answer_was_left_out(played, meritnet, tmp
     net = played({"close_early": False}, rounds=1)
     net.run_for(2)
     victim, other = net.nodes[:2]
-    net.ledger._database.execute("DELETE FROM answers WHERE round = 2 AND node = ?", (victim.id,))
+    net.ledger.database.write("DELETE FROM answers WHERE round = 2 AND node = ?", victim.id)
     net.run_rounds(1)
     meritnet("export", "meritnet.toml", "b.zip")
     for node in (victim, other):

@@ -2,8 +2,8 @@ import pytest
 
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.runtime.setup import load_setup
-from meritnet.coordinator.tasks.samplers import make_supply
-from meritnet.coordinator.tasks.summary import brief
+from meritnet.coordinator.tasks.samplers import make_sampler
+from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
 from tests.support.data import NUMBERS, TASK, write_config, write_csv, write_task
@@ -98,7 +98,7 @@ def test_a_file_from_notepad_with_times_as_text(tmp_path, encoding):
 )
 def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     write_csv(tmp_path / "data.csv", ["x", "y"], enumerate(labels))
-    rules = load(TASK | {"drop": []}).plans["t"].rules
+    rules = load(TASK | {"drop": []}).tasks["t"].rules
     assert (rules.kind, rules.average, list(rules.pay_by)) == (kind, average, pay_by)
 
 
@@ -115,9 +115,9 @@ def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     ],
 )
 def test_the_briefing(load, task, said):
-    plan = load(TASK | task).plans["t"]
-    briefing = brief(make_supply(plan, None))
-    assert said in "\n".join(briefing.facts + briefing.warnings)
+    resolved = load(TASK | task).tasks["t"]
+    summary = summarise_task(make_sampler(resolved, None))
+    assert said in "\n".join(summary.facts + summary.warnings)
 
 
 @pytest.mark.parametrize(

@@ -20,12 +20,12 @@ def load(tmp_path):
 
 def test_classes_ignore_letter_case(load):
     dataset = load("x,y\n1,Cat\n2,cat\n3,DOG\n4,cat\n5,\n")
-    assert (dataset.classes, dataset.labels.tolist()) == (["cat", "DOG"], [0, 0, 1, 0, -1])
+    assert (dataset.kind.classes, dataset.labels.tolist()) == (["cat", "DOG"], [0, 0, 1, 0, -1])
 
 
 def test_keys_survive_reordering_new_columns_and_corrected_labels(load):
     first = load("x,t,y\n1,a,0\n2,b,1\n2,b,1\n")
-    second = load("new,T,x,y\n9,c,0.5,1\n9,b,2,0\n9,a,1,1\n9,b,2,1\n", first.imprint)
+    second = load("new,T,x,y\n9,c,0.5,1\n9,b,2,0\n9,a,1,1\n9,b,2,1\n", first.fingerprint)
     assert len(set(first.keys)) == 3 and second.keys[[2, 1, 3]].tolist() == first.keys.tolist()
 
 

@@ -1,12 +1,13 @@
 import shutil
-import sqlite3
 
 import pytest
 
+from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.privacy import noise
 from meritnet.protocol.errors import UsageError
 from tests.support.data import perfect, write_config, write_csv
+from tests.support.network import fail_to_store
 
 PLAN = {"epsilon": 2.0, "nodes": 2}
 PRIVATE = {"classes": [0, 1], "rows": 1000, "private_scores": PLAN}
@@ -88,8 +89,8 @@ def test_noise_is_drawn_once_across_a_crash_before_publishing(network, monkeypat
     net.node("a", perfect)
     draws, draw = [], noise.add_gaussian
     monkeypatch.setattr(noise, "add_gaussian", lambda *arguments: draws.append(draw(*arguments)) or draws[-1])
-    with monkeypatch.context() as patch, pytest.raises(sqlite3.OperationalError):
-        patch.setattr(ResultStore, "add", lambda store, *_: store._run("crash"))
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(ResultStore, "add", fail_to_store)
         finish(net)
     net.restart()
     assert finish(net) == len(draws) == 1

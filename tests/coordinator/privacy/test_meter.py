@@ -24,7 +24,7 @@ def net(network, tmp_path):
 
 
 def ask(net, identity, kind="count", task="t", **query):
-    net.run_until(lambda: net.now >= net.coordinator.link.ready_at)
+    net.run_until(lambda: net.now >= net.coordinator.probe.ready_at)
     earlier = len(net.messages(m.Reply, to=identity.id))
     net.send_up(identity, m.Query(task=task, kind=kind, **query))
     net.run_for(0.1)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from meritnet.coordinator.rounds.task_runner import Task
+from meritnet.coordinator.rounds.opening import RoundOpener
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import verify_record
 from meritnet.protocol.wire import messages as m
@@ -168,9 +168,15 @@ def test_a_node_that_serves_one_task_is_not_penalised_for_another(network):
 def test_one_tasks_failure_stops_no_other(network, monkeypatch):
     net = network(TASK, NUMBERS)
     net.node("a", perfect)
-    works = Task.open
+    works = RoundOpener.open
     with monkeypatch.context() as patch:
-        patch.setattr(Task, "open", lambda task, *rest: 1 / 0 if task.name == "t" else works(task, *rest))
+        patch.setattr(
+            RoundOpener,
+            "open",
+            lambda opener, sampler, *rest: (
+                1 / 0 if sampler.task.name == "t" else works(opener, sampler, *rest)
+            ),
+        )
         assert {result["task"] for result in net.run_rounds(3)} == {"n"}
     net.run_until(lambda: net.results[-1]["task"] == "t")
     assert net.results[-1]["round"] == 1

@@ -2,15 +2,16 @@
 
 import csv
 import os
-import sqlite3
 
 import numpy as np
 import pytest
 
+from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.work import WorkStore
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
 from tests.support.data import by_name, perfect, write_csv, write_task, wrong_on
+from tests.support.network import fail_to_store
 
 JOB = {"id": "id", "drop": [], "rows": 200, "consensus_file": "answers.csv"}
 LATE = {"id": "id", "drop": [], "rows": 50, "classes": [0, 1], "labels_file": "labels.csv", "share_ids": True}
@@ -31,8 +32,8 @@ def finish(net):
 
 
 def refresh(net):
-    if plan := net.setup.loaders["t"].refresh():
-        net.coordinator.adopt(plan)
+    if task := net.setup.loaders["t"].refresh():
+        net.coordinator.adopt(task)
     net.run_for(5)
 
 
@@ -85,8 +86,8 @@ def test_answers_are_delivered_exactly_once_across_a_crash(network, tmp_path, mo
     write_job(tmp_path)
     net = network(folder=tmp_path, **JOB)
     net.node("a", perfect)
-    with monkeypatch.context() as patch, pytest.raises(sqlite3.OperationalError):
-        patch.setattr(WorkStore, "end_delivery", lambda store, _: store._run("crash"))
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(WorkStore, "end_delivery", fail_to_store)
         finish(net)
     os.truncate(path := tmp_path / "answers.csv", max(0, path.stat().st_size - lost_bytes))
     net.restart()

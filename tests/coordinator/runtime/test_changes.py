@@ -2,6 +2,7 @@
 
 import pytest
 
+from meritnet.coordinator.ledger import Part
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire import messages as m
 from tests.support.data import NUMBERS, TASK, perfect, write_csv, write_task
@@ -63,10 +64,10 @@ def test_old_answers_are_pruned_and_results_and_receipts_remain(network, tmp_pat
     store = net.ledger.rounds
     kept = [number for number in range(1, 13) if store.answerers("t", number)]
     assert kept == list(range(kept[0], 13)) and 4 <= len(kept) <= 5
-    assert [number for number in range(1, 13) if store.find_part("t", number, "trace")] == list(
+    assert [number for number in range(1, 13) if store.find_part("t", number, Part.SAMPLE)] == list(
         range(kept[0] - 5, 13)
     )
-    assert [net.ledger.results.get(sequence) for sequence in range(1, 13)] == results
+    assert [net.ledger.results.get(sequence).to_record() for sequence in range(1, 13)] == results
     net.send_up(node.identity, net.messages(m.Submit)[0])
     net.run_for(1)
     assert net.messages(m.Receipt)[-1] == net.messages(m.Receipt)[0]

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.consensus import find_consensus
-from meritnet.coordinator.scoring.evaluation import Truth
-from meritnet.coordinator.scoring.peers import others_answers
+from meritnet.coordinator.scoring.kinds.classification import Classification
+from meritnet.coordinator.scoring.kinds.regression import Regression
 from tests.support import fields
 from tests.support.data import by_name
 from tests.support.scoring import Series, class_rules, number_rules, private_rules, score, submissions_of
@@ -100,7 +101,10 @@ def test_near_copies_of_a_regressor_but_not_models_that_share_one_wild_label():
 def test_under_private_scores_only_equal_answers_are_linked():
     lines = by_name(
         score(
-            private_rules(), LABELS, {"a": LABELS, "b": LABELS, "c": wrong_in(0)}, publish=lambda exact: exact
+            private_rules(),
+            LABELS,
+            {"a": LABELS, "b": LABELS, "c": wrong_in(0)},
+            add_noise=lambda exact: exact,
         )
     )
     assert [lines[name]["group"] for name in "abc"] == ["a", "a", None]
@@ -121,7 +125,11 @@ def test_a_one_row_round_is_judged_by_the_baselines_usual_loss():
 def test_the_others_answer_leaves_out_ones_own(rows):
     answers = np.array(rows)
     for place, (plurality, median) in enumerate(
-        zip(others_answers(answers, 4), others_answers(answers * 1.0, None), strict=True)
+        zip(
+            Classification([0, 1, 2, 3]).peer_labels(answers)[1],
+            Regression().peer_labels(answers * 1.0)[1],
+            strict=True,
+        )
     ):
         rest = np.delete(answers, place, axis=0)
         assert plurality.tolist() == [np.bincount(column).argmax() for column in rest.T]
@@ -139,7 +147,12 @@ def test_a_tie_goes_to_the_best_voter_and_copies_vote_once():
     consensus = consensus_of(
         class_rules(), LABELS, {"a": copy, "a2": copy, "best": [*wrong_in(*range(5)), 1]}
     )
-    assert (consensus.answers[0], consensus.agreement[0], consensus.voters, consensus.agreed[0]) == (
+    assert (
+        consensus.vote.answers[0],
+        consensus.vote.agreement[0],
+        consensus.voters,
+        consensus.agreed[0],
+    ) == (
         1,
         0.5,
         2,
@@ -154,7 +167,12 @@ def test_numbers_go_by_the_median_and_one_wild_miss_buys_no_vote():
         for shift, (name, value) in enumerate(zip("abc", (5, 5.5, 9), strict=True))
     }
     consensus = consensus_of(number_rules(), labels, answers | {"wild": [1e9, *labels[1:] + 50, 1e6]})
-    assert (consensus.answers[0], consensus.spread[0], consensus.voters, consensus.agreed[0]) == (
+    assert (
+        consensus.vote.answers[0],
+        consensus.vote.extras["spread"][0],
+        consensus.voters,
+        consensus.agreed[0],
+    ) == (
         5.5,
         0.5,
         3,

@@ -6,9 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from meritnet.coordinator.scoring.pay.chance import Luck, carried_weight, eventual_threshold
+from meritnet.coordinator.scoring.pay.chance import (
+    NO_VARIANCE,
+    carried_weight,
+    eventual_threshold,
+    next_variance,
+    pay_threshold,
+)
 from meritnet.coordinator.scoring.pay.payouts import split_reward
-from meritnet.coordinator.scoring.pay.standings import Standing
+from meritnet.coordinator.scoring.pay.standings import Standing, Standings
 from meritnet.coordinator.scoring.pay.weights import allocate
 from tests.support.data import by_name
 from tests.support.scoring import Series, class_rules, number_rules, score, with_accuracy
@@ -83,7 +89,7 @@ def test_without_skill_metrics_enter_as_they_are():
 
 
 def test_nobody_answers():
-    outcome = score(class_rules(), LABELS, {}, served={"a": "a"})
+    outcome = score(class_rules(), LABELS, {}, live_nodes={"a": "a"})
     assert (outcome["void"], outcome["unallocated"], outcome["nodes"][0]["status"]) == (
         None,
         1_000_000,
@@ -163,24 +169,24 @@ def test_a_missed_round_enters_as_zero_and_fifty_drop_the_node():
 
 
 def test_performance_is_weighted_by_reward_over_the_tasks_served():
-    others = [(3_000_000, {"both": Standing("both", 0.6)})]
+    others = [(3_000_000, Standings({"both": Standing("both", 0.6)}))]
     lines = by_name(score(class_rules(), LABELS, {"both": LABELS, "one": LABELS}, other_tasks=others))
     assert (lines["both"]["performance"], lines["one"]["performance"]) == pytest.approx((0.5, 0.2))
 
 
 @pytest.mark.parametrize("pool", [100, 250, 10**6])
 def test_the_threshold_is_the_norm_of_the_row_weights(pool):
-    random, weights, luck, history = np.random.default_rng(1), np.zeros(pool), Luck(), []
+    random, weights, luck, history = np.random.default_rng(1), np.zeros(pool), NO_VARIANCE, []
     for _ in range(60):
         rows = random.choice(pool, 100, replace=False)
         keys = rows.astype(np.uint64)
-        luck = luck.after(0.2, 100, carried_weight(keys, history))
+        luck = next_variance(luck, 0.2, 100, carried_weight(keys, history))
         history.insert(0, (keys, 0.2))
         weights *= 0.8
         weights[rows] += 0.2 / 100
-    assert luck.threshold(3) == pytest.approx(3 * np.linalg.norm(weights), rel=0.001)
+    assert pay_threshold(luck, 3) == pytest.approx(3 * np.linalg.norm(weights), rel=0.001)
     if pool != 250:
-        assert luck.threshold(3) == pytest.approx(eventual_threshold(3, 0.2, 100, pool), rel=0.002)
+        assert pay_threshold(luck, 3) == pytest.approx(eventual_threshold(3, 0.2, 100, pool), rel=0.002)
 
 
 @pytest.mark.parametrize("guessers_change_keys", [False, True])

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 from meritnet.coordinator.web.explanation import explain
-from tests.support.scoring import Series, class_rules, number_rules, private_rules, publisher, with_accuracy
+from tests.support.scoring import (
+    Series,
+    class_rules,
+    noise_source,
+    number_rules,
+    private_rules,
+    with_accuracy,
+)
 
 PRIVATE = private_rules(nodes=6)
 
@@ -19,12 +26,12 @@ def play(rules, rows, with_baseline):
             labels = random.integers(0, 2, rows)
             guesses = [with_accuracy(random, labels, level) for level in (0.95, 0.8, 0.7, 0.5, 0.6)]
         answers = dict(zip("abcd", guesses, strict=False)) | {"copy": guesses[0]}
-        outcome = series.play(
-            labels, answers, baseline=guesses[-1] if with_baseline else None, publish=publisher(rules)
+        series.play(
+            labels, answers, baseline=guesses[-1] if with_baseline else None, add_noise=noise_source(rules)
         )
-        for line in outcome["nodes"]:
-            yield explain(outcome, line, before.get(line["id"]))
-            before[line["id"]] = line
+        for line in series.result.nodes:
+            yield [step._asdict() for step in explain(series.result, line, before.get(line.id))]
+            before[line.id] = line
 
 
 @pytest.mark.parametrize(

@@ -1,71 +1,53 @@
-"""Which nodes run copies of one model. Docking an honest node is worse than missing a copy, so every
-link needs evidence, on rows that both nodes answered.
+"""Evidence that two nodes run copies of one model, or that two tasks have the same labels.
 
 Counts are multiplied as float32, which is exact below 2**24, so that every machine finds the same links.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, Sample, Trace, gather, latest
+from meritnet.protocol.wire.columns import Array
 
-MIN_SHARED_ERRORS = 5  # being right is not copying
-MAX_COMPARED = 1_000  # distinct nodes, best first; exact copies are found among all
+MIN_SHARED_ERRORS = 5  # two nodes that are both right have not copied
 NEAR_ROWS, NEAR_NODES = 1_000, 10
 NEAR_DISAGREEMENT, NEAR_EVENNESS, NEAR_CORRELATION = 0.15, 0.15, 0.1
 NEAR_NUMBER_ROWS, NEAR_NUMBER_SHARE = 30, 0.05
+SAME_LABELS = 0.9  # how much of one column of labels the other must explain
 _WEIGHT_STEPS = 4096
 
-Matrix = NDArray[Any]
+Matrix = Array
 
 
-def find_groups(nodes: Sequence[str], traces: Sequence[Trace], rules: Rules) -> list[list[str]]:
-    """The groups of two or more among `nodes`, which come best first, as each group's members do."""
-    if len(nodes) < 2 or not traces:
-        return []
-    sample = gather(latest(traces, rounds=1), nodes, SAMPLE_ROWS)
-    errors = np.count_nonzero(sample.erred, axis=1)
-    firsts: dict[bytes, int] = {}
-    roots = np.arange(len(nodes))
-    for place in range(len(nodes)):
-        first = firsts.setdefault(
-            sample.answers[place].tobytes() + np.packbits(sample.present[place]).tobytes(), place
-        )
-        if rules.private or errors[place] >= MIN_SHARED_ERRORS:
-            roots[place] = first
-    distinct = np.array(list(firsts.values()))[:MAX_COMPARED]
-    pairs = _Pairs(Sample(sample.answers[distinct], sample.present[distinct]))
-    linked = (_link_numbers if rules.classes is None else _link_classes)(
-        pairs, exact_only=rules.private is not None
-    )
-    merged = np.arange(len(nodes))
-    merged[distinct] = distinct[_components(linked)]
-    groups: dict[int, list[str]] = {}
-    for node, root in zip(nodes, merged[roots].tolist(), strict=True):
-        groups.setdefault(root, []).append(node)
-    return [members for members in groups.values() if len(members) > 1]
+@dataclass(frozen=True)
+class AnswerMatrix:
+    """Sampled answers, with a row for each node. Where a node gave no answer, its answer and loss are 0."""
+
+    answers: Array
+    present: NDArray[np.bool_]
+    losses: NDArray[np.float32]
 
 
-class _Pairs:
-    """Sums over the rows that two nodes share. Most nodes were present for the same rounds, which makes it cheap."""
+class Pairs:
+    """Sums over the rows that both nodes of a pair answered.
 
-    def __init__(self, sample: Sample) -> None:
+    They are computed once for each pattern of presence, since most nodes took part in the same rounds.
+    """
+
+    def __init__(self, sample: AnswerMatrix) -> None:
         self.sample = sample
         numbers: dict[bytes, int] = {}
-        self._kind = np.array(
+        self._pattern_of = np.array(
             [numbers.setdefault(np.packbits(row).tobytes(), len(numbers)) for row in sample.present]
         )
-        self._patterns = sample.present[np.unique(self._kind, return_index=True)[1]].astype(np.float64)
+        self._patterns = sample.present[np.unique(self._pattern_of, return_index=True)[1]].astype(np.float64)
         self.all_present_alike = len(self._patterns) == 1
         self.rows = self.of_rows(np.ones(sample.present.shape[1]))
 
     def of_rows(self, weights: Matrix) -> Matrix:
         sums: Matrix = (self._patterns * weights) @ self._patterns.T
-        return sums if len(sums) == 1 else sums[self._kind][:, self._kind]
+        return sums if len(sums) == 1 else sums[self._pattern_of][:, self._pattern_of]
 
     def of_first(self, values: Matrix) -> Matrix:
         """At [i, j], the sum of node i's values."""
@@ -73,10 +55,11 @@ class _Pairs:
             totals: Matrix = values.sum(axis=1, keepdims=True, dtype=np.float64)
             return totals
         sums: Matrix = values @ self._patterns.T
-        return sums[:, self._kind]
+        return sums[:, self._pattern_of]
 
 
-def _link_classes(pairs: _Pairs, exact_only: bool) -> Matrix:
+def link_by_shared_errors(pairs: Pairs, exact_only: bool) -> Matrix:
+    """For classes: equal answers with enough errors among them, or answers that differ only at random."""
     answers, present = pairs.sample.answers, pairs.sample.present
     wrong = pairs.sample.losses
     errors, rows = pairs.of_first(wrong), pairs.rows
@@ -88,7 +71,7 @@ def _link_classes(pairs: _Pairs, exact_only: bool) -> Matrix:
         close &= enough & enough.T
         np.fill_diagonal(close, False)
     if pairs.all_present_alike and not close.any():
-        return close  # then equal answers have been collapsed already
+        return close  # all False, since the caller has merged equal answers already
     votes = {code: (answers == code) & present for code in np.unique(answers).tolist()}
     counts = {code: chosen.sum(axis=0) for code, chosen in votes.items()}
     differing = rows - _agreement(votes, counts, np.ones(answers.shape[1]))
@@ -120,15 +103,16 @@ def _agreement(votes: dict[int, Matrix], counts: dict[int, Matrix], weights: Mat
     return total.astype(np.float64)
 
 
-def _link_numbers(pairs: _Pairs, exact_only: bool) -> Matrix:
+def link_by_distance(pairs: Pairs, exact_only: bool) -> Matrix:
+    """For numbers: residuals that are much closer to each other than to 0."""
     values = pairs.sample.answers.astype(np.float64)
     squares = pairs.of_first(values**2)
     distance = squares + squares.T - 2 * (values @ values.T)
     identical: Matrix = (distance <= 1e-12 * squares) & (pairs.rows > 0)
     if exact_only:
         return identical
-    # Against the errors, not the predictions' spread, which a seasonal series makes large for everyone.
-    # The cap by the mean error keeps one wild label, which all miss alike, from making all look alike.
+    # The distance is measured against the errors, because a seasonal series gives all predictions a large spread.
+    # The scale is capped by the mean error, or one outlier that all nodes miss would make them all look alike.
     scale = np.minimum(squares, (2 * pairs.of_first(np.abs(values))) ** 2 / np.maximum(1, pairs.rows))
     near = (distance <= NEAR_NUMBER_SHARE**2 * np.minimum(scale, scale.T)) & (pairs.rows >= NEAR_NUMBER_ROWS)
     errors = pairs.of_first(values != 0)
@@ -136,13 +120,16 @@ def _link_numbers(pairs: _Pairs, exact_only: bool) -> Matrix:
     return linked
 
 
-def _components(linked: Matrix) -> NDArray[np.intp]:
-    """For each node, the first node that it is connected to."""
-    linked = linked | linked.T
-    roots = np.where(linked.any(axis=0), -1, np.arange(len(linked)))
-    for start in np.flatnonzero(roots < 0):
-        frontier = np.array([start] if roots[start] < 0 else [], dtype=np.intp)
-        while len(frontier):
-            roots[frontier] = start
-            frontier = np.flatnonzero(linked[frontier].any(axis=0) & (roots < 0))
-    return roots
+def are_same_labels(theirs: Array, ours: Array) -> bool:
+    """Whether two tasks, of any kinds, have the same labels: in any coding or unit, and despite some corrections."""
+    if len(ours) < 2 or theirs.min() == theirs.max() or ours.min() == ours.max():
+        return bool(len(ours)) and np.array_equal(theirs, ours)
+    if "f" in (theirs.dtype.kind, ours.dtype.kind):
+        return bool(
+            np.mean(theirs == ours) >= SAME_LABELS or abs(np.corrcoef(theirs, ours)[0, 1]) >= SAME_LABELS
+        )
+    pairs, counts = np.unique(np.stack([theirs, ours]), axis=1, return_counts=True)
+    likeliest = np.zeros(theirs.max() + 1)
+    np.maximum.at(likeliest, pairs[0], counts)
+    constant = np.bincount(ours).max()
+    return bool(likeliest.sum() - constant >= SAME_LABELS * (len(ours) - constant))

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from meritnet.coordinator.domain.classes import ClassIndex, class_key
-from meritnet.coordinator.scoring.kinds.classification import METRICS, Metric, metric_names
+from meritnet.coordinator.scoring.kinds.base import Metric
+from meritnet.coordinator.scoring.kinds.regression import Regression
 from tests.support.scoring import class_rules, number_rules, score
 
 NAN = float("nan")
@@ -157,26 +158,8 @@ def test_number_metrics_equal_scikit_learns(pairs):
     )
 
 
-@pytest.mark.parametrize("rules", [class_rules(range(4)), number_rules()], ids=lambda rules: rules.kind)
-@given(seed=st.integers(0, 10**6))
-def test_no_metric_or_payout_depends_on_the_order_of_rows_or_arrival(rules, seed):
-    random = np.random.default_rng(seed)
-    labels = random.integers(0, 4, 200)
-    answers = {
-        name: np.where(random.random(200) < 0.8, labels, random.integers(0, 4, 200)) for name in "abcde"
-    }
-    order = random.permutation(200)
-    first = score(rules, labels, answers)
-    assert score(rules, labels, dict(reversed(answers.items()))) == first
-    shuffled = score(rules, labels[order], {name: values[order] for name, values in answers.items()})
-    for line, other in zip(first["nodes"], shuffled["nodes"], strict=True):
-        assert list(line["metrics"]) == metric_names(rules.kind)
-        assert other["metrics"] == pytest.approx(line["metrics"], rel=1e-12)
-        assert (other["id"], other["payout"]) == (line["id"], line["payout"])
-
-
 def test_a_later_metric_stays_out_of_rounds_under_older_rules(monkeypatch):
-    monkeypatch.setitem(METRICS, "later", Metric("regression", lambda sums: 1.0, since=2))
+    monkeypatch.setitem(Regression.metrics, "later", Metric(lambda sums: 1.0, since=2))
     for version, has_it in ((1, False), (2, True)):
         rules = number_rules().model_copy(update={"version": version})
         assert ("later" in score(rules, [1, 2], {"a": [1, 3]})["nodes"][0]["metrics"]) is has_it

@@ -1,0 +1,19 @@
+"""What the ledger remembers of a task's data, so that the task keeps its meaning across restarts."""
+
+from typing import Annotated
+
+from meritnet.protocol.records.schema import Stored, key
+
+KeyColumns = dict[str, str]  # the columns that row keys are made from, in order, with their types
+
+
+class TaskFingerprint(Stored):
+    kind: Annotated[str, key("kind")]
+    label: Annotated[str, key("label")]
+    key_columns: Annotated[KeyColumns, key("scheme")]
+    keyed_by_id: Annotated[bool, key("keyed_by_id")]
+    features: Annotated[KeyColumns, key("features")]  # as they were in its first round
+    source: Annotated[str, key("source")]  # the path that it was last read from
+    # The hashes of last lines without a line end that its files had from the start. Those are whole.
+    unended_lines: Annotated[list[str], key("open_ends")] = []
+    private: Annotated[bool, key("private")]  # whether it has ever had private scores

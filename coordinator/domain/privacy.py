@@ -1,0 +1,19 @@
+"""A node's privacy spend, and the statistics that a private round releases."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from meritnet.protocol.records.schema import Stored, key
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    epsilon: float = 0.0
+    delta: float = 0.0
+
+
+class Release(Stored):
+    """The integers that depend on the labels: those shared by all nodes, and each node's own."""
+
+    shared: Annotated[list[int], key("shared")]
+    nodes: Annotated[dict[str, list[int]], key("nodes")]

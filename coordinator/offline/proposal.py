@@ -1,0 +1,102 @@
+"""The task that `meritnet init` proposes for a data file, and the split of that file."""
+
+import io
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
+from meritnet.coordinator.offline.options import task_from_options
+from meritnet.coordinator.offline.survey import find_files_column
+from meritnet.coordinator.scoring.kinds import kinds_in_doubt
+from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.wire.columns import Array
+from meritnet.tables import numbers
+from meritnet.tables.column import TableColumn
+from meritnet.tables.reader import read_table
+from meritnet.tables.table import Table, family
+
+FEW_ROUNDS = 5
+WANTED_ROUNDS = 10
+ROUND_BYTES = 20 * limits.MB
+BYTES_A_SECOND = 250 * limits.KB  # a slow line, with time left for the model
+FEWEST_ROWS, MOST_ROWS = 200, 2000
+
+
+def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
+    options = read_options(task)
+    table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"]))
+    label = table.find(task.label or "", "label")
+    labels = table.series(label)
+    if task.kind is None and (choices := kinds_in_doubt(TableColumn(table, label))):
+        raise UsageError(
+            f"{task.data}: {quoted(label)} takes the values {listed(labels.drop_nulls().unique().sort())}, "
+            f"which could be classes or amounts; add {' or '.join(f'--kind {kind}' for kind in choices)}"
+        )
+    id_column = table.find(task.id, "id") if task.id else table.match("id")
+    if task.id is None and id_column:
+        ids = table.series(id_column)
+        if id_column == label or ids.has_nulls() or not ids.is_unique().all():
+            id_column, table = None, read_table(task.data, options)
+    files = find_files_column(table, [name for name in table.columns if name not in (label, id_column)])
+    task = task.model_copy(update={"label": label, "id": id_column, "files": files})
+    dataset = build_dataset(task, table)
+    return task.model_copy(update={"kind": dataset.fingerprint.kind}), dataset
+
+
+def task_for_holdout(
+    task: TaskConfig, dataset: Dataset, held: Array, path: Path
+) -> tuple[TaskConfig, Dataset]:
+    """The split file is clean, so it needs other reading settings than the original."""
+    table = dataset.table.subset(np.flatnonzero(held), path)
+    texts = [name for name in dataset.features if family(table.columns[name]) == "text"]
+    doubtful = [name for name in texts if numbers.looks_like_number(table.series(name)).any()]
+    kept_words = any("is read as a value" in note for note in dataset.table.notes)
+    classes = dataset.kind.classes if len(dataset.kind.classes or ()) <= 50 else None
+    keys = task.model_dump(include={"name", "label", "id", "files", "kind"}) | {"classes": classes}
+    task = task_from_options(
+        path, **keys, text=doubtful or None, missing=[] if kept_words or task.missing else None
+    )
+    return task, build_dataset(task, table)
+
+
+def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
+    resolved = resolve_task(task.model_copy(update={"rows": 10}), dataset)
+    row_bytes = resolved.round_bytes() / min(10, len(dataset))
+    wanted = min(
+        max(resolved.labelled // WANTED_ROUNDS, FEWEST_ROWS), MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes))
+    )
+    rounds = max(1, resolved.labelled // wanted)
+    # Evenly, so that few are left over.
+    rows = wanted if rounds > 2 * WANTED_ROUNDS else resolved.labelled // rounds
+    deadline = 30 + 10 * math.floor(rows * row_bytes / BYTES_A_SECOND / 10)
+    sizes = {"rows": rows, "interval": 10, "deadline": deadline, "reward": task.reward}
+    return resolve_task(
+        task.model_copy(update=sizes | ({"smoothing": 0.5} if 1 < rounds < FEW_ROUNDS else {})), dataset
+    )
+
+
+def split_suffix(table: Table) -> str:
+    return ".csv" if all(isinstance(values, pl.Series) for values in table.columns.values()) else ".npz"
+
+
+def dump_rows(table: Table, chosen: Array) -> bytes:
+    rows, content = np.flatnonzero(chosen), io.BytesIO()
+    names = [name for name in table.columns if name != table.index_column]
+    if split_suffix(table) == ".csv":
+        pl.DataFrame({name: table.series(name).gather(rows) for name in names}).write_csv(content)
+    else:
+        arrays = {name: table.take(name, rows) for name in names}
+        plain = {
+            name: np.array([v or "" for v in a], dtype=str) if a.dtype.kind == "O" else a
+            for name, a in arrays.items()
+        }
+        np.savez_compressed(content, **plain)  # type: ignore[arg-type]
+    return content.getvalue()

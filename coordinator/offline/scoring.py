@@ -1,0 +1,128 @@
+"""Prediction files, scored as one round."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
+from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.offline.options import log_notes
+from meritnet.coordinator.rounds.consensus_file import consensus_header, consensus_lines
+from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.tasks.rules import make_rules
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.records.result import Result
+from meritnet.protocol.records.signing import timestamp
+from meritnet.protocol.text import counted, quoted
+from meritnet.protocol.wire.columns import Array
+from meritnet.tables.predictions import PredictionFile, read_predictions
+from meritnet.tables.reader import read_table
+from meritnet.tables.table import Table
+
+log = logging.getLogger("meritnet.score")
+
+
+def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tuple[Result, str]:
+    """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
+    task, dataset = _load_truth(task)
+    rules, labelled, text = make_rules(task, dataset), has_label(dataset.labels), ""
+    if with_consensus and labelled.all():
+        raise UsageError(
+            f"every row of {task.data} has a label, so there is nothing for --consensus to answer"
+        )
+    if not with_consensus and not labelled.all():
+        log.info("%s: %s without a label, and not scored", task.data, counted(int((~labelled).sum()), "row"))
+    # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(labelled | with_consensus))
+    truth, submissions = Truth(dataset.labels[rows]), list(_submissions(paths, task, dataset, rows))
+    result = settle(rules, truth, submissions, Context(task.name)).result
+    if with_consensus:
+        work = np.flatnonzero(~labelled[rows])
+        work = work[np.argsort(rows[work])]
+        consensus = find_consensus(rules, truth, work, lambda: submissions)
+        lines = consensus_lines(consensus, dataset.names(rows[work]), dataset.kind)
+        text = consensus_header(dataset.kind) + "".join(lines)
+        result = result.model_copy(update={"consensus": consensus.summary(reused=False)})
+    return result.model_copy(update={"closed_at": timestamp(time.time())}), text
+
+
+def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
+    options = read_options(task)
+    # A column named id is the id, since going by position would silently misread a shuffled file.
+    table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"], labels_only=True))
+    found = table.match("id")
+    if (
+        task.id is None
+        and found
+        and found != table.match(task.label or "")
+        and table.series(found).is_unique().all()
+    ):
+        task = task.model_copy(update={"id": found})
+    log_notes(table)
+    return task, build_dataset(task, table)
+
+
+def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Array) -> Iterator[Submission]:
+    stems = {path: path.name.removesuffix(".gz").rpartition(".")[0] or path.name for path in paths}
+    times = Counter(stems.values())
+    for path, stem in stems.items():
+        name = stem if times[stem] == 1 else str(path)
+        try:
+            yield Submission(name, name, predictions=_line_up(path, task, dataset, rows))
+        except UsageError as error:
+            yield Submission(name, name, status="invalid", reason=str(error))
+
+
+def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
+    file = read_predictions(path, read_options(task), label=task.label, id_column=task.id or "id")
+    log_notes(file.table)
+    if file.ids is not None and dataset.ids is not None:
+        needed = np.isin(np.arange(len(dataset)), rows)
+        return file.values(file.rows_for(dataset.ids.to_list(), needed=needed)[rows], dataset.kind.classes)
+    if (
+        len(file.table) == len(dataset) + 1
+        and list(file.table.columns) == ["1"]
+        and file.table.series("1")[0] in (0, "0")
+    ):
+        log.warning("%s: its first line, 0, is taken for the header that pandas writes", path)
+        return file.values(rows + 1, dataset.kind.classes)
+    if len(file.table) != len(dataset):
+        raise UsageError(f"{len(file.table):,} predictions for {len(dataset):,} rows")
+    _refuse_if_shuffled(file, dataset)
+    if file.ids is not None or dataset.ids is not None:
+        log.warning("%s is joined by position, since only one of the two files has the id column", path)
+    return file.values(rows, dataset.kind.classes)
+
+
+def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
+    """Going by position would give a wrong score if the two files share distinct values in another order."""
+
+    def distinct_columns(table: Table, besides: str) -> Iterator[tuple[str, pl.Series]]:
+        for name, values in table.columns.items():
+            if (
+                name not in (besides, table.index_column)
+                and isinstance(values, pl.Series)
+                and values.is_unique().all()
+            ):
+                yield name, values.cast(pl.String).str.strip_chars_start("0")
+
+    for name, ours in distinct_columns(file.table, file.column):
+        for other, theirs in distinct_columns(dataset.table, dataset.fingerprint.label):
+            if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
+                raise UsageError(
+                    f"its column {quoted(name)} has the truth's {quoted(other)} in another order; "
+                    + (
+                        f"join by it with --id {quoted(name)}"
+                        if name == other
+                        else "give both one name, and join by it with --id"
+                    )
+                )

@@ -1,0 +1,107 @@
+"""Opening a round: drawing its rows, committing to its rules and labels, and storing it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from meritnet.coordinator.domain.keys import dump_keys
+from meritnet.coordinator.domain.labels import CommittedLabels
+from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
+from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.network.admission import Admission
+from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.privacy.meter import open_table_account
+from meritnet.coordinator.rounds.schedule import OpenRound, Schedule
+from meritnet.coordinator.tasks.pool import Draw
+from meritnet.coordinator.tasks.samplers import RowSampler
+from meritnet.protocol import limits
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.transport.chunks import Upload
+from meritnet.protocol.wire.encoding import digest, pack
+from meritnet.protocol.wire.messages import Announcement
+
+Entropy = Callable[[int], bytes]  # this many random bytes
+ANSWER_OVERHEAD_BYTES = 8 * limits.KB
+
+
+@dataclass(frozen=True)
+class RoundOpener:
+    ledger: Ledger
+    outbox: Outbox
+    admission: Admission
+    entropy: Entropy
+
+    def open(self, sampler: RowSampler, schedule: Schedule, wall: float) -> OpenRound:
+        """The round is in the ledger when this returns, and its rows count as used."""
+        task, number = sampler.task, schedule.latest + 1
+        draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
+        rows = self._upload(task.name, number, task.dataset.pack(draw.rows, task.config.share_ids))
+        if len(rows.content) > limits.MAX_ROWS_BYTES:
+            raise MeritnetError(
+                f"a round's rows are over {limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
+            )
+        truth, kind = task.truth(draw.rows), task.dataset.kind
+        labels = CommittedLabels(self.entropy(32), truth).dump()
+        announcement = Announcement(
+            network=self.outbox.network,
+            coordinator=self.outbox.identity.id,
+            task=task.name,
+            round=number,
+            kind=kind.name,
+            rows=len(draw.rows),
+            rows_hash=rows.hash,
+            rules_hash=task.rules.digest(),
+            commitment=digest(labels),
+            max_answer=min(
+                limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(draw.rows) * kind.answer_bytes
+            ),
+            answer_shape=kind.answer_shape,
+        )
+        stored = StoredRound(
+            task.name, number, "open", wall, None, draw.shuffles, draw.reused, pack(announcement.fields())
+        )
+        parts = {Part.ROWS: rows.content, Part.KEYS: dump_keys(truth.row_keys), Part.COMMITTED_LABELS: labels}
+        if sampler.feature_keys is not None:
+            parts[Part.FEATURE_KEYS] = dump_keys(sampler.feature_keys[draw.rows])
+        with self.ledger.transaction():
+            account = open_table_account(self.ledger, task.training) if task.training else None
+            settings = self._settings(sampler, draw, schedule, account)
+            self.ledger.set_fingerprint(task.name, task.dataset.fingerprint)
+            self.ledger.rounds.add(stored, task.rules)
+            self.ledger.rounds.put_parts(stored, parts | {Part.SETTINGS: settings.dump()})
+        sampler.pool.mark(draw)
+        return OpenRound(stored, task.rules, settings, rows)
+
+    def resume(self, stored: StoredRound) -> OpenRound:
+        """A round that was open when the coordinator stopped."""
+        store, task, number = self.ledger.rounds, stored.task, stored.number
+        answers = {node: digest(signed) for node, signed, _ in store.answers(task, number)}
+        rows = self._upload(task, number, store.part(task, number, Part.ROWS))
+        return OpenRound(stored, store.rules(stored), store.settings(stored), rows, answers)
+
+    def _upload(self, task: str, number: int, content: bytes) -> Upload:
+        return Upload(f"rows/{task}/{number}", content, self.outbox.max_packet)
+
+    def _settings(
+        self, sampler: RowSampler, draw: Draw, schedule: Schedule, account: str | None
+    ) -> RoundSettings:
+        task, config, roster = sampler.task, sampler.task.config, self.admission.roster
+        live, work = roster.serving(task.name), task.work(draw.rows)
+        members = {
+            member for member in self.admission.members if not roster.busy_elsewhere(member, task.name)
+        }
+        return RoundSettings(
+            deadline=config.deadline,
+            close_early=config.close_early,
+            expected=sorted({*schedule.answered_last, *live, *members}),
+            live_nodes=live,
+            epsilon_spent=sampler.epsilon_after(draw),
+            meter_account=account,
+            ids=task.dataset.names(draw.rows) if work or config.labels_file else [],
+            work=work,
+            asks_again=config.mixes_work,
+            writes_consensus=config.consensus_file is not None,
+            awaits_labels=config.labels_file is not None,
+            labels_timeout=config.labels_timeout,
+        )

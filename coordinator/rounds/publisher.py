@@ -1,0 +1,56 @@
+"""Sending a result to subscribers, and to each node its own line."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.network.fork_guard import ForkGuard
+from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.rounds.settler import Settled
+from meritnet.protocol.records.result import NodeResult, Result, ResultHead
+from meritnet.protocol.records.signing import parse_record
+from meritnet.protocol.wire.messages import Line, NodeLine
+
+LINES_AT_ONCE = 100
+
+
+def line_message(head: ResultHead, line: NodeResult | None) -> Line:
+    own = NodeLine(**line.to_record()) if line else None
+    return Line(task=head.task, round=head.round, sequence=head.sequence, void=head.void, line=own)
+
+
+@dataclass
+class ResultPublisher:
+    ledger: Ledger
+    outbox: Outbox
+    roster: Roster
+    guard: ForkGuard
+    results: list[Result] = field(default_factory=list)  # newly settled, for the driver to take
+    unsent_lines: deque[tuple[Result, NodeResult]] = field(default_factory=deque)
+
+    def publish(self, settled: Settled, now: float) -> None:
+        result = settled.result
+        self.outbox.record(settled.record, settled.content)
+        self.outbox.rest_of_result(settled.record["sequence"], settled.content)
+        self.outbox.record(settled.weights, settled.weights_content)
+        self.guard.expect_records(now)
+        live = self.roster.serving(result.task)
+        self.unsent_lines += ((result, line) for line in result.nodes if line.answer or line.id in live)
+        self.results.append(result)
+
+    def republish(self, tasks: Iterable[str], now: float) -> None:
+        """The broker may have come back empty, or a crash may have come between storing and publishing."""
+        store = self.ledger.results
+        if latest := store.latest():
+            sequences = sorted(filter(None, map(store.latest_of, tasks)))
+            for content in [*map(store.content, sequences), store.weights(latest)]:
+                self.outbox.record(parse_record(content), content)
+            self.guard.expect_records(now)
+
+    def send_lines(self) -> None:
+        """A few at a time and after the result, which would otherwise wait for thousands of signatures."""
+        for _ in range(min(LINES_AT_ONCE, len(self.unsent_lines))):
+            result, line = self.unsent_lines.popleft()
+            self.outbox.direct(line.id, line_message(result, line))

@@ -1,0 +1,186 @@
+"""Moving each task's rounds along. The schedule says what is due, and the runner carries it out."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.ledger import Ledger, StorageError
+from meritnet.coordinator.network.admission import Admission
+from meritnet.coordinator.network.link_clock import LinkClock
+from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.rounds.closing import ClosedRound, close_round
+from meritnet.coordinator.rounds.opening import RoundOpener
+from meritnet.coordinator.rounds.publisher import ResultPublisher
+from meritnet.coordinator.rounds.schedule import Effect, OpenRound
+from meritnet.coordinator.rounds.settler import Settler
+from meritnet.coordinator.rounds.task_state import TaskState
+from meritnet.coordinator.rounds.work import finish_held_work
+from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.coordinator.tasks.samplers import make_sampler
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.text import counted, listed
+from meritnet.protocol.wire.messages import Line
+
+log = logging.getLogger("meritnet.coordinator")
+
+RETRY_SECONDS = 30.0
+
+
+@dataclass
+class RoundRunner:
+    tasks: Mapping[str, TaskState]
+    ledger: Ledger
+    outbox: Outbox
+    admission: Admission
+    clock: LinkClock
+    opener: RoundOpener
+    settler: Settler
+    publisher: ResultPublisher
+    remind: Callable[[float], None]  # tells all nodes which rounds are open
+    running: bool = False  # whether deadlines have been started since the link came up
+
+    def restore(self, task: TaskState, resolved: ResolvedTask | None, moment: Moment) -> None:
+        """Take a task up where the ledger left it."""
+        store, schedule = self.ledger.rounds, task.schedule
+        self.admission.earning[task.name] = self.settler.standings[task.name].earning
+        closed = [
+            stored for stored in store.unsettled() if (stored.task, stored.state) == (task.name, "closed")
+        ]
+        task.closed = [ClosedRound.load(self.ledger, stored) for stored in closed]
+        if resolved is not None:
+            self.adopt(resolved)
+        if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
+            log.info("%s: still waiting for the labels of round %s", task.name, listed(waiting))
+        if (latest := store.latest(task.name)) is None:
+            return
+        interval = resolved.config.interval if resolved else 0
+        schedule.latest = latest.number
+        schedule.opens_at = moment.now + min(interval, interval - (moment.wall - latest.opened_at))
+        if latest.state == "open":
+            schedule.current = self.opener.resume(latest)
+            answers = counted(len(schedule.current.answers), "answer")
+            log.info("%s round %d: carrying on, with %s so far", task.name, latest.number, answers)
+        else:
+            schedule.answered_last = frozenset(store.answerers(task.name, latest.number))
+
+    def adopt(self, resolved: ResolvedTask) -> None:
+        """Take a task's changed data. Its open and waiting rounds keep their own rules."""
+        task = self.tasks[resolved.name]
+        task.sampler = make_sampler(resolved, self.ledger)
+        task.shortage = task.sampler.shortage()
+        for closed in task.closed:
+            closed.look_for_labels(self.ledger, resolved)
+
+    def open_rounds(self) -> list[OpenRound]:
+        return [task.schedule.current for task in self.tasks.values() if task.schedule.current]
+
+    def start(self, now: float) -> None:
+        self.running = True
+        # Not earlier: a ledger from an old backup must hear the broker's later records before it replaces them.
+        self.publisher.republish(self.tasks, now)
+        for current in self.open_rounds():
+            current.start_clock(now, self.clock.estimate(now))
+
+    def extend_after_stall(self, now: float) -> None:
+        for current in self.open_rounds():
+            current.extend_after_stall(self.clock.time)
+            current.remind_at = now
+
+    def advance(self, task: TaskState, moment: Moment) -> float:
+        """Take one step, and return when the next is due. A failure holds up this task alone."""
+        if moment.now < task.retry_at:
+            return task.retry_at
+        try:
+            wake_at = self._step(task, moment)
+        except StorageError:
+            raise
+        except Exception as error:
+            task.failure, task.retry_at = str(error) or type(error).__name__, moment.now + RETRY_SECONDS
+            unexpected = not isinstance(error, MeritnetError)
+            log.error(
+                "%s: %s; trying again in %d s", task.name, task.failure, RETRY_SECONDS, exc_info=unexpected
+            )
+            return task.retry_at
+        task.failure = None
+        return wake_at
+
+    def _step(self, task: TaskState, moment: Moment) -> float:
+        now, wall, schedule, roster = moment.now, moment.wall, task.schedule, self.admission.roster
+        effect = schedule.due(now, self.clock.time, task.may_open(roster, wall))
+        if effect is Effect.OPEN:
+            self._open(task, moment)
+        elif effect is Effect.REMIND:
+            schedule.reminded(now)
+            self.remind(now)
+        elif effect is Effect.CLOSE:
+            self._close(task, wall)
+        if closed := task.next_to_settle(wall):
+            self._settle(task, closed, moment)
+        if task.is_idle(wall) and task.waiting_for(roster) != task.logged_wait:
+            self._finish_held_work(task)
+            if waiting := task.waiting_for(roster):
+                log.info("%s: %s", task.name, waiting)
+            task.logged_wait = waiting
+        task.writer.write(self.ledger, task.resolved, now)
+        # A timeout for labels needs no wake of its own, since the heartbeat comes often enough.
+        return now if closed else min(schedule.wake_at(task.may_open(roster, wall)), task.writer.due_at)
+
+    def _open(self, task: TaskState, moment: Moment) -> None:
+        sampler, link_time = task.sampler, self.clock.estimate(moment.now)
+        assert sampler is not None
+        sampler.count_spends(self.ledger)
+        task.shortage, task.logged_wait = sampler.shortage(), None
+        if task.shortage:
+            return
+        current = self.opener.open(sampler, task.schedule, moment.wall)
+        task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)
+        self.outbox.broadcast(
+            self.outbox.topics.task(task.name), current.call(link_time, self.outbox.max_packet, shared=True)
+        )
+        rows, nodes = (
+            counted(current.stored.announced.rows, "row"),
+            counted(len(current.settings.live_nodes), "node"),
+        )
+        log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)
+        for other in self.tasks.values():
+            if other.sampler:
+                other.sampler.count_spends(self.ledger)
+
+    def _close(self, task: TaskState, wall: float) -> None:
+        current = task.schedule.current
+        assert current is not None
+        closed, finished = close_round(self.ledger, current, self.settler.histories[task.name], wall)
+        task.schedule.closed()
+        task.closed.append(closed)
+        task.counts.add_duration(max(0.0, wall - current.stored.opened_at))
+        self._note_finished_work(task, finished)
+        closed.look_for_labels(self.ledger, task.resolved)
+        if not closed.has_labels:
+            log.info("%s round %d: closed, and waiting for its labels", task.name, current.number)
+            for node in current.answers:
+                self.outbox.direct(node, Line(task=task.name, round=current.number, waiting=True))
+
+    def _settle(self, task: TaskState, closed: ClosedRound, moment: Moment) -> None:
+        settled = self.settler.settle(closed, closed.truth(self.ledger, task.resolved), moment.wall)
+        task.closed.remove(closed)
+        task.counts.add_result(settled.result)
+        self.admission.earning[task.name] = self.settler.standings[task.name].earning
+        self.publisher.publish(settled, moment.now)
+
+    def _finish_held_work(self, task: TaskState) -> None:
+        """Rows that reached no agreement get their latest answer once they cannot be asked again."""
+        resolved = task.resolved
+        if resolved and resolved.config.mixes_work and (task.shortage or task.has_run_max_rounds):
+            with self.ledger.transaction():
+                finished = finish_held_work(
+                    self.ledger, task.name, resolved.config.consensus_file is not None
+                )
+            self._note_finished_work(task, finished)
+
+    def _note_finished_work(self, task: TaskState, keys: Keys) -> None:
+        task.writer.due_at = 0
+        if task.sampler:
+            task.sampler.finish_work(keys)
+            task.shortage = task.sampler.shortage()

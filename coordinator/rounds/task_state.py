@@ -1,0 +1,87 @@
+"""Where a task stands at run time. Its methods only answer questions; `RoundRunner` makes the changes."""
+
+import math
+from dataclasses import dataclass, field
+
+from meritnet.coordinator.domain.status import Counts
+from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.rounds.closing import ClosedRound
+from meritnet.coordinator.rounds.consensus_file import ConsensusWriter
+from meritnet.coordinator.rounds.schedule import Schedule
+from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.coordinator.tasks.samplers import RowSampler
+from meritnet.protocol import limits
+from meritnet.protocol.text import counted
+from meritnet.protocol.wire.messages import TaskStatus
+
+
+@dataclass
+class TaskState:
+    name: str
+    kind: str
+    stop_after: int | None = None  # a number of rounds, over all runs
+    sampler: RowSampler | None = (
+        None  # None if the task has left the configuration, and only finishes its rounds
+    )
+    shortage: str | None = None  # of rows, when the sampler was last asked
+    schedule: Schedule = field(default_factory=Schedule)
+    closed: list[ClosedRound] = field(default_factory=list)
+    writer: ConsensusWriter = field(default_factory=ConsensusWriter)
+    counts: Counts = field(default_factory=Counts)
+    failure: str | None = None
+    retry_at: float = 0.0  # after a failure
+    logged_wait: str | None = None
+
+    @property
+    def resolved(self) -> ResolvedTask | None:
+        return self.sampler.task if self.sampler else None
+
+    @property
+    def status(self) -> TaskStatus:
+        is_open = self.schedule.current is not None
+        return TaskStatus(
+            kind=self.kind, round=self.schedule.latest, open=is_open, ended=None if is_open else self.ended
+        )
+
+    @property
+    def has_run_max_rounds(self) -> bool:
+        return self.resolved is not None and self.schedule.latest >= (
+            self.resolved.config.max_rounds or math.inf
+        )
+
+    @property
+    def ended(self) -> str | None:
+        """Why no further round will open, if none will until something changes."""
+        if self.resolved is None:
+            return "it is no longer configured"
+        if self.has_run_max_rounds:
+            return f"it has run its {counted(self.resolved.config.max_rounds or 0, 'round')}"
+        if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
+            return f"{len(self.closed):,} rounds are waiting for their labels"
+        asked = self.stop_after is not None and self.schedule.latest >= self.stop_after
+        return self.shortage or ("it has run the rounds that were asked for" if asked else None)
+
+    def waiting_for(self, roster: Roster) -> str | None:
+        """What keeps the next round from opening, other than the interval."""
+        if self.resolved is None or self.ended:
+            return f"no more rounds for now: {self.ended}"
+        live, wanted = len(roster.serving(self.name)), self.resolved.config.min_nodes
+        so_far = f" ({live} so far)" if 0 < live < 10 else ""
+        return f"waiting for {counted(wanted, 'node')}{so_far}" if live < wanted else None
+
+    def next_to_settle(self, wall: float) -> ClosedRound | None:
+        return next((closed for closed in self.closed if closed.is_ready(wall)), None)
+
+    def is_idle(self, wall: float) -> bool:
+        return self.schedule.current is None and not self.next_to_settle(wall)
+
+    def may_open(self, roster: Roster, wall: float) -> bool:
+        return self.is_idle(wall) and not self.waiting_for(roster)
+
+    def is_finished(self, wall: float) -> bool:
+        settled_enough = (
+            self.stop_after is not None and self.schedule.latest - len(self.closed) >= self.stop_after
+        )
+        return self.is_idle(wall) and (
+            settled_enough or self.resolved is None or bool(self.ended and not self.closed)
+        )

@@ -1,0 +1,55 @@
+"""Which nodes run copies of one model.
+
+Cutting an honest node's pay is worse than missing a copy. So every link between two nodes needs evidence,
+from rows that both have answered.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.similarity import MIN_SHARED_ERRORS, AnswerMatrix, Pairs
+from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, gather, latest
+from meritnet.protocol.wire.columns import Array
+
+MAX_COMPARED = 1_000  # distinct nodes, best first; exact copies are found among all
+
+
+def find_groups(nodes: Sequence[str], samples: Sequence[AnswerSample], rules: Rules) -> list[list[str]]:
+    """The groups of two or more among `nodes`. The nodes come best first, and so do each group's members."""
+    if len(nodes) < 2 or not samples:
+        return []
+    kind = kind_of(rules)
+    sample = gather(kind, latest(samples, rounds=1), nodes, SAMPLE_ROWS)
+    errors = np.count_nonzero(sample.losses, axis=1)
+    firsts: dict[bytes, int] = {}
+    roots = np.arange(len(nodes))
+    for place in range(len(nodes)):
+        content = sample.answers[place].tobytes() + np.packbits(sample.present[place]).tobytes()
+        first = firsts.setdefault(content, place)
+        if rules.private or errors[place] >= MIN_SHARED_ERRORS:
+            roots[place] = first
+    distinct = np.array(list(firsts.values()))[:MAX_COMPARED]
+    pairs = Pairs(AnswerMatrix(sample.answers[distinct], sample.present[distinct], sample.losses[distinct]))
+    merged = np.arange(len(nodes))
+    merged[distinct] = distinct[_components(kind.link_copies(pairs, exact_only=rules.private is not None))]
+    groups: dict[int, list[str]] = {}
+    for node, root in zip(nodes, merged[roots].tolist(), strict=True):
+        groups.setdefault(root, []).append(node)
+    return [members for members in groups.values() if len(members) > 1]
+
+
+def _components(linked: Array) -> NDArray[np.intp]:
+    """For each node, the first node that it is connected to."""
+    linked = linked | linked.T
+    roots = np.where(linked.any(axis=0), -1, np.arange(len(linked)))
+    for start in np.flatnonzero(roots < 0):
+        frontier = np.array([start] if roots[start] < 0 else [], dtype=np.intp)
+        while len(frontier):
+            roots[frontier] = start
+            frontier = np.flatnonzero(linked[frontier].any(axis=0) & (roots < 0))
+    return roots

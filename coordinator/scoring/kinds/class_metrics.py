@@ -1,0 +1,81 @@
+"""The metrics that follow from counts of classes."""
+
+import math
+from collections.abc import Callable
+
+from meritnet.coordinator.domain.rules import Average
+from meritnet.coordinator.scoring.kinds.base import Metric
+from meritnet.coordinator.scoring.kinds.statistics import ClassCounts
+
+
+def ratio(part: float, whole: float) -> float:
+    """A share. It is capped at 1, because noised counts can contradict each other."""
+    return min(1.0, part / whole) if whole > 0 else 0.0
+
+
+def _accuracy(counts: ClassCounts) -> float:
+    return ratio(sum(counts.correct), counts.rows)
+
+
+def _precision_of(correct: float, predicted: float, actual: float) -> float:
+    return ratio(correct, predicted)
+
+
+def _recall_of(correct: float, predicted: float, actual: float) -> float:
+    return ratio(correct, actual)
+
+
+def _f1_of(correct: float, predicted: float, actual: float) -> float:
+    return ratio(2 * correct, predicted + actual)
+
+
+def _averaged(
+    per_class: Callable[[float, float, float], float], counts: ClassCounts, average: Average
+) -> float:
+    if average == "micro":  # every row is predicted once, so all three equal accuracy
+        return _accuracy(counts)
+    classes = list(zip(counts.correct, counts.predicted, counts.actual, strict=True))
+    if average == "binary":
+        return per_class(*classes[counts.positive or 0])
+    # Only the classes among the labels count, so that every node is averaged over the same set.
+    weights = counts.actual if average == "weighted" else [float(actual > 0) for actual in counts.actual]
+    total = math.fsum(
+        weight * per_class(*entry) for weight, entry in zip(weights, classes, strict=True) if weight
+    )
+    return ratio(total, math.fsum(weights))
+
+
+def _f1(counts: ClassCounts) -> float:
+    return _averaged(_f1_of, counts, counts.average)
+
+
+def _macro_f1(counts: ClassCounts) -> float:
+    return _averaged(_f1_of, counts, "macro")
+
+
+def _constant_accuracy_error(counts: ClassCounts) -> float:
+    return 1 - max(counts.actual) / counts.rows
+
+
+def _constant_macro_f1_error(counts: ClassCounts) -> float:
+    return 1 - 1 / max(1, sum(actual > 0 for actual in counts.actual))
+
+
+def _constant_f1_error(counts: ClassCounts) -> float:
+    if counts.average != "binary":
+        return (
+            _constant_accuracy_error(counts)
+            if counts.average == "micro"
+            else _constant_macro_f1_error(counts)
+        )
+    share = counts.actual[counts.positive or 0] / counts.rows
+    return 1 - 2 * share / (1 + share) if share > 0 else 0.0  # with no positive row, no answer beats another
+
+
+CLASS_METRICS = {
+    "accuracy": Metric(_accuracy, lambda counts: 1 - _accuracy(counts), _constant_accuracy_error),
+    "precision": Metric(lambda counts: _averaged(_precision_of, counts, counts.average)),
+    "recall": Metric(lambda counts: _averaged(_recall_of, counts, counts.average)),
+    "f1": Metric(_f1, lambda counts: 1 - _f1(counts), _constant_f1_error),
+    "macro_f1": Metric(_macro_f1, lambda counts: 1 - _macro_f1(counts), _constant_macro_f1_error),
+}

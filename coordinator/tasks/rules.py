@@ -1,0 +1,85 @@
+"""From a task's configuration and data to the rules that its rounds are scored by."""
+
+from dataclasses import asdict
+
+from meritnet.coordinator.config.members import Members
+from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
+from meritnet.coordinator.datasets.dataset import Dataset
+from meritnet.coordinator.domain.rules import LossRules, Rules
+from meritnet.coordinator.privacy.scores import plan_private
+from meritnet.coordinator.privacy.training import TrainingTable
+from meritnet.coordinator.scoring.baseline import SMALL_ROUND
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed, quoted
+
+SMALL_ROUND_DEFAULTS = {"smoothing": 0.02, "luck_sigmas": 0.5}  # evidence builds slowly at one row a round
+_COPIED_KEYS = {
+    "skill",
+    "smoothing",
+    "luck_sigmas",
+    "power",
+    "top",
+    "max_weight",
+    "reward",
+    "discount_duplicates",
+}
+
+
+def make_rules(
+    config: TaskConfig,
+    dataset: Dataset,
+    members: Members | None = None,
+    training: TrainingTable | None = None,
+) -> Rules:
+    kind, settings = dataset.kind, config.model_dump(include=_COPIED_KEYS)
+    if has_small_rounds(config, dataset):
+        settings |= {
+            key: value for key, value in SMALL_ROUND_DEFAULTS.items() if key not in config.model_fields_set
+        }
+    return Rules(
+        kind=kind.name,
+        pay_by=_pay_by(config, dataset),
+        peer_scored=config.label is None,
+        delayed_labels=config.labels_file is not None,
+        private=plan_private(config.private_scores, kind) if config.private_scores else None,
+        privacy_loss=_loss_rules(config.privacy_loss, training) if config.privacy_loss else None,
+        stakes=members.stakes if members else None,
+        **asdict(kind),
+        **settings,
+    )
+
+
+def has_small_rounds(config: TaskConfig, dataset: Dataset) -> bool:
+    rows = dataset.rows_per_step if config.time else len(dataset) if config.rows == "all" else config.rows
+    return config.baseline is not None and rows < SMALL_ROUND
+
+
+def _loss_rules(settings: PrivacyLoss, training: TrainingTable | None) -> LossRules:
+    formula = settings.model_dump(include={"epsilon_weight", "alpha", "beta", "max_epsilon"})
+    rows = training.rows if training else settings.training_rows or 0
+    return LossRules(**formula, training_rows=rows, metered=training is not None)
+
+
+def _pay_by(config: TaskConfig, dataset: Dataset) -> dict[str, float]:
+    kind, key = dataset.kind, f"task {config.name}: `pay_by`"
+    if config.pay_by is None:
+        if has_small_rounds(config, dataset):
+            return {kind.row_metric: 1.0}
+        return kind.default_pay_by(None if config.private_scores else dataset.known_labels)
+    weights: dict[str, float] = {}
+    for given, weight in config.pay_by.items():
+        name = kind.metric_aliases.get(given.lower(), given.lower())
+        if name not in kind.metrics:
+            raise UsageError(
+                f"{key} names {quoted(given)}, but the metrics of a {kind.name} are {listed(kind.metrics)}"
+            )
+        if weight and config.skill and not kind.has_skill(name):
+            raise UsageError(
+                f"{key} names {name}, which has no baseline to measure skill against here; "
+                "pay by another metric, or set skill = false"
+            )
+        if weight:
+            weights[name] = weights.get(name, 0) + weight
+    if not weights:
+        raise UsageError(f"{key} needs a metric with a weight above 0")
+    return weights

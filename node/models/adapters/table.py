@@ -1,0 +1,33 @@
+"""A file of ready predictions, in place of a model."""
+
+from functools import partial
+from pathlib import Path
+
+from meritnet.node.batch import Batch
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.columns import Array
+
+
+class ReadyPredictions:
+    """A table of predictions by id. It is read anew for every round, so that it can be added to."""
+
+    def __init__(self, path: Path, label: str | None, id_column: str | None) -> None:
+        # Imported here, since a node that runs a model has no use for Polars.
+        from meritnet.tables.predictions import read_predictions
+        from meritnet.tables.table import ReadOptions
+
+        self._read = partial(
+            read_predictions, path, ReadOptions(), label=label, id_column=id_column or "id", needs_ids=True
+        )
+        self._read()
+
+    def predict(self, batch: Batch) -> Array:
+        file = self._read()
+        try:
+            rows = file.rows_for(batch.ids, allow_others=True)
+        except UsageError as error:
+            raise UsageError(
+                f"{error}. Rows have the data's own ids only with --id (in a trial) or "
+                "`share_ids` (in a task); otherwise `meritnet tasks --save` gives each round's"
+            ) from None
+        return file.values(rows, batch.classes)

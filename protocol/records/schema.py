@@ -1,0 +1,54 @@
+"""The base of the types that are stored or published as JSON.
+
+Each field declares its key, so renaming it in Python changes no file:
+
+    smoothing: Annotated[float, key("smoothing")]
+
+A field that version 1 of the scoring rules lacked also declares `Since(version)`. It is then left out of
+everything that belongs to earlier rules: their hash, their results, and the audit of those results.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import pydantic
+
+T = TypeVar("T")
+
+
+def key(name: str) -> Any:
+    return pydantic.Field(alias=name)
+
+
+@dataclass(frozen=True)
+class Since:
+    version: int
+
+
+class Stored(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name, field in cls.model_fields.items():
+            if field.alias is None:
+                raise TypeError(f"{cls.__name__}.{name} must declare its key")
+
+    @classmethod
+    def marked(cls, marker: type[T]) -> dict[str, T]:
+        """By field, the marker of this type that the field declares."""
+        fields = cls.model_fields.items()
+        return {name: mark for name, field in fields for mark in field.metadata if isinstance(mark, marker)}
+
+    @classmethod
+    @cache
+    def added_after(cls, version: int) -> set[str]:
+        return {name for name, since in cls.marked(Since).items() if since.version > version}
+
+    @classmethod
+    def load(cls, content: bytes | str) -> Self:
+        return cls.model_validate_json(content)
+
+    def dump(self) -> bytes:
+        return self.model_dump_json(by_alias=True).encode()
