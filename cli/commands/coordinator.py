@@ -11,7 +11,7 @@ from meritnet.cli.output import print_json, print_result
 from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.runtime.daemon import Daemon
 from meritnet.coordinator.runtime.setup import Setup, claim_state, existing_ledger, load_setup
 from meritnet.coordinator.runtime.watermark import check_watermark

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from meritnet.coordinator.audit.bundle import Manifest
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.keys import dump_keys
-from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.coordinator.ledger.rounds import Part
+from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.history import samples_before, scored_rows_before
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.samples import latest

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from meritnet.coordinator.config.members import Members
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Published
 from meritnet.protocol.records.schema import key

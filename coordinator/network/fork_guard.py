@@ -2,7 +2,7 @@
 
 import logging
 
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.protocol.errors import BadMessage, ChainError
 from meritnet.protocol.records.signing import parse_record, verify_record, whole_hash

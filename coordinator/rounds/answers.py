@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage

@@ -2,8 +2,7 @@
 
 import itertools
 
-from meritnet.coordinator.ledger import Part
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.history import samples_before
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.signing import timestamp

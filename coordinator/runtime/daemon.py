@@ -11,8 +11,7 @@ from typing import TypeVar
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import StatusSnapshot
-from meritnet.coordinator.ledger import StorageError
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, StorageError
 from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
 from meritnet.coordinator.runtime.setup import Setup
 from meritnet.coordinator.runtime.status import take_snapshot

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.coordinator.tasks.leaks import refuse_leaks
 from meritnet.coordinator.tasks.loader import Loader

@@ -1,7 +1,7 @@
 """A note beside the ledger of how far it had come, so that a lost or older ledger does not go unnoticed."""
 
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import read_document, write_document
 

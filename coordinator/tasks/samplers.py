@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.domain.status import BudgetSnapshot
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.privacy.budget import Budget, keys_by
 from meritnet.coordinator.privacy.scores import fewest_rows

@@ -13,8 +13,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from meritnet.coordinator.domain.status import StatusSnapshot
-from meritnet.coordinator.ledger import LedgerLocation
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, LedgerLocation
 from meritnet.coordinator.web import charts, formats
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.coordinator.web.views import MAX_PAGE_SIZE, SORTS, NotFound, Paging, View, Views

@@ -140,7 +140,7 @@ class Regression(Kind):
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:
-        return x % 17 + 0.5
+        return np.asarray(x % 17 + 0.5)
 
     @classmethod
     def example_answer(cls, x: Array, error: float, random: np.random.Generator) -> Array:

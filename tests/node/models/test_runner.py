@@ -10,6 +10,7 @@ import pytest
 
 from meritnet.node import Batch
 from meritnet.node.batch import decode_batch
+from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import decode_column, pack_rows
@@ -48,6 +49,20 @@ async def test_what_a_model_may_return(returned, sent):
 )
 async def test_nonsense_is_invalid(returned):
     assert (await answer(lambda batch: returned)).status == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("returned", "shape", "sent"),
+    [
+        (np.eye(2), [2], [2, 2]),
+        (np.ones((2, 3, 2)), [3, 2], [2, 3, 2]),
+        ([1, 2], [2], None),
+        (np.eye(2), [3], None),
+    ],
+)
+def test_an_answer_must_have_the_shape_that_its_round_announces(returned, shape, sent):
+    encoded = encode_predictions(returned, 2, shape)
+    assert encoded.shape == sent if sent else f"give the shape {(2, *shape)}" in encoded.reason
 
 
 async def test_async_functions_and_objects_are_models_too():

@@ -1,0 +1,151 @@
+"""What must hold for every kind of task. A kind is tested here as soon as it is registered."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.kinds import KINDS, kind_of
+from meritnet.coordinator.scoring.kinds.base import KindSettings
+from meritnet.tables.column import TableColumn
+from meritnet.tables.table import Origin, Table
+from tests.support.data import TASK, by_name, write_config
+from tests.support.scoring import score, submissions_of
+
+X = np.arange(200)
+SEEDS = st.integers(0, 10**6)
+pytestmark = pytest.mark.parametrize("name", KINDS)
+
+
+def configured(name, labels=None, **rules):
+    """The rules and labels of a task whose file holds the kind's example labels."""
+    labels = KINDS[name].example_labels(X) if labels is None else labels
+    column = TableColumn(Table({"y": pl.Series(labels)}, Origin(Path("data.csv"), X)), "y")
+    kind = KINDS[name].configure(KindSettings("t"), [column])
+    read = kind.read_labels(column)
+    return Rules(kind=name, **asdict(kind), **{"pay_by": kind.default_pay_by(read)} | rules), read
+
+
+def paid_metrics(name):
+    kind = kind_of(configured(name)[0])
+    return [metric for metric in kind.metrics if kind.has_skill(metric)]
+
+
+def answer(name, error, seed=0, x=X):
+    return KINDS[name].example_answer(x, error, np.random.default_rng(seed))
+
+
+def field_of(name, seed):
+    return {
+        f"n{number}": answer(name, error, seed + number) for number, error in enumerate((0.03, 0.1, 0.2, 0.3))
+    }
+
+
+@given(seed=SEEDS)
+def test_nothing_depends_on_the_order_of_rows_or_of_arrival(name, seed):
+    (rules, labels), answers = configured(name), field_of(name, seed)
+    first, order = score(rules, labels, answers), np.random.default_rng(seed).permutation(len(X))
+    assert score(rules, labels, dict(reversed(answers.items()))) == first
+    shuffled = score(rules, labels[order], {node: values[order] for node, values in answers.items()})
+    assert first["nodes"][0]["payout"] > 0
+    for line, other in zip(first["nodes"], shuffled["nodes"], strict=True):
+        assert list(line["metrics"]) == list(KINDS[name].metrics)
+        assert other["metrics"] == pytest.approx(line["metrics"], rel=1e-12)
+        assert (other["id"], other["payout"]) == (line["id"], line["payout"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, str])
+def test_nothing_depends_on_the_type_in_which_labels_or_answers_come(name, dtype):
+    answers = {"a": answer(name, 0), "b": answer(name, 0, x=X + (X % 9 == 0))}
+    retyped = {node: values.astype(dtype) for node, values in answers.items()}
+    expected = score(*configured(name), answers)
+    assert score(*configured(name), retyped) == expected
+    assert score(*configured(name, KINDS[name].example_labels(X).astype(dtype)), answers) == expected
+
+
+def test_a_perfect_answer_scores_1_by_every_paid_metric(name):
+    for metric in paid_metrics(name):
+        assert (
+            score(*configured(name, pay_by={metric: 1}), {"a": answer(name, 0)})["nodes"][0]["round_score"]
+            == 1
+        )
+
+
+@given(seed=SEEDS)
+def test_a_constant_answer_scores_0_or_less_by_every_paid_metric(name, seed):
+    random = np.random.default_rng(seed)
+    labels = KINDS[name].example_labels(
+        np.append(random.choice(random.integers(0, 99, 5), len(X) - 2), [0, 1])
+    )
+    constants = {f"c{row}": np.repeat(answer(name, 0.3, seed)[[row]], len(X), axis=0) for row in range(8)}
+    for metric in paid_metrics(name):
+        lines = score(*configured(name, labels, pay_by={metric: 1}, luck_sigmas=0), constants)["nodes"]
+        assert all(line["round_score"] <= 0 and line["payout"] == 0 for line in lines)
+
+
+def test_a_better_answer_earns_more(name):
+    lines = score(*configured(name), field_of(name, 0))["nodes"]
+    assert [line["id"] for line in lines] == ["n0", "n1", "n2", "n3"] and lines[0]["payout"] > lines[2][
+        "payout"
+    ]
+
+
+def test_a_malformed_answer_is_invalid_and_changes_no_other_line(name):
+    good = answer(name, 0.1)
+    bad = {
+        "short": good[1:],
+        "deep": np.stack([good, good], axis=-1),
+        "missing": np.full(good.shape, None),
+        "dates": np.zeros(good.shape, "M8[us]"),
+    }
+    lines = by_name(score(*configured(name), {"good": good} | bad))
+    assert lines.pop("good") == score(*configured(name), {"good": good})["nodes"][0]
+    assert all(line["status"] == "invalid" and line["reason"] for line in lines.values())
+
+
+def test_copies_share_one_models_pay(name):
+    answers = field_of(name, 0)
+    alone, copied = (
+        by_name(score(*configured(name), answers | more)) for more in ({}, {"twin": answers["n1"]})
+    )
+    assert copied["twin"]["group"] == copied["n1"]["group"] == "n1" and copied["n0"]["group"] is None
+    assert copied["twin"]["weight"] + copied["n1"]["weight"] == pytest.approx(alone["n1"]["weight"])
+
+
+def test_the_three_forms_of_a_rows_loss_agree(name):
+    rules, labels = configured(name)
+    kind = kind_of(rules)
+    checked = kind.read_answer(answer(name, 0.2), len(X))
+    losses = kind.row_losses(checked, labels)
+    assert losses.mean() == pytest.approx(
+        kind.metrics[kind.row_metric].error(kind.summariser(labels)(checked))
+    )
+    assert kind.sample_losses(kind.sampler(labels)(checked)) == pytest.approx(losses, abs=1e-3)
+
+
+def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
+    rules, labels = configured(name)
+    kind, answers = kind_of(rules), {"a": answer(name, 0), "b": answer(name, 0), "poor": answer(name, 0.3)}
+    truth = Truth(np.concatenate([labels[:150], kind.no_labels(50)]))
+    consensus = find_consensus(rules, truth, X[150:], lambda: submissions_of(answers))
+    assert consensus.vote.answers.tolist() == labels[150:].tolist() and consensus.agreed.all()
+    assert tuple(consensus.vote.extras) == kind.consensus_columns
+
+
+def test_a_round_is_paid_and_passes_its_audit(name, network, meritnet, tmp_path):
+    x = np.arange(400)
+    pl.DataFrame({"x": x, "y": KINDS[name].example_labels(x)}).write_csv(tmp_path / "data.csv")
+    write_config(tmp_path, task := TASK | {"kind": name, "drop": []})
+    assert name in meritnet("coordinator", "meritnet.toml", "--check").out
+    net = network(task, folder=tmp_path)
+    net.node("good", lambda batch: answer(name, 0.05, x=batch["x"]))
+    assert [result["nodes"][0]["payout"] for result in net.run_rounds(2)] == [1_000_000] * 2
+    meritnet("export", "meritnet.toml", "b.zip")
+    assert "2 answers scored again" in meritnet("audit", "b.zip").out

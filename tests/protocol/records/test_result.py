@@ -1,0 +1,55 @@
+"""Stored types: their keys, what they declare, and fields that a later version adds."""
+
+from typing import Annotated
+
+import pydantic
+import pytest
+
+from meritnet.coordinator.audit.comparison import compare
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.records.result import Audit, NodeResult, Result
+from meritnet.protocol.records.schema import Since, Stored, key
+from tests.support.scoring import class_rules, score
+
+RECORD = score(class_rules(), [0, 1] * 50, {"a": [0, 1] * 50})
+
+
+class LaterResult(Result):
+    ensemble: Annotated[float | None, key("ensemble"), Audit.FROM_SCORES, Since(2)] = None
+
+
+class LaterRules(Rules):
+    version: Annotated[int, key("version")] = 2
+    pay_for: Annotated[str, key("pay_for"), Since(2)] = "skill"
+
+
+def test_a_field_must_declare_its_key_and_its_audit():
+    with pytest.raises(TypeError, match="must declare its key"):
+        pydantic.create_model("Unkeyed", __base__=Stored, size=(int, 0))
+    with pytest.raises(TypeError, match="must declare what the audit does"):
+        pydantic.create_model("Unaudited", __base__=NodeResult, size=(Annotated[int, key("size")], 0))
+
+
+@pytest.mark.parametrize("record", [RECORD, RECORD | {"unknown": [1]}], ids=["older", "newer"])
+def test_a_record_is_written_as_it_was_read(record):
+    assert LaterResult.parse(record).to_record() == record
+
+
+def test_a_later_field_stays_out_of_results_and_audits_under_earlier_rules():
+    fields = dict(Result.parse(RECORD)) | {"ensemble": 0.5}
+    assert [LaterResult.under_rules(version, **fields).ensemble for version in (1, 2)] == [None, 0.5]
+    published, computed = LaterResult.parse(RECORD), LaterResult.parse(RECORD | {"ensemble": 0.5})
+    compare(published, computed, rules_version=1)
+    with pytest.raises(BadMessage, match="ensemble is published as None"):
+        compare(published, computed, rules_version=2)
+
+
+def test_a_later_rule_stays_out_of_the_hash_of_earlier_rules_and_cannot_be_slipped_in():
+    rules = class_rules()
+    later = LaterRules.load(rules.dump())
+    assert (later.digest(), later.dump()) == (rules.digest(), rules.dump())
+    with pytest.raises(ValueError, match="version 1 of the rules has no pay_for"):
+        LaterRules(**dict(rules), pay_for="contribution")
+    newest = dict(rules) | {"version": 2}
+    assert LaterRules(**newest).digest() != LaterRules(**newest, pay_for="contribution").digest()

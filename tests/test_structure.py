@@ -1,0 +1,42 @@
+"""Rules of the architecture that are not about imports, and so are beyond import-linter."""
+
+import ast
+import re
+
+from meritnet.coordinator.scoring.kinds import KINDS
+from tests.support.processes import ROOT
+
+SOURCES = [
+    path
+    for name in ("protocol", "tables", "node", "coordinator", "cli")
+    for path in (ROOT / name).rglob("*.py")
+]
+
+
+def outside(folder):
+    """Every syntax node in the other folders, with its place."""
+    for path in SOURCES:
+        if not path.is_relative_to(ROOT / folder):
+            for node in ast.walk(ast.parse(path.read_text())):
+                yield f"{path.relative_to(ROOT)}:{getattr(node, 'lineno', 0)}", node
+
+
+def test_nothing_outside_the_kinds_folder_asks_which_kind_it_has():
+    def asks(node):
+        if not isinstance(node, ast.Compare | ast.Dict | ast.MatchValue):
+            return False
+        names_a_kind = any(isinstance(part, ast.Constant) and part.value in KINDS for part in ast.walk(node))
+        return names_a_kind or bool(
+            re.fullmatch(r".*(rules|kind|dataset)\.classes is (not )?None", ast.unparse(node))
+        )
+
+    assert [place for place, node in outside("coordinator/scoring/kinds") if asks(node)] == []
+
+
+def test_only_the_ledger_knows_sql_and_its_file():
+    def knows(node):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            return bool(re.match(r"(SELECT|INSERT|UPDATE|DELETE|PRAGMA) |.*sqlite", node.value))
+        return isinstance(node, ast.Attribute) and node.attr == "database"
+
+    assert [place for place, node in outside("coordinator/ledger") if knows(node)] == []
