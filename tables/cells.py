@@ -1,5 +1,6 @@
-"""From columns of text cells to typed columns, judging each by all its cells."""
+"""Inferring the type of a column of text cells, from all of its cells."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -7,178 +8,155 @@ import polars as pl
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables import dates, numbers
-from meritnet.tables.table import Origin, ReadOptions
+from meritnet.tables.table import MOSTLY, Origin, ReadOptions, Table, first_true
 
-MISSING_WORDS = frozenset(
-    [
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "nat",
-        "null",
-        "none",
-        "nil",
-        "missing",
-        "<na>",
-        "\\n",
-        "?",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "#n/a",
-        "#na",
-    ]
-)
-MOSTLY = 0.8  # with this share of numbers or dates, the other cells are taken for mistakes
+_MISSING_SIGNS = {"", "?", "-", "--", "–", "—", ".", "\\n", "<na>", "#n/a", "#na"}
+MISSING_WORDS = _MISSING_SIGNS | {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing"}
+
+
+def infer_type(name: str, cells: pl.Series, options: ReadOptions, origin: Origin) -> pl.Series:
+    """One text column as numbers, booleans or dates, if its cells are that. "1.234" has a decimal point."""
+    return TypeInferrer(options).infer_table({name: cells}, origin).series(name)
 
 
 @dataclass
-class CellReader:
-    """Types the columns of one table, which share their decimal mark and their words for "missing"."""
+class TypeInferrer:
+    """Types the columns of one table. They share their decimal mark and their words for a missing value."""
 
     options: ReadOptions
-    default_decimal: str | None  # what "1.234" means if nothing else in the file says
-    has_typed_cells: bool = False  # then it may be a true number, even beside text with decimal commas
+    default_decimal: str | None = "."  # used for "1.234" if no other number shows the mark; None refuses it
+    from_workbook: bool = False  # there "1.234" may be a real number, even beside text with decimal commas
     notes: list[str] = field(default_factory=list)
     _decimals_seen: set[str] = field(default_factory=set)
-    _missing_seen: set[str] = field(default_factory=set)
+    _missing_seen: set[str] = field(default_factory=set)  # among numbers, booleans and dates
+    _kept_missing_words: bool = False
 
-    def read_plain(self, name: str, cells: pl.Series) -> pl.Series | None:
-        """Numbers, if that is clear from these cells alone: it spares keeping a large file's text."""
+    def read_plain_numbers(self, name: str, cells: pl.Series) -> pl.Series | None:
+        """One block of a column as numbers, or None if the block alone does not show that they are."""
         if self.options.is_text(name) or self.options.decimal == ",":
             return None
-        values, absent = None if self.options.missing else numbers.read_plain(cells), set[str]()
+        missing_words: set[str] = set()
+        values = None if self.options.missing else numbers.read_plain(cells)
         if values is None or values.null_count() > cells.null_count():
-            present, absent = self._split_missing(cells)
+            present, missing_words = self._split_missing(cells)
             values = numbers.read_plain(present)
-        if values is not None and values.null_count() < len(values):
-            self._missing_seen |= absent
-            if values.dtype == pl.Float64:
-                self._decimals_seen.add(".")
-        return values if values is None or values.null_count() < len(values) or not absent else None
+        if values is None or (missing_words and not values.count()):
+            return None
+        self._missing_seen |= missing_words
+        if values.dtype == pl.Float64 and values.count():
+            self._decimals_seen.add(".")
+        return values
 
-    def read_all(self, columns: dict[str, pl.Series], origin: Origin) -> None:
-        """Type, in place, those of `columns` that are still text."""
-        readings: dict[str, dict[str, pl.Series]] = {}
-        words = []
+    def infer_table(self, columns: dict[str, pl.Series], origin: Origin) -> Table:
+        """Type the text columns. They are replaced in `columns`, so that their text can be freed."""
+        # Numbers and words are finished last, because they depend on what all the other columns show.
+        number_columns, word_columns = {}, []
         for name, cells in columns.items():
             if cells.dtype != pl.String or self.options.is_text(name):
                 continue
-            present, absent = self._split_missing(cells)
-            if present.null_count() == len(present):
-                words.append(name)
-            elif options := numbers.read_formatted(present, self.options.decimal):
-                readings[name] = options
-                self._missing_seen |= absent
-                if len(options) == 1 and next(iter(options.values())).dtype == pl.Float64:
-                    self._decimals_seen |= options.keys() - {numbers.EITHER}
-                if present.drop_nulls().str.ends_with("%").any():
-                    self.notes.append(f"column {quoted(name)}: percentages are read as fractions, 50% as 0.5")
-            elif (values := self._read_other(name, present, origin)) is not None:
+            present, missing_words = self._split_missing(cells)
+            if readings := self._read_numbers(name, present):
+                number_columns[name] = readings
+            elif (values := self._read_booleans_or_dates(name, present, origin)) is not None:
                 columns[name] = values
-                self._missing_seen |= absent
             else:
-                words.append(name)
-        for name, options in readings.items():
-            if self._matters(name):
-                columns[name] = self._choose(name, columns[name], options, origin)
-        for name in filter(self._matters, words):
+                word_columns.append(name)
+                continue
+            self._missing_seen |= missing_words
+        for name in filter(self.options.is_used, number_columns):
+            columns[name] = self._choose_decimal(name, columns[name], number_columns[name], origin)
+        for name in filter(self.options.is_used, word_columns):
             columns[name] = self._read_words(name, columns[name], origin)
-
-    def _matters(self, name: str) -> bool:
-        return not self.options.labels_only or self.options.is_label(name)
+        return Table(dict(columns), origin, notes=self.notes, kept_missing_words=self._kept_missing_words)
 
     def _split_missing(self, cells: pl.Series) -> tuple[pl.Series, set[str]]:
-        """The cells with every usual word for "missing" made null, and the words that were."""
-        cells = self._without(cells, list(self.options.missing or ()))
-        suspects = cells.filter(cells.str.len_bytes() <= 7).unique()
-        suspects = suspects.filter(~suspects.str.contains("[0-9]"))
-        absent = {word for word in suspects if word.casefold() in MISSING_WORDS}
-        return self._without(cells, list(absent)), absent
+        """The cells with null for every word that may mean "missing", and the usual words that were found."""
+        cells = _with_nulls(cells, self.options.missing or ())
+        short = cells.filter(cells.str.len_bytes() <= 7).unique()
+        candidates = short.filter(~short.str.contains("[0-9]"))
+        found = {word for word in candidates if word.casefold() in MISSING_WORDS}
+        return _with_nulls(cells, found), found
 
-    @staticmethod
-    def _without(cells: pl.Series, words: list[str]) -> pl.Series:
-        return cells.set(cells.is_in(words).fill_null(False), None) if words else cells
+    def _read_numbers(self, name: str, cells: pl.Series) -> dict[str, pl.Series]:
+        readings = numbers.read_formatted(cells, self.options.decimal) if cells.count() else {}
+        if len(readings) == 1 and next(iter(readings.values())).dtype == pl.Float64:
+            self._decimals_seen |= readings.keys() - {numbers.EITHER}
+        if readings and cells.str.ends_with("%").any():
+            self.notes.append(f"column {quoted(name)}: percentages are read as fractions, 50% as 0.5")
+        return readings
 
-    def _read_other(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series | None:
+    def _read_booleans_or_dates(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series | None:
         if cells.str.len_bytes().max() in (4, 5):
             lower = cells.str.to_lowercase()
             if lower.is_in(["true", "false"]).all():
                 return lower == "true"
-        if self.options.is_label(name) or not self._matters(name):
+        if not cells.count() or self.options.is_label(name) or not self.options.is_used(name):
             return None
-        return dates.read_dates(cells, self.options.date_order, lambda row: origin.of(row, name))
+        return dates.read_dates(name, cells, self.options.date_order, origin)
 
-    def _choose(
-        self, name: str, cells: pl.Series, options: dict[str, pl.Series], origin: Origin
+    def _choose_decimal(
+        self, name: str, cells: pl.Series, readings: dict[str, pl.Series], origin: Origin
     ) -> pl.Series:
-        if len(options) == 1:
-            return next(iter(options.values()))
-        row = int((options["."] != options[","]).arg_max() or 0)
+        if len(readings) == 1:
+            return next(iter(readings.values()))
+        row = first_true(readings["."] != readings[","])
         mark = next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else self.default_decimal
-        if self.has_typed_cells and "," in self._decimals_seen:
-            mark = None
-        if mark is None:
+        if mark is None or (self.from_workbook and "," in self._decimals_seen):
             raise UsageError(
-                f"{origin.of(row, name)}: "
-                f"{quoted(cells[row])} could be {options['.'][row]} or {options[','][row]}; "
-                'say which mark is decimal, with decimal = "." or ","'
+                f"{origin.of(row, name)}: {quoted(cells[row])} could be {readings['.'][row]} "
+                f'or {readings[","][row]}; say which mark is decimal, with decimal = "." or ","'
             )
         if mark != "." or "," in cells[row]:
-            self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {options[mark][row]}")
-        return options[mark]
+            self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {readings[mark][row]}")
+        return readings[mark]
 
     def _read_words(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series:
-        present, absent = self._split_missing(cells)
-        self._refuse_stray_words(name, present, origin)
+        present, missing_words = self._split_missing(cells)
+        self._check_for_numbers(name, present, origin)
         if self.options.missing is not None:
-            return self._without(cells, list(self.options.missing))
-        # "NA" may be North America. It is missing only in a file that uses it so among numbers too.
-        for word in sorted(absent):
+            return _with_nulls(cells, self.options.missing)
+        # "NA" may be North America. It counts as missing only if the file also has it among numbers.
+        for word in sorted(missing_words):
             times = counted(int((cells == word).sum()), "row")
-            reading = (
-                "missing, as it is among this file's numbers"
-                if word in self._missing_seen
-                else "a value, not as missing"
-            )
+            kept = word not in self._missing_seen
+            self._kept_missing_words |= kept
+            reading = "a value, not as missing" if kept else "missing, as it is among this file's numbers"
             self.notes.append(
                 f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing` settles it"
             )
-        return self._without(cells, list(absent & self._missing_seen))
+        return _with_nulls(cells, missing_words & self._missing_seen)
 
-    def _refuse_stray_words(self, name: str, cells: pl.Series, origin: Origin) -> None:
+    def _check_for_numbers(self, name: str, cells: pl.Series, origin: Origin) -> None:
+        """If most cells of a text column are numbers, refuse the column or note why it is text."""
         if self.options.is_label(name) and cells.n_unique() <= 20:
             return
         sample = cells.drop_nulls().gather_every(1 + cells.count() // 1000)
         if numbers.looks_like_number(sample).sum() < len(sample) / 4:
             return
-        fits = numbers.looks_like_number(cells)
-        share = fits.mean()
+        is_number = numbers.looks_like_number(cells)
+        share = is_number.mean()
         if not isinstance(share, float) or share <= 0.5:
             return
-        strays = cells.filter(~fits).unique(maintain_order=True)
-        if share == 1:
-            if marks := numbers.conflicting_rows(cells):
-                first, second = marks
-                raise UsageError(
-                    f"{origin.of(second, name)}: {quoted(cells[second])} and {quoted(cells[first])} "
-                    f"({origin.unit} {origin.numbers[first]}) use different decimal marks; "
-                    "correct one, or list the column under `text`"
-                )
-            self.notes.append(
-                f"column {quoted(name)} is read as text, since it has leading zeros or very long numbers"
-            )
-        elif share >= MOSTLY:
-            row = int((~fits).arg_max() or 0)
+        if share < MOSTLY:
+            words = cells.filter(~is_number).unique(maintain_order=True)
+            reason = f"beside numbers it holds {listed(words, 3)}"
+        elif share < 1:
+            row = first_true(~is_number)
             raise UsageError(
                 f"{origin.of(row, name)}: {quoted(cells[row])} is not a number like the others; "
                 "correct it, list it under `missing`, or list the column under `text`"
             )
-        else:
-            self.notes.append(
-                f"column {quoted(name)} is read as text, since beside numbers it holds {listed(strays, 3)}"
+        elif conflict := numbers.conflicting_rows(cells):
+            first, second = conflict
+            raise UsageError(
+                f"{origin.of(second, name)}: {quoted(cells[second])} and {quoted(cells[first])} "
+                f"({origin.unit} {origin.numbers[first]}) use different decimal marks; "
+                "correct one, or list the column under `text`"
             )
+        else:
+            reason = "it has leading zeros or very long numbers"
+        self.notes.append(f"column {quoted(name)} is read as text, since {reason}")
+
+
+def _with_nulls(cells: pl.Series, words: Collection[str]) -> pl.Series:
+    return cells.set(cells.is_in(list(words)).fill_null(False), None) if words else cells

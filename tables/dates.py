@@ -1,15 +1,15 @@
-"""Dates and times as people and spreadsheets write them."""
+"""Dates and times as people and spreadsheets write them. Polars parses them, in the formats listed here."""
 
 import re
-from collections.abc import Callable
 
 import polars as pl
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
+from meritnet.tables.table import MOSTLY, Origin, first_true
 
 _TIME = r"(?:(?:T|,? +)(\d{1,2}:\d\d.*))?$"
-# Each shape, and the formats that it may stand for once its separators are spaces.
+# Each pattern of a date has one format, or one for each `date_order`. Spaces stand for its separators.
 _SHAPES: dict[str, dict[str, str]] = {
     r"\d{4}[-/.]\d\d?[-/.]\d\d?": {"": "%Y %m %d"},
     r"\d\d?\.\d\d?\.\d{4}": {"": "%d %m %Y"},
@@ -21,37 +21,34 @@ _SHAPES: dict[str, dict[str, str]] = {
     r"[A-Za-z]{3,9}\.? \d\d?,? \d{4}": {"": "%B %d %Y"},
 }
 _TIMES = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z")
-_ENOUGH = 0.8
 
 
-def read_dates(cells: pl.Series, order: str | None, place: Callable[[int], str]) -> pl.Series | None:
-    """Times in UTC where they have an offset; None if the column is not one of dates."""
+def read_dates(name: str, cells: pl.Series, order: str | None, origin: Origin) -> pl.Series | None:
+    """The column as dates, or None if it holds something else. Times with an offset become UTC."""
     head = cells.drop_nulls()[:20].to_list()
     for shape, formats in _SHAPES.items():
         pattern = f"^({shape}){_TIME}"
-        if sum(bool(re.match(pattern, cell)) for cell in head) < _ENOUGH * len(head):
+        if sum(bool(re.match(pattern, cell)) for cell in head) < MOSTLY * len(head):
             continue
         readings = {
             key: _parse(cells, pattern, form) for key, form in formats.items() if key in ("", order or key)
         }
         best = min(readings.values(), key=pl.Series.null_count)
         failed = best.is_null() & cells.is_not_null()
-        if failed.sum() > (1 - _ENOUGH) * cells.count() and not order:
+        if failed.sum() > (1 - MOSTLY) * cells.count() and not order:
             return None
         if failed.any():
-            row = int(failed.arg_max() or 0)
+            row = first_true(failed)
             raise UsageError(
-                f"{place(row)}: {quoted(cells[row])} is not a date like the others; "
+                f"{origin.of(row, name)}: {quoted(cells[row])} is not a date like the others; "
                 "correct it, or list the column under `text`"
             )
-        if any(
-            other.null_count() == best.null_count() and not other.equals(best) for other in readings.values()
-        ):
-            row = int((readings["dmy"] != readings["mdy"]).arg_max() or 0)
+        valid = [values for values in readings.values() if values.null_count() == cells.null_count()]
+        if not valid[-1].equals(best):
+            row = first_true(valid[-1] != best)
             raise UsageError(
-                f"{place(row)}: in {quoted(cells[row])} either the day or the month may come first; "
-                "say which, with "
-                'date_order = "dmy" or "mdy"'
+                f"{origin.of(row, name)}: in {quoted(cells[row])} either the day or the month may come "
+                'first; say which, with date_order = "dmy" or "mdy"'
             )
         return best
     return None

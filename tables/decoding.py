@@ -1,112 +1,115 @@
-"""From a file's bytes to its lines, however it was compressed, encoded and ended."""
+"""Reading the lines of a text file, whatever its compression, encoding and line ends."""
 
 import codecs
 import gzip
 import io
+import itertools
+import logging
+import time
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import IO, cast
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.encoding import digest
 
+log = logging.getLogger("meritnet.data")
+
 BLOCK_BYTES = 4 * limits.MB
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+PROGRESS_SECONDS = 1.0
+
+
+def read_text(path: Path) -> str:
+    """The whole text of a small file. Every line ends with a line feed."""
+    return "".join(line + "\n" for line in TextFile(path).lines())
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise UsageError(f"{path} is over the limit of {limits.MAX_FILE_BYTES // limits.MB:,} MB")
 
 
 class TextFile:
-    def __init__(self, path: Path, open_ends: Collection[str] | None = None) -> None:
+    """Can be read many times. It ignores what is appended later, so every pass sees the same lines."""
+
+    def __init__(self, path: Path, complete_last_lines: Collection[str] | None = None) -> None:
         self.path = path
-        self.open_end: str | None = None  # both known once it has been read to its end
-        self.held_back = False
-        self._open_ends = open_ends
-        self.size = 0  # in bytes, decompressed
+        self.last_line_hash: str | None = None  # see `Table`; both are set at the end of a pass
+        self.skipped_last_line = False
+        self._complete_last_lines = complete_last_lines or ()
+        self._may_grow = complete_last_lines is not None
+        self._progress_time = time.monotonic()
+        self._size = limits.MAX_FILE_BYTES + 1  # how far to read, until the first pass has measured the file
         try:
-            self.encoding = self._detect_encoding()
+            self.encoding, self._size = self._find_encoding_and_size()
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise UsageError(f"{path} is a damaged or incomplete gzip file") from None
+        check_size(path, self._size)
+
+    def lines(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(self.blocks())
 
     def blocks(self) -> Iterator[list[str]]:
-        """Lines without their ends, a few megabytes at a time."""
-        pending, number = "", 1
+        """Lines without their line ends, a few megabytes at a time."""
+        rest, number = "", 1
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(), translate=True)
-        for content in self._bytes():
+        for chunk, final in self._chunks():
             try:
-                text = pending + decoder.decode(content, final=not content and self._open_ends is None)
+                text = rest + decoder.decode(chunk, final)
             except UnicodeDecodeError as error:
-                line = number + error.object[: error.start].count(b"\n")
-                raise UsageError(
-                    f"{self.path}, line {line}: not {self.encoding} text; save it as UTF-8"
-                ) from None
+                number += error.object[: error.start].count(b"\n")
+                raise self.error(number, f"not {self.encoding} text; save it as UTF-8") from None
             if "\0" in text:
-                line = number + text[: text.index("\0")].count("\n")
-                raise UsageError(f"{self.path}, line {line}: a zero byte, so this is not a text table")
-            *lines, pending = text.split("\n")
-            if len(pending) > limits.MAX_LINE_CHARS:
-                raise UsageError(
-                    f"{self.path}, line {number + len(lines)}: over {limits.MAX_LINE_CHARS:,} characters"
-                )
+                number += text.count("\n", 0, text.index("\0"))
+                raise self.error(number, "a zero byte, so this is not a text table")
+            *lines, rest = text.split("\n")
             number += len(lines)
+            if len(rest) > limits.MAX_LINE_CHARS:
+                raise self.error(number, f"over {limits.MAX_LINE_CHARS:,} characters")
             if lines:
                 yield lines
-        if decoder.getstate()[1] & 1:  # a last CR, which might have had an LF after it
-            yield [pending]
-        elif pending := pending.rstrip("\x1a"):  # the end-of-file mark of old Windows programs
-            self.open_end = digest(pending.encode())
-            # A lone bracket closes a JSON list, which is whole or else does not parse.
-            self.held_back = (
-                self._open_ends is not None
-                and self.open_end not in self._open_ends
-                and pending.strip() not in ("", "]")
-            )
-            if not self.held_back:
-                yield [pending]
+        if decoder.getstate()[1] & 1:  # the file ends with CR, and the decoder still waits for an LF
+            yield [rest]
+        elif rest := rest.rstrip("\x1a"):  # the end-of-file mark of old Windows programs
+            self.last_line_hash = digest(rest.encode())
+            # A single "]" closes a JSON list. If that list is incomplete, the JSON parser refuses it.
+            complete = self.last_line_hash in self._complete_last_lines or rest.strip() in ("", "]")
+            self.skipped_last_line = self._may_grow and not complete
+            if not self.skipped_last_line:
+                yield [rest]
 
-    def _bytes(self) -> Iterator[bytes]:
-        """As much as was there when the file was first looked at, and then one empty block."""
-        with self._open() as file:
-            left = self.size
-            while content := file.read(min(BLOCK_BYTES, left)):
-                left -= len(content)
-                yield content
-        yield b""
+    def error(self, line: int, problem: str) -> UsageError:
+        return UsageError(f"{self.path}, line {line}: {problem}")
 
-    def _open(self) -> IO[bytes]:
-        with self.path.open("rb") as file:
-            compressed = file.read(2) == b"\x1f\x8b"
-        return cast(IO[bytes], gzip.open(self.path)) if compressed else self.path.open("rb")
+    def log_progress(self, rows: int) -> None:
+        if time.monotonic() >= self._progress_time + PROGRESS_SECONDS:
+            self._progress_time = time.monotonic()
+            log.info("reading %s: %s rows so far", self.path, f"{rows:,}")
 
-    def _detect_encoding(self) -> str:
-        head, valid, invalid = b"", False, False
-        decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-        with self._open() as file:
-            while content := file.read(BLOCK_BYTES):
-                head = head or content[:4096]
-                self.size += len(content)
-                if self.size > limits.MAX_FILE_BYTES:
-                    raise UsageError(
-                        f"{self.path} is over the limit of {limits.MAX_FILE_BYTES // limits.MB:,} MB"
-                    )
-                if not content.isascii():
-                    text = decoder.decode(content)
-                    sound = text.encode("utf-8", "ignore")
-                    invalid |= len(sound) != len(text.encode("utf-8", "surrogateescape"))
-                    valid |= not sound.isascii()
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
+    def _chunks(self) -> Iterator[tuple[bytes, bool]]:
+        """Unpacked bytes, with a decoder's `final` flag. A growing file may end inside a character."""
+        with self.path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            while chunk := file.read(min(BLOCK_BYTES, self._size - file.tell())):
+                yield chunk, False
+        yield b"", not self._may_grow
+
+    def _find_encoding_and_size(self) -> tuple[str, int]:
+        """Fixed rules, because a statistical guess misreads short files, and row keys depend on the text."""
+        head, size, utf8_chars, multibyte = b"", 0, 0, False
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        for chunk, final in self._chunks():
+            head, size = head or chunk[:4096], size + len(chunk)
+            text = decoder.decode(chunk, final)
+            multibyte |= not text.isascii()
+            utf8_chars += len(text)
+        if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+            return "utf-32", size
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16", size
         if head.count(0) > len(head) // 4:
-            return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-        # A file that mixes the two is read as UTF-8, and so refused at the first line that is not.
-        return (
-            "cp1252"
-            if (invalid or (self._open_ends is None and decoder.decode(b"", final=True))) and not valid
-            else "utf-8-sig"
-        )
+            return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", size
+        # A file that mixes UTF-8 and Windows-1252 counts as UTF-8, so its first Windows-1252 line is refused.
+        all_ascii = utf8_chars + len(decoder.getstate()[0]) == size  # apart from a half-written character
+        return "utf-8-sig" if multibyte or all_ascii else "cp1252", size

@@ -1,160 +1,144 @@
-"""CSV, TSV and their relatives, cut into text cells."""
+"""Splitting CSV, TSV and similar files into text cells."""
 
 import csv
 import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables.decoding import TextFile
-from meritnet.tables.layout import Layout, find_layout
+from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout
 from meritnet.tables.table import fold
 
-SEPARATORS = "\t;|,"  # the comma last: where another fits as well, the commas are decimal
-NO_SEPARATOR = "\x1f"
-SAMPLE_RECORDS = 200
-_SPACE_AFTER_QUOTE = r'"((?:[^"]|"")*)" +(?={0}|$)'
+SEPARATORS = "\t;|,"  # the comma is last: if another separator fits as well, the commas are decimal marks
+NO_SEPARATOR = "\x1f"  # for a file with one column
+
+Block = tuple[pl.DataFrame, pl.Series]  # rows of text cells, and the line on which each row starts
 
 csv.field_size_limit(limits.MAX_LINE_CHARS)
-
-
-@dataclass(frozen=True)
-class Block:
-    cells: list[pl.Series]  # stripped, and null where empty
-    lines: NDArray[np.int64]
 
 
 class DelimitedFile:
     def __init__(self, file: TextFile, known_names: frozenset[str]) -> None:
         self.file = file
-        head = list(itertools.islice(itertools.chain.from_iterable(file.blocks()), 5 * SAMPLE_RECORDS))
-        hint = re.fullmatch(r'"?sep=(.)"?.?', head[0]) if head else None  # Excel's way of naming it
+        head = list(itertools.islice(file.lines(), 5 * SAMPLE_RECORDS))
+        hint = re.fullmatch(r'"?sep=(.)"?.?', head[0]) if head else None  # Excel's line for the separator
         if hint:
             head[0] = ""
         self.separator = hint[1] if hint else _choose_separator(head, known_names)
         sample = _sample(head, self.separator)
-        self.layout: Layout = find_layout([cells for _, cells in sample], known_names, file.path)
-        skipped = self.layout.first_row
-        self.skipped_lines = sample[skipped - 1][0] if skipped else int(bool(hint))
+        self.layout = find_layout(list(sample.values()), known_names, file.path)
+        self._lines_above = [1 if hint else 0, *sample][self.layout.first_row]
 
     def blocks(self) -> Iterator[Block]:
+        """The rows below the header. The csv module defines the format; Polars is a faster way to read it."""
         source = self.file.blocks()
-        number, to_skip = 1 + self.skipped_lines, self.skipped_lines
+        number, to_skip = 1 + self._lines_above, self._lines_above
         for lines in source:
             lines, to_skip = lines[to_skip:], max(0, to_skip - len(lines))
-            if lines:
-                block, consumed = self._cut_plain(lines, number) or self._cut_any(lines, source, number)
-                number += consumed
-                yield without_empty_rows(block)
+            if not lines:
+                continue
+            content = "\n".join(lines).encode()
+            if self._is_regular(pl.Series(lines), has_quotes=b'"' in content):
+                cells = pl.read_csv(content, has_header=False, separator=self.separator, infer_schema=False)
+                starts = pl.int_range(number, number + len(lines), eager=True)
+                number += len(lines)
+            else:
+                cells, starts, number = self._parse_irregular(deque(lines), source, number)
+            yield strip_cells(cells, starts)
 
-    def _cut_plain(self, lines: list[str], number: int) -> tuple[Block, int] | None:
-        """The quick way, for lines that each hold one whole, regular record."""
-        width, separator = (
-            len(self.layout.names),
-            re.escape(self.separator) if self.separator == "|" else self.separator,
-        )
-        series = pl.Series(lines, dtype=pl.String)
-        content = "\n".join(lines).encode()
-        if b'"' in content:
+    def _is_regular(self, lines: pl.Series, has_quotes: bool) -> bool:
+        """Whether each line is one full row, with quotes only around whole cells. Polars misreads others."""
+        if has_quotes:
+            separator = pl.escape_regex(self.separator)
             cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
-            if not series.str.contains(f"^{cell}(?:{separator}{cell})*$").all():
-                return None
-            series = series.str.replace_all('"[^"]*"', "")
-        if width == 1 or not (series.str.count_matches(self.separator, literal=True) == width - 1).all():
-            return None
-        frame = pl.read_csv(content, has_header=False, separator=self.separator, infer_schema=False)
-        return Block(frame.get_columns(), np.arange(number, number + len(lines))), len(lines)
+            if not lines.str.contains(f"^{cell}(?:{separator}{cell})*$").all():
+                return False
+            lines = lines.str.replace_all('"[^"]*"', "")
+        width = len(self.layout.names)
+        return width > 1 and (lines.str.count_matches(self.separator, literal=True) == width - 1).all()
 
-    def _cut_any(self, lines: list[str], source: Iterator[list[str]], number: int) -> tuple[Block, int]:
-        waiting = deque(lines)
-        padded = re.compile(_SPACE_AFTER_QUOTE.format(re.escape(self.separator)))
+    def _parse_irregular(
+        self, lines: deque[str], later_blocks: Iterator[list[str]], number: int
+    ) -> tuple[pl.DataFrame, pl.Series, int]:
+        """Parse `lines`, which start at line `number`. Returns a block and the number of the next line."""
+        # The csv module refuses spaces after a closing quote, so they are removed. The pattern also matches
+        # after a doubled quote inside a cell. That must stay, because row keys depend on it.
+        padded = re.compile(f'"((?:[^"]|"")*)" +(?={re.escape(self.separator)}|$)')
 
         def feed() -> Iterator[str]:
-            while waiting:
-                line = waiting.popleft()
+            while lines:
+                line = lines.popleft()
                 yield (padded.sub(r'"\1"', line) if '" ' in line else line) + "\n"
-                if not waiting:  # still asked for more: a quoted cell passes the end of the block
-                    waiting.extend(next(source, ()))
+                if not lines:  # the reader wants more, so a quoted cell continues in the next block
+                    lines.extend(next(later_blocks, ()))
 
         reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
-        rows, starts = [], []
-        while waiting:
+        rows = {}
+        while lines:
             start = number + reader.line_num
             try:
                 cells = next(reader)
             except csv.Error:
-                raise UsageError(
-                    f"{self.file.path}, line {start}: "
+                raise self.file.error(
+                    start,
                     "a quote opens a cell here and does not close it properly; "
-                    'inside a quoted cell, write a quote as ""'
+                    'inside a quoted cell, write a quote as ""',
                 ) from None
             if any(map(str.strip, cells)):
-                rows.append(self._fit(cells, start))
-                starts.append(start)
-        columns = zip(*rows, strict=True) if rows else [()] * len(self.layout.names)
-        block = Block(
-            [pl.Series(column, dtype=pl.String) for column in columns], np.array(starts, dtype=np.int64)
-        )
-        return block, reader.line_num
+                rows[start] = self._fit_to_header(cells, start)
+        schema = {str(place): pl.String for place in range(len(self.layout.names))}
+        frame = pl.DataFrame(list(rows.values()), schema, orient="row")
+        return frame, pl.Series(list(rows), dtype=pl.Int64), number + reader.line_num
 
-    def _fit(self, cells: list[str], line: int) -> list[str]:
-        names = self.layout.names
-        if len(cells) < self.layout.needed:
-            raise UsageError(
-                f"{self.file.path}, line {line}: "
-                f"{len(cells)} cells where the others have {self.layout.needed}, "
-                f"so column {quoted(names[len(cells)])} is missing; complete or remove the line"
+    def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
+        names, required = self.layout.names, self.layout.required_cells
+        if len(cells) < required:
+            raise self.file.error(
+                line,
+                f"{len(cells)} cells where the others have {required}, "
+                f"so column {quoted(names[len(cells)])} is missing; complete or remove the line",
             )
         if any(map(str.strip, cells[len(names) :])):
-            raise UsageError(
-                f"{self.file.path}, line {line}: {len(cells)} cells where the others have {len(names)}, "
-                f"going past column {quoted(names[-1])}; "
-                f"put quotes around a value that holds {quoted(self.separator)}"
+            raise self.file.error(
+                line,
+                f"{len(cells)} cells where the others have {len(names)}, going past column "
+                f"{quoted(names[-1])}; put quotes around a value that holds {quoted(self.separator)}",
             )
         return cells[: len(names)] + [""] * (len(names) - len(cells))
 
 
-def without_empty_rows(block: Block) -> Block:
-    frame = pl.DataFrame([cells.alias(str(place)) for place, cells in enumerate(block.cells)])
-    stripped = pl.all().str.strip_chars()
-    frame = frame.select(pl.when(stripped != "").then(stripped).name.keep())
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if filled.all():
-        return Block(frame.get_columns(), block.lines)
-    return Block(frame.filter(filled).get_columns(), block.lines[filled.to_numpy()])
+def strip_cells(cells: pl.DataFrame, numbers: pl.Series) -> Block:
+    """Remove the spaces around cells, make empty cells null, and drop empty rows."""
+    cells = cells.select(pl.all().str.strip_chars())
+    cells = cells.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
+    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return (cells, numbers) if filled.all() else (cells.filter(filled), numbers.filter(filled))
 
 
-def _sample(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The first records that are not blank, each with the number of its last line."""
+def _sample(head: list[str], separator: str) -> dict[int, list[str]]:
+    """The first records that are not blank, by the number of their last line."""
     reader = csv.reader((line + "\n" for line in head), delimiter=separator, skipinitialspace=True)
     records = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     try:
-        return list(itertools.islice((record for record in records if any(record[1])), SAMPLE_RECORDS))
+        return dict(itertools.islice((record for record in records if any(record[1])), SAMPLE_RECORDS))
     except csv.Error:
-        return []
+        return {}
 
 
 def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
-    def fit(separator: str) -> tuple[bool, bool, float]:
-        records = [cells for _, cells in _sample(head, separator)]
-        if not records:
-            return False, False, 0
-        width, times = Counter(map(len, reversed(records))).most_common(1)[0]
-        named = any(len(cells) > 1 and fold(cell) in known_names for cells in records[:30] for cell in cells)
-        return named, width > 1, times / len(records)
-
-    fits = {separator: fit(separator) for separator in SEPARATORS}
-    best = max(SEPARATORS, key=fits.__getitem__)
-    named, splits, _ = fits[best]
-    first = next((line.strip().strip('"') for line in head if line.strip()), "")
-    if not named and (not splits or fold(first) in known_names):
-        return NO_SEPARATOR
-    return best
+    """The best separator finds a known column name, or else splits most records into the same width."""
+    scores = {}
+    for separator in SEPARATORS:
+        if records := list(_sample(head, separator).values()):
+            width, times = Counter(map(len, reversed(records))).most_common(1)[0]
+            top = {fold(cell) for cells in records[:MAX_TITLE_RECORDS] if len(cells) > 1 for cell in cells}
+            scores[separator] = bool(top & known_names), width > 1, times / len(records)
+    best = max(scores, key=scores.__getitem__, default=NO_SEPARATOR)
+    finds_name, splits, _ = scores.get(best, (False, False, 0))
+    first_line = next((line.strip().strip('"') for line in head if line.strip()), "")
+    return best if finds_name or (splits and fold(first_line) not in known_names) else NO_SEPARATOR

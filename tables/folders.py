@@ -1,7 +1,6 @@
-"""A task's files over time: a file that grows, or a folder that gains files."""
+"""Data that changes over time: a file that grows, or a folder that gains files."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +52,10 @@ def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> 
         names.append(label)
     optional = label and (parts[0].match(label) or label)
     columns = {name: _join_column(name, parts, required=name != optional) for name in names}
-    origin = Origin(data, np.concatenate([table.origin.numbers for table in parts]))
-    origin = replace(origin, parts=tuple((table.origin, len(table)) for table in parts))
-    return Table(columns, origin, notes=list(dict.fromkeys(note for table in parts for note in table.notes)))
+    numbers = np.concatenate([table.origin.numbers for table in parts])
+    origin = Origin(data, numbers, parts=tuple((table.origin, len(table)) for table in parts))
+    notes = list(dict.fromkeys(note for table in parts for note in table.notes))
+    return Table(columns, origin, notes=notes, kept_missing_words=any(t.kept_missing_words for t in parts))
 
 
 def _join_column(name: str, tables: list[Table], required: bool) -> Values:

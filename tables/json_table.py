@@ -1,6 +1,5 @@
 """JSON Lines, or one JSON list of objects, as a table."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -11,16 +10,15 @@ import polars as pl
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
-from meritnet.tables.cells import CellReader
+from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.table import Origin, ReadOptions, Table, Values, fold
-from meritnet.tables.text_table import Progress
-from meritnet.tables.typed_table import as_tensor, settle_types
+from meritnet.tables.typed_table import as_tensor, normalize_type
 
 
-def read_json(file: TextFile, options: ReadOptions, progress: Progress) -> Table:
+def read_json(file: TextFile, options: ReadOptions) -> Table:
     entries: dict[str, list[Any]] = {}
-    names: dict[str, str] = {}  # each key's column, which is that of its first spelling
+    names: dict[str, str] = {}  # each key's column; keys that differ only in letter case share one
     numbers: list[int] = []
     unit = "line"
     for unit, number, record in _records(file):
@@ -42,24 +40,24 @@ def read_json(file: TextFile, options: ReadOptions, progress: Progress) -> Table
             column.append(value)
         numbers.append(number)
         if len(numbers) % 50_000 == 0:
-            progress(len(numbers))
+            file.log_progress(len(numbers))
     if not entries:
         raise UsageError(f"{file.path} is empty")
     if len(numbers) == 1 and all(isinstance(values[0], dict) for values in entries.values()):
         raise UsageError(f'{file.path} holds columns, not rows; in pandas, save it with orient="records"')
     origin = Origin(file.path, np.array(numbers), unit)
     columns = {
-        name.strip(): _typed(name, values + [None] * (len(numbers) - len(values)), options, origin)
+        name.strip(): _to_column(name, values + [None] * (len(numbers) - len(values)), options, origin)
         for name, values in entries.items()
     }
-    reader = CellReader(options, default_decimal=".")
     flat = {name: values for name, values in columns.items() if isinstance(values, pl.Series)}
-    reader.read_all(flat, origin)
-    return Table(columns | flat, origin, notes=reader.notes)
+    table = TypeInferrer(options).infer_table(flat, origin)
+    table.columns = columns | table.columns
+    return table
 
 
 def _records(file: TextFile) -> Iterator[tuple[str, int, Any]]:
-    lines = enumerate(itertools.chain.from_iterable(file.blocks()), start=1)
+    lines = enumerate(file.lines(), start=1)
     first = True
     for number, line in lines:
         if first and line.lstrip().startswith("["):
@@ -78,19 +76,15 @@ def _parse(text: str, file: TextFile, line: int) -> Any:
             f"{file.path}, line {line + error.lineno - 1}, column {error.colno}: not JSON ({error.msg})"
         ) from None
     except (ValueError, RecursionError):
-        raise UsageError(f"{file.path}, line {line}: nested too deeply, or a number is too long") from None
+        raise file.error(line, "nested too deeply, or a number is too long") from None
 
 
-def _typed(name: str, values: list[Any], options: ReadOptions, origin: Origin) -> Values:
+def _to_column(name: str, values: list[Any], options: ReadOptions, origin: Origin) -> Values:
     types = set(map(type, values)) - {type(None)}
     if types & {list, dict} and not options.is_text(name):
         return as_tensor(name, values, origin)
-    if (
-        float in types
-        and types <= {int, float}
-        and all(type(value) is not int or abs(value) < 2**63 for value in values)
-    ):
-        return settle_types(pl.Series(name, values, dtype=pl.Float64, strict=False), options, origin)
+    if types == {float} or (types == {int, float} and all(abs(v) < 2**63 for v in values if type(v) is int)):
+        return normalize_type(pl.Series(name, values, dtype=pl.Float64, strict=False), options, origin)
     cells = [
         None if value is None or value != value else str(value).encode(errors="replace").decode().strip()
         for value in values

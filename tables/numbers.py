@@ -2,19 +2,17 @@
 
 import polars as pl
 
-EITHER = ""  # the reading of a column for which the decimal mark makes no difference
-_GAPS = " '’\u00a0\u202f\u2009"
+EITHER = ""  # in place of a decimal mark, if both marks give the same numbers
+_THOUSANDS = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009]"}  # by decimal mark
 _CURRENCY = r"^([-+]?)[$€£¥]\s*|\s*[$€£¥]$"
-_CODE = r"^[-+]?(?:0[0-9]|[0-9]{19,}$)"  # a leading zero, or more digits than a number keeps
-_GROUPED_BY_POINTS = r"^[-+]?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
+_IDENTIFIER = r"^[-+]?(?:0[0-9]|[0-9]{19,}$)"  # a leading zero, or more digits than a number keeps
+_MAYBE_THOUSANDS = r"^[-+]?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
 
 def _pattern(mark: str) -> str:
-    gap = f"[{_GAPS}{',' if mark == '.' else '.'}]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{gap}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
-    return rf"(?i)^[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf|infinity)$".replace(
-        r"\d", "[0-9]"
-    )
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{_THOUSANDS[mark]}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+    number = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
+    return f"(?i)^[-+]?(?:{number}|inf|infinity)$".replace(r"\d", "[0-9]")
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
@@ -23,10 +21,10 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 def read_plain(cells: pl.Series) -> pl.Series | None:
     """The numbers, if they are written as a program writes them and can mean nothing else."""
     values = _cast(cells)
-    if values is None or cells.str.contains(_CODE).any():
+    if values is None or cells.str.contains(_IDENTIFIER).any():
         return None
     if values.dtype == pl.Float64 and all(
-        part.str.contains(_GROUPED_BY_POINTS).all() for part in (cells[:20], cells)
+        part.str.contains(_MAYBE_THOUSANDS).all() for part in (cells[:20], cells)
     ):
         return None
     return values
@@ -36,15 +34,13 @@ def read_formatted(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series
     """Every way of reading all the cells as numbers, by decimal mark."""
     if not looks_like_number(cells.drop_nulls()[:20]).all():
         return {}
-    bare = _bare(cells)
-    if bare.str.contains(_CODE).any():
+    bare = _strip_symbols(cells)
+    if bare.str.contains(_IDENTIFIER).any():
         return {}
     readings = {}
     for mark in decimal or ".,":
         if bare.str.contains(_PATTERNS[mark]).all():
-            digits = bare.str.replace_all(f"[{_GAPS}{',' if mark == '.' else '.'}]", "").str.replace(
-                ",", ".", literal=True
-            )
+            digits = bare.str.replace_all(_THOUSANDS[mark], "").str.replace(",", ".", literal=True)
             if (values := _cast(_scale_percentages(digits, cells))) is not None:
                 readings[mark] = values
     if len(readings) == 2 and (readings["."] == readings[","]).all():
@@ -53,18 +49,18 @@ def read_formatted(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series
 
 
 def looks_like_number(cells: pl.Series) -> pl.Series:
-    bare = _bare(cells)
+    bare = _strip_symbols(cells)
     return bare.str.contains(_PATTERNS["."]) | bare.str.contains(_PATTERNS[","])
 
 
 def conflicting_rows(cells: pl.Series) -> tuple[int, int] | None:
-    """A row that only a decimal point fits and one that only a comma fits, the rarer kind last."""
-    bare = _bare(cells)
+    """Two rows that need different decimal marks, if there are any. The rarer mark comes second."""
+    bare = _strip_symbols(cells)
     misfits = sorted(((~bare.str.contains(pattern)).arg_true() for pattern in _PATTERNS.values()), key=len)
     return (misfits[1][0], misfits[0][0]) if len(misfits[0]) else None
 
 
-def _bare(cells: pl.Series) -> pl.Series:
+def _strip_symbols(cells: pl.Series) -> pl.Series:
     if not cells.str.contains("[−($€£¥%]").any():
         return cells
     signed = cells.str.replace_all("−", "-", literal=True).str.replace(r"^\((.*)\)$", "-${1}")

@@ -1,4 +1,4 @@
-"""A file of ready predictions, and lining it up with the rows that it is for."""
+"""Reading a file of predictions, and matching its rows to those of a table."""
 
 import logging
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class PredictionFile:
         places = {name: row for row, name in enumerate(self.ids)}
         rows = np.array([places.pop(name, -1) for name in ids], dtype=np.intp)
         absent = [ids[int(row)] for row in np.flatnonzero((rows < 0) & (True if needed is None else needed))]
-        problems = [f"{counted(len(absent), 'id')} missing: {listed(absent, 5)}"] * bool(absent)
+        problems = [f"{counted(len(absent), 'id')} missing: {listed(absent, 5)}"] if absent else []
         if places and not allow_others:
             problems.append(f"{counted(len(places), 'id')} unknown: {listed(places, 5)}")
         if problems:
@@ -60,9 +60,9 @@ class PredictionFile:
 def read_predictions(
     path: Path, options: ReadOptions, *, label: str | None, id_column: str | None, needs_ids: bool = False
 ) -> PredictionFile:
-    """With `needs_ids`, as for a node, the first column holds the ids if none is named so."""
-    wanted = [*filter(None, [label]), DEFAULT_COLUMN][:: -1 if needs_ids else 1]
-    options = replace(options, text=[*filter(None, [id_column])], labels=wanted, labels_only=True)
+    """With `needs_ids`, the file must have ids. If no column is named `id_column`, the first one is used."""
+    wanted = list(filter(None, [DEFAULT_COLUMN, label] if needs_ids else [label, DEFAULT_COLUMN]))
+    options = replace(options, text=[id_column] if id_column else [], labels=wanted, labels_only=True)
     table = read_table(path, options)
     key = table.match(id_column) if id_column else None
     names = [name for name in table.columns if name != key]
@@ -87,5 +87,5 @@ def read_predictions(
             quoted(rivals[0]),
         )
     if not options.is_label(column) or (key and not options.is_text(key)):
-        table = read_table(path, replace(options, text=[*filter(None, [key])], labels=[column]))
+        table = read_table(path, replace(options, text=[key] if key else [], labels=[column]))
     return PredictionFile(table, column, read_ids(table, key) if key else None)

@@ -1,24 +1,17 @@
-"""The one way in which every command reads a table. A file's content decides its format, not its name."""
+"""Choosing the reader for a file. Its content decides the format, not its name."""
 
-import itertools
-import logging
 import re
-import time
 import zipfile
 from pathlib import Path
 
-from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.tables.decoding import TextFile
+from meritnet.tables.decoding import TextFile, check_size
 from meritnet.tables.json_table import read_json
 from meritnet.tables.table import ReadOptions, Table
-from meritnet.tables.text_table import Progress, read_delimited
+from meritnet.tables.text_table import read_delimited
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook
 
-log = logging.getLogger("meritnet.data")
-
-PROGRESS_SECONDS = 1.0
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
@@ -35,7 +28,7 @@ def _read(path: Path, options: ReadOptions) -> Table:
         raise UsageError(f"{path} is not a regular file")
     with path.open("rb") as raw:
         start = raw.read(4)
-    _check_size(path, path.stat().st_size)
+    check_size(path, path.stat().st_size)
     if start == b"PAR1":
         return read_parquet(path, options)
     if start == b"\x93NUM":
@@ -46,11 +39,11 @@ def _read(path: Path, options: ReadOptions) -> Table:
         return read_workbook(path, options)
     if start in (b"PK\x03\x04", b"PK\x05\x06"):
         return _read_archive(path, options)
-    file = TextFile(path, options.open_ends)
-    first = next((line for line in itertools.chain.from_iterable(file.blocks()) if line.strip()), "")
+    file = TextFile(path, options.complete_last_lines)
+    first = next((line for line in file.lines() if line.strip()), "")
     is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
-    table = (read_json if is_json else read_delimited)(file, options, _progress(path))
-    table.open_end, table.held_back = file.open_end, file.held_back
+    table = read_json(file, options) if is_json else read_delimited(file, options)
+    table.last_line_hash, table.skipped_last_line = file.last_line_hash, file.skipped_last_line
     return table
 
 
@@ -60,26 +53,9 @@ def _read_archive(path: Path, options: ReadOptions) -> Table:
             members = archive.infolist()
     except zipfile.BadZipFile:
         raise UsageError(f"{path} is a damaged or incomplete workbook or npz file") from None
-    _check_size(path, sum(member.file_size for member in members))
+    check_size(path, sum(member.file_size for member in members))
     if all(member.filename.endswith(".npy") for member in members):
         return read_npz(path, options)
     if not any(member.filename.startswith(("xl/", "content.xml")) for member in members):
         raise UsageError(f"{path} is a zip archive; unpack it, and name the table inside")
     return read_workbook(path, options)
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > limits.MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over the limit of {limits.MAX_FILE_BYTES // limits.MB:,} MB")
-
-
-def _progress(path: Path) -> Progress:
-    due = time.monotonic() + PROGRESS_SECONDS
-
-    def report(rows: int) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + PROGRESS_SECONDS
-            log.info("reading %s: %s rows so far", path, f"{rows:,}")
-
-    return report

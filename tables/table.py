@@ -14,19 +14,27 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, quoted
 
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
+MOSTLY = 0.8  # if this share of a column is numbers or dates, its other cells are taken to be mistakes
 
 
 def fold(name: str) -> str:
+    """The form in which names are compared: letter case and extra spaces do not count."""
     return " ".join(name.split()).casefold()
+
+
+def first_true(mask: pl.Series) -> int:
+    return int(mask.arg_true()[0])
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     text: Collection[str] = ()  # columns to keep exactly as written, such as ids
     labels: Collection[str] = ()  # columns that may mix numbers and words
-    expect: Collection[str] = ()  # further names by which to know the header
+    expect: Collection[str] = ()  # more column names that help to find the header
     labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
-    open_ends: Collection[str] | None = None  # if given, the only unended last lines to read, by hash
+    # For a file that may grow, where a last line without a line end may be half written.
+    # Such a line is read only if its `Table.last_line_hash` is listed here. With None, it is always read.
+    complete_last_lines: Collection[str] | None = None
     missing: Sequence[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
@@ -37,6 +45,9 @@ class ReadOptions:
     def is_label(self, column: str) -> bool:
         return fold(column) in map(fold, self.labels)
 
+    def is_used(self, column: str) -> bool:
+        return not self.labels_only or self.is_label(column)
+
     @property
     def known_names(self) -> frozenset[str]:
         return frozenset(
@@ -46,7 +57,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Origin:
-    """Where each row stands in its file, for messages."""
+    """Where each row is in its file, for error messages."""
 
     path: Path
     numbers: NDArray[np.integer[Any]]
@@ -69,8 +80,9 @@ class Table:
     origin: Origin
     index_column: str | None = None  # unnamed row numbers, which are no feature
     notes: list[str] = field(default_factory=list)  # every reading that the user might not expect
-    open_end: str | None = None  # the hash of its last line, if that has no line end
-    held_back: bool = False  # whether that line was left unread
+    kept_missing_words: bool = False  # whether a word such as "NA" was read as a value, for lack of `missing`
+    last_line_hash: str | None = None  # set if the file's last line has no line end
+    skipped_last_line: bool = False  # whether that line was left out, because it may be half written
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
@@ -133,15 +145,10 @@ class Table:
 def family(values: Values) -> str:
     if not isinstance(values, pl.Series):
         return "tensors"
-    if values.null_count() == len(values):
+    if not values.count():
         return "empty"
-    dtype = values.dtype
-    return (
-        "numbers"
-        if dtype.is_numeric()
-        else "dates"
-        if dtype.is_temporal()
-        else "booleans"
-        if dtype == pl.Boolean
-        else "text"
-    )
+    if values.dtype.is_numeric():
+        return "numbers"
+    if values.dtype.is_temporal():
+        return "dates"
+    return "booleans" if values.dtype == pl.Boolean else "text"

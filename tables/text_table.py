@@ -1,58 +1,34 @@
-"""A delimited text file as a table."""
+"""Building a table from text cells."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import polars as pl
 
 from meritnet.protocol.text import counted, quoted
-from meritnet.tables.cells import CellReader
+from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.delimited import Block, DelimitedFile
 from meritnet.tables.layout import Layout
 from meritnet.tables.table import Origin, ReadOptions, Table
 
-Progress = Callable[[int], None]  # called with the number of rows read so far
 
-
-def read_delimited(file: TextFile, options: ReadOptions, progress: Progress) -> Table:
+def read_delimited(file: TextFile, options: ReadOptions) -> Table:
     source = DelimitedFile(file, options.known_names)
-    names = source.layout.names
-    reader = CellReader(options, default_decimal=None if source.separator == ";" else ".")
-    parts: list[list[pl.Series]] = [[] for _ in names]
-    as_text: set[int] = set()
-    reread: set[int] = set()  # columns that began as plain numbers, whose text was not kept
-    lines = [np.empty(0, np.int64)]
-    for block in _one_ahead(source.blocks()):
-        for place, cells in enumerate(block.cells):
-            values = None if place in as_text else reader.read_plain(names[place], cells)
-            if values is None and place not in as_text:
-                as_text.add(place)
-                if parts[place]:
-                    reread.add(place)
-            if place not in reread:
-                parts[place].append(cells if values is None else values)
-        lines.append(block.lines)
-        progress(sum(map(len, lines)))
-    for place in reread:
-        parts[place] = []
-    for block in source.blocks() if reread else ():
-        for place in reread:
-            parts[place].append(block.cells[place])
-    columns = {name: _join(parts[place]) for place, name in enumerate(names)}
-    del parts
+    inferrer = TypeInferrer(options, default_decimal=None if source.separator == ";" else ".")
+    columns, lines = _read_columns(source, inferrer)
     if file.encoding == "cp1252":
-        reader.notes.append("it is not UTF-8, so it is read as Windows-1252")
-    return finish_table(columns, Origin(file.path, np.concatenate(lines)), source.layout, reader)
+        inferrer.notes.append("it is not UTF-8, so it is read as Windows-1252")
+    return build_table(columns, Origin(file.path, lines.to_numpy()), source.layout, inferrer)
 
 
-def finish_table(columns: dict[str, pl.Series], origin: Origin, layout: Layout, reader: CellReader) -> Table:
+def build_table(
+    columns: dict[str, pl.Series], origin: Origin, layout: Layout, inferrer: TypeInferrer
+) -> Table:
     for name in layout.unnamed:
-        if columns[name].null_count() == len(columns[name]):
+        if not columns[name].count():
             del columns[name]
-    reader.read_all(columns, origin)
-    table = Table(dict(columns), origin, notes=reader.notes)
+    table = inferrer.infer_table(columns, origin)
     first = layout.names[0]
     if first in layout.unnamed and first in columns and columns[first].n_unique() == len(table):
         table.index_column = first
@@ -66,17 +42,40 @@ def finish_table(columns: dict[str, pl.Series], origin: Origin, layout: Layout, 
     return table
 
 
-def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Cuts the next block on another thread while the caller types this one."""
-    with ThreadPoolExecutor(1) as cutter:
-        coming = cutter.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = cutter.submit(next, blocks, None)
+def _read_columns(source: DelimitedFile, inferrer: TypeInferrer) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The columns and each row's line. Plain numbers are converted block by block, to save memory."""
+    names = source.layout.names
+    parts: dict[str, list[pl.Series]] = {name: [] for name in names}
+    text_columns = set()
+    lines = pl.Series(dtype=pl.Int64)
+    for block, starts in _prefetch(source.blocks()):
+        for name, cells in zip(names, block, strict=True):
+            values = None if name in text_columns else inferrer.read_plain_numbers(name, cells)
+            if values is None:
+                text_columns.add(name)
+            parts[name].append(cells if values is None else values)
+        lines.append(starts)
+        source.file.log_progress(len(lines))
+    # If a column began with numbers and turned out to be text, its text must be read again.
+    if reread := {name for name in text_columns if parts[name][0].dtype != pl.String}:
+        parts |= {name: [] for name in reread}
+        for block, _ in source.blocks():
+            for name in reread:
+                parts[name].append(block.to_series(names.index(name)))
+    return {name: _concat(parts[name]) for name in names}, lines
+
+
+def _prefetch(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Parse the next block on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as executor:
+        future = executor.submit(next, blocks, None)
+        while (block := future.result()) is not None:
+            future = executor.submit(next, blocks, None)
             yield block
 
 
-def _join(parts: list[pl.Series]) -> pl.Series:
+def _concat(parts: list[pl.Series]) -> pl.Series:
     if any(part.dtype == pl.Float64 for part in parts):
         parts = [part.cast(pl.Float64) for part in parts]
     joined = pl.concat(parts, rechunk=False) if parts else pl.Series(dtype=pl.String)
-    return joined.cast(pl.String) if joined.null_count() == len(joined) else joined
+    return joined if joined.count() else joined.cast(pl.String)

@@ -26,7 +26,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Table:
             f"{path} is a damaged or incomplete Parquet file ({printable(error, 100)})"
         ) from None
     origin = Origin(path, np.arange(1, frame.height + 1), "row")
-    columns = {series.name: settle_types(series, options, origin) for series in frame}
+    columns = {series.name: normalize_type(series, options, origin) for series in frame}
     return Table(columns, origin, _PANDAS_INDEX if _PANDAS_INDEX in columns else None)
 
 
@@ -63,47 +63,37 @@ def _from_array(name: str, array: NDArray[Any], options: ReadOptions, origin: Or
         return array
     if kind == "S":
         array = np.char.decode(array, errors="replace")
-    return settle_types(pl.Series(name, array.astype("M8[us]") if kind == "M" else array), options, origin)
+    return normalize_type(pl.Series(name, array.astype("M8[us]") if kind == "M" else array), options, origin)
 
 
-def settle_types(series: pl.Series, options: ReadOptions, origin: Origin) -> Values:
-    """As one of the types that a text file can give, or a tensor."""
+def normalize_type(series: pl.Series, options: ReadOptions, origin: Origin) -> Values:
+    """Convert a column to one of the types that a text file can give, or to a tensor."""
     dtype = series.dtype
     if dtype.is_decimal() or dtype in (pl.Int128, pl.Float16):
         series = series.cast(pl.String if options.is_text(series.name) else pl.Float64)
     elif isinstance(dtype, pl.Datetime):
-        series = (series.dt.convert_time_zone("UTC") if dtype.time_zone else series).dt.replace_time_zone(
-            None
-        )
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     elif isinstance(dtype, pl.Duration):
         series = series.dt.total_microseconds() / 1e6
     elif dtype in (pl.Categorical, pl.Time, pl.Null) or isinstance(dtype, pl.Enum):
         series = series.cast(pl.String)
     elif dtype.is_nested() or dtype == pl.Binary:
-        return _unnest(series.name, series.to_list(), options, origin)
+        if options.is_text(series.name):
+            return pl.Series(series.name, list(map(str, series.to_list())))
+        return as_tensor(series.name, series.to_list(), origin)
     if series.dtype.is_float():
         series = series.fill_nan(None)
     if options.is_text(series.name):
         whole = series.dtype.is_float() and (series == series.round()).all() and (series.abs() < 2**53).all()
         series = (series.cast(pl.Int64) if whole else series).cast(pl.String)
-    words = list(options.missing or ())
+    words = pl.Series(() if options.is_text(series.name) else options.missing or (), dtype=pl.String)
     if series.dtype == pl.String:
-        absent = series.str.strip_chars().is_in(["", *words * (not options.is_text(series.name))])
-    elif words and series.dtype.is_numeric():
-        absent = series.cast(pl.Float64).is_in(
-            pl.Series(words).cast(pl.Float64, strict=False).drop_nulls().to_list()
-        )
+        absent = series.str.strip_chars().is_in(["", *words])
+    elif len(words) and series.dtype.is_numeric():
+        absent = series.cast(pl.Float64).is_in(words.cast(pl.Float64, strict=False).drop_nulls().to_list())
     else:
         return series
     return series.set(absent.fill_null(False), None)
-
-
-def _unnest(name: str, entries: list[Any], options: ReadOptions, origin: Origin) -> Values:
-    return (
-        pl.Series(name, list(map(str, entries)))
-        if options.is_text(name)
-        else as_tensor(name, entries, origin)
-    )
 
 
 def as_tensor(name: str, entries: list[Any], origin: Origin) -> NDArray[Any]:

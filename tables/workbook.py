@@ -3,34 +3,31 @@
 from pathlib import Path
 
 import fastexcel
-import numpy as np
 import polars as pl
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable, quoted
-from meritnet.tables.cells import CellReader
-from meritnet.tables.delimited import SAMPLE_RECORDS, Block, without_empty_rows
-from meritnet.tables.layout import MAX_TITLE_RECORDS, find_layout
+from meritnet.tables.cells import TypeInferrer
+from meritnet.tables.delimited import Block, strip_cells
+from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout
 from meritnet.tables.table import Origin, ReadOptions, Table, fold
-from meritnet.tables.text_table import finish_table
+from meritnet.tables.text_table import build_table
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
     try:
         book = fastexcel.read_excel(path)
         name, filled_sheets = _choose_sheet(book, options)
-        block = _cells(book, name)
+        cells, rows = _read_cells(book, name)
     except fastexcel.FastExcelError as error:
         raise UsageError(f"{path} cannot be read as a workbook ({printable(error, 100)})") from None
-    head = zip(*(cells[:SAMPLE_RECORDS].fill_null("") for cells in block.cells), strict=True)
+    head = cells.head(SAMPLE_RECORDS).fill_null("").rows()
     layout = find_layout(list(map(list, head)), options.known_names, path)
-    reader = CellReader(options, default_decimal=".", has_typed_cells=True)
+    inferrer = TypeInferrer(options, from_workbook=True)
     if filled_sheets > 1:
-        reader.notes.append(f"of its {filled_sheets} sheets, {quoted(name)} is read")
-    columns = {
-        column: cells[layout.first_row :] for column, cells in zip(layout.names, block.cells, strict=True)
-    }
-    return finish_table(columns, Origin(path, block.lines[layout.first_row :], "row"), layout, reader)
+        inferrer.notes.append(f"of its {filled_sheets} sheets, {quoted(name)} is read")
+    columns = dict(zip(layout.names, cells[layout.first_row :], strict=True))
+    return build_table(columns, Origin(path, rows[layout.first_row :].to_numpy(), "row"), layout, inferrer)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, options: ReadOptions) -> tuple[str, int]:
@@ -44,15 +41,15 @@ def _choose_sheet(book: fastexcel.ExcelReader, options: ReadOptions) -> tuple[st
     return max(found, key=found.__getitem__, default=book.sheet_names[0]), len(found)
 
 
-def _cells(book: fastexcel.ExcelReader, name: str) -> Block:
+def _read_cells(book: fastexcel.ExcelReader, name: str) -> Block:
     texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     if texts.is_empty():
-        return Block([], np.empty(0, np.int64))
-    cells = []
+        return pl.DataFrame(), pl.Series(dtype=pl.Int64)
+    columns = []
     for text, number in zip(texts, numbers, strict=True):
-        # As text, a number is cut to nine decimals.
+        # Read as text, a number is rounded to nine decimals. Such cells are taken from the numbers.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-        cells.append(number.cast(pl.String).zip_with(rounded, text))
-    block = without_empty_rows(Block(cells, np.arange(1, texts.height + 1)))
-    return Block([column for column in block.cells if column.null_count() < len(column)], block.lines)
+        columns.append(number.cast(pl.String).zip_with(rounded, text))
+    cells, rows = strip_cells(pl.DataFrame(columns), pl.int_range(1, texts.height + 1, eager=True))
+    return pl.DataFrame([column for column in cells if column.count()]), rows

@@ -12,7 +12,7 @@ from meritnet.coordinator.config.schema import Config, PrivacyLoss, PrivateScore
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
-from meritnet.tables.decoding import TextFile
+from meritnet.tables.decoding import read_text
 
 _SECTIONS: dict[str, type[Section]] = {
     "": Config,
@@ -44,8 +44,8 @@ def load_config(path: Path) -> Config:
     try:
         if path.stat().st_size > limits.MAX_CONFIG_BYTES:
             raise UsageError(f"{path} is too large to be a configuration; is it the data file?")
-        text = "\n".join(line for block in TextFile(path).blocks() for line in block)
-        settings = tomllib.loads(text + "\n")
+        text = read_text(path)
+        settings = tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -17,7 +17,7 @@ from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.columns import Array, pack_rows
-from meritnet.tables.cells import CellReader
+from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
 from meritnet.tables.table import ReadOptions, Table, fold
@@ -122,9 +122,9 @@ def build_dataset(
     )
     keys = row_keys(table, fingerprint.key_columns)
     if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
-        typed = {id_column: table.series(id_column)}
-        CellReader(ReadOptions(date_order=task.date_order), default_decimal=".").read_all(typed, table.origin)
-        table = replace(table, columns=table.columns | typed)
+        options = ReadOptions(date_order=task.date_order)
+        times = infer_type(id_column, table.series(id_column), options, table.origin)
+        table = replace(table, columns=table.columns | {id_column: times})
     time_steps = _read_time_steps(table, table.find(task.time, "time")) if task.time else None
     baseline = (
         kind.read_labels(TableColumn(table, table.find(task.baseline, "baseline"))) if task.baseline else None

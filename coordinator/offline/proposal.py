@@ -58,7 +58,7 @@ def task_for_holdout(
     table = dataset.table.subset(np.flatnonzero(held), path)
     texts = [name for name in dataset.features if family(table.columns[name]) == "text"]
     doubtful = [name for name in texts if numbers.looks_like_number(table.series(name)).any()]
-    kept_words = any("is read as a value" in note for note in dataset.table.notes)
+    kept_words = dataset.table.kept_missing_words
     classes = dataset.kind.classes if len(dataset.kind.classes or ()) <= 50 else None
     keys = task.model_dump(include={"name", "label", "id", "files", "kind"}) | {"classes": classes}
     task = task_from_options(

@@ -82,12 +82,10 @@ class Loader:
 
     def _read(self, path: Path) -> Table:
         # A last line without its end may be half written. Only those that were there from the first count.
-        options = replace(
-            read_options(self._config, self._known),
-            open_ends=self._known.unended_lines if self._known else None,
-        )
+        complete = self._known.unended_lines if self._known else None
+        options = replace(read_options(self._config, self._known), complete_last_lines=complete)
         table = read_table(path, replace(options, labels_only=path == self._config.labels_file))
-        if table.held_back and self._stamps.get(path) == stamp_of(path):
+        if table.skipped_last_line and self._stamps.get(path) == stamp_of(path):
             log.info("%s: its last line has no line end yet, and is read once it has", path)
         return table
 
@@ -101,9 +99,9 @@ class Loader:
         )
         dataset = build_dataset(config, table, self._known, later)
         if self._known is None:
-            open_ends = [part.open_end for part in tables.values() if part.open_end]
+            unended = [part.last_line_hash for part in tables.values() if part.last_line_hash]
             dataset = replace(
-                dataset, fingerprint=dataset.fingerprint.model_copy(update={"unended_lines": open_ends})
+                dataset, fingerprint=dataset.fingerprint.model_copy(update={"unended_lines": unended})
             )
         delayed = (
             None if later is None else DelayedLabels(later, config.id or "", config.label or "", dataset.kind)

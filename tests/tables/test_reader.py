@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from meritnet.protocol.errors import UsageError
 from meritnet.tables import decoding
+from meritnet.tables.cells import infer_type
+from meritnet.tables.folders import join_tables
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import ReadOptions
 
@@ -141,6 +143,11 @@ def test_a_file_without_a_header_is_named_by_position(read):
         ("x,y\n1,NA\n2,EU\n", {"missing": ["NA"]}, [None, "EU"]),
         ("x,y\n1,-999\n2,3\n", {"missing": ["-999"]}, [None, 3]),
         ('x,y\n1,"two\nlines"\n2,5" nail\n', {}, ["two\nlines", '5" nail']),
+        # Row keys depend on both: a space after a doubled quote is lost only beside irregular lines.
+        ('x,y\n1,"a ""b"" , c"\n', {}, ['a "b" , c']),
+        ('x,y\n1,"a ""b"" , c"\n\n', {}, ['a "b", c']),
+        ("x,y\n1,1/2/70\n", {"date_order": "dmy"}, [datetime.datetime(1970, 2, 1)]),
+        ("x,y\n1,2027-01-02\n", {"date_order": "dmy"}, [datetime.datetime(2027, 1, 2)]),
         ("x,y\n1,01/02/2027\n", {"date_order": "mdy"}, [datetime.datetime(2027, 1, 2)]),
     ],
 )
@@ -151,6 +158,30 @@ def test_readings(read, content, settings, expected):
 def test_it_says_which_reading_of_na_was_taken(read):
     assert "read as a value" in read("x,y\n1,NA\n2,EU\n").notes[0]
     assert "read as missing" in read("x,y\nNA,NA\n2,EU\n").notes[0]
+
+
+def test_a_table_knows_whether_it_kept_a_word_for_missing(read, tmp_path):
+    kept, missing = read("x,y\n1,NA\n2,EU\n"), read("x,y\nNA,NA\n2,EU\n")
+    assert kept.kept_missing_words and read('{"y": "NA"}\n{"y": "EU"}\n').kept_missing_words
+    assert not missing.kept_missing_words
+    assert not read("x,y\n1,NA\n2,EU\n", missing=[]).kept_missing_words
+    assert join_tables(tmp_path, {tmp_path / "a": missing, tmp_path / "b": kept}, None).kept_missing_words
+
+
+def test_one_text_column_can_be_typed_later(read):
+    table = read("size,day\n1.234,01/02/2027\n", text=["size", "day"])
+    options = ReadOptions(date_order="dmy")
+    typed = [infer_type(name, table.series(name), options, table.origin).item() for name in table.columns]
+    assert typed == [1.234, datetime.datetime(2027, 2, 1)]
+
+
+def test_a_time_with_a_zone_becomes_utc(read):
+    times = pl.Series([datetime.datetime(2027, 1, 1, 12)])
+    frame = pl.DataFrame({"plain": times, "zoned": times.dt.replace_time_zone("Europe/Berlin")})
+    assert values(read(written(frame.write_parquet))) == {
+        "plain": [datetime.datetime(2027, 1, 1, 12)],
+        "zoned": [datetime.datetime(2027, 1, 1, 11)],
+    }
 
 
 NUMBERS = "x,y\n" + "1,2\n" * 9
