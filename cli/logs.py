@@ -21,9 +21,9 @@ class _Json(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
-        return json.dumps(
-            entry | ({"traceback": self.formatException(record.exc_info)} if record.exc_info else {})
-        )
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
 
 
 class _CurrentStderr(logging.Handler):

@@ -2,24 +2,15 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from meritnet.cli import options
 from meritnet.cli.logs import report_failure, start_logging
-from meritnet.cli.options import (
-    ClientOptions,
-    ConfigFile,
-    ConnectionOptions,
-    End,
-    Json,
-    Start,
-    TableOptions,
-    TruthOptions,
-    option,
-    with_groups,
-)
+from meritnet.cli.options import ClientOptions, ConfigFile, ConnectionOptions, End, Json, Start, option
 
 app = typer.Typer(
     help="Pay independent AI models for how good they really are. Start with: meritnet demo",
@@ -28,6 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def command(*name: str, **settings: Any) -> Callable[[Callable[..., None]], object]:
+    return lambda function: app.command(*name, **settings)(options.with_groups(function))
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,8 +43,7 @@ def _before_any_command(
     start_logging(log_json)
 
 
-@app.command()
-@with_groups
+@command()
 def demo(
     rounds: Annotated[
         int | None, option("--rounds", "Rounds of each task; 5, or with --web no end.", "N", min=1)
@@ -65,8 +59,7 @@ def demo(
     run_demo(rounds, web, connect, json)
 
 
-@app.command()
-@with_groups
+@command()
 def coordinator(
     config: ConfigFile,
     rounds: Annotated[
@@ -86,8 +79,7 @@ def coordinator(
     run_coordinator(config, connect, rounds, web, check, json)
 
 
-@app.command()
-@with_groups
+@command()
 def node(
     model: Annotated[
         str,
@@ -114,7 +106,7 @@ def node(
         str | None, option("--label", "With --try, the column to score against.", "COLUMN")
     ] = None,
     *,
-    table: TableOptions,
+    table: options.TableOptions,
     connect: ClientOptions,
 ) -> None:
     """Answer rounds with your model."""
@@ -127,8 +119,7 @@ def node(
     run_node(model, name, rounds, keywords, table.keys(label=label))
 
 
-@app.command()
-@with_groups
+@command()
 def watch(
     task: Annotated[str | None, option("--task", "Show only this task's results.", "NAME")] = None,
     start: Annotated[
@@ -148,8 +139,7 @@ def watch(
     run_watch(connect, task, start, count, cursor, json)
 
 
-@app.command()
-@with_groups
+@command()
 def tasks(
     save: Annotated[
         Path | None, option("--save", "Keep each open round's rows in this folder.", "FOLDER")
@@ -164,7 +154,7 @@ def tasks(
     run_tasks(connect, save, json)
 
 
-@app.command("id")
+@command("id")
 def show_id(
     key: Annotated[Path | None, option("--key", "A node's key file.", "FILE")] = None,
     name: Annotated[str | None, option("--name", "A node whose key is kept under its name.", "NAME")] = None,
@@ -176,8 +166,7 @@ def show_id(
     print_id(key, name, config)
 
 
-@app.command()
-@with_groups
+@command()
 def init(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with a column of labels.")],
     label: Annotated[str, option("--label", "The column to predict.", "COLUMN")],
@@ -187,11 +176,9 @@ def init(
             "--holdout", "Score on this share, and write a starter model that trains on the rest.", "SHARE"
         ),
     ] = None,
-    out: Annotated[Path, option("--out", "Where to write the configuration.", "CONFIG")] = Path(
-        "meritnet.toml"
-    ),
+    out: Annotated[Path, option("--out", "The configuration to write.", "CONFIG")] = Path("meritnet.toml"),
     *,
-    table: TableOptions,
+    table: options.TableOptions,
 ) -> None:
     """Look at a data file, and write a configuration for it."""
     from meritnet.cli.commands.init import run_init
@@ -199,8 +186,7 @@ def init(
     run_init(data, table.keys(label=label), holdout, out)
 
 
-@app.command()
-@with_groups
+@command()
 def score(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A table with the labels.")],
     predictions: Annotated[
@@ -218,19 +204,18 @@ def score(
         option("--consensus", "Write the files' joint answer to the unlabelled rows here.", "FILE"),
     ] = None,
     *,
-    table: TruthOptions,
+    table: options.TruthOptions,
     json: Json = False,
 ) -> None:
     """Rank prediction files as a round would, with no broker."""
     from meritnet.cli.commands.score import run_score
 
-    if not run_score(
-        truth, predictions, table.keys(label=label, positive=positive, average=average), consensus, json
-    ):
+    keys = table.keys(label=label, positive=positive, average=average)
+    if not run_score(truth, predictions, keys, consensus, json):
         raise typer.Exit(1)
 
 
-@app.command()
+@command()
 def payouts(config: ConfigFile, start: Start = None, end: End = None, json: Json = False) -> None:
     """Print what each node is owed, as CSV."""
     from meritnet.cli.commands.accounts import run_payouts
@@ -238,7 +223,7 @@ def payouts(config: ConfigFile, start: Start = None, end: End = None, json: Json
     run_payouts(config, start, end, json)
 
 
-@app.command()
+@command()
 def export(
     config: ConfigFile,
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A file to make.")],
@@ -254,7 +239,7 @@ def export(
     run_export(config, bundle, start, end, force)
 
 
-@app.command()
+@command()
 def audit(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A file from `meritnet export`.")],
     receipts: Annotated[
@@ -267,8 +252,7 @@ def audit(
     run_audit(bundle, receipts)
 
 
-@app.command("merge-weights", context_settings={"allow_extra_args": True})
-@with_groups
+@command("merge-weights", context_settings={"allow_extra_args": True})
 def merge_weights(
     context: typer.Context,
     trust: Annotated[list[str], option("--trust", "Coordinators, each with its stake.", "ID=STAKE...")],
@@ -287,7 +271,7 @@ def merge_weights(
     run_merge([*trust, *context.args], kappa, max_age, count, connect, json)
 
 
-@app.command()
+@command()
 def backup(
     config: ConfigFile, folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder to make.")]
 ) -> None:
@@ -297,8 +281,7 @@ def backup(
     run_backup(config, folder)
 
 
-@app.command()
-@with_groups
+@command()
 def load(
     nodes: Annotated[int, option("--nodes", "How many clients answer.", "N", min=1, max=10_000)] = 100,
     rows: Annotated[int, option("--rows", "Rows a round.", "N", min=10, max=1_000_000)] = 1000,

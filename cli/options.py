@@ -23,9 +23,8 @@ def variable_for(flag: str) -> str:
 
 def option(flag: str, description: str, metavar: str | None = None, **settings: Any) -> Any:
     """An option that can also be set by its MERITNET_* variable."""
-    return typer.Option(
-        flag, help=description, metavar=metavar, envvar=variable_for(flag), show_envvar=False, **settings
-    )
+    settings |= {"envvar": variable_for(flag), "show_envvar": False}
+    return typer.Option(flag, help=description, metavar=metavar, **settings)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,9 +35,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        made = {
-            name: group(**{key: given.pop(key) for key in fields[name]}) for name, group in groups.items()
-        }
+        made = {name: groups[name](**{key: given.pop(key) for key in fields[name]}) for name in groups}
         command(**given, **made)
 
     spread = [part.replace(kind=p.KEYWORD_ONLY) for p in own for part in fields.get(p.name, {"": p}).values()]

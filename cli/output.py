@@ -3,8 +3,9 @@
 import json
 import sys
 from collections.abc import Sequence
+from itertools import starmap
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.records.result import NodeResult, Result
@@ -36,9 +37,8 @@ def describe_round(result: Result) -> str:
         heading += f"; consensus on {counted(work.rows, 'row')} by {voters}, {work.agreed:.0%} agreed"
         heading += " (warning: nodes may know the labelled rows)" * work.warning
     if privacy := result.privacy:
-        heading += (
-            f"; metrics are noised, epsilon {privacy.epsilon:.3g} of {privacy.budget['epsilon']:g} spent"
-        )
+        spent = f"epsilon {privacy.epsilon:.3g} of {privacy.budget['epsilon']:g} spent"
+        heading += f"; metrics are noised, {spent}"
     if result.void:
         return f"{heading}; void: {printable(result.void)}"
     paid = f"paid {result.reward - result.unallocated:,} of {result.reward:,}"
@@ -105,11 +105,9 @@ def number(value: float | None) -> str:
 def align(rows: Sequence[Sequence[str]], left: set[int]) -> list[str]:
     """Plain columns, which survive pipes and narrow terminals. Those not in `left` hold numbers."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  "
-        + "  ".join(
-            set_cell_size(cell, width) if place in left else " " * (width - cell_len(cell)) + cell
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
+
+    def pad(place: int, cell: str) -> str:
+        spaces = " " * (widths[place] - cell_len(cell))
+        return cell + spaces if place in left else spaces + cell
+
+    return ["  " + "  ".join(starmap(pad, enumerate(row))).rstrip() for row in rows]

@@ -46,9 +46,8 @@ class Batch:
 
     def __getitem__(self, column: str) -> Array:
         if column not in self._columns:
-            raise KeyError(
-                f"task {self.task} has no column {column!r}; it has {', '.join(self.columns[:30])}"
-            )
+            known = ", ".join(self.columns[:30])
+            raise KeyError(f"task {self.task} has no column {column!r}; it has {known}")
         return self._columns[column]
 
     def __repr__(self) -> str:
@@ -76,9 +75,8 @@ class Batch:
                 return list(array)
             return np.where(pandas.isna(array), np.nan, array) if array.dtype.kind == "O" else array
 
-        return pandas.DataFrame(
-            {name: series(array) for name, array in self._columns.items()}, index=range(len(self))
-        )
+        columns = {name: series(array) for name, array in self._columns.items()}
+        return pandas.DataFrame(columns, index=range(len(self)))
 
 
 def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: str) -> Batch:

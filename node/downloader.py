@@ -81,7 +81,5 @@ class RowDownloader(Client):
                 self.send(coordinator, Peek(task=task))
         self._peeks = self._peeks + 1 if None in wanted.values() else 0
         if self._peeks == PEEKS_BEFORE_WARNING:
-            self.log.warning(
-                "no rows yet; the broker may deny this account %s",
-                Topics(self.network, coordinator).up("node"),
-            )
+            topic = Topics(self.network, coordinator).up("node")
+            self.log.warning("no rows yet; the broker may deny this account %s", topic)

@@ -45,11 +45,9 @@ class Entry:
         self.wake_at = 0.0
         self._download: Download | None = None
         if call.rows is None:
+            resource, expected = self.resource("rows"), self.announcement.rows_hash
             self._download = Download(
-                self.resource("rows"),
-                limits.MAX_ROWS_BYTES,
-                expected_hash=self.announcement.rows_hash,
-                shared=call.shared,
+                resource, limits.MAX_ROWS_BYTES, expected_hash=expected, shared=call.shared
             )
         elif digest(call.rows) == self.announcement.rows_hash:
             self.rows = call.rows
@@ -89,9 +87,8 @@ class Entry:
         if now < self.wake_at:
             return None
         # Jitter keeps a crowd whose burst the broker dropped from repeating it in step.
-        self.wake_at = now + min(self.patience * (1 + self.sends), MAX_RESEND_SECONDS) * jitter.uniform(
-            0.7, 1.3
-        )
+        pause = min(self.patience * (1 + self.sends), MAX_RESEND_SECONDS)
+        self.wake_at = now + pause * jitter.uniform(0.7, 1.3)
         self.sends += 1
         task, number = self.announcement.task, self.announcement.round
         if self.upload is None:

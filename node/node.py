@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import math
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from meritnet.node.entry import Entry, Stage
-from meritnet.node.keys import DEFAULT_NAME, default_key_path
 from meritnet.node.models.runner import ModelRunner
 from meritnet.node.privacy.meter import Meter
 from meritnet.node.privacy.querier import Querier
@@ -17,14 +18,17 @@ from meritnet.protocol import limits
 from meritnet.protocol.clients.trust import choose_trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError
-from meritnet.protocol.files import exclusive
+from meritnet.protocol.files import data_folder, exclusive
 from meritnet.protocol.text import check_name, printable
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.messages import Failure
 from meritnet.protocol.wire.receipts import keep_receipts, receipts_path
 
 log = logging.getLogger("meritnet.node")
+
+DEFAULT_NAME = "node"
 
 
 class Node:
@@ -64,9 +68,8 @@ class Node:
         self._broker = Broker.parse(broker, ca_file, cert_file, key_file)
         self._network = check_name(network, "the network")
         self._trust = choose_trust(self._broker, network, coordinator)
-        self._tasks = sorted(
-            {check_name(task, "the task") for task in ([tasks] if isinstance(tasks, str) else tasks)}
-        )
+        names = [tasks] if isinstance(tasks, str) else tasks
+        self._tasks = sorted({check_name(task, "the task") for task in names})
         self._key_path = default_key_path(name) if key is None else Path(key)
         self._identity = Identity.load(self._key_path)
 
@@ -87,16 +90,8 @@ class Node:
 
     async def run(self, rounds: int | None = None) -> None:
         """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds."""
-        session = Session(
-            self._identity,
-            self._network,
-            self._trust,
-            log,
-            name=self._name,
-            tasks=self._tasks,
-            rounds=rounds,
-            spend=self._spend,
-        )
+        new_session = partial(Session, self._identity, self._network, self._trust, log)
+        session = new_session(name=self._name, tasks=self._tasks, rounds=rounds, spend=self._spend)
         busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
         jobs: dict[Entry, asyncio.Task[None]] = {}
         with exclusive(self._key_path, busy):
@@ -153,3 +148,11 @@ def _log_to_stderr_by_default() -> None:
         handler.addFilter(lambda _: not logging.getLogger().handlers)
         root.addHandler(handler)
         root.setLevel(root.level or logging.INFO)
+
+
+def default_key_path(name: str) -> Path:
+    """Where a node's key is kept when its owner names no file."""
+    stem = re.sub(r"[^a-z0-9_-]", "_", name.lower())
+    if stem != name:  # names that differ keep different keys, also where file names ignore case
+        stem += f"-{digest(name.encode())[:8]}"
+    return data_folder() / "keys" / f"{stem}.key"

@@ -10,9 +10,8 @@ def describe_line(message: Line) -> str:
         return f"{heading}: answered; the round is waiting for its labels"
     if line is None:
         return f"{heading}: this node was not in it"
-    metrics = ", ".join(
-        f"{name} {value:.4g}" for name, value in (line.metrics or {}).items() if value is not None
-    )
+    measured = (line.metrics or {}).items()
+    metrics = ", ".join(f"{name} {value:.4g}" for name, value in measured if value is not None)
     if message.void:
         return f"{heading}: {metrics or line.status}; void, so nothing is paid or lost: {message.void}"
     pay = f"task score {line.task_score:.3f}, weight {line.weight:.3f}, payout {line.payout:,}"

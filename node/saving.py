@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from meritnet.node.batch import Batch
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import file_errors
 from meritnet.protocol.wire.columns import Array, File, type_of
 
 
@@ -16,24 +16,19 @@ def save_batch(batch: Batch, folder: Path, stem: str) -> Path:
     while id_column.casefold() in map(str.casefold, batch.columns):
         id_column = f"row_{id_column}"
     columns = {id_column: np.array(batch.ids, dtype=object)} | {name: batch[name] for name in batch.columns}
-    try:
+    with file_errors(f"cannot save the rows in {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for place, (name, values) in enumerate(columns.items()):
             if type_of(values) == "file":
                 columns[name] = _save_files(values, folder, f"{stem}-files", place)
         if any(values.ndim > 1 for values in columns.values()):
             path = folder / f"{stem}.npz"
-            arrays = {
-                name: np.array(_cells(v), dtype=str) if v.dtype.kind == "O" else v
-                for name, v in columns.items()
-            }
+            arrays = {k: np.array(_cells(v), str) if v.dtype.kind == "O" else v for k, v in columns.items()}
             np.savez(path, **arrays)  # type: ignore[arg-type]
             return path
         path = folder / f"{stem}.csv"
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([list(columns), *zip(*map(_cells, columns.values()), strict=True)])
-    except OSError as error:
-        raise UsageError(f"cannot save the rows in {folder}: {error.strerror}") from None
     return path
 
 

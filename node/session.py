@@ -79,9 +79,8 @@ class Session(Client):
         return self._places <= 0 and not any(peer.entries for peer in self._peers.values())
 
     def subscriptions(self) -> list[str]:
-        return super().subscriptions() + [
-            Topics(self.network, "+").task(task) for task in self._tasks or ["+"]
-        ]
+        everyone = Topics(self.network, "+")
+        return super().subscriptions() + [everyone.task(task) for task in self._tasks or ["+"]]
 
     def hand_in(self, entry: Entry, outcome: Column | m.Failure) -> None:
         if entry.stage is not Stage.PREDICTING:
@@ -94,11 +93,8 @@ class Session(Client):
             signed = self._sign_answer(entry, outcome)
         self.wake_at = 0
         if isinstance(outcome, m.Failure) and entry.allows_retry:
-            self.log.error(
-                "%s: %s; nothing is handed in, so you can mend it and start the node again",
-                entry.label,
-                outcome.reason,
-            )
+            way_out = "nothing is handed in, so you can mend it and start the node again"
+            self.log.error("%s: %s; %s", entry.label, outcome.reason, way_out)
             self.withheld = entry.label
             self._peers[announced.coordinator].entries.pop((announced.task, announced.round)).move(Stage.DONE)
             return
@@ -143,12 +139,8 @@ class Session(Client):
                 if message := entry.due(now, self._jitter):
                     self.send(coordinator, message)
                     if isinstance(message, m.Submit) and entry.sends == SENDS_BEFORE_WARNING:
-                        self.log.warning(
-                            "%s: no receipt yet, still resending; "
-                            "the coordinator may be down, or the broker may deny this account the topic %s",
-                            entry.label,
-                            Topics(self.network, coordinator).up("node"),
-                        )
+                        hint = f"the coordinator may be down, or {self._acl_hint(coordinator)}"
+                        self.log.warning("%s: no receipt yet, still resending; %s", entry.label, hint)
                 wake_at = min(wake_at, entry.wake_at)
         return wake_at
 
@@ -169,12 +161,8 @@ class Session(Client):
                 self.log.info("offering to serve %s for coordinator %s", ", ".join(tasks), short(coordinator))
             if unknown := sorted(set(self._tasks) - set(tasks)):
                 offered = ", ".join(status.tasks)
-                self.log.warning(
-                    "coordinator %s has no task %s; it offers %s",
-                    short(coordinator),
-                    ", ".join(unknown),
-                    offered,
-                )
+                who, lacking = short(coordinator), ", ".join(unknown)
+                self.log.warning("coordinator %s has no task %s; it offers %s", who, lacking, offered)
         if peer.welcomed != status.run:
             peer.hello_at = now
         elif new_roll_call:
@@ -193,18 +181,15 @@ class Session(Client):
         peer.count += 1
         greet = peer.welcomed != peer.status.run or peer.refusal is not None
         tasks = peer.tasks if peer.tasks and self._places > 0 else []
-        self.send(
-            coordinator,
-            m.Hello(nonce=peer.status.nonce, count=peer.count, name=self._name, tasks=tasks, greet=greet),
-        )
+        hello = m.Hello(nonce=peer.status.nonce, count=peer.count, name=self._name, tasks=tasks, greet=greet)
+        self.send(coordinator, hello)
         peer.hellos += greet
         if peer.hellos == SENDS_BEFORE_WARNING and greet:
-            self.log.warning(
-                "coordinator %s is heard, but does not hear this node; "
-                "the broker may deny this account the topic %s",
-                short(coordinator),
-                Topics(self.network, coordinator).up("node"),
-            )
+            who, hint = short(coordinator), self._acl_hint(coordinator)
+            self.log.warning("coordinator %s is heard, but does not hear this node; %s", who, hint)
+
+    def _acl_hint(self, coordinator: str) -> str:
+        return f"the broker may deny this account the topic {Topics(self.network, coordinator).up('node')}"
 
     def _on_welcome(self, coordinator: str, peer: Peer, welcome: m.Welcome) -> None:
         if welcome.run != peer.status.run:

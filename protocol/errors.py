@@ -1,5 +1,8 @@
 """Errors, told apart by whose mistake they are."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class MeritnetError(Exception):
     """The work could not go on. The message names the cause and, where there is one, the way out."""
@@ -26,6 +29,14 @@ class ChainError(MeritnetError):
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:
-    return UsageError(
-        f"{purpose} needs the '{extra}' extra: in the meritnet folder, run pip install -e '.[{extra}]'"
-    )
+    way_out = f"in the meritnet folder, run pip install -e '.[{extra}]'"
+    return UsageError(f"{purpose} needs the '{extra}' extra: {way_out}")
+
+
+@contextmanager
+def file_errors(what: str) -> Iterator[None]:
+    """Report an OSError as the user's to mend. `what` is such as "cannot read data.csv"."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{what}: {error.strerror or error}") from None

@@ -12,7 +12,7 @@ import filelock
 import platformdirs
 
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 
 FORMAT_VERSION = 1
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".npz")
@@ -44,11 +44,9 @@ def read_document(path: Path, kind: str) -> dict[str, Any] | None:
 def write_document(path: Path, kind: str, content: dict[str, Any], *, replace: bool = True) -> None:
     """Write all or nothing, for the owner's eyes only. Without `replace`, may raise FileExistsError."""
     document = {"format": f"meritnet {kind}", "version": FORMAT_VERSION, **content}
-    try:
+    with file_errors(f"cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
             file.write(json.dumps(document) + "\n")

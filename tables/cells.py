@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.table import MOSTLY, Origin, ReadOptions, Table, first_true
@@ -102,10 +101,8 @@ class TypeInferrer:
         row = first_true(readings["."] != readings[","])
         mark = next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else self.default_decimal
         if mark is None or (self.from_workbook and "," in self._decimals_seen):
-            raise UsageError(
-                f"{origin.of(row, name)}: {quoted(cells[row])} could be {readings['.'][row]} "
-                f'or {readings[","][row]}; say which mark is decimal, with decimal = "." or ","'
-            )
+            doubt = f"{quoted(cells[row])} could be {readings['.'][row]} or {readings[','][row]}"
+            raise origin.error(row, name, f'{doubt}; say which mark is decimal, with decimal = "." or ","')
         if mark != "." or "," in cells[row]:
             self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {readings[mark][row]}")
         return readings[mark]
@@ -142,17 +139,15 @@ class TypeInferrer:
             reason = f"beside numbers it holds {listed(words, 3)}"
         elif share < 1:
             row = first_true(~is_number)
-            raise UsageError(
-                f"{origin.of(row, name)}: {quoted(cells[row])} is not a number like the others; "
-                "correct it, list it under `missing`, or list the column under `text`"
-            )
+            way_out = "correct it, list it under `missing`, or list the column under `text`"
+            raise origin.error(row, name, f"{quoted(cells[row])} is not a number like the others; {way_out}")
         elif conflict := numbers.conflicting_rows(cells):
             first, second = conflict
-            raise UsageError(
-                f"{origin.of(second, name)}: {quoted(cells[second])} and {quoted(cells[first])} "
-                f"({origin.unit} {origin.numbers[first]}) use different decimal marks; "
-                "correct one, or list the column under `text`"
+            both = (
+                f"{quoted(cells[second])} and {quoted(cells[first])} ({origin.unit} {origin.numbers[first]})"
             )
+            way_out = "correct one, or list the column under `text`"
+            raise origin.error(second, name, f"{both} use different decimal marks; {way_out}")
         else:
             reason = "it has leading zeros or very long numbers"
         self.notes.append(f"column {quoted(name)} is read as text, since {reason}")

@@ -34,11 +34,8 @@ class TableColumn:
 
     def place(self, row: int | None = None) -> str:
         """Where the column or one of its cells is, for messages."""
-        return (
-            f"{self.table.path}: column {quoted(self.name)}"
-            if row is None
-            else self.table.origin.of(row, self.name)
-        )
+        whole = f"{self.table.path}: column {quoted(self.name)}"
+        return whole if row is None else self.table.origin.of(row, self.name)
 
     def counts(self, most: int) -> list[tuple[Any, int]]:
         """The commonest values that are not missing, each with its number of rows."""
@@ -64,9 +61,8 @@ class TableColumn:
         parsed = values.cast(pl.Float64, strict=False)
         if (failed := parsed.is_null() & values.is_not_null()).any():
             words = failed & ~numbers.looks_like_number(values)
-            self._refuse(
-                words if words.any() else failed, "is not a number; correct it, or list it under `missing`"
-            )
+            rows = words if words.any() else failed
+            self._refuse(rows, "is not a number; correct it, or list it under `missing`")
         self._refuse((parsed.abs() > MAX_NUMBER).fill_null(False), f"is beyond ±{MAX_NUMBER:g}; correct it")
         return parsed.to_numpy()
 

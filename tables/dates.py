@@ -4,7 +4,6 @@ import re
 
 import polars as pl
 
-from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables.table import MOSTLY, Origin, first_true
 
@@ -39,17 +38,13 @@ def read_dates(name: str, cells: pl.Series, order: str | None, origin: Origin) -
             return None
         if failed.any():
             row = first_true(failed)
-            raise UsageError(
-                f"{origin.of(row, name)}: {quoted(cells[row])} is not a date like the others; "
-                "correct it, or list the column under `text`"
-            )
+            way_out = "correct it, or list the column under `text`"
+            raise origin.error(row, name, f"{quoted(cells[row])} is not a date like the others; {way_out}")
         valid = [values for values in readings.values() if values.null_count() == cells.null_count()]
         if not valid[-1].equals(best):
             row = first_true(valid[-1] != best)
-            raise UsageError(
-                f"{origin.of(row, name)}: in {quoted(cells[row])} either the day or the month may come "
-                'first; say which, with date_order = "dmy" or "mdy"'
-            )
+            doubt = f"in {quoted(cells[row])} either the day or the month may come first"
+            raise origin.error(row, name, f'{doubt}; say which, with date_order = "dmy" or "mdy"')
         return best
     return None
 

@@ -84,10 +84,9 @@ class DelimitedFile:
             try:
                 cells = next(reader)
             except csv.Error:
+                problem = "a quote opens a cell here and does not close it properly"
                 raise self.file.error(
-                    start,
-                    "a quote opens a cell here and does not close it properly; "
-                    'inside a quoted cell, write a quote as ""',
+                    start, f'{problem}; inside a quoted cell, write a quote as ""'
                 ) from None
             if any(map(str.strip, cells)):
                 rows[start] = self._fit_to_header(cells, start)
@@ -98,17 +97,14 @@ class DelimitedFile:
     def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
         names, required = self.layout.names, self.layout.required_cells
         if len(cells) < required:
-            raise self.file.error(
-                line,
-                f"{len(cells)} cells where the others have {required}, "
-                f"so column {quoted(names[len(cells)])} is missing; complete or remove the line",
+            problem = (
+                f"{len(cells)} cells where the others have {required}, so column {quoted(names[len(cells)])}"
             )
+            raise self.file.error(line, f"{problem} is missing; complete or remove the line")
         if any(map(str.strip, cells[len(names) :])):
-            raise self.file.error(
-                line,
-                f"{len(cells)} cells where the others have {len(names)}, going past column "
-                f"{quoted(names[-1])}; put quotes around a value that holds {quoted(self.separator)}",
-            )
+            problem = f"{len(cells)} cells where the others have {len(names)}"
+            way_out = f"put quotes around a value that holds {quoted(self.separator)}"
+            raise self.file.error(line, f"{problem}, going past column {quoted(names[-1])}; {way_out}")
         return cells[: len(names)] + [""] * (len(names) - len(cells))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.files import TABLE_SUFFIXES
 from meritnet.protocol.text import quoted
 from meritnet.tables.table import Origin, Table, Values, family
@@ -27,14 +27,9 @@ def data_files(data: Path, besides: set[Path]) -> list[Path]:
     """The file itself, or a folder's tables without the hidden ones and those that an editor has open."""
     if not data.is_dir():
         return [data]
-    try:
-        names = sorted(
-            path
-            for path in data.iterdir()
-            if path.suffix.lower() in TABLE_SUFFIXES and path.name[0] not in ".~"
-        )
-    except OSError as error:
-        raise UsageError(f"cannot read {data}: {error.strerror}") from None
+    with file_errors(f"cannot read {data}"):
+        visible = (path for path in data.iterdir() if path.name[0] not in ".~")
+        names = sorted(path for path in visible if path.suffix.lower() in TABLE_SUFFIXES)
     if len(names) > limits.MAX_DATA_FILES:
         raise UsageError(f"{data} holds over {limits.MAX_DATA_FILES:,} files; move the used ones away")
     return [path for path in names if path.resolve() not in besides and path.is_file()]
@@ -66,10 +61,8 @@ def _join_column(name: str, tables: list[Table], required: bool) -> Values:
         parts.append(table.columns[column] if column else pl.Series([None] * len(table)))
         found = family(parts[-1])
         if "empty" not in (kind, found) and (found != kind or parts[-1].shape[1:] != parts[0].shape[1:]):
-            raise UsageError(
-                f"{table.path}: column {quoted(name)} holds {found}, "
-                f"unlike the {kind} of the other files; see `text`"
-            )
+            problem = f"column {quoted(name)} holds {found}, unlike the {kind} of the other files"
+            raise UsageError(f"{table.path}: {problem}; see `text`")
         kind = found if kind == "empty" else kind
     if kind == "tensors":
         return np.concatenate(parts)

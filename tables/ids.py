@@ -14,8 +14,6 @@ def read_ids(table: Table, column: str) -> pl.Series:
     if ids.n_unique() < len(ids):
         row = first_true(~ids.is_first_distinct())
         first = table.origin.of(first_true(ids == ids[row])).removeprefix(f"{table.path}, ")
-        raise UsageError(
-            f"{table.origin.of(row, column)}: "
-            f"the id {quoted(ids[row])} is also on {first}; each row needs its own"
-        )
+        problem = f"the id {quoted(ids[row])} is also on {first}"
+        raise table.origin.error(row, column, f"{problem}; each row needs its own")
     return ids

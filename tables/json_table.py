@@ -26,9 +26,8 @@ def read_json(file: TextFile, options: ReadOptions) -> Table:
             raise UsageError(f'{file.path}, {unit} {number}: a row must be an object, such as {{"x": 1}}')
         for key, value in record.items():
             if key not in names:
-                names[key] = next(
-                    (name for name in entries if fold(name) == fold(key) and name not in record), key
-                )
+                same = (name for name in entries if fold(name) == fold(key) and name not in record)
+                names[key] = next(same, key)
                 if len(names) > limits.MAX_COLUMNS:
                     raise UsageError(
                         f"{file.path}, {unit} {number}: over {limits.MAX_COLUMNS:,} different keys"

@@ -91,9 +91,8 @@ def _value_columns(width: int, rest: Sequence[list[str]]) -> list[int]:
     """The columns that mostly hold numbers, dates or booleans."""
     places = []
     for place in range(width):
-        cells = [
-            row[place] for row in rest[:50] if place < len(row) and row[place].casefold() not in MISSING_WORDS
-        ]
+        cells = [row[place] for row in rest[:50] if place < len(row)]
+        cells = [cell for cell in cells if cell.casefold() not in MISSING_WORDS]
         if cells and 2 * sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > len(cells):
             places.append(place)
     return places
@@ -115,6 +114,4 @@ def _is_header(record: list[str], rest: Sequence[list[str]], known_names: frozen
     if any(record[place] for place in _value_columns(len(record), rest)):
         return False
     # All columns are text. The record is a header if none of its cells is repeated below it.
-    return not any(
-        cell and cell == row[place] for row in rest for place, cell in enumerate(record[: len(row)])
-    )
+    return not any(cell and cell == below for row in rest for cell, below in zip(record, row, strict=False))

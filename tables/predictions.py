@@ -70,22 +70,15 @@ def read_predictions(
     if key is None and len(names) > 1 and (needs_ids or unnamed_pair):
         key = names[0]
     others = [name for name in table.columns if name not in (key, table.index_column)]
-    column = next(
-        (found for found in map(table.match, wanted) if found and found != key),
-        others[0] if len(others) == 1 else None,
-    )
+    named = (found for found in map(table.match, wanted) if found and found != key)
+    column = next(named, others[0] if len(others) == 1 else None)
     if column is None or (needs_ids and key is None):
         ids = " and a column of ids" if needs_ids else ""
-        raise UsageError(
-            f"{path} needs a column {' or '.join(map(quoted, wanted))}{ids}; it has {listed(table.columns)}"
-        )
+        choices = " or ".join(map(quoted, wanted))
+        raise UsageError(f"{path} needs a column {choices}{ids}; it has {listed(table.columns)}")
     if rivals := [name for name in others if name != column and "pred" in name.casefold()]:
-        log.warning(
-            "%s: its column %s is scored, not %s; if that is the truth, remove it",
-            path,
-            quoted(column),
-            quoted(rivals[0]),
-        )
+        choice = f"its column {quoted(column)} is scored, not {quoted(rivals[0])}"
+        log.warning("%s: %s; if that is the truth, remove it", path, choice)
     if not options.is_label(column) or (key and not options.is_text(key)):
         table = read_table(path, replace(options, text=[key] if key else [], labels=[column]))
     return PredictionFile(table, column, read_ids(table, key) if key else None)

@@ -4,7 +4,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.tables.decoding import TextFile, check_size
 from meritnet.tables.json_table import read_json
 from meritnet.tables.table import ReadOptions, Table
@@ -17,10 +17,8 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Table:
-    try:
+    with file_errors(f"cannot read {path}"):
         return _read(path, options or ReadOptions())
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
 
 
 def _read(path: Path, options: ReadOptions) -> Table:
@@ -32,9 +30,8 @@ def _read(path: Path, options: ReadOptions) -> Table:
     if start == b"PAR1":
         return read_parquet(path, options)
     if start == b"\x93NUM":
-        raise UsageError(
-            f"{path} is a lone array; save it under a column's name, with numpy.savez(path, name=array)"
-        )
+        way_out = "save it under a column's name, with numpy.savez(path, name=array)"
+        raise UsageError(f"{path} is a lone array; {way_out}")
     if start == _OLD_WORKBOOK:
         return read_workbook(path, options)
     if start in (b"PK\x03\x04", b"PK\x05\x06"):

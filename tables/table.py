@@ -50,9 +50,8 @@ class ReadOptions:
 
     @property
     def known_names(self) -> frozenset[str]:
-        return frozenset(
-            fold(name) for name in (*self.text, *self.labels, *self.expect) if not name.isdigit()
-        )
+        names = (*self.text, *self.labels, *self.expect)
+        return frozenset(fold(name) for name in names if not name.isdigit())
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,11 @@ class Origin:
             if row < rows:
                 return origin.of(row, column)
             row -= rows
-        return f"{self.path}, {self.unit} {self.numbers[row]}" + (
-            f", column {quoted(column)}" if column else ""
-        )
+        place = f"{self.path}, {self.unit} {self.numbers[row]}"
+        return f"{place}, column {quoted(column)}" if column else place
+
+    def error(self, row: int, column: str | None, problem: str) -> UsageError:
+        return UsageError(f"{self.of(row, column)}: {problem}")
 
 
 @dataclass
@@ -122,9 +123,8 @@ class Table:
     def series(self, column: str) -> pl.Series:
         values = self.columns[column]
         if not isinstance(values, pl.Series):
-            raise UsageError(
-                f"{self.path}: column {quoted(column)} must hold one value a row, not {values.shape[1:]}"
-            )
+            problem = f"must hold one value a row, not {values.shape[1:]}"
+            raise UsageError(f"{self.path}: column {quoted(column)} {problem}")
         return values
 
     def take(self, column: str, rows: NDArray[np.intp]) -> NDArray[Any]:

@@ -38,10 +38,8 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
             for name in archive.files:
                 arrays[name] = np.asarray(archive[name])
     except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise UsageError(
-            f"{path}: the array {quoted(name)} is damaged, or holds Python objects, "
-            "which are not safe to load; save text with dtype=str"
-        ) from None
+        problem = "is damaged, or holds Python objects, which are not safe to load; save text with dtype=str"
+        raise UsageError(f"{path}: the array {quoted(name)} {problem}") from None
     lengths = {name: len(array) if array.ndim else 0 for name, array in arrays.items()}
     if len(set(lengths.values())) != 1 or 0 in lengths.values():
         sizes = ", ".join(f"{quoted(name)} {array.shape}" for name, array in list(arrays.items())[:6])
@@ -105,8 +103,6 @@ def as_tensor(name: str, entries: list[Any], origin: Origin) -> NDArray[Any]:
         except ValueError:
             fits = False
         if not fits or not 0 < arrays[-1].ndim < limits.MAX_DIMENSIONS:
-            raise UsageError(
-                f"{origin.of(row, name)}: a nested value must be a list of numbers, "
-                "of one shape in every row; flatten the column, or `drop` it"
-            )
+            problem = "a nested value must be a list of numbers, of one shape in every row"
+            raise origin.error(row, name, f"{problem}; flatten the column, or `drop` it")
     return np.stack(arrays) if arrays else np.empty((0, 0))

@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from subprocess import DEVNULL, PIPE, Popen
 
 from meritnet.cli.broker import supervisor
 from meritnet.protocol.errors import MeritnetError, UsageError
@@ -60,15 +60,12 @@ def local_broker(port: int) -> Iterator[str]:
     name = "Mosquitto" if mosquitto else "iotcore"
     command = [sys.executable, "-P", supervisor.__file__, str(port), *filter(None, [mosquitto])]
     # In a session of its own, so that Ctrl-C reaches this process first and the last messages get out.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
-    ) as keeper:
+    with Popen(command, stdin=PIPE, stdout=DEVNULL, start_new_session=True) as keeper:
         give_up_at = time.monotonic() + START_SECONDS
         while not is_listening(port):
             if keeper.poll() is not None or time.monotonic() > give_up_at:
-                raise MeritnetError(
-                    f'{name} did not start on port {port}; try another, with broker = "local:PORT"'
-                )
+                way_out = 'try another, with broker = "local:PORT"'
+                raise MeritnetError(f"{name} did not start on port {port}; {way_out}")
             time.sleep(0.02)
         log.info("started %s at %s", name, url)
         yield url

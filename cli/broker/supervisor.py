@@ -6,11 +6,11 @@ Run as: python supervisor.py PORT [MOSQUITTO]. Without a path to Mosquitto, it r
 
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 MOSQUITTO = """\
 listener {port} 127.0.0.1
@@ -62,16 +62,11 @@ def keep(port: int, mosquitto: str | None) -> int:
     with tempfile.TemporaryDirectory(prefix="meritnet-broker-") as folder:
         settings = Path(folder, "broker.conf" if mosquitto else "broker.toml")
         settings.write_text((MOSQUITTO if mosquitto else IOTCORE).format(port=port))
-        command = (
-            [mosquitto, "-c", str(settings)]
-            if mosquitto
-            else [sys.executable, "-P", "-c", RUN_IOTCORE, str(settings)]
-        )
-        errors = None if mosquitto else subprocess.DEVNULL  # iotcore traces every packet there
+        program = [mosquitto, "-c"] if mosquitto else [sys.executable, "-P", "-c", RUN_IOTCORE]
+        command = [*program, str(settings)]
+        errors = None if mosquitto else DEVNULL  # iotcore traces every packet there
         while not released.is_set():
-            with subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
-            ) as broker:
+            with Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=errors) as broker:
                 try:
                     while broker.poll() is None and not released.wait(0.2):
                         pass

@@ -16,7 +16,7 @@ from meritnet.coordinator.audit.statement import Payout, check_range, owed
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.members import load_members
 from meritnet.coordinator.runtime.watermark import ledger_lag
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.envelope import Signed
 from meritnet.protocol.wire.receipts import read_receipts
@@ -40,16 +40,11 @@ def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: 
     else:
         header = [field.alias for field in Payout.model_fields.values()]
         sys.stdout.flush()
-        sys.stdout.buffer.write(
-            csv_text([header, *(list(row.to_record().values()) for row in rows)]).encode()
-        )
+        cells = [list(row.to_record().values()) for row in rows]
+        sys.stdout.buffer.write(csv_text([header, *cells]).encode())
     covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
-    log.info(
-        "%s: %s units; the next statement starts with --start %d",
-        covered,
-        f"{sum(row.payout for row in rows):,}",
-        sequences.stop,
-    )
+    total = f"{sum(row.payout for row in rows):,}"
+    log.info("%s: %s units; the next statement starts with --start %d", covered, total, sequences.stop)
 
 
 def run_export(config_path: Path, path: Path, start: int | None, end: int | None, force: bool) -> None:
@@ -59,16 +54,12 @@ def run_export(config_path: Path, path: Path, start: int | None, end: int | None
         heads = {sequence: ledger.results.head(sequence) for sequence in check_range(ledger, start, end)}
         if not heads:
             raise UsageError("there are no results in that range yet")
-        if not force and (
-            reason := reason_to_withhold(config, ledger, {head.task for head in heads.values()})
-        ):
-            raise UsageError(
-                f"a bundle reveals labels, and {reason}; to export them all the same, add --force"
-            )
-        try:
+        tasks = {head.task for head in heads.values()}
+        if not force and (reason := reason_to_withhold(config, ledger, tasks)):
+            way_out = "to export them all the same, add --force"
+            raise UsageError(f"a bundle reveals labels, and {reason}; {way_out}")
+        with file_errors(f"cannot make {path}"):
             file = open(path, "xb", opener=partial(os.open, mode=0o600))  # noqa: SIM115 (it is closed below)
-        except OSError as error:
-            raise UsageError(f"cannot make {path}: {error.strerror}") from None
         try:
             with file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 write_bundle(archive, ledger, heads)
@@ -86,15 +77,11 @@ def run_audit(path: Path, receipts: Path | None) -> None:
         auditor, manifest = Auditor(bundle, _receipts(receipts) if receipts else ()), bundle.manifest
         auditor.run()
     print(f"passed: results {manifest.start} to {manifest.end} of coordinator {manifest.coordinator}")
-    print(
-        "  signatures, commitments, chain and payouts hold, "
-        f"with {counted(auditor.answers, 'answer')} scored again"
-    )
+    answers = counted(auditor.answers, "answer")
+    print(f"  signatures, commitments, chain and payouts hold, with {answers} scored again")
     if receipts:
-        print(
-            f"  {counted(auditor.receipts, 'receipt')} honoured; "
-            f"{auditor.other_receipts:,} are for other rounds or coordinators"
-        )
+        others = f"{auditor.other_receipts:,} are for other rounds or coordinators"
+        print(f"  {counted(auditor.receipts, 'receipt')} honoured; {others}")
     else:
         print("not checked: whether an answer was left out, which only its node's --receipts can show")
     for what, times in auditor.unchecked.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.ledger import LedgerLocation, StorageError
-from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.errors import MeritnetError, file_errors
 
 log = logging.getLogger("meritnet.backup")
 
@@ -14,10 +14,8 @@ log = logging.getLogger("meritnet.backup")
 def run_backup(config_path: Path, folder: Path) -> None:
     config, target = load_config(config_path), LedgerLocation(str(folder))
     with config.ledger_location.read() as ledger:
-        try:
+        with file_errors(f"cannot make the new folder {folder}"):
             folder.mkdir(mode=0o700, parents=True)
-        except OSError as error:
-            raise UsageError(f"cannot make the new folder {folder}: {error.strerror}") from None
         try:
             shutil.copy(config.key_path, folder)
             target.copy_from(ledger)

@@ -42,11 +42,8 @@ def run_coordinator(
     broker, port = _choose_broker(config, connect)
     with ExitStack() as stack:
         # An existing state is claimed first. A new one is made only once the data has proved usable.
-        claimed = (
-            stack.enter_context(claim_state(config))
-            if config.ledger_location.exists() and not check
-            else None
-        )
+        claim_now = config.ledger_location.exists() and not check
+        claimed = stack.enter_context(claim_state(config)) if claim_now else None
         with existing_ledger(config) as past:
             setup = load_setup(config, past)
             if check:
@@ -90,9 +87,8 @@ def _describe(setup: Setup, ledger: Ledger | None) -> list[tuple[int, str]]:
         lines += [(logging.WARNING, f"{name}: {warning}") for warning in summary.warnings]
     if setup.members:
         stakes = ", paid in proportion to their stakes" if setup.members.stakes else ""
-        lines.append(
-            (logging.INFO, f"only the {counted(len(setup.members.accounts), 'member')} may take part{stakes}")
-        )
+        members = counted(len(setup.members.accounts), "member")
+        lines.append((logging.INFO, f"only the {members} may take part{stakes}"))
     return [*lines, (logging.WARNING, FEATURES_WARNING)]
 
 
@@ -100,8 +96,7 @@ def _print_check(setup: Setup, ledger: Ledger | None, as_json: bool) -> None:
     lines = _describe(setup, ledger)
     if as_json:
         warnings = [line for level, line in lines if level == logging.WARNING]
-        print_json(
-            {"tasks": [task.offer().model_dump() for task in setup.tasks.values()], "warnings": warnings}
-        )
+        offers = [task.offer().model_dump() for task in setup.tasks.values()]
+        print_json({"tasks": offers, "warnings": warnings})
     else:
         print("\n".join(f"warning: {line}" if level == logging.WARNING else line for level, line in lines))

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from meritnet.node.keys import DEFAULT_NAME, default_key_path
+from meritnet.node.node import DEFAULT_NAME, default_key_path
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
 
@@ -11,10 +11,8 @@ from meritnet.protocol.errors import UsageError
 def print_id(key: Path | None, name: str | None, config: Path | None) -> None:
     if config is None:
         if key is None and name is None:
-            logging.getLogger("meritnet.identity").info(
-                "this is the id of the node named %r; for one run from model.py, add --name model",
-                DEFAULT_NAME,
-            )
+            note = "this is the id of the node named %r; for one run from model.py, add --name model"
+            logging.getLogger("meritnet.identity").info(note, DEFAULT_NAME)
         print(Identity.load(key or default_key_path(name or DEFAULT_NAME)).id)
         return
     if key is not None:

@@ -20,7 +20,7 @@ from meritnet.coordinator.offline.proposal import (
 from meritnet.coordinator.offline.starter import config_text, model_text
 from meritnet.coordinator.tasks.samplers import make_sampler
 from meritnet.coordinator.tasks.summary import summarise_task
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.text import counted, quoted
 
 
@@ -39,15 +39,12 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
             raise UsageError(f"{data} has too few rows to split at {holdout:g}")
         # Paths in a files column start from the data file's folder.
         folder = data.parent if task.files else out.parent
-        training, scoring = (
-            folder / f"{task.name}-{part}{split_suffix(dataset.table)}" for part in ("train", "holdout")
-        )
+        suffix = split_suffix(dataset.table)
+        training, scoring = (folder / f"{task.name}-{part}{suffix}" for part in ("train", "holdout"))
         files = {training: dump_rows(dataset.table, ~held), scoring: dump_rows(dataset.table, held)}
         files[model] = model_text(dataset, _from(out, training), _from(out, data.parent), leaking).encode()
-        said.append(
-            f"  {int((~held).sum()):,} rows go to {training} for training, "
-            f"and {int(held.sum()):,} are held out for scoring"
-        )
+        kept = f"{int(held.sum()):,} are held out for scoring"
+        said.append(f"  {int((~held).sum()):,} rows go to {training} for training, and {kept}")
         task, dataset = task_for_holdout(task, dataset, held, scoring)
     resolved = size_rounds(task, dataset)
     settings = resolved.config.model_dump(mode="json", exclude_unset=True, exclude_none=True) | {
@@ -58,24 +55,17 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
 
     summary = summarise_task(make_sampler(resolved, None))
     said += [summary.heading, *(f"  {fact}" for fact in summary.facts if fact not in notes)]
-    said += [
-        f"warning: the column {quoted(name)} gives the label away; list it under `drop` in {out}"
-        for name in leaking
-    ]
+    for name in leaking:
+        said.append(f"warning: the column {quoted(name)} gives the label away; list it under `drop` in {out}")
     said += [f"warning: {warning}" for warning in summary.warnings]
     said += ["", f"wrote {', '.join(map(str, files))}"]
     if holdout is None:
-        said.append(
-            "MODEL is your own: file.py:function, a .joblib, "
-            ".pkl or .onnx file (--holdout 0.5 writes a starter)"
-        )
+        forms = "file.py:function, a .joblib, .pkl or .onnx file"
+        said.append(f"MODEL is your own: {forms} (--holdout 0.5 writes a starter)")
     node = shlex.quote(f"{model}:predict") if holdout else "MODEL"
     commands = [f"coordinator {shlex.quote(str(out))}", f"node {node}", "watch"]
-    print(
-        "\n".join(
-            [*said, "next, each in its own terminal:", *(f"  meritnet {command}" for command in commands)]
-        )
-    )
+    said += ["next, each in its own terminal:", *(f"  meritnet {command}" for command in commands)]
+    print("\n".join(said))
 
 
 def _from(config: Path, path: Path) -> str:
@@ -88,9 +78,7 @@ def _write_new(files: dict[Path, bytes]) -> None:
             f"will not overwrite {', '.join(taken)}; move what is in the way, or put --out in another folder"
         )
     for path, content in files.items():
-        try:
+        with file_errors(f"cannot write {path}"):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as file:
                 file.write(content)
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None

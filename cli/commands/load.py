@@ -71,11 +71,8 @@ def run_load(load: Load, connect: ConnectionOptions, as_json: bool) -> None:
                         {"round": number, "nodes": load.nodes, "scored": scored, "seconds": measured.seconds}
                     )
                 else:
-                    print(
-                        f"round {number}: "
-                        f"{scored:,} of {load.nodes:,} nodes scored in {measured.seconds:.3f} s",
-                        flush=True,
-                    )
+                    nodes = f"{scored:,} of {load.nodes:,} nodes"
+                    print(f"round {number}: {nodes} scored in {measured.seconds:.3f} s", flush=True)
                 if scored < load.nodes:
                     raise MeritnetError("not every node was scored")
 
@@ -104,9 +101,8 @@ async def measure(
         quiet.setLevel(logging.ERROR)
         try:
             for number in range(load.nodes):
-                session = Session(
-                    Identity(), connect.checked_network, Trust([coordinator]), quiet, name=f"load-{number}"
-                )
+                trust = Trust([coordinator])
+                session = Session(Identity(), connect.checked_network, trust, quiet, name=f"load-{number}")
                 connection = Connection(broker, session.subscriptions(), quiet=True)
                 workers.append(asyncio.create_task(_serve(session, connection, load, turns)))
                 while number % JOINING_AT_ONCE == 0 and not session.live_until:
@@ -114,16 +110,13 @@ async def measure(
                     if workers[-1].done():
                         workers[-1].result()
                     if process.poll() is not None:
-                        raise MeritnetError(
-                            f"the coordinator stopped: {(folder / 'log').read_text().splitlines()[-1]}"
-                        )
+                        last_line = (folder / "log").read_text().splitlines()[-1]
+                        raise MeritnetError(f"the coordinator stopped: {last_line}")
             # Real nodes share no heap: collecting thousands of clients' objects is no cost of a round.
             gc.disable()
             stack.callback(gc.enable)
             log.info("%s nodes are connecting to %s", f"{load.nodes:,}", broker)
-            results = subscribe(
-                start=1, count=load.rounds, **connect.keywords() | {"coordinator": coordinator}
-            )
+            results = subscribe(start=1, count=load.rounds, coordinator=coordinator, **connect.keywords())
             async for record in await stack.enter_async_context(aclosing(results)):
                 verified_at, result = time.time(), Result.parse(record)
                 with LedgerLocation(str(folder / "state")).read() as ledger:

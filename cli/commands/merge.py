@@ -53,16 +53,11 @@ def _parse_stakes(entries: list[str]) -> dict[str, float]:
 
 
 def _print_table(merged: dict[str, Any]) -> None:
-    parties = [
-        [party, str(merged["sequences"].get(party, "-")), number(trust)]
-        for party, trust in merged["trust"].items()
-    ]
+    sequences, trust = merged["sequences"], merged["trust"]
+    parties = [[party, str(sequences.get(party, "-")), number(trust[party])] for party in trust]
     nodes = [[printable(node, 52), number(weight)] for node, weight in merged["weights"].items()]
     lines = [f"as of {merged['as_of']}", *align([["coordinator", "sequence", "trust"], *parties], left={0})]
-    lines += (
-        align([["node", "weight"], *nodes[:SHOWN_NODES]], left={0})
-        if nodes
-        else [f"  no weights: {merged['reason']}"]
-    )
+    table = align([["node", "weight"], *nodes[:SHOWN_NODES]], left={0})
+    lines += table if nodes else [f"  no weights: {merged['reason']}"]
     lines += more_nodes(len(nodes) - SHOWN_NODES)
     print("\n".join(lines) + "\n", flush=True)

@@ -6,7 +6,7 @@ from typing import Any
 from meritnet.cli.output import describe_round, print_json, result_table
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.scoring import score_files
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.files import TABLE_SUFFIXES
 
 
@@ -18,14 +18,11 @@ def run_score(
         raise UsageError(f"--consensus would overwrite {consensus}, which is one of the inputs")
     if consensus and consensus.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
         raise UsageError(f"--consensus writes CSV, so name it {consensus.with_suffix('.csv')}")
-    result, answers = score_files(
-        task_from_options(truth, smoothing=1, **keys), predictions, consensus is not None
-    )
+    task = task_from_options(truth, smoothing=1, **keys)
+    result, answers = score_files(task, predictions, consensus is not None)
     if consensus:
-        try:
+        with file_errors(f"cannot write {consensus}"):
             consensus.write_bytes(answers.encode())
-        except OSError as error:
-            raise UsageError(f"cannot write {consensus}: {error.strerror}") from None
     if as_json:
         print_json(result.to_record())
     else:

@@ -32,14 +32,8 @@ def run_tasks(connect: ClientOptions, folder: Path | None, as_json: bool) -> Non
             for offer in catalogue.tasks:
                 status = client.statuses[coordinator].tasks[offer.name]
                 if as_json:
-                    print_json(
-                        {
-                            "coordinator": coordinator,
-                            **offer.model_dump(),
-                            "round": status.round,
-                            "open": status.open,
-                        }
-                    )
+                    progress = {"round": status.round, "open": status.open}
+                    print_json({"coordinator": coordinator, **offer.model_dump(), **progress})
                 else:
                     print(_describe(coordinator, offer, status), flush=True)
         if folder is not None:
@@ -86,20 +80,14 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
         ),
         ("ids", "the data's own" if offer.share_ids else "opaque, and new every round"),
     ]
-    columns = [
-        [
-            printable(column.name, 60),
-            printable(column.type, 20) + (f", shape {tuple(column.shape)}" if column.shape else ""),
-        ]
-        for column in offer.columns[:SHOWN_COLUMNS]
-    ]
+    columns = []
+    for column in offer.columns[:SHOWN_COLUMNS]:
+        shape = f", shape {tuple(column.shape)}" if column.shape else ""
+        columns.append([printable(column.name, 60), printable(column.type, 20) + shape])
     if len(offer.columns) > SHOWN_COLUMNS:
         columns.append([f"and {len(offer.columns) - SHOWN_COLUMNS:,} more", "--json lists all"])
-    lines = [
-        f"{offer.name}: {printable(offer.kind)}",
-        *align([fact for fact in facts if fact[1]], left={0, 1}),
-        "  columns",
-    ]
+    known = align([fact for fact in facts if fact[1]], left={0, 1})
+    lines = [f"{offer.name}: {printable(offer.kind)}", *known, "  columns"]
     return "\n".join([*lines, *(f"  {line}" for line in align(columns, left={0, 1})), ""])
 
 

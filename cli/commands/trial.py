@@ -34,9 +34,7 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     table = read_table(data, read_options(task))
     log_notes(table)
     dataset = build_dataset(task.model_copy(update={"files": find_files_column(table, table.columns)}), table)
-    rows = (np.flatnonzero(has_label(dataset.labels)) if task.label else np.arange(len(dataset)))[
-        : limits.MAX_ROUND_ROWS
-    ]
+    rows = np.flatnonzero(has_label(dataset.labels) | (not task.label))[: limits.MAX_ROUND_ROWS]
     content = dataset.pack(rows, share_ids=True)
     batch = decode_batch(content, rows=len(rows), task=task.name, kind=dataset.kind.name, id_prefix="row")
 
@@ -50,10 +48,8 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     if task.label is None:
         if missing := sum(value is None or value != value for value in predictions.tolist()):
             raise MeritnetError(f"a round would mark this invalid: {counted(missing, 'prediction')} missing")
-        print(
-            f"predictions: {listed(predictions.tolist(), 5)}\nname the label column with --label to see its "
-            "metrics"
-        )
+        print(f"predictions: {listed(predictions.tolist(), 5)}")
+        print("name the label column with --label to see its metrics")
         return
     submission = Submission("model", "model", predictions=predictions)
     result = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context()).result
@@ -61,8 +57,5 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     if line.status != "scored":
         raise MeritnetError(f"a round would mark this {line.status}: {line.reason}")
     print(", ".join(f"{name} {number(value)}" for name, value in (line.metrics or {}).items()))
-    print(
-        f"round score {number(line.round_score)}, where guessing is 0 and perfect is 1"
-        if not result.void
-        else result.reason
-    )
+    score = f"round score {number(line.round_score)}, where guessing is 0 and perfect is 1"
+    print(result.reason if result.void else score)

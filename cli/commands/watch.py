@@ -30,9 +30,8 @@ def run_watch(
     async def follow() -> None:
         latest: dict[tuple[str | None, str], Result] = {}
         with ExitStack() as stack:
-            screen = (
-                stack.enter_context(Live(auto_refresh=False, vertical_overflow="crop")) if is_live else None
-            )
+            live = Live(auto_refresh=False, vertical_overflow="crop")
+            screen = stack.enter_context(live) if is_live else None
             async with aclosing(
                 subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
             ) as results:

@@ -40,27 +40,16 @@ def prepare(folder: Path) -> Demo:
         )
         training[name] = (features, labels)
         with (folder / f"{name}.csv").open("w", newline="") as file:
-            rows = (
-                [*row, label] for row, label in zip(held_features.tolist(), held_labels.tolist(), strict=True)
-            )
+            rows = np.column_stack([held_features.astype(object), held_labels.astype(object)]).tolist()
             csv.writer(file).writerows([[*bunch.feature_names, "target"], *rows])
         # These sets are too small for many fresh rounds, and nobody here is trying to learn the labels.
         shape = {"rows": 180 if name == "digits" else "all", "reuse": True}
-        tasks.append(
-            {
-                "name": name,
-                "data": f"{name}.csv",
-                "label": "target",
-                "description": DESCRIPTIONS[name],
-                **shape,
-            }
-        )
+        about = DESCRIPTIONS[name]
+        tasks.append({"name": name, "data": f"{name}.csv", "label": "target", "description": about, **shape})
 
     def trained(classifier: Any, regressor: Any) -> Predict:
-        fitted = {
-            "digits": classifier.fit(*training["digits"]),
-            "diabetes": regressor.fit(*training["diabetes"]),
-        }
+        pairs = {"digits": classifier, "diabetes": regressor}
+        fitted = {name: model.fit(*training[name]) for name, model in pairs.items()}
         return lambda batch: fitted[batch.task].predict(batch.to_numpy())
 
     def guess(batch: Batch) -> Any:

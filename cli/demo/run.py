@@ -48,23 +48,15 @@ def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json:
         demo = prepare(folder)
         urls = connect.urls or [stack.enter_context(local_broker(free_port()))]
         connect = replace(connect, urls=urls)
-        tasks = [
-            task
-            | {"interval": 0, "deadline": 10, "min_nodes": len(demo.models)}
-            | (WATCHABLE_PACE if web else {})
-            for task in demo.tasks
-        ]
-        config = Config.model_validate(
-            {"network": connect.checked_network, "task": tasks, "web": "127.0.0.1:0" if web else None},
-            context={"folder": folder},
-        )
+        pace = WATCHABLE_PACE if web else {"interval": 0, "deadline": 10}
+        tasks = [task | pace | {"min_nodes": len(demo.models)} for task in demo.tasks]
+        settings = {"network": connect.checked_network, "task": tasks, "web": "127.0.0.1:0" if web else None}
+        config = Config.model_validate(settings, context={"folder": folder})
         identity, ledger = stack.enter_context(claim_state(config))
         daemon = Daemon(load_setup(config, None), identity, ledger, connect.broker(), rounds=rounds)
         keywords: dict[str, Any] = connect.keywords() | {"coordinator": identity.id}
-        nodes = [
-            Node(model, name=name, key=folder / f"{name}.key", **keywords)
-            for name, model in demo.models.items()
-        ]
+        models = demo.models.items()
+        nodes = [Node(model, name=name, key=folder / f"{name}.key", **keywords) for name, model in models]
         _say(f"A coordinator holds the other half. {len(nodes)} nodes answer it over {connect.broker()} ...")
         run(_play(daemon, nodes, keywords, rounds and rounds * len(tasks), as_json))
 
@@ -86,14 +78,10 @@ async def _play(
                     continue  # the dashboard's address must stay in sight
                 best = result.nodes[0]
                 again = " (on rows that were asked before)" * result.reused
-                _say(
-                    f"  {result.task:8} round {result.round} verified: "
-                    f"{best.name} leads, paid {best.payout:,}{again}"
-                )
+                outcome = f"{best.name} leads, paid {best.payout:,}{again}"
+                _say(f"  {result.task:8} round {result.round} verified: {outcome}")
 
-    parties = [
-        asyncio.create_task(work) for work in (follow(), daemon.run(), *(node.run() for node in nodes))
-    ]
+    parties = list(map(asyncio.create_task, [follow(), daemon.run(), *(node.run() for node in nodes)]))
     try:
         running = set(parties)
         while not parties[0].done():
@@ -123,15 +111,8 @@ def _leaderboard(results: list[Result]) -> list[str]:
         share = paid[line.id] / max(1, paid.total())
         bar = "█" * max(1, round(BAR_WIDTH * paid[line.id] / max(1, *paid.values())))
         note = f"{bar} {share:.0%}" if share else explain(line)
-        rows.append(
-            [
-                line.name,
-                number(fmean(values) if values else None),
-                number(line.task_score),
-                f"{paid[line.id]:,}",
-                note,
-            ]
-        )
+        mean = number(fmean(values) if values else None)
+        rows.append([line.name, mean, number(line.task_score), f"{paid[line.id]:,}", note])
     heading = f"{last.task} ({last.kind}): {counted(len(results), 'round')}, {last.reward:,} units a round"
     return [heading, *align(rows, left={0, 4})]
 

@@ -60,11 +60,8 @@ class Auditor:
         self.unchecked: Counter[str] = Counter()  # what could not be checked, and in how many results
         self.answers = self.receipts = self.other_receipts = 0
         for signed in receipts:
-            if (
-                isinstance(signed.message, Receipt)
-                and signed.to
-                and signed.sender == self._manifest.coordinator
-            ):
+            is_ours = signed.sender == self._manifest.coordinator
+            if is_ours and isinstance(signed.message, Receipt) and signed.to:
                 self._receipts[signed.message.task, signed.message.round].append((signed.to, signed.message))
             self.other_receipts += 1
 
@@ -83,9 +80,8 @@ class Auditor:
         except BadMessage as error:
             raise AuditFailure(printable(f"the audit fails at {place}: {error}", 600)) from None
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, AssertionError) as error:
-            raise AuditFailure(
-                printable(f"the audit fails at {place}: it is malformed ({error!r})")
-            ) from None
+            problem = f"it is malformed ({error!r})"
+            raise AuditFailure(printable(f"the audit fails at {place}: {problem}")) from None
         self.other_receipts -= self.receipts
 
     def _verified(self, name: str) -> Result:
@@ -105,9 +101,8 @@ class Auditor:
                 self._tasks[result.task].standings = Standings.after(result)
             self._previous = result.hash
         if start > 1:
-            self.unchecked[
-                f"the standings before result {start}, which are taken as the coordinator signed them"
-            ] += 0
+            standings = f"the standings before result {start}"
+            self.unchecked[f"{standings}, which are taken as the coordinator signed them"] += 0
 
     def _load_past(self, task: str, state: TaskHistory) -> None:
         def numbered(part: Part) -> Iterator[bytes]:
@@ -115,13 +110,8 @@ class Auditor:
             return iter(partial(next, contents), None)
 
         state.samples = list(map(AnswerSample.load, numbered(Part.SAMPLE)))
-        state.scored = list(
-            zip(
-                map(load_keys, numbered(Part.SCORED_KEYS)),
-                self._manifest.smoothings.get(task, ()),
-                strict=True,
-            )
-        )
+        smoothings = self._manifest.smoothings.get(task, ())
+        state.scored = list(zip(map(load_keys, numbered(Part.SCORED_KEYS)), smoothings, strict=True))
         if state.samples:
             self.unchecked["the earlier rounds' samples, by which duplicates and baselines are judged"] += 0
 
@@ -196,10 +186,8 @@ class Auditor:
         answers = {line.id: line.answer for line in result.nodes}
         for node, receipt in self._receipts.get((result.task, result.round), ()):
             if result.announcement != receipt.announcement:
-                raise BadMessage(
-                    "the coordinator signed a receipt for another announcement of this round: "
-                    "it was run twice"
-                )
+                proof = "the coordinator signed a receipt for another announcement of this round"
+                raise BadMessage(f"{proof}: it was run twice")
             if answers.get(node) != receipt.answer:
                 raise BadMessage(
                     f"the coordinator signed a receipt for an answer of node {node}, and left that answer out"
@@ -237,9 +225,7 @@ class Auditor:
         if max(1, self._manifest.pruned_to + 1, self._manifest.start) > 1 or rules.delayed_labels:
             self.unchecked["charges for spends that were declared outside these results"] += 0
             before = charged
-        state.declared[node] = Spend(
-            max(before.epsilon, answer.epsilon), max(before.delta, answer.delta or 0.0)
-        )
+        state.declared[node] = before.at_least(answer.epsilon, answer.delta or 0.0)
         return state.declared[node]
 
     def _context(self, sequence: int, result: Result, rules: Rules, state: TaskHistory) -> Context:
@@ -262,10 +248,8 @@ class Auditor:
         release = Release.load(self._bundle.read(f"{sequence}/{Part.RELEASE}"))
         if len(release.nodes) != min(len(exact.nodes), rules.private.nodes):
             raise BadMessage("it does not fill its places under private scores")
-        noise = np.subtract(
-            [release.shared, *release.nodes.values()],
-            [exact.shared, *(exact.nodes[node] for node in release.nodes)],
-        )
+        true = [exact.shared, *(exact.nodes[node] for node in release.nodes)]
+        noise = np.subtract([release.shared, *release.nodes.values()], true)
         if np.abs(noise).max() > IMPOSSIBLE_NOISE * rules.private.sigma * noise_model(rules).unit:
             raise BadMessage("its noised statistics are further from the true ones than noise could be")
         self.unchecked["that the privacy noise and places were drawn fairly, and the budget spent"] += 1

@@ -34,9 +34,7 @@ class Manifest(Stored):
     start: Annotated[int, key("start"), pydantic.Field(ge=1)]
     end: Annotated[int, key("end")]
     pruned_to: Annotated[int, key("pruned_to")]
-    smoothings: Annotated[
-        dict[str, list[float]], key("smoothings")
-    ] = {}  # one for each of a task's `scored` files
+    smoothings: Annotated[dict[str, list[float]], key("smoothings")] = {}  # of each task's `scored` files
 
 
 class Bundle:

@@ -21,9 +21,8 @@ def compare(published: Result, computed: Result, rules_version: int) -> None:
     for node in ours.keys() - theirs.keys():
         raise BadMessage(f"node {short(node)} has answered or has a standing, and is left out")
     for node in theirs.keys() - ours.keys():
-        raise BadMessage(
-            f"node {short(node)} is listed as {theirs[node].status}, but its answer is not in the bundle"
-        )
+        status = theirs[node].status
+        raise BadMessage(f"node {short(node)} is listed as {status}, but its answer is not in the bundle")
     for stage in RECOMPUTED:
         for name, key in _fields(type(computed), stage, rules_version):
             both = getattr(published, name), getattr(computed, name)
@@ -41,9 +40,8 @@ def check_payouts(result: Result) -> None:
     """Exactly, from the published weights, since another machine's weights may differ in their last digit."""
     if len({line.id for line in result.nodes}) != len(result.nodes):
         raise BadMessage("it lists a node twice")
-    payouts, unallocated = split_reward(
-        result.reward, {line.id: line.weight for line in result.nodes if line.weight}
-    )
+    weights = {line.id: line.weight for line in result.nodes if line.weight}
+    payouts, unallocated = split_reward(result.reward, weights)
     for line in result.nodes:
         _same(f"{_who(line)}: payout", line.payout, payouts.get(line.id, 0))
     _same("unallocated", result.unallocated, unallocated)
@@ -53,11 +51,8 @@ def check_payouts(result: Result) -> None:
 def _fields(record: type[Audited], stage: Audit, rules_version: int) -> list[tuple[str, str]]:
     """The names and keys of the fields that this stage compares."""
     later, marks = record.added_after(rules_version), record.marked(Audit)
-    return [
-        (name, str(record.model_fields[name].alias))
-        for name in marks
-        if marks[name] is stage and name not in later
-    ]
+    names = [name for name in marks if marks[name] is stage and name not in later]
+    return [(name, str(record.model_fields[name].alias)) for name in names]
 
 
 def _who(line: NodeResult) -> str:
@@ -68,9 +63,8 @@ def _same(what: str, published: Any, computed: Any) -> None:
     published, computed = (v.to_record() if isinstance(v, Published) else v for v in (published, computed))
     if isinstance(published, dict) and isinstance(computed, dict):
         for key in sorted(published.keys() ^ computed.keys()):
-            raise BadMessage(
-                f"{what}.{printable(key, 80)} {'is left out' if key in computed else 'should not be there'}"
-            )
+            problem = "is left out" if key in computed else "should not be there"
+            raise BadMessage(f"{what}.{printable(key, 80)} {problem}")
         for key, value in computed.items():
             _same(f"{what}.{key}", published[key], value)
         return
@@ -78,6 +72,5 @@ def _same(what: str, published: Any, computed: Any) -> None:
     if published != computed and not (
         are_floats and math.isclose(published, computed, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     ):
-        raise BadMessage(
-            f"{what} is published as {printable(published, 80)}, and should be {printable(computed, 80)}"
-        )
+        wrong, right = printable(published, 80), printable(computed, 80)
+        raise BadMessage(f"{what} is published as {wrong}, and should be {right}")

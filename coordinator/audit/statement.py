@@ -34,6 +34,4 @@ def owed(ledger: Ledger, sequences: range, members: Members | None) -> list[Payo
     accounts = members.accounts if members else {}
     names = {node: line.name for node in totals if (line := ledger.results.line(latest[node], node))}
     ranked = sorted(totals, key=lambda node: (-totals[node], node))
-    return [
-        Payout(id=node, name=names[node], account=accounts.get(node), payout=totals[node]) for node in ranked
-    ]
+    return [Payout(id=id, name=names[id], account=accounts.get(id), payout=totals[id]) for id in ranked]

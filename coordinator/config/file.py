@@ -93,8 +93,8 @@ def _suggest(keys: list[str]) -> str:
     for name, other in _SECTIONS.items():
         if key in other.model_fields:
             home = {"": "above the first [[task]]", "task": "under [[task]]"}.get(
-                name, f"under [task.{name}]"
-            )
+                name
+            ) or f"under [task.{name}]"
             return f"it belongs {home}"
     close = difflib.get_close_matches(key.lower(), _SECTIONS[section].model_fields, 1, cutoff=0.4)
     return f"did you mean `{close[0]}`?" if close else "docs/configuration.md lists the keys"

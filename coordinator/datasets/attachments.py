@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.ledger import is_ledger_file
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.columns import Array, File
 from meritnet.tables.table import Table
@@ -29,40 +29,29 @@ class Attachments:
         """Only the suffix of a name is sent: the rest often gives the label away."""
         files = np.full(len(rows), None, dtype=object)
         room = limits.MAX_ROWS_BYTES
-        for place, (row, name) in enumerate(
-            zip(rows, self.table.series(self.column).gather(rows), strict=True)
-        ):
+        names = self.table.series(self.column).gather(rows)
+        for place, (row, name) in enumerate(zip(rows, names, strict=True)):
             if name is None:
                 continue
             path = self._locate(row, name)  # again, since it may have become a link meanwhile
-            try:
-                with path.open("rb") as file:
-                    files[place] = File(file.read(room + 1), Path(name).suffix.lower())
-            except OSError as error:
-                raise UsageError(
-                    f"{self._place(row)}: cannot read {quoted(name)}: {error.strerror}"
-                ) from None
+            with file_errors(f"{self._place(row)}: cannot read {quoted(name)}"), path.open("rb") as file:
+                files[place] = File(file.read(room + 1), Path(name).suffix.lower())
             if (room := room - len(files[place].data)) < 0:
-                raise UsageError(
-                    f"{self._place(row)}: "
-                    f"a round's files are over {limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
-                )
+                most = limits.MAX_ROWS_BYTES // limits.MB
+                raise UsageError(f"{self._place(row)}: a round's files are over {most} MB; lower `rows`")
         return files
 
     def _locate(self, row: int, name: str) -> Path:
         folder = self.table.folder.resolve()
         path = Path(os.path.realpath(folder / name.replace("\\", "/").replace("\0", "?")))
         if not path.is_relative_to(folder) or path.suffix == ".key" or is_ledger_file(path):
-            raise UsageError(
-                f"{self._place(row)}: {quoted(name)} may not be sent; "
-                f"files must lie under {folder}, and not be its key or ledger"
-            )
+            rule = f"files must lie under {folder}, and not be its key or ledger"
+            raise UsageError(f"{self._place(row)}: {quoted(name)} may not be sent; {rule}")
         if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it never raises)
             raise UsageError(f"{self._place(row)}: there is no file {quoted(name)} in {folder}")
         if path == self.table.path.resolve():
-            raise UsageError(
-                f"{self._place(row)}: {quoted(name)} is the data file itself, which holds the labels"
-            )
+            problem = f"{quoted(name)} is the data file itself, which holds the labels"
+            raise UsageError(f"{self._place(row)}: {problem}")
         return path
 
     def _place(self, row: int) -> str:

@@ -20,7 +20,7 @@ from meritnet.protocol.wire.columns import Array, pack_rows
 from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
-from meritnet.tables.table import ReadOptions, Table, fold
+from meritnet.tables.table import ReadOptions, Table, first_true, fold
 
 
 @dataclass(frozen=True)
@@ -69,18 +69,10 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
     # A dropped column is left as text, so that nothing in it can be an error. One that row keys use is typed.
     needed = {fold(name) for name in (*keyed, task.time, task.baseline) if name}
     unread = [name for name in task.drop if fold(name) not in needed]
-    return ReadOptions(
-        text=[
-            *filter(None, [task.id, task.files]),
-            *task.text,
-            *unread,
-            *(keyed if known and known.keyed_by_id else ()),
-        ],
-        labels=[*filter(None, [task.label, task.baseline])],
-        missing=task.missing,
-        decimal=task.decimal,
-        date_order=task.date_order,
-    )
+    ids = [*filter(None, [task.id, task.files]), *(keyed if known and known.keyed_by_id else ())]
+    labels = [*filter(None, [task.label, task.baseline])]
+    stated = task.model_dump(include={"missing", "decimal", "date_order"})
+    return ReadOptions(text=[*ids, *task.text, *unread], labels=labels, **stated)
 
 
 def build_dataset(
@@ -88,10 +80,8 @@ def build_dataset(
 ) -> Dataset:
     """`later` is the table of labels that arrive later, once there is one."""
     if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
-        raise UsageError(
-            f"task {task.name} has run as a {known.kind} of {quoted(known.label)}, "
-            "and its standings mean that; to change its kind or label, rename the task"
-        )
+        past = f"has run as a {known.kind} of {quoted(known.label)}, and its standings mean that"
+        raise UsageError(f"task {task.name} {past}; to change its kind or label, rename the task")
     label = task.label and (table.match(task.label) if task.labels_file else table.find(task.label, "label"))
     id_column = table.find(task.id, "id") if task.id else None
     if label and label == id_column:
@@ -126,9 +116,8 @@ def build_dataset(
         times = infer_type(id_column, table.series(id_column), options, table.origin)
         table = replace(table, columns=table.columns | {id_column: times})
     time_steps = _read_time_steps(table, table.find(task.time, "time")) if task.time else None
-    baseline = (
-        kind.read_labels(TableColumn(table, table.find(task.baseline, "baseline"))) if task.baseline else None
-    )
+    naive = TableColumn(table, table.find(task.baseline, "baseline")) if task.baseline else None
+    baseline = None if naive is None else kind.read_labels(naive)
     return Dataset(table, fingerprint, features, kind, labels, ids, keys, attachments, time_steps, baseline)
 
 
@@ -139,35 +128,26 @@ def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str 
     if columns:
         name = name or infer_kind(columns[0])
     elif task.label and not task.labels_file:
-        raise UsageError(
-            f"{table.path}: column {quoted(task.label)} is empty, so there is nothing to score against"
-        )
+        problem = f"column {quoted(task.label)} is empty, so there is nothing to score against"
+        raise UsageError(f"{table.path}: {problem}")
     if name is None:
-        lack = (
-            "it has no labels yet, so give"
-            if task.label
-            else "the key `label` is missing; a task without labels needs"
-        )
+        no_key = "the key `label` is missing; a task without labels needs"
+        lack = "it has no labels yet, so give" if task.label else no_key
         raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
     kind = KINDS[name].configure(task.kind_settings, columns)
-    return kind, kind.read_labels(columns[0]) if columns and columns[0].table is table else kind.no_labels(
-        len(table)
-    )
+    is_labelled = bool(columns) and columns[0].table is table
+    return kind, kind.read_labels(columns[0]) if is_labelled else kind.no_labels(len(table))
 
 
 def _read_time_steps(table: Table, column: str) -> NDArray[np.intp]:
     times = table.series(column)
     if times.has_nulls():
-        raise UsageError(
-            f"{table.origin.of(int(times.is_null().arg_max() or 0), column)}: the time is missing"
-        )
+        raise table.origin.error(first_true(times.is_null()), column, "the time is missing")
     # Text such as 2027-W03 sorts by time if all of it has one shape and begins with the year.
     if times.dtype == pl.String and not (
         times.str.replace_all("[0-9]", "0").n_unique() == 1
         and times.str.contains("^[^0-9]*([0-9]{4}|[0-9]+$)").all()
     ):
-        raise UsageError(
-            f"{table.origin.of(0, column)}: "
-            f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
-        )
+        problem = f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
+        raise table.origin.error(0, column, problem)
     return times.rank("dense").to_numpy().astype(np.intp)

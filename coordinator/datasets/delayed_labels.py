@@ -15,9 +15,7 @@ class DelayedLabels:
     def __init__(self, table: Table, id_column: str, label: str, kind: Kind) -> None:
         self._rows = {name: row for row, name in enumerate(read_ids(table, table.find(id_column, "id")))}
         labels = [kind.read_labels(TableColumn(table, table.find(label, "label")))] if len(table) else []
-        self._labels = np.concatenate(
-            [*labels, kind.no_labels(1)]
-        )  # the last stands for an id that is not there
+        self._labels = np.concatenate([*labels, kind.no_labels(1)])  # the last is for an unknown id
         self._kind = kind
 
     def lookup(self, ids: Sequence[str], kind: Kind) -> Array:

@@ -68,9 +68,8 @@ def _cell_hashes(values: Values) -> Keys:
     if values.dtype == pl.String:
         texts = values.fill_null("")
         distinct = texts.unique()
-        hashes = texts.replace_strict(
-            distinct, pl.Series(_hash_all(text.encode() for text in distinct))
-        ).to_numpy()
+        digests = pl.Series(_hash_all(text.encode() for text in distinct))
+        hashes = texts.replace_strict(distinct, digests).to_numpy()
     else:
         plain = values.cast(pl.Datetime("us")).cast(pl.Int64) if values.dtype.is_temporal() else values
         # As floats, so that a column of whole numbers keeps its keys when a fraction joins it.

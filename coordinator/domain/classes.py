@@ -39,9 +39,7 @@ class ClassIndex:
             if len(classes) == 2 and {negative, positive} == self._codes.keys():
                 no, yes = self._codes[negative], self._codes[positive]
                 self.natural_positive = yes
-                self._codes |= {"false": no, "true": yes} | (
-                    {"0": no, "1": yes} if positive == "true" else {}
-                )
+                self._codes |= {"0": no, "1": yes} if positive == "true" else {"false": no, "true": yes}
                 break
 
     def code(self, value: object) -> int:

@@ -75,22 +75,17 @@ class Database:
             self.connection.backup(copy)
 
     def _prepare(self, path: Path, writable: bool) -> None:
-        is_ours, version = (
-            self.value("PRAGMA application_id") == APPLICATION_ID,
-            self.value("PRAGMA user_version"),
-        )
+        is_ours = self.value("PRAGMA application_id") == APPLICATION_ID
+        version = self.value("PRAGMA user_version")
         if is_ours and version > len(STEPS):
-            raise UsageError(
-                f"the ledger {path} has format {version}, from a newer meritnet than this "
-                f"one (format {len(STEPS)}); upgrade meritnet. The file was not touched"
-            )
+            problem = f"has format {version}, from a newer meritnet than this one (format {len(STEPS)})"
+            raise UsageError(f"the ledger {path} {problem}; upgrade meritnet. The file was not touched")
         if not is_ours and self.value("SELECT count(*) FROM sqlite_master"):
             raise UsageError(f"{path} is not a meritnet ledger; choose another `state` folder")
         if not writable:
             if version < len(STEPS):
-                raise UsageError(
-                    f"the ledger {path} is empty or from an earlier meritnet; start its coordinator once"
-                )
+                problem = "is empty or from an earlier meritnet; start its coordinator once"
+                raise UsageError(f"the ledger {path} {problem}")
             self.row("PRAGMA query_only = ON")
             return
         path.chmod(0o600)  # it holds labels
@@ -100,6 +95,13 @@ class Database:
             marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
             with _translated_errors():
                 self.connection.executescript(f"BEGIN; {step}; {marks}; COMMIT")
+
+
+class Store:
+    """The queries on one part of the ledger."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
 
 
 @contextmanager

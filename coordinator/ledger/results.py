@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from meritnet.coordinator.ledger.database import Database
+from meritnet.coordinator.ledger.database import Store
 from meritnet.protocol.records.result import NodeResult, Result, ResultHead
 from meritnet.protocol.records.signing import dump_record
 
 LAST = 2**62  # a sequence after every real one
 
 
-class ResultStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class ResultStore(Store):
     def add(self, result: Result, weights: bytes) -> bytes:
         """Returns the result as it is published."""
         record, sequence = result.to_record(), result.sequence
@@ -20,13 +17,8 @@ class ResultStore:
         head = dump_record(record).decode()
         values = (sequence, result.task, result.round, result.void is not None, result.hash, head, weights)
         self._db.write("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
-        self._db.write_many(
-            "INSERT INTO lines VALUES (?, ?, ?, ?, ?)",
-            (
-                (sequence, node.id, place, node.payout, lines[place])
-                for place, node in enumerate(result.nodes)
-            ),
-        )
+        rows = ((sequence, node.id, n, node.payout, lines[n]) for n, node in enumerate(result.nodes))
+        self._db.write_many("INSERT INTO lines VALUES (?, ?, ?, ?, ?)", rows)
         self._db.write(
             "INSERT INTO totals SELECT node, payout, sequence FROM lines WHERE sequence = ? "
             "ON CONFLICT (node) DO UPDATE SET paid = paid + excluded.paid, sequence = excluded.sequence",
@@ -45,9 +37,8 @@ class ResultStore:
         return self._db.value("SELECT hash FROM results WHERE sequence = ?", sequence) or None
 
     def sequence_of(self, task: str, number: int) -> int | None:
-        return (
-            self._db.value("SELECT sequence FROM results WHERE task = ? AND round = ?", task, number) or None
-        )
+        query = "SELECT sequence FROM results WHERE task = ? AND round = ?"
+        return self._db.value(query, task, number) or None
 
     def of_task(self, task: str, at: int | None, most: int) -> list[int]:
         """Sequences from `at` backwards."""

@@ -9,7 +9,7 @@ from meritnet.coordinator.domain.labels import CommittedLabels, Truth
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.ledger.database import Database
+from meritnet.coordinator.ledger.database import Store
 
 
 class Part(StrEnum):
@@ -27,14 +27,10 @@ class Part(StrEnum):
     SCORED_KEYS = "scored"  # of the rows that it was judged on
 
 
-class RoundStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class RoundStore(Store):
     def add(self, stored: StoredRound, rules: Rules) -> None:
-        self._db.write(
-            "INSERT OR IGNORE INTO rules VALUES (?, ?)", stored.announced.rules_hash, rules.dump().decode()
-        )
+        statement = "INSERT OR IGNORE INTO rules VALUES (?, ?)"
+        self._db.write(statement, stored.announced.rules_hash, rules.dump().decode())
         self._db.write("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(stored))
 
     def update_state(self, stored: StoredRound) -> None:
@@ -59,9 +55,8 @@ class RoundStore:
         return list(self._select("WHERE state != 'settled' ORDER BY task, number"))
 
     def rules(self, stored: StoredRound) -> Rules:
-        return Rules.load(
-            self._db.value("SELECT content FROM rules WHERE hash = ?", stored.announced.rules_hash)
-        )
+        query = "SELECT content FROM rules WHERE hash = ?"
+        return Rules.load(self._db.value(query, stored.announced.rules_hash))
 
     def settings(self, stored: StoredRound) -> RoundSettings:
         return RoundSettings.load(self.part(stored.task, stored.number, Part.SETTINGS))
@@ -85,10 +80,8 @@ class RoundStore:
 
     def drop_part(self, task: str, number: int, part: Part) -> bool:
         """Whether it was there."""
-        return (
-            self._db.write("DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", part, task, number)
-            > 0
-        )
+        statement = "DELETE FROM parts WHERE name = ? AND task = ? AND round = ?"
+        return self._db.write(statement, part, task, number) > 0
 
     def draws(self, task: str) -> Iterator[tuple[int, Keys]]:
         """Each round's number of reshuffles and its row keys, oldest first."""
@@ -100,9 +93,8 @@ class RoundStore:
 
     def add_answer(self, task: str, number: int, node: str, signed: bytes, spend: Spend | None) -> None:
         epsilon, delta = (spend.epsilon, spend.delta) if spend else (None, None)
-        self._db.write(
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", task, number, node, epsilon, delta, signed
-        )
+        statement = "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)"
+        self._db.write(statement, task, number, node, epsilon, delta, signed)
 
     def answer(self, task: str, number: int, node: str) -> bytes | None:
         query = "SELECT signed FROM answers WHERE task = ? AND round = ? AND node = ?"

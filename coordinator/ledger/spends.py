@@ -4,22 +4,18 @@ import json
 from dataclasses import astuple
 
 from meritnet.coordinator.domain.privacy import Spend
-from meritnet.coordinator.ledger.database import Database
+from meritnet.coordinator.ledger.database import Store
 
 
-class SpendStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class SpendStore(Store):
     def training_tables(self) -> list[tuple[int, str, list[str]]]:
         """The number, path and column names of each."""
         rows = self._db.rows("SELECT number, source, header FROM training_tables ORDER BY number")
         return [(number, source, json.loads(header)) for number, source, header in rows]
 
     def set_training_table(self, number: int, source: str, header: list[str]) -> None:
-        self._db.write(
-            "INSERT OR REPLACE INTO training_tables VALUES (?, ?, ?)", number, source, json.dumps(header)
-        )
+        statement = "INSERT OR REPLACE INTO training_tables VALUES (?, ?, ?)"
+        self._db.write(statement, number, source, json.dumps(header))
 
     def spend(self, account: str, node: str) -> Spend:
         row = self._db.row("SELECT epsilon, delta FROM spends WHERE account = ? AND node = ?", account, node)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meritnet.coordinator.domain.keys import Keys
-from meritnet.coordinator.ledger.database import Database
+from meritnet.coordinator.ledger.database import Store
 
 
 class WorkRow(NamedTuple):
@@ -14,10 +14,7 @@ class WorkRow(NamedTuple):
     held: str | None  # its latest answer as a line of CSV, until the row is finished
 
 
-class WorkStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class WorkStore(Store):
     def keys(self, task: str, *, finished: bool) -> Keys:
         """Those that are finished, or those that are to be asked again."""
         rows = self._db.rows("SELECT key FROM work WHERE task = ? AND (held IS NULL) = ?", task, finished)

@@ -19,9 +19,8 @@ class Admission:
         self.roster = Roster()
         self.earning: dict[str, Set[str]] = {}  # by task; whoever settles rounds keeps it up to date
         self._strangers = RateLimit(limits.STRANGER_MESSAGES_PER_SECOND, limits.STRANGER_MESSAGES_BURST)
-        self._requests = RateLimit(
-            limits.KEY_REQUESTS_PER_SECOND, limits.KEY_REQUESTS_BURST, keys=2 * limits.MAX_NODES
-        )
+        keys = 2 * limits.MAX_NODES
+        self._requests = RateLimit(limits.KEY_REQUESTS_PER_SECOND, limits.KEY_REQUESTS_BURST, keys)
 
     def reserved(self, task: str) -> Set[str]:
         return self.members or self.earning[task]
@@ -33,11 +32,8 @@ class Admission:
         """The message in a packet, if it is authentic, meant for this coordinator, and one that its sender may send."""
         envelope = Envelope.read(packet.payload)
         # This comes before the signature is checked, so that a flood of new keys costs little.
-        if (
-            envelope.sender != own_id
-            and not self.is_reserved(envelope.sender)
-            and not self._strangers.allow(now)
-        ):
+        is_stranger = envelope.sender != own_id and not self.is_reserved(envelope.sender)
+        if is_stranger and not self._strangers.allow(now):
             raise BadMessage("keys that are neither members nor earning are sending too much", "rate")
         signed = envelope.open(network)
         if signed.coordinator != (ANY if isinstance(signed.message, Who) else own_id):

@@ -58,10 +58,8 @@ class BrokerProbe:
             if self._small_returned:
                 self._warn_of_size()
             else:
-                self._warn(
-                    f"the broker does not deliver {self._outbox.topics.up('node')}; "
-                    "let this account read and write it"
-                )
+                topic = self._outbox.topics.up("node")
+                self._warn(f"the broker does not deliver {topic}; let this account read and write it")
         return min(self.clock.due_at(deadline), self.ready_at if now < self.ready_at else float("inf"))
 
     def _send(self, now: float) -> None:
@@ -72,10 +70,8 @@ class BrokerProbe:
         )
 
     def _warn_of_size(self) -> None:
-        self._warn(
-            f"the broker does not pass packets of {self._outbox.max_packet:,} bytes; "
-            "raise its limit, or lower `max_packet`"
-        )
+        size = f"{self._outbox.max_packet:,} bytes"
+        self._warn(f"the broker does not pass packets of {size}; raise its limit, or lower `max_packet`")
 
     def _warn(self, problem: str) -> None:
         if problem not in self._warned:

@@ -44,8 +44,6 @@ class ForkGuard:
     def tick(self, now: float) -> float:
         if now >= self._expected_by and not self._checked:
             self._checked = True
-            log.error(
-                "results do not come back from the broker; let this account read and write %s",
-                self._outbox.topics.results("#"),
-            )
+            topic = self._outbox.topics.results("#")
+            log.error("results do not come back from the broker; let this account read and write %s", topic)
         return float("inf") if self._checked else self._expected_by

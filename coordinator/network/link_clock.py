@@ -54,10 +54,8 @@ class LinkClock:
         if number not in self._outstanding:
             return False
         sent_at = self._outstanding[number]
-        late = (
-            now - min(self._outstanding.values()) > LATE_SECONDS
-            or sent_at - self._counted_to > IDLE_PERIOD + LATE_SECONDS
-        )
+        was_suspended = sent_at - self._counted_to > IDLE_PERIOD + LATE_SECONDS
+        late = was_suspended or now - min(self._outstanding.values()) > LATE_SECONDS
         self._outstanding.clear()
         stalled = late and not self._was_late
         # If echoes stay late, the cause is load and not an outage. The clock then runs, but slowly.

@@ -18,9 +18,8 @@ class Outbox:
         self._packets: list[Packet] = []
 
     def broadcast(self, topic: str, message: Message, *, bulk: bool = False) -> None:
-        self._packets.append(
-            Packet(topic, wrap(self.identity, self.network, self.identity.id, message), bulk=bulk)
-        )
+        payload = wrap(self.identity, self.network, self.identity.id, message)
+        self._packets.append(Packet(topic, payload, bulk=bulk))
 
     def direct(self, party: str, message: Message, role: Role = "node", *, bulk: bool = False) -> None:
         payload = wrap(self.identity, self.network, self.identity.id, message, to=party)
@@ -28,9 +27,8 @@ class Outbox:
 
     def record(self, record: Record, content: bytes) -> None:
         topic = self.topics.results(record["task"]) if "nodes" in record else self.topics.weights()
-        self._packets.append(
-            Packet(topic, fit_record(self.identity, record, content, self.max_packet), retain=True)
-        )
+        payload = fit_record(self.identity, record, content, self.max_packet)
+        self._packets.append(Packet(topic, payload, retain=True))
 
     def rest_of_result(self, sequence: int, content: bytes) -> None:
         """Broadcast a result that is too long for one packet, so that subscribers need not ask for it."""

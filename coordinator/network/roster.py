@@ -38,9 +38,8 @@ class Roster:
     def call_roll(self, nonce: bytes) -> None:
         self._nonces.appendleft(nonce)
         self._roll_call += 1
-        for node in [
-            node for node, seen in self.nodes.items() if self._roll_call - seen.heard > MISSED_ROLL_CALLS
-        ]:
+        oldest = self._roll_call - MISSED_ROLL_CALLS
+        for node in [node for node, seen in self.nodes.items() if seen.heard < oldest]:
             self._remove(node)
 
     def is_current(self, hello: Hello) -> bool:

@@ -61,26 +61,23 @@ def task_for_holdout(
     kept_words = dataset.table.kept_missing_words
     classes = dataset.kind.classes if len(dataset.kind.classes or ()) <= 50 else None
     keys = task.model_dump(include={"name", "label", "id", "files", "kind"}) | {"classes": classes}
-    task = task_from_options(
-        path, **keys, text=doubtful or None, missing=[] if kept_words or task.missing else None
-    )
+    missing = list[str]() if kept_words or task.missing else None
+    task = task_from_options(path, **keys, text=doubtful or None, missing=missing)
     return task, build_dataset(task, table)
 
 
 def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
     resolved = resolve_task(task.model_copy(update={"rows": 10}), dataset)
     row_bytes = resolved.round_bytes() / min(10, len(dataset))
-    wanted = min(
-        max(resolved.labelled // WANTED_ROUNDS, FEWEST_ROWS), MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes))
-    )
+    most = min(MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes)))
+    wanted = min(max(resolved.labelled // WANTED_ROUNDS, FEWEST_ROWS), most)
     rounds = max(1, resolved.labelled // wanted)
     # Evenly, so that few are left over.
     rows = wanted if rounds > 2 * WANTED_ROUNDS else resolved.labelled // rounds
     deadline = 30 + 10 * math.floor(rows * row_bytes / BYTES_A_SECOND / 10)
     sizes = {"rows": rows, "interval": 10, "deadline": deadline, "reward": task.reward}
-    return resolve_task(
-        task.model_copy(update=sizes | ({"smoothing": 0.5} if 1 < rounds < FEW_ROUNDS else {})), dataset
-    )
+    smoothing = {"smoothing": 0.5} if 1 < rounds < FEW_ROUNDS else {}
+    return resolve_task(task.model_copy(update=sizes | smoothing), dataset)
 
 
 def split_suffix(table: Table) -> str:
@@ -94,9 +91,7 @@ def dump_rows(table: Table, chosen: Array) -> bytes:
         pl.DataFrame({name: table.series(name).gather(rows) for name in names}).write_csv(content)
     else:
         arrays = {name: table.take(name, rows) for name in names}
-        plain = {
-            name: np.array([v or "" for v in a], dtype=str) if a.dtype.kind == "O" else a
-            for name, a in arrays.items()
-        }
+        texts = {name: values for name, values in arrays.items() if values.dtype.kind == "O"}
+        plain = arrays | {name: np.array([text or "" for text in texts[name]], str) for name in texts}
         np.savez_compressed(content, **plain)  # type: ignore[arg-type]
     return content.getvalue()

@@ -36,9 +36,8 @@ def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tu
     task, dataset = _load_truth(task)
     rules, labelled, text = make_rules(task, dataset), has_label(dataset.labels), ""
     if with_consensus and labelled.all():
-        raise UsageError(
-            f"every row of {task.data} has a label, so there is nothing for --consensus to answer"
-        )
+        problem = f"every row of {task.data} has a label"
+        raise UsageError(f"{problem}, so there is nothing for --consensus to answer")
     if not with_consensus and not labelled.all():
         log.info("%s: %s without a label, and not scored", task.data, counted(int((~labelled).sum()), "row"))
     # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
@@ -60,12 +59,8 @@ def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     # A column named id is the id, since going by position would silently misread a shuffled file.
     table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"], labels_only=True))
     found = table.match("id")
-    if (
-        task.id is None
-        and found
-        and found != table.match(task.label or "")
-        and table.series(found).is_unique().all()
-    ):
+    is_label = found == table.match(task.label or "")
+    if task.id is None and found and not is_label and table.series(found).is_unique().all():
         task = task.model_copy(update={"id": found})
     log_notes(table)
     return task, build_dataset(task, table)
@@ -88,11 +83,8 @@ def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Arr
     if file.ids is not None and dataset.ids is not None:
         needed = np.isin(np.arange(len(dataset)), rows)
         return file.values(file.rows_for(dataset.ids.to_list(), needed=needed)[rows], dataset.kind.classes)
-    if (
-        len(file.table) == len(dataset) + 1
-        and list(file.table.columns) == ["1"]
-        and file.table.series("1")[0] in (0, "0")
-    ):
+    one_too_many = len(file.table) == len(dataset) + 1 and list(file.table.columns) == ["1"]
+    if one_too_many and file.table.series("1")[0] in (0, "0"):
         log.warning("%s: its first line, 0, is taken for the header that pandas writes", path)
         return file.values(rows + 1, dataset.kind.classes)
     if len(file.table) != len(dataset):
@@ -108,21 +100,14 @@ def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
 
     def distinct_columns(table: Table, besides: str) -> Iterator[tuple[str, pl.Series]]:
         for name, values in table.columns.items():
-            if (
-                name not in (besides, table.index_column)
-                and isinstance(values, pl.Series)
-                and values.is_unique().all()
-            ):
+            is_candidate = name not in (besides, table.index_column)
+            if is_candidate and isinstance(values, pl.Series) and values.is_unique().all():
                 yield name, values.cast(pl.String).str.strip_chars_start("0")
 
     for name, ours in distinct_columns(file.table, file.column):
         for other, theirs in distinct_columns(dataset.table, dataset.fingerprint.label):
             if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
-                raise UsageError(
-                    f"its column {quoted(name)} has the truth's {quoted(other)} in another order; "
-                    + (
-                        f"join by it with --id {quoted(name)}"
-                        if name == other
-                        else "give both one name, and join by it with --id"
-                    )
-                )
+                problem = f"its column {quoted(name)} has the truth's {quoted(other)} in another order"
+                if name == other:
+                    raise UsageError(f"{problem}; join by it with --id {quoted(name)}")
+                raise UsageError(f"{problem}; give both one name, and join by it with --id")

@@ -89,11 +89,9 @@ def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[
         load = f"train = np.load(HERE / {training_file!r})"
     else:
         as_text = "[*TEXTS, *FILES, LABEL]" if dataset.kind.classes else "[*TEXTS, *FILES]"
-        load = (
-            f"as_text = dict.fromkeys({as_text}, str)\n"
-            f"train = pd.read_csv(HERE / {training_file!r}, dtype=as_text, keep_default_na=False, "
-            'na_values=[""])'
-        )
+        options = 'dtype=as_text, keep_default_na=False, na_values=[""]'
+        load = f"as_text = dict.fromkeys({as_text}, str)\n"
+        load += f"train = pd.read_csv(HERE / {training_file!r}, {options})"
     return _MODEL.format(
         forest=dataset.kind.starter_estimator,
         label=label,

@@ -83,9 +83,8 @@ def keys_by(task: TaskConfig, dataset: Dataset, columns: KeyColumns) -> Keys:
         return row_keys(table, columns)
     # This task reads one of those columns as another type, so read the file again as the other task does.
     text = [name for name, kind in columns.items() if kind == "text"]
-    options = replace(
-        read_options(task), text=[*text, *(name for name in table.columns if name not in columns)]
-    )
+    unused = [name for name in table.columns if name not in columns]
+    options = replace(read_options(task), text=[*text, *unused])
     with suppress(UsageError):
         return row_keys(read_table(table.path, options), columns)[: len(table)]
     return dataset.keys

@@ -26,7 +26,7 @@ def charge_declared_spend(
     _check_range("the declared epsilon", answer.epsilon, 0, rules.max_epsilon)
     _check_range("the declared delta", answer.delta or 0.0, 0, 1)
     before = ledger.spends.spend(f"task {task}", node)
-    spend = Spend(max(before.epsilon, answer.epsilon), max(before.delta, answer.delta or 0.0))
+    spend = before.at_least(answer.epsilon, answer.delta or 0.0)
     if spend != before:
         ledger.spends.set_spend(f"task {task}", node, spend)
     return spend
@@ -38,11 +38,7 @@ def open_table_account(ledger: Ledger, table: TrainingTable) -> str:
     A table is recognised by its path or by its columns, so that changing one of them refills no budget.
     """
     known, columns = ledger.spends.training_tables(), set(table.header)
-    matches = (
-        n
-        for n, source, header in known
-        if source == table.source or columns <= {*header} or columns >= {*header}
-    )
+    matches = (n for n, path, old in known if path == table.source or columns <= {*old} or columns >= {*old})
     number = next(matches, len(known) + 1)
     if (number, table.source, table.header) not in known:
         ledger.spends.set_training_table(number, table.source, table.header)
@@ -56,12 +52,8 @@ def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, ma
     if query.kind == "spent":
         return Reading(values=[], epsilon=before.epsilon, delta=before.delta)
     # The bounds and categories are part of a query's meaning, so they are hashed with it.
-    meaning = [
-        query.model_dump(exclude={"task", "where"}),
-        sorted(query.where.items()),
-        settings.bounds,
-        settings.categories,
-    ]
+    asked = query.model_dump(exclude={"task", "where"})
+    meaning = [asked, sorted(query.where.items()), settings.bounds, settings.categories]
     query_hash = digest(pack(meaning))
     if (earlier := store.reading(account, node, query_hash)) is not None:
         return Reading(values=earlier, epsilon=before.epsilon, delta=before.delta)
@@ -69,12 +61,8 @@ def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, ma
     if query.delta:
         _check_range("delta", query.delta, limits.MIN_QUERY_DELTA, settings.max_delta)
     own = _charged(before, query, Spend(settings.max_epsilon, settings.max_delta), "this node's")
-    total = _charged(
-        store.spend(account, _EVERYONE),
-        query,
-        Spend(settings.table_epsilon, settings.table_delta),
-        "the table's",
-    )
+    table_cap = Spend(settings.table_epsilon, settings.table_delta)
+    total = _charged(store.spend(account, _EVERYONE), query, table_cap, "the table's")
     exact = table.exact(query, max_cells)
     if query.delta:
         noised = noise.add_gaussian(
@@ -101,8 +89,6 @@ def _charged(before: Spend, query: Query, cap: Spend, whose: str) -> Spend:
     after = Spend(plus(before.epsilon, query.epsilon), plus(before.delta, query.delta))
     for name in ("epsilon", "delta"):
         if getattr(after, name) > getattr(cap, name):
-            raise BadMessage(
-                f"it would pass {whose} cap on {name}, {getattr(cap, name):g}, of which "
-                f"{getattr(before, name):g} is spent"
-            )
+            most, spent = getattr(cap, name), getattr(before, name)
+            raise BadMessage(f"it would pass {whose} cap on {name}, {most:g}, of which {spent:g} is spent")
     return after

@@ -41,13 +41,9 @@ def refuse_if_too_noisy(task: str, rules: Rules, rows: int) -> None:
     private = rules.private
     if private is None or rows >= (needed := fewest_rows(rules)):
         return
-    factor, sensitivity = (
-        (needed / rows) ** 2,
-        noise_model(rules).squared_sensitivity,
-    )  # the variance must fall by it
-    nodes = sum(
-        sensitivity(count) <= sensitivity(private.nodes) / factor for count in range(1, private.nodes)
-    )
+    factor = (needed / rows) ** 2  # the variance must fall by it
+    sensitivity = noise_model(rules).squared_sensitivity
+    nodes = sum(sensitivity(n) <= sensitivity(private.nodes) / factor for n in range(1, private.nodes))
     epsilon = math.ceil(noise.epsilon_of(private.budget * factor, private.delta) * 10) / 10
     ways = [f"{needed:,} rows a round", *[f"nodes = {nodes}"] * bool(nodes), f"epsilon = {epsilon:g}"]
     raise UsageError(

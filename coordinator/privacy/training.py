@@ -46,9 +46,8 @@ class TrainingTable:
         self.rows = len(table)
         self.source = str(table.path.resolve())
         self.header = sorted(map(fold, table.columns))
-        self._columns = {
-            name: self._read(name, TableColumn(table, table.find(name, "training table"))) for name in names
-        }
+        columns = {name: TableColumn(table, table.find(name, "training table")) for name in names}
+        self._columns = {name: self._read(name, column) for name, column in columns.items()}
 
     def offer(self) -> TrainingOffer:
         return TrainingOffer(rows=self.rows, bounds=self.settings.bounds, categories=self.settings.categories)
@@ -61,10 +60,8 @@ class TrainingTable:
         if query.kind == "histogram":
             return Exact(self._histogram(query, chosen, max_cells), 2, math.sqrt(2) * (1 + 1e-12))
         if len(query.columns) != 1 or self._known(query.columns[0]) not in self.settings.bounds:
-            raise BadMessage(
-                f"a {query.kind} takes one column that has bounds: "
-                f"{listed(self.settings.bounds) or 'none has'}"
-            )
+            choices = listed(self.settings.bounds) or "none has"
+            raise BadMessage(f"a {query.kind} takes one column that has bounds: {choices}")
         low, high = self.settings.bounds[query.columns[0]]
         values = self._columns[query.columns[0]][chosen]
         values = np.clip(values[~np.isnan(values)], low, high)
@@ -88,16 +85,13 @@ class TrainingTable:
         if (categories := self.settings.categories.get(name)) is None:
             return column.numbers()
         way_out = "correct it, or add it to `categories` or `missing`"
-        return column.codes(
-            ClassIndex(categories).code, UNKNOWN, f"is not one of {listed(categories)}; {way_out}"
-        )
+        complaint = f"is not one of {listed(categories)}; {way_out}"
+        return column.codes(ClassIndex(categories).code, UNKNOWN, complaint)
 
     def _known(self, name: str) -> str:
         if name not in self._columns:
-            raise BadMessage(
-                f"the column {quoted(name)} is unknown, or has no public bounds or categories; "
-                f"there are {listed(self._columns)}"
-            )
+            problem = f"the column {quoted(name)} is unknown, or has no public bounds or categories"
+            raise BadMessage(f"{problem}; there are {listed(self._columns)}")
         return name
 
     def _select(self, query: Query) -> NDArray[np.bool_]:
@@ -105,27 +99,21 @@ class TrainingTable:
         for name, value in query.where.items():
             categories = self.settings.categories.get(self._known(name), [])
             if (code := ClassIndex(categories).code(value)) == UNKNOWN:
-                raise BadMessage(
-                    f"{quoted(value)} is not a category of {quoted(name)}, which has "
-                    f"{listed(categories) or 'none'}"
-                )
+                choices = listed(categories) or "none"
+                raise BadMessage(f"{quoted(value)} is not a category of {quoted(name)}, which has {choices}")
             chosen &= self._columns[name] == code
         return chosen
 
     def _histogram(self, query: Query, chosen: NDArray[np.bool_], max_cells: int) -> list[int]:
         categories = self.settings.categories
-        shape = [
-            len(categories[name]) if self._known(name) in categories else query.bins for name in query.columns
-        ]
+        shape = [len(categories.get(self._known(name), ())) or query.bins for name in query.columns]
         if not shape or math.prod(shape) > max_cells:
-            raise BadMessage(
-                f"a histogram needs a column, and may have {max_cells:,} cells, not {math.prod(shape):,}"
-            )
+            limit = f"may have {max_cells:,} cells, not {math.prod(shape):,}"
+            raise BadMessage(f"a histogram needs a column, and {limit}")
         cells = np.array([self._cells(name, query.bins) for name in query.columns])
         complete = cells[:, chosen & (cells != UNKNOWN).all(axis=0)]
-        return list(
-            map(int, np.bincount(np.ravel_multi_index(tuple(complete), shape), minlength=math.prod(shape)))
-        )
+        places = np.ravel_multi_index(tuple(complete), shape)
+        return list(map(int, np.bincount(places, minlength=math.prod(shape))))
 
     def _cells(self, name: str, bins: int) -> Array:
         values = self._columns[name]

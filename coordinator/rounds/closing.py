@@ -53,11 +53,8 @@ def close_round(
     ledger: Ledger, current: OpenRound, history: Sequence[AnswerSample], wall: float
 ) -> tuple[ClosedRound, Keys]:
     """Closes it and queues its consensus, in one transaction. Also returns the keys of the finished work."""
-    stored, rules, settings = (
-        replace(current.stored, state="closed", closed_at=wall),
-        current.rules,
-        current.settings,
-    )
+    stored = replace(current.stored, state="closed", closed_at=wall)
+    rules, settings = current.rules, current.settings
     consensus, finished = None, np.empty(0, np.uint64)
     if settings.work:
         truth, disputed = ledger.rounds.committed_truth(stored), ledger.work.keys(stored.task, finished=False)

@@ -25,11 +25,10 @@ def consensus_header(kind: Kind, *more: str) -> str:
 def consensus_lines(consensus: Consensus, ids: Sequence[str], kind: Kind, *more: object) -> Iterator[str]:
     """One line of CSV for each row of the work. `more` are the cells under the header's further columns."""
     vote, agreed = consensus.vote, consensus.agreed.tolist()
-    for row, (answer, agreement) in enumerate(
-        zip(vote.answers.tolist(), vote.agreement.tolist(), strict=True)
-    ):
+    votes = zip(vote.answers.tolist(), vote.agreement.tolist(), strict=True)
+    for row, (answer, agreement) in enumerate(votes):
         extras = [
-            vote.extras[name][row].item() if consensus.voters else None for name in kind.consensus_columns
+            vote.extras[key][row].item() if consensus.voters else None for key in kind.consensus_columns
         ]
         spelt = kind.spell(answer) if consensus.voters else None
         yield csv_text([[ids[row], spelt, round(agreement, 6), agreed[row], *more, *extras]])
@@ -49,9 +48,8 @@ class ConsensusWriter:
         if task is None or task.config.consensus_file is None:
             return
         try:
-            _append_queued(
-                ledger, task.name, task.config.consensus_file, consensus_header(task.dataset.kind, "round")
-            )
+            header = consensus_header(task.dataset.kind, "round")
+            _append_queued(ledger, task.name, task.config.consensus_file, header)
             self.problem = None
         except UsageError as error:
             if self.problem is None:
@@ -84,8 +82,7 @@ def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            raise UsageError(
-                f"cannot write {path}: {error.strerror}; the answers wait in the ledger"
-            ) from None
+            problem = f"cannot write {path}: {error.strerror}"
+            raise UsageError(f"{problem}; the answers wait in the ledger") from None
         with ledger.transaction():
             ledger.work.end_delivery(number)

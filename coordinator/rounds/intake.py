@@ -60,10 +60,9 @@ class Intake:
     def add_chunk(self, node: str, chunk: Chunk, now: float) -> None:
         key = (node, [*chunk.resource.split("/"), ""][1])
         transfer = self._transfers.get(key)
-        if (
-            transfer is None
-            or chunk.resource != transfer.download.resource
-            or chunk.hash != transfer.offer.hash
+        if transfer is None or (chunk.resource, chunk.hash) != (
+            transfer.download.resource,
+            transfer.offer.hash,
         ):
             return
         try:
@@ -80,16 +79,12 @@ class Intake:
         """Ask for the next chunks of large answers, and return when to do so again."""
         for key, transfer in list(self._transfers.items()):
             # The node will offer its answer again, and then waits in the queue.
-            if (
-                transfer.download.stalls >= MAX_STALLS
-                or now > transfer.give_up_at
-                or not self._is_wanted(key[0], transfer.offer)
-            ):
+            too_slow = transfer.download.stalls >= MAX_STALLS or now > transfer.give_up_at
+            if too_slow or not self._is_wanted(key[0], transfer.offer):
                 self._end(key)
         while self._offers and len(self._transfers) < limits.MAX_UPLOADS:
-            key = next(
-                (key for key in self._offers if self.admission.is_reserved(key[0])), next(iter(self._offers))
-            )
+            reserved = (key for key in self._offers if self.admission.is_reserved(key[0]))
+            key = next(reserved, next(iter(self._offers)))
             offer = self._offers.pop(key)
             if self._is_wanted(key[0], offer):
                 spool = tempfile.SpooledTemporaryFile(limits.SPOOL_BYTES)  # noqa: SIM115
@@ -159,9 +154,8 @@ class Intake:
     def _refuse(self, node: str, offer: Submit, error: BadMessage, now: float) -> None:
         self.refusals.add(now, f"refused an answer from {short(node)}", error)
         if self.admission.allows_request(node, offer, now):
-            self.outbox.direct(
-                node, Refusal(task=offer.task, round=offer.round, hash=offer.hash, reason=str(error))
-            )
+            refusal = Refusal(task=offer.task, round=offer.round, hash=offer.hash, reason=str(error))
+            self.outbox.direct(node, refusal)
 
 
 def _receipt(stored: StoredRound, answer: str) -> Receipt:

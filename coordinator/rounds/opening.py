@@ -38,9 +38,8 @@ class RoundOpener:
         draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
         rows = self._upload(task.name, number, task.dataset.pack(draw.rows, task.config.share_ids))
         if len(rows.content) > limits.MAX_ROWS_BYTES:
-            raise MeritnetError(
-                f"a round's rows are over {limits.MAX_ROWS_BYTES // limits.MB} MB; lower `rows`"
-            )
+            most = limits.MAX_ROWS_BYTES // limits.MB
+            raise MeritnetError(f"a round's rows are over {most} MB; lower `rows`")
         truth, kind = task.truth(draw.rows), task.dataset.kind
         labels = CommittedLabels(self.entropy(32), truth).dump()
         announcement = Announcement(
@@ -88,9 +87,7 @@ class RoundOpener:
     ) -> RoundSettings:
         task, config, roster = sampler.task, sampler.task.config, self.admission.roster
         live, work = roster.serving(task.name), task.work(draw.rows)
-        members = {
-            member for member in self.admission.members if not roster.busy_elsewhere(member, task.name)
-        }
+        members = {node for node in self.admission.members if not roster.busy_elsewhere(node, task.name)}
         return RoundSettings(
             deadline=config.deadline,
             close_early=config.close_early,

@@ -14,9 +14,8 @@ def prune(ledger: Ledger, settled_before: float) -> bool:
     """One batch, so that no round waits long. True if there may be more."""
     start, cutoff = ledger.results.pruned_to(), timestamp(max(0, settled_before))
     batch = range(start + 1, min(start + ROUNDS_AT_ONCE, ledger.results.latest()) + 1)
-    heads = list(
-        itertools.takewhile(lambda head: (head.settled_at or "") <= cutoff, map(ledger.results.head, batch))
-    )
+    stored = map(ledger.results.head, batch)
+    heads = list(itertools.takewhile(lambda head: (head.settled_at or "") <= cutoff, stored))
     if not heads:
         return False
     end = start + len(heads)

@@ -45,9 +45,7 @@ class RoundRunner:
         """Take a task up where the ledger left it."""
         store, schedule = self.ledger.rounds, task.schedule
         self.admission.earning[task.name] = self.settler.standings[task.name].earning
-        closed = [
-            stored for stored in store.unsettled() if (stored.task, stored.state) == (task.name, "closed")
-        ]
+        closed = [one for one in store.unsettled() if (one.task, one.state) == (task.name, "closed")]
         task.closed = [ClosedRound.load(self.ledger, stored) for stored in closed]
         if resolved is not None:
             self.adopt(resolved)
@@ -139,10 +137,8 @@ class RoundRunner:
         self.outbox.broadcast(
             self.outbox.topics.task(task.name), current.call(link_time, self.outbox.max_packet, shared=True)
         )
-        rows, nodes = (
-            counted(current.stored.announced.rows, "row"),
-            counted(len(current.settings.live_nodes), "node"),
-        )
+        rows = counted(current.stored.announced.rows, "row")
+        nodes = counted(len(current.settings.live_nodes), "node")
         log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)
         for other in self.tasks.values():
             if other.sampler:
@@ -174,9 +170,8 @@ class RoundRunner:
         resolved = task.resolved
         if resolved and resolved.config.mixes_work and (task.shortage or task.has_run_max_rounds):
             with self.ledger.transaction():
-                finished = finish_held_work(
-                    self.ledger, task.name, resolved.config.consensus_file is not None
-                )
+                write = resolved.config.consensus_file is not None
+                finished = finish_held_work(self.ledger, task.name, write)
             self._note_finished_work(task, finished)
 
     def _note_finished_work(self, task: TaskState, keys: Keys) -> None:

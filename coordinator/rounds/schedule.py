@@ -59,10 +59,8 @@ class OpenRound:
     @property
     def reminder_pause(self) -> float:
         """A reminder goes to every node, so a large round is given longer to finish without one."""
-        return max(
-            FIRST_REMINDER_SECONDS,
-            min(len(self.settings.expected) / REMINDERS_PER_SECOND, self.settings.deadline / 3),
-        )
+        for_all = len(self.settings.expected) / REMINDERS_PER_SECOND
+        return max(FIRST_REMINDER_SECONDS, min(for_all, self.settings.deadline / 3))
 
     def remaining(self, link_time: float) -> float:
         return min(max(0.0, self.closes_at - link_time), self.settings.deadline)

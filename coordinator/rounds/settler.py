@@ -75,10 +75,8 @@ class Settler:
         weights = sign_record(self._identity, make_weights(result, standings).to_record())
         parts = {Part.FINAL_LABELS: pack(to_fields(truth.labels))} if rules.delayed_labels else {}
         if settlement.sample:
-            parts |= {
-                Part.SCORED_KEYS: dump_keys(settlement.scored_keys),
-                Part.SAMPLE: settlement.sample.dump(),
-            }
+            parts[Part.SCORED_KEYS] = dump_keys(settlement.scored_keys)
+            parts[Part.SAMPLE] = settlement.sample.dump()
         weights_content = dump_record(weights)
         with ledger.transaction():
             content = ledger.results.add(result, weights_content)
@@ -104,18 +102,16 @@ class Settler:
             "announcement": stored.hash,
             "previous": self._ledger.results.hash_of(self.sequence),
         }
-        return result.model_copy(
-            update=known | ({"consensus": ConsensusSummary.load(summary)} if summary else {})
-        )
+        consensus = {"consensus": ConsensusSummary.load(summary)} if summary else {}
+        return result.model_copy(update=known | consensus)
 
     def _add_noise(self, closed: ClosedRound, exact: Release) -> Release:
         """Noise is stored before anything is made from it, so that a second try cannot draw it again."""
         ledger, stored = self._ledger, closed.stored
         if (earlier := ledger.rounds.find_part(stored.task, stored.number, Part.RELEASE)) is not None:
             return Release.load(earlier)
-        release = draw_release(
-            exact, closed.rules, self.standings[stored.task].nodes, np.random.default_rng()
-        )
+        standings = self.standings[stored.task].nodes
+        release = draw_release(exact, closed.rules, standings, np.random.default_rng())
         with ledger.transaction():
             ledger.rounds.put_parts(stored, {Part.RELEASE: release.dump()})
         return release
@@ -124,8 +120,6 @@ class Settler:
 def make_weights(result: Result, standings: Mapping[str, Standings]) -> Weights:
     """Over those of the result's tasks that have a judged round."""
     rewards = (result.tasks or {}).items()
-    judged = [
-        (reward, weights) for task, reward in rewards if (weights := standings[task].weights) is not None
-    ]
+    judged = [(pay, weights) for task, pay in rewards if (weights := standings[task].weights) is not None]
     same = result.model_dump(include={"version", "network", "coordinator", "sequence", "settled_at"})
     return Weights(**same, result=result.hash or "", weights=overall_weights(judged))

@@ -1,6 +1,5 @@
 """Where a task stands at run time. Its methods only answer questions; `RoundRunner` makes the changes."""
 
-import math
 from dataclasses import dataclass, field
 
 from meritnet.coordinator.domain.status import Counts
@@ -20,9 +19,7 @@ class TaskState:
     name: str
     kind: str
     stop_after: int | None = None  # a number of rounds, over all runs
-    sampler: RowSampler | None = (
-        None  # None if the task has left the configuration, and only finishes its rounds
-    )
+    sampler: RowSampler | None = None  # None if the task has left the configuration
     shortage: str | None = None  # of rows, when the sampler was last asked
     schedule: Schedule = field(default_factory=Schedule)
     closed: list[ClosedRound] = field(default_factory=list)
@@ -39,15 +36,13 @@ class TaskState:
     @property
     def status(self) -> TaskStatus:
         is_open = self.schedule.current is not None
-        return TaskStatus(
-            kind=self.kind, round=self.schedule.latest, open=is_open, ended=None if is_open else self.ended
-        )
+        ended = None if is_open else self.ended
+        return TaskStatus(kind=self.kind, round=self.schedule.latest, open=is_open, ended=ended)
 
     @property
     def has_run_max_rounds(self) -> bool:
-        return self.resolved is not None and self.schedule.latest >= (
-            self.resolved.config.max_rounds or math.inf
-        )
+        most = self.resolved.config.max_rounds if self.resolved else None
+        return most is not None and self.schedule.latest >= most
 
     @property
     def ended(self) -> str | None:
@@ -79,9 +74,7 @@ class TaskState:
         return self.is_idle(wall) and not self.waiting_for(roster)
 
     def is_finished(self, wall: float) -> bool:
-        settled_enough = (
-            self.stop_after is not None and self.schedule.latest - len(self.closed) >= self.stop_after
-        )
-        return self.is_idle(wall) and (
-            settled_enough or self.resolved is None or bool(self.ended and not self.closed)
-        )
+        settled = self.schedule.latest - len(self.closed)
+        settled_enough = self.stop_after is not None and settled >= self.stop_after
+        has_ended = self.resolved is None or bool(self.ended and not self.closed)
+        return self.is_idle(wall) and (settled_enough or has_ended)

@@ -63,20 +63,18 @@ class Coordinator:
         self.wake_at = math.inf
         self.finished = False  # whether no task has anything more to do
         self._ledger, self._entropy, self._prune_at = ledger, entropy, 0.0
+        stop_after = stop_after or {}
         kinds = {name: task.rules.kind for name, task in setup.tasks.items()}
         for name in {stored.task: None for stored in ledger.rounds.unsettled() if stored.task not in kinds}:
             kinds[name] = ledger.fingerprints()[name].kind
-        self.tasks = tasks = {
-            name: TaskState(name, kinds[name], (stop_after or {}).get(name)) for name in kinds
-        }
+        self.tasks = tasks = {name: TaskState(name, kinds[name], stop_after.get(name)) for name in kinds}
 
         self._outbox = outbox = Outbox(identity, setup.config.network, setup.config.max_packet)
         self._admission = admission = Admission(setup.members)
         self._guard = ForkGuard(ledger, outbox)
         self.roster, self.probe, self.refusals = admission.roster, BrokerProbe(outbox), ThrottledLog(log)
-        self.settler = Settler(
-            ledger, identity, tasks, {name: task.rules.reward for name, task in setup.tasks.items()}
-        )
+        rewards = {name: task.rules.reward for name, task in setup.tasks.items()}
+        self.settler = Settler(ledger, identity, tasks, rewards)
         self._publisher = ResultPublisher(ledger, outbox, self.roster, self._guard)
         self.results = self._publisher.results  # newly settled, for the driver to take
         self._intake = Intake(tasks, ledger, outbox, admission, self.refusals)
@@ -132,17 +130,11 @@ class Coordinator:
         self.finished = all_done and not self._publisher.unsent_lines
         if runner.running and now >= self._prune_at:
             keep = self.setup.config.keep_answers
-            self._prune_at = now + (
-                0 if prune(self._ledger, moment.wall - keep) else min(PRUNE_SECONDS, keep)
-            )
-        self.wake_at = min(
-            self._heartbeat.due_at,
-            self._intake.pull(now),
-            self.probe.tick(now, min((current.closes_at for current in runner.open_rounds()), default=None)),
-            self._guard.tick(now),
-            now if self._publisher.unsent_lines else math.inf,
-            *wakes,
-        )
+            has_more = prune(self._ledger, moment.wall - keep)
+            self._prune_at = now if has_more else now + min(PRUNE_SECONDS, keep)
+        deadline = min((current.closes_at for current in runner.open_rounds()), default=None)
+        wakes += [self._intake.pull(now), self.probe.tick(now, deadline), self._guard.tick(now)]
+        self.wake_at = min(now if self._publisher.unsent_lines else math.inf, self._heartbeat.due_at, *wakes)
         return self._outbox.collect()
 
     def _on_link(self, event: Link, now: float) -> None:

@@ -66,9 +66,7 @@ class Daemon:
             self.coordinator = await self._work(self._start)
             gc.freeze()  # what is loaded by now stays, and collecting over it would stall rounds
             async with self._dashboard(), self._connection:
-                watchers = [
-                    asyncio.create_task(self._watch(loader)) for loader in self._setup.loaders.values()
-                ]
+                watchers = [asyncio.create_task(self._watch(one)) for one in self._setup.loaders.values()]
                 try:
                     while self._stop_after is None or not self.coordinator.finished:
                         await self._turn(self.coordinator.wake_at)
@@ -77,20 +75,17 @@ class Daemon:
                     for watcher in watchers:
                         watcher.cancel()
                     await self._connection.flush(timeout=2)
-        if failed := [
-            f"{task.name}: {problem}"
-            for task in self.coordinator.tasks.values()
-            if (problem := task.failure or task.writer.problem)
-        ]:
+        problems = {
+            name: task.failure or task.writer.problem for name, task in self.coordinator.tasks.items()
+        }
+        if failed := [f"{name}: {problem}" for name, problem in problems.items() if problem]:
             raise MeritnetError(f"not every task could finish. {'; '.join(failed)}")
 
     def _last_rounds(self, rounds: int) -> dict[str, int]:
         unsettled = [stored.task for stored in self._ledger.rounds.unsettled()]
         latest = {name: self._ledger.rounds.latest(name) for name in self._setup.tasks}
-        return {
-            name: (stored.number if stored else 0) - unsettled.count(name) + rounds
-            for name, stored in latest.items()
-        }
+        opened = {name: stored.number if stored else 0 for name, stored in latest.items()}
+        return {name: opened[name] - unsettled.count(name) + rounds for name in opened}
 
     def _start(self) -> Coordinator:
         return Coordinator(self._setup, self._identity, self._ledger, _moment(), self._stop_after)
@@ -154,10 +149,8 @@ class Daemon:
     async def _recover(self, error: Exception) -> None:
         """Start again from the ledger, as after a crash, once it can be written."""
         self.storage_failure, self._setup = str(error), self.coordinator.setup
-        log.error(
-            "cannot write the ledger (%s); rounds are paused, nothing is lost, and they go on once it can be",
-            error,
-        )
+        outlook = "rounds are paused, nothing is lost, and they go on once it can be"
+        log.error("cannot write the ledger (%s); %s", error, outlook)
         while self.storage_failure:
             await asyncio.sleep(STORAGE_RETRY_SECONDS)
             try:
@@ -175,9 +168,6 @@ class Daemon:
     async def _linger(self) -> None:
         await self._connection.flush()
         start = time.monotonic()
-        while (
-            until := min(
-                max(start, self.coordinator.requests.asked_at) + QUIET_SECONDS, start + MAX_LINGER_SECONDS
-            )
-        ) > time.monotonic():
+        latest, requests = start + MAX_LINGER_SECONDS, self.coordinator.requests
+        while (until := min(max(start, requests.asked_at) + QUIET_SECONDS, latest)) > time.monotonic():
             await self._turn(min(until, self.coordinator.wake_at))

@@ -69,9 +69,7 @@ class RequestHandler:
         """A chunk is broadcast once, when the quickest node asks. A node that misses it is served alone."""
         if current.rows.resource != request.resource:
             return
-        wanted = [
-            index for index in request.chunks if not (request.shared and index in current.broadcast_chunks)
-        ]
+        wanted = [n for n in request.chunks if not (request.shared and n in current.broadcast_chunks)]
         for chunk in current.rows.chunks(wanted):
             if request.shared:
                 current.broadcast_chunks.add(chunk.index)
@@ -80,10 +78,8 @@ class RequestHandler:
                 self._outbox.direct(node, chunk, bulk=True)
 
     def _send_line(self, node: str, ask: m.Ask) -> None:
-        results, closed = (
-            self._ledger.results,
-            self._tasks[ask.task].closed if ask.task in self._tasks else [],
-        )
+        results = self._ledger.results
+        closed = self._tasks[ask.task].closed if ask.task in self._tasks else []
         if sequence := results.sequence_of(ask.task, ask.round):
             self._outbox.direct(node, line_message(results.head(sequence), results.line(sequence, node)))
         elif any(entry.stored.number == ask.round and not entry.has_labels for entry in closed):

@@ -26,10 +26,8 @@ class Setup:
 def load_setup(config: Config, ledger: Ledger | None) -> Setup:
     owner = ledger.owner() if ledger else None
     if owner and owner.network != config.network:
-        raise UsageError(
-            f"the ledger in {config.state} belongs to the network {owner.network!r}; "
-            "set that, or choose another `state` folder"
-        )
+        problem = f"the ledger in {config.state} belongs to the network {owner.network!r}"
+        raise UsageError(f"{problem}; set that, or choose another `state` folder")
     fingerprints = ledger.fingerprints() if ledger else {}
     members = load_members(config.members) if config.members else None
     loaders = {task.name: Loader(task, members, fingerprints.get(task.name)) for task in config.task}
@@ -46,10 +44,8 @@ def existing_ledger(config: Config) -> AbstractContextManager[Ledger | None]:
 
 def coordinator_identity(config: Config) -> Identity:
     if config.ledger_location.exists() and not config.key_path.exists():
-        raise UsageError(
-            f"{config.key_path} is missing, and the ledger beside it belongs to that key; "
-            "restore it from a backup"
-        )
+        problem = f"{config.key_path} is missing, and the ledger beside it belongs to that key"
+        raise UsageError(f"{problem}; restore it from a backup")
     return Identity.load(config.key_path)
 
 

@@ -23,7 +23,5 @@ def ledger_lag(config: Config, ledger: Ledger | None) -> str | None:
 
 def check_watermark(config: Config, ledger: Ledger | None) -> None:
     if lag := ledger_lag(config, ledger):
-        raise UsageError(
-            f"{lag}. Going on would fork the chain and reuse spent rows; "
-            "see 'After losing the ledger' in docs/operations.md"
-        )
+        way_out = "see 'After losing the ledger' in docs/operations.md"
+        raise UsageError(f"{lag}. Going on would fork the chain and reuse spent rows; {way_out}")

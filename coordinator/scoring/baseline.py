@@ -41,9 +41,8 @@ class Baseline:
         skills = {}
         for name in rules.pay_by:
             if rules.skill and kind.metrics[name].error:
-                skills[name] = (
-                    _clip(1 - _error(kind, name, statistics) / errors[name]) if errors[name] > 0 else 0.0
-                )
+                own, constant = _error(kind, name, statistics), errors[name]
+                skills[name] = _clip(1 - own / constant) if constant > 0 else 0.0
             else:
                 skills[name] = kind.metrics[name].score(statistics)
         total = math.fsum(rules.pay_by.values())
@@ -80,9 +79,8 @@ def exact_baseline(rules: Rules, truth: Truth, history: Sequence[AnswerSample]) 
         errors = {name: error(statistics) for name in rules.pay_by if (error := kind.metrics[name].error)}
         return checked_baseline(errors, "the baseline is perfect")
     losses = kind.row_losses(naive, labels)
-    usual = float(
-        np.concatenate([losses, *(past.baseline_losses for past in history)])[:BASELINE_ROWS].mean()
-    )
+    recent = np.concatenate([losses, *(past.baseline_losses for past in history)])
+    usual = float(recent[:BASELINE_ROWS].mean())
     if not usual > 0:
         return Baseline(void="the baseline has not yet been wrong")
     return Baseline({kind.row_metric: float(losses.mean())}, usual_error=usual) if rules.skill else Baseline()

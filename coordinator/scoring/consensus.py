@@ -46,9 +46,8 @@ class Consensus:
     def summary(self, reused: bool) -> ConsensusSummary:
         rows = len(self.agreed) if self.voters else 0
         agreed = float(self.agreed.mean()) if rows else None
-        return ConsensusSummary(
-            rows=rows, agreed=agreed, voters=self.voters, warning=self.recognised or reused
-        )
+        warning = self.recognised or reused
+        return ConsensusSummary(rows=rows, agreed=agreed, voters=self.voters, warning=warning)
 
 
 def find_consensus(
@@ -77,9 +76,8 @@ def find_consensus(
     for node, answer in valid_answers(kind, rows, (entry for entry in submissions() if entry.node in places)):
         votes[places[node]] = answer[work]
     new = ~np.isin(truth.row_keys[:SAMPLE_ROWS], [] if disputed is None else disputed)
-    recognised = _is_recognised(
-        kind, np.array(first_rows)[:, new], has_label(truth.labels[:SAMPLE_ROWS])[new]
-    )
+    labelled = has_label(truth.labels[:SAMPLE_ROWS])
+    recognised = _is_recognised(kind, np.array(first_rows)[:, new], labelled[new])
     return Consensus(kind.vote(votes, best_loss), len(votes), recognised)
 
 
@@ -100,12 +98,10 @@ def _choose_voters(
     voters = [nodes[place] for place in order if passes[place]]
     if rules.discount_duplicates:
         # Guessers would hide the pattern by which near copies are known.
-        plausible = [
-            nodes[place] for place in order if passes[place] or losses[place] <= 2 * losses[passes].max()
-        ]
-        groups = [
-            [node for node in group if node in voters] for group in find_groups(plausible, samples, rules)
-        ]
+        worst = 2 * losses[passes].max()
+        plausible = [nodes[place] for place in order if passes[place] or losses[place] <= worst]
+        found = find_groups(plausible, samples, rules)
+        groups = [[node for node in group if node in voters] for group in found]
         copies = {node for group in groups for node in group[1:]}
         voters = [node for node in voters if node not in copies]
     return voters, float(losses[passes].min())

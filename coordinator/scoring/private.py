@@ -56,16 +56,12 @@ def apply_noise(rules: Rules, truth: Truth, evaluations: Evaluations, add_noise:
         return math.fsum(parts) / math.fsum(rules.pay_by.values())
 
     # The noised values are independent, so their effects on a guesser's score add up as variances.
-    return replace(
-        baseline, noise=math.hypot(*(score(other) - score(guesser) for other in model.nudged(guesser)))
-    )
+    effects = [score(other) - score(guesser) for other in model.nudged(guesser)]
+    return replace(baseline, noise=math.hypot(*effects))
 
 
 def privacy_report(rules: Rules, rows: int, score_noise: float, epsilon_spent: float) -> PrivacyReport:
     model = noise_model(rules)
-    return PrivacyReport(
-        epsilon=epsilon_spent,
-        delta=model.private.delta,
-        budget={"epsilon": model.private.epsilon, "delta": model.private.delta},
-        noise={"sigma": model.sigma, **model.metric_noise(rows), "round_score": score_noise},
-    )
+    budget = {"epsilon": model.private.epsilon, "delta": model.private.delta}
+    noise = {"sigma": model.sigma, **model.metric_noise(rows), "round_score": score_noise}
+    return PrivacyReport(epsilon=epsilon_spent, delta=model.private.delta, budget=budget, noise=noise)

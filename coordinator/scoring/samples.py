@@ -25,9 +25,8 @@ def answer_sampler(kind: Kind, labels: Array, rules: Rules) -> Callable[[Array],
 def make_sample(kind: Kind, truth: Truth, answers: Mapping[str, Array]) -> AnswerSample:
     """`answers` have passed through `answer_sampler`."""
     keys, labels = truth.scored_keys[:SAMPLE_ROWS], truth.scored_labels
-    stacked = (
-        np.array(list(answers.values())) if answers else kind.sampler(None)(labels[None, :SAMPLE_ROWS][:0])
-    )
+    no_nodes = labels[None, :SAMPLE_ROWS][:0]
+    stacked = np.array(list(answers.values())) if answers else kind.sampler(None)(no_nodes)
     losses = np.empty(0) if truth.baseline is None else kind.row_losses(truth.baseline[truth.scored], labels)
     return AnswerSample(keys, list(answers), stacked, losses[:BASELINE_ROWS])
 
@@ -53,10 +52,8 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
     wanted, start = {node: place for place, node in enumerate(nodes)}, 0
     for sample in samples:
         theirs = [place for place, node in enumerate(sample.nodes) if node in wanted]
-        ours, columns = (
-            [wanted[sample.nodes[place]] for place in theirs],
-            slice(start, start + len(sample.keys)),
-        )
+        ours = [wanted[sample.nodes[place]] for place in theirs]
+        columns = slice(start, start + len(sample.keys))
         answers[ours, columns], present[ours, columns] = sample.answers[theirs], True
         start = columns.stop
     first = np.sort(np.unique(keys, return_index=True)[1])[:most_rows]

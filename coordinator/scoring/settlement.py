@@ -58,9 +58,8 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         evaluations, truth = evaluate_against_peers(rules, truth, submissions)
     else:
         evaluations = evaluate_answers(rules, truth, submissions)
-    for node, name in (
-        {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
-    ).items():
+    names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
+    for node, name in names.items():
         evaluations.setdefault(node, NodeEvaluation(name, "absent", "no answer in time"))
     if rules.private is None:
         baseline = exact_baseline(rules, truth, context.history)
@@ -76,9 +75,7 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
     if not baseline.void:
         carried = carried_weight(keys, context.earlier_rows)
         variance = next_variance(variance, rules.smoothing, len(keys), carried, baseline.noise)
-        answers = {
-            node: entry.sample for node, entry in sorted(evaluations.items()) if entry.sample is not None
-        }
+        answers = {node: one.sample for node, one in sorted(evaluations.items()) if one.sample is not None}
         sample = make_sample(kind, truth, answers)
     threshold = pay_threshold(variance, rules.luck_sigmas)
     # On a handful of rows even the best model often loses a round, so there a loss does not stop its pay.
@@ -104,11 +101,8 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
             reason = "the round is void"
         elif entry.status == "scored":
             reason = explain_pay(node, score, allocation, rules, len(group), needs_good_round)
-        elsewhere = [
-            (reward, task.nodes[node].task_score)
-            for reward, task in context.other_tasks
-            if node in task.nodes
-        ]
+        others = context.other_tasks
+        elsewhere = [(reward, task.nodes[node].task_score) for reward, task in others if node in task.nodes]
         return NodeResult.under_rules(
             rules.version,
             id=node,

@@ -12,19 +12,14 @@ from meritnet.protocol.text import quoted
 def refuse_leaks(task: ResolvedTask, others: Iterable[ResolvedTask], ledger: Ledger | None) -> None:
     """A private label must be neither sent as a feature nor scored exactly."""
     dataset = task.dataset
-    private = {
-        other.name: other.dataset for other in others if other.rules.private and other.name != task.name
-    }
-    known = (ledger.fingerprints() if ledger else {}) | {
-        name: other.fingerprint for name, other in private.items()
-    }
+    private = {one.name: one.dataset for one in others if one.rules.private and one.name != task.name}
+    known = ledger.fingerprints() if ledger else {}
+    known |= {name: other.fingerprint for name, other in private.items()}
     for name, other in known.items():
         label = dataset.table.match(other.label)
         if other.private and other.source == dataset.fingerprint.source and label in dataset.features:
-            raise UsageError(
-                f"task {task.name} would send {quoted(label)}, the private label of task {name}, as a feature; "
-                "list it under `drop`"
-            )
+            secret = f"{quoted(label)}, the private label of task {name}"
+            raise UsageError(f"task {task.name} would send {secret}, as a feature; list it under `drop`")
     if task.rules.private:
         return
     budget = Budget(task.config, dataset)
@@ -35,7 +30,5 @@ def refuse_leaks(task: ResolvedTask, others: Iterable[ResolvedTask], ledger: Led
         if len(LabelOverlap(task.config, dataset, rival.fingerprint).shared_rows(rival.keys, rival.labels)):
             user = name
     if user:
-        raise UsageError(
-            f"task {task.name} would publish exact scores on labels that task {user} keeps private; "
-            "give it [task.private_scores] too, or other data"
-        )
+        problem = f"task {task.name} would publish exact scores on labels that task {user} keeps private"
+        raise UsageError(f"{problem}; give it [task.private_scores] too, or other data")

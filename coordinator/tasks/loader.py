@@ -32,9 +32,8 @@ class Loader:
         self._problem: str | None = None
         self._stamps = self._look()
         # The file of labels need not exist yet.
-        present = [
-            path for path, stamp in self._stamps.items() if path != config.labels_file or (stamp and stamp[1])
-        ]
+        stamps = self._stamps.items()
+        present = [path for path, stamp in stamps if path != config.labels_file or (stamp and stamp[1])]
         self._tables = {path: self._read(path) for path in present}
         self.task = self._build(self._tables)
         self._known = self.task.dataset.fingerprint
@@ -47,9 +46,8 @@ class Loader:
         before, self._stamps = self.task, stamps
         if not changed and len(kept) == len(self._tables):
             return None
-        read = {
-            path: table for path in changed if (table := self._attempt(partial(self._read, path))) is not None
-        }
+        tried = {path: self._attempt(partial(self._read, path)) for path in changed}
+        read = {path: table for path, table in tried.items() if table is not None}
         self._tables = kept
         if not self._adopt(read) and len(read) > 1:
             for path, table in read.items():  # one broken file must not hold up the others
@@ -75,10 +73,8 @@ class Loader:
     def _look(self) -> dict[Path, Stamp]:
         config = self._config
         besides = {path.resolve() for path in (config.labels_file, config.consensus_file) if path}
-        return {
-            path: stamp_of(path)
-            for path in [*data_files(config.data, besides), *filter(None, [config.labels_file])]
-        }
+        paths = [*data_files(config.data, besides), *filter(None, [config.labels_file])]
+        return {path: stamp_of(path) for path in paths}
 
     def _read(self, path: Path) -> Table:
         # A last line without its end may be half written. Only those that were there from the first count.
@@ -92,18 +88,13 @@ class Loader:
     def _build(self, tables: Tables) -> ResolvedTask:
         config = self._config
         later = tables.get(config.labels_file) if config.labels_file else None
-        table = join_tables(
-            config.data,
-            {path: part for path, part in tables.items() if path != config.labels_file},
-            config.label,
-        )
+        parts = {path: part for path, part in tables.items() if path != config.labels_file}
+        table = join_tables(config.data, parts, config.label)
         dataset = build_dataset(config, table, self._known, later)
         if self._known is None:
             unended = [part.last_line_hash for part in tables.values() if part.last_line_hash]
-            dataset = replace(
-                dataset, fingerprint=dataset.fingerprint.model_copy(update={"unended_lines": unended})
-            )
-        delayed = (
-            None if later is None else DelayedLabels(later, config.id or "", config.label or "", dataset.kind)
-        )
+            fingerprint = dataset.fingerprint.model_copy(update={"unended_lines": unended})
+            dataset = replace(dataset, fingerprint=fingerprint)
+        columns = config.id or "", config.label or ""
+        delayed = None if later is None else DelayedLabels(later, *columns, dataset.kind)
         return replace(resolve_task(config, dataset, self._members), delayed_labels=delayed)

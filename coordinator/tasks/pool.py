@@ -52,9 +52,8 @@ class Pool:
     def rounds_left(self) -> int:
         """Before the rows run out or must be reshuffled."""
         full, rest = divmod(int(np.count_nonzero(self._candidates())), self._size)
-        return full + (
-            rest >= self._fewest and (rest >= SMALLEST_SHARE * self._size or not (full or self._started))
-        )
+        is_worth_a_round = rest >= SMALLEST_SHARE * self._size or not (full or self._started)
+        return full + (rest >= self._fewest and is_worth_a_round)
 
     @property
     def exhausted(self) -> bool:
@@ -63,9 +62,8 @@ class Pool:
     def draw(self, random: np.random.Generator, size: int | None = None) -> Draw:
         """Changes nothing: `mark` the draw once it is stored. The pool must not be exhausted."""
         enough = self.rounds_left if size is None else np.count_nonzero(self._candidates()) >= size
-        shuffles, candidates = (
-            (self._shuffles, self._candidates()) if enough else (self._shuffles + 1, self.usable)
-        )
+        shuffles = self._shuffles if enough else self._shuffles + 1
+        candidates = self._candidates() if enough else self.usable
         available = np.flatnonzero(candidates)
         rows = random.choice(available, min(size or self._size, len(available)), replace=False)
         return Draw(rows, shuffles, bool(self.seen[rows].any()))

@@ -41,12 +41,9 @@ class ResolvedTask:
     def askable(self) -> NDArray[np.bool_]:
         """The rows that are asked in their own right. Work that is mixed in with them is not among them."""
         config, baseline = self.config, self.dataset.baseline
-        unlabelled_too = bool(
-            config.labels_file or not config.label or (config.time and config.consensus_file)
-        )
-        return (has_label(self.dataset.labels) | unlabelled_too) & (
-            True if baseline is None else has_label(baseline)
-        )
+        unlabelled_too = config.labels_file or not config.label or (config.time and config.consensus_file)
+        has_baseline = True if baseline is None else has_label(baseline)
+        return (has_label(self.dataset.labels) | bool(unlabelled_too)) & has_baseline
 
     @property
     def round_size(self) -> int:
@@ -104,9 +101,8 @@ class ResolvedTask:
 def resolve_task(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> ResolvedTask:
     losses = config.privacy_loss
     training = TrainingTable(config, losses) if losses and losses.training_file else None
-    task = ResolvedTask(
-        config, dataset, make_rules(config, dataset, members, training), members is not None, training
-    )
+    rules = make_rules(config, dataset, members, training)
+    task = ResolvedTask(config, dataset, rules, members is not None, training)
     if problem := _find_problem(task):
         raise UsageError(f"task {config.name}: {problem}")
     refuse_if_too_noisy(config.name, task.rules, min(task.round_size, task.labelled))

@@ -10,19 +10,11 @@ from meritnet.coordinator.privacy.scores import plan_private
 from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.scoring.baseline import SMALL_ROUND
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.records.result import PayRules
 from meritnet.protocol.text import listed, quoted
 
 SMALL_ROUND_DEFAULTS = {"smoothing": 0.02, "luck_sigmas": 0.5}  # evidence builds slowly at one row a round
-_COPIED_KEYS = {
-    "skill",
-    "smoothing",
-    "luck_sigmas",
-    "power",
-    "top",
-    "max_weight",
-    "reward",
-    "discount_duplicates",
-}
+_COPIED_KEYS = {*PayRules.model_fields, "reward", "discount_duplicates"} - {"pay_by"}
 
 
 def make_rules(
@@ -33,9 +25,8 @@ def make_rules(
 ) -> Rules:
     kind, settings = dataset.kind, config.model_dump(include=_COPIED_KEYS)
     if has_small_rounds(config, dataset):
-        settings |= {
-            key: value for key, value in SMALL_ROUND_DEFAULTS.items() if key not in config.model_fields_set
-        }
+        unset = SMALL_ROUND_DEFAULTS.keys() - config.model_fields_set
+        settings |= {key: SMALL_ROUND_DEFAULTS[key] for key in unset}
     return Rules(
         kind=kind.name,
         pay_by=_pay_by(config, dataset),
@@ -70,14 +61,11 @@ def _pay_by(config: TaskConfig, dataset: Dataset) -> dict[str, float]:
     for given, weight in config.pay_by.items():
         name = kind.metric_aliases.get(given.lower(), given.lower())
         if name not in kind.metrics:
-            raise UsageError(
-                f"{key} names {quoted(given)}, but the metrics of a {kind.name} are {listed(kind.metrics)}"
-            )
+            choices = f"the metrics of a {kind.name} are {listed(kind.metrics)}"
+            raise UsageError(f"{key} names {quoted(given)}, but {choices}")
         if weight and config.skill and not kind.has_skill(name):
-            raise UsageError(
-                f"{key} names {name}, which has no baseline to measure skill against here; "
-                "pay by another metric, or set skill = false"
-            )
+            problem = f"{key} names {name}, which has no baseline to measure skill against here"
+            raise UsageError(f"{problem}; pay by another metric, or set skill = false")
         if weight:
             weights[name] = weights.get(name, 0) + weight
     if not weights:

@@ -36,14 +36,10 @@ class RowSampler:
     def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
         self.task = task
         self.feature_keys: Keys | None = None  # to be stored with each round, if the budget needs them
-        self.pool = Pool(
-            task.dataset.keys,
-            task.askable,
-            ledger.rounds.draws(task.name) if ledger else (),
-            size=task.round_size,
-            reuse=task.config.reuses_rows,
-            fewest=fewest_rows(task.rules) if task.rules.private else 1,
-        )
+        history = ledger.rounds.draws(task.name) if ledger else ()
+        size, reuse = task.round_size, task.config.reuses_rows
+        fewest = fewest_rows(task.rules) if task.rules.private else 1
+        self.pool = Pool(task.dataset.keys, task.askable, history, size=size, reuse=reuse, fewest=fewest)
 
     def shortage(self) -> str | None:
         """Why no round can be drawn, if none can."""
@@ -166,13 +162,11 @@ class WorkSampler(RowSampler):
         if not self.task.rules.peer_scored:
             scored = self.pool.draw(random, self.scored_rows())
         work = random.permutation(np.flatnonzero(self.pending))
-        work = work[np.argsort(self.pool.seen[work], kind="stable")][
-            : self.task.round_size - len(scored.rows)
-        ]
+        room = self.task.round_size - len(scored.rows)
+        work = work[np.argsort(self.pool.seen[work], kind="stable")][:room]
         repeats = self.task.rules.peer_scored and bool(self.pool.seen[work].any())
-        return Draw(
-            random.permutation(np.concatenate([scored.rows, work])), scored.shuffles, scored.reused or repeats
-        )
+        rows = random.permutation(np.concatenate([scored.rows, work]))
+        return Draw(rows, scored.shuffles, scored.reused or repeats)
 
     def finish_work(self, keys: Keys) -> None:
         rows = self._index.find(keys)

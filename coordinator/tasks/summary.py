@@ -28,41 +28,29 @@ class TaskSummary:
 def summarise_task(sampler: RowSampler) -> TaskSummary:
     task, rows = sampler.task, sampler.scored_rows()
     dataset, rules, config = task.dataset, task.rules, task.config
-    summary = TaskSummary(
-        f"{task.name}: {rules.kind} of "
-        f"{quoted(dataset.fingerprint.label) if dataset.fingerprint.label else 'the rows'} in {dataset.table.path}"
-    )
+    target = quoted(dataset.fingerprint.label) if dataset.fingerprint.label else "the rows"
+    summary = TaskSummary(f"{task.name}: {rules.kind} of {target} in {dataset.table.path}")
     facts = summary.facts
-    facts.append(
-        f"{counted(len(dataset), 'row')}; "
-        f"nodes see {counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
-    )
+    columns = f"{counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
+    facts.append(f"{counted(len(dataset), 'row')}; nodes see {columns}")
     facts += dataset.table.notes
     if not config.mixes_work and (unused := int((~task.askable).sum())):
-        facts.append(
-            f"{counted(unused, 'row')} without a "
-            f"label{' or baseline' * bool(config.baseline)} will not be used"
-        )
+        lack = "label or baseline" if config.baseline else "label"
+        facts.append(f"{counted(unused, 'row')} without a {lack} will not be used")
     if config.labels_file:
-        patience = (
-            "however long it takes"
-            if config.labels_timeout is None
-            else f"or after {duration(config.labels_timeout)}"
-        )
+        timeout = config.labels_timeout
+        patience = "however long it takes" if timeout is None else f"or after {duration(timeout)}"
         facts.append(f"a round settles when its labels are in {config.labels_file}, {patience}")
     if has_small_rounds(config, dataset):
-        facts.append(
-            "evidence builds slowly on so few rows, "
-            f"so smoothing is {rules.smoothing:g} and luck_sigmas {rules.luck_sigmas:g}"
-        )
+        settings = f"smoothing is {rules.smoothing:g} and luck_sigmas {rules.luck_sigmas:g}"
+        facts.append(f"evidence builds slowly on so few rows, so {settings}")
     facts += dataset.kind.describe_settings()
     total = sum(rules.pay_by.values())
     paid = " and ".join(f"{name} ({weight / total:.0%})" for name, weight in rules.pay_by.items())
     facts.append(f"measures {', '.join(dataset.kind.metrics)}; pays {rules.reward:,} a round by {paid}")
     pace = f"at most every {duration(config.interval)}" if config.interval else "back to back"
-    facts.append(
-        f"rounds of {counted(rows, 'scored row')} run {pace}, with {duration(config.deadline)} to answer"
-    )
+    deadline = duration(config.deadline)
+    facts.append(f"rounds of {counted(rows, 'scored row')} run {pace}, with {deadline} to answer")
     facts.append(_describe_supply(sampler))
     _describe_privacy(task, rows, summary)
     _describe_pay(task, rows, summary)
@@ -94,42 +82,31 @@ def _describe_work(sampler: WorkSampler) -> str:
         return f"{waiting}; each node is scored against the others"
     room = task.round_size - scored
     covered = work if task.config.reuse else min(work, math.ceil(sampler.labelled_left() / scored) * room)
-    reach = (
-        "all of them" if covered == work else f"only about {covered:,} of them (raise `rows`, or label more)"
-    )
-    return (
-        f"{waiting}, up to {room:,} a round, hidden among the scored rows; the labelled rows last for {reach}"
-    )
+    some = f"only about {covered:,} of them (raise `rows`, or label more)"
+    reach = "all of them" if covered == work else some
+    pace = f"up to {room:,} a round, hidden among the scored rows"
+    return f"{waiting}, {pace}; the labelled rows last for {reach}"
 
 
 def _describe_privacy(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
     if private := task.rules.private:
-        summary.facts.append(
-            f"scores are private (epsilon {private.epsilon:g}, delta {private.delta:g}) for up to "
-            f"{counted(private.nodes, 'node')} a round; expect "
-            f"{describe_noise(task.rules, rows)}"
-        )
+        terms = f"(epsilon {private.epsilon:g}, delta {private.delta:g}) for up to {counted(private.nodes, 'node')}"
+        summary.facts.append(f"scores are private {terms} a round; expect {describe_noise(task.rules, rows)}")
         if math.isinf(_expected_score_noise(task, rows)):
-            summary.warnings.append(
-                "these labels vary so little against the noise that most rounds will be void; "
-                "narrow `bounds`, or use more rows"
-            )
+            problem = "these labels vary so little against the noise that most rounds will be void"
+            summary.warnings.append(f"{problem}; narrow `bounds`, or use more rows")
     if loss := task.rules.privacy_loss:
         source = "nodes declare their privacy spend, which cannot be checked"
         if task.training:
             size, cap = counted(task.training.rows, "training row"), task.training.settings.table_epsilon
             source = f"queries on {size} are metered, up to epsilon {cap:g} in all"
-        summary.facts.append(
-            f"{source}; each unit of epsilon, up to {loss.max_epsilon:g}, "
-            f"costs {loss.epsilon_weight:g} of the round score"
-        )
+        price = f"each unit of epsilon, up to {loss.max_epsilon:g}, costs {loss.epsilon_weight:g}"
+        summary.facts.append(f"{source}; {price} of the round score")
     if not private and 0 < rows < SMALL_ROUND:
         summary.warnings.append("exact scores on so few rows reveal their labels once a round has settled")
     if (private or loss) and not task.members_only:
-        summary.warnings.append(
-            "without `members`, strangers can waste the privacy budget"
-            + ", and understate or pool their spend" * bool(loss)
-        )
+        more = ", and understate or pool their spend" if loss else ""
+        summary.warnings.append(f"without `members`, strangers can waste the privacy budget{more}")
 
 
 def _expected_score_noise(task: ResolvedTask, rows: int) -> float:
@@ -166,10 +143,8 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
             else "with skill = false the ranking is true, but guessers are paid too; `top` limits pay to the best"
         )
     if threshold > HIGH_THRESHOLD:
-        summary.warnings.append(
-            f"with {counted(rows, 'row')} a round, "
-            "luck is hard to tell from skill and few nodes will earn; use more rows"
-        )
+        problem = f"with {counted(rows, 'row')} a round, luck is hard to tell from skill"
+        summary.warnings.append(f"{problem} and few nodes will earn; use more rows")
     elif first >= 1:
         summary.warnings.append("with so few rows a round, even a perfect node earns nothing in round 1")
     if task.config.reuse and not rules.private:

@@ -102,12 +102,10 @@ def _share(result: Result, groups: Mapping[str, list[NodeResult]], leader: str) 
     if leader in capped:
         return weights[leader], f"By merit its share would reach {cap:g}, and max_weight holds it there."
     best = {node: max(group, key=lambda line: line.task_score) for node, group in groups.items()}
-    claims = {
-        node: (1 if line.stake is None else line.stake)
-        * (line.task_score - result.pay_threshold) ** rules.power
-        for node, line in best.items()
-        if node not in capped
-    }
+    uncapped = {node: line for node, line in best.items() if node not in capped}
+    stakes = {node: 1 if line.stake is None else line.stake for node, line in uncapped.items()}
+    merits = {node: line.task_score - result.pay_threshold for node, line in uncapped.items()}
+    claims = {node: stakes[node] * merits[node] ** rules.power for node in uncapped}
     claim = "stake × " * (best[leader].stake is not None) + "merit"
     claim += f" to the power {rules.power:g}" * (rules.power != 1)
     amount = result.paid_share - len(capped) * (cap or 0)

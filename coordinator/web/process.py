@@ -31,9 +31,8 @@ def parse_address(text: str) -> tuple[str, int]:
             return parts.hostname or "127.0.0.1", parts.port
     except ValueError:
         pass
-    raise UsageError(
-        f"the dashboard's address must be HOST:PORT, such as 127.0.0.1:8080, not {printable(text, 80)!r}"
-    )
+    form = "HOST:PORT, such as 127.0.0.1:8080"
+    raise UsageError(f"the dashboard's address must be {form}, not {printable(text, 80)!r}")
 
 
 @asynccontextmanager

@@ -2,9 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from prometheus_client import Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
 from meritnet.coordinator.domain.status import DURATION_BUCKETS, StatusSnapshot
@@ -16,46 +19,31 @@ def render_metrics(snapshot: StatusSnapshot, healthy: bool) -> bytes:
     return generate_latest(_Metrics(snapshot, healthy))
 
 
+@dataclass
 class _Metrics(Collector):
-    def __init__(self, snapshot: StatusSnapshot, healthy: bool) -> None:
-        self._snapshot = snapshot
-        self._healthy = healthy
+    snapshot: StatusSnapshot
+    healthy: bool
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("meritnet_healthy", "Whether /healthz passes.", self._healthy)
-        yield GaugeMetricFamily(
-            "meritnet_live_nodes", "Nodes that answer the roll call.", self._snapshot.live_nodes
-        )
-        refusals = CounterMetricFamily(
-            "meritnet_refusals", "Messages that were dropped or refused.", labels=["reason"]
-        )
-        for reason, count in self._snapshot.refusals.items():
+        yield Gauge("meritnet_healthy", "Whether /healthz passes.", self.healthy)
+        yield Gauge("meritnet_live_nodes", "Nodes that answer the roll call.", self.snapshot.live_nodes)
+        refusals = Counter("meritnet_refusals", "Messages that were dropped or refused.", labels=["reason"])
+        for reason, count in self.snapshot.refusals.items():
             refusals.add_metric([reason], count)
-        rounds = CounterMetricFamily("meritnet_rounds", "Rounds that have ended.", labels=["task", "outcome"])
-        answers = CounterMetricFamily(
-            "meritnet_answers", "Nodes' lines in results.", labels=["task", "status"]
-        )
-        durations = HistogramMetricFamily(
-            "meritnet_round_duration_seconds", "From opening to closing.", labels=["task"]
-        )
-        fresh = GaugeMetricFamily("meritnet_fresh_rows", "Rows that have not been asked.", labels=["task"])
-        waiting = GaugeMetricFamily(
-            "meritnet_waiting_rounds", "Rounds that await their labels.", labels=["task"]
-        )
-        budget = GaugeMetricFamily(
-            "meritnet_privacy_budget_left_ratio", "Of all the labels' budgets.", labels=["task"]
-        )
-        for task in self._snapshot.tasks:
+        rounds = Counter("meritnet_rounds", "Rounds that have ended.", labels=["task", "outcome"])
+        answers = Counter("meritnet_answers", "Nodes' lines in results.", labels=["task", "status"])
+        durations = Histogram("meritnet_round_duration_seconds", "From opening to closing.", labels=["task"])
+        fresh = Gauge("meritnet_fresh_rows", "Rows that have not been asked.", labels=["task"])
+        waiting = Gauge("meritnet_waiting_rounds", "Rounds that await their labels.", labels=["task"])
+        budget = Gauge("meritnet_privacy_budget_left_ratio", "Of all the labels' budgets.", labels=["task"])
+        limits = [*(str(float(limit)) for limit in DURATION_BUCKETS), "+Inf"]
+        for task in self.snapshot.tasks:
             for outcome in ("settled", "void"):
                 rounds.add_metric([task.name, outcome], task.counts.rounds[outcome])
             for status in STATUSES:
                 answers.add_metric([task.name, status], task.counts.answers[status])
-            limits = [*(str(float(limit)) for limit in DURATION_BUCKETS), "+Inf"]
-            durations.add_metric(
-                [task.name],
-                list(zip(limits, itertools.accumulate(task.counts.durations), strict=True)),
-                task.counts.seconds,
-            )
+            buckets = list(zip(limits, itertools.accumulate(task.counts.durations), strict=True))
+            durations.add_metric([task.name], buckets, task.counts.seconds)
             fresh.add_metric([task.name], task.fresh_rows)
             waiting.add_metric([task.name], task.waiting_rounds)
             if task.budget:

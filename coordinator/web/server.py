@@ -28,6 +28,7 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+FILTERS = (formats.number, formats.percent, formats.countdown, formats.moment, short, counted, charts.scale)
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -42,32 +43,15 @@ class Site:
             trim_blocks=True,
             undefined=jinja2.StrictUndefined,
         )
-        self._templates.filters |= {
-            "number": formats.number,
-            "percent": formats.percent,
-            "countdown": formats.countdown,
-            "moment": formats.moment,
-            "short": short,
-            "counted": counted,
-            "scale": charts.scale,
-        }
+        self._templates.filters |= {function.__name__: function for function in FILTERS}
         self.app = web.Application(middlewares=[self._guard])
         self._route("/", "/api/overview", "overview", lambda _, paging: views.overview(paging))
         self._route("/tasks/{key}", "/api/tasks/{key}", "task", views.task)
-        self._route(
-            r"/results/{key:\d{1,15}}",
-            r"/api/results/{key:\d{1,15}}",
-            "round",
-            lambda key, paging: views.round(int(key), paging),
-        )
+        result = r"/results/{key:\d{1,15}}"
+        self._route(result, f"/api{result}", "round", lambda key, paging: views.round(int(key), paging))
         self._route("/nodes/{key}", "/api/nodes/{key}", "node", views.node)
-        self.app.add_routes(
-            [
-                web.get("/healthz", self._health),
-                web.get("/metrics", self._metrics),
-                web.static("/static", HERE / "static"),
-            ]
-        )
+        self.app.add_routes([web.get("/healthz", self._health), web.get("/metrics", self._metrics)])
+        self.app.router.add_static("/static", HERE / "static")
 
     @property
     def problem(self) -> str | None:
@@ -82,21 +66,16 @@ class Site:
             try:
                 paging = Paging.parse(request.query)
             except ValueError:
-                return self._error(
-                    request,
-                    400,
-                    f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}, reverse is true or false, "
-                    f"and sort is one of {', '.join(SORTS)}.",
-                )
+                numbers = f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}"
+                words = f"reverse is true or false, and sort is one of {', '.join(SORTS)}"
+                return self._error(request, 400, f"{numbers}, {words}.")
             try:
                 content = view(request.match_info.get("key", ""), paging)
             except NotFound as error:
                 return self._error(request, 404, str(error))
-            return (
-                web.json_response(content)
-                if _wants_json(request)
-                else self._page(template, 200, view=content, paging=paging)
-            )
+            if _wants_json(request):
+                return web.json_response(content)
+            return self._page(template, 200, view=content, paging=paging)
 
         self.app.add_routes([web.get(page, handle), web.get(api, handle)])
 
@@ -107,20 +86,16 @@ class Site:
         return web.Response(text=text, status=status, content_type="text/html")
 
     def _error(self, request: web.Request, status: int, message: str) -> web.Response:
-        return (
-            web.json_response({"error": message}, status=status)
-            if _wants_json(request)
-            else self._page("error", status, message=message)
-        )
+        if _wants_json(request):
+            return web.json_response({"error": message}, status=status)
+        return self._page("error", status, message=message)
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.Response(text=f"{self.problem or 'ok'}\n", status=503 if self.problem else 200)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        return web.Response(
-            body=render_metrics(self._views.snapshot, not self.problem),
-            headers={"Content-Type": CONTENT_TYPE_LATEST},
-        )
+        body = render_metrics(self._views.snapshot, not self.problem)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -43,12 +44,8 @@ class Paging:
         reverse = query.get("reverse", "0").lower()
         numbers = {name: int(query[name]) for name in ("page", "size", "at") if name in query}
         paging = cls(sort=query.get("sort", "weight"), reverse=reverse in YES, **numbers)
-        if (
-            paging.sort not in SORTS
-            or reverse not in YES + NO
-            or paging.size > MAX_PAGE_SIZE
-            or not all(0 < number < 2**53 for number in numbers.values())
-        ):
+        in_range = paging.size <= MAX_PAGE_SIZE and all(0 < number < 2**53 for number in numbers.values())
+        if paging.sort not in SORTS or reverse not in YES + NO or not in_range:
             raise ValueError
         return paging
 
@@ -60,13 +57,9 @@ class Paging:
 
     def cut(self, items: Sequence[Any], show: Callable[[Any], View]) -> View:
         start = (self.page - 1) * self.size
-        return {
-            "total": len(items),
-            "page": self.page,
-            "pages": max(1, math.ceil(len(items) / self.size)),
-            "start": start,
-            "items": list(map(show, items[start : start + self.size])),
-        }
+        pages = max(1, math.ceil(len(items) / self.size))
+        shown = list(map(show, items[start : start + self.size]))
+        return {"total": len(items), "page": self.page, "pages": pages, "start": start, "items": shown}
 
 
 @dataclass(frozen=True)
@@ -96,12 +89,9 @@ class Views:
         if paging.sort == "name":
             nodes.sort(key=lambda node: node.name.casefold(), reverse=paging.reverse)
         else:
-            nodes.sort(
-                key=lambda node: (getattr(node, paging.sort), node.performance), reverse=not paging.reverse
-            )
-        trend = partial(
-            self._results.series, key="performance", sequences=range(1, latest + 1)[-TREND_RESULTS:]
-        )
+            nodes.sort(key=attrgetter(paging.sort, "performance"), reverse=not paging.reverse)
+        recent = range(1, latest + 1)[-TREND_RESULTS:]
+        trend = partial(self._results.series, key="performance", sequences=recent)
         return self.snapshot.model_dump(exclude={"tasks", "refusals"}) | {
             "sequence": latest,
             "paid": sum(self._results.totals().values()),
@@ -124,10 +114,8 @@ class Views:
                 for line in sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
             ],
         }
-        past = [
-            results.head(sequence).to_record()
-            for sequence in results.of_task(name, paging.at, paging.size + 1)
-        ]
+        sequences = results.of_task(name, paging.at, paging.size + 1)
+        past = [results.head(sequence).to_record() for sequence in sequences]
         return {"name": name, "state": state, "chart": chart, "rounds": _looking_back(past, paging)}
 
     def round(self, sequence: int, paging: Paging) -> View:
@@ -143,15 +131,10 @@ class Views:
             raise NotFound("No result lists this node.")
         start = min(paging.at or last, last)
         floor = max(0, start - SEARCHED_RESULTS)
-        found = (
-            (sequence, line) for sequence in range(start, floor, -1) if (line := results.line(sequence, node))
-        )
+        found = ((at, line) for at in range(start, floor, -1) if (line := results.line(at, node)))
         if not (lines := list(itertools.islice(found, paging.size + 1))):
             raise NotFound("This node has no earlier result.")
-        history = [
-            results.head(sequence).model_dump(include=IN_HISTORY) | line.to_record()
-            for sequence, line in lines
-        ]
+        history = [results.head(at).model_dump(include=IN_HISTORY) | line.to_record() for at, line in lines]
         (sequence, line), leader = lines[0], self._leaders(results.latest()).get(node)
         result, page = self._result(sequence), _looking_back(history, paging)
         earlier = results.last_judged(result.task, sequence)
@@ -173,10 +156,8 @@ class Views:
         return {task.name: task.model_dump(exclude={"counts"}) for task in self.snapshot.tasks}
 
     def _load_leaders(self, latest: int) -> dict[str, Leader]:
-        weights, paid = (
-            Weights.load(self._results.weights(latest)).weights if latest else {},
-            self._results.totals(),
-        )
+        weights = Weights.load(self._results.weights(latest)).weights if latest else {}
+        paid = self._results.totals()
         judged = (self._results.last_judged(task.name, latest + 1) for task in self.snapshot.tasks)
         return {
             n.id: Leader(
@@ -189,7 +170,5 @@ class Views:
 
 def _looking_back(items: list[View], paging: Paging) -> View:
     """`next` is the `at` of the following page."""
-    return {
-        "items": items[: paging.size],
-        "next": items[paging.size]["sequence"] if len(items) > paging.size else None,
-    }
+    following = items[paging.size]["sequence"] if len(items) > paging.size else None
+    return {"items": items[: paging.size], "next": following}

@@ -32,18 +32,14 @@ def load_code(reference: str) -> object:
     try:
         module = _import_file(Path(source)) if is_file else _import_module(source)
     except (Exception, SystemExit) as error:
-        frames = [
-            frame
-            for frame in traceback.extract_tb(error.__traceback__)
-            if Path(frame.filename) == Path(source).resolve()
-        ]
+        stack = traceback.extract_tb(error.__traceback__)
+        frames = [frame for frame in stack if Path(frame.filename) == Path(source).resolve()]
         place = f"{source}, line {frames[-1].lineno}" if frames else source
         raise UsageError(f"cannot load {place}: {type(error).__name__}: {printable(error)}") from None
     if not hasattr(module, attribute):
         own = [name for name, value in vars(module).items() if _looks_like_a_model(name, value, module)]
-        raise UsageError(
-            f"{source} has nothing named {attribute!r}" + (f"; try {source}:{own[0]}" if own else "")
-        )
+        hint = f"; try {source}:{own[0]}" if own else ""
+        raise UsageError(f"{source} has nothing named {attribute!r}{hint}")
     return getattr(module, attribute)
 
 
@@ -66,6 +62,5 @@ def _import_module(name: str) -> ModuleType:
 def _looks_like_a_model(name: str, value: object, module: ModuleType) -> bool:
     if name.startswith("_") or isinstance(value, type):
         return False
-    return hasattr(value, "predict") or (
-        callable(value) and getattr(value, "__module__", None) == module.__name__
-    )
+    is_own_function = callable(value) and getattr(value, "__module__", None) == module.__name__
+    return is_own_function or hasattr(value, "predict")

@@ -27,10 +27,8 @@ def load_model(reference: str, label: str | None = None, id_column: str | None =
     source, _ = split_reference(reference)
     if source != reference or not (suffix in ADAPTERS or is_table):
         if not source.endswith(".py") and not all(part.isidentifier() for part in source.split(".")):
-            raise UsageError(
-                f"{reference} is not a model; give file.py:name, package.module:name, "
-                f"or a {', '.join(ADAPTERS)} or table file"
-            )
+            forms = f"file.py:name, package.module:name, or a {', '.join(ADAPTERS)} or table file"
+            raise UsageError(f"{reference} is not a model; give {forms}")
         return load_code(reference)
     if not path.is_file():
         raise UsageError(f"the model file {path} does not exist")

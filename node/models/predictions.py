@@ -54,9 +54,8 @@ def _as_array(returned: Any, most_dimensions: int) -> Array:
     entries = [_scalar(entry) for entry in values.ravel().tolist()]
     if all(isinstance(entry, float | None) for entry in entries):
         return np.array(entries, dtype=np.float64).reshape(values.shape)
-    return np.array([None if entry is None else str(entry) for entry in entries], dtype=object).reshape(
-        values.shape
-    )
+    texts = [None if entry is None else str(entry) for entry in entries]
+    return np.array(texts, dtype=object).reshape(values.shape)
 
 
 def _scalar(entry: object) -> str | float | None:

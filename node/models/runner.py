@@ -24,15 +24,11 @@ Predict = Callable[[Batch], Any]
 
 class ModelRunner:
     def __init__(self, model: object, log: logging.Logger) -> None:
-        predict = (
-            partial(predict_with_estimator, model)
-            if is_estimator(model)
-            else getattr(model, "predict", model)
-        )
+        own = getattr(model, "predict", model)
+        predict = partial(predict_with_estimator, model) if is_estimator(model) else own
         if not callable(predict):
-            raise UsageError(
-                f"a model is a function or an object with a predict method, not a {type(model).__name__}"
-            )
+            kind = type(model).__name__
+            raise UsageError(f"a model is a function or an object with a predict method, not a {kind}")
         self._predict: Predict = predict
         self._log = log
         self._hung: list[threading.Thread] = []
@@ -41,9 +37,8 @@ class ModelRunner:
         """The model's answer. Cancel this to give up on it: the log then shows where it was stuck."""
         self._hung = [thread for thread in self._hung if thread.is_alive()]
         if len(self._hung) >= limits.MAX_HUNG_CALLS:
-            self._log.error(
-                "%s: %d earlier calls of the model still hang; mend it and restart", label, len(self._hung)
-            )
+            hung = len(self._hung)
+            self._log.error("%s: %d earlier calls of the model still hang; mend it and restart", label, hung)
             return Failure(status="error", reason="earlier calls of the model still hang")
         try:
             returned = await self._in_thread(lambda: self._predict(batch), label)
@@ -92,9 +87,7 @@ class ModelRunner:
         except asyncio.CancelledError:
             self._hung.append(thread)
             if frame := sys._current_frames().get(thread.ident or 0):
-                stack = [
-                    entry for entry in traceback.extract_stack(frame) if entry.filename not in _OWN_FILES
-                ]
+                stack = [item for item in traceback.extract_stack(frame) if item.filename not in _OWN_FILES]
                 self._report_stuck(label, traceback.format_list(stack))
             raise
         if isinstance(value, _Raised):
@@ -102,9 +95,8 @@ class ModelRunner:
         return value
 
     def _report_stuck(self, label: str, stack: list[str]) -> None:
-        self._log.error(
-            "%s: the model did not finish in time; it was here:\n%s", label, "".join(stack).rstrip()
-        )
+        place = "".join(stack).rstrip()
+        self._log.error("%s: the model did not finish in time; it was here:\n%s", label, place)
 
 
 _OWN_FILES = (__file__, threading.__file__)

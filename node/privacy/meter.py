@@ -94,18 +94,9 @@ class Meter:
     ) -> list[float]:
         if not isinstance(where, Mapping | None) or not all(map(np.isscalar, (where or {}).values())):
             raise QueryRefused('`where` gives one category for each column, as in {"smoker": "yes"}')
-        plain = {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in (where or {}).items()
-        }
-        fields = {
-            "kind": kind,
-            "columns": columns,
-            "bins": operator.index(bins),
-            "where": plain,
-            "epsilon": float(epsilon),
-            "delta": float(delta),
-        }
+        plain = {name: np.asarray(value).item() for name, value in (where or {}).items()}
+        price = {"epsilon": float(epsilon), "delta": float(delta)}
+        fields = {"kind": kind, "columns": columns, "bins": operator.index(bins), "where": plain, **price}
         try:
             self._querier.ask(Query.parse({"task": self._task, **fields}), time.monotonic())
         except BadMessage as error:

@@ -38,18 +38,13 @@ class Querier(CatalogueClient):
 
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         super().on_message(coordinator, message, raw, now)
-        if (
-            isinstance(message, Reply)
-            and coordinator == self._coordinator
-            and self._query
-            and pack(message.query.fields()) == pack(self._query.fields())
-        ):
+        asked = pack(self._query.fields()) if self._query and coordinator == self._coordinator else None
+        if isinstance(message, Reply) and pack(message.query.fields()) == asked:
             if message.sealed is None:
                 self.outcome = message.refusal or "no reason was given"
             else:
-                self.outcome = Reading.parse(
-                    unpack(self.identity.unseal(message.sealed), limits.MAX_QUERY_CELLS)
-                )
+                content = self.identity.unseal(message.sealed)
+                self.outcome = Reading.parse(unpack(content, limits.MAX_QUERY_CELLS))
             self._query = None
 
     def on_time(self, now: float) -> float:

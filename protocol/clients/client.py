@@ -119,12 +119,8 @@ class Client:
             return max(live_until, who_at)
         self._unanswered += 1
         if self._unanswered == 1:
-            self.log.info(
-                "waiting for a coordinator on network %r (if one is running, "
-                "the broker may deny this account %s)",
-                self.network,
-                Topics(self.network, "+").status(),
-            )
+            hint = f"if one is running, the broker may deny this account {Topics(self.network, '+').status()}"
+            self.log.info("waiting for a coordinator on network %r (%s)", self.network, hint)
         return self._ask_who(now)
 
     def _ask_who(self, now: float) -> float:

@@ -41,11 +41,8 @@ class Follower(Client):
         self._downloads: dict[tuple[str, str], Download] = {}
 
     def subscriptions(self) -> list[str]:
-        return [
-            *super().subscriptions(),
-            Topics(self.network, "+").results("+"),
-            Topics(self.network, "+").all_readers(),
-        ]
+        everyone = Topics(self.network, "+")
+        return [*super().subscriptions(), everyone.results("+"), everyone.all_readers()]
 
     def pop(self) -> Record | None:
         for chain in self._chains.values():
@@ -63,9 +60,8 @@ class Follower(Client):
         if isinstance(message, Status):
             # Whoever was listening before the coordinator started expects to see its whole run.
             was_waiting = message.uptime <= now - self._born
-            chain = self._chain(
-                coordinator, message.started_at_sequence + 1 if was_waiting else message.sequence
-            )
+            first = message.started_at_sequence + 1 if was_waiting else message.sequence
+            chain = self._chain(coordinator, first)
             chain.newest = max(chain.newest, message.sequence)
             if coordinator not in self._greeted:
                 self._greet(coordinator, message, chain)
@@ -78,12 +74,8 @@ class Follower(Client):
                 self._take(coordinator, download.take(), now)
 
     def on_time(self, now: float) -> float:
-        wanted = [
-            (coordinator, f"result/{sequence}")
-            for coordinator, chain in self._chains.items()
-            if coordinator in self.live_until
-            for sequence in chain.missing()
-        ]
+        live = {party: chain for party, chain in self._chains.items() if party in self.live_until}
+        wanted = [(party, f"result/{sequence}") for party in live for sequence in live[party].missing()]
         self._downloads = {
             key: self._downloads.get(key) or Download(key[1], limits.MAX_RECORD_BYTES) for key in wanted
         }

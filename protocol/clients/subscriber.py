@@ -47,9 +47,8 @@ async def subscribe(
     async with contextlib.AsyncExitStack() as stack:
         positions: dict[str, Record] = {}
         if path is not None:
-            stack.enter_context(
-                exclusive(path, f"another subscriber is using the cursor {path}; give each its own")
-            )
+            busy = f"another subscriber is using the cursor {path}; give each its own"
+            stack.enter_context(exclusive(path, busy))
             positions = _read_cursor(path, network)
             start = start or 1
         follower = Follower(network, trust, time.monotonic(), start, positions, task)

@@ -26,9 +26,8 @@ class Trust:
             return True
         if coordinator not in self._reported and len(self._reported) < limits.MAX_COORDINATORS:
             self._reported.add(coordinator)
-            log.warning(
-                "ignoring another coordinator on this network; to trust it, use --coordinator %s", coordinator
-            )
+            way_out = f"to trust it, use --coordinator {coordinator}"
+            log.warning("ignoring another coordinator on this network; %s", way_out)
         return False
 
 
@@ -39,9 +38,8 @@ class FirstHeard(Trust):
         self._place = {"broker": ",".join(sorted(map(str, broker.addresses))), "network": network}
         self._path = data_folder() / "trust" / f"{network}-{digest(self._place['broker'].encode())[:16]}.json"
         remembered = read_document(self._path, "trust")
-        super().__init__(
-            [check_id(str(remembered.get("coordinator")), str(self._path))] if remembered else []
-        )
+        named = [str(remembered.get("coordinator"))] if remembered else []
+        super().__init__([check_id(party, str(self._path)) for party in named])
 
     def admit(self, coordinator: str) -> bool:
         if not self.named:

@@ -41,10 +41,8 @@ class WeightsFollower(Client):
         self._downloads: dict[str, Download] = {}
 
     def subscriptions(self) -> list[str]:
-        return [
-            *super().subscriptions(),
-            *(Topics(self.network, party).weights() for party in sorted(self.trust.named)),
-        ]
+        records = [Topics(self.network, party).weights() for party in sorted(self.trust.named)]
+        return super().subscriptions() + records
 
     def on_record(self, packet: Packet, now: float) -> None:
         self._take(packet.topic.split("/")[3], packet.payload)
@@ -72,9 +70,8 @@ class WeightsFollower(Client):
     def _take(self, coordinator: str, content: bytes) -> None:
         record = parse_record(content)
         sequence = record["sequence"]
-        if record["coordinator"] != coordinator or sequence <= self.records.get(coordinator, {}).get(
-            "sequence", 0
-        ):
+        held = self.records.get(coordinator, {}).get("sequence", 0)
+        if record["coordinator"] != coordinator or sequence <= held:
             return
         if record.get("truncated"):
             verify_record(record, self.network)
@@ -105,9 +102,8 @@ async def follow_weights(
     if len(staked) < len(stakes):
         raise UsageError("a coordinator is listed twice")
     address = Broker.parse(broker, ca_file, cert_file, key_file)
-    follower = WeightsFollower(
-        network, choose_trust(address, check_name(network, "the network"), list(staked))
-    )
+    trust = choose_trust(address, check_name(network, "the network"), list(staked))
+    follower = WeightsFollower(network, trust)
     gather_until, last, merged_from = float("inf"), None, None
     async with Connection(address, follower.subscriptions()) as connection:
         while True:

@@ -29,9 +29,8 @@ class Identity:
         if document is None:
             identity = cls()
             try:
-                write_document(
-                    path, "key", {"id": identity.id, "seed": bytes(identity._key).hex()}, replace=False
-                )
+                content = {"id": identity.id, "seed": bytes(identity._key).hex()}
+                write_document(path, "key", content, replace=False)
             except FileExistsError:
                 return cls.load(path)
             log.info("made a new key in %s; standing belongs to the key, so keep the file", path)
@@ -75,10 +74,8 @@ def check_id(text: str, what: str) -> str:
     try:
         _public_key(party_id)
     except ValueError:
-        raise UsageError(
-            f"{what}: {printable(text, 80)!r} is not an id; "
-            "give all 52 characters that a party logs at start-up"
-        ) from None
+        way_out = "give all 52 characters that a party logs at start-up"
+        raise UsageError(f"{what}: {printable(text, 80)!r} is not an id; {way_out}") from None
     return party_id
 
 

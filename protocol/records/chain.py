@@ -22,11 +22,8 @@ class Chain:
         self.newest = max(self.newest, sequence)
         known = self._ahead.get(sequence) or self._seen.get(sequence, (None,))[0]
         if known is not None and whole_hash(known) != whole_hash(record):
-            raise ChainError(
-                f"coordinator {short(record['coordinator'])} "
-                f"signed two different results numbered {sequence}",
-                (known, record),
-            )
+            who = f"coordinator {short(record['coordinator'])}"
+            raise ChainError(f"{who} signed two different results numbered {sequence}", (known, record))
         if known is None:
             self._remember(record, size)
         if not record.get("truncated") and self.next <= sequence < self.next + limits.RESULTS_AHEAD:
@@ -38,11 +35,8 @@ class Chain:
         if record is None:
             return None
         if self._last is not None and record.get("previous") != self._last["hash"]:
-            raise ChainError(
-                f"result {self.next} of coordinator {short(record['coordinator'])} "
-                f"does not follow from its result {self.next - 1}",
-                (self._last, record),
-            )
+            which = f"result {self.next} of coordinator {short(record['coordinator'])}"
+            raise ChainError(f"{which} does not follow from its result {self.next - 1}", (self._last, record))
         self._last = self._ahead.pop(self.next)
         self.next += 1
         return record

@@ -32,17 +32,12 @@ def merge_weights(
     check_settings(stakes, kappa, max_age)
     moment = math.floor(_seconds(as_of))
     latest: dict[str, Record] = {}
-    usable = [
-        record for record in records if record.get("coordinator") in stakes and is_usable(record, network)
-    ]
+    usable = [item for item in records if item.get("coordinator") in stakes and is_usable(item, network)]
     for record in sorted(usable, key=lambda record: (record["sequence"], record["hash"])):
         if _seconds(record["settled_at"]) <= moment + CLOCK_SKEW_SECONDS:
             latest[record["coordinator"]] = record
-    rows = {
-        party: record["weights"]
-        for party, record in latest.items()
-        if moment - _seconds(record["settled_at"]) <= max_age
-    }
+    ages = {party: moment - _seconds(record["settled_at"]) for party, record in latest.items()}
+    rows = {party: latest[party]["weights"] for party, age in ages.items() if age <= max_age}
     # As the decimals that were typed, so that 51 of 100 reaches 0.51.
     exact = {party: Fraction(repr(stakes[party])) for party in sorted(stakes)}
     shares = {party: stake / sum(exact.values()) for party, stake in exact.items()}
@@ -93,8 +88,7 @@ def _merge(
                 agreed[node] = rows[party].get(node, 0.0)
                 break
     clipped = {
-        party: {node: min(row.get(node, 0.0), most) for node, most in agreed.items()}
-        for party, row in rows.items()
+        party: {node: min(rows[party].get(node, 0.0), agreed[node]) for node in agreed} for party in rows
     }
     merged = {
         node: math.fsum(float(shares[party]) * clipped[party][node] for party in rows) for node in agreed

@@ -38,11 +38,8 @@ def fit_record(identity: Identity, record: Record, content: bytes, max_bytes: in
     entries = list(record[table].items() if table == "weights" else record[table])
     while len(content) > max_bytes and entries:
         entries = entries[: int(len(entries) * max_bytes / len(content) * 0.95)]
-        excerpt = {
-            table: dict(entries) if table == "weights" else entries,
-            "truncated": True,
-            "whole": record["hash"],
-        }
+        leading = dict(entries) if table == "weights" else entries
+        excerpt = {table: leading, "truncated": True, "whole": record["hash"]}
         content = dump_record(sign_record(identity, record | excerpt))
     return content
 

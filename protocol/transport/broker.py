@@ -107,8 +107,6 @@ def _tls_context(
         try:
             context.load_cert_chain(cert_file, key_file, password="")
         except OSError:
-            raise UsageError(
-                f"{cert_file} and {key_file or 'its key'} are not "
-                "a readable certificate and its unencrypted key"
-            ) from None
+            files = f"{cert_file} and {key_file or 'its key'}"
+            raise UsageError(f"{files} are not a readable certificate and its unencrypted key") from None
     return context

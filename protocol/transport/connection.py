@@ -129,9 +129,8 @@ class Connection:
                     log.warning("lost the broker at %s; reconnecting", address)
                     failures, complained = 0, not cause
                 elif not complained:
-                    log.warning(
-                        "waiting for the broker at %s (%s)", address, cause or _passing_cause(error, address)
-                    )
+                    cause = cause or _passing_cause(error, address)
+                    log.warning("waiting for the broker at %s (%s)", address, cause)
                     complained = True
             finally:
                 self._mark_down()
@@ -166,10 +165,7 @@ class Connection:
             self.up = self._ever_up = True
             self._deliver(Link.UP)
             # A pending publish would outwait a disconnection, so the two directions race.
-            pumps = [
-                asyncio.create_task(client.wait_until_lost()),
-                asyncio.create_task(self._send_queued(client)),
-            ]
+            pumps = list(map(asyncio.create_task, (client.wait_until_lost(), self._send_queued(client))))
             try:
                 done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -228,10 +224,8 @@ def _permanent_cause(error: Exception, address: Address) -> str | None:
     """Why trying again would not help, if that is so."""
     if isinstance(error, _Denied):
         return str(error)
-    if (
-        isinstance(error, aiomqtt.exceptions.MqttConnectError)
-        and getattr(error.rc, "value", error.rc) in _CREDENTIALS_REFUSED
-    ):
+    code = error.rc if isinstance(error, aiomqtt.exceptions.MqttConnectError) else None
+    if getattr(code, "value", code) in _CREDENTIALS_REFUSED:
         if address.username is None:
             return f"the broker at {address} wants a user name and password: put user:password@ in its URL"
         return f"the broker at {address} refused the user name or password of {address.username!r}"
@@ -247,8 +241,4 @@ def _passing_cause(error: Exception, address: Address) -> str:
     if isinstance(error.__context__, ConnectionRefusedError):
         return "nothing listens there yet"
     hint = "does it speak TLS, and want no client certificate?" if address.tls else "does it want mqtts://?"
-    return (
-        f"{printable(error)}; {hint}"
-        if not isinstance(error.__context__, socket.gaierror)
-        else "unknown host"
-    )
+    return "unknown host" if isinstance(error.__context__, socket.gaierror) else f"{printable(error)}; {hint}"

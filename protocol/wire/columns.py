@@ -94,9 +94,8 @@ def decode_column(column: Column) -> Array:
         return _objects(column, column.values)
     if column.type == "file" and column.files is not None and len(column.files) == len(column.values or ()):
         pairs = zip(column.files, column.values or (), strict=True)
-        return _objects(
-            column, [None if data is None else File(data, suffix or "") for data, suffix in pairs]
-        )
+        files = [None if data is None else File(data, suffix or "") for data, suffix in pairs]
+        return _objects(column, files)
     raise BadMessage("it holds a column of an unknown type")
 
 

@@ -41,9 +41,8 @@ def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[st
 
 
 def _unpack(content: bytes, max_items: int, **hooks: object) -> object:
-    return msgpack.unpackb(
-        content, max_array_len=max_items, max_map_len=limits.MAX_MESSAGE_ITEMS, max_ext_len=0, **hooks
-    )
+    most = limits.MAX_MESSAGE_ITEMS
+    return msgpack.unpackb(content, max_array_len=max_items, max_map_len=most, max_ext_len=0, **hooks)
 
 
 def _unpack_long(content: bytes, max_items: int) -> object:

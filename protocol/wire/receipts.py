@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from meritnet.protocol import limits
-from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.errors import BadMessage, UsageError, file_errors
 from meritnet.protocol.wire.envelope import Envelope, Signed
 from meritnet.protocol.wire.messages import Receipt
 
@@ -18,9 +18,7 @@ def receipts_path(key: Path) -> Path:
 
 
 def keep_receipts(path: Path, network: str, payloads: list[bytes]) -> None:
-    lines = [
-        json.dumps({"version": VERSION, "network": network, "receipt": payload.hex()}) for payload in payloads
-    ]
+    lines = [json.dumps({"version": VERSION, "network": network, "receipt": raw.hex()}) for raw in payloads]
     with path.open("a+b") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
         torn = file.read(1) not in (b"", b"\n")  # by a crash; it must not spoil the next line too
@@ -29,13 +27,10 @@ def keep_receipts(path: Path, network: str, payloads: list[bytes]) -> None:
 
 def read_receipts(path: Path) -> Iterator[tuple[int, Signed | None]]:
     """Each line's number and verified receipt, or None where a line holds none."""
-    try:
-        with path.open("rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(limits.MAX_PACKET_BYTES), b""), start=1):
-                if line.strip():
-                    yield number, _parse(line, path)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    with file_errors(f"cannot read {path}"), path.open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.MAX_PACKET_BYTES), b""), start=1):
+            if line.strip():
+                yield number, _parse(line, path)
 
 
 def _parse(line: bytes, path: Path) -> Signed | None:

@@ -81,9 +81,7 @@ class Kind(ABC):
     missing_label: ClassVar[np.generic]
     vote_dtype: ClassVar[type[np.generic]]  # compact, for holding many answers at once
     consensus_columns: ClassVar[tuple[str, ...]] = ()  # that it adds to a consensus file
-    least_typical_loss: ClassVar[float] = (
-        0.0  # keeps the test for voters from being too strict on rare errors
-    )
+    least_typical_loss: ClassVar[float] = 0.0  # so that the test for voters allows for rare errors
     noise_model: ClassVar[type[NoiseModel[Any]] | None] = None  # without one, it cannot have private scores
     starter_estimator: ClassVar[str]  # from sklearn.ensemble, for the model that `init` writes
 

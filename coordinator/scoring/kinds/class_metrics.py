@@ -39,9 +39,8 @@ def _averaged(
         return per_class(*classes[counts.positive or 0])
     # Only the classes among the labels count, so that every node is averaged over the same set.
     weights = counts.actual if average == "weighted" else [float(actual > 0) for actual in counts.actual]
-    total = math.fsum(
-        weight * per_class(*entry) for weight, entry in zip(weights, classes, strict=True) if weight
-    )
+    weighted = zip(weights, classes, strict=True)
+    total = math.fsum(weight * per_class(*entry) for weight, entry in weighted if weight)
     return ratio(total, math.fsum(weights))
 
 
@@ -63,11 +62,8 @@ def _constant_macro_f1_error(counts: ClassCounts) -> float:
 
 def _constant_f1_error(counts: ClassCounts) -> float:
     if counts.average != "binary":
-        return (
-            _constant_accuracy_error(counts)
-            if counts.average == "micro"
-            else _constant_macro_f1_error(counts)
-        )
+        error = _constant_accuracy_error if counts.average == "micro" else _constant_macro_f1_error
+        return error(counts)
     share = counts.actual[counts.positive or 0] / counts.rows
     return 1 - 2 * share / (1 + share) if share > 0 else 0.0  # with no positive row, no answer beats another
 

@@ -23,9 +23,7 @@ from meritnet.protocol.wire.columns import Array, ClassName
 
 MAX_WHOLE_CLASSES = 20  # with more distinct whole numbers, labels are taken for amounts
 MAX_LISTED_CLASSES = 20
-DOMINANT_SHARE = (
-    0.75  # if one class has more of the rows, a useful model can be less accurate than a constant
-)
+DOMINANT_SHARE = 0.75  # if one class has more, a useful model can be less accurate than a constant
 FEW_ROWS_OF_A_CLASS = 5
 RIGHT = -2  # stands for a right answer in a sample
 
@@ -83,25 +81,20 @@ class Classification(Kind):
         index, task = ClassIndex(classes), f"task {settings.task}"
         positive = index.natural_positive if settings.positive is None else index.code(settings.positive)
         if positive == UNKNOWN:
-            raise UsageError(
-                f"{task}: `positive` is {quoted(settings.positive)}, but the classes are {listed(classes)}"
-            )
+            problem = f"`positive` is {quoted(settings.positive)}, but the classes are {listed(classes)}"
+            raise UsageError(f"{task}: {problem}")
         if positive is None and settings.average == "binary":
             raise UsageError(f"{task}: a binary average needs `positive`, one of {listed(classes)}")
         return cls(classes, positive, settings.average or ("macro" if positive is None else "binary"))
 
     def missing_settings(self) -> str | None:
-        return (
-            "its labels do not show its classes yet; list them as `classes`"
-            if len(self.classes) < 2
-            else None
-        )
+        problem = "its labels do not show its classes yet; list them as `classes`"
+        return problem if len(self.classes) < 2 else None
 
     def read_labels(self, column: LabelColumn) -> Array:
         way_out = "correct it, or add it to `classes` or `missing`"
-        return column.codes(
-            self._index.code, UNKNOWN, f"is not one of the classes {listed(self.classes)}; {way_out}"
-        )
+        complaint = f"is not one of the classes {listed(self.classes)}; {way_out}"
+        return column.codes(self._index.code, UNKNOWN, complaint)
 
     def recode(self, labels: Array, source: Self) -> Array:
         codes: Array = np.array([*map(self._index.code, source.classes), UNKNOWN], np.int32)[labels]
@@ -133,9 +126,8 @@ class Classification(Kind):
         if codes.max() > UNKNOWN:
             return codes
         if len(strays) and strays.min() >= 0 and strays.max() <= len(self.classes):
-            raise InvalidAnswer(
-                f"the predictions look like class indices; give the classes' names, {such_as}"
-            )
+            problem = "the predictions look like class indices"
+            raise InvalidAnswer(f"{problem}; give the classes' names, {such_as}")
         raise InvalidAnswer(f"no prediction is one of the task's classes, {such_as}")
 
     def summariser(self, labels: Array) -> Callable[[Array], ClassCounts]:
@@ -158,9 +150,9 @@ class Classification(Kind):
     def sampler(self, labels: Array | None) -> Callable[[Array], Array]:
         """RIGHT where the answer is right, and otherwise the wrong class."""
         dtype = np.int8 if len(self.classes) < 128 else np.int16
-        return lambda codes: (codes if labels is None else np.where(codes == labels, RIGHT, codes)).astype(
-            dtype
-        )
+        if labels is None:
+            return lambda codes: codes.astype(dtype)
+        return lambda codes: np.where(codes == labels, RIGHT, codes).astype(dtype)
 
     def sample_losses(self, sample: Array) -> NDArray[np.float32]:
         return np.asarray(sample != RIGHT, np.float32)
@@ -213,10 +205,8 @@ class Classification(Kind):
         rare = [self.classes[code] for code, count in enumerate(expected) if 0 < count < FEW_ROWS_OF_A_CLASS]
         if not rare or "macro_f1" not in pay_by:
             return []
-        return [
-            f"a round expects under {FEW_ROWS_OF_A_CLASS} rows of the class {listed(rare)}, which makes "
-            "macro F1 noisy; use more rows a round, or merge rare classes"
-        ]
+        problem = f"a round expects under {FEW_ROWS_OF_A_CLASS} rows of the class {listed(rare)}"
+        return [f"{problem}, which makes macro F1 noisy; use more rows a round, or merge rare classes"]
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:
@@ -237,9 +227,7 @@ def _find_classes(column: LabelColumn) -> list[ClassName]:
             f"{column.place()} cannot be classes, of which there may be {limits.MAX_CLASSES:,} with "
             f"{limits.MAX_CLASS_CHARS} characters each; is it the label, and is the kind right?"
         )
-    return sorted(
-        spellings.values(), key=lambda name: (1, class_key(name)) if isinstance(name, str) else (0, name)
-    )
+    return sorted(spellings.values(), key=lambda x: (1, class_key(x)) if isinstance(x, str) else (0, x))
 
 
 def _as_class_name(value: Any) -> ClassName:

@@ -119,9 +119,8 @@ class NoisedErrorSums(NoiseModel[ErrorSums]):
         return shared, self._to_steps(statistics.absolute, statistics.squared)
 
     def rebuild(self, shared: list[int], own: list[int], exact: ErrorSums) -> ErrorSums:
-        return ErrorSums(
-            exact.rows, *self._from_steps(own, exact.rows), *self._from_steps(shared, exact.rows)
-        )
+        rows = exact.rows
+        return ErrorSums(rows, *self._from_steps(own, rows), *self._from_steps(shared, rows))
 
     def guesser(self, shared: list[int], rows: int) -> ErrorSums:
         sums = self._from_steps(shared, rows)
@@ -129,19 +128,13 @@ class NoisedErrorSums(NoiseModel[ErrorSums]):
 
     def is_too_noisy(self, guesser: ErrorSums) -> bool:
         linear, squared = guesser.around_median / self._span, guesser.around_mean / self._span**2
-        return (
-            min(linear if name == "mae" else squared for name in self.rules.pay_by)
-            < CLEAR_OF_NOISE * self.sigma
-        )
+        least = min(linear if name == "mae" else squared for name in self.rules.pay_by)
+        return least < CLEAR_OF_NOISE * self.sigma
 
     def nudged(self, guesser: ErrorSums) -> list[ErrorSums]:
         linear, squared = self.sigma * self._span, self.sigma * self._span**2
-        return [
-            replace(guesser, absolute=guesser.absolute + linear),
-            replace(guesser, squared=guesser.squared + squared),
-            replace(guesser, around_median=guesser.around_median + linear),
-            replace(guesser, around_mean=guesser.around_mean + squared),
-        ]
+        steps = {"absolute": linear, "squared": squared, "around_median": linear, "around_mean": squared}
+        return [replace(guesser, **{name: getattr(guesser, name) + step}) for name, step in steps.items()]
 
     def metric_noise(self, rows: int) -> dict[str, float]:
         return {"mae": self.sigma / rows * self._span, "mse": self.sigma / rows * self._span**2}

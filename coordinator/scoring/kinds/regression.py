@@ -73,10 +73,8 @@ class Regression(Kind):
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
         for key in ("classes", "positive", "average"):
             if getattr(settings, key) is not None:
-                raise UsageError(
-                    f"task {settings.task}: `{key}` is for classes, and this is a regression; "
-                    'remove it, or set kind = "classification"'
-                )
+                problem = f"task {settings.task}: `{key}` is for classes, and this is a regression"
+                raise UsageError(f'{problem}; remove it, or set kind = "classification"')
         return cls()
 
     def read_labels(self, column: LabelColumn) -> Array:

@@ -125,9 +125,8 @@ def are_same_labels(theirs: Array, ours: Array) -> bool:
     if len(ours) < 2 or theirs.min() == theirs.max() or ours.min() == ours.max():
         return bool(len(ours)) and np.array_equal(theirs, ours)
     if "f" in (theirs.dtype.kind, ours.dtype.kind):
-        return bool(
-            np.mean(theirs == ours) >= SAME_LABELS or abs(np.corrcoef(theirs, ours)[0, 1]) >= SAME_LABELS
-        )
+        mostly_equal = np.mean(theirs == ours) >= SAME_LABELS
+        return bool(mostly_equal or abs(np.corrcoef(theirs, ours)[0, 1]) >= SAME_LABELS)
     pairs, counts = np.unique(np.stack([theirs, ours]), axis=1, return_counts=True)
     likeliest = np.zeros(theirs.max() + 1)
     np.maximum.at(likeliest, pairs[0], counts)

@@ -25,6 +25,5 @@ def delta_loss(delta: float, rules: LossRules) -> float:
 def privacy_losses(spend: Spend | None, rules: LossRules) -> PrivacyLosses:
     if spend is None:  # declaring nothing costs the most
         return PrivacyLosses(rules.max_epsilon, None, rules.epsilon_weight * rules.max_epsilon, 1.0)
-    return PrivacyLosses(
-        spend.epsilon, spend.delta, rules.epsilon_weight * spend.epsilon, delta_loss(spend.delta, rules)
-    )
+    epsilon, delta = spend.epsilon, spend.delta
+    return PrivacyLosses(epsilon, delta, rules.epsilon_weight * epsilon, delta_loss(delta, rules))

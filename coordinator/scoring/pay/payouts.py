@@ -9,9 +9,7 @@ def split_reward(reward: int, weights: Mapping[str, float]) -> tuple[dict[str, i
     """Payouts and the unallocated rest, by largest remainder with ties broken by id."""
     ratios = {node: weight.as_integer_ratio() for node, weight in weights.items()}
     whole = max((denominator for _, denominator in ratios.values()), default=1)  # all are powers of two
-    parts = {
-        (False, node): numerator * (whole // denominator) for node, (numerator, denominator) in ratios.items()
-    }
+    parts = {(False, node): top * (whole // bottom) for node, (top, bottom) in ratios.items()}
     parts[_REST] = whole - sum(parts.values())
     if min(parts.values()) < 0:
         raise ValueError("weights must be non-negative and sum to at most 1")

@@ -26,9 +26,8 @@ def explain_pay(
     if round_score <= 0 and needs_good_round:
         return "no better than guessing this round" if rules.skill else "its round score is not above 0"
     if task_score <= allocation.threshold:
-        return (
-            f"task score {task_score:.3f} is not above {allocation.threshold:.3f}, which luck alone can reach"
-        )
+        threshold = allocation.threshold
+        return f"task score {task_score:.3f} is not above {threshold:.3f}, which luck alone can reach"
     return "it had no stake when the round opened"
 
 

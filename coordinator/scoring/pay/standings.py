@@ -41,9 +41,8 @@ class Standings:
     def after(cls, result: Result) -> Self:
         staying = [line for line in result.nodes if line.absences < DROP_AFTER_ABSENCES]
         if len(staying) > MAX_STANDINGS:
-            staying = sorted(staying, key=lambda line: (-line.task_score, line.absences, line.id))[
-                :MAX_STANDINGS
-            ]
+            staying.sort(key=lambda line: (-line.task_score, line.absences, line.id))
+            del staying[MAX_STANDINGS:]
         return cls(
             {line.id: Standing(line.name, line.task_score, line.absences) for line in staying},
             result.luck,

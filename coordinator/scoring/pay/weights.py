@@ -84,6 +84,5 @@ def overall_weights(tasks: Sequence[tuple[int, Mapping[str, float]]]) -> dict[st
         for node, weight in weights.items():
             parts[node].append(share * weight)
     merged = to_grain({node: math.fsum(shares) for node, shares in parts.items()})
-    return {
-        node: merged[node] for node in sorted(merged, key=lambda node: (-merged[node], node)) if merged[node]
-    }
+    ranked = sorted(merged, key=lambda node: (-merged[node], node))
+    return {node: merged[node] for node in ranked if merged[node]}

@@ -23,9 +23,9 @@ def match_columns(batch: Batch, names: Iterable[str]) -> dict[str, str]:
     """The batch's column for each of the model's names."""
     found = {name: find_column(batch, name) for name in names}
     if lacking := [name for name, column in found.items() if column is None]:
+        needed, present = printable(", ".join(lacking)), printable(", ".join(batch.columns))
         raise UsageError(
-            f"the model needs {printable(', '.join(lacking))}, and task {batch.task} has only "
-            f"{printable(', '.join(batch.columns))}; train it on those"
+            f"the model needs {needed}, and task {batch.task} has only {present}; train it on those"
         )
     return {name: column for name, column in found.items() if column is not None}
 

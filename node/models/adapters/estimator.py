@@ -24,10 +24,8 @@ def load_pickle(path: Path) -> object:
     try:
         return joblib.load(path)
     except Exception as error:
-        raise UsageError(
-            f"cannot load {path} ({type(error).__name__}: {printable(error)}); it must be a pickled model, "
-            "and the packages that made it must be installed"
-        ) from None
+        hint = "it must be a pickled model, and the packages that made it must be installed"
+        raise UsageError(f"cannot load {path} ({type(error).__name__}: {printable(error)}); {hint}") from None
 
 
 def predict_with_estimator(estimator: Any, batch: Batch) -> Any:

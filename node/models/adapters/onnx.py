@@ -36,10 +36,8 @@ class OnnxModel:
             columns = match_columns(batch, [entry.name for entry in inputs])
             feeds = {entry.name: _fit(batch[columns[entry.name]], entry, batch) for entry in inputs}
         if any(entry.shape[:1] == [1] for entry in inputs):  # exported for one row at a time
-            rows = [
-                self._run({name: values[row : row + 1] for name, values in feeds.items()})
-                for row in range(len(batch))
-            ]
+            singles = ({name: feeds[name][row : row + 1] for name in feeds} for row in range(len(batch)))
+            rows = list(map(self._run, singles))
             return _as_answer(np.concatenate(rows), batch)
         return _as_answer(self._run(feeds), batch)
 
