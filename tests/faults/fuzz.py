@@ -4,6 +4,8 @@ python -m tests.faults.fuzz -max_total_time=60
 """
 
 import contextlib
+import itertools
+import math
 import sys
 
 from meritnet.node.batch import decode_batch
@@ -30,26 +32,41 @@ def decode(content):
 
 
 def assemble(script):
-    """Each four bytes make one chunk: a true one, or one that is wrong in some field."""
-    content = bytes(range(256)) * 18
-    download = Download("r", 10_000, expected_hash=digest(content))
+    """Each four bytes make one chunk: a true one, or one that is wrong in some field.
+
+    A download takes exactly the chunks that fit, asks for exactly the others, and ends with the content.
+    """
+    content, most = bytes(range(256)) * 18, 10_000
+    download = Download("r", most, expected_hash=digest(content))
+    layout, missing, clock = None, {0}, itertools.count(step=60)
+
+    def offer(index, size, stride, length):
+        nonlocal layout, missing
+        data = content[index * stride :][:length]
+        fields = {"resource": "r", "hash": digest(content), "size": size, "stride": stride}
+        room = len(range(size)[index * stride :][:stride])
+        fits = size <= most and layout in (None, (size, stride)) and 0 < len(data) == room
+        try:
+            download.add(m.Chunk.parse(unpack(pack(fields | {"index": index, "data": data}))), next(clock))
+        except BadMessage:
+            assert not fits
+        else:
+            assert fits
+            if layout is None:
+                layout, missing = (size, stride), set(range(math.ceil(size / stride)))
+            missing.discard(index)
+        fetch = download.request(next(clock))
+        assert (fetch.chunks if fetch else []) == sorted(missing) and download.done == (not missing)
+
     for index, size, stride, length in zip(*[iter(script)] * 4, strict=False):
-        index, stride = index % 6, 1024 + stride * (stride > 230)
-        data = content[index * stride :][: stride if length < 230 else length]
-        fields = {
-            "resource": "r",
-            "hash": digest(content),
-            "size": len(content) if size < 230 else size**2 // 6,
-            "stride": stride,
-            "index": index,
-            "data": data,
-        }
-        with contextlib.suppress(BadMessage):
-            download.add(m.Chunk.parse(unpack(pack(fields))), 0)
-        download.request(0)
-    if download.done:
-        with contextlib.suppress(BadMessage):
-            assert download.take() == content
+        stride = 1024 + stride * (stride > 230)
+        size = len(content) if size < 230 else size**2 // 6
+        offer(index % 6, size, stride, stride if length < 230 else length)
+    size, stride = layout or (len(content), 1024)
+    if size == len(content):  # random chunks seldom finish a download, so an honest sender does
+        while missing:
+            offer(max(missing), size, stride, stride)
+        assert download.take() == content
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+import asyncio
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.packets import Link, Packet
 from meritnet.protocol.transport.topics import Topics
 from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.encoding import digest, pack, unpack
@@ -34,9 +36,14 @@ JUNK = st.recursive(
 
 @settings(max_examples=300)
 @given(st.binary(max_size=200) | JUNK.map(pack))
-def test_arbitrary_bytes_and_chunks(content):
+def test_arbitrary_bytes(content):
     fuzz.decode(content)
-    fuzz.assemble(content)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.binary(min_size=4, max_size=4), max_size=30).map(b"".join))
+def test_arbitrary_chunks(script):
+    fuzz.assemble(script)
 
 
 @pytest.fixture(scope="module")
@@ -159,13 +166,27 @@ def test_a_crowd_of_coordinators_does_not_displace_a_live_one(network):
     assert len(node.session.live_until) == len(subscriber.follower.live_until) == limits.MAX_COORDINATORS
 
 
-async def test_the_inbox_is_bounded(caplog):
-    # Never entered, so it connects to nothing.
-    connection = Connection(Broker.parse("mqtt://127.0.0.1:1"), [])
-    for _ in range(200):
-        connection._accept("t", bytes(2 * limits.MB))
-    assert len(connection._inbox) == limits.INBOX_BYTES // limits.MB
-    assert caplog.messages == ["dropped a message: more is arriving than this process can keep up with"]
+@pytest.mark.parametrize(
+    ("limit", "value", "size", "kept_size"),
+    [
+        ("INBOX_PACKETS", 3, 10, 10),
+        ("INBOX_BYTES", 3000, 1000, 1000),
+        ("INBOX_BYTES", 3 * limits.MB, 2 * limits.MB, limits.MAX_PACKET_BYTES + 1),
+    ],
+    ids=["packets", "bytes", "oversized"],
+)
+async def test_the_inbox_is_bounded(mosquitto, monkeypatch, caplog, limit, value, size, kept_size):
+    monkeypatch.setattr(limits, limit, value)
+    dropped = "dropped a message: more is arriving than this process can keep up with"
+    async with asyncio.timeout(20), Connection(Broker.parse(mosquitto.url), ["t"]) as connection:
+        assert await connection.receive() == [Link.UP]
+        connection.send(Packet("t", bytes([number]) * size) for number in range(4))
+        while dropped not in caplog.messages:
+            await asyncio.sleep(0.01)
+        kept = [(packet.payload[0], len(packet.payload)) for packet in await connection.receive()]
+        assert kept == [(0, kept_size), (1, kept_size), (2, kept_size)]
+        connection.send([Packet("t", b"reading made room")])
+        assert await connection.receive() == [Packet("t", b"reading made room")]
 
 
 def test_a_nodes_words_stay_inert(network, caplog):
