@@ -32,30 +32,40 @@ def played(network, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "settings", "unchecked"),
+    ("tasks", "settings", "pruned", "unchecked"),
     [
-        ([{}, NUMBERS | {"reward": 77}], {}, None),
-        ([{"rows": 1500, "reuse": True, "top": 2, "max_weight": 0.6}], {}, None),
-        ([{"privacy_loss": {"training_rows": 100}}], {}, None),
+        ([{}, NUMBERS | {"reward": 77}], {}, 0, {}),
+        ([{"rows": 1500, "reuse": True, "top": 2, "max_weight": 0.6}], {}, 0, {}),
+        ([{"privacy_loss": {"training_rows": 100}}], {}, 0, {3: ["declared outside these results"]}),
         (
             [{"classes": [0, 1], "rows": 500, "private_scores": {"epsilon": 5.0, "nodes": 2}}],
             {},
-            "privacy noise",
+            0,
+            {1: ["the budget spent (4 results)"], 3: ["the budget spent (2 results)"]},
         ),
-        ([{"interval": 20}], {"keep_answers": 25}, "answers were pruned"),
-        ([{"label": "z", "drop": [], "time": "x", "baseline": "y"}], {}, None),
+        ([{"interval": 20}], {"keep_answers": 25}, 2, {1: ["answers were pruned (2 results)"]}),
+        ([{"label": "z", "drop": [], "time": "x", "baseline": "y"}], {}, 0, {}),
     ],
     ids=["two tasks", "reused rows", "declared", "private", "pruned", "series"],
 )
 @pytest.mark.parametrize("start", [1, 3])
-def test_an_honest_bundle_passes(played, meritnet, tasks, settings, unchecked, start):
-    played(*tasks, **settings)
+def test_an_honest_bundle_passes(played, meritnet, tasks, settings, pruned, unchecked, start):
+    net = played(*tasks, **settings)
     assert (
         "reveals the labels" in meritnet("export", "meritnet.toml", "b.zip", "--start", start, "--force").err
     )
     ran = meritnet("audit", "b.zip")
     assert (ran.status, ran.err) == (0, "") and f"passed: results {start} to 4" in ran.out
-    assert unchecked is None or start > 1 or unchecked in ran.out
+
+    # A pass means little unless every kept answer was scored again, and all that was skipped is named.
+    kept = net.results[max(start - 1, pruned) :]
+    answers = sum(bool(line["answer"]) for result in kept for line in result["nodes"])
+    assert answers >= 8 and f"with {answers} answers scored again" in ran.out
+    earlier = ["the standings before result 3", "the earlier rounds' samples"] if start == 3 else []
+    expected = ["whether an answer was left out", *earlier, *unchecked.get(start, [])]
+    skipped = [line for line in ran.out.splitlines() if line.startswith("not checked")]
+    assert len(skipped) == len(expected), skipped
+    assert all(words in line for words, line in zip(expected, skipped, strict=True)), skipped
 
 
 def test_late_labels_out_of_order_pass_too(network, meritnet, tmp_path):
