@@ -188,7 +188,7 @@ class TaskConfig(Section):
     @property
     def kind_settings(self) -> KindSettings:
         bounds = self.private_scores.bounds if self.private_scores else None
-        return KindSettings(self.name, self.classes, self.positive, self.average, bounds)
+        return KindSettings(self.name, bounds=bounds, **self.model_dump(include={*KindSettings._fields}))
 
     @property
     def stated_kind(self) -> str | None:

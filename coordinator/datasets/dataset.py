@@ -12,7 +12,7 @@ from meritnet.coordinator.datasets.row_keys import key_columns_of, row_keys
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import has_label
-from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, infer_kind
+from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND, configure_kind, infer_kind
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
@@ -134,7 +134,7 @@ def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str 
         no_key = "the key `label` is missing; a task without labels needs"
         lack = "it has no labels yet, so give" if task.label else no_key
         raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
-    kind = KINDS[name].configure(task.kind_settings, columns)
+    kind = configure_kind(name, task.kind_settings, columns)
     is_labelled = bool(columns) and columns[0].table is table
     return kind, kind.read_labels(columns[0]) if is_labelled else kind.no_labels(len(table))
 

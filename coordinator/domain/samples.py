@@ -16,7 +16,7 @@ from meritnet.protocol.wire.encoding import pack, unpack
 class AnswerSample:
     keys: Keys  # of the sampled rows
     nodes: list[str]
-    answers: Array  # a row for each node, in the form that `Kind.sampler` gives
+    answers: Array  # a row for each node, in the form that `Kind.error_sampler` gives
     baseline_losses: NDArray[np.float64]
 
     def dump(self) -> bytes:

@@ -18,7 +18,7 @@ MOST_ROUNDS = 400
 
 
 def answer_sampler(kind: Kind, labels: Array, rules: Rules) -> Callable[[Array], Array]:
-    sample = kind.sampler(None if rules.private else labels[:SAMPLE_ROWS])
+    sample = kind.error_sampler(None if rules.private else labels[:SAMPLE_ROWS])
     return lambda answer: sample(answer[:SAMPLE_ROWS])
 
 
@@ -26,7 +26,7 @@ def make_sample(kind: Kind, truth: Truth, answers: Mapping[str, Array]) -> Answe
     """`answers` have passed through `answer_sampler`."""
     keys, labels = truth.scored_keys[:SAMPLE_ROWS], truth.scored_labels
     no_nodes = labels[None, :SAMPLE_ROWS][:0]
-    stacked = np.array(list(answers.values())) if answers else kind.sampler(None)(no_nodes)
+    stacked = np.array(list(answers.values())) if answers else kind.error_sampler(None)(no_nodes)
     losses = np.empty(0) if truth.baseline is None else kind.row_losses(truth.baseline[truth.scored], labels)
     return AnswerSample(keys, list(answers), stacked, losses[:BASELINE_ROWS])
 

@@ -129,9 +129,9 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
         first = math.hypot(first, noise)
     if rules.skill:
         summary.facts.append(
-            f"to earn, a node's task score must pass a threshold that tends to {threshold:.3f}: "
-            f"steadily {_level(task, threshold)}"
-            + (f" ({_level(task, first)} to earn in round 1)" if threshold < first < 1 else "")
+            f"to earn, a node needs {_level(task, threshold)} round after round, "
+            f"for a task score above {threshold:.3f}"
+            + (f"; in round 1 it needs {_level(task, first)}" if threshold < first < 1 else "")
         )
     else:
         summary.facts.append(f"to earn, a node's task score must pass {threshold:.3f}")

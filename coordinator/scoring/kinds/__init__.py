@@ -1,11 +1,13 @@
 """Everything that is particular to a kind of task. Code outside this folder never asks which kind it has."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, LabelColumn
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.regression import Regression
+from meritnet.protocol.errors import UsageError
 
 # Where a task names no kind, the first one that suits its labels is taken.
 KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Classification, Regression)}
@@ -29,3 +31,12 @@ def infer_kind(labels: LabelColumn) -> str:
 def kinds_in_doubt(labels: LabelColumn) -> list[str]:
     """The kinds between which a person has to choose, or none if the labels make it clear."""
     return [Classification.name, Regression.name] if Classification.is_close_call(labels) else []
+
+
+def configure_kind(name: str, settings: KindSettings, labels: Sequence[LabelColumn]) -> Kind:
+    for other in KINDS.values():
+        for key in other.setting_keys:
+            if getattr(settings, key) is not None and key not in KINDS[name].setting_keys:
+                problem = f"task {settings.task}: `{key}` is not for the kind {name}"
+                raise UsageError(f'{problem}; remove it, or set kind = "{other.name}"')
+    return KINDS[name].configure(settings, labels)

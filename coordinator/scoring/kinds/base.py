@@ -73,6 +73,7 @@ class Kind(ABC):
     """
 
     name: ClassVar[str]
+    setting_keys: ClassVar[tuple[str, ...]]  # the `KindSettings` that it takes; any other is refused
     metrics: ClassVar[Mapping[str, Metric]]
     metric_aliases: ClassVar[Mapping[str, str]] = {}
     shown_metrics: ClassVar[tuple[str, ...]]  # in terminal tables
@@ -81,7 +82,7 @@ class Kind(ABC):
     missing_label: ClassVar[np.generic]
     vote_dtype: ClassVar[type[np.generic]]  # compact, for holding many answers at once
     consensus_columns: ClassVar[tuple[str, ...]] = ()  # that it adds to a consensus file
-    least_typical_loss: ClassVar[float] = 0.0  # so that the test for voters allows for rare errors
+    least_typical_loss: ClassVar[float] = 0.0  # keeps a few rare errors from costing a node its vote
     noise_model: ClassVar[type[NoiseModel[Any]] | None] = None  # without one, it cannot have private scores
     starter_estimator: ClassVar[str]  # from sklearn.ensemble, for the model that `init` writes
 
@@ -108,7 +109,8 @@ class Kind(ABC):
         return None
 
     @abstractmethod
-    def read_labels(self, column: LabelColumn) -> Array: ...
+    def read_labels(self, column: LabelColumn) -> Array:
+        """With `missing_label` for an empty cell. Raises UsageError for a cell that is no label."""
 
     def no_labels(self, rows: int) -> Array:
         return np.full(rows, self.missing_label)
@@ -156,12 +158,13 @@ class Kind(ABC):
         return None
 
     @abstractmethod
-    def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]: ...
+    def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        """Each row's error, which is 0 for a perfect answer."""
 
     # Comparing answers with each other.
 
     @abstractmethod
-    def sampler(self, labels: Array | None) -> Callable[[Array], Array]:
+    def error_sampler(self, labels: Array | None) -> Callable[[Array], Array]:
         """A function that puts an answer to these rows into a compact form that shows its errors.
 
         `labels` is None if they are private. The form is then that of the answer itself.
@@ -169,7 +172,7 @@ class Kind(ABC):
 
     @abstractmethod
     def sample_losses(self, sample: Array) -> NDArray[np.float32]:
-        """The `row_losses` of answers in the form that `sampler` gives."""
+        """The `row_losses` of answers in the form that `error_sampler` gives."""
 
     @abstractmethod
     def link_copies(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
@@ -196,7 +199,8 @@ class Kind(ABC):
     # Words for people. Here `labels` are all that the task has.
 
     @abstractmethod
-    def describe_answer(self) -> str: ...
+    def describe_answer(self) -> str:
+        """What a model must return for a row."""
 
     def describe_settings(self) -> list[str]:
         return []

@@ -31,6 +31,7 @@ RIGHT = -2  # stands for a right answer in a sample
 @dataclass(frozen=True)
 class Classification(Kind):
     name = "classification"
+    setting_keys = ("classes", "positive", "average")
     metrics = CLASS_METRICS
     shown_metrics = ("accuracy", "precision", "recall", "f1")
     headline_metric = row_metric = "accuracy"
@@ -147,7 +148,7 @@ class Classification(Kind):
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         return np.asarray(answer != labels, np.float64)
 
-    def sampler(self, labels: Array | None) -> Callable[[Array], Array]:
+    def error_sampler(self, labels: Array | None) -> Callable[[Array], Array]:
         """RIGHT where the answer is right, and otherwise the wrong class."""
         dtype = np.int8 if len(self.classes) < 128 else np.int16
         if labels is None:

@@ -13,7 +13,6 @@ from meritnet.coordinator.scoring.kinds.noise_models import NoisedErrorSums
 from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_distance
 from meritnet.coordinator.scoring.kinds.statistics import ErrorSums, error_summer
 from meritnet.coordinator.scoring.kinds.validity import as_numbers, one_value_a_row
-from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.columns import Array
 
 NEGLIGIBLE_ERROR = 1e-5  # of the labels' spread: a smaller error is only the rounding of float32
@@ -45,6 +44,7 @@ def _r2(sums: ErrorSums) -> float | None:
 @dataclass(frozen=True)
 class Regression(Kind):
     name = "regression"
+    setting_keys = ("bounds",)
     metrics = {
         "mae": Metric(_mae, _mae, lambda sums: sums.around_median / sums.rows, is_loss=True),
         "mse": Metric(_mse, _mse, _variance, is_loss=True),
@@ -71,10 +71,6 @@ class Regression(Kind):
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
-        for key in ("classes", "positive", "average"):
-            if getattr(settings, key) is not None:
-                problem = f"task {settings.task}: `{key}` is for classes, and this is a regression"
-                raise UsageError(f'{problem}; remove it, or set kind = "classification"')
         return cls()
 
     def read_labels(self, column: LabelColumn) -> Array:
@@ -92,7 +88,7 @@ class Regression(Kind):
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         return np.asarray(np.abs(answer - labels), np.float64)
 
-    def sampler(self, labels: Array | None) -> Callable[[Array], Array]:
+    def error_sampler(self, labels: Array | None) -> Callable[[Array], Array]:
         """The residuals."""
         negligible = NEGLIGIBLE_ERROR * float(labels.std()) if labels is not None and len(labels) else 0.0
 

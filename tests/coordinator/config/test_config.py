@@ -47,7 +47,7 @@ def load(tmp_path):
         ({"pay_by": {"precision": 1}}, "set skill = false"),
         ({"pay_by": {"accuracy": 0}}, "a weight above 0"),
         ({"pay_by": {"accuracy": -1}}, "pay_by.accuracy"),
-        (NUMBERS | {"average": "macro"}, "`average` is for classes"),
+        (NUMBERS | {"average": "macro"}, "`average` is not for the kind regression"),
     ],
 )
 def test_a_bad_task_gets_one_clear_message(load, task, message):
@@ -106,7 +106,7 @@ def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     ("task", "said"),
     [
         ({}, "the 1,000 fresh rows last 10 rounds"),
-        ({}, "tends to 0.100: steadily about 55% accuracy (about 65% accuracy to earn in round 1)"),
+        ({}, "55% accuracy round after round, for a task score above 0.100; in round 1 it needs about 65%"),
         ({"rows": 3}, "few nodes will earn"),
         ({"rows": 8}, "under 5 rows of the class 0, 1"),
         ({"reuse": True}, "nodes can work out the labels"),

@@ -138,3 +138,13 @@ def test_a_copy_with_other_codes_or_ids_has_the_same_budget(network, tmp_path, p
         net.restart(copy)
     with pytest.raises(UsageError, match="as a feature"):
         net.restart({"name": "v", "label": "z", "drop": []})
+
+
+@pytest.mark.parametrize("id_column", ["x", None])
+def test_labels_that_were_all_rewritten_in_place_have_still_spent_their_budget(network, id_column):
+    net = network(**PRIVATE | {"id": id_column, "drop": [], "rows": 2000})
+    net.node("a", lambda batch: [0] * len(batch))
+    assert finish(net) == 1
+    write_csv(net.folder / "data.csv", ["x", "y", "z"], [(x, x // 2 % 2, x % 17 + 0.5) for x in range(2000)])
+    net.restart(PRIVATE | {"name": "u", "id": id_column, "drop": []})
+    assert finish(net) == 1

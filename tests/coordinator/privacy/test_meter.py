@@ -150,3 +150,12 @@ def test_a_declared_spend_never_goes_down_and_a_bad_one_is_refused(network):
     net.node("a", perfect, identity=node.identity, spend=(1.0, None))
     line = by_name(net.run_rounds(1)[0])["a"]
     assert (line["epsilon"], line["delta"], line["epsilon_loss"]) == (4, 1e-5, 0.04)
+
+
+@pytest.mark.parametrize(("path", "spent"), [("train.csv", 900), ("other.csv", 0)])
+def test_a_table_with_other_columns_is_the_same_table_only_at_the_same_path(net, path, spent):
+    key = Identity()
+    ask(net, key, epsilon=900.0)
+    write_csv(net.folder / path, ["age", "group", "town"], [(30, "a", 1)] * 100)
+    net.restart({"privacy_loss": METERED | {"training_file": path}})
+    assert ask(net, key, "spent", epsilon=0.0).epsilon == spent

@@ -14,6 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from meritnet.node.models.loading import ADAPTERS
+from meritnet.protocol.files import TABLE_SUFFIXES
+
 FRAME = pd.DataFrame({"body size": np.arange(40.0), "town": ["old", "new"] * 20})
 LABELS = np.where((FRAME["body size"] > 9) & (FRAME["town"] == "old"), "yes", "no")
 
@@ -104,3 +107,7 @@ def test_the_last_suffix_besides_a_compression_chooses_the_adapter(attempt, tmp_
     ready = pd.DataFrame({"id": range(40), "y": LABELS})
     ready.to_csv(tmp_path / "m.onnx.csv", index=False)
     assert "accuracy 1.000" in attempt("m.onnx.csv", ready.assign(x=1), "--id", "id").out
+
+
+def test_no_adapter_takes_the_suffix_of_a_table():
+    assert ADAPTERS.keys().isdisjoint(TABLE_SUFFIXES)

@@ -46,7 +46,7 @@ def test_a_later_field_stays_out_of_results_and_audits_under_earlier_rules():
 
 
 def test_a_later_rule_stays_out_of_the_hash_of_earlier_rules_and_cannot_be_slipped_in():
-    rules = class_rules()
+    rules = class_rules(version=1)
     later = LaterRules.load(rules.dump())
     assert (later.digest(), later.dump()) == (rules.digest(), rules.dump())
     with pytest.raises(ValueError, match="version 1 of the rules has no pay_for"):

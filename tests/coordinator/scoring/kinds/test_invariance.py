@@ -20,6 +20,7 @@ from tests.support.data import TASK, by_name, write_config
 from tests.support.scoring import score, submissions_of
 
 X = np.arange(200)
+SETTINGS = {}  # by kind, for one that cannot do without some keys
 SEEDS = st.integers(0, 10**6)
 pytestmark = pytest.mark.parametrize("name", KINDS)
 
@@ -28,7 +29,7 @@ def configured(name, labels=None, **rules):
     """The rules and labels of a task whose file holds the kind's example labels."""
     labels = KINDS[name].example_labels(X) if labels is None else labels
     column = TableColumn(Table({"y": pl.Series(labels)}, Origin(Path("data.csv"), X)), "y")
-    kind = KINDS[name].configure(KindSettings("t"), [column])
+    kind = KINDS[name].configure(KindSettings("t", **SETTINGS.get(name, {})), [column])
     read = kind.read_labels(column)
     return Rules(kind=name, **asdict(kind), **{"pay_by": kind.default_pay_by(read)} | rules), read
 
@@ -127,7 +128,7 @@ def test_the_three_forms_of_a_rows_loss_agree(name):
     assert losses.mean() == pytest.approx(
         kind.metrics[kind.row_metric].error(kind.summariser(labels)(checked))
     )
-    assert kind.sample_losses(kind.sampler(labels)(checked)) == pytest.approx(losses, abs=1e-3)
+    assert kind.sample_losses(kind.error_sampler(labels)(checked)) == pytest.approx(losses, abs=1e-3)
 
 
 def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
@@ -142,7 +143,7 @@ def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
 def test_a_round_is_paid_and_passes_its_audit(name, network, meritnet, tmp_path):
     x = np.arange(400)
     pl.DataFrame({"x": x, "y": KINDS[name].example_labels(x)}).write_csv(tmp_path / "data.csv")
-    write_config(tmp_path, task := TASK | {"kind": name, "drop": []})
+    write_config(tmp_path, task := TASK | {"kind": name, "drop": []} | SETTINGS.get(name, {}))
     assert name in meritnet("coordinator", "meritnet.toml", "--check").out
     net = network(task, folder=tmp_path)
     net.node("good", lambda batch: answer(name, 0.05, x=batch["x"]))
