@@ -7,7 +7,9 @@ import polars as pl
 
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables import dates, numbers
-from meritnet.tables.table import MOSTLY, Origin, ReadOptions, Table, first_true
+from meritnet.tables.formats import ColumnFormat, TableFormat
+from meritnet.tables.known_columns import KnownColumn
+from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, fold
 
 _MISSING_SIGNS = {"", "?", "-", "--", "–", "—", ".", "\\n", "<na>", "#n/a", "#na"}
 MISSING_WORDS = _MISSING_SIGNS | {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing"}
@@ -25,14 +27,20 @@ class TypeInferrer:
     options: ReadOptions
     default_decimal: str | None = "."  # used for "1.234" if no other number shows the mark; None refuses it
     from_workbook: bool = False  # there "1.234" may be a real number, even beside text with decimal commas
+    separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    _formats: dict[str, ColumnFormat] = field(default_factory=dict)
+    _bad_rows: list[BadRows] = field(default_factory=list)
     _decimals_seen: set[str] = field(default_factory=set)
     _missing_seen: set[str] = field(default_factory=set)  # among numbers, booleans and dates
     _kept_missing_words: bool = False
 
     def read_plain_numbers(self, name: str, cells: pl.Series) -> pl.Series | None:
         """One block of a column as numbers, or None if the block alone does not show that they are."""
+        known = self.options.known_format(name)
         if self.options.is_text(name) or self.options.decimal == ",":
+            return None
+        if known and (known.type != "numbers" or known.convention == ","):
             return None
         missing_words: set[str] = set()
         values = None if self.options.missing else numbers.read_plain(cells)
@@ -49,24 +57,72 @@ class TypeInferrer:
     def infer_table(self, columns: dict[str, pl.Series], origin: Origin) -> Table:
         """Type the text columns. They are replaced in `columns`, so that their text can be freed."""
         # Numbers and words are finished last, because they depend on what all the other columns show.
-        number_columns, word_columns = {}, []
+        number_columns, word_columns, known_columns = {}, [], []
         for name, cells in columns.items():
             if cells.dtype != pl.String or self.options.is_text(name):
                 continue
             present, missing_words = self._split_missing(cells)
-            if readings := self._read_numbers(name, present):
+            known = self._known_format(name, present)
+            if known and known.type != "text":
+                known_columns.append((name, present, known))
+            elif not known and (readings := self._read_numbers(name, present)):
                 number_columns[name] = readings
-            elif (values := self._read_booleans_or_dates(name, present, origin)) is not None:
+            elif not known and (values := self._read_booleans_or_dates(name, present, origin)) is not None:
                 columns[name] = values
             else:
                 word_columns.append(name)
                 continue
             self._missing_seen |= missing_words
+        # Those with a convention come first, since they show the decimal mark to the others.
+        for name, present, known in sorted(known_columns, key=lambda entry: entry[2].convention is None):
+            columns[name] = self._read_known(name, present, known, origin)
         for name in filter(self.options.is_used, number_columns):
             columns[name] = self._choose_decimal(name, columns[name], number_columns[name], origin)
         for name in filter(self.options.is_used, word_columns):
             columns[name] = self._read_words(name, columns[name], origin)
-        return Table(dict(columns), origin, notes=self.notes, kept_missing_words=self._kept_missing_words)
+        return Table(
+            dict(columns),
+            origin,
+            notes=self.notes,
+            kept_missing_words=self._kept_missing_words,
+            format=TableFormat(columns=self._formats, separator=self.separator),
+            bad_rows=self._bad_rows,
+        )
+
+    def _known_format(self, name: str, cells: pl.Series) -> ColumnFormat | None:
+        known = self.options.known_format(name)
+        if known and known.type != "text" and self.options.is_label(name):
+            words = cells.filter(cells.str.to_lowercase().is_in(list(map(fold, self.options.classes))))
+            if known.type == "numbers" and not numbers.looks_like_number(words).all():
+                return None
+        return known
+
+    def _read_known(self, name: str, cells: pl.Series, known: ColumnFormat, origin: Origin) -> pl.Series:
+        earlier, is_numeric = self.options.format, known.type == "numbers"
+        usual = known.convention if earlier and earlier.separator == self.separator else None
+        if is_numeric:
+            column = KnownColumn(
+                name, cells, known, origin, usual or self._shown_decimal(), self.default_decimal
+            )
+        else:
+            column = KnownColumn(name, cells, known, origin, usual, None)
+        values, convention = column.read(self.options)
+        self._bad_rows += column.bad_rows(values)
+        self._formats[fold(name)] = ColumnFormat(type=known.type, convention=convention)
+        if is_numeric and convention:
+            self._note_decimal(name, cells.filter(values.is_not_null()), convention)
+            self._decimals_seen.add(convention)
+        return values
+
+    def _shown_decimal(self) -> str | None:
+        return next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else None
+
+    def _note_decimal(self, name: str, cells: pl.Series, mark: str) -> None:
+        if mark != numbers.EITHER:
+            thousands = cells.str.contains(numbers.OTHER_MARK[mark], literal=True).any()
+            self._formats[fold(name)] = ColumnFormat(
+                type="numbers", convention=mark, has_thousands_mark=thousands
+            )
 
     def _split_missing(self, cells: pl.Series) -> tuple[pl.Series, set[str]]:
         """The cells with null for every word that may mean "missing", and the usual words that were found."""
@@ -91,37 +147,49 @@ class TypeInferrer:
                 return lower == "true"
         if not cells.count() or self.options.is_label(name) or not self.options.is_used(name):
             return None
-        return dates.read_dates(name, cells, self.options.date_order, origin)
+        if (found := dates.read_dates(name, cells, self.options.date_order, origin)) is None:
+            return None
+        self._formats[fold(name)] = ColumnFormat(type="dates", convention=found[1])
+        return found[0]
 
     def _choose_decimal(
         self, name: str, cells: pl.Series, readings: dict[str, pl.Series], origin: Origin
     ) -> pl.Series:
         if len(readings) == 1:
-            return next(iter(readings.values()))
+            [(only, values)] = readings.items()
+            self._note_decimal(name, cells, only)
+            return values
         row = first_true(readings["."] != readings[","])
-        mark = next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else self.default_decimal
+        mark = self._shown_decimal() or self.default_decimal
         if mark is None or (self.from_workbook and "," in self._decimals_seen):
             doubt = f"{quoted(cells[row])} could be {readings['.'][row]} or {readings[','][row]}"
             raise origin.error(row, name, f'{doubt}; say which mark is decimal, with decimal = "." or ","')
         if mark != "." or "," in cells[row]:
             self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {readings[mark][row]}")
+        self._note_decimal(name, cells, mark)
         return readings[mark]
 
     def _read_words(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series:
         present, missing_words = self._split_missing(cells)
-        self._check_for_numbers(name, present, origin)
+        known = self.options.known_format(name)
+        if known is None or known.type != "text":
+            self._check_for_numbers(name, present, origin)
+        # "NA" may be North America. It counts as missing only if the file also had it among numbers at first.
+        is_missing = {word: word in self._missing_seen for word in sorted(missing_words)}
+        is_missing |= known.missing_words if known else {}
+        if present.count():
+            self._formats[fold(name)] = ColumnFormat(type="text", missing_words=is_missing)
         if self.options.missing is not None:
             return _with_nulls(cells, self.options.missing)
-        # "NA" may be North America. It counts as missing only if the file also has it among numbers.
         for word in sorted(missing_words):
             times = counted(int((cells == word).sum()), "row")
-            kept = word not in self._missing_seen
+            kept = not is_missing[word]
             self._kept_missing_words |= kept
             reading = "a value, not as missing" if kept else "missing, as it is among this file's numbers"
             self.notes.append(
                 f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing` settles it"
             )
-        return _with_nulls(cells, missing_words & self._missing_seen)
+        return _with_nulls(cells, [word for word in missing_words if is_missing[word]])
 
     def _check_for_numbers(self, name: str, cells: pl.Series, origin: Origin) -> None:
         """If most cells of a text column are numbers, refuse the column or note why it is text."""

@@ -22,8 +22,13 @@ _SHAPES: dict[str, dict[str, str]] = {
 _TIMES = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z")
 
 
-def read_dates(name: str, cells: pl.Series, order: str | None, origin: Origin) -> pl.Series | None:
-    """The column as dates, or None if it holds something else. Times with an offset become UTC."""
+def read_dates(
+    name: str, cells: pl.Series, order: str | None, origin: Origin
+) -> tuple[pl.Series, str | None] | None:
+    """The column as dates with the order that they have, or None if it holds something else.
+
+    Times with an offset become UTC.
+    """
     head = cells.drop_nulls()[:20].to_list()
     for shape, formats in _SHAPES.items():
         pattern = f"^({shape}){_TIME}"
@@ -40,19 +45,36 @@ def read_dates(name: str, cells: pl.Series, order: str | None, origin: Origin) -
             row = first_true(failed)
             way_out = "correct it, or list the column under `text`"
             raise origin.error(row, name, f"{quoted(cells[row])} is not a date like the others; {way_out}")
-        valid = [values for values in readings.values() if values.null_count() == cells.null_count()]
-        if not valid[-1].equals(best):
-            row = first_true(valid[-1] != best)
+        *_, last = valid = [key for key in readings if readings[key].null_count() == cells.null_count()]
+        if not readings[last].equals(best):
+            row = first_true(readings[last] != best)
             doubt = f"in {quoted(cells[row])} either the day or the month may come first"
             raise origin.error(row, name, f'{doubt}; say which, with date_order = "dmy" or "mdy"')
-        return best
+        return best, last if last and len(valid) == 1 else None
     return None
+
+
+def read_each(cells: pl.Series) -> dict[str, pl.Series]:
+    """By order, the cells as dates of any shape, with null for each cell that is no date in that order."""
+    readings = dict.fromkeys(("dmy", "mdy"), _no_dates(len(cells)))
+    for shape, formats in _SHAPES.items():
+        pattern = f"^({shape}){_TIME}"
+        if cells.str.contains(pattern).any():
+            parsed = {key: _parse(cells, pattern, form) for key, form in formats.items()}
+            readings = {
+                key: old.fill_null(parsed[key if key in parsed else ""]) for key, old in readings.items()
+            }
+    return readings
+
+
+def _no_dates(rows: int) -> pl.Series:
+    return pl.Series([None], dtype=pl.Datetime("us")).new_from_index(0, rows)
 
 
 def _parse(cells: pl.Series, pattern: str, date_format: str) -> pl.Series:
     day = cells.str.extract(pattern, 1).str.replace_all("[-/., ]+", " ")
     text = day + " " + cells.str.extract(pattern, 2).fill_null("00:00").str.replace(" ?UTC$", "Z")
-    values = pl.Series([None], dtype=pl.Datetime("us")).new_from_index(0, len(cells))
+    values = _no_dates(len(cells))
     for time_format in _TIMES:
         parsed = text.str.to_datetime(f"{date_format} {time_format}", time_unit="us", strict=False)
         values = values.fill_null(parsed.dt.replace_time_zone(None))

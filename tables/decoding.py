@@ -18,6 +18,7 @@ log = logging.getLogger("meritnet.data")
 
 BLOCK_BYTES = 4 * limits.MB
 PROGRESS_SECONDS = 1.0
+UTF_8 = "utf-8-sig"
 
 
 def read_text(path: Path) -> str:
@@ -33,8 +34,18 @@ def check_size(path: Path, size: int) -> None:
 class TextFile:
     """Can be read many times. It ignores what is appended later, so every pass sees the same lines."""
 
-    def __init__(self, path: Path, complete_last_lines: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        complete_last_lines: Collection[str] | None = None,
+        known_encoding: str | None = None,
+    ) -> None:
+        """With `known_encoding`, lines in another encoding are no error. They are listed in `foreign_lines`."""
         self.path = path
+        self.is_ascii = False
+        self.foreign_lines: set[int] = set()
+        self._known_encoding = known_encoding
+        self._is_mixed = False
         self.last_line_hash: str | None = None  # see `Table`; both are set at the end of a pass
         self.skipped_last_line = False
         self._complete_last_lines = complete_last_lines or ()
@@ -53,7 +64,8 @@ class TextFile:
     def blocks(self) -> Iterator[list[str]]:
         """Lines without their line ends, a few megabytes at a time."""
         rest, number = "", 1
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(), translate=True)
+        encoding, errors = (UTF_8, "surrogateescape") if self._is_mixed else (self.encoding, "strict")
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
         for chunk, final in self._chunks():
             try:
                 text = rest + decoder.decode(chunk, final)
@@ -64,11 +76,13 @@ class TextFile:
                 number += text.count("\n", 0, text.index("\0"))
                 raise self.error(number, "a zero byte, so this is not a text table")
             *lines, rest = text.split("\n")
+            lines = self._unmix(lines, number)
             number += len(lines)
             if len(rest) > limits.MAX_LINE_CHARS:
                 raise self.error(number, f"over {limits.MAX_LINE_CHARS:,} characters")
             if lines:
                 yield lines
+        [rest] = self._unmix([rest], number)
         if decoder.getstate()[1] & 1:  # the file ends with CR, and the decoder still waits for an LF
             yield [rest]
         elif rest := rest.rstrip("\x1a"):  # the end-of-file mark of old Windows programs
@@ -87,6 +101,16 @@ class TextFile:
             self._progress_time = time.monotonic()
             log.info("reading %s: %s rows so far", self.path, f"{rows:,}")
 
+    def _unmix(self, lines: list[str], first: int) -> list[str]:
+        for place, line in enumerate(lines if self._is_mixed else ()):
+            if not line.isascii():
+                content = line.encode(errors="surrogateescape")
+                is_utf8 = content.decode(errors="replace") == line
+                lines[place] = line if is_utf8 else content.decode("cp1252", "replace")
+                if is_utf8 != (self.encoding == UTF_8):
+                    self.foreign_lines.add(first + place)
+        return lines
+
     def _chunks(self) -> Iterator[tuple[bytes, bool]]:
         """Unpacked bytes, with a decoder's `final` flag. A growing file may end inside a character."""
         with self.path.open("rb") as raw:
@@ -97,19 +121,23 @@ class TextFile:
 
     def _find_encoding_and_size(self) -> tuple[str, int]:
         """Fixed rules, because a statistical guess misreads short files, and row keys depend on the text."""
-        head, size, utf8_chars, multibyte = b"", 0, 0, False
+        head, size, utf8_bytes, multibyte = b"", 0, 0, False
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")
         for chunk, final in self._chunks():
             head, size = head or chunk[:4096], size + len(chunk)
             text = decoder.decode(chunk, final)
             multibyte |= not text.isascii()
-            utf8_chars += len(text)
+            utf8_bytes += len(text) if text.isascii() else len(text.encode())
         if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
             return "utf-32", size
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return "utf-16", size
         if head.count(0) > len(head) // 4:
             return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", size
-        # A file that mixes UTF-8 and Windows-1252 counts as UTF-8, so its first Windows-1252 line is refused.
-        all_ascii = utf8_chars + len(decoder.getstate()[0]) == size  # apart from a half-written character
-        return "utf-8-sig" if multibyte or all_ascii else "cp1252", size
+        all_utf8 = utf8_bytes + len(decoder.getstate()[0]) == size  # apart from a half-written character
+        self.is_ascii = all_utf8 and not multibyte
+        self._is_mixed = multibyte and not all_utf8 and self._known_encoding is not None
+        if self._is_mixed and self._known_encoding == "cp1252":
+            return "cp1252", size
+        # A new file that mixes UTF-8 and Windows-1252 counts as UTF-8, so its first Windows-1252 line is refused.
+        return UTF_8 if multibyte or all_utf8 else "cp1252", size

@@ -1,6 +1,8 @@
 """Data that changes over time: a file that grows, or a folder that gains files."""
 
+import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +52,13 @@ def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> 
     numbers = np.concatenate([table.origin.numbers for table in parts])
     origin = Origin(data, numbers, parts=tuple((table.origin, len(table)) for table in parts))
     notes = list(dict.fromkeys(note for table in parts for note in table.notes))
-    return Table(columns, origin, notes=notes, kept_missing_words=any(t.kept_missing_words for t in parts))
+    joined = Table(columns, origin, notes=notes, kept_missing_words=any(t.kept_missing_words for t in parts))
+    for table, start in zip(parts, itertools.accumulate(map(len, parts), initial=0), strict=False):
+        joined.bad_rows += [replace(bad, rows=bad.rows + start) for bad in table.bad_rows]
+    if any(table.as_first_read for table in parts):
+        earlier = {path: table.as_first_read or table for path, table in tables.items()}
+        joined.as_first_read = join_tables(data, earlier, label)
+    return joined
 
 
 def _join_column(name: str, tables: list[Table], required: bool) -> Values:

@@ -3,6 +3,7 @@
 import polars as pl
 
 EITHER = ""  # in place of a decimal mark, if both marks give the same numbers
+OTHER_MARK = {".": ",", ",": "."}
 _THOUSANDS = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009]"}  # by decimal mark
 _CURRENCY = r"^([-+]?)[$€£¥]\s*|\s*[$€£¥]$"
 _IDENTIFIER = r"^[-+]?(?:0[0-9]|[0-9]{19,}$)"  # a leading zero, or more digits than a number keeps
@@ -39,13 +40,27 @@ def read_formatted(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series
         return {}
     readings = {}
     for mark in decimal or ".,":
-        if bare.str.contains(_PATTERNS[mark]).all():
-            digits = bare.str.replace_all(_THOUSANDS[mark], "").str.replace(",", ".", literal=True)
-            if (values := _cast(_scale_percentages(digits, cells))) is not None:
-                readings[mark] = values
+        fits = bare.str.contains(_PATTERNS[mark]).all()
+        if fits and (values := _cast(_digits(bare, cells, mark))) is not None:
+            readings[mark] = values
     if len(readings) == 2 and (readings["."] == readings[","]).all():
         return {EITHER: readings["."]}
     return readings
+
+
+def read_each(cells: pl.Series, mark: str, *, thousands: bool) -> pl.Series:
+    """With null for each cell that is no number under this decimal mark.
+
+    Without `thousands`, that includes a cell such as "2,500", which would be 2.5 under the other mark.
+    """
+    bare = _strip_symbols(cells)
+    fits = bare.str.contains(_PATTERNS[mark]) & ~bare.str.contains(_IDENTIFIER)
+    if not thousands:
+        fits &= ~bare.str.contains(rf"^[-+]?[0-9]{{1,3}}[{OTHER_MARK[mark]}][0-9]{{3}}$")
+    fitting = bare.set(~fits.fill_null(False), None)
+    digits = _digits(fitting, cells, mark)
+    values = _cast(digits)
+    return digits.cast(pl.Float64, strict=False) if values is None else values
 
 
 def looks_like_number(cells: pl.Series) -> pl.Series:
@@ -67,7 +82,9 @@ def _strip_symbols(cells: pl.Series) -> pl.Series:
     return signed.str.replace(_CURRENCY, "${1}").str.replace(r"\s*%$", "")
 
 
-def _scale_percentages(digits: pl.Series, cells: pl.Series) -> pl.Series:
+def _digits(bare: pl.Series, cells: pl.Series, mark: str) -> pl.Series:
+    """The numbers as a program would write them."""
+    digits = bare.str.replace_all(_THOUSANDS[mark], "").str.replace(",", ".", literal=True)
     percent = cells.str.ends_with("%").fill_null(False)
     return (digits + "e-2").zip_with(percent, digits) if percent.any() else digits
 

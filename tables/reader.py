@@ -4,10 +4,15 @@ import re
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from meritnet.protocol.errors import UsageError, file_errors
-from meritnet.tables.decoding import TextFile, check_size
+from meritnet.tables.decoding import UTF_8, TextFile, check_size
+from meritnet.tables.formats import ColumnFormat, TableFormat
 from meritnet.tables.json_table import read_json
-from meritnet.tables.table import ReadOptions, Table
+from meritnet.tables.known_columns import examples_of
+from meritnet.tables.table import BadRows, ReadOptions, Table, family, fold
 from meritnet.tables.text_table import read_delimited
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook
@@ -17,8 +22,38 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Table:
+    options = options or ReadOptions()
     with file_errors(f"cannot read {path}"):
-        return _read(path, options or ReadOptions())
+        table = _read(path, options)
+    table.format = options.format and _updated_format(table, options, options.format)
+    return table
+
+
+def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> TableFormat:
+    """What was known, with what this reading has added. An empty or missing column changes nothing."""
+    found, columns = table.format or TableFormat(), dict(known.columns)
+    for name, values in table.columns.items():
+        kind, column = family(values), found.columns.get(fold(name))
+        if column is None and kind in ("numbers", "booleans", "dates"):
+            column = ColumnFormat(
+                type=kind,
+                convention="." if isinstance(values, pl.Series) and values.dtype.is_float() else None,
+            )
+        if column is None or kind == "empty" or options.is_text(name) or not options.is_used(name):
+            continue
+        old = columns.get(fold(name), column)
+        changes = {
+            "convention": column.convention or (old.convention if old.type == kind else None),
+            "has_thousands_mark": column.has_thousands_mark or old.has_thousands_mark,
+            "examples": examples_of(values) or old.examples,
+        }
+        columns[fold(name)] = column.model_copy(update=changes)
+    return TableFormat(
+        columns=columns,
+        separator=found.separator if len(table) else known.separator,
+        encoding=found.encoding or known.encoding,
+        index_column=table.index_column or known.index_column,
+    )
 
 
 def _read(path: Path, options: ReadOptions) -> Table:
@@ -36,11 +71,25 @@ def _read(path: Path, options: ReadOptions) -> Table:
         return read_workbook(path, options)
     if start in (b"PK\x03\x04", b"PK\x05\x06"):
         return _read_archive(path, options)
-    file = TextFile(path, options.complete_last_lines)
+    return _read_text(path, options)
+
+
+def _read_text(path: Path, options: ReadOptions) -> Table:
+    known = options.format
+    encoding = (known.encoding or UTF_8) if known and known.columns else None
+    file = TextFile(path, options.complete_last_lines, encoding)
     first = next((line for line in file.lines() if line.strip()), "")
     is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
     table = read_json(file, options) if is_json else read_delimited(file, options)
     table.last_line_hash, table.skipped_last_line = file.last_line_hash, file.skipped_last_line
+    if table.format and not file.is_ascii:
+        table.format = table.format.model_copy(update={"encoding": file.encoding})
+    if lines := sorted(file.foreign_lines):
+        problem = "it is in another encoding than the rest of the file; save the whole file as UTF-8"
+        if table.origin.unit != "line" or not len(table) or lines[0] < table.origin.numbers[0]:
+            raise file.error(lines[0], problem)
+        rows = np.unique(np.searchsorted(table.origin.numbers, lines, side="right") - 1)
+        table.bad_rows.append(BadRows(rows, None, problem))
     return table
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, quoted
+from meritnet.tables.formats import ColumnFormat, TableFormat
 
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
 MOSTLY = 0.8  # if this share of a column is numbers or dates, its other cells are taken to be mistakes
@@ -38,6 +39,9 @@ class ReadOptions:
     missing: Sequence[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    classes: Collection[str] = ()  # words that may join a label column that has held only numbers
+    # How the file was read before; empty the first time. With None, no format is worked out.
+    format: TableFormat | None = None
 
     def is_text(self, column: str) -> bool:
         return fold(column) in map(fold, self.text)
@@ -48,9 +52,12 @@ class ReadOptions:
     def is_used(self, column: str) -> bool:
         return not self.labels_only or self.is_label(column)
 
+    def known_format(self, column: str) -> ColumnFormat | None:
+        return self.format.columns.get(fold(column)) if self.format and self.is_used(column) else None
+
     @property
     def known_names(self) -> frozenset[str]:
-        names = (*self.text, *self.labels, *self.expect)
+        names = (*self.text, *self.labels, *self.expect, *(self.format.columns if self.format else ()))
         return frozenset(fold(name) for name in names if not name.isdigit())
 
 
@@ -62,17 +69,36 @@ class Origin:
     numbers: NDArray[np.integer[Any]]
     unit: str = "line"
     parts: tuple[tuple["Origin", int], ...] = ()  # for a folder: each file's origin and number of rows
+    kept: NDArray[np.intp] | None = None  # if rows were left out: each remaining row's place among all
+
+    def places(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        return rows if self.kept is None else self.kept[rows]
 
     def of(self, row: int, column: str | None = None) -> str:
+        among_all = row if self.kept is None else self.kept[row]
         for origin, rows in self.parts:
-            if row < rows:
-                return origin.of(row, column)
-            row -= rows
+            if among_all < rows:
+                return origin.of(among_all, column)
+            among_all -= rows
         place = f"{self.path}, {self.unit} {self.numbers[row]}"
         return f"{place}, column {quoted(column)}" if column else place
 
     def error(self, row: int, column: str | None, problem: str) -> UsageError:
         return UsageError(f"{self.of(row, column)}: {problem}")
+
+
+@dataclass(frozen=True)
+class BadRows:
+    """Rows that cannot be used, though the rest of their table can."""
+
+    rows: NDArray[np.intp]
+    column: str | None
+    problem: str  # of the first of them
+
+    def describe(self, origin: Origin) -> str:
+        others = listed(origin.numbers[self.rows[1:]].tolist())
+        more = f", and so {'is' if len(self.rows) == 2 else 'are'} {origin.unit} {others}" if others else ""
+        return f"{origin.of(self.rows[0], self.column)}: {self.problem}. The row is left out{more}"
 
 
 @dataclass
@@ -84,6 +110,10 @@ class Table:
     kept_missing_words: bool = False  # whether a word such as "NA" was read as a value, for lack of `missing`
     last_line_hash: str | None = None  # set if the file's last line has no line end
     skipped_last_line: bool = False  # whether that line was left out, because it may be half written
+    format: TableFormat | None = None  # if the options asked for it
+    bad_rows: list[BadRows] = field(default_factory=list)  # that contradict the known format
+    warnings: list[str] = field(default_factory=list)  # about rows that have been left out
+    as_first_read: "Table | None" = None  # the same rows under an earlier `missing`, if that has changed
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
@@ -101,6 +131,19 @@ class Table:
         """These rows, as if they had been read from a clean file at `path`."""
         columns = {name: values[rows] for name, values in self.columns.items() if name != self.index_column}
         return Table(columns, Origin(path, np.arange(2, len(rows) + 2)))
+
+    def without(self, bad_rows: Sequence[BadRows]) -> "Table":
+        if not bad_rows:
+            return self
+        kept = np.delete(np.arange(len(self)), np.concatenate([bad.rows for bad in bad_rows]))
+        return replace(
+            self,
+            columns={name: values[kept] for name, values in self.columns.items()},
+            origin=replace(self.origin, numbers=self.origin.numbers[kept], kept=self.origin.places(kept)),
+            bad_rows=[],
+            warnings=[*self.warnings, *(bad.describe(self.origin) for bad in bad_rows)],
+            as_first_read=None if self.as_first_read is None else self.as_first_read.without(bad_rows),
+        )
 
     def match(self, name: str) -> str | None:
         """The column that `name` means, in whatever letter case."""

@@ -15,7 +15,7 @@ from meritnet.tables.table import Origin, ReadOptions, Table
 
 def read_delimited(file: TextFile, options: ReadOptions) -> Table:
     source = DelimitedFile(file, options.known_names)
-    inferrer = TypeInferrer(options, default_decimal=None if source.separator == ";" else ".")
+    inferrer = TypeInferrer(options, None if source.separator == ";" else ".", separator=source.separator)
     columns, lines = _read_columns(source, inferrer)
     if file.encoding == "cp1252":
         inferrer.notes.append("it is not UTF-8, so it is read as Windows-1252")
@@ -29,8 +29,13 @@ def build_table(
         if not columns[name].count():
             del columns[name]
     table = inferrer.infer_table(columns, origin)
-    first = layout.names[0]
-    if first in layout.unnamed and first in columns and columns[first].n_unique() == len(table):
+    first, known = layout.names[0], inferrer.options.format
+    was_index = known and known.index_column == first  # appended rows may count from 0 again
+    if (
+        first in layout.unnamed
+        and first in columns
+        and (was_index or columns[first].n_unique() == len(table))
+    ):
         table.index_column = first
         table.notes.append(
             f"its first column has no name, so it is taken for an index, {quoted(first)}, and is no feature"

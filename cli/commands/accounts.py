@@ -30,7 +30,7 @@ def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: 
     members = load_members(config.members) if config.members else None
     with config.ledger_location.read() as ledger:
         if lag := ledger_lag(config, ledger):
-            log.warning("%s, so no statement from it covers the later ones", lag)
+            log.warning("%s, so a statement from it may lack later results", lag)
         with ledger.transaction():
             sequences = check_range(ledger, start, end)
             rows = owed(ledger, sequences, members)

@@ -18,7 +18,8 @@ def run_backup(config_path: Path, folder: Path) -> None:
             folder.mkdir(mode=0o700, parents=True)
         try:
             shutil.copy(config.key_path, folder)
-            target.copy_from(ledger)
+            with ledger.transaction():
+                target.copy_from(ledger)
         except (OSError, StorageError) as error:
             shutil.rmtree(folder)
             raise MeritnetError(f"cannot write the backup in {folder}: {error}") from None

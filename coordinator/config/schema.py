@@ -149,6 +149,7 @@ class TaskConfig(Section):
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
 
+    keep_repeats: bool = False
     rows: Annotated[int | Literal["all"], BeforeValidator(_row_count)] = 500
     reuse: bool = False
     interval: Seconds = 60

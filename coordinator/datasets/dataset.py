@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.attachments import Attachments
-from meritnet.coordinator.datasets.row_keys import key_columns_of, row_keys
+from meritnet.coordinator.datasets.row_keys import checked_hashes, key_columns_of, numbered
+from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import has_label
@@ -20,7 +21,7 @@ from meritnet.protocol.wire.columns import Array, pack_rows
 from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
-from meritnet.tables.table import ReadOptions, Table, first_true, fold
+from meritnet.tables.table import ReadOptions, Table, fold
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ class Dataset:
     labels: Array
     ids: pl.Series | None
     keys: Keys
+    has_equal_rows: bool  # in the columns that keys are made from
     attachments: Attachments | None = None
-    time_steps: NDArray[np.intp] | None = None  # the rank of each row's time
+    time_steps: TimeSteps | None = None
     baseline: Array | None = None
 
     def __len__(self) -> int:
@@ -42,7 +44,7 @@ class Dataset:
     @property
     def rows_per_step(self) -> int:
         assert self.time_steps is not None
-        return int(np.median(np.unique(self.time_steps, return_counts=True)[1]))
+        return int(np.median(np.unique(self.time_steps.ranks, return_counts=True)[1]))
 
     @property
     def known_labels(self) -> Array:
@@ -50,7 +52,11 @@ class Dataset:
 
     def names(self, rows: NDArray[np.intp]) -> list[str]:
         """What the operator knows these rows by: their ids, or else their numbers from 1."""
-        return [str(row + 1) for row in rows] if self.ids is None else self.ids.gather(rows).to_list()
+        return list(map(str, self.numbers(rows))) if self.ids is None else self.ids.gather(rows).to_list()
+
+    def numbers(self, rows: NDArray[np.intp]) -> list[int]:
+        """Their places in the data, from 1. Rows that were left out count too."""
+        return list((self.table.origin.places(rows) + 1).tolist())
 
     def take(self, feature: str, rows: NDArray[np.intp]) -> Array:
         if self.attachments and feature == self.attachments.column:
@@ -72,16 +78,16 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
     ids = [*filter(None, [task.id, task.files]), *(keyed if known and known.keyed_by_id else ())]
     labels = [*filter(None, [task.label, task.baseline])]
     stated = task.model_dump(include={"missing", "decimal", "date_order"})
-    return ReadOptions(text=[*ids, *task.text, *unread], labels=labels, **stated)
+    classes = list(map(str, task.classes or ()))
+    return ReadOptions(text=[*ids, *task.text, *unread], labels=labels, classes=classes, **stated)
 
 
 def build_dataset(
     task: TaskConfig, table: Table, known: TaskFingerprint | None = None, later: Table | None = None
 ) -> Dataset:
     """`later` is the table of labels that arrive later, once there is one."""
-    if known and (fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind)):
-        past = f"has run as a {known.kind} of {quoted(known.label)}, and its standings mean that"
-        raise UsageError(f"task {task.name} {past}; to change its kind or label, rename the task")
+    if known:
+        _refuse_new_meaning(task, known)
     label = task.label and (table.match(task.label) if task.labels_file else table.find(task.label, "label"))
     id_column = table.find(task.id, "id") if task.id else None
     if label and label == id_column:
@@ -96,7 +102,7 @@ def build_dataset(
     hidden -= {id_column} & {table.match(name) for name in (task.files, task.time) if name}
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
-        raise UsageError(f"{table.path} has a header but no rows")
+        raise UsageError(next(iter(table.warnings), f"{table.path} has a header but no rows"))
     kind, labels = _read_labels(task, table, later, known.kind if known else task.stated_kind)
     ids = read_ids(table, id_column) if id_column else None
     key_columns = key_columns_of(table, [id_column] if id_column else features)
@@ -109,16 +115,41 @@ def build_dataset(
         features=known.features if known else key_columns_of(table, features),
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
+        first_reading=known.first_reading if known else None,
     )
-    keys = row_keys(table, fingerprint.key_columns)
+    hashes, earlier = checked_hashes(table, fingerprint.key_columns)
+    keys, has_equal_rows = numbered(hashes, earlier), bool(earlier.any())
+    del hashes, earlier  # they are large
     if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
         options = ReadOptions(date_order=task.date_order)
         times = infer_type(id_column, table.series(id_column), options, table.origin)
         table = replace(table, columns=table.columns | {id_column: times})
-    time_steps = _read_time_steps(table, table.find(task.time, "time")) if task.time else None
+    time_steps = read_time_steps(table, table.find(task.time, "time")) if task.time else None
     naive = TableColumn(table, table.find(task.baseline, "baseline")) if task.baseline else None
     baseline = None if naive is None else kind.read_labels(naive)
-    return Dataset(table, fingerprint, features, kind, labels, ids, keys, attachments, time_steps, baseline)
+    return Dataset(
+        table,
+        fingerprint,
+        features,
+        kind,
+        labels,
+        ids,
+        keys,
+        has_equal_rows,
+        attachments,
+        time_steps,
+        baseline,
+    )
+
+
+def _refuse_new_meaning(task: TaskConfig, known: TaskFingerprint) -> None:
+    if fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind):
+        past = f"has run as a {known.kind} of {quoted(known.label)}, and its standings mean that"
+        raise UsageError(f"task {task.name} {past}; to change its kind or label, rename the task")
+    if (first := known.first_reading) and fold(task.id or "") != fold(first.id or ""):
+        past = f"with id = {quoted(first.id)}" if first.id else "without an `id`"
+        way_out = "undo the change, or rename the task and give it only rows that were never asked"
+        raise UsageError(f"task {task.name} has run {past}, and knows its used rows that way; {way_out}")
 
 
 def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str | None) -> tuple[Kind, Array]:
@@ -137,17 +168,3 @@ def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str 
     kind = configure_kind(name, task.kind_settings, columns)
     is_labelled = bool(columns) and columns[0].table is table
     return kind, kind.read_labels(columns[0]) if is_labelled else kind.no_labels(len(table))
-
-
-def _read_time_steps(table: Table, column: str) -> NDArray[np.intp]:
-    times = table.series(column)
-    if times.has_nulls():
-        raise table.origin.error(first_true(times.is_null()), column, "the time is missing")
-    # Text such as 2027-W03 sorts by time if all of it has one shape and begins with the year.
-    if times.dtype == pl.String and not (
-        times.str.replace_all("[0-9]", "0").n_unique() == 1
-        and times.str.contains("^[^0-9]*([0-9]{4}|[0-9]+$)").all()
-    ):
-        problem = f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
-        raise table.origin.error(0, column, problem)
-    return times.rank("dense").to_numpy().astype(np.intp)

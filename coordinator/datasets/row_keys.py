@@ -27,6 +27,17 @@ def key_columns_of(table: Table, columns: Iterable[str]) -> KeyColumns:
 
 
 def row_keys(table: Table, key_columns: KeyColumns) -> Keys:
+    return numbered(*checked_hashes(table, key_columns))
+
+
+def numbered(hashes: Keys, occurrences: Keys) -> Keys:
+    """Keys that differ even for equal rows."""
+    return _mix(hashes + occurrences)
+
+
+def checked_hashes(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
+    """Each row's hash, and the number of equal rows before it."""
+    table = table.as_first_read or table
     for name, known_as in key_columns.items():
         column = table.match(name)
         now = None if column is None else family(table.columns[column])
@@ -37,7 +48,7 @@ def row_keys(table: Table, key_columns: KeyColumns) -> Keys:
                 "restore it (`drop` hides a column from nodes), or rename the task to start afresh"
             )
     hashes = row_hashes(table, key_columns)
-    return _mix(hashes + _occurrences(hashes))
+    return hashes, count_earlier(hashes)
 
 
 def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
@@ -82,7 +93,7 @@ def _hash_all(contents: Iterable[bytes]) -> Keys:
     return np.frombuffer(digests, "<u8")
 
 
-def _occurrences(keys: Keys) -> Keys:
+def count_earlier(keys: Keys) -> Keys:
     """0 for the first row with each key, 1 for the second, and so on."""
     numbers = np.zeros(len(keys), np.uint64)
     ordered = np.sort(keys)  # a hash table of the keys would take several times their memory

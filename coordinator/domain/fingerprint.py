@@ -7,6 +7,15 @@ from meritnet.protocol.records.schema import Stored, key
 KeyColumns = dict[str, str]  # the columns that row keys are made from, in order, with their types
 
 
+class FirstReading(Stored):
+    """The settings that row keys and ids depend on, and what the data was like at that time."""
+
+    id: Annotated[str | None, key("id")]
+    missing: Annotated[list[str] | None, key("missing")]
+    # The keys of the few rows that repeated another. None if there were many, so that repeats are normal.
+    repeats: Annotated[list[int] | None, key("repeats")] = None
+
+
 class TaskFingerprint(Stored):
     kind: Annotated[str, key("kind")]
     label: Annotated[str, key("label")]
@@ -17,3 +26,4 @@ class TaskFingerprint(Stored):
     # The hashes of last lines without a line end that its files had from the start. Those are whole.
     unended_lines: Annotated[list[str], key("open_ends")] = []
     private: Annotated[bool, key("private")]  # whether it has ever had private scores
+    first_reading: Annotated[FirstReading | None, key("first_reading")] = None  # ledger format 1 has none

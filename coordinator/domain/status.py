@@ -2,12 +2,14 @@
 
 import bisect
 from collections import Counter
+from typing import Literal
 
 from pydantic import BaseModel
 
 from meritnet.protocol.records.result import Result
 
 DURATION_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+Blocker = Literal["no_rows", "no_labelled_rows", "no_budget", "no_valid_answers", "waiting_for_labels"]
 
 
 class Counts(BaseModel):
@@ -49,6 +51,9 @@ class TaskSnapshot(BaseModel):
     open: RoundSnapshot | None
     waiting_rounds: int
     note: str | None
+    blocked: Blocker | None  # why it cannot go on
+    warnings: list[str]
+    rounds_left: int | None
     live_nodes: int
     fresh_rows: int
     budget: BudgetSnapshot | None

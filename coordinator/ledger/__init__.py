@@ -3,10 +3,19 @@
 It stores what it is given, and decides nothing.
 """
 
-from meritnet.coordinator.ledger.database import StorageError
-from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger.database import LedgerLost, StorageError
+from meritnet.coordinator.ledger.ledger import Ledger, Progress
 from meritnet.coordinator.ledger.location import LedgerLocation, is_ledger_file
 from meritnet.coordinator.ledger.rounds import Part
 from meritnet.coordinator.ledger.work import WorkRow
 
-__all__ = ["Ledger", "LedgerLocation", "Part", "StorageError", "WorkRow", "is_ledger_file"]
+__all__ = [
+    "Ledger",
+    "LedgerLocation",
+    "LedgerLost",
+    "Part",
+    "Progress",
+    "StorageError",
+    "WorkRow",
+    "is_ledger_file",
+]

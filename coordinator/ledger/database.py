@@ -1,37 +1,65 @@
 """The one place where the database driver is called."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from meritnet.coordinator.ledger.schema import APPLICATION_ID, STEPS
+from meritnet.coordinator.ledger.schema import APPLICATION_ID, STAND_INS, STEPS
 from meritnet.protocol.errors import MeritnetError, UsageError
+
+_WRITER_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",  # on macOS, a plain fsync leaves the data in the drive's cache
+    "journal_size_limit = 67108864",
+)
 
 
 class StorageError(MeritnetError):
     """The ledger cannot be read or written just now, as when the disk is full."""
 
 
+class LedgerLost(StorageError):
+    """The ledger's file was deleted or replaced while it was open. Waiting does not help."""
+
+
 class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
+        self._files: dict[Path, object] = {}  # that must stay as they are, with what identifies them
+        self._identify: Callable[[Path], object] = _inode
+        connection.create_function("exact_add", 2, lambda one, other: str(int(one) + int(other)))
 
     @classmethod
-    def open(cls, path: Path, *, writable: bool) -> Self:
-        """A writable ledger is made or upgraded as needed. Any other file is refused before it is touched."""
-        try:
-            uri = f"{path.resolve().as_uri()}?mode={'rwc' if writable else 'rw'}"
+    def open_to_write(cls, path: Path) -> Self:
+        """The ledger is made or upgraded as needed. Any other file is refused before it is touched."""
+        with _refusing(path):
+            database = cls._open(path, "mode=rwc", cls._prepare_to_write)
+            database._watch(path, _inode)
+        return database
+
+    @classmethod
+    def open_to_read(cls, path: Path) -> Self:
+        with _refusing(path):
+            with suppress(StorageError):
+                return cls._open(path, "mode=rw", cls._prepare_to_read)
+            # SQLite's readers write a file of locks, which fails on a full or read-only disk. A running
+            # coordinator has made that file already. So none is running, and the ledger can be read without locks.
+            mode = "mode=ro&vfs=unix-none" if _log_of(path).exists() else "immutable=1"
+            database = cls._open(path, mode, cls._prepare_to_read, "locking_mode = EXCLUSIVE")
+            database._watch(path, _version)
+        return database
+
+    @classmethod
+    def _open(cls, path: Path, mode: str, prepare: Callable[[Self, Path], None], *settings: str) -> Self:
+        uri = f"{path.resolve().as_uri()}?{mode}"
+        with _translated_errors(), ExitStack() as on_failure:
             database = cls(sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False))
-        except sqlite3.Error as error:
-            raise UsageError(f"cannot open the ledger {path}: {error}") from None
-        with ExitStack() as on_failure:
             on_failure.callback(database.connection.close)
-            try:
-                database._prepare(path, writable)
-            except (StorageError, OSError) as error:
-                raise UsageError(f"cannot use the ledger {path}: {error}") from None
+            database._set(*settings)
+            prepare(database, path)
             on_failure.pop_all()
         return database
 
@@ -62,6 +90,7 @@ class Database:
         self.row("BEGIN")
         try:
             yield
+            self._check_files()
             self.row("COMMIT")
         except BaseException:
             if self.connection.in_transaction:
@@ -73,28 +102,49 @@ class Database:
         with _translated_errors(), closing(sqlite3.connect(path)) as copy:
             path.chmod(0o600)
             self.connection.backup(copy)
+            copy.execute(
+                "PRAGMA journal_mode = DELETE"
+            )  # so that it is one file, and needs no other to be read
 
-    def _prepare(self, path: Path, writable: bool) -> None:
+    def _set(self, *settings: str) -> None:
+        for setting in settings:
+            self.row(f"PRAGMA {setting}")
+
+    def _watch(self, path: Path, identify: Callable[[Path], object]) -> None:
+        self._identify = identify
+        self._files = {file: identify(file) for file in (path, _log_of(path))}
+
+    def _check_files(self) -> None:
+        """SQLite goes on writing to a deleted file, and everything in it is lost when the process ends."""
+        for path, known in self._files.items():
+            if self._identify(path) != known:
+                raise LedgerLost(f"{path} was deleted or replaced while it was in use")
+
+    def _steps_taken(self, path: Path) -> int:
         is_ours = self.value("PRAGMA application_id") == APPLICATION_ID
-        version = self.value("PRAGMA user_version")
+        version: int = self.value("PRAGMA user_version")
         if is_ours and version > len(STEPS):
             problem = f"has format {version}, from a newer meritnet than this one (format {len(STEPS)})"
             raise UsageError(f"the ledger {path} {problem}; upgrade meritnet. The file was not touched")
         if not is_ours and self.value("SELECT count(*) FROM sqlite_master"):
             raise UsageError(f"{path} is not a meritnet ledger; choose another `state` folder")
-        if not writable:
-            if version < len(STEPS):
-                problem = "is empty or from an earlier meritnet; start its coordinator once"
-                raise UsageError(f"the ledger {path} {problem}")
-            self.row("PRAGMA query_only = ON")
-            return
+        return version
+
+    def _prepare_to_read(self, path: Path) -> None:
+        if not (version := self._steps_taken(path)):
+            raise UsageError(f"the ledger {path} is empty; start its coordinator once")
+        self._set("temp_store = MEMORY")
+        self.connection.executescript("".join(STAND_INS[version - 1 :]))
+        self._set("query_only = ON")
+
+    def _prepare_to_write(self, path: Path) -> None:
+        version = self._steps_taken(path)
         path.chmod(0o600)  # it holds labels
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 67108864"):
-            self.row(f"PRAGMA {setting}")
+        self._set(*_WRITER_SETTINGS)
         for number, step in enumerate(STEPS[version:], start=version + 1):
             marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
-            with _translated_errors():
-                self.connection.executescript(f"BEGIN; {step}; {marks}; COMMIT")
+            self.connection.executescript(f"BEGIN; {step}; {marks}; COMMIT")
+        self.row("SELECT count(*) FROM owner")  # the first read makes the write-ahead log
 
 
 class Store:
@@ -102,6 +152,36 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._db = database
+
+    def _count(self, event: str) -> None:
+        """`event` is a field of `Progress`."""
+        self._db.write(
+            "INSERT INTO progress VALUES (?, 1) ON CONFLICT (event) DO UPDATE SET count = count + 1", event
+        )
+
+
+def _log_of(path: Path) -> Path:
+    real = path.resolve()
+    return real.with_name(f"{real.name}-wal")
+
+
+def _inode(path: Path) -> object:
+    try:
+        return path.stat().st_ino
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _version(path: Path) -> object:
+    return path.exists() and path.stat().st_mtime_ns
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (StorageError, OSError) as error:
+        raise UsageError(f"cannot use the ledger {path}: {error}") from None
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The ledger as one object: its owner, its tasks, and a store for each of its other parts."""
 
+import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
@@ -8,11 +10,22 @@ from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore
 from meritnet.coordinator.ledger.spends import SpendStore
 from meritnet.coordinator.ledger.work import WorkStore
+from meritnet.tables.formats import TableFormat
 
 
 class Owner(NamedTuple):
     coordinator: str
     network: str
+
+
+class Progress(NamedTuple):
+    """Counts that only rise. The names are stored."""
+
+    results: int = 0
+    opened_rounds: int = 0
+    closed_rounds: int = 0
+    answers: int = 0
+    metered_queries: int = 0
 
 
 class Ledger:
@@ -49,3 +62,22 @@ class Ledger:
 
     def set_fingerprint(self, task: str, fingerprint: TaskFingerprint) -> None:
         self.database.write("INSERT OR REPLACE INTO tasks VALUES (?, ?)", task, fingerprint.dump().decode())
+
+    def formats(self, task: str) -> dict[str, TableFormat]:
+        rows = self.database.rows("SELECT file, content FROM formats WHERE task = ?", task)
+        return {os.fsdecode(file): TableFormat.load(content) for file, content in rows}
+
+    def change_formats(
+        self, task: str, before: Mapping[str, TableFormat], after: Mapping[str, TableFormat]
+    ) -> None:
+        """File names are stored as bytes, since they need not be valid text."""
+        for file in before.keys() - after.keys():
+            self.database.write("DELETE FROM formats WHERE task = ? AND file = ?", task, os.fsencode(file))
+        for file, new in after.items():
+            if new is not before.get(file):
+                statement = "INSERT OR REPLACE INTO formats VALUES (?, ?, ?)"
+                self.database.write(statement, task, os.fsencode(file), new.dump().decode())
+
+    def progress(self) -> Progress:
+        counts = dict(self.database.rows("SELECT event, count FROM progress"))
+        return Progress(results=self.results.latest(), **counts)

@@ -1,5 +1,6 @@
 """Where a ledger is: opening it, and copying it elsewhere."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
@@ -35,14 +36,21 @@ class LedgerLocation:
         """Open it for reading only. Its coordinator may be running."""
         if not self.exists():
             raise UsageError(f"there is no ledger at {self._path}: this coordinator has not run yet")
-        return closing(Ledger(Database.open(self._path, writable=False)))
+        return closing(Ledger(Database.open_to_read(self._path)))
 
     @contextmanager
     def claim(self) -> Iterator[Ledger]:
         """Open it for writing, by this process alone. It is made if there is none."""
         busy = f"another coordinator is running on {self.address}; stop it, or choose another `state` folder"
-        with exclusive(self._path, busy), closing(Ledger(Database.open(self._path, writable=True))) as ledger:
+        with exclusive(self._path, busy), closing(Ledger(Database.open_to_write(self._path))) as ledger:
             yield ledger
+
+    def rescue(self, ledger: Ledger) -> Path:
+        """Save an open ledger whose file is gone. Whatever has taken that file's place is left alone."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="rescued-", dir=self.address))
+        LedgerLocation(str(folder)).copy_from(ledger)
+        return folder / FILE_NAME
 
     def copy_from(self, ledger: Ledger) -> None:
         # The copy has another name until it is whole, so that one that was cut short cannot pass for a ledger.

@@ -21,7 +21,7 @@ class ResultStore(Store):
         self._db.write_many("INSERT INTO lines VALUES (?, ?, ?, ?, ?)", rows)
         self._db.write(
             "INSERT INTO totals SELECT node, payout, sequence FROM lines WHERE sequence = ? "
-            "ON CONFLICT (node) DO UPDATE SET paid = paid + excluded.paid, sequence = excluded.sequence",
+            "ON CONFLICT (node) DO UPDATE SET paid = exact_add(paid, excluded.paid), sequence = excluded.sequence",
             sequence,
         )
         return _assemble(head, lines)
@@ -84,11 +84,14 @@ class ResultStore(Store):
 
     def totals(self) -> dict[str, int]:
         """All pay so far, of each node that has had any."""
-        return dict(self._db.rows("SELECT node, paid FROM totals WHERE paid > 0"))
+        return {
+            node: int(paid) for node, paid in self._db.rows("SELECT node, paid FROM totals WHERE paid != '0'")
+        }
 
     def total_of(self, node: str) -> tuple[int, int]:
         """Its pay so far, and the last result that lists it."""
-        return self._db.row("SELECT paid, sequence FROM totals WHERE node = ?", node) or (0, 0)
+        paid, sequence = self._db.row("SELECT paid, sequence FROM totals WHERE node = ?", node) or (0, 0)
+        return int(paid), sequence
 
     def payouts(self, sequences: range) -> Iterator[tuple[int, str, int]]:
         query = "SELECT sequence, node, payout FROM lines WHERE sequence BETWEEN ? AND ? AND payout > 0 ORDER BY 1"

@@ -32,10 +32,13 @@ class RoundStore(Store):
         statement = "INSERT OR IGNORE INTO rules VALUES (?, ?)"
         self._db.write(statement, stored.announced.rules_hash, rules.dump().decode())
         self._db.write("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(stored))
+        self._count("opened_rounds")
 
     def update_state(self, stored: StoredRound) -> None:
         statement = "UPDATE rounds SET state = ?, closed_at = ? WHERE task = ? AND number = ?"
         self._db.write(statement, stored.state, stored.closed_at, stored.task, stored.number)
+        if stored.state == "closed":
+            self._count("closed_rounds")
 
     def find(self, task: str, number: int) -> StoredRound | None:
         return next(self._select("WHERE task = ? AND number = ?", task, number), None)
@@ -83,18 +86,21 @@ class RoundStore(Store):
         statement = "DELETE FROM parts WHERE name = ? AND task = ? AND round = ?"
         return self._db.write(statement, part, task, number) > 0
 
-    def draws(self, task: str) -> Iterator[tuple[int, Keys]]:
+    def draws(self, task: str, after: int = 0) -> Iterator[tuple[int, Keys]]:
         """Each round's number of reshuffles and its row keys, oldest first."""
         query = (
             "SELECT lap, content FROM rounds JOIN parts ON name = ? AND parts.task = rounds.task "
-            "AND round = number WHERE rounds.task = ? ORDER BY number"
+            "AND round = number WHERE rounds.task = ? AND number > ? ORDER BY number"
         )
-        return ((shuffles, load_keys(keys)) for shuffles, keys in self._db.rows(query, Part.KEYS, task))
+        return (
+            (shuffles, load_keys(keys)) for shuffles, keys in self._db.rows(query, Part.KEYS, task, after)
+        )
 
     def add_answer(self, task: str, number: int, node: str, signed: bytes, spend: Spend | None) -> None:
         epsilon, delta = (spend.epsilon, spend.delta) if spend else (None, None)
         statement = "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)"
         self._db.write(statement, task, number, node, epsilon, delta, signed)
+        self._count("answers")
 
     def answer(self, task: str, number: int, node: str) -> bytes | None:
         query = "SELECT signed FROM answers WHERE task = ? AND round = ? AND node = ?"

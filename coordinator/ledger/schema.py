@@ -101,4 +101,29 @@ STEPS = [
         UNIQUE (sequence, node)
     );
     """,
+    """
+    -- How each of a task's files is read, as JSON.
+    CREATE TABLE formats (task TEXT, file BLOB, content TEXT NOT NULL, PRIMARY KEY (task, file));
+    -- Without an id, a row of work goes by its number. `turn` counts the rows that have had that number.
+    CREATE TABLE row_numbers (
+        task TEXT, number INTEGER, key INTEGER, turn INTEGER NOT NULL, PRIMARY KEY (task, number, key)
+    ) WITHOUT ROWID;
+    -- How often each event that must not be undone has happened since this step.
+    CREATE TABLE progress (event TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
+    -- `paid` becomes text, because a sum past 2^63 would turn into a float.
+    ALTER TABLE totals RENAME TO old_totals;
+    CREATE TABLE totals (node TEXT PRIMARY KEY, paid TEXT NOT NULL, sequence INTEGER NOT NULL) WITHOUT ROWID;
+    INSERT INTO totals SELECT node, iif(typeof(paid) = 'real', 0, paid), sequence FROM old_totals;
+    INSERT INTO totals SELECT node, payout, 0 FROM old_totals CROSS JOIN lines USING (node)
+        WHERE typeof(paid) = 'real' ON CONFLICT (node) DO UPDATE SET paid = exact_add(paid, excluded.paid);
+    DROP TABLE old_totals;
+    """,
+]
+
+# For each step after the first: what lets a reader use a ledger that has not taken it, without changing that ledger.
+STAND_INS = [
+    """
+    CREATE TEMP TABLE formats (task, file, content);
+    CREATE TEMP TABLE progress (event, count);
+    """,
 ]

@@ -31,3 +31,4 @@ class SpendStore(Store):
 
     def add_reading(self, account: str, node: str, query: str, values: list[float]) -> None:
         self._db.write("INSERT INTO readings VALUES (?, ?, ?, ?)", account, node, query, json.dumps(values))
+        self._count("metered_queries")

@@ -28,6 +28,18 @@ class WorkStore(Store):
         values = ((task, key, *row) for key, row in zip(_as_signed(keys), rows, strict=True))
         self._db.write_many("INSERT OR REPLACE INTO work VALUES (?, ?, ?, ?)", values)
 
+    def take_numbers(self, task: str, numbers: Iterable[int], keys: Keys) -> list[int]:
+        """For each row, its turn among the rows that have had its number, from 1."""
+        turns = []
+        for number, key in zip(numbers, _as_signed(keys), strict=True):
+            query = "SELECT key, turn FROM row_numbers WHERE task = ? AND number = ?"
+            holders = dict(self._db.rows(query, task, number))
+            turns.append(holders.get(key, len(holders) + 1))
+            self._db.write(
+                "INSERT OR IGNORE INTO row_numbers VALUES (?, ?, ?, ?)", task, number, key, turns[-1]
+            )
+        return turns
+
     def add_delivery(self, task: str, content: bytes) -> None:
         self._db.write("INSERT INTO deliveries (task, content) VALUES (?, ?)", task, content)
 

@@ -1,6 +1,6 @@
 """Which nodes are live, going by their replies to the roll call."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,6 +23,7 @@ class Presence:
 class Roster:
     def __init__(self) -> None:
         self.nodes: dict[str, Presence] = {}
+        self.arrivals: Counter[str] = Counter()  # by task: how often a node has joined it, or has restarted
         self._nonces: deque[bytes] = deque(maxlen=MISSED_ROLL_CALLS + 2)
         self._roll_call = 0
         self._serving: dict[str, dict[str, str]] = {}
@@ -58,6 +59,8 @@ class Roster:
             if not stranger:
                 return False
             self._remove(stranger)
+        is_same_process = known is not None and hello.count > known.order[1]
+        self.arrivals.update(set(hello.tasks) - (known.tasks if known and is_same_process else set()))
         self._remove(node)
         self.nodes[node] = Presence(hello.name, frozenset(hello.tasks), order, self._roll_call)
         for task in hello.tasks:

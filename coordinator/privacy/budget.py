@@ -84,7 +84,7 @@ def keys_by(task: TaskConfig, dataset: Dataset, columns: KeyColumns) -> Keys:
     # This task reads one of those columns as another type, so read the file again as the other task does.
     text = [name for name, kind in columns.items() if kind == "text"]
     unused = [name for name in table.columns if name not in columns]
-    options = replace(read_options(task), text=[*text, *unused])
-    with suppress(UsageError):
-        return row_keys(read_table(table.path, options), columns)[: len(table)]
+    options = replace(read_options(task), text=[*text, *unused], format=table.format)
+    with suppress(UsageError, IndexError):  # the file may have lost rows meanwhile
+        return row_keys(read_table(table.path, options), columns)[table.origin.places(np.arange(len(table)))]
     return dataset.keys

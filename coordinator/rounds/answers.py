@@ -1,6 +1,6 @@
 """A signed answer: checking it on arrival, and reading it for scoring."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
@@ -44,7 +44,7 @@ def read_submission(signed: bytes, announced: Announcement, spend: Spend | None 
     return Submission(opened.sender, answer.name, digest(signed), None, status, reason)
 
 
-def stored_submissions(ledger: Ledger, stored: StoredRound) -> Iterator[Submission]:
+def stored_submissions(ledger: Ledger, stored: StoredRound) -> Generator[Submission, None, None]:
     for _, signed, spend in ledger.rounds.answers(stored.task, stored.number):
         yield read_submission(signed, stored.announced, spend)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.domain.labels import CommittedLabels
@@ -13,7 +14,9 @@ from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.privacy.meter import open_table_account
 from meritnet.coordinator.rounds.schedule import OpenRound, Schedule
+from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.tasks.pool import Draw
+from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.protocol import limits
 from meritnet.protocol.errors import MeritnetError
@@ -32,7 +35,7 @@ class RoundOpener:
     admission: Admission
     entropy: Entropy
 
-    def open(self, sampler: RowSampler, schedule: Schedule, wall: float) -> OpenRound:
+    def open(self, sampler: RowSampler, schedule: Schedule, stragglers: Stragglers, wall: float) -> OpenRound:
         """The round is in the ledger when this returns, and its rows count as used."""
         task, number = sampler.task, schedule.latest + 1
         draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
@@ -65,7 +68,9 @@ class RoundOpener:
             parts[Part.FEATURE_KEYS] = dump_keys(sampler.feature_keys[draw.rows])
         with self.ledger.transaction():
             account = open_table_account(self.ledger, task.training) if task.training else None
-            settings = self._settings(sampler, draw, schedule, account)
+            settings = self._settings(sampler, draw, self._expected(task.name, schedule, stragglers), account)
+            if number == 1:
+                self.ledger.change_formats(task.name, {}, task.formats)
             self.ledger.set_fingerprint(task.name, task.dataset.fingerprint)
             self.ledger.rounds.add(stored, task.rules)
             self.ledger.rounds.put_parts(stored, parts | {Part.SETTINGS: settings.dump()})
@@ -82,20 +87,36 @@ class RoundOpener:
     def _upload(self, task: str, number: int, content: bytes) -> Upload:
         return Upload(f"rows/{task}/{number}", content, self.outbox.max_packet)
 
+    def _expected(self, task: str, schedule: Schedule, stragglers: Stragglers) -> list[str]:
+        roster, number = self.admission.roster, schedule.latest + 1
+        live = roster.serving(task)
+        members = {node for node in self.admission.members if not roster.busy_elsewhere(node, task)}
+        nodes = {*schedule.answered_last, *live, *members}
+        return sorted(node for node in nodes if stragglers.worth_waiting_for(node, number, node in live))
+
+    def _row_names(self, task: ResolvedTask, rows: NDArray[np.intp], work: list[int]) -> list[str]:
+        names = task.dataset.names(rows) if work or task.config.labels_file else []
+        if work and task.dataset.ids is None:  # another row may have had the same number in earlier data
+            numbers, keys = task.dataset.numbers(rows[work]), task.dataset.keys[rows[work]]
+            for place, turn in zip(
+                work, self.ledger.work.take_numbers(task.name, numbers, keys), strict=True
+            ):
+                names[place] += f"#{turn}" if turn > 1 else ""
+        return names
+
     def _settings(
-        self, sampler: RowSampler, draw: Draw, schedule: Schedule, account: str | None
+        self, sampler: RowSampler, draw: Draw, expected: list[str], account: str | None
     ) -> RoundSettings:
         task, config, roster = sampler.task, sampler.task.config, self.admission.roster
         live, work = roster.serving(task.name), task.work(draw.rows)
-        members = {node for node in self.admission.members if not roster.busy_elsewhere(node, task.name)}
         return RoundSettings(
             deadline=config.deadline,
             close_early=config.close_early,
-            expected=sorted({*schedule.answered_last, *live, *members}),
+            expected=expected,
             live_nodes=live,
             epsilon_spent=sampler.epsilon_after(draw),
             meter_account=account,
-            ids=task.dataset.names(draw.rows) if work or config.labels_file else [],
+            ids=self._row_names(task, draw.rows, work),
             work=work,
             asks_again=config.mixes_work,
             writes_consensus=config.consensus_file is not None,

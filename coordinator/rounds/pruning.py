@@ -1,5 +1,6 @@
 """Dropping old answers, which are nearly all of a ledger's bulk. Results are never dropped."""
 
+import bisect
 import itertools
 
 from meritnet.coordinator.ledger import Ledger, Part
@@ -10,12 +11,26 @@ from meritnet.protocol.records.signing import timestamp
 ROUNDS_AT_ONCE = 50
 
 
-def prune(ledger: Ledger, settled_before: float) -> bool:
+def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
     """One batch, so that no round waits long. True if there may be more."""
-    start, cutoff = ledger.results.pruned_to(), timestamp(max(0, settled_before))
-    batch = range(start + 1, min(start + ROUNDS_AT_ONCE, ledger.results.latest()) + 1)
-    stored = map(ledger.results.head, batch)
-    heads = list(itertools.takewhile(lambda head: (head.settled_at or "") <= cutoff, stored))
+    start, last, cutoff = (
+        ledger.results.pruned_to(),
+        ledger.results.latest(),
+        timestamp(max(0, wall - keep_seconds)),
+    )
+
+    def settled_at(sequence: int) -> str:
+        """A time in the future was from a wrong clock. The time of a later result then stands in for it."""
+        if (own := ledger.results.head(sequence).settled_at or "") <= timestamp(wall):
+            return own
+        later = range(sequence, last + 1)
+        place = bisect.bisect(
+            later, False, key=lambda n: (ledger.results.head(n).settled_at or "") <= timestamp(wall)
+        )
+        return ledger.results.head(later[min(place, len(later) - 1)]).settled_at or ""
+
+    batch = range(start + 1, min(start + ROUNDS_AT_ONCE, last) + 1)
+    heads = list(map(ledger.results.head, itertools.takewhile(lambda n: settled_at(n) <= cutoff, batch)))
     if not heads:
         return False
     end = start + len(heads)

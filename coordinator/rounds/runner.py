@@ -10,6 +10,7 @@ from meritnet.coordinator.ledger import Ledger, StorageError
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.link_clock import LinkClock
 from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound, close_round
 from meritnet.coordinator.rounds.opening import RoundOpener
 from meritnet.coordinator.rounds.publisher import ResultPublisher
@@ -17,10 +18,11 @@ from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.rounds.work import finish_held_work
+from meritnet.coordinator.tasks.readings import store_reading
 from meritnet.coordinator.tasks.resolved import ResolvedTask
-from meritnet.coordinator.tasks.samplers import make_sampler
+from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.text import counted, listed
+from meritnet.protocol.text import counted, listed, short
 from meritnet.protocol.wire.messages import Line
 
 log = logging.getLogger("meritnet.coordinator")
@@ -48,13 +50,13 @@ class RoundRunner:
         closed = [one for one in store.unsettled() if (one.task, one.state) == (task.name, "closed")]
         task.closed = [ClosedRound.load(self.ledger, stored) for stored in closed]
         if resolved is not None:
-            self.adopt(resolved)
+            self.adopt(make_sampler(resolved, self.ledger))
         if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
             log.info("%s: still waiting for the labels of round %s", task.name, listed(waiting))
         if (latest := store.latest(task.name)) is None:
             return
         interval = resolved.config.interval if resolved else 0
-        schedule.latest = latest.number
+        schedule.latest, task.backoff = latest.number, Backoff.restore(self.ledger, task.name, latest.number)
         schedule.opens_at = moment.now + min(interval, interval - (moment.wall - latest.opened_at))
         if latest.state == "open":
             schedule.current = self.opener.resume(latest)
@@ -63,11 +65,17 @@ class RoundRunner:
         else:
             schedule.answered_last = frozenset(store.answerers(task.name, latest.number))
 
-    def adopt(self, resolved: ResolvedTask) -> None:
+    def adopt(self, sampler: RowSampler) -> None:
         """Take a task's changed data. Its open and waiting rounds keep their own rules."""
-        task = self.tasks[resolved.name]
-        task.sampler = make_sampler(resolved, self.ledger)
-        task.shortage = task.sampler.shortage()
+        resolved, task = sampler.task, self.tasks[sampler.task.name]
+        store_reading(self.ledger, resolved, task.resolved)
+        unused_rows = sampler.unused_rows()
+        if task.sampler:  # the summary at the start has the first warnings
+            sampler.catch_up(self.ledger, task.sampler)
+            for warning in [warning for warning in unused_rows if warning not in task.unused_rows]:
+                log.warning("%s: %s", task.name, warning)
+        task.sampler, task.unused_rows = sampler, unused_rows
+        task.shortage, task.rounds_left = sampler.shortage(), sampler.rounds_left()
         for closed in task.closed:
             closed.look_for_labels(self.ledger, resolved)
 
@@ -106,6 +114,8 @@ class RoundRunner:
 
     def _step(self, task: TaskState, moment: Moment) -> float:
         now, wall, schedule, roster = moment.now, moment.wall, task.schedule, self.admission.roster
+        if roster.arrivals[task.name] != task.backoff.arrivals:
+            schedule.paused_until = 0.0
         effect = schedule.due(now, self.clock.time, task.may_open(roster, wall))
         if effect is Effect.OPEN:
             self._open(task, moment)
@@ -113,14 +123,23 @@ class RoundRunner:
             schedule.reminded(now)
             self.remind(now)
         elif effect is Effect.CLOSE:
-            self._close(task, wall)
+            self._close(task, moment)
         if closed := task.next_to_settle(wall):
             self._settle(task, closed, moment)
         if task.is_idle(wall) and task.waiting_for(roster) != task.logged_wait:
             self._finish_held_work(task)
             if waiting := task.waiting_for(roster):
-                log.info("%s: %s", task.name, waiting)
+                log.log(
+                    logging.WARNING if task.ended and task.blocked else logging.INFO,
+                    "%s: %s",
+                    task.name,
+                    waiting,
+                )
             task.logged_wait = waiting
+        if bool(task.running_low) != task.logged_low:
+            task.logged_low = not task.logged_low
+            if task.running_low:
+                log.warning("%s: %s", task.name, task.running_low)
         task.writer.write(self.ledger, task.resolved, now)
         # A timeout for labels needs no wake of its own, since the heartbeat comes often enough.
         return now if closed else min(schedule.wake_at(task.may_open(roster, wall)), task.writer.due_at)
@@ -132,7 +151,11 @@ class RoundRunner:
         task.shortage, task.logged_wait = sampler.shortage(), None
         if task.shortage:
             return
-        current = self.opener.open(sampler, task.schedule, moment.wall)
+        current = self.opener.open(sampler, task.schedule, task.stragglers, moment.wall)
+        task.backoff.arrivals, task.rounds_left = (
+            self.admission.roster.arrivals[task.name],
+            sampler.rounds_left(),
+        )
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)
         self.outbox.broadcast(
             self.outbox.topics.task(task.name), current.call(link_time, self.outbox.max_packet, shared=True)
@@ -144,19 +167,31 @@ class RoundRunner:
             if other.sampler:
                 other.sampler.count_spends(self.ledger)
 
-    def _close(self, task: TaskState, wall: float) -> None:
-        current = task.schedule.current
+    def _close(self, task: TaskState, moment: Moment) -> None:
+        current, wall = task.schedule.current, moment.wall
         assert current is not None
         closed, finished = close_round(self.ledger, current, self.settler.histories[task.name], wall)
         task.schedule.closed()
         task.closed.append(closed)
         task.counts.add_duration(max(0.0, wall - current.stored.opened_at))
         self._note_finished_work(task, finished)
+        self._note_answers(task, current, moment.now)
         closed.look_for_labels(self.ledger, task.resolved)
         if not closed.has_labels:
             log.info("%s round %d: closed, and waiting for its labels", task.name, current.number)
             for node in current.answers:
                 self.outbox.direct(node, Line(task=task.name, round=current.number, waiting=True))
+
+    def _note_answers(self, task: TaskState, closed: OpenRound, now: float) -> None:
+        if nodes := task.stragglers.note(closed, self.admission.members):
+            names = listed(closed.settings.live_nodes.get(node, short(node)) for node in nodes)
+            log.info(
+                "%s: no answer by two deadlines in a row from %s; most rounds will not wait", task.name, names
+            )
+        task.backoff.note(why_empty(self.ledger, closed.stored))
+        if task.backoff.pause:
+            task.schedule.paused_until = now + task.backoff.pause
+            log.warning("%s: %s", task.name, task.pause)
 
     def _settle(self, task: TaskState, closed: ClosedRound, moment: Moment) -> None:
         settled = self.settler.settle(closed, closed.truth(self.ledger, task.resolved), moment.wall)
@@ -178,4 +213,4 @@ class RoundRunner:
         task.writer.due_at = 0
         if task.sampler:
             task.sampler.finish_work(keys)
-            task.shortage = task.sampler.shortage()
+            task.shortage, task.rounds_left = task.sampler.shortage(), task.sampler.rounds_left()

@@ -105,10 +105,11 @@ class Schedule:
     current: OpenRound | None = None
     answered_last: frozenset[str] = frozenset()
     opens_at: float = 0.0
+    paused_until: float = 0.0  # see backoff.py
 
     def due(self, now: float, link_time: float, may_open: bool) -> Effect | None:
         if self.current is None:
-            return Effect.OPEN if may_open and now >= self.opens_at else None
+            return Effect.OPEN if may_open and now >= max(self.opens_at, self.paused_until) else None
         if self.current.is_over(link_time):
             return Effect.CLOSE
         return Effect.REMIND if now >= self.current.remind_at else None
@@ -116,12 +117,12 @@ class Schedule:
     def wake_at(self, may_open: bool) -> float:
         if self.current is not None:
             return self.current.remind_at
-        return self.opens_at if may_open else float("inf")
+        return max(self.opens_at, self.paused_until) if may_open else float("inf")
 
     def opened(self, current: OpenRound, now: float, link_time: float, interval: float) -> None:
         self.latest, self.current = current.number, current
         current.start_clock(now, link_time)
-        self.opens_at = now + interval
+        self.opens_at, self.paused_until = now + interval, 0.0
 
     def reminded(self, now: float) -> None:
         if (current := self.current) is not None:

@@ -1,17 +1,22 @@
 """Where a task stands at run time. Its methods only answer questions; `RoundRunner` makes the changes."""
 
+import math
 from dataclasses import dataclass, field
 
-from meritnet.coordinator.domain.status import Counts
+from meritnet.coordinator.domain.status import Blocker, Counts
 from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.rounds.backoff import Backoff
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.consensus_file import ConsensusWriter
 from meritnet.coordinator.rounds.schedule import Schedule
+from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.tasks.resolved import ResolvedTask
-from meritnet.coordinator.tasks.samplers import RowSampler
+from meritnet.coordinator.tasks.samplers import RowSampler, Shortage
 from meritnet.protocol import limits
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.messages import TaskStatus
+
+LOW_ROUNDS = 3
 
 
 @dataclass
@@ -20,7 +25,12 @@ class TaskState:
     kind: str
     stop_after: int | None = None  # a number of rounds, over all runs
     sampler: RowSampler | None = None  # None if the task has left the configuration
-    shortage: str | None = None  # of rows, when the sampler was last asked
+    # What the sampler said when it was last asked.
+    shortage: Shortage | None = None
+    rounds_left: int | None = None
+    unused_rows: list[str] = field(default_factory=list)
+    backoff: Backoff = field(default_factory=Backoff)
+    stragglers: Stragglers = field(default_factory=Stragglers)
     schedule: Schedule = field(default_factory=Schedule)
     closed: list[ClosedRound] = field(default_factory=list)
     writer: ConsensusWriter = field(default_factory=ConsensusWriter)
@@ -28,6 +38,7 @@ class TaskState:
     failure: str | None = None
     retry_at: float = 0.0  # after a failure
     logged_wait: str | None = None
+    logged_low: bool = False
 
     @property
     def resolved(self) -> ResolvedTask | None:
@@ -36,7 +47,7 @@ class TaskState:
     @property
     def status(self) -> TaskStatus:
         is_open = self.schedule.current is not None
-        ended = None if is_open else self.ended
+        ended = None if is_open else self.ended or self.pause
         return TaskStatus(kind=self.kind, round=self.schedule.latest, open=is_open, ended=ended)
 
     @property
@@ -54,7 +65,38 @@ class TaskState:
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
             return f"{len(self.closed):,} rounds are waiting for their labels"
         asked = self.stop_after is not None and self.schedule.latest >= self.stop_after
-        return self.shortage or ("it has run the rounds that were asked for" if asked else None)
+        if self.shortage:
+            return self.shortage.text
+        return "it has run the rounds that were asked for" if asked else None
+
+    @property
+    def pause(self) -> str | None:
+        return self.backoff.describe() if self.schedule.paused_until else None
+
+    @property
+    def blocked(self) -> Blocker | None:
+        """Why it cannot go on, though the operator would want it to."""
+        if self.resolved is None or self.has_run_max_rounds or self.schedule.current:
+            return None
+        if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
+            return "waiting_for_labels"
+        if self.shortage:
+            return self.shortage.cause
+        return "no_valid_answers" if self.pause else None
+
+    @property
+    def running_low(self) -> str | None:
+        """A warning for the last tenth of the rounds that the rows allow."""
+        left, latest = self.rounds_left, self.schedule.latest
+        most = self.resolved.config.max_rounds if self.resolved else None
+        if (
+            self.shortage
+            or not left
+            or left > max(LOW_ROUNDS, (latest + left) // 10)
+            or latest + left >= (most or math.inf)
+        ):
+            return None
+        return f"its rows are enough for only {counted(left, 'more round')}; add rows to its data"
 
     def waiting_for(self, roster: Roster) -> str | None:
         """What keeps the next round from opening, other than the interval."""

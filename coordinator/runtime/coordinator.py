@@ -9,7 +9,6 @@ import logging
 import math
 import secrets
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger
@@ -27,10 +26,10 @@ from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.runtime.heartbeat import Heartbeat
 from meritnet.coordinator.runtime.requests import RequestHandler
 from meritnet.coordinator.runtime.setup import Setup
-from meritnet.coordinator.tasks.leaks import refuse_leaks
-from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.coordinator.runtime.watermark import Watermark
+from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.protocol.crypto.identity import Identity
-from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import counted
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.packets import Event, Link, Packet
@@ -63,7 +62,7 @@ class Coordinator:
         self.wake_at = math.inf
         self.finished = False  # whether no task has anything more to do
         self._ledger, self._entropy, self._prune_at = ledger, entropy, 0.0
-        stop_after = stop_after or {}
+        self._watermark, stop_after = Watermark(setup.config, ledger), stop_after or {}
         kinds = {name: task.rules.kind for name, task in setup.tasks.items()}
         for name in {stored.task: None for stored in ledger.rounds.unsettled() if stored.task not in kinds}:
             kinds[name] = ledger.fingerprints()[name].kind
@@ -89,17 +88,13 @@ class Coordinator:
         for name, task in tasks.items():
             self._runner.restore(task, setup.tasks.get(name), moment)
 
-    def adopt(self, task: ResolvedTask) -> None:
-        """Take a task's changed data."""
-        try:
-            refuse_leaks(task, self.setup.tasks.values(), self._ledger)
-        except UsageError as error:
-            log.warning("%s (rounds go on without that change)", error)
-            return
+    def adopt(self, sampler: RowSampler) -> None:
+        """Take a task's changed data, from `prepare_change`."""
+        task = sampler.task
         if len(task.dataset) != len(self.setup.tasks[task.name].dataset):
             log.info("%s: its data now has %s", task.name, counted(len(task.dataset), "row"))
-        self.setup = replace(self.setup, tasks={**self.setup.tasks, task.name: task})
-        self._runner.adopt(task)
+        self.setup = self.setup.with_task(task)
+        self._runner.adopt(sampler)
         self.requests.catalogue.cache_clear()
         self.wake_at = 0
 
@@ -113,7 +108,7 @@ class Coordinator:
                         self._on_packet(event, now)
                 except BadMessage as error:
                     self.refusals.add(now, "dropped a message", error)
-        return self._outbox.collect()
+        return self._collect()
 
     def advance(self, moment: Moment) -> list[Packet]:
         now, runner, tasks = moment.now, self._runner, self.tasks.values()
@@ -130,11 +125,15 @@ class Coordinator:
         self.finished = all_done and not self._publisher.unsent_lines
         if runner.running and now >= self._prune_at:
             keep = self.setup.config.keep_answers
-            has_more = prune(self._ledger, moment.wall - keep)
+            has_more = prune(self._ledger, moment.wall, keep)
             self._prune_at = now if has_more else now + min(PRUNE_SECONDS, keep)
         deadline = min((current.closes_at for current in runner.open_rounds()), default=None)
         wakes += [self._intake.pull(now), self.probe.tick(now, deadline), self._guard.tick(now)]
         self.wake_at = min(now if self._publisher.unsent_lines else math.inf, self._heartbeat.due_at, *wakes)
+        return self._collect()
+
+    def _collect(self) -> list[Packet]:
+        self._watermark.raise_to_ledger()
         return self._outbox.collect()
 
     def _on_link(self, event: Link, now: float) -> None:

@@ -11,16 +11,16 @@ from typing import TypeVar
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import StatusSnapshot
-from meritnet.coordinator.ledger import Ledger, StorageError
+from meritnet.coordinator.ledger import Ledger, LedgerLost, StorageError
 from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
-from meritnet.coordinator.runtime.setup import Setup
+from meritnet.coordinator.runtime.setup import Setup, prepare_change
 from meritnet.coordinator.runtime.status import take_snapshot
-from meritnet.coordinator.runtime.watermark import raise_watermark
 from meritnet.coordinator.tasks.loader import Loader
 from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.coordinator.web.process import dashboard
 from meritnet.protocol.crypto.identity import Identity
-from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
@@ -57,7 +57,8 @@ class Daemon:
         self._stop_after = None if rounds is None else self._last_rounds(rounds)
         self._connection = Connection(broker, subscriptions(setup.config.network, identity.id))
         self._worker = ThreadPoolExecutor(1, "meritnet-coordinator")
-        self._changed_tasks: dict[str, ResolvedTask] = {}
+        self._changed_tasks: dict[str, RowSampler] = {}
+        self._preparing = asyncio.Lock()
         self.storage_failure: str | None = None
 
     async def run(self) -> None:
@@ -105,17 +106,31 @@ class Daemon:
 
     async def _watch(self, loader: Loader) -> None:
         """Reads changed files on a thread of its own, so that rounds go on meanwhile."""
-        pause = POLL_SECONDS
+        pause, task = POLL_SECONDS, None
         while True:
             await asyncio.sleep(pause)
             started = time.monotonic()
             try:
-                if (task := await asyncio.to_thread(loader.refresh)) is not None:
-                    self._changed_tasks[task.name] = task
-                    self._connection.wake()
+                task = await asyncio.to_thread(loader.refresh) or task
+                if task is not None:
+                    await self._take_change(task)
+                task = None  # after an error, it is tried again
             except Exception:
                 log.exception("%s: cannot read its changed data; rounds go on without it", loader.task.name)
             pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop
+
+    async def _take_change(self, task: ResolvedTask) -> None:
+        def prepare() -> list[RowSampler]:
+            with self._setup.config.ledger_location.read() as ledger:
+                return prepare_change(self._setup, task, ledger)
+
+        async with self._preparing:
+            for sampler in await asyncio.to_thread(prepare):
+                self._setup, self._changed_tasks[sampler.task.name] = (
+                    self._setup.with_task(sampler.task),
+                    sampler,
+                )
+        self._connection.wake()
 
     async def _turn(self, wake_at: float) -> None:
         events = await self._connection.receive(min(wake_at - time.monotonic(), 60))
@@ -124,18 +139,19 @@ class Daemon:
         changed, self._changed_tasks = self._changed_tasks, {}
 
         def step() -> None:
-            for task in changed.values():
-                coordinator.adopt(task)
+            for sampler in changed.values():
+                coordinator.adopt(sampler)
             # Receipts leave at once, and do not wait for a settlement that may follow.
             loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
             loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
-            if coordinator.results:
-                # The watermark is a second line of defence, and the disk may be full.
-                with contextlib.suppress(UsageError):
-                    raise_watermark(self._setup.config, coordinator.settler.sequence)
 
         try:
             await self._work(step)
+        except LedgerLost as error:
+            self._report(coordinator)
+            raise MeritnetError(
+                f"{error}, so the coordinator stops. {await self._work(self._rescue)}"
+            ) from None
         except (StorageError, OSError) as error:
             self._report(coordinator)
             await self._recover(error)
@@ -146,9 +162,16 @@ class Daemon:
         while coordinator.results:
             self._on_result(coordinator.results.pop(0))
 
+    def _rescue(self) -> str:
+        try:
+            path = self._setup.config.ledger_location.rescue(self._ledger)
+        except (StorageError, OSError) as error:
+            return f"It could not save what it held ({error}); see 'After losing the ledger' in docs/operations.md"
+        return f"It has saved what it held as {path}; restore that file as you would a backup"
+
     async def _recover(self, error: Exception) -> None:
         """Start again from the ledger, as after a crash, once it can be written."""
-        self.storage_failure, self._setup = str(error), self.coordinator.setup
+        self.storage_failure = str(error)
         outlook = "rounds are paused, nothing is lost, and they go on once it can be"
         log.error("cannot write the ledger (%s); %s", error, outlook)
         while self.storage_failure:
@@ -156,6 +179,8 @@ class Daemon:
             try:
                 await self._work(self._ledger.check_writable)
                 self.coordinator = await self._work(self._start)
+            except LedgerLost:
+                raise
             except (StorageError, OSError):
                 continue
             self.storage_failure = None

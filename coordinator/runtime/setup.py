@@ -1,18 +1,24 @@
 """Everything that is read and checked before a coordinator starts."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
-from meritnet.coordinator.tasks.leaks import refuse_leaks
+from meritnet.coordinator.tasks.leaks import protect_private_labels
 from meritnet.coordinator.tasks.loader import Loader
+from meritnet.coordinator.tasks.readings import refuse_other_ids
 from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
+
+log = logging.getLogger("meritnet.coordinator")
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,9 @@ class Setup:
     loaders: Mapping[str, Loader]
     tasks: Mapping[str, ResolvedTask]
 
+    def with_task(self, task: ResolvedTask) -> Self:
+        return replace(self, tasks={**self.tasks, task.name: task})
+
 
 def load_setup(config: Config, ledger: Ledger | None) -> Setup:
     owner = ledger.owner() if ledger else None
@@ -30,11 +39,36 @@ def load_setup(config: Config, ledger: Ledger | None) -> Setup:
         raise UsageError(f"{problem}; set that, or choose another `state` folder")
     fingerprints = ledger.fingerprints() if ledger else {}
     members = load_members(config.members) if config.members else None
-    loaders = {task.name: Loader(task, members, fingerprints.get(task.name)) for task in config.task}
-    tasks = {name: loader.task for name, loader in loaders.items()}
-    for task in tasks.values():
-        refuse_leaks(task, tasks.values(), ledger)
-    return Setup(config, members, loaders, tasks)
+    loaders = {
+        task.name: Loader(
+            task, members, fingerprints.get(task.name), ledger.formats(task.name) if ledger else {}
+        )
+        for task in config.task
+    }
+    loaded = [loader.task for loader in loaders.values()]
+    if ledger:
+        for task in loaded:
+            refuse_other_ids(ledger, task)
+    return Setup(
+        config, members, loaders, {task.name: protect_private_labels(task, loaded, ledger) for task in loaded}
+    )
+
+
+def prepare_change(setup: Setup, changed: ResolvedTask, ledger: Ledger) -> list[RowSampler]:
+    """New samplers for a task whose data has changed, and for the tasks that this affects. Empty if it is refused.
+
+    This reads the tasks' whole history, so the daemon does it on another thread than the rounds.
+    """
+    tasks = {**setup.tasks, changed.name: changed}.values()
+    affected = [
+        task for task in tasks if task is changed or (changed.rules.private and not task.rules.private)
+    ]
+    try:
+        with ledger.transaction():
+            return [make_sampler(protect_private_labels(task, tasks, ledger), ledger) for task in affected]
+    except UsageError as error:
+        log.warning("%s (rounds go on without that change)", error)
+        return []
 
 
 def existing_ledger(config: Config) -> AbstractContextManager[Ledger | None]:

@@ -43,7 +43,13 @@ def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
     if task.failure:
         note = "it has failed, and is being tried again"  # the failure's own text may quote the data
     elif current is None:
-        note = task.waiting_for(roster)
+        note = task.waiting_for(roster) or (task.pause and "paused")
+    warnings = [
+        task.blocked and f"It cannot go on: {task.ended or task.pause}.",
+        task.running_low and f"Soon it cannot go on: {task.running_low}.",
+    ]
+    if task.unused_rows:  # their own text may quote the data
+        warnings.append("Some of its rows are left out; the coordinator's log names them.")
     return TaskSnapshot(
         name=task.name,
         kind=task.kind,
@@ -53,6 +59,9 @@ def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
         open=open_round,
         waiting_rounds=len(task.closed),
         note=note,
+        blocked=task.blocked,
+        warnings=list(filter(None, warnings)),
+        rounds_left=task.rounds_left,
         live_nodes=len(roster.serving(task.name)),
         fresh_rows=task.sampler.fresh_rows() if task.sampler else 0,
         budget=task.sampler.budget_state() if task.sampler else None,

@@ -1,27 +1,56 @@
 """A note beside the ledger of how far it had come, so that a lost or older ledger does not go unnoticed."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, LedgerLost, Progress
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import read_document, write_document
+from meritnet.protocol.text import counted, listed
 
 _KIND = "watermark"
+_NOUNS = {
+    "opened_rounds": ("opened round", None),
+    "answers": ("receipted answer", None),
+    "closed_rounds": ("closed round", None),
+    "metered_queries": ("metered query", "metered queries"),
+}
+_WAY_OUT = "see 'After losing the ledger' in docs/operations.md"
 
 
-def raise_watermark(config: Config, sequence: int) -> None:
-    write_document(config.state / "watermark.json", _KIND, {"sequence": sequence})
+class Watermark:
+    def __init__(self, config: Config, ledger: Ledger) -> None:
+        self._path, self._ledger = _path_of(config), ledger
+        self._written = Progress()
+
+    def raise_to_ledger(self) -> None:
+        """Call it after storing and before sending, so that it covers everything that anyone has been told."""
+        if (progress := self._ledger.progress()) == self._written:
+            return
+        if any(now < before for now, before in zip(progress, self._written, strict=True)):
+            raise LedgerLost("the ledger was overwritten with an older one while it was in use")
+        counts = progress._asdict()
+        with suppress(UsageError):  # it is a second line of defence, and the disk may be full
+            write_document(self._path, _KIND, {"sequence": counts.pop("results"), **counts})
+            self._written = progress
 
 
 def ledger_lag(config: Config, ledger: Ledger | None) -> str | None:
     """How the ledger lags, if it does. The mark is read first, since a running coordinator raises it last."""
-    reached = (read_document(config.state / "watermark.json", _KIND) or {}).get("sequence", 0)
-    held = ledger.results.latest() if ledger else 0
-    if reached <= held:
-        return None
-    return f"this coordinator has signed {reached} results, but the ledger in {config.state} holds {held}"
+    mark = read_document(_path_of(config), _KIND) or {}
+    held, where = ledger.progress() if ledger else Progress(), f"the ledger in {config.state}"
+    if (signed := mark.get("sequence", 0)) > held.results:
+        return f"this coordinator has signed {signed} results, but {where} holds {held.results}"
+    lost = {name: mark.get(name, 0) - count for name, count in held._asdict().items()}
+    lacking = [counted(lost[name], *nouns) for name, nouns in _NOUNS.items() if lost[name] > 0]
+    return f"{where} is an old copy, which lacks {listed(lacking)}" if lacking else None
 
 
 def check_watermark(config: Config, ledger: Ledger | None) -> None:
     if lag := ledger_lag(config, ledger):
-        way_out = "see 'After losing the ledger' in docs/operations.md"
-        raise UsageError(f"{lag}. Going on would fork the chain and reuse spent rows; {way_out}")
+        raise UsageError(f"{lag}. Going on would fork the chain and reuse spent rows; {_WAY_OUT}")
+
+
+def _path_of(config: Config) -> Path:
+    return config.state / "watermark.json"

@@ -1,7 +1,7 @@
 """Reading a task's files, at the start and whenever they change."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,26 +9,37 @@ from typing import TypeVar
 
 from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.config.schema import TaskConfig
-from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
-from meritnet.coordinator.domain.fingerprint import TaskFingerprint
+from meritnet.coordinator.datasets.repeats import rare_repeats, repeated_files, repeated_rows
+from meritnet.coordinator.domain.fingerprint import FirstReading, TaskFingerprint
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol.errors import UsageError
 from meritnet.tables.folders import Stamp, data_files, join_tables, stamp_of
+from meritnet.tables.formats import TableFormat
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import Table
 
 log = logging.getLogger("meritnet.data")
 T = TypeVar("T")
 Tables = dict[Path, Table]
+# Formats are stored by the names of a folder's files, and under these two, which no file can have.
+DATA, LABELS = "", "/labels"
 
 
 class Loader:
-    def __init__(self, config: TaskConfig, members: Members | None, known: TaskFingerprint | None) -> None:
+    def __init__(
+        self,
+        config: TaskConfig,
+        members: Members | None,
+        known: TaskFingerprint | None,
+        formats: Mapping[str, TableFormat],
+    ) -> None:
         """Raises UsageError if anything is wrong. Later, a broken file is only reported."""
         self._config = config
         self._members = members
         self._known = known
+        self._formats = formats
         self._problem: str | None = None
         self._stamps = self._look()
         # The file of labels need not exist yet.
@@ -36,7 +47,7 @@ class Loader:
         present = [path for path, stamp in stamps if path != config.labels_file or (stamp and stamp[1])]
         self._tables = {path: self._read(path) for path in present}
         self.task = self._build(self._tables)
-        self._known = self.task.dataset.fingerprint
+        self._known, self._formats = self.task.dataset.fingerprint, self.task.formats
 
     def refresh(self) -> ResolvedTask | None:
         """The task anew, if the files have changed and the change can be used."""
@@ -58,7 +69,7 @@ class Loader:
         task = self._attempt(lambda: self._build(self._tables | read))
         if task is not None:
             self._tables |= read
-            self.task, self._known = task, task.dataset.fingerprint
+            self.task, self._known, self._formats = task, task.dataset.fingerprint, task.formats
         return task is not None
 
     def _attempt(self, step: Callable[[], T]) -> T | None:
@@ -77,24 +88,76 @@ class Loader:
         return {path: stamp_of(path) for path in paths}
 
     def _read(self, path: Path) -> Table:
-        # A last line without its end may be half written. Only those that were there from the first count.
-        complete = self._known.unended_lines if self._known else None
-        options = replace(read_options(self._config, self._known), complete_last_lines=complete)
-        table = read_table(path, replace(options, labels_only=path == self._config.labels_file))
+        config, known = self._config, self._known
+        name, is_labels = self._name(path), path == config.labels_file
+        options = replace(
+            read_options(config, known),
+            labels_only=is_labels,
+            # A last line without its end may be half written. Only those that were there from the first count.
+            complete_last_lines=known.unended_lines if known else None,
+            format=self._formats.get(name) or self._inherited_format(is_labels),
+        )
+        table = read_table(path, options)
+        if known and known.first_reading and known.first_reading.missing != config.missing and not is_labels:
+            first = read_table(
+                path, replace(options, missing=known.first_reading.missing, format=table.format)
+            )
+            if len(first) != len(table):
+                raise UsageError(f"{path} changed while it was being read")
+            table.as_first_read = first
         if table.skipped_last_line and self._stamps.get(path) == stamp_of(path):
             log.info("%s: its last line has no line end yet, and is read once it has", path)
         return table
 
+    def _name(self, path: Path) -> str:
+        return (
+            LABELS if path == self._config.labels_file else DATA if path == self._config.data else path.name
+        )
+
+    def _inherited_format(self, is_labels: bool) -> TableFormat:
+        """A folder's new file is read like the earlier ones."""
+        return TableFormat() if is_labels else self._formats.get(DATA, TableFormat())
+
     def _build(self, tables: Tables) -> ResolvedTask:
         config = self._config
         later = tables.get(config.labels_file) if config.labels_file else None
+        later = None if later is None else later.without(later.bad_rows)
         parts = {path: part for path, part in tables.items() if path != config.labels_file}
-        table = join_tables(config.data, parts, config.label)
-        dataset = build_dataset(config, table, self._known, later)
+        dataset = self._build_dataset(join_tables(config.data, parts, config.label), later)
+        fingerprint = dataset.fingerprint
         if self._known is None:
             unended = [part.last_line_hash for part in tables.values() if part.last_line_hash]
-            fingerprint = dataset.fingerprint.model_copy(update={"unended_lines": unended})
-            dataset = replace(dataset, fingerprint=fingerprint)
+            fingerprint = fingerprint.model_copy(update={"unended_lines": unended})
+        if fingerprint.first_reading is None:
+            first = FirstReading(id=config.id, missing=config.missing, repeats=rare_repeats(dataset))
+            fingerprint = fingerprint.model_copy(update={"first_reading": first})
         columns = config.id or "", config.label or ""
-        delayed = None if later is None else DelayedLabels(later, *columns, dataset.kind)
-        return replace(resolve_task(config, dataset, self._members), delayed_labels=delayed)
+        return replace(
+            resolve_task(config, replace(dataset, fingerprint=fingerprint), self._members),
+            delayed_labels=None if later is None else DelayedLabels(later, *columns, dataset.kind),
+            formats=self._formats_of(tables),
+            read_warnings=[*dataset.table.warnings, *(() if later is None else later.warnings)],
+        )
+
+    def _build_dataset(self, table: Table, later: Table | None) -> Dataset:
+        build = partial(build_dataset, self._config, known=self._known, later=later)
+        dataset = build(table.without(table.bad_rows))
+        if self._config.keep_repeats:
+            return dataset
+        if repeats := repeated_files(dataset):
+            dataset = build(dataset.table.without(repeats))
+        first = dataset.fingerprint.first_reading
+        if first and (repeats := repeated_rows(dataset, first.repeats)):
+            dataset = build(dataset.table.without(repeats))
+        return dataset
+
+    def _formats_of(self, tables: Tables) -> dict[str, TableFormat]:
+        formats = {self._name(path): table.format for path, table in tables.items() if table.format}
+        if DATA not in formats:  # for a folder's later files; the first file that has a column decides it
+            known = [self._formats.get(DATA), *(one for name, one in formats.items() if name != LABELS)]
+            ordered = [one for one in known if one and one.columns] or [TableFormat()]
+            columns = {name: column for one in reversed(ordered) for name, column in one.columns.items()}
+            formats[DATA] = ordered[0].model_copy(update={"columns": columns})
+        if LABELS in self._formats:
+            formats.setdefault(LABELS, self._formats[LABELS])
+        return formats

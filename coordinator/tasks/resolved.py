@@ -1,6 +1,7 @@
 """A task's configuration and data, resolved into the rules that its rounds run by."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.columns import type_of
 from meritnet.protocol.wire.messages import ColumnOffer, TaskOffer
+from meritnet.tables.formats import TableFormat
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class ResolvedTask:
     members_only: bool = False
     training: TrainingTable | None = None
     delayed_labels: DelayedLabels | None = None
+    formats: Mapping[str, TableFormat] = field(default_factory=dict)  # how each of its files was read
+    read_warnings: Sequence[str] = ()  # about rows that were left out of `dataset`
+    withheld: NDArray[np.intp] = field(
+        default_factory=lambda: np.empty(0, np.intp)
+    )  # rows with private labels
 
     @property
     def name(self) -> str:
@@ -43,7 +50,9 @@ class ResolvedTask:
         config, baseline = self.config, self.dataset.baseline
         unlabelled_too = config.labels_file or not config.label or (config.time and config.consensus_file)
         has_baseline = True if baseline is None else has_label(baseline)
-        return (has_label(self.dataset.labels) | bool(unlabelled_too)) & has_baseline
+        askable = (has_label(self.dataset.labels) | bool(unlabelled_too)) & has_baseline
+        askable[self.withheld] = False
+        return askable
 
     @property
     def round_size(self) -> int:

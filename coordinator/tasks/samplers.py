@@ -1,13 +1,14 @@
 """The rows that a task can still ask, and drawing the next round from them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.coordinator.domain.labels import has_label
-from meritnet.coordinator.domain.status import BudgetSnapshot
+from meritnet.coordinator.domain.status import Blocker, BudgetSnapshot
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.privacy.budget import Budget, keys_by
@@ -16,10 +17,17 @@ from meritnet.coordinator.tasks.pool import Draw, Pool
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
 from meritnet.protocol.text import counted
+from meritnet.tables.table import BadRows
 
-NO_FRESH_ROWS = "its data has too few fresh rows left"
 FEWEST_LABELLED = 50  # beside work, if a round has room for them
 SPARE_FOR_REPEATS = 1.25
+
+
+class Shortage(NamedTuple):
+    """Why no round can be drawn."""
+
+    cause: Blocker | None  # None if the task has done all its work
+    text: str
 
 
 def make_sampler(task: ResolvedTask, ledger: Ledger | None) -> "RowSampler":
@@ -31,19 +39,41 @@ def make_sampler(task: ResolvedTask, ledger: Ledger | None) -> "RowSampler":
 
 
 class RowSampler:
-    """Draws rows at random, each once. Only `finish_work`, `count_spends` and `pool.mark` change a sampler."""
+    """Draws rows at random, each once. Only `catch_up`, `finish_work`, `count_spends` and `pool.mark` change it."""
 
     def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
         self.task = task
         self.feature_keys: Keys | None = None  # to be stored with each round, if the budget needs them
+        latest = ledger.rounds.latest(task.name) if ledger else None
+        self._made_after = latest.number if latest else 0
         history = ledger.rounds.draws(task.name) if ledger else ()
         size, reuse = task.round_size, task.config.reuses_rows
         fewest = fewest_rows(task.rules) if task.rules.private else 1
         self.pool = Pool(task.dataset.keys, task.askable, history, size=size, reuse=reuse, fewest=fewest)
 
-    def shortage(self) -> str | None:
-        """Why no round can be drawn, if none can."""
-        return NO_FRESH_ROWS if self.pool.exhausted else None
+    def catch_up(self, ledger: Ledger, previous: "RowSampler") -> None:
+        """Take note of what `previous` has done since this sampler was made."""
+        for shuffles, drawn in ledger.rounds.draws(self.task.name, self._made_after):
+            rows = np.flatnonzero(KeyIndex(drawn).find(self.task.dataset.keys) >= 0)
+            self.pool.mark(Draw(rows, shuffles, reused=False))
+        self.finish_work(previous.finished_work())
+        self.count_spends(ledger)
+
+    def shortage(self) -> Shortage | None:
+        return Shortage("no_rows", "its data has too few fresh rows left") if self.pool.exhausted else None
+
+    def rounds_left(self) -> int | None:
+        """About how many can be drawn before there is a shortage, or None if none is in sight."""
+        return None if self.task.config.reuse else self.pool.rounds_left
+
+    def unused_rows(self) -> list[str]:
+        """Warnings about rows that will not be asked, though the operator may expect it. They may quote the data."""
+        warnings = list(self.task.read_warnings)
+        if rows := len(self.task.withheld):
+            warnings.append(
+                f"{counted(rows, 'row')} left out, since a task with private scores has the same labels"
+            )
+        return warnings
 
     def draw(self, random: np.random.Generator) -> Draw:
         return self.pool.draw(random)
@@ -60,6 +90,9 @@ class RowSampler:
 
     def budget_state(self) -> BudgetSnapshot | None:
         return None
+
+    def finished_work(self) -> Keys:
+        return np.empty(0, np.uint64)
 
     def finish_work(self, keys: Keys) -> None:
         """These rows need not be asked again."""
@@ -80,8 +113,18 @@ class PrivateSampler(RowSampler):
         if ledger:
             self.count_spends(ledger)
 
-    def shortage(self) -> str | None:
-        return "too few of its rows have privacy budget left" if self.pool.exhausted else None
+    def shortage(self) -> Shortage | None:
+        return (
+            Shortage("no_budget", "too few of its rows have privacy budget left")
+            if self.pool.exhausted
+            else None
+        )
+
+    def rounds_left(self) -> int:
+        if not self.task.config.reuses_rows:
+            return self.pool.rounds_left
+        uses = (self._private.budget - self._budget.spent[self.pool.usable]) // self._private.rho
+        return math.ceil(float(uses.sum()) / self.task.round_size)
 
     def epsilon_after(self, draw: Draw) -> float:
         """The most that any label will have spent."""
@@ -102,12 +145,33 @@ class PrivateSampler(RowSampler):
 class SeriesSampler(RowSampler):
     """One time step a round, in order. A row from before an asked one is never asked, since its label may be known."""
 
-    def shortage(self) -> str | None:
-        return None if self.coming().any() else "its data has no later rows"
+    def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
+        super().__init__(task, ledger)
+        assert task.dataset.time_steps is not None
+        self._ranks, self._far_ahead = task.dataset.time_steps.ranks, task.dataset.time_steps.far_ahead
+
+    def shortage(self) -> Shortage | None:
+        return None if self.coming().any() else Shortage("no_rows", "its data has no later rows")
+
+    def rounds_left(self) -> int | None:
+        is_live = self.task.config.labels_file is not None  # its rows come one step at a time
+        return None if is_live else len(np.unique(self._ranks[self.coming()]))
+
+    def unused_rows(self) -> list[str]:
+        unasked, warnings = self.pool.usable & ~self.pool.seen, super().unused_rows()
+        problems = {
+            "its time is far after the others; correct it, or it waits until more such rows follow": self._far_ahead,
+            "its time is before one that has been asked, so its label may be known": ~self._is_later(),
+        }
+        for problem, mask in problems.items():
+            if len(rows := np.flatnonzero(unasked & mask)):
+                bad = BadRows(rows, self.task.config.time, problem)
+                warnings.append(bad.describe(self.task.dataset.table.origin))
+        return warnings
 
     def draw(self, random: np.random.Generator) -> Draw:
-        coming, time_steps = self.coming(), self._time_steps
-        rows = np.flatnonzero(coming & (time_steps == time_steps[coming].min()))
+        coming = self.coming()
+        rows = np.flatnonzero(coming & (self._ranks == self._ranks[coming].min()))
         return Draw(random.permutation(rows)[: limits.MAX_ROUND_ROWS], 0, reused=False)
 
     def scored_rows(self) -> int:
@@ -117,14 +181,13 @@ class SeriesSampler(RowSampler):
         return int(np.count_nonzero(self.coming()))
 
     def coming(self) -> NDArray[np.bool_]:
-        seen = self.pool.seen
-        later: NDArray[np.bool_] = self._time_steps >= self._time_steps[seen].max(initial=0)
-        return self.pool.usable & ~seen & later
+        return self.pool.usable & ~self.pool.seen & ~self._far_ahead & self._is_later()
 
-    @property
-    def _time_steps(self) -> NDArray[np.intp]:
-        assert self.task.dataset.time_steps is not None
-        return self.task.dataset.time_steps
+    def _is_later(self) -> NDArray[np.bool_]:
+        later: NDArray[np.bool_] = self._ranks >= self._ranks[self.pool.seen & ~self._far_ahead].max(
+            initial=0
+        )
+        return later
 
 
 class WorkSampler(RowSampler):
@@ -137,12 +200,20 @@ class WorkSampler(RowSampler):
         if ledger:
             self.finish_work(ledger.work.keys(task.name, finished=True))
 
-    def shortage(self) -> str | None:
+    def shortage(self) -> Shortage | None:
         if not self.pending.any():
-            return "every row without a label has its answer"
-        enough = self.task.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5)
+            return Shortage(None, "every row without a label has its answer")
+        if self.task.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5):
+            return None
         waiting = counted(int(self.pending.sum()), "row")
-        return None if enough else f"the work on {waiting} needs more labelled rows to score on"
+        return Shortage("no_labelled_rows", f"the work on {waiting} needs more labelled rows to score on")
+
+    def rounds_left(self) -> int | None:
+        if self.task.rules.peer_scored or self.task.config.reuse:
+            return None
+        scored = self.scored_rows()
+        rounds = math.ceil(self.labelled_left() / scored)
+        return rounds if rounds * (self.task.round_size - scored) < self.pending.sum() else None
 
     def labelled_left(self) -> int:
         return int(np.count_nonzero(self.pool.usable)) if self.task.config.reuse else self.pool.fresh
@@ -167,6 +238,9 @@ class WorkSampler(RowSampler):
         repeats = self.task.rules.peer_scored and bool(self.pool.seen[work].any())
         rows = random.permutation(np.concatenate([scored.rows, work]))
         return Draw(rows, scored.shuffles, scored.reused or repeats)
+
+    def finished_work(self) -> Keys:
+        return self.task.dataset.keys[~self.pending & ~has_label(self.task.dataset.labels)]
 
     def finish_work(self, keys: Keys) -> None:
         rows = self._index.find(keys)

@@ -34,7 +34,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     columns = f"{counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
     facts.append(f"{counted(len(dataset), 'row')}; nodes see {columns}")
     facts += dataset.table.notes
-    if not config.mixes_work and (unused := int((~task.askable).sum())):
+    if not config.mixes_work and (unused := int((~task.askable).sum()) - len(task.withheld)) > 0:
         lack = "label or baseline" if config.baseline else "label"
         facts.append(f"{counted(unused, 'row')} without a {lack} will not be used")
     if config.labels_file:
@@ -52,6 +52,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     deadline = duration(config.deadline)
     facts.append(f"rounds of {counted(rows, 'scored row')} run {pace}, with {deadline} to answer")
     facts.append(_describe_supply(sampler))
+    summary.warnings += sampler.unused_rows()
     _describe_privacy(task, rows, summary)
     _describe_pay(task, rows, summary)
     return summary
@@ -142,7 +143,9 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
             if losses_only
             else "with skill = false the ranking is true, but guessers are paid too; `top` limits pay to the best"
         )
-    if threshold > HIGH_THRESHOLD:
+    if rows == 1 and not task.config.baseline:
+        summary.warnings.append("with 1 row a round, every round is void and nobody is paid; use more rows")
+    elif threshold > HIGH_THRESHOLD:
         problem = f"with {counted(rows, 'row')} a round, luck is hard to tell from skill"
         summary.warnings.append(f"{problem} and few nodes will earn; use more rows")
     elif first >= 1:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily as Counter
@@ -10,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
-from meritnet.coordinator.domain.status import DURATION_BUCKETS, StatusSnapshot
+from meritnet.coordinator.domain.status import DURATION_BUCKETS, Blocker, StatusSnapshot
 
 STATUSES = ("scored", "invalid", "error", "absent", "skipped")
 
@@ -36,6 +37,8 @@ class _Metrics(Collector):
         fresh = Gauge("meritnet_fresh_rows", "Rows that have not been asked.", labels=["task"])
         waiting = Gauge("meritnet_waiting_rounds", "Rounds that await their labels.", labels=["task"])
         budget = Gauge("meritnet_privacy_budget_left_ratio", "Of all the labels' budgets.", labels=["task"])
+        left = Gauge("meritnet_rounds_left", "Before the rows or their budget run out.", labels=["task"])
+        blocked = Gauge("meritnet_task_blocked", "Whether it cannot go on.", labels=["task", "reason"])
         limits = [*(str(float(limit)) for limit in DURATION_BUCKETS), "+Inf"]
         for task in self.snapshot.tasks:
             for outcome in ("settled", "void"):
@@ -46,6 +49,10 @@ class _Metrics(Collector):
             durations.add_metric([task.name], buckets, task.counts.seconds)
             fresh.add_metric([task.name], task.fresh_rows)
             waiting.add_metric([task.name], task.waiting_rounds)
+            for cause in get_args(Blocker):
+                blocked.add_metric([task.name, cause], task.blocked == cause)
+            if task.rounds_left is not None:
+                left.add_metric([task.name], task.rounds_left)
             if task.budget:
                 budget.add_metric([task.name], task.budget.share_left)
-        yield from (refusals, rounds, answers, durations, fresh, waiting, budget)
+        yield from (refusals, rounds, answers, durations, fresh, waiting, budget, left, blocked)

@@ -12,7 +12,7 @@ from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
-from meritnet.coordinator.runtime.setup import claim_state, load_setup
+from meritnet.coordinator.runtime.setup import claim_state, load_setup, prepare_change
 from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.session import Session
 from meritnet.protocol.clients.follower import Follower
@@ -179,6 +179,14 @@ class Network:
         if tasks:
             self.configure(tasks, settings)
         self.start()
+
+    def refresh(self):
+        """Take up changed files, as the daemon does."""
+        for loader in self.setup.loaders.values():
+            if task := loader.refresh():
+                for sampler in prepare_change(self.coordinator.setup, task, self.ledger):
+                    self.coordinator.adopt(sampler)
+        self.setup, self.seat.wake_at = self.coordinator.setup, self.now
 
     def node(self, name, model, delay=0.0, identity=None, **options):
         identity = identity or Identity(self.random.randbytes(32))

@@ -32,8 +32,7 @@ def finish(net):
 
 
 def refresh(net):
-    if task := net.setup.loaders["t"].refresh():
-        net.coordinator.adopt(task)
+    net.refresh()
     net.run_for(5)
 
 

@@ -1,0 +1,72 @@
+"""Finding rows that were added a second time. Without an id, such a row would count as fresh.
+
+Equal rows are normal in a table with few possible values. So a row counts as added twice only if a whole file is
+repeated, or if the task's rows were nearly all different when it began.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from meritnet.coordinator.datasets.dataset import Dataset
+from meritnet.coordinator.datasets.row_keys import checked_hashes, count_earlier, numbered, row_hashes
+from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.labels import has_label
+from meritnet.tables.table import BadRows
+
+FEWEST_ROWS = 20  # fewer rows could all be different, or match another file's, by chance
+RARE_SHARE = 0.01
+MOST_REMEMBERED = 1000
+_WAY_OUT = "if it is a new observation, set keep_repeats = true"
+
+
+def rare_repeats(dataset: Dataset) -> list[int] | None:
+    """The keys of the rows that repeat another, or None if repeats are normal in this data."""
+    if dataset.fingerprint.keyed_by_id or len(dataset) < FEWEST_ROWS:
+        return None
+    if not dataset.has_equal_rows:
+        return []
+    _, same_features = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
+    if np.count_nonzero(same_features) > min(RARE_SHARE * len(dataset), MOST_REMEMBERED):
+        return None
+    hashes = _hashes(dataset)
+    earlier = count_earlier(hashes)
+    return list(numbered(hashes, earlier)[earlier > 0].tolist())
+
+
+def repeated_rows(dataset: Dataset, known: list[int] | None) -> list[BadRows]:
+    """The labelled rows that repeat another, besides those that `rare_repeats` gave when the task began."""
+    if known is None or not dataset.has_equal_rows:
+        return []
+    hashes = _hashes(dataset)
+    earlier = count_earlier(hashes)
+    is_new = ~np.isin(numbered(hashes, earlier), np.array(known, np.uint64))
+    rows = np.flatnonzero((earlier > 0) & is_new & has_label(dataset.labels))
+    return [BadRows(rows, None, f"it repeats an earlier row; {_WAY_OUT}")] if len(rows) else []
+
+
+def repeated_files(dataset: Dataset) -> list[BadRows]:
+    """For each file that begins with all the rows of another, in any order, those rows."""
+    origin = dataset.table.origin
+    if not dataset.has_equal_rows or not origin.parts:
+        return []
+    hashes, ends = _hashes(dataset), np.cumsum([rows for _, rows in origin.parts])
+    files = np.searchsorted(ends, origin.places(np.arange(len(dataset))), side="right")
+    rows_of = np.split(np.arange(len(dataset)), np.searchsorted(files, np.arange(1, len(ends))))
+    found, sums = [], dict[int, Path]()  # by the sum of a file's hashes, which does not depend on their order
+    for file in sorted(range(len(ends)), key=lambda file: len(rows_of[file])):
+        running = np.cumsum(hashes[rows_of[file]]).tolist()
+        if same := max((count for count, total in enumerate(running, 1) if total in sums), default=0):
+            problem = (
+                f"this file repeats the {same:,} rows of {sums[running[same - 1]].name}; remove one of them"
+            )
+            found.append(BadRows(rows_of[file][:same], None, problem))
+        if len(running) >= FEWEST_ROWS:
+            sums.setdefault(running[-1], origin.parts[file][0].path)
+    return found
+
+
+def _hashes(dataset: Dataset) -> Keys:
+    """Of the features and the label."""
+    table, fingerprint = dataset.table.as_first_read or dataset.table, dataset.fingerprint
+    return row_hashes(table, [*fingerprint.key_columns, *filter(table.match, [fingerprint.label])])

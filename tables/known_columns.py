@@ -1,0 +1,88 @@
+"""Reading a column as it was read before. A cell that does not fit becomes null, and is reported."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+from meritnet.tables import dates, numbers
+from meritnet.tables.formats import ColumnFormat
+from meritnet.tables.table import BadRows, Origin, ReadOptions, Values, family
+
+EXAMPLES = 16
+
+
+@dataclass(frozen=True)
+class KnownColumn:
+    name: str
+    cells: pl.Series  # with null for a missing value
+    format: ColumnFormat
+    origin: Origin
+    usual: str | None  # the convention to expect, if none of the earlier values is left
+    default: str | None  # the decimal mark for cells such as "1.234", if nothing shows it
+
+    def read(self, options: ReadOptions) -> tuple[pl.Series, str | None]:
+        """The values, and their convention."""
+        cells = self.cells
+        if self.format.type == "booleans":
+            return cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None), None
+        if self.format.type == "dates":
+            return self._choose(dates.read_each(cells), "date_order", options.date_order)
+        # In a column that has had no thousands marks, "2,500" is more likely a slip for 2.5.
+        doubted = None if self.format.has_thousands_mark or options.decimal else self.usual
+        readings = {mark: numbers.read_each(cells, mark, thousands=mark != doubted) for mark in ".,"}
+        return self._choose(readings, "decimal", options.decimal)
+
+    def bad_rows(self, values: pl.Series) -> list[BadRows]:
+        rows = (values.is_null() & self.cells.is_not_null()).arg_true().to_numpy().astype(np.intp)
+        if not len(rows):
+            return []
+        problem = (
+            f"{quoted(self.cells[int(rows[0])])} is not written like the column's other {self.format.type}"
+        )
+        setting = {"numbers": "`decimal`, ", "dates": "`date_order`, "}.get(self.format.type, "")
+        return [BadRows(rows, self.name, f"{problem}; correct it, or see {setting}`missing` or `text`")]
+
+    def _choose(
+        self, readings: dict[str, pl.Series], setting: str, stated: str | None
+    ) -> tuple[pl.Series, str | None]:
+        found = {key: self._examples_in(values) for key, values in readings.items()}
+        fits = {key: values.count() for key, values in readings.items()}
+        known, best = self.format.convention, max(readings, key=found.__getitem__)
+        shown = known if known and found[known] else None
+        if found[best] > max(min(found.values()), len(self.format.examples) / 2):
+            shown = best  # it may differ from the known one, if the whole file was saved in another way
+        if stated and shown and found[stated] < found[shown]:
+            problem = f'{setting} = "{stated}" would change values that have been read with "{shown}"'
+            way_out = "remove that setting, or rename the task to start afresh"
+            raise UsageError(f"{self.origin.path}, column {quoted(self.name)}: {problem}; {way_out}")
+        usual = self.usual if self.usual and 2 * fits[self.usual] > self.cells.count() else None
+        best_fit = max(fits, key=fits.__getitem__) if len(set(fits.values())) > 1 else self.default
+        chosen = stated or shown or usual or best_fit
+        first, second = readings.values()
+        if chosen is None:  # nothing shows the convention, so only cells that need none are read
+            return first.set(~first.eq_missing(second), None), known
+        return readings[chosen], known if first.equals(second) else chosen
+
+    def _examples_in(self, values: pl.Series) -> int:
+        return int(
+            pl.Series(self.format.examples, dtype=pl.Float64).is_in(_as_floats(values).implode()).sum()
+        )
+
+
+def examples_of(values: Values) -> list[float]:
+    """Some values that the other decimal mark or the other order of day and month could change."""
+    if not isinstance(values, pl.Series) or family(values) not in ("numbers", "dates"):
+        return []
+    floats = _as_floats(values)
+    if values.dtype.is_temporal():
+        telling = floats.filter(values.dt.day() != values.dt.month())
+    else:
+        telling = floats.filter(floats.is_finite() & ((floats != floats.floor()) | (floats.abs() >= 1000)))
+    return list(dict.fromkeys(telling.gather_every(1 + len(telling) // EXAMPLES)))
+
+
+def _as_floats(values: pl.Series) -> pl.Series:
+    return (values.dt.epoch("us") if values.dtype.is_temporal() else values).cast(pl.Float64)
