@@ -59,7 +59,7 @@ class RowDownloader(Client):
                 if entry.rows is not None:
                     self.batches.append(((coordinator, entry.announcement.round), entry.decode(entry.rows)))
                     del wanted[entry.announcement.task]
-                elif request := entry.due(now, random.Random()):
+                elif request := entry.due(now, random.Random(), self.busy_until):
                     self.send(coordinator, request)
                 wake_at = min(wake_at, entry.wake_at)
         if self._idle and not self.done and not self._said_waiting:

@@ -42,6 +42,7 @@ class Entry:
         self.allows_retry = self.is_long and not call.close_early
         self.max_packet = call.max_packet
         self.sends = 0  # of the message that is now awaiting its reply
+        self.was_fetched = False  # whether the coordinator has begun to take in its answer
         self.wake_at = 0.0
         self._download: Download | None = None
         if call.rows is None:
@@ -76,10 +77,10 @@ class Entry:
         if stage is not Stage.SUBMITTING:
             self.upload = None
 
-    def due(self, now: float, jitter: random.Random) -> Message | None:
+    def due(self, now: float, jitter: random.Random, busy_until: float) -> Message | None:
         """The message to send now, if any. Afterwards `wake_at` says when to ask again."""
         if self._download is not None:
-            request = self._download.request(now)
+            request = self._download.request(now, busy_until)
             self.wake_at = self._download.wake_at
             return request
         if self.stage not in (Stage.SUBMITTING, Stage.CLOSED):

@@ -55,8 +55,10 @@ class Node:
         cert_file: PathLike | None = None,
         key_file: PathLike | None = None,
     ) -> None:
-        if not name or printable(name, limits.MAX_NAME_CHARS) != name:
-            raise UsageError(f"a node's name is 1 to {limits.MAX_NAME_CHARS} printable characters")
+        if not name.strip() or printable(name, limits.MAX_NAME_CHARS) != name:
+            raise UsageError(
+                f"a node's name is 1 to {limits.MAX_NAME_CHARS} printable characters, and not only spaces"
+            )
         if epsilon is None and delta is not None:
             raise UsageError("a declared delta needs its epsilon")
         if not (0 <= (epsilon or 0) < math.inf and 0 <= (delta or 0) <= 1):

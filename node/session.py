@@ -136,10 +136,12 @@ class Session(Client):
                 if entry.stage is Stage.FETCHING and entry.rows is not None:
                     entry.stage = Stage.PREDICTING
                     self.ready.append(entry)
-                if message := entry.due(now, self._jitter):
+                if message := entry.due(now, self._jitter, self.busy_until):
                     self.send(coordinator, message)
                     if isinstance(message, m.Submit) and entry.sends == SENDS_BEFORE_WARNING:
                         hint = f"the coordinator may be down, or {self._acl_hint(coordinator)}"
+                        if entry.was_fetched or now < self.busy_until:
+                            hint = "a link to the broker is slow, or the coordinator is down"
                         self.log.warning("%s: no receipt yet, still resending; %s", entry.label, hint)
                 wake_at = min(wake_at, entry.wake_at)
         return wake_at
@@ -226,7 +228,7 @@ class Session(Client):
             if isinstance(message, m.Chunk) and message.resource == entry.resource("rows"):
                 entry.add_chunk(message, now)
             elif isinstance(message, m.Fetch) and entry.upload and message.resource == entry.upload.resource:
-                entry.sends = 1  # it is being heard
+                entry.sends, entry.was_fetched = 1, True
                 for chunk in entry.upload.chunks(message.chunks):
                     self.send(coordinator, chunk, bulk=True)
 

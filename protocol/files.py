@@ -2,9 +2,10 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def write_document(path: Path, kind: str, content: dict[str, Any], *, replace: b
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
             file.write(json.dumps(document) + "\n")
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         (os.replace if replace else os.link)(draft, path)
         _sync_folder(path.parent)
     except FileExistsError:
@@ -62,11 +63,21 @@ def write_document(path: Path, kind: str, content: dict[str, Any], *, replace: b
         Path(draft).unlink(missing_ok=True)
 
 
+def sync(descriptor: int) -> None:
+    """Wait until a file's content is on the disk."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # there, fsync leaves it in the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # some file systems cannot
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
 def _sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 

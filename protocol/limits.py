@@ -15,7 +15,7 @@ MAX_ANSWER_BYTES = 64 * MB
 MAX_RECORD_BYTES = 32 * MB
 CHUNKS_PER_FETCH = 16
 MAX_UPLOADS = 16  # large answers that a coordinator takes in at once
-MIN_UPLOAD_BYTES_PER_SECOND = 64 * KB
+MIN_UPLOAD_BYTES_PER_SECOND = 24 * KB
 SPOOL_BYTES = 1 * MB  # a transfer larger than this waits on disk
 
 # Queues between the socket and the protocol.

@@ -5,20 +5,25 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001
+# Where a spreadsheet would see a formula: at the start, or after a sign that it may take for the separator.
+_FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|[\t\r\n])|(?<=[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")  # noqa: RUF001
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?", re.ASCII)
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Text that would be run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
+    for row in rows:
+        has_separator = any(isinstance(value, str) and re.search("[;\t]", value) for value in row)
+        csv.writer(text, quoting=csv.QUOTE_ALL if has_separator else csv.QUOTE_MINIMAL).writerow(
+            map(_cell, row)
+        )
     return text.getvalue()
 
 
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        return _FORMULA.sub("'", value)
     return value

@@ -74,7 +74,7 @@ class Ledger:
         for file in before.keys() - after.keys():
             self.database.write("DELETE FROM formats WHERE task = ? AND file = ?", task, os.fsencode(file))
         for file, new in after.items():
-            if new is not before.get(file):
+            if new is not before.get(file) and new != before.get(file):
                 statement = "INSERT OR REPLACE INTO formats VALUES (?, ?, ?)"
                 self.database.write(statement, task, os.fsencode(file), new.dump().decode())
 

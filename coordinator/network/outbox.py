@@ -6,7 +6,7 @@ from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import Role, Topics
 from meritnet.protocol.wire.envelope import wrap
-from meritnet.protocol.wire.messages import Message
+from meritnet.protocol.wire.messages import Chunk, Message
 
 
 class Outbox:
@@ -19,11 +19,13 @@ class Outbox:
 
     def broadcast(self, topic: str, message: Message, *, bulk: bool = False) -> None:
         payload = wrap(self.identity, self.network, self.identity.id, message)
-        self._packets.append(Packet(topic, payload, bulk=bulk))
+        self._packets.append(Packet(topic, payload, bulk=bulk, subject=_subject(message), for_all=True))
 
     def direct(self, party: str, message: Message, role: Role = "node", *, bulk: bool = False) -> None:
         payload = wrap(self.identity, self.network, self.identity.id, message, to=party)
-        self._packets.append(Packet(self.topics.direct(role, party), payload, bulk=bulk))
+        self._packets.append(
+            Packet(self.topics.direct(role, party), payload, bulk=bulk, subject=_subject(message))
+        )
 
     def record(self, record: Record, content: bytes) -> None:
         topic = self.topics.results(record["task"]) if "nodes" in record else self.topics.weights()
@@ -40,3 +42,7 @@ class Outbox:
     def collect(self) -> list[Packet]:
         packets, self._packets = self._packets, []
         return packets
+
+
+def _subject(message: Message) -> str | None:
+    return f"{message.resource}/{message.index}" if isinstance(message, Chunk) else None

@@ -59,10 +59,12 @@ def gaussian_scale(sensitivity: float, rho: float) -> float:
 
 
 def epsilon_of(rho: float, delta: float) -> float:
-    if rho <= 0:
-        return 0.0
-    approximate = _opendp().combinators.make_zCDP_to_approxDP(_gaussian(1 / math.sqrt(2 * rho)))
-    return float(approximate.map(1.0).epsilon(delta))
+    return float(_privacy_profile(rho).epsilon(delta)) if rho > 0 else 0.0
+
+
+def _privacy_profile(rho: float) -> Any:
+    """Its `delta` is a formula, but its `epsilon` is a search, which can take 60 ms."""
+    return _opendp().combinators.make_zCDP_to_approxDP(_gaussian(1 / math.sqrt(2 * rho))).map(1.0)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -73,5 +75,5 @@ def rho_of(epsilon: float, delta: float) -> float:
     high = 4 * low
     for _ in range(20):
         middle = (low + high) / 2
-        low, high = (middle, high) if epsilon_of(middle, delta) <= epsilon else (low, middle)
+        low, high = (middle, high) if _privacy_profile(middle).delta(epsilon) <= delta else (low, middle)
     return low

@@ -11,6 +11,7 @@ from meritnet.coordinator.scoring.consensus import Consensus
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.files import sync
 from meritnet.tables.csv_output import csv_text
 
 log = logging.getLogger("meritnet.coordinator")
@@ -80,7 +81,7 @@ def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
                         ledger.work.begin_delivery(number, size)
                 file.write(wanted[len(written) :])
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
         except OSError as error:
             problem = f"cannot write {path}: {error.strerror}"
             raise UsageError(f"{problem}; the answers wait in the ledger") from None

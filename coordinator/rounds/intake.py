@@ -16,11 +16,10 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import short
 from meritnet.protocol.throttled_log import ThrottledLog
-from meritnet.protocol.transport.chunks import Download, stride_for
+from meritnet.protocol.transport.chunks import STALL_SECONDS, Download, stride_for
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.messages import Chunk, Receipt, Refusal, Submit
 
-MAX_STALLS = 2
 HEAD_START_SECONDS = 10.0
 
 
@@ -28,7 +27,13 @@ HEAD_START_SECONDS = 10.0
 class Transfer:
     offer: Submit
     download: Download
-    give_up_at: float
+    started_at: float
+    progress_at: float
+
+    def is_too_slow(self, now: float, stride: int) -> bool:
+        rate = limits.MIN_UPLOAD_BYTES_PER_SECOND
+        has_stalled = now > self.progress_at + STALL_SECONDS + min(stride, self.offer.size) / rate
+        return has_stalled or now > self.started_at + HEAD_START_SECONDS + self.offer.size / rate
 
 
 @dataclass
@@ -40,6 +45,7 @@ class Intake:
     outbox: Outbox
     admission: Admission
     refusals: ThrottledLog
+    busy_until: float = 0.0  # see `Link.BUSY`
     _offers: dict[tuple[str, str], Submit] = field(default_factory=dict)  # by node and task, oldest first
     _transfers: dict[tuple[str, str], Transfer] = field(default_factory=dict)
 
@@ -67,6 +73,7 @@ class Intake:
             return
         try:
             transfer.download.add(chunk, now)
+            transfer.progress_at = now
             if transfer.download.done:
                 sealed = transfer.download.take()
                 self._end(key)
@@ -77,9 +84,10 @@ class Intake:
 
     def pull(self, now: float) -> float:
         """Ask for the next chunks of large answers, and return when to do so again."""
+        # A slow node loses its place only if others wait for it. It will offer its answer again, and wait in turn.
+        is_crowded = len(self._offers) + len(self._transfers) > limits.MAX_UPLOADS and now >= self.busy_until
         for key, transfer in list(self._transfers.items()):
-            # The node will offer its answer again, and then waits in the queue.
-            too_slow = transfer.download.stalls >= MAX_STALLS or now > transfer.give_up_at
+            too_slow = is_crowded and transfer.is_too_slow(now, stride_for(self.outbox.max_packet))
             if too_slow or not self._is_wanted(key[0], transfer.offer):
                 self._end(key)
         while self._offers and len(self._transfers) < limits.MAX_UPLOADS:
@@ -92,10 +100,9 @@ class Intake:
                     f"answer/{offer.task}/{offer.round}", offer.size, expected_hash=offer.hash, sink=spool
                 )
                 download.expect(offer.size, stride_for(self.outbox.max_packet))
-                patience = HEAD_START_SECONDS + offer.size / limits.MIN_UPLOAD_BYTES_PER_SECOND
-                self._transfers[key] = Transfer(offer, download, now + patience)
+                self._transfers[key] = Transfer(offer, download, now, now)
         for (node, _), transfer in self._transfers.items():
-            if request := transfer.download.request(now):
+            if request := transfer.download.request(now, self.busy_until):
                 self.outbox.direct(node, request)
         return min((transfer.download.wake_at for transfer in self._transfers.values()), default=float("inf"))
 

@@ -32,7 +32,7 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import counted
 from meritnet.protocol.throttled_log import ThrottledLog
-from meritnet.protocol.transport.packets import Event, Link, Packet
+from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
 from meritnet.protocol.transport.topics import Topics, role_of, section
 from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.envelope import ANY
@@ -102,7 +102,9 @@ class Coordinator:
         with self._ledger.transaction():
             for event in events:
                 try:
-                    if isinstance(event, Link):
+                    if event is Link.BUSY:
+                        self._intake.busy_until = now + BUSY_SECONDS
+                    elif isinstance(event, Link):
                         self._on_link(event, now)
                     elif self.probe.up:
                         self._on_packet(event, now)

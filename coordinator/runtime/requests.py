@@ -71,7 +71,7 @@ class RequestHandler:
             return
         wanted = [n for n in request.chunks if not (request.shared and n in current.broadcast_chunks)]
         for chunk in current.rows.chunks(wanted):
-            if request.shared:
+            if chunk.index not in current.broadcast_chunks:
                 current.broadcast_chunks.add(chunk.index)
                 self._outbox.broadcast(self._outbox.topics.task(current.stored.task), chunk, bulk=True)
             else:

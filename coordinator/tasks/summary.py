@@ -148,8 +148,9 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
     elif threshold > HIGH_THRESHOLD:
         problem = f"with {counted(rows, 'row')} a round, luck is hard to tell from skill"
         summary.warnings.append(f"{problem} and few nodes will earn; use more rows")
-    elif first >= 1:
-        summary.warnings.append("with so few rows a round, even a perfect node earns nothing in round 1")
+    elif first > 0.5:
+        pay = "nothing" if first >= 1 else "only part of the reward"
+        summary.warnings.append(f"with so few rows a round, even a perfect node earns {pay} in round 1")
     if task.config.reuse and not rules.private:
         summary.warnings.append(
             "reuse = true is for trials: from their scores on repeated rows, nodes can work out the labels"

@@ -113,5 +113,6 @@ def _share(result: Result, groups: Mapping[str, list[NodeResult]], leader: str) 
     how += f": its {claim}, over the sum for the {counted(len(claims), 'paid model')}"
     how += f" under max_weight. {counted(len(capped), 'other')} took {cap:g} each first." if capped else "."
     if result.paid_share < 1:
-        how += f" The field is near chance, so only {term(result.paid_share)} of the reward is paid."
+        cause = "On the rows so far, luck could explain most of the field's scores"
+        how += f" {cause}, so only {term(result.paid_share)} of the reward is paid."
     return weights[leader], how

@@ -16,6 +16,8 @@ services:
   broker:
     image: eclipse-mosquitto:2.0
     restart: unless-stopped
+    ulimits:
+      nofile: 16384 # one for each client
     ports: ["127.0.0.1:8883:8883"]
     volumes:
       - ../mosquitto/mosquitto.conf:/mosquitto/config/mosquitto.conf:ro

@@ -35,6 +35,7 @@ class Meter:
 
     A query with `delta` gets Gaussian noise, and one without Laplace noise. `where` keeps the rows that
     are in the given categories. Asking the same again gives the same answer, and costs nothing.
+    A cancelled query may have been charged; `refresh` shows that.
     """
 
     def __init__(self, querier: Querier, connection: Connection, task: str, offer: TrainingOffer) -> None:
@@ -101,8 +102,11 @@ class Meter:
             self._querier.ask(Query.parse({"task": self._task, **fields}), time.monotonic())
         except BadMessage as error:
             raise QueryRefused(f"the query cannot be sent: {error}") from None
-        while self._querier.outcome is None:
-            await self._querier.exchange(self._connection)
+        try:
+            while self._querier.outcome is None:
+                await self._querier.exchange(self._connection)
+        finally:
+            self._querier.abandon()
         reading = self._querier.outcome
         if isinstance(reading, str):
             raise QueryRefused(f"the query was refused, and cost nothing: {reading}")

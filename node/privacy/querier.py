@@ -36,6 +36,10 @@ class Querier(CatalogueClient):
         self._query, self.outcome, self._sends = query, None, 0
         self._resend_at = self.wake_at = now
 
+    def abandon(self) -> None:
+        """Stop waiting for the open query, if there is one."""
+        self._query = None
+
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         super().on_message(coordinator, message, raw, now)
         asked = pack(self._query.fields()) if self._query and coordinator == self._coordinator else None

@@ -42,7 +42,7 @@ class CatalogueClient(Client):
     def on_time(self, now: float) -> float:
         pending = [party for party in self._downloads if self.live_until.get(party, 0) > now]
         for coordinator in pending:
-            if request := self._downloads[coordinator].request(now):
+            if request := self._downloads[coordinator].request(now, self.busy_until):
                 self.send(coordinator, request)
         if now < self._gather_until:
             return self._gather_until

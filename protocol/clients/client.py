@@ -15,10 +15,10 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.transport.packets import Event, Link, Packet
+from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
 from meritnet.protocol.transport.topics import Role, Topics, section
 from meritnet.protocol.wire.envelope import ANY, Envelope, wrap
-from meritnet.protocol.wire.messages import Message, Status, Who
+from meritnet.protocol.wire.messages import Chunk, Message, Status, Who
 
 WHO_SECONDS = 2.0
 SILENT_BEATS = 4
@@ -35,6 +35,7 @@ class Client:
         self.log = log
         self.wake_at = float("inf")
         self.live_until: dict[str, float] = {}  # by admitted coordinator
+        self.busy_until = 0.0  # see `Link.BUSY`
         self._refusals = ThrottledLog(log)
         self._outbox: list[Packet] = []
         self._who_at: float | None = None  # None while the link is down
@@ -64,6 +65,9 @@ class Client:
 
     def step(self, events: Iterable[Event], now: float) -> list[Packet]:
         for event in events:
+            if event is Link.BUSY:
+                self.busy_until = now + BUSY_SECONDS
+                continue
             if isinstance(event, Link):
                 self._who_at = None
                 if event is Link.UP:
@@ -96,6 +100,10 @@ class Client:
             self.live_until[signed.sender] = now + SILENT_BEATS * min(signed.message.beat, MAX_BEAT_SECONDS)
             self._unanswered = 0
         if signed.sender in self.live_until:
+            if (
+                isinstance(signed.message, Chunk) and self._who_at is not None
+            ):  # heartbeats wait behind chunks
+                self._who_at = max(self._who_at, now + 2 * WHO_SECONDS)
             self.on_message(signed.sender, signed.message, packet.payload, now)
 
     def _admit(self, coordinator: str, now: float) -> bool:
@@ -115,8 +123,8 @@ class Client:
 
     def _search(self, now: float, who_at: float) -> float:
         live_until = max(self.live_until.values(), default=0.0)
-        if now < max(live_until, who_at):
-            return max(live_until, who_at)
+        if now < (patience := max(live_until, who_at, self.busy_until + WHO_SECONDS)):
+            return patience
         self._unanswered += 1
         if self._unanswered == 1:
             hint = f"if one is running, the broker may deny this account {Topics(self.network, '+').status()}"

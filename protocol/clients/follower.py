@@ -80,7 +80,7 @@ class Follower(Client):
             key: self._downloads.get(key) or Download(key[1], limits.MAX_RECORD_BYTES) for key in wanted
         }
         for position, ((coordinator, resource), download) in enumerate(self._downloads.items()):
-            if request := download.request(now):
+            if request := download.request(now, self.busy_until):
                 self.send(coordinator, request)
                 if position == 0 and download.stalls == STALLS_BEFORE_WARNING:
                     self.log.warning("waiting for coordinator %s to send %s", short(coordinator), resource)

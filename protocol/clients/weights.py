@@ -58,7 +58,7 @@ class WeightsFollower(Client):
 
     def on_time(self, now: float) -> float:
         for coordinator, download in self._downloads.items():
-            if request := download.request(now):
+            if request := download.request(now, self.busy_until):
                 self.send(coordinator, request)
         return min([now + AGEING_SECONDS, *(download.wake_at for download in self._downloads.values())])
 

@@ -38,17 +38,16 @@ def merge_weights(
             latest[record["coordinator"]] = record
     ages = {party: moment - _seconds(record["settled_at"]) for party, record in latest.items()}
     rows = {party: latest[party]["weights"] for party, age in ages.items() if age <= max_age}
-    # As the decimals that were typed, so that 51 of 100 reaches 0.51.
-    exact = {party: Fraction(repr(stakes[party])) for party in sorted(stakes)}
+    exact = {party: _as_typed(stakes[party]) for party in sorted(stakes)}
     shares = {party: stake / sum(exact.values()) for party, stake in exact.items()}
-    weights, trust = _merge({party: rows.get(party, {}) for party in shares}, shares, Fraction(repr(kappa)))
+    weights, trust = _merge({party: rows.get(party, {}) for party in shares}, shares, _as_typed(kappa))
     heard, reason = sum(shares[party] for party in rows), None
-    if heard < Fraction(repr(kappa)):
+    if heard < _as_typed(kappa):
         quiet = ", ".join(short(party) for party in shares if party not in rows)
-        lack = f"only {float(heard):.0%} of the stake has weights from the last {max_age:g} s"
-        reason = f"{lack}, and {kappa:.0%} is needed; quiet: {quiet}"
+        lack = f"only {float(heard):.0%} of the stake has weights from the last {float(max_age):g} s"
+        reason = f"{lack}, and {float(kappa):.0%} is needed; quiet: {quiet}"
     elif not weights:
-        reason = f"no node is given weight by {kappa:.0%} of the stake"
+        reason = f"no node is given weight by {float(kappa):.0%} of the stake"
     sequences = {party: latest[party]["sequence"] for party in shares if party in latest}
     return {
         "weights": weights,
@@ -98,6 +97,11 @@ def _merge(
     return {node: merged[node] / total for node in ordered}, {
         party: math.fsum(row.values()) for party, row in clipped.items()
     }
+
+
+def _as_typed(number: float) -> Fraction:
+    """The decimal that was typed, so that 51 of 100 reaches 0.51. It may be a number from numpy."""
+    return Fraction(str(number))
 
 
 def _seconds(moment: datetime | str) -> float:

@@ -20,7 +20,20 @@ def timestamp(seconds: float) -> str:
 
 
 def canonical_hash(value: Any) -> str:
-    return hashlib.sha256(rfc8785.dumps(value)).hexdigest()
+    try:
+        canonical = rfc8785.dumps(value)
+    except rfc8785.IntegerDomainError:
+        # The canonical form writes 2.5e16 without a point, and Python reads that back as an integer.
+        canonical = rfc8785.dumps(json.loads(json.dumps(value), parse_int=_as_double))
+    return hashlib.sha256(canonical).hexdigest()
+
+
+def _as_double(digits: str) -> float:
+    """Refuses digits that are not the double's own, since two different texts must not share one hash."""
+    number = float(digits)
+    if rfc8785.dumps(number) != digits.encode():
+        raise ValueError("an integer is too large to be exact")
+    return number
 
 
 def sign_record(identity: Identity, record: Record) -> Record:

@@ -1,18 +1,21 @@
 """Where a broker is, and how to be let in."""
 
 import ipaddress
+import math
 import os
+import re
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from meritnet.protocol.errors import UsageError
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
 PathLike = str | os.PathLike[str]
-_FORM = "mqtt://[user:password@]host[:port] or mqtts://…"
+_FORM = "mqtt://[user:password@]host[:port] or mqtts://…, ws://… or wss://…"
+_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
 
 def is_loopback(host: str) -> bool:
@@ -26,9 +29,12 @@ def is_loopback(host: str) -> bool:
 class Address:
     host: str
     port: int
-    tls: bool
+    scheme: str
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    path: str = ""  # of a WebSocket
+    client_id_prefix: str = "meritnet"
+    publish_rate: float = math.inf  # packets a second
 
     @classmethod
     def parse(cls, url: str) -> "Address":
@@ -39,15 +45,42 @@ class Address:
             (parts.hostname or "").encode("idna")
         except ValueError:
             parts = None
-        if parts is None or parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or port == 0:
+        if parts is None or parts.scheme not in _PORTS or not parts.hostname or port == 0:
             raise UsageError(f"a broker's URL must look like {_FORM}")
-        if parts.path.strip("/") or parts.query or parts.fragment:
+        path = parts.path.rstrip("/") and parts.path
+        if (path and not parts.scheme.startswith("ws")) or parts.fragment or "@" in path + parts.query:
             raise UsageError(
                 f"a broker's URL must look like {_FORM}; percent-encode / ? # and , in a password"
             )
-        tls = parts.scheme == "mqtts"
         username, password = (text and unquote(text) for text in (parts.username, parts.password))
-        return cls(parts.hostname, port or (8883 if tls else 1883), tls, username, password)
+        address = cls(
+            parts.hostname, port or _PORTS[parts.scheme], parts.scheme, username, password, quote(path, "/%")
+        )
+        return address._with_settings(parts.query)
+
+    def _with_settings(self, query: str) -> "Address":
+        settings = dict(parse_qsl(query, keep_blank_values=True))
+        prefix, rate = (
+            settings.pop("client_id_prefix", self.client_id_prefix),
+            settings.pop("publish_rate", None),
+        )
+        if settings:
+            raise UsageError(
+                "after ?, a broker's URL may have only client_id_prefix=… and publish_rate=…, joined by &"
+            )
+        if not re.fullmatch(r"[\w:.-]{1,100}", prefix, re.ASCII):
+            raise UsageError("client_id_prefix must be 1 to 100 letters, digits or any of _ - . :")
+        if rate is not None and not re.fullmatch("[1-9][0-9]{0,8}", rate):
+            raise UsageError("publish_rate must be a whole number of packets a second, 1 or more")
+        return replace(self, client_id_prefix=prefix, publish_rate=float(rate or math.inf))
+
+    @property
+    def tls(self) -> bool:
+        return self.scheme in ("mqtts", "wss")
+
+    @property
+    def is_websocket(self) -> bool:
+        return self.scheme in ("ws", "wss")
 
     @property
     def is_loopback(self) -> bool:
@@ -55,7 +88,7 @@ class Address:
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"mqtt{'s' * self.tls}://{host}:{self.port}"
+        return f"{self.scheme}://{host}:{self.port}{self.path}"
 
 
 @dataclass(frozen=True)
@@ -80,7 +113,9 @@ class Broker:
         if any(address.tls for address in addresses):
             return cls(addresses, _tls_context(ca_file, cert_file, key_file))
         if ca_file or cert_file or key_file:
-            raise UsageError("TLS files are given, but the broker's URL does not start with mqtts://")
+            raise UsageError(
+                "TLS files are given, but the broker's URL does not start with mqtts:// or wss://"
+            )
         return cls(addresses)
 
     @property
@@ -89,6 +124,11 @@ class Broker:
 
     def __str__(self) -> str:
         return ",".join(map(str, self.addresses))
+
+
+def tls_reason(error: OSError) -> str:
+    """The TLS library's own words, such as "key values mismatch"."""
+    return str(getattr(error, "reason", None) or error.strerror or error).replace("_", " ").lower()
 
 
 def _tls_context(
@@ -101,12 +141,16 @@ def _tls_context(
         raise UsageError("a TLS key file needs its certificate: give --cert-file too")
     try:
         context = ssl.create_default_context(cafile=ca_file)
-    except OSError:
-        raise UsageError(f"{ca_file} holds no readable certificate in PEM form") from None
+    except OSError as error:
+        raise UsageError(
+            f"{ca_file} holds no readable certificate in PEM form ({tls_reason(error)})"
+        ) from None
     if cert_file:
         try:
             context.load_cert_chain(cert_file, key_file, password="")
-        except OSError:
+        except OSError as error:
             files = f"{cert_file} and {key_file or 'its key'}"
-            raise UsageError(f"{files} are not a readable certificate and its unencrypted key") from None
+            raise UsageError(
+                f"{files} are not a usable certificate and its unencrypted key ({tls_reason(error)})"
+            ) from None
     return context

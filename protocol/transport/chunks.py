@@ -82,7 +82,10 @@ class Download:
         """The chunks are on their way, so ask only once they stop coming."""
         self._awaited, self.wake_at = {-1}, now + STALL_SECONDS
 
-    def request(self, now: float) -> Fetch | None:
+    def request(self, now: float, busy_until: float = 0.0) -> Fetch | None:
+        """Until `busy_until` the link is slow, and chunks that have not come may still be on their way."""
+        if self._awaited:
+            self.wake_at = max(self.wake_at, busy_until)
         if self.done or (self._awaited and now < self.wake_at):
             return None
         if self._awaited:

@@ -6,26 +6,27 @@ above asks again for whatever it needs.
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import math
 import random
 import secrets
 import socket
-import ssl
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import aiomqtt
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
-from meritnet.protocol.text import printable
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.broker import Address, Broker
+from meritnet.protocol.transport.failures import Denied, HangUps, passing_cause, permanent_cause
 from meritnet.protocol.transport.mqtt import MqttClient
 from meritnet.protocol.transport.packets import Event, Link, Packet
+from meritnet.protocol.transport.send_queue import SendQueue
 
 log = logging.getLogger("meritnet.connection")
 _client_log = logging.getLogger("meritnet.mqtt")
@@ -35,7 +36,14 @@ KEEPALIVE_SECONDS = 20
 MAX_RETRY_SECONDS = 1.5
 PACKETS_IN_FLIGHT = 64
 DENIALS = 8
-_CREDENTIALS_REFUSED = (4, 5, 134, 135)
+FILTERS_AT_ONCE = 8  # the most that AWS IoT takes in one request
+BUSY_REPORT_SECONDS = 0.25
+
+
+class _Flight(NamedTuple):
+    batch: list[Packet]
+    sent_at: float
+    acknowledged: asyncio.Future[Any]
 
 
 class Connection:
@@ -45,9 +53,10 @@ class Connection:
         self._level = logging.DEBUG if quiet else logging.INFO
         self._inbox: deque[Event] = deque()
         self._inbox_bytes = 0
-        self._outbox: deque[Packet] = deque()
-        self._bulk: deque[Packet] = deque()
-        self._bulk_bytes = 0
+        self._early: list[Packet] = []  # that came before all subscriptions were confirmed
+        self._outbox = SendQueue()
+        self._hang_ups = HangUps()
+        self._busy_at = self._slow_packet_at = 0.0
         self._arrived = asyncio.Event()
         self._queued = asyncio.Event()
         self._drained = asyncio.Event()
@@ -97,11 +106,7 @@ class Connection:
         if not self.up:
             return
         for packet in packets:
-            if not packet.bulk and len(self._outbox) < limits.OUTBOX_PACKETS:
-                self._outbox.append(packet)
-            elif packet.bulk and self._bulk_bytes < limits.OUTBOX_BULK_BYTES:
-                self._bulk.append(packet)
-                self._bulk_bytes += len(packet.payload)
+            self._outbox.add(packet)
             self._drained.clear()
             self._queued.set()
 
@@ -113,38 +118,49 @@ class Connection:
 
     async def _stay_connected(self) -> None:
         addresses = self._broker.addresses
-        attempt, failures, denials, complained = 0, 0, 0, False
-        while not self._closing:
-            address = addresses[attempt % len(addresses)]
-            attempt += 1
+        failures, denials, complaints, hopeless = 0, 0, set[Address](), set[Address]()
+        for address in itertools.cycle(addresses):
             try:
                 await self._run_session(address)
             except (aiomqtt.MqttError, OSError) as error:
-                cause = _permanent_cause(error, address)
+                was_up, cause = self.up, permanent_cause(error, address)
+                self._mark_down()
                 # A cluster in trouble also fails subscriptions, so one denial proves nothing.
-                denials += isinstance(error, _Denied)
-                if cause and not self._ever_up and (denials >= DENIALS or not isinstance(error, _Denied)):
+                denials += isinstance(error, Denied)
+                if cause and (denials >= DENIALS or not isinstance(error, Denied)):
+                    hopeless.add(address)
+                if cause and hopeless == set(addresses) and not self._ever_up:
                     raise UsageError(cause) from None
-                if self.up:
+                if was_up:
                     log.warning("lost the broker at %s; reconnecting", address)
-                    failures, complained = 0, not cause
-                elif not complained:
-                    cause = cause or _passing_cause(error, address)
-                    log.warning("waiting for the broker at %s (%s)", address, cause)
-                    complained = True
+                    self._hang_ups.lost(address, time.monotonic())
+                    failures, complaints = 0, set()
+                else:
+                    self._hang_ups.in_a_row = 0
+                    if address not in complaints:
+                        complaints.add(address)
+                        cause = cause or await passing_cause(error, address)
+                        log.warning("waiting for the broker at %s (%s)", address, cause)
             finally:
                 self._mark_down()
+            if self._closing:
+                return
             failures = min(failures + 1, 20)
-            await asyncio.sleep(min(0.05 * 2**failures, MAX_RETRY_SECONDS) * random.uniform(0.5, 1))
+            pause = max(min(0.05 * 2**failures, MAX_RETRY_SECONDS), self._hang_ups.pause)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     async def _run_session(self, address: Address) -> None:
         client = MqttClient(
             address.host,
             address.port,
             self._accept,
+            self._note_slow_packet,
             username=address.username,
             password=address.password,
-            identifier=f"meritnet{secrets.token_hex(7)}",  # a repeated id would evict its first holder
+            identifier=address.client_id_prefix
+            + secrets.token_hex(7),  # a repeated id would evict its first holder
+            transport="websockets" if address.is_websocket else "tcp",
+            websocket_path=(address.path or "/mqtt") if address.is_websocket else None,
             tls_context=self._broker.tls if address.tls else None,
             keepalive=KEEPALIVE_SECONDS,
             max_inflight_messages=PACKETS_IN_FLIGHT,
@@ -152,20 +168,17 @@ class Connection:
             logger=_client_log,
         )
         client.pending_calls_threshold = 2 * PACKETS_IN_FLIGHT
-        # A cluster replicates each QoS 1 subscription, which can take a minute while a member is down.
-        quality = 1 if len(self._broker.addresses) == 1 else 0
         async with client:
-            codes = await client.subscribe([(topic, quality) for topic in self._subscriptions])
-            for topic, code in zip(self._subscriptions, codes, strict=False):
-                if getattr(code, "value", code) >= 0x80:  # type: ignore[operator]
-                    raise _Denied(
-                        f"the broker at {address} denies this account the topic {topic}; check its ACLs"
-                    )
+            quality = await self._subscribe(client, address)
             log.log(self._level, "connected to %s", address)
             self.up = self._ever_up = True
-            self._deliver(Link.UP)
+            self._hang_ups.connected(time.monotonic())
+            self._inbox += [Link.UP, *self._early]
+            self._early = []
+            self.wake()
             # A pending publish would outwait a disconnection, so the two directions race.
-            pumps = list(map(asyncio.create_task, (client.wait_until_lost(), self._send_queued(client))))
+            sending = self._send_queued(client, quality, address.publish_rate)
+            pumps = list(map(asyncio.create_task, (client.wait_until_lost(), sending)))
             try:
                 done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -174,8 +187,32 @@ class Connection:
                     pump.cancel()
                 await asyncio.gather(*pumps, return_exceptions=True)
 
+    async def _subscribe(self, client: aiomqtt.Client, address: Address) -> int:
+        """Returns the QoS that the broker allows."""
+        # A cluster replicates each QoS 1 subscription, which can take a minute while a member is down.
+        wanted, allowed = 1 if len(self._broker.addresses) == 1 else 0, 1
+        for start in range(0, len(self._subscriptions), FILTERS_AT_ONCE):
+            topics = self._subscriptions[start : start + FILTERS_AT_ONCE]
+            for topic, code in zip(
+                topics, await client.subscribe([(topic, wanted) for topic in topics]), strict=False
+            ):
+                granted: Any = getattr(code, "value", code)
+                if granted >= 0x80:
+                    raise Denied(
+                        f"the broker at {address} denies this account the topic {topic}; check its ACLs"
+                    )
+                allowed = allowed if granted >= wanted else 0
+        if not allowed and not self._ever_up:
+            log.warning(
+                "the broker at %s allows only QoS 0, so more messages may need to be sent twice", address
+            )
+        return allowed
+
     def _accept(self, topic: str, payload: bytes) -> None:
-        full = len(self._inbox) >= limits.INBOX_PACKETS or self._inbox_bytes >= limits.INBOX_BYTES
+        full = (
+            len(self._inbox) + len(self._early) >= limits.INBOX_PACKETS
+            or self._inbox_bytes >= limits.INBOX_BYTES
+        )
         if full:
             reason = BadMessage("more is arriving than this process can keep up with", "rate")
             self._refusals.add(time.monotonic(), "dropped a message", reason)
@@ -183,62 +220,71 @@ class Connection:
             # One byte past the limit is enough for the protocol to refuse it with the reason.
             payload = payload[: limits.MAX_PACKET_BYTES + 1]
             self._inbox_bytes += len(payload)
-            self._deliver(Packet(topic, payload))
+            (self._deliver if self.up else self._early.append)(Packet(topic, payload))
 
-    async def _send_queued(self, client: aiomqtt.Client) -> None:
-        while True:
-            await self._queued.wait()
-            batch = [self._outbox.popleft() for _ in range(min(PACKETS_IN_FLIGHT, len(self._outbox)))]
-            for _ in range(min(limits.CHUNKS_PER_FETCH, PACKETS_IN_FLIGHT - len(batch), len(self._bulk))):
-                batch.append(self._bulk.popleft())
-                self._bulk_bytes -= len(batch[-1].payload)
-            if not batch:
+    async def _send_queued(self, client: aiomqtt.Client, quality: int, rate: float) -> None:
+        """Several batches may be on their way, since an acknowledgement waits behind whatever else is arriving."""
+        most, loop = int(max(1, min(PACKETS_IN_FLIGHT, rate / 20))), asyncio.get_running_loop()
+        flights: deque[_Flight] = deque()
+        try:
+            while True:
                 self._queued.clear()
-                self._drained.set()
-                continue
-            calls = [
-                client.publish(p.topic, p.payload, qos=1, retain=p.retain, timeout=math.inf) for p in batch
-            ]
-            async with asyncio.timeout(3 * KEEPALIVE_SECONDS):
-                await (calls[0] if len(calls) == 1 else asyncio.gather(*calls))
+                self._check_flights(flights)
+                if batch := self._outbox.take(
+                    min(most, PACKETS_IN_FLIGHT - sum(len(one.batch) for one in flights))
+                ):
+                    flights.append(self._publish(client, batch, quality))
+                    await asyncio.sleep(len(batch) / (0.95 * rate))  # one more batch must fit into any second
+                elif flights:
+                    timer = loop.call_later(BUSY_REPORT_SECONDS, self._queued.set)
+                    await self._queued.wait()
+                    timer.cancel()
+                else:
+                    self._drained.set()
+                    await self._queued.wait()
+        finally:
+            for flight in flights:
+                flight.acknowledged.cancel()
+            await asyncio.gather(*(flight.acknowledged for flight in flights), return_exceptions=True)
+
+    def _publish(self, client: aiomqtt.Client, batch: list[Packet], quality: int) -> _Flight:
+        now, retain = time.monotonic(), self._hang_ups.may_retain
+        self._hang_ups.sent(batch, now)
+        calls = (
+            client.publish(p.topic, p.payload, quality, p.retain and retain, timeout=math.inf) for p in batch
+        )
+        flight = _Flight(batch, now, asyncio.gather(*calls))
+        flight.acknowledged.add_done_callback(lambda _: self._queued.set())
+        return flight
+
+    def _check_flights(self, flights: deque[_Flight]) -> None:
+        now = time.monotonic()
+        while flights and flights[0].acknowledged.done():
+            flights[0].acknowledged.result()
+            self._outbox.delivered(flights[0].batch, now - flights.popleft().sent_at)
+        if flights and now - flights[0].sent_at > 2 * BUSY_REPORT_SECONDS:
+            self._report_busy()
+            if now - max(flights[0].sent_at, self._slow_packet_at) > 3 * KEEPALIVE_SECONDS:
+                raise TimeoutError
+
+    def _note_slow_packet(self) -> None:
+        self._slow_packet_at = time.monotonic()
+        self._report_busy()
+
+    def _report_busy(self) -> None:
+        is_unread = bool(self._inbox) and self._inbox[-1] is Link.BUSY
+        if self.up and not is_unread and time.monotonic() - self._busy_at > BUSY_REPORT_SECONDS:
+            self._busy_at = time.monotonic()
+            self._deliver(Link.BUSY)
 
     def _deliver(self, event: Event) -> None:
         self._inbox.append(event)
         self._arrived.set()
 
     def _mark_down(self) -> None:
-        self._outbox.clear()
-        self._bulk.clear()
-        self._bulk_bytes = 0
+        self._inbox_bytes -= sum(len(packet.payload) for packet in self._early)
+        self._outbox, self._early = SendQueue(), []
         self._drained.set()
         if self.up:
             self.up = False
             self._deliver(Link.DOWN)
-
-
-class _Denied(aiomqtt.MqttError):
-    pass
-
-
-def _permanent_cause(error: Exception, address: Address) -> str | None:
-    """Why trying again would not help, if that is so."""
-    if isinstance(error, _Denied):
-        return str(error)
-    code = error.rc if isinstance(error, aiomqtt.exceptions.MqttConnectError) else None
-    if getattr(code, "value", code) in _CREDENTIALS_REFUSED:
-        if address.username is None:
-            return f"the broker at {address} wants a user name and password: put user:password@ in its URL"
-        return f"the broker at {address} refused the user name or password of {address.username!r}"
-    if isinstance(error.__context__, ssl.SSLCertVerificationError):
-        return (
-            f"the certificate of {address} is not trusted ({error.__context__.verify_message}); "
-            "name its authority with --ca-file, and use the host name that it was made for"
-        )
-    return None
-
-
-def _passing_cause(error: Exception, address: Address) -> str:
-    if isinstance(error.__context__, ConnectionRefusedError):
-        return "nothing listens there yet"
-    hint = "does it speak TLS, and want no client certificate?" if address.tls else "does it want mqtts://?"
-    return "unknown host" if isinstance(error.__context__, socket.gaierror) else f"{printable(error)}; {hint}"

@@ -1,25 +1,64 @@
-"""aiomqtt's client, with the three things changed that fail or cost under load."""
+"""aiomqtt's client, changed where it fails or is costly under load, or hides why a connection failed."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 import aiomqtt
 
+SLOW_PACKET_SECONDS = 0.2
+
+
+class HungUp(aiomqtt.MqttError):
+    """The broker closed the connection without accepting or refusing it."""
+
 
 class MqttClient(aiomqtt.Client):
     def __init__(
-        self, host: str, port: int, on_message: Callable[[str, bytes], None], **settings: Any
+        self,
+        host: str,
+        port: int,
+        on_message: Callable[[str, bytes], None],
+        on_slow: Callable[[], None],
+        **settings: Any,
     ) -> None:
+        """`on_slow` is called again and again while one packet is taking long to arrive."""
         super().__init__(host, port, **settings)
         self._thread = threading.get_ident()
-        self._take = on_message
+        self._take, self._on_slow = on_message, on_slow
+        self._socket_error: OSError | None = None
+        self._arriving: tuple[object, float] = (None, 0.0)  # the unfinished packet, and since when
+        paho: Any = self._client
+        self._read_packets, paho.loop_read, paho._easy_log = paho.loop_read, self._read, self._note_error
+        self._connected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         # A disconnection that comes as we are leaving is read by nobody, and asyncio would print it.
         self._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
 
     async def wait_until_lost(self) -> None:
         """Raises MqttError then."""
         await anext(self.messages)
+
+    def _read(self) -> Any:
+        status = self._read_packets()
+        if (packet := self._client._in_packet)["command"]:
+            if packet is not self._arriving[0]:
+                self._arriving = packet, time.monotonic()
+            elif time.monotonic() - self._arriving[1] > SLOW_PACKET_SECONDS:
+                self._on_slow()
+        return status
+
+    def _note_error(self, level: int, text: str, *values: object) -> None:
+        # paho only logs a socket's errors, and a TLS alert is one.
+        if values and isinstance(values[0], OSError):
+            self._socket_error = values[0]
+
+    def _on_disconnect(self, *arguments: Any) -> None:
+        if not self._connected.done():  # aiomqtt would wait for its time-out
+            error = HungUp()
+            error.__cause__ = self._socket_error
+            self._connected.set_exception(error)
+        super()._on_disconnect(*arguments)
 
     def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
         # Past its queue, which has no bound, and whose iterator makes a task for each message.

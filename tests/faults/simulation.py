@@ -1,90 +1,25 @@
 """The real parties and ledger under seeded faults. Run seeds with: python -m tests.faults.simulation FIRST END"""
 
-import json
 import logging
 import multiprocessing
 import sys
 import tempfile
 import traceback
-from contextlib import contextmanager
 from pathlib import Path
 
-from meritnet.coordinator.ledger.database import Database
-from meritnet.coordinator.ledger.ledger import Ledger
-from meritnet.protocol.wire.messages import Receipt
-from tests.faults.invariants import check_ledger
+from tests.faults.edits import simulate_edits
+from tests.faults.fragile import FragileNetwork
 from tests.support.data import NUMBERS, TASK, perfect, write_task, wrong_on
-from tests.support.network import LATENCY, CoordinatorParty, Network, message_of
+from tests.support.network import LATENCY
 
 TASKS = [task | {"rows": 30, "max_rounds": 2, "deadline": 3} for task in (TASK, NUMBERS)]
 STORMY_SECONDS = 10
 
 
-class Crash(BaseException):
-    """The process is gone: nothing may catch this."""
-
-
-class FragileDatabase(Database):
-    """Crashes at a chosen step. There is one before each write and each commit of writes, and one after it."""
-
-    steps = 0
-    crash_at = None
-    _has_written = False
-
-    def write_many(self, statement, rows):
-        self._has_written = True
-        self._step()
-        changed = super().write_many(statement, rows)
-        self._step()
-        return changed
-
-    @contextmanager
-    def transaction(self):
-        self._has_written = False
-        with super().transaction():
-            yield
-            if self._has_written:
-                self._step()
-        if self._has_written:
-            self._step()
-
-    def _step(self):
-        self.steps += 1
-        if self.steps == self.crash_at:
-            raise Crash
-
-
-class FragileCoordinator(CoordinatorParty):
-    def turn(self, events):
-        try:
-            super().turn(events)
-        except Crash:
-            self.network.crash()
-
-
-class Simulation(Network):
+class Simulation(FragileNetwork):
     def __init__(self, folder, seed):
         write_task(folder / "data.csv", 100)
         super().__init__(folder, TASKS, seed)
-        self.broker_up = True
-
-    def make_seat(self, filters):
-        # A crash here is the process's, not the machine's.
-        self.database = FragileDatabase(self.ledger.database.connection)
-        self.database.row("PRAGMA synchronous = OFF")
-        self.ledger = Ledger(self.database)
-        return FragileCoordinator(self, filters)
-
-    def crash(self):
-        if self.coordinator is not None:
-            self.stop()
-            self.later(self.random.choice([0, 0.3, 6]), self._revive)
-
-    def _revive(self):
-        if self.broker_up:
-            self.start(self.setup)
-        else:
-            self.later(0.5, self._revive)
 
     def lose_broker(self):
         """It comes back empty, and the parties find it again one by one."""
@@ -125,10 +60,7 @@ class Simulation(Network):
         self.run_until(
             lambda: self.coordinator and self.coordinator.finished and len(subscriber.results) == 4
         )
-        signed = [message_of(packet) for packet in self.sent if b"receipt" in packet.payload]
-        receipts = [(entry.to, entry.message) for entry in signed if isinstance(entry.message, Receipt)]
-        published = [json.loads(packet.payload) for packet in self.sent if "/results/" in packet.topic]
-        results = check_ledger(self.ledger, receipts, published)
+        results = self.check_ledger()
         assert subscriber.results == results
         return results
 
@@ -170,6 +102,7 @@ def failure_of(seed):
     logging.disable(logging.CRITICAL)
     try:
         simulate(seed)
+        simulate_edits(seed)
     except Exception:
         return f"seed {seed} failed:\n{traceback.format_exc(limit=-2)}"
     return None

@@ -9,6 +9,7 @@ import pytest
 
 from meritnet.cli.broker.local import free_port
 from tests.faults.chaos import kill_at_random
+from tests.faults.edits import simulate_edits
 from tests.faults.simulation import simulate
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import wait_for
@@ -17,6 +18,11 @@ from tests.support.processes import wait_for
 @pytest.mark.parametrize("seed", range(45))
 def test_seeded_faults(seed):
     assert simulate(seed) > 0
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_seeded_edits_and_restores(seed):
+    simulate_edits(seed)
 
 
 def test_a_crash_at_every_storage_step():

@@ -60,3 +60,8 @@ NUMBERS = TASK | {"name": "n", "label": "z", "drop": ["y"]}
 
 def by_name(result):
     return {line["name"]: line for line in result["nodes"]}
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)

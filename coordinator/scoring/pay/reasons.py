@@ -1,11 +1,13 @@
 """Why a node, or everyone, earned nothing or less."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.pay.standings import NodeScore
 from meritnet.coordinator.scoring.pay.weights import Allocation
 from meritnet.protocol.records.result import NodeResult
+
+CLEAR_OF_CHANCE = 0.2  # a round score that would be paid in full on enough rows
 
 
 def explain_pay(
@@ -16,7 +18,7 @@ def explain_pay(
     if node in allocation.capped:
         return f"held to the task's max_weight of {rules.max_weight:g}"
     if node in allocation.weights:
-        return _near_chance(allocation)
+        return _partly_paid(allocation, score.round_score or 0.0)
     if node in allocation.outranked:
         return f"only the top {rules.top} are paid"
     round_score, task_score, losses = score.round_score or 0.0, score.standing.task_score, score.losses
@@ -31,16 +33,20 @@ def explain_pay(
     return "it had no stake when the round opened"
 
 
-def explain_round(lines: Iterable[NodeResult], unallocated: int, allocation: Allocation) -> str | None:
+def explain_round(lines: Sequence[NodeResult], unallocated: int, allocation: Allocation) -> str | None:
     if not any(line.status == "scored" for line in lines):
         return "nothing is paid: no node gave a valid answer"
     if not allocation.weights:
         return f"nothing is paid: no node both scored above 0 and has a task score above {allocation.threshold:.3f}"
     if unallocated and allocation.capped == allocation.weights.keys():
         return "every paid node is at max_weight, so the rest is not paid"
-    return _near_chance(allocation) if unallocated else None
+    best = max(line.round_score or 0.0 for line in lines)
+    return _partly_paid(allocation, best) if unallocated else None
 
 
-def _near_chance(allocation: Allocation) -> str | None:
-    share = allocation.paid_share
-    return f"the whole field is near chance, so only {share:.0%} of the reward is paid" if share < 1 else None
+def _partly_paid(allocation: Allocation, round_score: float) -> str | None:
+    if allocation.paid_share >= 1:
+        return None
+    few_rows = "too few rows have been scored to tell skill from luck"
+    cause = few_rows if round_score >= CLEAR_OF_CHANCE else "the whole field is near chance"
+    return f"{cause}, so only {allocation.paid_share:.0%} of the reward is paid"

@@ -6,7 +6,7 @@ from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.privacy import noise
 from meritnet.protocol.errors import UsageError
-from tests.support.data import perfect, write_config, write_csv
+from tests.support.data import perfect, write_config, write_csv, write_task
 from tests.support.network import fail_to_store
 
 PLAN = {"epsilon": 2.0, "nodes": 2}
@@ -148,3 +148,28 @@ def test_labels_that_were_all_rewritten_in_place_have_still_spent_their_budget(n
     write_csv(net.folder / "data.csv", ["x", "y", "z"], [(x, x // 2 % 2, x % 17 + 0.5) for x in range(2000)])
     net.restart(PRIVATE | {"name": "u", "id": id_column, "drop": []})
     assert finish(net) == 1
+
+
+@pytest.mark.parametrize("label", ["y", "other"])
+def test_a_chance_overlap_with_private_rows_is_left_out_at_every_start(network, tmp_path, label):
+    write_csv(tmp_path / "exact.csv", ["x", label, "z"], [(x, x % 2, 0) for x in range(1990, 2310)])
+    exact = {"name": "exact", "data": "exact.csv", "label": label}
+    net = network(PRIVATE, exact | {"max_rounds": 1}, folder=tmp_path)
+    node = net.node("a", perfect)
+    finish(net)
+    for tasks in ([PRIVATE, exact | {"max_rounds": 2}], [exact]):
+        net.restart(*tasks)
+        finish(net)
+    asked = {x for batch in node.batches if batch.task == "exact" for x in batch["x"].tolist()}
+    assert len(asked) == 300 and min(asked) >= 2000
+    assert "10 rows left out" in net.coordinator.tasks["exact"].unused_rows[0]
+
+
+def test_rows_that_a_private_task_gains_are_withheld_from_an_exact_one(network, tmp_path):
+    write_csv(tmp_path / "exact.csv", ["x", "y", "z"], [(x, x % 2, 0) for x in range(2000, 2300)])
+    net = network(PRIVATE, {"name": "exact", "data": "exact.csv", "rows": "all"}, folder=tmp_path)
+    write_task(tmp_path / "data.csv", 2010)
+    net.refresh()
+    node = net.node("a", perfect, tasks=["exact"])
+    net.run_rounds(1)
+    assert sorted(node.batches[0]["x"].tolist()) == list(range(2010, 2300))

@@ -159,3 +159,8 @@ def test_a_table_with_other_columns_is_the_same_table_only_at_the_same_path(net,
     write_csv(net.folder / path, ["age", "group", "town"], [(30, "a", 1)] * 100)
     net.restart({"privacy_loss": METERED | {"training_file": path}})
     assert ask(net, key, "spent", epsilon=0.0).epsilon == spent
+
+
+def test_a_mean_between_the_bounds(net):
+    reading = ask(net, Identity(), "mean", columns=["age"], epsilon=900.0)
+    assert reading.values == pytest.approx([42_000 / 900], abs=0.1)

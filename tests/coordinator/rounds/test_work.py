@@ -10,7 +10,7 @@ from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.work import WorkStore
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
-from tests.support.data import by_name, perfect, write_csv, write_task, wrong_on
+from tests.support.data import append, by_name, perfect, write_csv, write_task, wrong_on
 from tests.support.network import fail_to_store
 
 JOB = {"id": "id", "drop": [], "rows": 200, "consensus_file": "answers.csv"}
@@ -34,11 +34,6 @@ def finish(net):
 def refresh(net):
     net.refresh()
     net.run_for(5)
-
-
-def append(path, text):
-    with path.open("a") as file:
-        file.write(text)
 
 
 def test_work_is_hidden_among_labelled_rows_and_answered_once(network, tmp_path):

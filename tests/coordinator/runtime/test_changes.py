@@ -71,3 +71,23 @@ def test_old_answers_are_pruned_and_results_and_receipts_remain(network, tmp_pat
     net.send_up(node.identity, net.messages(m.Submit)[0])
     net.run_for(1)
     assert net.messages(m.Receipt)[-1] == net.messages(m.Receipt)[0]
+
+
+@pytest.mark.parametrize("fast_rounds", [1, 60])
+def test_rounds_under_a_fast_clock_do_not_stop_pruning(network, fast_rounds):
+    net = network(rows=10, interval=10, settings={"keep_answers": 35})
+    net.node("a", perfect)
+    net.wall_offset = 365 * 86_400
+    net.run_rounds(fast_rounds)
+    net.wall_offset = 0
+    net.run_rounds(10)
+    kept = [number for number in range(1, fast_rounds + 11) if net.ledger.rounds.answerers("t", number)]
+    assert kept == list(range(kept[0], fast_rounds + 11)) and 4 <= len(kept) <= 5
+
+
+def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network):
+    net = network(rows=20, reuse=True, reward=2**53 - 1, luck_sigmas=0)
+    node = net.node("a", perfect)
+    paid = sum(result["nodes"][0]["payout"] for result in net.run_rounds(1030))
+    assert paid > 2**63 and net.ledger.results.totals() == {node.id: paid}
+    assert net.ledger.results.total_of(node.id) == (paid, 1030)

@@ -169,3 +169,28 @@ def test_every_row_of_a_long_round_is_summed():
 def test_an_extra_or_empty_prediction_is_invalid(answer, reason):
     [line] = score(class_rules(), [0, 1], {"a": answer})["nodes"]
     assert line["status"] == "invalid" and reason in line["reason"]
+
+
+def test_the_standings_keep_the_weights_of_paid_nodes_only():
+    series = Series(class_rules())
+    series.play(LABELS, {"good": LABELS, "constant": LABELS * 0})
+    assert series.standings.weights == {"good": 1}
+
+
+def test_in_a_void_round_an_invalid_answer_keeps_its_own_reason():
+    lines = by_name(score(class_rules(), LABELS * 0, {"valid": LABELS, "short": [0]}))
+    assert lines["valid"]["reason"] == "the round is void" and "for 100 rows" in lines["short"]["reason"]
+
+
+def test_without_labels_numbers_agree_within_a_tenth_of_the_answers_spread():
+    vote = kind_of(number_rules()).vote(np.array([[0, 100], [0, 100], [4.9, 105.1]]), None)
+    assert vote.agreement.tolist() == [1, 2 / 3]
+
+
+@pytest.mark.parametrize(
+    ("rows", "errors", "cause"), [(24, 4, "too few rows have been scored"), (2000, 920, "near chance")]
+)
+def test_a_partial_reward_names_its_cause(rows, errors, cause):
+    labels = np.arange(rows) % 2
+    outcome = score(class_rules(), labels, {"a": wrong(0, errors, labels)})
+    assert cause in outcome["reason"] and cause in outcome["nodes"][0]["reason"]

@@ -62,7 +62,7 @@ def test_copies():
         ({"power": 2, "max_weight": 0.55}, "a", 0.55, ["By merit its share would reach 0.55"]),
         ({"power": 2, "max_weight": 0.55}, "b", 0.441, ["0.45 × 0.0049 / 0.005:", "1 other took 0.55"]),
         ({"stakes": {"a": 1, "b": 5, "c": 2}}, "b", 0.7, ["0.35 / 0.5: its stake × merit"]),
-        ({"luck_sigmas": 12}, "a", 1 / 3, ["0.3333 × 0.04 / 0.04:", "near chance, so only 0.3333"]),
+        ({"luck_sigmas": 12}, "a", 1 / 3, ["0.3333 × 0.04 / 0.04:", "the field's scores, so only 0.3333"]),
     ],
     ids=["capped", "beside a capped node", "stakes", "near chance"],
 )

@@ -3,13 +3,7 @@ import asyncio
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Link, Packet
-
-
-async def received(connection, count):
-    events = []
-    while len(events) < count:
-        events += await connection.receive()
-    return events
+from tests.support.connections import received
 
 
 async def test_more_than_the_socket_holds_arrives_whole_and_in_order(mosquitto):
