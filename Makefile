@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench simulate chaos test lint format install clean
+.PHONY: demo bench simulate chaos test test-lowest lint format install clean
 
 # The demo and the README need only the product and scikit-learn; the tools come with `test` and `lint`.
 install: .venv/product
@@ -10,6 +10,13 @@ demo: .venv/product
 
 test: .venv/tools
 	$(BIN)/pytest -q -n 3
+
+# The demo, on the oldest version of each dependency that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv/lowest
+	$(PYTHON) tests/lowest_versions.py >.venv/lowest/constraints.txt
+	.venv/lowest/bin/pip install -q -c .venv/lowest/constraints.txt -e '.[demo]'
+	.venv/lowest/bin/meritnet demo
 
 lint: .venv/tools
 	$(BIN)/ruff check .

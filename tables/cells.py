@@ -49,6 +49,8 @@ class TypeInferrer:
             values = numbers.read_plain(present)
         if values is None or (missing_words and not values.count()):
             return None
+        if known and values.dtype == pl.Float64 and (known.has_thousands_mark or not known.convention):
+            return None  # its points may be thousands marks
         self._missing_seen |= missing_words
         if values.dtype == pl.Float64 and values.count():
             self._decimals_seen.add(".")

@@ -53,7 +53,13 @@ def test_it_overwrites_nothing(meritnet, tmp_path):
 
 @pytest.mark.parametrize(
     ("labels", "asks"),
-    [(range(3, 9), True), (range(1, 31), True), (range(3), False), (range(0, 900, 7), False)],
+    [
+        (range(3, 9), True),
+        (range(1, 31), True),
+        (range(1, 201), True),
+        (range(3), False),
+        (range(0, 900, 7), False),
+    ],
 )
 def test_a_close_call_asks_for_the_kind(meritnet, tmp_path, labels, asks):
     write_csv(tmp_path / "d.csv", ["x", "y"], enumerate(list(labels) * 20))

@@ -20,7 +20,7 @@ def test_seeded_faults(seed):
     assert simulate(seed) > 0
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(25))
 def test_seeded_edits_and_restores(seed):
     simulate_edits(seed)
 

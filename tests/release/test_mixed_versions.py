@@ -3,7 +3,8 @@
 import pytest
 
 from tests.release.released import NoHistory, Release
-from tests.support.data import NUMBERS, TASK, write_config, write_task
+from tests.support.data import NUMBERS, TASK, by_name, write_config, write_task
+from tests.support.processes import wait_for
 
 MODEL = """
 def predict(batch):
@@ -49,3 +50,31 @@ def test_the_other_version_is_paid_and_follows_and_audits(
     operator("export", "meritnet.toml", "rounds.zip", "--force").ends()
     audit = guest("audit", "rounds.zip", "--receipts", "node.receipts.jsonl").ends()
     assert "passed: results 1 to 4" in audit.out and "4 receipts honoured" in audit.out
+
+
+SLOW_MODEL = """
+import pathlib, time
+
+def predict(batch):
+    time.sleep(4 if pathlib.Path("overloaded").exists() else 0.7)
+    return batch["x"] % 2
+"""
+
+
+def test_a_slow_released_node_gets_back_in_after_missing_deadlines(release, processes, mosquitto, tmp_path):
+    write_task(tmp_path / "data.csv", rows=20_000)
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "slow.py").write_text(SLOW_MODEL)
+    (tmp_path / "overloaded").touch()
+    write_config(tmp_path, TASK | {"deadline": 2.5, "min_nodes": 2}, broker=mosquitto.url)
+    connect = ("--broker", mosquitto.url)
+    processes.meritnet("node", "model.py", *connect)
+    processes.start(*release.meritnet, "node", "slow.py", "--name", "slow", *connect, **release.env)
+    coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
+    coordinator.says("two deadlines in a row from slow").results(8)
+    (tmp_path / "overloaded").unlink()
+
+    def latest():
+        return [by_name(result)["slow"]["status"] for result in coordinator.records[-3:]]
+
+    wait_for(lambda: latest() == ["scored"] * 3, lambda: coordinator.err)

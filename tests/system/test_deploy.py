@@ -2,16 +2,21 @@
 
 import os
 import re
+import resource
 import shutil
+import socket
 import stat
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from meritnet.cli.broker.local import free_port, is_listening
-from meritnet.protocol.limits import MAX_PACKET_BYTES
+from meritnet.cli.broker.supervisor import allow_many_connections
+from meritnet.protocol.limits import MAX_NODES, MAX_PACKET_BYTES
 from tests.support.data import TASK, by_name, write_config, write_task
-from tests.support.processes import MERITNET, ROOT, need, wait_for
+from tests.support.processes import MERITNET, ROOT, Mosquitto, need, wait_for
 
 DEPLOY = ROOT / "deploy"
 OTHER_ID = "a" * 52
@@ -188,6 +193,36 @@ def test_systemd_accepts_the_unit(processes, tmp_path, name):
     # A misspelt setting is only a warning.
     assert name not in processes.start(need("systemd-analyze"), "verify", unit).ends().err
     assert "\nRestartPreventExitStatus=2\n" in unit.read_text()
+
+
+def test_mosquitto_takes_more_than_a_thousand_clients_under_the_drop_in(processes, tmp_path):
+    """systemd cannot run here, so it only reads the drop-in, and the limit in it is then set by hand."""
+    (tmp_path / "mosquitto.service.d").mkdir()
+    drop_in = Path(shutil.copy(DEPLOY / "systemd/mosquitto-limits.conf", tmp_path / "mosquitto.service.d"))
+    (tmp_path / "mosquitto.service").write_text(f"[Service]\nExecStart={need('mosquitto')}\n")
+    verified = processes.start(
+        need("systemd-analyze"), "verify", "./mosquitto.service", SYSTEMD_LOG_LEVEL="debug"
+    )
+    limit = int(re.search(r"^LimitNOFILE=(\d+)", drop_in.read_text(), re.MULTILINE)[1])
+    assert f"LimitNOFILESoft: {limit}" in verified.ends().out and limit > MAX_NODES
+
+    allow_many_connections()
+    broker = Mosquitto(processes).start()
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    accepted = {}
+    for files in (min(limit, hard), 1024):
+        resource.prlimit(broker.process.popen.pid, resource.RLIMIT_NOFILE, (files, hard))
+        with ExitStack() as stack:
+            accepted[files] = sum(connects(stack, broker.port) for _ in range(1100))
+    assert accepted[1024] < 1024 and max(accepted.values()) == 1100
+
+
+def connects(stack, port):
+    client = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=20))
+    with suppress(ConnectionError):
+        client.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")  # CONNECT, with a clean session
+        return client.recv(4) == b"\x20\x02\x00\x00"
+    return False
 
 
 def test_compose_accepts_the_file_and_the_coordinator_its_task(processes, tmp_path):

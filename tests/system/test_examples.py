@@ -1,5 +1,6 @@
 """The commands in examples/README.md, as they are written there."""
 
+import csv
 import re
 import shlex
 import shutil
@@ -78,3 +79,14 @@ def test_the_forecast_pays_for_beating_yesterday(example):
         name: sum(line["payout"] for line in lines if line["name"] == name) for name in ("blend", "yesterday")
     }
     assert paid["blend"] > paid["yesterday"] == 0
+
+
+def test_the_sentiment_example_has_enough_rows_to_pay_a_fair_model_in_full(network, tmp_path):
+    shutil.copy(ROOT / "examples/sentiment/reviews.csv", tmp_path)
+    with (tmp_path / "reviews.csv").open(newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    answers = {review: rows[n - (n % 12 in (1, 2))][1] for n, (review, _) in enumerate(rows)}
+    net = network(folder=tmp_path, data="reviews.csv", label="sentiment", drop=[], rows="all")
+    net.node("a", lambda batch: [answers[review] for review in batch["review"]])
+    [line] = net.run_rounds(1)[0]["nodes"]
+    assert (line["metrics"]["accuracy"], line["payout"]) == (0.82, 1_000_000)

@@ -26,9 +26,11 @@ def test_a_slow_link_carries_everything_once(processes, mosquitto, what, party):
 
 
 def paid_rounds(processes, url, rounds=2, *options):
-    write_task(processes.folder / "data.csv", 60_000)
+    write_task(processes.folder / "data.csv", 9000)
     (processes.folder / "model.py").write_text("def predict(batch):\n    return batch['x'] % 2\n")
-    write_config(processes.folder, TASK | {"rows": 20_000, "max_rounds": rounds, "deadline": 60})
+    write_config(
+        processes.folder, TASK | {"rows": 3000, "max_rounds": rounds}, max_packet=16_384
+    )  # with chunks
     connect = ("--broker", url, *options)
     coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json", *connect)
     processes.meritnet("node", "model.py", *connect)

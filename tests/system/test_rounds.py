@@ -39,7 +39,7 @@ def moody(batch):
         raise ValueError("my secret")
     if len(calls) == 2:
         threading.Event().wait()
-    return "nonsense" if len(calls) == 3 else perfect(batch)
+    return "nonsense" if len(calls) == 4 else perfect(batch)
 """
 
 
@@ -91,11 +91,12 @@ def test_published_metrics_equal_scikit_learns(processes, tmp_path, broker):
 
 def test_a_model_that_fails_costs_its_node_only_those_rounds(processes, tmp_path, mosquitto):
     write_config(tmp_path, TASK | {"deadline": 3}, broker=mosquitto.url)
-    node = processes.meritnet("node", "model.py:moody", "--rounds", 4, "--broker", mosquitto.url)
-    coordinator = processes.meritnet("coordinator", "meritnet.toml", "--rounds", 4, "--json").ends()
+    node = processes.meritnet("node", "model.py:moody", "--rounds", 5, "--broker", mosquitto.url)
+    coordinator = processes.meritnet("coordinator", "meritnet.toml", "--rounds", 5, "--json").ends()
     assert [result["nodes"][0]["status"] for result in coordinator.records] == [
         "error",
         "absent",
+        "scored",
         "invalid",
         "scored",
     ]

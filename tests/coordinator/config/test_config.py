@@ -107,7 +107,9 @@ def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     [
         ({}, "the 1,000 fresh rows last 10 rounds"),
         ({}, "55% accuracy round after round, for a task score above 0.100; in round 1 it needs about 65%"),
+        ({"rows": 1}, "every round is void"),
         ({"rows": 3}, "few nodes will earn"),
+        ({"rows": 24}, "only part of the reward in round 1"),
         ({"rows": 8}, "under 5 rows of the class 0, 1"),
         ({"reuse": True}, "nodes can work out the labels"),
         ({"skill": False}, "guessers are paid too; `top`"),

@@ -83,3 +83,18 @@ def test_sums_get_noise_in_their_own_steps():
 def test_laplace_noise_is_as_large_as_its_epsilon_calls_for():
     # The mean size of Laplace noise is its scale; a quarter is eight standard errors.
     assert np.abs(noise.add_laplace([0] * 1000, 50, 0.5)).mean() == pytest.approx(100, rel=0.25)
+
+
+@pytest.mark.parametrize(("epsilon", "delta"), [(0.001, 0.1), (1, 1e-6), (1000, 1e-30)])
+def test_the_budget_in_rho_is_safe_and_nearly_all_of_epsilon(epsilon, delta):
+    rho = noise.rho_of(epsilon, delta)
+    assert noise.epsilon_of(rho, delta) <= epsilon
+    assert delta > 0.01 or noise.epsilon_of(1.0001 * rho, delta) > epsilon
+
+
+def test_without_skill_the_noise_is_that_of_the_metric_itself():
+    rules = private_rules(pay_by={"accuracy": 1}, skill=False)
+    outcome = score(rules, LABELS, {"a": LABELS}, add_noise=no_noise)
+    assert outcome["privacy"]["noise"]["round_score"] == pytest.approx(
+        rules.private.sigma * math.sqrt(2) / 2000
+    )

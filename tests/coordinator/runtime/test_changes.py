@@ -5,7 +5,7 @@ import pytest
 from meritnet.coordinator.ledger import Part
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire import messages as m
-from tests.support.data import NUMBERS, TASK, perfect, write_csv, write_task
+from tests.support.data import NUMBERS, TASK, perfect, write_csv, write_task, wrong_on
 
 
 @pytest.mark.parametrize("id_column", [None, "id"])
@@ -86,8 +86,30 @@ def test_rounds_under_a_fast_clock_do_not_stop_pruning(network, fast_rounds):
 
 
 def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network):
-    net = network(rows=20, reuse=True, reward=2**53 - 1, luck_sigmas=0)
+    net = network(reward=2**53 - 1, max_rounds=1)
     node = net.node("a", perfect)
-    paid = sum(result["nodes"][0]["payout"] for result in net.run_rounds(1030))
+    net.run_rounds(1)
+    first = net.ledger.results.get(1)
+    with net.ledger.transaction():
+        for number in range(2, 1031):
+            net.ledger.results.add(first.model_copy(update={"sequence": number, "round": number}), b"")
+    paid = 1030 * (2**53 - 1)
     assert paid > 2**63 and net.ledger.results.totals() == {node.id: paid}
     assert net.ledger.results.total_of(node.id) == (paid, 1030)
+
+
+@pytest.mark.parametrize(("rows", "nodes"), [(50, 2), (500, 6)])
+def test_what_stays_after_pruning_is_as_large_as_the_manual_says(network, tmp_path, rows, nodes):
+    write_task(tmp_path / "data.csv", 100 * rows)
+    net = network(folder=tmp_path, rows=rows, min_nodes=nodes, interval=1, settings={"keep_answers": 1})
+    for number in range(nodes):
+        net.node(f"n{number}", wrong_on(7, number))
+    sizes = []
+    for rounds in (40, 60):
+        net.run_rounds(rounds)
+        sizes.append(
+            net.ledger.database.value(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+        )
+    assert (sizes[1] - sizes[0]) / 60 == pytest.approx(3500 + 1000 * nodes + 32 * rows, rel=0.15)

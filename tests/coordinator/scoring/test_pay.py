@@ -134,10 +134,10 @@ def test_one_wild_answer_changes_nobody_elses_line(poison):
     assert poisoned["nodes"][:2] == score(number_rules(), labels, answers)["nodes"]
 
 
-def test_a_field_near_chance_is_paid_only_in_part():
+def test_a_field_just_above_the_threshold_is_paid_only_in_part():
     outcome = score(class_rules(), LABELS, {"a": wrong_in(70)})
     assert outcome["nodes"][0]["weight"] == pytest.approx(0.2 * 0.3 / outcome["pay_threshold"] - 1)
-    assert "near chance" in outcome["reason"]
+    assert "only 41% of the reward is paid" in outcome["reason"]
 
 
 def test_top_power_stakes_and_max_weight():

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from meritnet.protocol import merge_weights
@@ -68,3 +69,10 @@ def test_exactly_kappa_is_enough():
     assert merge_weights(ROWS[:1], {KEYS[0].id: 0.51, KEYS[1].id: 0.49}, NOW)["weights"] == pytest.approx(
         {"a": 0.6, "b": 0.4}
     )
+
+
+@pytest.mark.parametrize("number", [np.float64, np.float32, np.int64])
+def test_stakes_and_settings_may_come_from_numpy(number):
+    stakes = {party: number(stake) for party, stake in STAKES.items()}
+    merged = merge_weights(ROWS, stakes, NOW, kappa=np.float64(0.51), max_age=number(3600))
+    assert merged == merge_weights(ROWS, STAKES, NOW)
