@@ -10,7 +10,7 @@ import numpy as np
 
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.row_keys import checked_hashes, count_earlier, numbered, row_hashes
-from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.tables.table import BadRows
 
@@ -40,7 +40,7 @@ def repeated_rows(dataset: Dataset, known: list[int] | None) -> list[BadRows]:
         return []
     hashes = _hashes(dataset)
     earlier = count_earlier(hashes)
-    is_new = ~np.isin(numbered(hashes, earlier), np.array(known, np.uint64))
+    is_new = KeyIndex(np.array(known, np.uint64)).find(numbered(hashes, earlier)) < 0
     rows = np.flatnonzero((earlier > 0) & is_new & has_label(dataset.labels))
     return [BadRows(rows, None, f"it repeats an earlier row; {_WAY_OUT}")] if len(rows) else []
 

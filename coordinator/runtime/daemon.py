@@ -12,6 +12,7 @@ from typing import TypeVar
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger, LedgerLost, StorageError
+from meritnet.coordinator.rounds.runner import RETRY_SECONDS
 from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
 from meritnet.coordinator.runtime.setup import Setup, prepare_change
 from meritnet.coordinator.runtime.status import take_snapshot
@@ -117,6 +118,8 @@ class Daemon:
                 task = None  # after an error, it is tried again
             except Exception:
                 log.exception("%s: cannot read its changed data; rounds go on without it", loader.task.name)
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
             pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop
 
     async def _take_change(self, task: ResolvedTask) -> None:

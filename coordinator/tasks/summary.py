@@ -14,6 +14,7 @@ from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
 from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
 from meritnet.protocol.text import counted, duration, listed, quoted
+from meritnet.tables.table import fold
 
 HIGH_THRESHOLD = 0.5
 
@@ -53,6 +54,10 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     facts.append(f"rounds of {counted(rows, 'scored row')} run {pace}, with {deadline} to answer")
     facts.append(_describe_supply(sampler))
     summary.warnings += sampler.unused_rows()
+    if config.id and [fold(config.id)] != list(map(fold, known_by := dataset.fingerprint.key_columns)):
+        summary.warnings.append(
+            f"`id` was set after the first round, so used rows are known by {listed(known_by)}"
+        )
     _describe_privacy(task, rows, summary)
     _describe_pay(task, rows, summary)
     return summary

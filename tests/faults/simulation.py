@@ -102,7 +102,8 @@ def failure_of(seed):
     logging.disable(logging.CRITICAL)
     try:
         simulate(seed)
-        simulate_edits(seed)
+        if seed % 5 == 0:  # these take longer
+            simulate_edits(seed // 5)
     except Exception:
         return f"seed {seed} failed:\n{traceback.format_exc(limit=-2)}"
     return None

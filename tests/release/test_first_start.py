@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.protocol.errors import UsageError
 from tests.release.released import FIXTURES
 from tests.support.data import append
@@ -46,3 +47,9 @@ def test_totals_are_carried_over_and_one_that_became_a_float_is_added_up_again(n
     assert (
         len(totals) > 1 and network(task_of(folder, "plain"), folder=folder).ledger.results.totals() == totals
     )
+
+
+def test_an_id_that_the_release_did_not_use_for_keys_is_named(network, folder):
+    net = network(task_of(folder, "numbers") | {"id": "x", "share_ids": True}, folder=folder)
+    warnings = summarise_task(net.coordinator.tasks["numbers"].sampler).warnings
+    assert any("`id` was set after the first round" in warning for warning in warnings)
