@@ -103,8 +103,9 @@ class TypeInferrer:
         earlier, is_numeric = self.options.format, known.type == "numbers"
         usual = known.convention if earlier and earlier.separator == self.separator else None
         if is_numeric:
+            point = "." if self.separator == "," else None  # few files have commas in both roles
             column = KnownColumn(
-                name, cells, known, origin, usual or self._shown_decimal(), self.default_decimal
+                name, cells, known, origin, usual or self._shown_decimal() or point, self.default_decimal
             )
         else:
             column = KnownColumn(name, cells, known, origin, usual, None)

@@ -9,7 +9,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.formats import ColumnFormat
-from meritnet.tables.table import BadRows, Origin, ReadOptions, Values, family
+from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Values, family
 
 EXAMPLES = 16
 
@@ -31,7 +31,11 @@ class KnownColumn:
         if self.format.type == "dates":
             return self._choose(dates.read_each(cells), "date_order", options.date_order)
         # In a column that has had no thousands marks, "2,500" is more likely a slip for 2.5.
-        doubted = None if self.format.has_thousands_mark or options.decimal else self.usual
+        doubted = (
+            self.usual
+            if self.format.convention and not (self.format.has_thousands_mark or options.decimal)
+            else None
+        )
         readings = {mark: numbers.read_each(cells, mark, thousands=mark != doubted) for mark in ".,"}
         return self._choose(readings, "decimal", options.decimal)
 
@@ -42,6 +46,8 @@ class KnownColumn:
         problem = (
             f"{quoted(self.cells[int(rows[0])])} is not written like the column's other {self.format.type}"
         )
+        if values.count():
+            problem += f", such as {quoted(self.cells.filter(values.is_not_null())[0])}"
         setting = {"numbers": "`decimal`, ", "dates": "`date_order`, "}.get(self.format.type, "")
         return [BadRows(rows, self.name, f"{problem}; correct it, or see {setting}`missing` or `text`")]
 
@@ -50,21 +56,22 @@ class KnownColumn:
     ) -> tuple[pl.Series, str | None]:
         found = {key: self._examples_in(values) for key, values in readings.items()}
         fits = {key: values.count() for key, values in readings.items()}
-        known, best = self.format.convention, max(readings, key=found.__getitem__)
-        shown = known if known and found[known] else None
-        if found[best] > max(min(found.values()), len(self.format.examples) / 2):
-            shown = best  # it may differ from the known one, if the whole file was saved in another way
-        if stated and shown and found[stated] < found[shown]:
+        # The earlier values show the convention. It differs from the known one if the file was saved in another way.
+        best = max(readings, key=found.__getitem__)
+        shown = best if found[best] > max(min(found.values()), len(self.format.examples) / 2) else None
+        if stated and shown and stated != shown:
             problem = f'{setting} = "{stated}" would change values that have been read with "{shown}"'
-            way_out = "remove that setting, or rename the task to start afresh"
+            way_out = "remove that setting, correct those values, or rename the task to start afresh"
             raise UsageError(f"{self.origin.path}, column {quoted(self.name)}: {problem}; {way_out}")
-        usual = self.usual if self.usual and 2 * fits[self.usual] > self.cells.count() else None
+        # One slip cannot overrule the usual decimal mark, but a day above 12 is proof of its order.
+        least = self.cells.count() * (1 if setting == "date_order" else MOSTLY)
+        usual = self.usual if self.usual and fits[self.usual] >= min(least, max(fits.values())) else None
         best_fit = max(fits, key=fits.__getitem__) if len(set(fits.values())) > 1 else self.default
         chosen = stated or shown or usual or best_fit
         first, second = readings.values()
         if chosen is None:  # nothing shows the convention, so only cells that need none are read
-            return first.set(~first.eq_missing(second), None), known
-        return readings[chosen], known if first.equals(second) else chosen
+            return first.set(~first.eq_missing(second), None), None
+        return readings[chosen], None if first.equals(second) else chosen
 
     def _examples_in(self, values: pl.Series) -> int:
         return int(

@@ -32,6 +32,7 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
 def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> TableFormat:
     """What was known, with what this reading has added. An empty or missing column changes nothing."""
     found, columns = table.format or TableFormat(), dict(known.columns)
+    is_same_dialect = found.separator == known.separator
     for name, values in table.columns.items():
         kind, column = family(values), found.columns.get(fold(name))
         if column is None and kind in ("numbers", "booleans", "dates"):
@@ -43,7 +44,8 @@ def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> T
             continue
         old = columns.get(fold(name), column)
         changes = {
-            "convention": column.convention or (old.convention if old.type == kind else None),
+            "convention": column.convention
+            or (old.convention if is_same_dialect and old.type == kind else None),
             "has_thousands_mark": column.has_thousands_mark or old.has_thousands_mark,
             "examples": examples_of(values) or old.examples,
         }

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables.formats import ColumnFormat, TableFormat
 
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
@@ -96,9 +96,10 @@ class BadRows:
     problem: str  # of the first of them
 
     def describe(self, origin: Origin) -> str:
-        others = listed(origin.numbers[self.rows[1:]].tolist())
-        more = f", and so {'is' if len(self.rows) == 2 else 'are'} {origin.unit} {others}" if others else ""
-        return f"{origin.of(self.rows[0], self.column)}: {self.problem}. The row is left out{more}"
+        first = f"{origin.of(self.rows[0], self.column)}: {self.problem}. That row is left out"
+        others = [origin.of(row).removeprefix(f"{origin.path}, ") for row in self.rows[1:4]]
+        more = "; ".join(others) + "; …" * (len(self.rows) > 4)
+        return f"{first}, with {counted(len(self.rows) - 1, 'other')} ({more})" if others else first
 
 
 @dataclass

@@ -1,9 +1,10 @@
 """Finding rows that were added a second time. Without an id, such a row would count as fresh.
 
-Equal rows are normal in a table with few possible values. So a row counts as added twice only if a whole file is
-repeated, or if the task's rows were nearly all different when it began.
+Equal rows are normal in a table with few possible values. So a row counts as added twice only if a whole file or a
+long run of rows is repeated, or if the task's rows were nearly all different when it began.
 """
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from meritnet.tables.table import BadRows
 FEWEST_ROWS = 20  # fewer rows could all be different, or match another file's, by chance
 RARE_SHARE = 0.01
 MOST_REMEMBERED = 1000
-_WAY_OUT = "if it is a new observation, set keep_repeats = true"
+_WAY_OUT = "if these are new observations, set keep_repeats = true"
 
 
 def rare_repeats(dataset: Dataset) -> list[int] | None:
@@ -26,23 +27,32 @@ def rare_repeats(dataset: Dataset) -> list[int] | None:
         return None
     if not dataset.has_equal_rows:
         return []
-    _, same_features = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
-    if np.count_nonzero(same_features) > min(RARE_SHARE * len(dataset), MOST_REMEMBERED):
-        return None
-    hashes = _hashes(dataset)
-    earlier = count_earlier(hashes)
-    return list(numbered(hashes, earlier)[earlier > 0].tolist())
+    _, earlier = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
+    is_rare = np.count_nonzero(earlier) <= min(RARE_SHARE * len(dataset), MOST_REMEMBERED)
+    return list(dataset.keys[earlier > 0].tolist()) if is_rare else None
 
 
 def repeated_rows(dataset: Dataset, known: list[int] | None) -> list[BadRows]:
-    """The labelled rows that repeat another, besides those that `rare_repeats` gave when the task began."""
+    """The labelled rows with the features of an earlier one, besides those that `rare_repeats` gave at first."""
     if known is None or not dataset.has_equal_rows:
         return []
-    hashes = _hashes(dataset)
-    earlier = count_earlier(hashes)
-    is_new = KeyIndex(np.array(known, np.uint64)).find(numbered(hashes, earlier)) < 0
-    rows = np.flatnonzero((earlier > 0) & is_new & has_label(dataset.labels))
+    hashes, _ = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
+    labelled = np.flatnonzero(has_label(dataset.labels))
+    rows = labelled[count_earlier(hashes[labelled]) > 0]
+    rows = rows[KeyIndex(np.array(known, np.uint64)).find(dataset.keys[rows]) < 0]
     return [BadRows(rows, None, f"it repeats an earlier row; {_WAY_OUT}")] if len(rows) else []
+
+
+def repeated_runs(dataset: Dataset) -> list[BadRows]:
+    """The rows that repeat a run of earlier rows, in the same order."""
+    if not dataset.has_equal_rows or len(dataset) < 2 * FEWEST_ROWS:
+        return []
+    windows = np.lib.stride_tricks.sliding_window_view(_hashes(dataset), FEWEST_ROWS)
+    is_repeat = count_earlier(functools.reduce(numbered, windows.T)) > 0
+    # A run with few different rows can repeat by chance.
+    is_repeat[is_repeat] = np.count_nonzero(np.diff(np.sort(windows[is_repeat])), axis=1) >= FEWEST_ROWS // 2
+    rows = np.flatnonzero(np.convolve(is_repeat, np.ones(FEWEST_ROWS, bool)))
+    return [BadRows(rows, None, f"it and the next rows repeat earlier ones; {_WAY_OUT}")] if len(rows) else []
 
 
 def repeated_files(dataset: Dataset) -> list[BadRows]:
@@ -57,9 +67,7 @@ def repeated_files(dataset: Dataset) -> list[BadRows]:
     for file in sorted(range(len(ends)), key=lambda file: len(rows_of[file])):
         running = np.cumsum(hashes[rows_of[file]]).tolist()
         if same := max((count for count, total in enumerate(running, 1) if total in sums), default=0):
-            problem = (
-                f"this file repeats the {same:,} rows of {sums[running[same - 1]].name}; remove one of them"
-            )
+            problem = f"this file repeats the {same:,} rows of {sums[running[same - 1]].name}; {_WAY_OUT}"
             found.append(BadRows(rows_of[file][:same], None, problem))
         if len(running) >= FEWEST_ROWS:
             sums.setdefault(running[-1], origin.parts[file][0].path)

@@ -45,7 +45,8 @@ def checked_hashes(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
             change = "is gone" if column is None else f"held {known_as} and now holds {now}"
             raise UsageError(
                 f"{table.path}: column {quoted(name)} {change}, and the task knows its used rows by it; "
-                "restore it (`drop` hides a column from nodes), or rename the task to start afresh"
+                "restore it or undo a change of `text` (`drop` hides a column from nodes), "
+                "or rename the task to start afresh"
             )
     hashes = row_hashes(table, key_columns)
     return hashes, count_earlier(hashes)

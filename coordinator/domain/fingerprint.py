@@ -14,6 +14,7 @@ class FirstReading(Stored):
     missing: Annotated[list[str] | None, key("missing")]
     # The keys of the few rows that repeated another. None if there were many, so that repeats are normal.
     repeats: Annotated[list[int] | None, key("repeats")] = None
+    has_repeated_runs: Annotated[bool, key("has_repeated_runs")] = False
 
 
 class TaskFingerprint(Stored):

@@ -21,6 +21,7 @@ from meritnet.coordinator.rounds.work import finish_held_work
 from meritnet.coordinator.tasks.readings import store_reading
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
+from meritnet.coordinator.tasks.summary import surprises
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.text import counted, listed, short
 from meritnet.protocol.wire.messages import Line
@@ -72,7 +73,8 @@ class RoundRunner:
         unused_rows = sampler.unused_rows()
         if task.sampler:  # the summary at the start has the first warnings
             sampler.catch_up(self.ledger, task.sampler)
-            for warning in [warning for warning in unused_rows if warning not in task.unused_rows]:
+            new = [warning for warning in unused_rows if warning not in task.unused_rows]
+            for warning in [*new, *surprises(task.sampler, sampler)]:
                 log.warning("%s: %s", task.name, warning)
         task.sampler, task.unused_rows = sampler, unused_rows
         task.shortage, task.rounds_left = sampler.shortage(), sampler.rounds_left()

@@ -116,8 +116,11 @@ class Daemon:
                 if task is not None:
                     await self._take_change(task)
                 task = None  # after an error, it is tried again
-            except Exception:
-                log.exception("%s: cannot read its changed data; rounds go on without it", loader.task.name)
+            except Exception as error:
+                problem = (
+                    f"{loader.task.name}: cannot take up its changed data ({error}); rounds go on without it"
+                )
+                log.error("%s", problem, exc_info=not isinstance(error, MeritnetError))
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop

@@ -43,11 +43,14 @@ def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
     if task.failure:
         note = "it has failed, and is being tried again"  # the failure's own text may quote the data
     elif current is None:
-        note = task.waiting_for(roster) or (task.pause and "paused")
-    warnings = [
-        task.blocked and f"It cannot go on: {task.ended or task.pause}.",
-        task.running_low and f"Soon it cannot go on: {task.running_low}.",
-    ]
+        note = "see the warning below" if task.blocked else task.waiting_for(roster)
+    warnings = []
+    if task.blocked and task.shortage:
+        warnings.append(f"It cannot go on: {task.shortage.text}. Add rows to its data.")
+    elif task.blocked:
+        warnings.append(f"It is paused: {task.ended or task.pause}.")
+    if task.running_low:
+        warnings.append(f"It will stop soon: {task.running_low}.")
     if task.unused_rows:  # their own text may quote the data
         warnings.append("Some of its rows are left out; the coordinator's log names them.")
     return TaskSnapshot(
@@ -60,7 +63,7 @@ def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
         waiting_rounds=len(task.closed),
         note=note,
         blocked=task.blocked,
-        warnings=list(filter(None, warnings)),
+        warnings=warnings,
         rounds_left=task.rounds_left,
         live_nodes=len(roster.serving(task.name)),
         fresh_rows=task.sampler.fresh_rows() if task.sampler else 0,

@@ -41,7 +41,7 @@ def ledger_lag(config: Config, ledger: Ledger | None) -> str | None:
     mark = read_document(_path_of(config), _KIND) or {}
     held, where = ledger.progress() if ledger else Progress(), f"the ledger in {config.state}"
     if (signed := mark.get("sequence", 0)) > held.results:
-        return f"this coordinator has signed {signed} results, but {where} holds {held.results}"
+        return f"this coordinator has signed {counted(signed, 'result')}, but {where} holds {held.results}"
     lost = {name: mark.get(name, 0) - count for name, count in held._asdict().items()}
     lacking = [counted(lost[name], *nouns) for name, nouns in _NOUNS.items() if lost[name] > 0]
     return f"{where} is an old copy, which lacks {listed(lacking)}" if lacking else None

@@ -11,7 +11,7 @@ from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
-from meritnet.coordinator.datasets.repeats import rare_repeats, repeated_files, repeated_rows
+from meritnet.coordinator.datasets.repeats import rare_repeats, repeated_files, repeated_rows, repeated_runs
 from meritnet.coordinator.domain.fingerprint import FirstReading, TaskFingerprint
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol.errors import UsageError
@@ -115,7 +115,7 @@ class Loader:
         )
 
     def _inherited_format(self, is_labels: bool) -> TableFormat:
-        """A folder's new file is read like the earlier ones."""
+        """A folder's new file is read like the earlier ones, unless it shows that it is written in another way."""
         return TableFormat() if is_labels else self._formats.get(DATA, TableFormat())
 
     def _build(self, tables: Tables) -> ResolvedTask:
@@ -129,7 +129,12 @@ class Loader:
             unended = [part.last_line_hash for part in tables.values() if part.last_line_hash]
             fingerprint = fingerprint.model_copy(update={"unended_lines": unended})
         if fingerprint.first_reading is None:
-            first = FirstReading(id=config.id, missing=config.missing, repeats=rare_repeats(dataset))
+            first = FirstReading(
+                id=config.id,
+                missing=config.missing,
+                repeats=rare_repeats(dataset),
+                has_repeated_runs=bool(repeated_runs(dataset)),
+            )
             fingerprint = fingerprint.model_copy(update={"first_reading": first})
         columns = config.id or "", config.label or ""
         return replace(
@@ -148,6 +153,8 @@ class Loader:
             dataset = build(dataset.table.without(repeats))
         first = dataset.fingerprint.first_reading
         if first and (repeats := repeated_rows(dataset, first.repeats)):
+            dataset = build(dataset.table.without(repeats))
+        if first and not first.has_repeated_runs and (repeats := repeated_runs(dataset)):
             dataset = build(dataset.table.without(repeats))
         return dataset
 

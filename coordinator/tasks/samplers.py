@@ -161,7 +161,7 @@ class SeriesSampler(RowSampler):
         unasked, warnings = self.pool.usable & ~self.pool.seen, super().unused_rows()
         problems = {
             "its time is far after the others; correct it, or it waits until more such rows follow": self._far_ahead,
-            "its time is before one that has been asked, so its label may be known": ~self._is_later(),
+            f"its label may be known, since a later row has been asked ({self._latest_asked()})": ~self._is_later(),
         }
         for problem, mask in problems.items():
             if len(rows := np.flatnonzero(unasked & mask)):
@@ -182,6 +182,10 @@ class SeriesSampler(RowSampler):
 
     def coming(self) -> NDArray[np.bool_]:
         return self.pool.usable & ~self.pool.seen & ~self._far_ahead & self._is_later()
+
+    def _latest_asked(self) -> str:
+        ranks = np.where(self.pool.seen & ~self._far_ahead, self._ranks, -1)
+        return self.task.dataset.table.origin.of(int(ranks.argmax()))
 
     def _is_later(self) -> NDArray[np.bool_]:
         later: NDArray[np.bool_] = self._ranks >= self._ranks[self.pool.seen & ~self._far_ahead].max(

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -71,7 +72,8 @@ def test_more_new_rows_than_old_ones_still_do_not_change_the_old(network, tmp_pa
         (lambda x: x % 3 == 0, b"maybe,100,0", []),
         (lambda x: "São", b"S\xe3o,100,0", []),
         (lambda x: "Sao", b"S\xe3o,100,0", [100]),
-        (lambda x: x, b'"2,5",100,0', [100]),
+        (lambda x: x, b'"2,5",100,0', []),
+        (lambda x: x, b'"1,234",100,0', [100]),
         (lambda x: ["a", "b", "?"][x % 3], b"a,?,1", [None]),
     ],
     ids=[
@@ -83,7 +85,8 @@ def test_more_new_rows_than_old_ones_still_do_not_change_the_old(network, tmp_pa
         "boolean",
         "encoding",
         "first accent",
-        "first mark",
+        "first comma",
+        "first thousands",
         "?",
     ],
 )
@@ -229,7 +232,11 @@ def test_a_date_far_ahead_is_held_back_and_the_series_goes_on(network, tmp_path,
     append(tmp_path / "data.csv", "2027-01-12,12,12.5\n2026-12-31,0,0.5\n")
     assert asked_after_change(net, restart) == [12]
     ahead, behind = net.coordinator.tasks["t"].unused_rows
-    assert "line 12, column 'date': its time is far after" in ahead and "line 14" in behind
+    assert (
+        "line 12, column 'date': its time is far after" in ahead
+        and "line 14" in behind
+        and "line 13)" in behind
+    )
 
 
 def test_a_series_goes_on_after_a_long_break_once_a_second_row_confirms_it(network, tmp_path):
@@ -237,3 +244,42 @@ def test_a_series_goes_on_after_a_long_break_once_a_second_row_confirms_it(netwo
     net = start(network, tmp_path, ["day", "x", "y"], days, kind="regression", time="day", baseline="x")
     append(tmp_path / "data.csv", "501,501,501.5\n")
     assert asked_after_change(net, restart=False) == [500, 501]
+
+
+def test_a_folders_new_file_may_prove_another_date_order(network, tmp_path):
+    days = [date(2027, 1, 1) + timedelta(x) for x in range(200)]
+    rows = [(x, f"{day:%d/%m/%Y}", x % 2) for x, day in enumerate(days)]
+    net = start(network, tmp_path, ["x", "day", "y"], rows, name="in/a.csv", data="in")
+    write_csv(
+        tmp_path / "in/b.csv",
+        ["x", "day", "y"],
+        [(200 + x, f"{day:%m/%d/%Y}", x % 2) for x, day in enumerate(days[:70])],
+    )
+    assert asked_after_change(net, restart=False, column="day") == [
+        datetime(*day.timetuple()[:3]) for day in days[:70]
+    ]
+
+
+def test_one_slip_among_whole_numbers_does_not_choose_the_decimal_mark(network, tmp_path):
+    net = start(network, tmp_path, ["x", "y"], [(x * 1000, x + 4) for x in range(100)], thousandths)
+    append(tmp_path / "data.csv", '1,"2,5"\n')
+    net.refresh()
+    append(tmp_path / "data.csv", "".join(f"{x},4.{x}\n" for x in range(101, 200)))
+    assert asked_after_change(net, restart=True) == list(range(101, 200))
+    assert net.results[1]["nodes"][0]["metrics"]["mae"] == pytest.approx(0)
+
+
+@pytest.mark.parametrize(("values", "label"), [(150, 0), (10**6, 1)], ids=["many repeats", "other labels"])
+def test_an_export_that_is_appended_again_is_left_out(network, tmp_path, restart, values, label):
+    xs = np.random.default_rng(0).integers(0, values, 300).tolist()
+    net = start(network, tmp_path, ["x", "y"], [(x, x % 2) for x in xs[:200]])
+    append(tmp_path / "data.csv", "".join(f"{x},{(x + label) % 2}\n" for x in xs))
+    assert asked_after_change(net, restart) == sorted(xs[200:])
+
+
+def test_changes_that_are_often_mistakes_are_warned_of(network, tmp_path, caplog):
+    net = start(network, tmp_path, ["id", "x", "y"], [(f"0{x}", x, x % 2) for x in range(50)], id="id")
+    write_csv(tmp_path / "data.csv", ["id", "x", "y"], [(x, x, x % 2 if x else 11) for x in range(50)])
+    net.refresh()
+    assert "50 used rows left its data, and 50 fresh rows came" in caplog.text
+    assert "it now has 3 classes" in caplog.text
