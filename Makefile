@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench simulate chaos test test-lowest lint format install clean
+.PHONY: demo bench simulate chaos test test-all test-models test-lowest lint format install clean
 
 # The demo and the README need only the product and scikit-learn; the tools come with `test` and `lint`.
 install: .venv/product
@@ -10,6 +10,12 @@ demo: .venv/product
 
 test: .venv/tools
 	$(BIN)/pytest -q -n 3
+
+test-all: test test-models
+
+# Pretrained models and real model servers. The first run downloads a few gigabytes.
+test-models: .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready
+	.venv/models/bin/pytest -q --timeout 900 tests/models
 
 # The demo, on the oldest version of each dependency that pyproject.toml allows.
 test-lowest:
@@ -53,3 +59,14 @@ $(BIN)/python:
 	@mkdir -p .venv/typed/meritnet
 	@for part in protocol tables node coordinator cli; do ln -sfn ../../../$$part .venv/typed/meritnet/$$part; done
 	@touch $@ .venv/product
+
+.venv/models/ready: tests/models/requirements/models.txt pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -c constraints.txt -r $< -e '.[dev,huggingface]'
+	@touch $@
+
+# Each server has an environment of its own, since their requirements conflict.
+.venv/%/ready: tests/models/requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
+	@touch $@

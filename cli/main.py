@@ -84,7 +84,8 @@ def node(
     model: Annotated[
         str,
         typer.Argument(
-            metavar="MODEL", help="file.py:name, module:name, or a .joblib, .pkl, .onnx or table file."
+            metavar="MODEL",
+            help="file.py:name, module:name, hf:NAME, a server's URL, or a .joblib, .pkl, .onnx or table file.",
         ),
     ],
     name: Annotated[
@@ -105,18 +106,24 @@ def node(
     label: Annotated[
         str | None, option("--label", "With --try, the column to score against.", "COLUMN")
     ] = None,
+    llm: Annotated[str | None, option("--llm", "With a chat server, its model.", "NAME")] = None,
+    prompt: Annotated[
+        Path | None, option("--prompt", "With a chat server, the prompt, with {column}s.", "FILE")
+    ] = None,
     *,
     table: options.TableOptions,
     connect: ClientOptions,
 ) -> None:
     """Answer rounds with your model."""
     from meritnet.cli.commands.node import run_node, run_trial
+    from meritnet.node.models.loading import ModelOptions
 
+    settings = ModelOptions(label, table.id, llm, prompt, table.missing, table.decimal)
     if trial is not None:
-        run_trial(model, trial, table.keys(label=label))
+        run_trial(model, settings, trial, table.keys(label=label))
         return
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
-    run_node(model, name, rounds, keywords, table.keys(label=label))
+    run_node(model, settings, name, rounds, keywords)
 
 
 @command()
@@ -144,6 +151,10 @@ def tasks(
     save: Annotated[
         Path | None, option("--save", "Keep each open round's rows in this folder.", "FOLDER")
     ] = None,
+    download: Annotated[
+        Path | None,
+        option("--download", "Keep each task's public data, to train on, in this folder.", "FOLDER"),
+    ] = None,
     *,
     connect: ClientOptions,
     json: Json = False,
@@ -151,7 +162,7 @@ def tasks(
     """Show what is on offer."""
     from meritnet.cli.commands.tasks import run_tasks
 
-    run_tasks(connect, save, json)
+    run_tasks(connect, save, download, json)
 
 
 @command("id")
@@ -168,8 +179,11 @@ def show_id(
 
 @command()
 def init(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with a column of labels.")],
-    label: Annotated[str, option("--label", "The column to predict.", "COLUMN")],
+    data: Annotated[
+        Path,
+        typer.Argument(metavar="DATA", help="A table with labels, or a folder with one subfolder a class."),
+    ],
+    label: Annotated[str | None, option("--label", "The column to predict.", "COLUMN")] = None,
     holdout: Annotated[
         float | None,
         option(
@@ -204,7 +218,7 @@ def score(
         option("--consensus", "Write the files' joint answer to the unlabelled rows here.", "FILE"),
     ] = None,
     *,
-    table: options.TruthOptions,
+    table: options.TableOptions,
     json: Json = False,
 ) -> None:
     """Rank prediction files as a round would, with no broker."""

@@ -53,7 +53,7 @@ End = Annotated[int | None, option("--end", "The last result; the latest by defa
 
 
 @dataclass(frozen=True)
-class TruthOptions:
+class TableOptions:
     """Keys of a task that say how its table is read."""
 
     id: Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")] = None
@@ -66,21 +66,25 @@ class TruthOptions:
     decimal: Annotated[
         str | None, option("--decimal", "The decimal mark, where the file leaves it open.", ".|,")
     ] = None
-
-    def keys(self, **more: str | None) -> dict[str, Any]:
-        return {name: value or None for name, value in (vars(self) | more).items()}
-
-
-@dataclass(frozen=True)
-class TableOptions(TruthOptions):
-    """With those that matter only for features."""
-
     text: Annotated[
         list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")
     ] = None
     date_order: Annotated[
         str | None, option("--date-order", "Day or month first, where the file leaves it open.", "dmy|mdy")
     ] = None
+    drop: Annotated[
+        list[str] | None, option("--drop", "A column to leave out; may be repeated.", "COLUMN")
+    ] = None
+    files: Annotated[list[str] | None, option("--files", "A column of paths; may be repeated.", "COLUMN")] = (
+        None
+    )
+    classes: Annotated[
+        list[str] | None, option("--classes", "All the classes, with commas; or repeat it.", "A,B")
+    ] = None
+
+    def keys(self, **more: str | None) -> dict[str, Any]:
+        classes = self.classes[0].split(",") if self.classes and len(self.classes) == 1 else self.classes
+        return {name: value or None for name, value in (vars(self) | {"classes": classes} | more).items()}
 
 
 @dataclass(frozen=True)

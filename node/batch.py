@@ -29,6 +29,8 @@ class Batch:
         self._columns = columns
         self.columns = list(columns)
         self._ids = ids
+        self._written: dict[str, Array] = {}  # columns of dates, as text
+        self._expires_at: float | None = None  # the round's deadline, on the monotonic clock
         self.task = task
         self.kind = kind
         self.classes = None if classes is None else list(classes)
@@ -86,4 +88,9 @@ def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: 
     ids = decoded.ids or (lambda: [f"{id_prefix}-{row}" for row in range(rows)])
     if len(decoded.ids or range(rows)) != rows or any(len(values) != rows for values in columns.values()):
         raise BadMessage("its columns do not have the announced number of rows")
-    return Batch(columns, ids=ids, task=task, kind=kind, classes=decoded.classes)
+    batch = Batch(columns, ids=ids, task=task, kind=kind, classes=decoded.classes)
+    spelt = (
+        column for column in decoded.columns if column.type == "date" and len(column.values or ()) == rows
+    )
+    batch._written = {column.name: np.array(column.values, dtype=object) for column in spelt}
+    return batch

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 
 from meritnet.node.batch import Batch
 from meritnet.node.entry import Entry
@@ -26,7 +27,8 @@ class RowDownloader(Client):
         self._wanted: dict[str, dict[str, Entry | None]] = {}
         self._more_to_come: dict[str, bool] = {}
         self._peeks = 0
-        self._said_waiting = False
+        self.reasons: dict[str, str] = {}  # why each task has no open round
+        self._said: set[tuple[str, str]] = set()
 
     @property
     def done(self) -> bool:
@@ -62,13 +64,19 @@ class RowDownloader(Client):
                 elif request := entry.due(now, random.Random(), self.busy_until):
                     self.send(coordinator, request)
                 wake_at = min(wake_at, entry.wake_at)
-        if self._idle and not self.done and not self._said_waiting:
-            self._said_waiting = True
-            self.log.info("no round is open; waiting for the next, which needs its task's `min_nodes`")
+        for task, reason in self.reasons.items() if self._idle and not self.done else ():
+            # A countdown changes with every heartbeat, so the numbers are not compared.
+            gist = task, re.sub(r"in [\d.]+ \w+$", "", reason)
+            if gist not in self._said and len(self._said) < 1000:
+                self._said.add(gist)
+                self.log.info("%s: no round is open, so there are no rows to save yet; %s", task, reason)
         return wake_at
 
     def _on_status(self, coordinator: str, status: Status) -> None:
         open_now = {name: task.round for name, task in status.tasks.items() if task.open}
+        self.reasons = {
+            name: task.ended or task.waiting or "waiting for the next" for name, task in status.tasks.items()
+        }
         self._more_to_come[coordinator] = any(not task.ended for task in status.tasks.values())
         if (self._idle and not self.batches) or coordinator not in self._wanted:
             self._wanted[coordinator] = dict.fromkeys(open_now)

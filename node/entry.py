@@ -41,6 +41,8 @@ class Entry:
         # not handed in, so that the owner can mend the model and answer later.
         self.allows_retry = self.is_long and not call.close_early
         self.max_packet = call.max_packet
+        self.remaining = call.remaining  # when the call came
+        self.called_at = 0.0
         self.sends = 0  # of the message that is now awaiting its reply
         self.was_fetched = False  # whether the coordinator has begun to take in its answer
         self.wake_at = 0.0

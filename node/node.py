@@ -83,7 +83,7 @@ class Node:
     async def meter(self, task: str) -> AsyncIterator[Meter]:
         """Queries on the task's private training table, charged to this node's key."""
         querier = Querier(self._network, self._trust, self._identity)
-        async with Connection(self._broker, querier.subscriptions()) as connection:
+        async with querier.connect(self._broker) as connection:
             while not querier.done:
                 await querier.exchange(connection)
             meter = Meter(querier, connection, task, querier.choose(task))
@@ -98,7 +98,7 @@ class Node:
         jobs: dict[Entry, asyncio.Task[None]] = {}
         with exclusive(self._key_path, busy):
             log.info("node %s has the id %s", self._name, self.id)
-            async with Connection(self._broker, session.subscriptions()) as connection:
+            async with session.connect(self._broker) as connection:
                 try:
                     while not session.finished:
                         await session.exchange(connection)
@@ -137,6 +137,7 @@ class Node:
             session.hand_in(entry, Failure(status="error", reason="the node could not read the rows"))
         else:
             del content
+            batch._expires_at = entry.called_at + entry.remaining
             session.hand_in(entry, await self._runner.run(batch, entry.label, entry.answer_shape))
         connection.wake()
 

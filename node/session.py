@@ -210,7 +210,7 @@ class Session(Client):
         self._close_before(peer, announced.task, announced.round, now)
         latest = peer.status.tasks[announced.task]
         if self._places > 0 and not peer.refusal and announced.round >= latest.round + (not latest.open):
-            self._places -= 1
+            self._places, entry.called_at = self._places - 1, now
             peer.joined[announced.task] = announced.round
             peer.entries[announced.task, announced.round] = entry
             if len(peer.entries) > limits.MAX_NODE_ROUNDS:

@@ -1,5 +1,7 @@
 """Small files that must survive a crash: keys, cursors, trust."""
 
+import functools
+import hashlib
 import json
 import os
 import sys
@@ -96,3 +98,14 @@ def exclusive(path: Path, refusal: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def content_hash(path: Path) -> str:
+    status = path.stat()
+    return _content_hash(str(path), status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=limits.MAX_CLASS_FOLDER_FILES)
+def _content_hash(path: str, *stamp: int) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -58,6 +58,9 @@ STRANGER_MESSAGES_BURST = 30_000
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression
+MAX_GZIP_RATIO = 200  # unpacked over packed, for a file that unpacks to more than the next
+SMALL_GZIP_BYTES = 128 * MB
+MAX_CLASS_FOLDER_FILES = 1_000_000
 MAX_BUNDLE_ENTRY_BYTES = 256 * MB
 MAX_DATA_FILES = 10_000  # in a data folder
 MAX_LINE_CHARS = 16 * MB

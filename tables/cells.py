@@ -1,5 +1,6 @@
 """Inferring the type of a column of text cells, from all of its cells."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.formats import ColumnFormat, TableFormat
 from meritnet.tables.known_columns import KnownColumn
-from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, fold
+from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, fold, without_nulls
 
 _MISSING_SIGNS = {"", "?", "-", "--", "–", "—", ".", "\\n", "<na>", "#n/a", "#na"}
 MISSING_WORDS = _MISSING_SIGNS | {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing"}
@@ -30,6 +31,7 @@ class TypeInferrer:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     _formats: dict[str, ColumnFormat] = field(default_factory=dict)
+    _date_formats: dict[str, str] = field(default_factory=dict)
     _bad_rows: list[BadRows] = field(default_factory=list)
     _decimals_seen: set[str] = field(default_factory=set)
     _missing_seen: set[str] = field(default_factory=set)  # among numbers, booleans and dates
@@ -82,6 +84,10 @@ class TypeInferrer:
             columns[name] = self._choose_decimal(name, columns[name], number_columns[name], origin)
         for name in filter(self.options.is_used, word_columns):
             columns[name] = self._read_words(name, columns[name], origin)
+        if self.options.missing and self.options.version > 1:
+            columns |= {
+                name: without_numbers(values, self.options.missing) for name, values in columns.items()
+            }
         return Table(
             dict(columns),
             origin,
@@ -89,6 +95,7 @@ class TypeInferrer:
             kept_missing_words=self._kept_missing_words,
             format=TableFormat(columns=self._formats, separator=self.separator),
             bad_rows=self._bad_rows,
+            date_formats=self._date_formats,
         )
 
     def _known_format(self, name: str, cells: pl.Series) -> ColumnFormat | None:
@@ -112,6 +119,8 @@ class TypeInferrer:
         values, convention = column.read(self.options)
         self._bad_rows += column.bad_rows(values)
         self._formats[fold(name)] = ColumnFormat(type=known.type, convention=convention)
+        if known.type == "dates":
+            self._note_spelling(name, cells, values)
         if is_numeric and convention:
             self._note_decimal(name, cells.filter(values.is_not_null()), convention)
             self._decimals_seen.add(convention)
@@ -130,9 +139,11 @@ class TypeInferrer:
     def _split_missing(self, cells: pl.Series) -> tuple[pl.Series, set[str]]:
         """The cells with null for every word that may mean "missing", and the usual words that were found."""
         cells = _with_nulls(cells, self.options.missing or ())
-        short = cells.filter(cells.str.len_bytes() <= 7).unique()
-        candidates = short.filter(~short.str.contains("[0-9]"))
-        found = {word for word in candidates if word.casefold() in MISSING_WORDS}
+        candidates = cells
+        if len(cells) > numbers.FEW_CELLS:
+            short = cells.filter(cells.str.len_bytes() <= 7).unique()
+            candidates = short.filter(~short.str.contains("[0-9]"))
+        found = {word for word in candidates.to_list() if word and word.casefold() in MISSING_WORDS}
         return _with_nulls(cells, found), found
 
     def _read_numbers(self, name: str, cells: pl.Series) -> dict[str, pl.Series]:
@@ -144,16 +155,24 @@ class TypeInferrer:
         return readings
 
     def _read_booleans_or_dates(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series | None:
-        if cells.str.len_bytes().max() in (4, 5):
+        if (
+            all(cell is None or cell.lower() in ("true", "false") for cell in cells[:20].to_list())
+            and cells.count()
+        ):
             lower = cells.str.to_lowercase()
             if lower.is_in(["true", "false"]).all():
                 return lower == "true"
         if not cells.count() or self.options.is_label(name) or not self.options.is_used(name):
             return None
-        if (found := dates.read_dates(name, cells, self.options.date_order, origin)) is None:
+        if (found := dates.read_dates(name, cells, self.options, origin)) is None:
             return None
         self._formats[fold(name)] = ColumnFormat(type="dates", convention=found[1])
+        self._note_spelling(name, cells, found[0])
         return found[0]
+
+    def _note_spelling(self, name: str, cells: pl.Series, values: pl.Series) -> None:
+        if spelling := dates.spelling_of(cells, values):
+            self._date_formats[name] = spelling
 
     def _choose_decimal(
         self, name: str, cells: pl.Series, readings: dict[str, pl.Series], origin: Origin
@@ -177,6 +196,11 @@ class TypeInferrer:
         known = self.options.known_format(name)
         if known is None or known.type != "text":
             self._check_for_numbers(name, present, origin)
+        if not self.options.is_label(name) and dates.look_like_dates(present):
+            example = f"{quoted(present.drop_nulls()[0])} and the others"
+            self.notes.append(
+                f"column {quoted(name)} is read as text; if {example} are dates, write them as 2027-01-25"
+            )
         # "NA" may be North America. It counts as missing only if the file also had it among numbers at first.
         is_missing = {word: word in self._missing_seen for word in sorted(missing_words)}
         is_missing |= known.missing_words if known else {}
@@ -198,8 +222,8 @@ class TypeInferrer:
         """If most cells of a text column are numbers, refuse the column or note why it is text."""
         if self.options.is_label(name) and cells.n_unique() <= 20:
             return
-        sample = cells.drop_nulls().gather_every(1 + cells.count() // 1000)
-        if numbers.looks_like_number(sample).sum() < len(sample) / 4:
+        sample = without_nulls(cells)[:: 1 + cells.count() // 1000]
+        if numbers.are_words(sample) or numbers.looks_like_number(sample).sum() < len(sample) / 4:
             return
         is_number = numbers.looks_like_number(cells)
         share = is_number.mean()
@@ -226,3 +250,16 @@ class TypeInferrer:
 
 def _with_nulls(cells: pl.Series, words: Collection[str]) -> pl.Series:
     return cells.set(cells.is_in(list(words)).fill_null(False), None) if words else cells
+
+
+def without_numbers(values: pl.Series, words: Collection[str]) -> pl.Series:
+    """Null for each number that one of the words spells, so that -200 also stands for -200.0."""
+    if not values.dtype.is_numeric():
+        return values
+    return values.set(values.cast(pl.Float64).is_in(_spelt_numbers(tuple(words))).fill_null(False), None)
+
+
+@functools.lru_cache
+def _spelt_numbers(words: tuple[str, ...]) -> list[float]:
+    readings = (numbers.read_formatted(pl.Series([word]), None) for word in words)
+    return [float(reading.get(".", next(iter(reading.values())))[0]) for reading in readings if reading]

@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import logging
+import re
 import time
 import zlib
 from collections.abc import Collection, Iterator
@@ -19,6 +20,7 @@ log = logging.getLogger("meritnet.data")
 BLOCK_BYTES = 4 * limits.MB
 PROGRESS_SECONDS = 1.0
 UTF_8 = "utf-8-sig"
+_PUNCTUATION = "„“”‚‘’«»‹›…–—•\u00a0®™°".encode("cp1252")  # noqa: RUF001
 
 
 def read_text(path: Path) -> str:
@@ -39,12 +41,14 @@ class TextFile:
         path: Path,
         complete_last_lines: Collection[str] | None = None,
         known_encoding: str | None = None,
+        any_ratio: bool = False,
     ) -> None:
         """With `known_encoding`, lines in another encoding are no error. They are listed in `foreign_lines`."""
         self.path = path
         self.is_ascii = False
         self.foreign_lines: set[int] = set()
         self._known_encoding = known_encoding
+        self._any_ratio = any_ratio
         self._is_mixed = False
         self.last_line_hash: str | None = None  # see `Table`; both are set at the end of a pass
         self.skipped_last_line = False
@@ -76,10 +80,12 @@ class TextFile:
                 number += text.count("\n", 0, text.index("\0"))
                 raise self.error(number, "a zero byte, so this is not a text table")
             *lines, rest = text.split("\n")
+            if lines and len(lines[0]) > limits.MAX_LINE_CHARS:  # the others are shorter than a block
+                raise self.too_long(number)
             lines = self._unmix(lines, number)
             number += len(lines)
             if len(rest) > limits.MAX_LINE_CHARS:
-                raise self.error(number, f"over {limits.MAX_LINE_CHARS:,} characters")
+                raise self.too_long(number)
             if lines:
                 yield lines
         [rest] = self._unmix([rest], number)
@@ -95,6 +101,11 @@ class TextFile:
 
     def error(self, line: int, problem: str) -> UsageError:
         return UsageError(f"{self.path}, line {line}: {problem}")
+
+    def too_long(self, line: int) -> UsageError:
+        return self.error(
+            line, f"over {limits.MAX_LINE_CHARS:,} characters, which is the limit for a line or a cell"
+        )
 
     def log_progress(self, rows: int) -> None:
         if time.monotonic() >= self._progress_time + PROGRESS_SECONDS:
@@ -116,17 +127,33 @@ class TextFile:
         with self.path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             while chunk := file.read(min(BLOCK_BYTES, self._size - file.tell())):
+                if file is not raw and file.tell() > limits.SMALL_GZIP_BYTES:
+                    self._check_unpacking(file.tell() / raw.tell())
                 yield chunk, False
         yield b"", not self._may_grow
 
+    def _check_unpacking(self, ratio: float) -> None:
+        """By the ratio so far, so that a refusal need not wait for gigabytes to be unpacked."""
+        expected = ratio * self.path.stat().st_size
+        about = f"{self.path} unpacks to about {expected / limits.MB:,.0f} MB"
+        if expected > 1.1 * limits.MAX_FILE_BYTES:
+            raise UsageError(f"{about}, over the limit of {limits.MAX_FILE_BYTES // limits.MB:,} MB")
+        if ratio > limits.MAX_GZIP_RATIO and not self._any_ratio:
+            limit = f"over the limit of {limits.MAX_GZIP_RATIO} times its packed size"
+            raise UsageError(f"{about}, {limit}; if it really is your data, unpack it first")
+
     def _find_encoding_and_size(self) -> tuple[str, int]:
         """Fixed rules, because a statistical guess misreads short files, and row keys depend on the text."""
-        head, size, utf8_bytes, multibyte = b"", 0, 0, False
+        head, size, utf8_bytes, multibyte, is_meant = b"", 0, 0, False, False
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")
         for chunk, final in self._chunks():
             head, size = head or chunk[:4096], size + len(chunk)
             text = decoder.decode(chunk, final)
-            multibyte |= not text.isascii()
+            if not text.isascii():
+                multibyte = True
+                is_meant = is_meant or not all(
+                    _may_be_cp1252(found[0]) for found in re.finditer(r"[^\0-\x7f]", text)
+                )
             utf8_bytes += len(text) if text.isascii() else len(text.encode())
         if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
             return "utf-32", size
@@ -136,8 +163,15 @@ class TextFile:
             return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", size
         all_utf8 = utf8_bytes + len(decoder.getstate()[0]) == size  # apart from a half-written character
         self.is_ascii = all_utf8 and not multibyte
+        multibyte &= all_utf8 or is_meant
         self._is_mixed = multibyte and not all_utf8 and self._known_encoding is not None
         if self._is_mixed and self._known_encoding == "cp1252":
             return "cp1252", size
         # A new file that mixes UTF-8 and Windows-1252 counts as UTF-8, so its first Windows-1252 line is refused.
         return UTF_8 if multibyte or all_utf8 else "cp1252", size
+
+
+def _may_be_cp1252(character: str) -> bool:
+    """In Windows-1252, a letter before a punctuation mark, as in „Spaß“, is by chance a rare character of UTF-8."""
+    first, *others = character.encode()
+    return first > 0xC5 and first not in (0xE2, 0xEF) and all(byte in _PUNCTUATION for byte in others)

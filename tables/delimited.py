@@ -5,33 +5,44 @@ import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import quoted
 from meritnet.tables.decoding import TextFile
-from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout
-from meritnet.tables.table import fold
+from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout, has_value_columns
+from meritnet.tables.table import ReadOptions, fold
 
 SEPARATORS = "\t;|,"  # the comma is last: if another separator fits as well, the commas are decimal marks
 NO_SEPARATOR = "\x1f"  # for a file with one column
 
+_QUOTED = re.compile(r' *"((?:[^"]|"")*+)" *')
 Block = tuple[pl.DataFrame, pl.Series]  # rows of text cells, and the line on which each row starts
 
 csv.field_size_limit(limits.MAX_LINE_CHARS)
 
 
 class DelimitedFile:
-    def __init__(self, file: TextFile, known_names: frozenset[str]) -> None:
-        self.file = file
+    def __init__(self, file: TextFile, options: ReadOptions) -> None:
+        self.file, self._version = file, options.version
         head = list(itertools.islice(file.lines(), 5 * SAMPLE_RECORDS))
         hint = re.fullmatch(r'"?sep=(.)"?.?', head[0]) if head else None  # Excel's line for the separator
         if hint:
             head[0] = ""
-        self.separator = hint[1] if hint else _choose_separator(head, known_names)
+        self.separator = hint[1] if hint else _choose_separator(head, options.known_names)
+        if (
+            not hint
+            and options.version > 1
+            and _has_aligned_columns(head, self.separator, options.known_names)
+        ):
+            self.separator = " "
         sample = _sample(head, self.separator)
-        self.layout = find_layout(list(sample.values()), known_names, file.path)
+        if not sample and any(map(str.strip, head)) and sum(map(len, head)) > limits.MAX_LINE_CHARS:
+            raise file.too_long(1)
+        self.layout = find_layout(list(sample.values()), options, file.path)
         self._lines_above = [1 if hint else 0, *sample][self.layout.first_row]
 
     def blocks(self) -> Iterator[Block]:
@@ -53,6 +64,8 @@ class DelimitedFile:
 
     def _is_regular(self, lines: pl.Series, has_quotes: bool) -> bool:
         """Whether each line is one full row, with quotes only around whole cells. Polars misreads others."""
+        if self.separator == " ":
+            return False
         if has_quotes:
             separator = pl.escape_regex(self.separator)
             cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
@@ -66,33 +79,63 @@ class DelimitedFile:
         self, lines: deque[str], later_blocks: Iterator[list[str]], number: int
     ) -> tuple[pl.DataFrame, pl.Series, int]:
         """Parse `lines`, which start at line `number`. Returns a block and the number of the next line."""
-        # The csv module refuses spaces after a closing quote, so they are removed. The pattern also matches
-        # after a doubled quote inside a cell. That must stay, because row keys depend on it.
-        padded = re.compile(f'"((?:[^"]|"")*)" +(?={re.escape(self.separator)}|$)')
+        taken: list[str] = []  # the lines of the present record
 
         def feed() -> Iterator[str]:
             while lines:
-                line = lines.popleft()
-                yield (padded.sub(r'"\1"', line) if '" ' in line else line) + "\n"
+                taken.append(line := lines.popleft())
+                yield (self._without_padding(line, len(taken) > 1) if '" ' in line else line) + "\n"
                 if not lines:  # the reader wants more, so a quoted cell continues in the next block
                     lines.extend(next(later_blocks, ()))
 
-        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
-        rows = {}
+        new_reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=True, strict=True)
+        reader, rows = new_reader(feed()), {}
         while lines:
-            start = number + reader.line_num
+            taken.clear()
             try:
                 cells = next(reader)
             except csv.Error:
+                cells = None
+            if (cells is None or self._are_whole_rows(taken)) and (literal := self._as_written(taken[0])):
+                lines.extendleft(reversed(taken[1:]))
+                cells, taken[1:], reader = literal, [], new_reader(feed())
+            if cells is None:
+                if sum(map(len, taken)) > limits.MAX_LINE_CHARS:
+                    raise self.file.too_long(number)
                 problem = "a quote opens a cell here and does not close it properly"
-                raise self.file.error(
-                    start, f'{problem}; inside a quoted cell, write a quote as ""'
-                ) from None
+                raise self.file.error(number, f'{problem}; inside a quoted cell, write a quote as ""')
             if any(map(str.strip, cells)):
-                rows[start] = self._fit_to_header(cells, start)
+                rows[number] = self._fit_to_header(cells, number)
+            number += len(taken)
         schema = {str(place): pl.String for place in range(len(self.layout.names))}
         frame = pl.DataFrame(list(rows.values()), schema, orient="row")
-        return frame, pl.Series(list(rows), dtype=pl.Int64), number + reader.line_num
+        return frame, pl.Series(list(rows), dtype=pl.Int64), number
+
+    def _without_padding(self, line: str, is_inside_cell: bool) -> str:
+        """The csv module refuses spaces after a closing quote."""
+        separator = re.escape(self.separator)
+        if self._version == 1:  # it also took them from after a doubled quote inside a cell
+            return re.sub(f'"((?:[^"]|"")*)" +(?={separator}|$)', r'"\1"', line)
+        cell = f'(?:^|(?<={separator}))( *"(?:[^"]|"")*+(?:"|$))(?: +(?={separator}|$))?'
+        return re.sub(cell, r"\1", '"' * is_inside_cell + line)[is_inside_cell:]
+
+    def _are_whole_rows(self, lines: list[str]) -> bool:
+        """Whether a stray quote has joined several rows of a TSV file into one."""
+        return (
+            len(lines) > 1
+            and self._version > 1
+            and self.separator == "\t"
+            and all(map(self._as_written, lines))
+        )
+
+    def _as_written(self, line: str) -> list[str] | None:
+        """The cells of a line whose quotes are only text, as in most TSV files. None if it may be a broken line."""
+        cells = line.split(self.separator)
+        if len(cells) != len(self.layout.names) or (
+            self.separator != "\t" and any(cell.count('"') % 2 for cell in cells)
+        ):
+            return None
+        return [found[1].replace('""', '"') if (found := _QUOTED.fullmatch(cell)) else cell for cell in cells]
 
     def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
         names, required = self.layout.names, self.layout.required_cells
@@ -120,10 +163,10 @@ def _sample(head: list[str], separator: str) -> dict[int, list[str]]:
     """The first records that are not blank, by the number of their last line."""
     reader = csv.reader((line + "\n" for line in head), delimiter=separator, skipinitialspace=True)
     records = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    try:
-        return dict(itertools.islice((record for record in records if any(record[1])), SAMPLE_RECORDS))
-    except csv.Error:
-        return {}
+    sample: dict[int, list[str]] = {}
+    with suppress(csv.Error):  # a cell is over the limit, which is reported when the rows are read
+        sample.update(itertools.islice((record for record in records if any(record[1])), SAMPLE_RECORDS))
+    return sample
 
 
 def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
@@ -138,3 +181,19 @@ def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
     finds_name, splits, _ = scores.get(best, (False, False, 0))
     first_line = next((line.strip().strip('"') for line in head if line.strip()), "")
     return best if finds_name or (splits and fold(first_line) not in known_names) else NO_SEPARATOR
+
+
+def _has_aligned_columns(head: list[str], separator: str, known_names: frozenset[str]) -> bool:
+    """Whether spaces separate the columns. Sentences have spaces too, but no fixed number of them around values."""
+    first = next(iter(_sample(head, separator).values()), [])
+    if len(first) > 1 or fold("".join(first)) in known_names:
+        return False
+    records = list(_sample([line.rstrip() for line in head], " ").values())
+    widths = {len(record) for record in records}
+    is_padded = any("  " in line.strip() for line in head)
+    if len(widths) != 1 or widths == {1} or len(records) < 2:
+        return False
+    is_one_value = not is_padded and all(
+        re.fullmatch(r"[-+]?\d{1,3}( \d{3})+([.,]\d*)?", line.strip()) for line in head
+    )
+    return (is_padded or has_value_columns(records)) and not is_one_value

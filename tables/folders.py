@@ -12,6 +12,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.files import TABLE_SUFFIXES
 from meritnet.protocol.text import quoted
+from meritnet.tables.class_folders import class_files
 from meritnet.tables.table import Origin, Table, Values, family
 
 Stamp = tuple[int, int, int] | None  # changes whenever the file does
@@ -20,15 +21,15 @@ Stamp = tuple[int, int, int] | None  # changes whenever the file does
 def stamp_of(path: Path) -> Stamp:
     try:
         status = path.stat()
+        if path.is_dir():
+            return status.st_ino, 1, hash(tuple((file, stamp_of(file)) for file in class_files(path)))
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def data_files(data: Path, besides: set[Path]) -> list[Path]:
-    """The file itself, or a folder's tables without the hidden ones and those that an editor has open."""
-    if not data.is_dir():
-        return [data]
+    """A folder's tables, without the hidden ones and those that an editor has open."""
     with file_errors(f"cannot read {data}"):
         visible = (path for path in data.iterdir() if path.name[0] not in ".~")
         names = sorted(path for path in visible if path.suffix.lower() in TABLE_SUFFIXES)
@@ -39,10 +40,11 @@ def data_files(data: Path, besides: set[Path]) -> list[Path]:
 
 def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> Table:
     """A folder's tables as one. Each has the first one's columns, though the label may be left out."""
-    if not data.is_dir():
+    if data in tables:
         return tables[data]
     if not tables:
-        raise UsageError(f"{data} holds no table yet; put the first one there")
+        hint = "a folder with a subfolder for each class needs no `label`"
+        raise UsageError(f"{data} holds no table yet; put the first one there ({hint})")
     parts = [table for table in tables.values() if len(table)] or list(tables.values())
     names = [name for name in parts[0].columns if name != parts[0].index_column]
     if label and parts[0].match(label) is None and any(table.match(label) for table in parts):
@@ -53,11 +55,13 @@ def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> 
     origin = Origin(data, numbers, parts=tuple((table.origin, len(table)) for table in parts))
     notes = list(dict.fromkeys(note for table in parts for note in table.notes))
     joined = Table(columns, origin, notes=notes, kept_missing_words=any(t.kept_missing_words for t in parts))
+    joined.path_columns = parts[0].path_columns
+    joined.date_formats = {name: form for table in parts[::-1] for name, form in table.date_formats.items()}
     for table, start in zip(parts, itertools.accumulate(map(len, parts), initial=0), strict=False):
         joined.bad_rows += [replace(bad, rows=bad.rows + start) for bad in table.bad_rows]
-    if any(table.as_first_read for table in parts):
-        earlier = {path: table.as_first_read or table for path, table in tables.items()}
-        joined.as_first_read = join_tables(data, earlier, label)
+    if any(table.for_keys for table in parts):
+        earlier = {path: table.for_keys or table for path, table in tables.items()}
+        joined.for_keys = join_tables(data, earlier, label)
     return joined
 
 

@@ -13,7 +13,7 @@ from meritnet.protocol.text import quoted
 from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.table import Origin, ReadOptions, Table, Values, fold
-from meritnet.tables.typed_table import as_tensor, normalize_type
+from meritnet.tables.typed_table import as_tensor, normalize_type, unread
 
 
 def read_json(file: TextFile, options: ReadOptions) -> Table:
@@ -81,6 +81,8 @@ def _parse(text: str, file: TextFile, line: int) -> Any:
 def _to_column(name: str, values: list[Any], options: ReadOptions, origin: Origin) -> Values:
     types = set(map(type, values)) - {type(None)}
     if types & {list, dict} and not options.is_text(name):
+        if not options.is_used(name):
+            return unread(name, len(values))
         return as_tensor(name, values, origin)
     if types == {float} or (types == {int, float} and all(abs(v) < 2**63 for v in values if type(v) is int)):
         return normalize_type(pl.Series(name, values, dtype=pl.Float64, strict=False), options, origin)

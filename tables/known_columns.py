@@ -29,7 +29,9 @@ class KnownColumn:
         if self.format.type == "booleans":
             return cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None), None
         if self.format.type == "dates":
-            return self._choose(dates.read_each(cells), "date_order", options.date_order)
+            return self._choose(
+                dates.read_each(cells, options, self.format.convention), "date_order", options.date_order
+            )
         # In a column that has had no thousands marks, "2,500" is more likely a slip for 2.5.
         doubted = (
             self.usual

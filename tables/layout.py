@@ -10,7 +10,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables.cells import MISSING_WORDS
-from meritnet.tables.table import fold
+from meritnet.tables.table import ReadOptions, fold
 
 SAMPLE_RECORDS = 200  # the layout is found from this many records
 MAX_TITLE_RECORDS = 30
@@ -31,11 +31,14 @@ class Layout:
         return self.titles + self.has_header
 
 
-def find_layout(records: Sequence[list[str]], known_names: frozenset[str], path: Path) -> Layout:
+def find_layout(records: Sequence[list[str]], options: ReadOptions, path: Path) -> Layout:
     """`records` are the first ones that are not blank, with their cells stripped."""
     if not records:
         raise UsageError(f"{path} is empty")
+    known_names = options.known_names
     position = _count_titles(records, known_names)
+    if options.version > 1:
+        position += _titles_that_name_a_column(records[position:], known_names)
     first, rest = records[position], records[position + 1 :]
     if len(first) > limits.MAX_COLUMNS:
         raise UsageError(f"{path} has {len(first):,} columns, over the limit of {limits.MAX_COLUMNS:,}")
@@ -81,6 +84,23 @@ def _count_titles(records: Sequence[list[str]], known_names: frozenset[str]) -> 
         if len(record) > 1 and _filled_width(following) != 1 and not _is_header(following, rest, known_names):
             return position
     return min(len(records), MAX_TITLE_RECORDS) - 1
+
+
+def _titles_that_name_a_column(records: Sequence[list[str]], known_names: frozenset[str]) -> int:
+    """A title such as "Churned, by month" looks like the header, until a better one follows it."""
+    for position, record in enumerate(records[1:MAX_TITLE_RECORDS], start=1):
+        rest, width = records[position + 1 :], _filled_width(record)
+        if _names_a_column(record, known_names) and list(map(fold, record)) != list(map(fold, records[0])):
+            is_wider = width > _filled_width(records[0]) and _is_header(record, rest, frozenset())
+            if rest and (is_wider or (position == 1 and _has_words_above_values(record, rest))):
+                return position
+        if width > 1 and width >= _filled_width(records[-1]):
+            break
+    return 0
+
+
+def has_value_columns(records: Sequence[list[str]]) -> bool:
+    return bool(_value_columns(len(records[-1]), records))
 
 
 def _names_a_column(record: list[str], known_names: frozenset[str]) -> bool:

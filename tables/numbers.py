@@ -1,5 +1,8 @@
 """Numbers as people and spreadsheets write them."""
 
+import math
+import re
+
 import polars as pl
 
 EITHER = ""  # in place of a decimal mark, if both marks give the same numbers
@@ -8,6 +11,10 @@ _THOUSANDS = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009
 _CURRENCY = r"^([-+]?)[$€£¥]\s*|\s*[$€£¥]$"
 _IDENTIFIER = r"^[-+]?(?:0[0-9]|[0-9]{19,}$)"  # a leading zero, or more digits than a number keeps
 _MAYBE_THOUSANDS = r"^[-+]?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
+_IS_IDENTIFIER, _MAY_BE_THOUSANDS = re.compile(_IDENTIFIER).match, re.compile(_MAYBE_THOUSANDS).match
+_HAS_DIGIT = re.compile("(?i)[0-9]|inf").search
+# A Polars expression costs as much as this many cells do in Python, which matters with thousands of columns.
+FEW_CELLS = 100
 
 
 def _pattern(mark: str) -> str:
@@ -22,18 +29,18 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 def read_plain(cells: pl.Series) -> pl.Series | None:
     """The numbers, if they are written as a program writes them and can mean nothing else."""
     values = _cast(cells)
-    if values is None or cells.str.contains(_IDENTIFIER).any():
+    if values is None:
         return None
-    if values.dtype == pl.Float64 and all(
-        part.str.contains(_MAYBE_THOUSANDS).all() for part in (cells[:20], cells)
-    ):
+    head, rest = list(filter(None, cells[:FEW_CELLS].to_list())), cells[FEW_CELLS:]
+    if any(map(_IS_IDENTIFIER, head)) or (len(rest) and rest.str.contains(_IDENTIFIER).any()):
         return None
-    return values
+    is_doubtful = values.dtype == pl.Float64 and all(map(_MAY_BE_THOUSANDS, head))
+    return None if is_doubtful and (not len(rest) or rest.str.contains(_MAYBE_THOUSANDS).all()) else values
 
 
 def read_formatted(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
     """Every way of reading all the cells as numbers, by decimal mark."""
-    if not looks_like_number(cells.drop_nulls()[:20]).all():
+    if are_words(cells[:20]) or not looks_like_number(cells.drop_nulls()[:20]).all():
         return {}
     bare = _strip_symbols(cells)
     if bare.str.contains(_IDENTIFIER).any():
@@ -68,6 +75,11 @@ def looks_like_number(cells: pl.Series) -> pl.Series:
     return bare.str.contains(_PATTERNS["."]) | bare.str.contains(_PATTERNS[","])
 
 
+def are_words(cells: pl.Series) -> bool:
+    """A quick test for a few cells: some are filled, and none can be a number."""
+    return bool(cells.count()) and not _HAS_DIGIT("".join(filter(None, cells.to_list())))
+
+
 def conflicting_rows(cells: pl.Series) -> tuple[int, int] | None:
     """Two rows that need different decimal marks, if there are any. The rarer mark comes second."""
     bare = _strip_symbols(cells)
@@ -94,5 +106,5 @@ def _cast(cells: pl.Series) -> pl.Series | None:
         if cells[:20].cast(dtype, strict=False).null_count() == cells[:20].null_count():
             values = cells.cast(dtype, strict=False)
             if values.null_count() == cells.null_count():
-                return values.fill_nan(None) if dtype == pl.Float64 else values
+                return values.fill_nan(None) if math.isnan(values.sum()) else values
     return None

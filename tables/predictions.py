@@ -13,7 +13,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.columns import Array, ClassName
 from meritnet.tables.cells import MISSING_WORDS
-from meritnet.tables.ids import read_ids
+from meritnet.tables.ids import find_ids, read_ids
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import ReadOptions, Table
 
@@ -33,12 +33,12 @@ class PredictionFile:
     ) -> NDArray[np.intp]:
         """Where each id is in the file; -1 for an absent one that is not `needed`."""
         assert self.ids is not None
-        places = {name: row for row, name in enumerate(self.ids)}
-        rows = np.array([places.pop(name, -1) for name in ids], dtype=np.intp)
+        rows = find_ids(pl.Series(ids, dtype=pl.String), self.ids)
+        unknown = self.ids.gather(np.setdiff1d(np.arange(len(self.ids)), rows)).to_list()
         absent = [ids[int(row)] for row in np.flatnonzero((rows < 0) & (True if needed is None else needed))]
         problems = [f"{counted(len(absent), 'id')} missing: {listed(absent, 5)}"] if absent else []
-        if places and not allow_others:
-            problems.append(f"{counted(len(places), 'id')} unknown: {listed(places, 5)}")
+        if unknown and not allow_others:
+            problems.append(f"{counted(len(unknown), 'id')} unknown: {listed(unknown, 5)}")
         if problems:
             raise UsageError(f"{self.table.path}: {'; '.join(problems)}")
         return rows

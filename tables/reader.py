@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.tables.class_folders import is_class_folder, read_class_folder
 from meritnet.tables.decoding import UTF_8, TextFile, check_size
 from meritnet.tables.formats import ColumnFormat, TableFormat
+from meritnet.tables.ids import keyed_by_plain_ids
 from meritnet.tables.json_table import read_json
 from meritnet.tables.known_columns import examples_of
 from meritnet.tables.table import BadRows, ReadOptions, Table, family, fold
@@ -23,8 +25,13 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
-    with file_errors(f"cannot read {path}"):
-        table = _read(path, options)
+    try:
+        with file_errors(f"cannot read {path}"):
+            table = _read(path, options)
+    except MemoryError:
+        raise UsageError(f"{path} does not fit in this machine's memory; use fewer rows or columns") from None
+    if options.version > 1 and table.for_keys is None:
+        table.for_keys = keyed_by_plain_ids(table, options)
     table.format = options.format and _updated_format(table, options, options.format)
     return table
 
@@ -59,6 +66,12 @@ def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> T
 
 
 def _read(path: Path, options: ReadOptions) -> Table:
+    if path.is_dir():
+        if not is_class_folder(path):
+            raise UsageError(
+                f"{path} is not a regular file, nor a folder that has only one subfolder of files for each class"
+            )
+        return read_class_folder(path)
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a regular file")
     with path.open("rb") as raw:
@@ -79,7 +92,7 @@ def _read(path: Path, options: ReadOptions) -> Table:
 def _read_text(path: Path, options: ReadOptions) -> Table:
     known = options.format
     encoding = (known.encoding or UTF_8) if known and known.columns else None
-    file = TextFile(path, options.complete_last_lines, encoding)
+    file = TextFile(path, options.complete_last_lines, encoding, any_ratio=options.version == 1)
     first = next((line for line in file.lines() if line.strip()), "")
     is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
     table = read_json(file, options) if is_json else read_delimited(file, options)

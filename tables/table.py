@@ -12,9 +12,13 @@ from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
+from meritnet.tables import embedded_files
 from meritnet.tables.formats import ColumnFormat, TableFormat
 
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
+# Row keys are made from the values as read. So a rule that changes a value needs a new version of the reader,
+# and a task keeps the version that it began with.
+READER_VERSION = 2
 MOSTLY = 0.8  # if this share of a column is numbers or dates, its other cells are taken to be mistakes
 
 
@@ -27,9 +31,14 @@ def first_true(mask: pl.Series) -> int:
     return int(mask.arg_true()[0])
 
 
+def without_nulls(cells: pl.Series) -> pl.Series:
+    return cells.drop_nulls() if cells.has_nulls() else cells  # the test is far quicker than the call
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     text: Collection[str] = ()  # columns to keep exactly as written, such as ids
+    files: Collection[str] = ()  # those of `text` that hold files or their paths
     labels: Collection[str] = ()  # columns that may mix numbers and words
     expect: Collection[str] = ()  # more column names that help to find the header
     labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
@@ -42,6 +51,7 @@ class ReadOptions:
     classes: Collection[str] = ()  # words that may join a label column that has held only numbers
     # How the file was read before; empty the first time. With None, no format is worked out.
     format: TableFormat | None = None
+    version: int = READER_VERSION
 
     def is_text(self, column: str) -> bool:
         return fold(column) in map(fold, self.text)
@@ -114,7 +124,10 @@ class Table:
     format: TableFormat | None = None  # if the options asked for it
     bad_rows: list[BadRows] = field(default_factory=list)  # that contradict the known format
     warnings: list[str] = field(default_factory=list)  # about rows that have been left out
-    as_first_read: "Table | None" = None  # the same rows under an earlier `missing`, if that has changed
+    # The same rows as row keys see them, if that differs: under an earlier `missing`, or with files by content.
+    for_keys: "Table | None" = None
+    path_columns: list[str] = field(default_factory=list)  # that the format itself says are paths of files
+    date_formats: dict[str, str] = field(default_factory=dict)  # how columns of dates are spelt, for strftime
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
@@ -126,12 +139,14 @@ class Table:
     @property
     def folder(self) -> Path:
         """Where the paths in a `files` column start."""
-        return self.path if self.origin.parts else self.path.parent
+        if self.origin.parts:
+            return self.path
+        return self.path.resolve().parent if self.path.is_dir() else self.path.parent
 
     def subset(self, rows: NDArray[np.intp], path: Path) -> "Table":
         """These rows, as if they had been read from a clean file at `path`."""
         columns = {name: values[rows] for name, values in self.columns.items() if name != self.index_column}
-        return Table(columns, Origin(path, np.arange(2, len(rows) + 2)))
+        return Table(columns, Origin(path, np.arange(2, len(rows) + 2)), date_formats=self.date_formats)
 
     def without(self, bad_rows: Sequence[BadRows]) -> "Table":
         if not bad_rows:
@@ -143,7 +158,7 @@ class Table:
             origin=replace(self.origin, numbers=self.origin.numbers[kept], kept=self.origin.places(kept)),
             bad_rows=[],
             warnings=[*self.warnings, *(bad.describe(self.origin) for bad in bad_rows)],
-            as_first_read=None if self.as_first_read is None else self.as_first_read.without(bad_rows),
+            for_keys=None if self.for_keys is None else self.for_keys.without(bad_rows),
         )
 
     def match(self, name: str) -> str | None:
@@ -176,7 +191,11 @@ class Table:
         values = self.columns[column]
         if not isinstance(values, pl.Series):
             return values[rows]
-        part = values.gather(rows)
+        if values.dtype.is_numeric() and values.n_chunks() == 1 and not values.has_nulls():
+            return values.to_numpy()[rows]  # a view, and much quicker to call than `gather`
+        part = values[rows]
+        if values.dtype == embedded_files.DTYPE:
+            return embedded_files.to_array(part)
         if values.dtype.is_temporal():
             return part.cast(pl.Datetime("us")).to_numpy()
         if values.dtype.is_integer() and values.has_nulls():
@@ -191,6 +210,8 @@ def family(values: Values) -> str:
         return "tensors"
     if not values.count():
         return "empty"
+    if values.dtype == embedded_files.DTYPE:
+        return "files"
     if values.dtype.is_numeric():
         return "numbers"
     if values.dtype.is_temporal():

@@ -14,7 +14,7 @@ from meritnet.tables.table import Origin, ReadOptions, Table
 
 
 def read_delimited(file: TextFile, options: ReadOptions) -> Table:
-    source = DelimitedFile(file, options.known_names)
+    source = DelimitedFile(file, options)
     inferrer = TypeInferrer(options, None if source.separator == ";" else ".", separator=source.separator)
     columns, lines = _read_columns(source, inferrer)
     if file.encoding == "cp1252":

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable, quoted
-from meritnet.tables.table import Origin, ReadOptions, Table, Values
+from meritnet.tables import embedded_files
+from meritnet.tables.table import Origin, ReadOptions, Table, Values, family, fold
 
 _PANDAS_INDEX = "__index_level_0__"
 
@@ -27,7 +28,13 @@ def read_parquet(path: Path, options: ReadOptions) -> Table:
         ) from None
     origin = Origin(path, np.arange(1, frame.height + 1), "row")
     columns = {series.name: normalize_type(series, options, origin) for series in frame}
-    return Table(columns, origin, _PANDAS_INDEX if _PANDAS_INDEX in columns else None)
+    paths = [one.name for one in frame if one.dtype.is_nested() and family(columns[one.name]) == "text"]
+    return Table(
+        columns,
+        origin,
+        _PANDAS_INDEX if _PANDAS_INDEX in columns else None,
+        path_columns=[name for name in paths if _read_files(frame[name], options) is not None],
+    )
 
 
 def read_npz(path: Path, options: ReadOptions) -> Table:
@@ -76,6 +83,10 @@ def normalize_type(series: pl.Series, options: ReadOptions, origin: Origin) -> V
     elif dtype in (pl.Categorical, pl.Time, pl.Null) or isinstance(dtype, pl.Enum):
         series = series.cast(pl.String)
     elif dtype.is_nested() or dtype == pl.Binary:
+        if not options.is_used(series.name) and not options.is_text(series.name):
+            return unread(series.name, len(series))
+        if (files := _read_files(series, options)) is not None:
+            return files
         if options.is_text(series.name):
             return pl.Series(series.name, list(map(str, series.to_list())))
         return as_tensor(series.name, series.to_list(), origin)
@@ -94,6 +105,17 @@ def normalize_type(series: pl.Series, options: ReadOptions, origin: Origin) -> V
     return series.set(absent.fill_null(False), None)
 
 
+def _read_files(series: pl.Series, options: ReadOptions) -> pl.Series | None:
+    may_be_ids = series.dtype == pl.Binary and fold(series.name) not in map(fold, options.files)
+    is_kept_as_text = options.is_text(series.name) and (options.version == 1 or may_be_ids)
+    return None if is_kept_as_text else embedded_files.read_column(series)
+
+
+def unread(name: str, rows: int) -> pl.Series:
+    """In place of a nested column that nothing uses."""
+    return pl.repeat(None, rows, dtype=pl.String, eager=True).alias(name)
+
+
 def as_tensor(name: str, entries: list[Any], origin: Origin) -> NDArray[Any]:
     arrays = []
     for row, entry in enumerate(entries):
@@ -104,5 +126,7 @@ def as_tensor(name: str, entries: list[Any], origin: Origin) -> NDArray[Any]:
             fits = False
         if not fits or not 0 < arrays[-1].ndim < limits.MAX_DIMENSIONS:
             problem = "a nested value must be a list of numbers, of one shape in every row"
-            raise origin.error(row, name, f"{problem}; flatten the column, or `drop` it")
+            raise origin.error(
+                row, name, f"{problem}; flatten the column, or leave it out with `drop` (--drop)"
+            )
     return np.stack(arrays) if arrays else np.empty((0, 0))

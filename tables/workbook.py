@@ -22,7 +22,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
     except fastexcel.FastExcelError as error:
         raise UsageError(f"{path} cannot be read as a workbook ({printable(error, 100)})") from None
     head = cells.head(SAMPLE_RECORDS).fill_null("").rows()
-    layout = find_layout(list(map(list, head)), options.known_names, path)
+    layout = find_layout(list(map(list, head)), options, path)
     inferrer = TypeInferrer(options, from_workbook=True)
     if filled_sheets > 1:
         inferrer.notes.append(f"of its {filled_sheets} sheets, {quoted(name)} is read")

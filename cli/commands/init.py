@@ -28,29 +28,38 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
     if holdout is not None and not 0 < holdout < 1:
         raise UsageError("--holdout is the share of the rows kept for scoring, between 0 and 1, such as 0.5")
     task, dataset = propose_task(task_from_options(data, **keys))
-    leaking, notes = survey.leaking_columns(dataset), dataset.table.notes
+    leaking, notes = survey.leaking_columns(dataset), dataset.notes
     files: dict[Path, bytes] = {}
     said = [f"{data}: {counted(len(dataset), 'row')}, {counted(len(dataset.table.columns), 'column')}"]
     said += [f"  {note}" for note in notes]
-    model = out.parent / "model.py"
+    model, training = out.parent / "model.py", None
     if holdout is not None:
         held = survey.choose_holdout(dataset, holdout, np.random.default_rng())
         if min(int((~held).sum()), int((held & has_label(dataset.labels)).sum())) < 2:
             raise UsageError(f"{data} has too few rows to split at {holdout:g}")
         # Paths in a files column start from the data file's folder.
-        folder = data.parent if task.files else out.parent
+        base = Path(os.path.relpath(dataset.table.folder)) if data.is_dir() else data.parent
+        folder = base if dataset.attachments else out.parent
         suffix = split_suffix(dataset.table)
         training, scoring = (folder / f"{task.name}-{part}{suffix}" for part in ("train", "holdout"))
         files = {training: dump_rows(dataset.table, ~held), scoring: dump_rows(dataset.table, held)}
-        files[model] = model_text(dataset, _from(out, training), _from(out, data.parent), leaking).encode()
+        files[model] = model_text(dataset, _from(out, training), _from(out, base), leaking).encode()
         kept = f"{int(held.sum()):,} are held out for scoring"
         said.append(f"  {int((~held).sum()):,} rows go to {training} for training, and {kept}")
+        if abs(held.mean() - holdout) > max(0.01, 1 / len(held)):
+            together = "rows with equal features stay on one side"
+            reason = (
+                together
+                if has_label(dataset.labels).all()
+                else f"rows without a label are all held out, and {together}"
+            )
+            said.append(f"  that is {held.mean():.0%} and not {holdout:.0%}, because {reason}")
         task, dataset = task_for_holdout(task, dataset, held, scoring)
     resolved = size_rounds(task, dataset)
     settings = resolved.config.model_dump(mode="json", exclude_unset=True, exclude_none=True) | {
         "data": _from(out, task.data)
     }
-    files[out] = config_text(settings, leaking).encode()
+    files[out] = config_text(settings, leaking, _from(out, training) if training else None).encode()
     _write_new(files)
 
     summary = summarise_task(make_sampler(resolved, None))
@@ -60,7 +69,7 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
     said += [f"warning: {warning}" for warning in summary.warnings]
     said += ["", f"wrote {', '.join(map(str, files))}"]
     if holdout is None:
-        forms = "file.py:function, a .joblib, .pkl or .onnx file"
+        forms = "file.py:function, a .joblib, .pkl or .onnx file, hf:NAME or a server's URL"
         said.append(f"MODEL is your own: {forms} (--holdout 0.5 writes a starter)")
     node = shlex.quote(f"{model}:predict") if holdout else "MODEL"
     commands = [f"coordinator {shlex.quote(str(out))}", f"node {node}", "watch"]

@@ -2,31 +2,38 @@
 
 import asyncio
 import logging
+import shlex
 from pathlib import Path
 
 from meritnet.cli.options import ClientOptions
 from meritnet.cli.output import align, print_json
+from meritnet.cli.progress import progress_bar
 from meritnet.cli.running import run
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
 from meritnet.protocol.clients.catalogue import CatalogueClient
+from meritnet.protocol.clients.public_data import PublicDataClient, refuse_to_overwrite, save_public_data
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.text import counted, duration, listed, printable
-from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.wire.messages import TaskOffer, TaskStatus
+from meritnet.protocol.text import counted, duration, listed, printable, quoted, short
+from meritnet.protocol.wire.messages import Catalogue, PublicOffer, TaskOffer, TaskStatus
 
 log = logging.getLogger("meritnet.tasks")
 
 SHOWN_COLUMNS = 50
 
 
-def run_tasks(connect: ClientOptions, folder: Path | None, as_json: bool) -> None:
+def run_tasks(connect: ClientOptions, folder: Path | None, download: Path | None, as_json: bool) -> None:
     async def browse() -> None:
         client = CatalogueClient(connect.checked_network, connect.trust())
-        async with Connection(connect.broker(), client.subscriptions(), quiet=True) as connection:
+        async with client.connect(connect.broker(), quiet=True) as connection:
             while not client.done:
+                if client.other_networks and not client.statuses:
+                    problem = f"no coordinator answers on the network {client.network!r}"
+                    raise MeritnetError(
+                        f"{problem}; this broker has {listed(client.other_networks)}, so add --network NAME"
+                    )
                 await client.exchange(connection)
         for coordinator, catalogue in client.catalogues.items():
             for offer in catalogue.tasks:
@@ -36,19 +43,53 @@ def run_tasks(connect: ClientOptions, folder: Path | None, as_json: bool) -> Non
                     print_json({"coordinator": coordinator, **offer.model_dump(), **progress})
                 else:
                     print(_describe(coordinator, offer, status), flush=True)
+        if download is not None:
+            await _download(connect, client.catalogues, download)
         if folder is not None:
             await _save(connect, list(client.catalogues), folder)
 
     run(browse())
 
 
+async def _download(connect: ClientOptions, catalogues: dict[str, Catalogue], folder: Path) -> None:
+    offers = [
+        (party, offer.name, offer.public_data)
+        for party in catalogues
+        for offer in catalogues[party].tasks
+        if offer.public_data
+    ]
+    if not offers:
+        raise MeritnetError("no task has public data; its operator can offer some with the key `public_data`")
+    for coordinator, task, offer in offers:
+        path = (folder / short(coordinator) if len(catalogues) > 1 else folder) / f"{task}.{offer.format}"
+        refuse_to_overwrite(path, offer)
+        client = PublicDataClient(connect.checked_network, coordinator, task, offer)
+        with progress_bar(task, offer.size) as show:
+            async with client.connect(connect.broker(), quiet=True) as connection:
+                while client.content is None:
+                    await client.exchange(connection)
+                    show(client.received)
+        save_public_data(path, client.content, offer)
+        trial = f"meritnet node MODEL --try {shlex.quote(str(path))}"
+        log.info(
+            "saved %s of %s in %s; to score a model on them: %s",
+            counted(offer.rows, "labelled row"),
+            task,
+            path,
+            trial,
+        )
+
+
 async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -> None:
     downloader = RowDownloader(connect.checked_network, Trust(coordinators), len(coordinators))
-    async with Connection(connect.broker(), downloader.subscriptions(), quiet=True) as connection:
+    async with downloader.connect(connect.broker(), quiet=True) as connection:
         while not downloader.done:
             await downloader.exchange(connection)
     if not downloader.batches:
-        raise MeritnetError("no round is open and no more are to come, so there are no rows to save")
+        reasons = "; ".join(f"{task}: {reason}" for task, reason in downloader.reasons.items())
+        raise MeritnetError(
+            f"no round is open and no more are to come, so there are no rows to save ({reasons})"
+        )
     for (coordinator, number), batch in downloader.batches:
         place = folder / coordinator[:8] if len(coordinators) > 1 else folder
         path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
@@ -59,6 +100,7 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
     paid_by = " and ".join(offer.pay_by)
     progress = f"round {status.round} is open" if status.open else f"{counted(status.round, 'round')} so far"
     progress += f"; no more for now: {status.ended}" if status.ended else ""
+    progress += f"; {status.waiting}" if status.waiting else ""
     pace = f"at most every {duration(offer.interval)}" if offer.interval else "back to back"
     facts = [
         ("about", printable(offer.description or "", 2000)),
@@ -78,6 +120,7 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
             if offer.training
             else "",
         ),
+        ("public data", _describe_public_data(offer.public_data) if offer.public_data else ""),
         ("ids", "the data's own" if offer.share_ids else "opaque, and new every round"),
     ]
     columns = []
@@ -93,3 +136,8 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
 
 def _settings(values: dict[str, float] | None) -> str:
     return ", ".join(f"{name} {value:g}" for name, value in (values or {}).items())
+
+
+def _describe_public_data(offer: PublicOffer) -> str:
+    rows = f"{counted(offer.rows, 'row')} with the label {quoted(offer.settings.label)}"
+    return f"{rows}; --download FOLDER saves them"

@@ -11,7 +11,7 @@ from meritnet.cli.output import number
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.offline.options import log_notes, task_from_options
-from meritnet.coordinator.offline.survey import find_files_column
+from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
 from meritnet.coordinator.scoring.settlement import Context, settle
@@ -19,21 +19,28 @@ from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.node.batch import decode_batch
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol import limits
+from meritnet.protocol.clients.public_data import settings_beside
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.text import counted, listed
 from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.messages import Failure
 from meritnet.tables.reader import read_table
 
+log = logging.getLogger("meritnet.node")
+
 
 async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
-    runner = ModelRunner(model, logging.getLogger("meritnet.node"))
-    task = task_from_options(data, smoothing=1, **keys)
+    runner = ModelRunner(model, log)
+    given = {key: value for key, value in keys.items() if value is not None}
+    if downloaded := settings_beside(data):
+        log.info("%s is read and scored by the settings of the task that it came from", data)
+    task = task_from_options(data, smoothing=1, **(downloaded.fields() if downloaded else {}) | given)
     if task.label is None and task.kind is None:
         task = task.model_copy(update={"kind": UNLABELLED_KIND})
     table = read_table(data, read_options(task))
-    log_notes(table)
-    dataset = build_dataset(task.model_copy(update={"files": find_files_column(table, table.columns)}), table)
+    files = task.files if downloaded else task.files or find_files_columns(table, table.columns)
+    dataset = build_dataset(task.model_copy(update={"files": files}), table)
+    log_notes(data, dataset.notes)
     rows = np.flatnonzero(has_label(dataset.labels) | (not task.label))[: limits.MAX_ROUND_ROWS]
     content = dataset.pack(rows, share_ids=True)
     batch = decode_batch(content, rows=len(rows), task=task.name, kind=dataset.kind.name, id_prefix="row")
@@ -52,7 +59,8 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
         print("name the label column with --label to see its metrics")
         return
     submission = Submission("model", "model", predictions=predictions)
-    result = settle(make_rules(task, dataset), Truth(dataset.labels[rows]), [submission], Context()).result
+    truth = Truth(dataset.labels[rows], baseline=None if dataset.baseline is None else dataset.baseline[rows])
+    result = settle(make_rules(task, dataset), truth, [submission], Context()).result
     line = result.nodes[0]
     if line.status != "scored":
         raise MeritnetError(f"a round would mark this {line.status}: {line.reason}")

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from meritnet.coordinator.domain.classes import class_key
+from meritnet.coordinator.domain.classes import exact_key
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.coordinator.scoring.kinds import KINDS, implied_kind
@@ -22,6 +22,7 @@ from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.protocol import limits
 from meritnet.protocol.text import NAME_PATTERN
 from meritnet.protocol.wire.columns import ClassName
+from meritnet.tables.class_folders import LABEL, is_class_folder
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -48,6 +49,10 @@ def _name(value: str) -> str:
     return value
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
 def _known_kind(value: str) -> str:
     if value not in KINDS:
         raise ValueError(f"must be {' or '.join(map(repr, KINDS))}")
@@ -61,11 +66,9 @@ def _row_count(value: Any) -> Any:
 
 
 def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
-    keys = {class_key(name) for name in classes}
+    keys = set(map(exact_key, classes))
     if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
-        raise ValueError(
-            f"must be 2 to {limits.MAX_CLASSES:,} different classes (letter case does not count)"
-        )
+        raise ValueError(f"must be 2 to {limits.MAX_CLASSES:,} different classes")
     if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
         raise ValueError(f"must each have 1 to {limits.MAX_CLASS_CHARS} characters")
     return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]
@@ -143,13 +146,14 @@ class TaskConfig(Section):
     positive: ClassName | None = None
     average: Average | None = None
 
-    files: Word | None = None
+    files: Annotated[list[Word], BeforeValidator(_as_list)] = []
     text: list[Word] = []
     missing: list[Word] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
 
     keep_repeats: bool = False
+    public_data: Location | None = None
     rows: Annotated[int | Literal["all"], BeforeValidator(_row_count)] = 500
     reuse: bool = False
     interval: Seconds = 60
@@ -176,6 +180,20 @@ class TaskConfig(Section):
 
     private_scores: PrivateScores | None = None
     privacy_loss: PrivacyLoss | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _label_of_class_folder(cls, keys: Any, info: ValidationInfo) -> Any:
+        lacks_label = (
+            isinstance(keys, dict) and "label" not in keys and isinstance(keys.get("data"), str | Path)
+        )
+        if (
+            lacks_label
+            and "\0" not in str(keys["data"])
+            and is_class_folder(_beside_the_file(keys["data"] or ".", info))
+        ):
+            return keys | {"label": LABEL}
+        return keys
 
     @property
     def reuses_rows(self) -> bool:
@@ -214,6 +232,8 @@ class TaskConfig(Section):
             path.resolve() for path in (self.data, self.labels_file) if path
         ]:
             raise ValueError("consensus_file must be a file of its own")
+        if self.public_data and not self.label:
+            raise ValueError("public_data needs `label`, the column that nodes are to learn")
         if self.private_scores:
             self._check_private_scores(self.private_scores)
         return self

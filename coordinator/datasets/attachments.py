@@ -1,15 +1,17 @@
-"""A task's `files` column: paths under the data file's folder, whose bytes are sent."""
+"""One of a task's `files` columns: paths under the data file's folder, whose bytes are sent."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.coordinator.ledger import is_ledger_file
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.protocol.files import content_hash
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.columns import Array, File
 from meritnet.tables.table import Table
@@ -40,6 +42,13 @@ class Attachments:
                 most = limits.MAX_ROWS_BYTES // limits.MB
                 raise UsageError(f"{self._place(row)}: a round's files are over {most} MB; lower `rows`")
         return files
+
+    def content_hashes(self) -> pl.Series:
+        with file_errors(f"cannot read the files of {self.table.path}"):
+            names = enumerate(self.table.series(self.column))
+            return pl.Series(
+                [name and content_hash(self._locate(row, name)) for row, name in names], dtype=pl.String
+            )
 
     def _locate(self, row: int, name: str) -> Path:
         folder = self.table.folder.resolve()

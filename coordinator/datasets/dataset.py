@@ -1,6 +1,7 @@
 """A task's table, sorted into what nodes see, what they must predict, and what identifies a row."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from meritnet.protocol.wire.columns import Array, pack_rows
 from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
-from meritnet.tables.table import ReadOptions, Table, fold
+from meritnet.tables.table import READER_VERSION, ReadOptions, Table, family, fold
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,11 @@ class Dataset:
     ids: pl.Series | None
     keys: Keys
     has_equal_rows: bool  # in the columns that keys are made from
-    attachments: Attachments | None = None
+    attachments: Mapping[str, Attachments]  # by column
+    notes: list[str]  # every reading that the user might not expect
     time_steps: TimeSteps | None = None
     baseline: Array | None = None
+    _packed_sizes: dict[bool, tuple[int, float]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -59,15 +62,31 @@ class Dataset:
         return list((self.table.origin.places(rows) + 1).tolist())
 
     def take(self, feature: str, rows: NDArray[np.intp]) -> Array:
-        if self.attachments and feature == self.attachments.column:
-            return self.attachments.read(rows)
+        if feature in self.attachments:
+            return self.attachments[feature].read(rows)
         return self.table.take(feature, rows)
+
+    def holds_files(self, column: str) -> bool:
+        return column in self.attachments or family(self.table.columns[column]) == "files"
 
     def pack(self, rows: NDArray[np.intp], share_ids: bool) -> bytes:
         """These rows as nodes receive them."""
         columns = {name: self.take(name, rows) for name in self.features}
         ids = self.ids.gather(rows).to_list() if share_ids and self.ids is not None else None
-        return pack_rows(columns, ids, self.kind.classes)
+        written = {
+            name: self.table.series(name).gather(rows).dt.strftime(form).to_list()
+            for name, form in self.table.date_formats.items()
+            if name in columns and columns[name].dtype.kind == "M"
+        }
+        return pack_rows(columns, ids, self.kind.classes, written)
+
+    def packed_size(self, share_ids: bool) -> tuple[int, float]:
+        """The bytes that `pack` gives for no rows, and about how many each row adds."""
+        if share_ids not in self._packed_sizes:
+            sample = np.linspace(0, len(self) - 1, min(len(self), 50)).astype(np.intp)
+            empty, filled = (len(self.pack(rows, share_ids)) for rows in (sample[:0], sample))
+            self._packed_sizes[share_ids] = empty, (filled - empty) / max(1, len(sample))
+        return self._packed_sizes[share_ids]
 
 
 def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> ReadOptions:
@@ -75,11 +94,19 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
     # A dropped column is left as text, so that nothing in it can be an error. One that row keys use is typed.
     needed = {fold(name) for name in (*keyed, task.time, task.baseline) if name}
     unread = [name for name in task.drop if fold(name) not in needed]
-    ids = [*filter(None, [task.id, task.files]), *(keyed if known and known.keyed_by_id else ())]
+    ids = [*filter(None, [task.id]), *task.files, *(keyed if known and known.keyed_by_id else ())]
     labels = [*filter(None, [task.label, task.baseline])]
     stated = task.model_dump(include={"missing", "decimal", "date_order"})
     classes = list(map(str, task.classes or ()))
-    return ReadOptions(text=[*ids, *task.text, *unread], labels=labels, classes=classes, **stated)
+    version = known.reader_version if known else READER_VERSION
+    return ReadOptions(
+        text=[*ids, *task.text, *unread],
+        files=task.files,
+        labels=labels,
+        classes=classes,
+        version=version,
+        **stated,
+    )
 
 
 def build_dataset(
@@ -95,15 +122,13 @@ def build_dataset(
     for name in task.text:
         table.find(name, "`text` list")
     hidden = {label, id_column, table.index_column, *(table.find(name, "`drop` list") for name in task.drop)}
-    attachments = Attachments(table, table.find(task.files, "files")) if task.files else None
-    if attachments:
-        attachments.check()
+    attachments = _attachments(task, table)
     # A path or a date may serve as the id, and still be what nodes work from.
-    hidden -= {id_column} & {table.match(name) for name in (task.files, task.time) if name}
+    hidden -= {id_column} & {table.match(name) for name in (*task.files, task.time) if name}
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
         raise UsageError(next(iter(table.warnings), f"{table.path} has a header but no rows"))
-    kind, labels = _read_labels(task, table, later, known.kind if known else task.stated_kind)
+    kind, labels, label_notes = _read_labels(task, table, later, known.kind if known else task.stated_kind)
     ids = read_ids(table, id_column) if id_column else None
     key_columns = key_columns_of(table, [id_column] if id_column else features)
     fingerprint = TaskFingerprint(
@@ -116,12 +141,13 @@ def build_dataset(
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
         first_reading=known.first_reading if known else None,
+        reader_version=known.reader_version if known else READER_VERSION,
     )
     hashes, earlier = checked_hashes(table, fingerprint.key_columns)
     keys, has_equal_rows = numbered(hashes, earlier), bool(earlier.any())
     del hashes, earlier  # they are large
     if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
-        options = ReadOptions(date_order=task.date_order)
+        options = ReadOptions(date_order=task.date_order, version=fingerprint.reader_version)
         times = infer_type(id_column, table.series(id_column), options, table.origin)
         table = replace(table, columns=table.columns | {id_column: times})
     time_steps = read_time_steps(table, table.find(task.time, "time")) if task.time else None
@@ -137,9 +163,22 @@ def build_dataset(
         keys,
         has_equal_rows,
         attachments,
+        [*table.notes, *label_notes, *(time_steps.notes if time_steps else ())],
         time_steps,
         baseline,
     )
+
+
+def _attachments(task: TaskConfig, table: Table) -> dict[str, Attachments]:
+    dropped = set(map(table.match, task.drop))
+    names = [
+        *(table.find(name, "files") for name in task.files),
+        *(name for name in table.path_columns if name not in dropped),
+    ]
+    found = {name: Attachments(table, name) for name in names if family(table.columns[name]) != "files"}
+    for attachments in found.values():
+        attachments.check()
+    return found
 
 
 def _refuse_new_meaning(task: TaskConfig, known: TaskFingerprint) -> None:
@@ -152,7 +191,9 @@ def _refuse_new_meaning(task: TaskConfig, known: TaskFingerprint) -> None:
         raise UsageError(f"task {task.name} has run {past}, and knows its used rows that way; {way_out}")
 
 
-def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str | None) -> tuple[Kind, Array]:
+def _read_labels(
+    task: TaskConfig, table: Table, later: Table | None, name: str | None
+) -> tuple[Kind, Array, list[str]]:
     """`name` is that of the kind, if it is settled already."""
     found = [(part, part.match(task.label)) for part in (table, later) if part is not None and task.label]
     columns = [TableColumn(part, column) for part, column in found if column and part.series(column).count()]
@@ -167,4 +208,5 @@ def _read_labels(task: TaskConfig, table: Table, later: Table | None, name: str 
         raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
     kind = configure_kind(name, task.kind_settings, columns)
     is_labelled = bool(columns) and columns[0].table is table
-    return kind, kind.read_labels(columns[0]) if is_labelled else kind.no_labels(len(table))
+    labels = kind.read_labels(columns[0]) if is_labelled else kind.no_labels(len(table))
+    return kind, labels, [note for column in columns[:1] for note in kind.describe_labels(column)]

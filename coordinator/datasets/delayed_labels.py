@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.column import TableColumn
-from meritnet.tables.ids import read_ids
+from meritnet.tables.ids import find_ids, read_ids, without_decimal_zeros
 from meritnet.tables.table import Table
 
 
 class DelayedLabels:
-    def __init__(self, table: Table, id_column: str, label: str, kind: Kind) -> None:
-        self._rows = {name: row for row, name in enumerate(read_ids(table, table.find(id_column, "id")))}
+    def __init__(self, table: Table, id_column: str, label: str, kind: Kind, asked: pl.Series) -> None:
+        """`asked` are the ids of the task's data, which may spell a whole number in another way."""
+        ids = read_ids(table, table.find(id_column, "id"))
+        # The plain spellings are for rows that have left the data.
+        self._rows = {name: row for row, name in enumerate(without_decimal_zeros(ids))}
+        self._rows |= zip(ids, range(len(ids)), strict=True)
+        self._rows |= zip(asked, find_ids(asked, ids).tolist(), strict=True)
         labels = [kind.read_labels(TableColumn(table, table.find(label, "label")))] if len(table) else []
         self._labels = np.concatenate([*labels, kind.no_labels(1)])  # the last is for an unknown id
         self._kind = kind

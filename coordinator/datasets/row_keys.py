@@ -16,6 +16,7 @@ from meritnet.coordinator.domain.fingerprint import KeyColumns
 from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
+from meritnet.tables.numbers import FEW_CELLS
 from meritnet.tables.table import Table, Values, family
 
 SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
@@ -37,7 +38,7 @@ def numbered(hashes: Keys, occurrences: Keys) -> Keys:
 
 def checked_hashes(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
     """Each row's hash, and the number of equal rows before it."""
-    table = table.as_first_read or table
+    table = table.for_keys or table
     for name, known_as in key_columns.items():
         column = table.match(name)
         now = None if column is None else family(table.columns[column])
@@ -77,7 +78,11 @@ def _cell_hashes(values: Values) -> Keys:
     if not isinstance(values, pl.Series):
         return _hash_all(np.ascontiguousarray(row, dtype="<f8").tobytes() for row in values)
     hashes: NDArray[Any]
-    if values.dtype == pl.String:
+    if family(values) == "files":
+        hashes = _hash_all(data or b"" for data in values.struct.field("bytes"))
+    elif values.dtype == pl.String and len(values) <= FEW_CELLS:
+        hashes = _hash_all((text or "").encode() for text in values.to_list())
+    elif values.dtype == pl.String:
         texts = values.fill_null("")
         distinct = texts.unique()
         digests = pl.Series(_hash_all(text.encode() for text in distinct))
@@ -85,8 +90,8 @@ def _cell_hashes(values: Values) -> Keys:
     else:
         plain = values.cast(pl.Datetime("us")).cast(pl.Int64) if values.dtype.is_temporal() else values
         # As floats, so that a column of whole numbers keeps its keys when a fraction joins it.
-        hashes = _mix((plain.cast(pl.Float64).fill_null(0).to_numpy() + 0.0).view(np.uint64) + np.uint64(1))
-    return np.where(values.is_null().to_numpy(), _MISSING, hashes)
+        hashes = _mix((plain.cast(pl.Float64).to_numpy() + 0.0).view(np.uint64) + np.uint64(1))
+    return np.where(values.is_null().to_numpy(), _MISSING, hashes) if values.has_nulls() else hashes
 
 
 def _hash_all(contents: Iterable[bytes]) -> Keys:

@@ -1,6 +1,7 @@
 """A task's `time` column, as the order in which its rows go out."""
 
 from dataclasses import dataclass
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from meritnet.protocol.text import quoted
 from meritnet.tables.table import Table, first_true
 
+EXCEL_EPOCH = date(1899, 12, 30)
+SERIAL_DATES = (25_000, 60_000)  # from 1968 to 2064
 FAR = 100  # times the largest gap between the earlier steps
 
 
@@ -17,6 +20,7 @@ class TimeSteps:
     ranks: NDArray[np.intp]  # of each row's time
     # Rows whose time is so far after the others that it may be a typing error. Asking one would end the series.
     far_ahead: NDArray[np.bool_]
+    notes: list[str]
 
 
 def read_time_steps(table: Table, column: str) -> TimeSteps:
@@ -31,7 +35,9 @@ def read_time_steps(table: Table, column: str) -> TimeSteps:
         problem = f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
         raise table.origin.error(0, column, problem)
     ranks = times.rank("dense").to_numpy().astype(np.intp)
-    return TimeSteps(ranks, ranks > _believable_steps(times.unique().sort()))
+    return TimeSteps(
+        ranks, ranks > _believable_steps(times.unique().sort()), _serial_date_notes(times, column)
+    )
 
 
 def _believable_steps(times: pl.Series) -> int:
@@ -44,3 +50,11 @@ def _believable_steps(times: pl.Series) -> int:
         doubted_steps = np.log10(gaps[1:] / np.maximum.accumulate(gaps)[:-1] / FAR) + 1
     steps_after = np.arange(len(doubted_steps), 0, -1)
     return len(times) - int(steps_after[steps_after <= doubted_steps].max(initial=0))
+
+
+def _serial_date_notes(times: pl.Series, column: str) -> list[str]:
+    if not times.dtype.is_numeric() or not times.is_between(*SERIAL_DATES).all():
+        return []
+    doubt = f"{times[0]} may be Excel's serial number for the date {EXCEL_EPOCH + timedelta(int(times[0]))}"
+    way_out = "The order is the same, but nodes get numbers; format it as dates to send dates"
+    return [f"column {quoted(column)}: {doubt}. {way_out}"]

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Context, Decimal
 from typing import Any
@@ -27,12 +28,24 @@ def class_key(value: object) -> str:
     return format(number, "f") if number else "0"
 
 
+def exact_key(value: object) -> str:
+    """Like `class_key`, but the letter case of a word counts."""
+    key = class_key(value)
+    return key if key in ("true", "false") or _NUMBER.fullmatch(key) else str(value).strip()
+
+
 class ClassIndex:
     """Turns values into positions in a task's list of classes."""
 
     def __init__(self, classes: Sequence[ClassName]) -> None:
         self.classes = list(classes)
         self._codes = {class_key(name): code for code, name in enumerate(classes)}
+        # Where classes differ only in letter case, only the exact spelling will do.
+        times = Counter(map(class_key, classes))
+        self._exact = {
+            str(name).strip(): code for code, name in enumerate(classes) if times[class_key(name)] > 1
+        }
+        self._codes = {key: code for key, code in self._codes.items() if times[key] == 1}
         self._lookup = functools.lru_cache(maxsize=16)(self._make_lookup)
         self.natural_positive: int | None = None
         for negative, positive in _BINARY_PAIRS:
@@ -43,7 +56,7 @@ class ClassIndex:
                 break
 
     def code(self, value: object) -> int:
-        return self._codes.get(class_key(value), UNKNOWN)
+        return self._codes.get(class_key(value), self._exact.get(str(value).strip(), UNKNOWN))
 
     def codes(self, values: NDArray[Any]) -> NDArray[np.intp]:
         """For an array with no missing value."""

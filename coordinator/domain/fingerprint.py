@@ -28,3 +28,4 @@ class TaskFingerprint(Stored):
     unended_lines: Annotated[list[str], key("open_ends")] = []
     private: Annotated[bool, key("private")]  # whether it has ever had private scores
     first_reading: Annotated[FirstReading | None, key("first_reading")] = None  # ledger format 1 has none
+    reader_version: Annotated[int, key("reader_version")] = 1

@@ -10,7 +10,6 @@ import pydantic
 from meritnet.coordinator.config.file import describe_problem
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.protocol.errors import UsageError
-from meritnet.tables.table import Table
 
 log = logging.getLogger("meritnet.data")
 
@@ -30,6 +29,6 @@ def task_from_options(data: Path, **keys: Any) -> TaskConfig:
         raise UsageError(flag + describe_problem(first)) from None
 
 
-def log_notes(table: Table) -> None:
-    for note in table.notes:
-        log.info("%s: %s", table.path, note)
+def log_notes(path: Path, notes: list[str]) -> None:
+    for note in notes:
+        log.info("%s: %s", path, note)

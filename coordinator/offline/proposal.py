@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.offline.options import task_from_options
-from meritnet.coordinator.offline.survey import find_files_column
+from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.kinds import kinds_in_doubt
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol import limits
@@ -20,8 +19,10 @@ from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables import numbers
 from meritnet.tables.column import TableColumn
+from meritnet.tables.dates import order_of
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import Table, family
+from meritnet.tables.writing import dump_csv, dump_parquet, fits_csv
 
 FEW_ROUNDS = 5
 WANTED_ROUNDS = 10
@@ -31,9 +32,11 @@ FEWEST_ROWS, MOST_ROWS = 200, 2000
 
 
 def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
+    if task.label is None:
+        raise UsageError(f"name the column of {task.data} that is to be predicted, with --label COLUMN")
     options = read_options(task)
     table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"]))
-    label = table.find(task.label or "", "label")
+    label = table.find(task.label, "label")
     labels = table.series(label)
     if task.kind is None and (choices := kinds_in_doubt(TableColumn(table, label))):
         raise UsageError(
@@ -45,8 +48,9 @@ def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
         ids = table.series(id_column)
         if id_column == label or ids.has_nulls() or not ids.is_unique().all():
             id_column, table = None, read_table(task.data, options)
-    files = find_files_column(table, [name for name in table.columns if name not in (label, id_column)])
-    task = task.model_copy(update={"label": label, "id": id_column, "files": files})
+    hidden = (label, id_column, *map(table.match, task.drop))
+    files = task.files or find_files_columns(table, [name for name in table.columns if name not in hidden])
+    task = task.model_copy(update={"label": label, "id": id_column} | ({"files": files} if files else {}))
     dataset = build_dataset(task, table)
     return task.model_copy(update={"kind": dataset.fingerprint.kind}), dataset
 
@@ -60,7 +64,10 @@ def task_for_holdout(
     doubtful = [name for name in texts if numbers.looks_like_number(table.series(name)).any()]
     kept_words = dataset.table.kept_missing_words
     classes = dataset.kind.classes if len(dataset.kind.classes or ()) <= 50 else None
-    keys = task.model_dump(include={"name", "label", "id", "files", "kind"}) | {"classes": classes}
+    keys = task.model_dump(include={"name", "label", "id", "kind"}) | {"classes": classes or task.classes}
+    orders = set(filter(None, map(order_of, table.date_formats.values())))
+    keys |= {"files": list(dataset.attachments) or None, "drop": task.drop or None}
+    keys["date_order"] = orders.pop() if len(orders) == 1 else task.date_order
     missing = list[str]() if kept_words or task.missing else None
     task = task_from_options(path, **keys, text=doubtful or None, missing=missing)
     return task, build_dataset(task, table)
@@ -81,17 +88,18 @@ def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
 
 
 def split_suffix(table: Table) -> str:
-    return ".csv" if all(isinstance(values, pl.Series) for values in table.columns.values()) else ".npz"
+    if "files" in map(family, table.columns.values()):
+        return ".parquet"
+    return ".csv" if fits_csv(table.columns) else ".npz"
 
 
 def dump_rows(table: Table, chosen: Array) -> bytes:
     rows, content = np.flatnonzero(chosen), io.BytesIO()
-    names = [name for name in table.columns if name != table.index_column]
-    if split_suffix(table) == ".csv":
-        pl.DataFrame({name: table.series(name).gather(rows) for name in names}).write_csv(content)
-    else:
-        arrays = {name: table.take(name, rows) for name in names}
-        texts = {name: values for name, values in arrays.items() if values.dtype.kind == "O"}
-        plain = arrays | {name: np.array([text or "" for text in texts[name]], str) for name in texts}
-        np.savez_compressed(content, **plain)  # type: ignore[arg-type]
+    columns = table.subset(rows, table.path).columns
+    if (suffix := split_suffix(table)) != ".npz":
+        return dump_csv(columns, table.date_formats) if suffix == ".csv" else dump_parquet(columns)
+    arrays = {name: table.take(name, rows) for name in columns}
+    texts = {name: values for name, values in arrays.items() if values.dtype.kind == "O"}
+    plain = arrays | {name: np.array([text or "" for text in texts[name]], str) for name in texts}
+    np.savez_compressed(content, **plain)  # type: ignore[arg-type]
     return content.getvalue()

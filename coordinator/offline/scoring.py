@@ -23,10 +23,12 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.text import counted, quoted
+from meritnet.protocol.wire.class_hints import class_hint, have_quotes
 from meritnet.protocol.wire.columns import Array
+from meritnet.tables.ids import find_ids
 from meritnet.tables.predictions import PredictionFile, read_predictions
 from meritnet.tables.reader import read_table
-from meritnet.tables.table import Table
+from meritnet.tables.table import Table, family
 
 log = logging.getLogger("meritnet.score")
 
@@ -62,8 +64,9 @@ def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     is_label = found == table.match(task.label or "")
     if task.id is None and found and not is_label and table.series(found).is_unique().all():
         task = task.model_copy(update={"id": found})
-    log_notes(table)
-    return task, build_dataset(task, table)
+    dataset = build_dataset(task, table)
+    log_notes(task.data, dataset.notes)
+    return task, dataset
 
 
 def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Array) -> Iterator[Submission]:
@@ -72,17 +75,25 @@ def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Ar
     for path, stem in stems.items():
         name = stem if times[stem] == 1 else str(path)
         try:
-            yield Submission(name, name, predictions=_line_up(path, task, dataset, rows))
+            predictions = _line_up(path, task, dataset, rows)
+            if hint := class_hint(predictions, dataset.kind.classes):
+                if have_quotes(dataset.kind.classes or ()):
+                    raise UsageError(hint)
+                log.warning("%s: %s", path, hint)
+            yield Submission(name, name, predictions=predictions)
         except UsageError as error:
             yield Submission(name, name, status="invalid", reason=str(error))
 
 
 def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
     file = read_predictions(path, read_options(task), label=task.label, id_column=task.id or "id")
-    log_notes(file.table)
-    if file.ids is not None and dataset.ids is not None:
+    log_notes(path, file.table.notes)
+    ids = dataset.ids
+    if file.ids is None or ids is None:
+        file, ids = _with_row_names(file, dataset)
+    if file.ids is not None and ids is not None:
         needed = np.isin(np.arange(len(dataset)), rows)
-        return file.values(file.rows_for(dataset.ids.to_list(), needed=needed)[rows], dataset.kind.classes)
+        return file.values(file.rows_for(ids.to_list(), needed=needed)[rows], dataset.kind.classes)
     one_too_many = len(file.table) == len(dataset) + 1 and list(file.table.columns) == ["1"]
     if one_too_many and file.table.series("1")[0] in (0, "0"):
         log.warning("%s: its first line, 0, is taken for the header that pandas writes", path)
@@ -95,12 +106,36 @@ def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Arr
     return file.values(rows, dataset.kind.classes)
 
 
+def _with_row_names(file: PredictionFile, dataset: Dataset) -> tuple[PredictionFile, pl.Series | None]:
+    """R and pandas write row names in an unnamed first column. They are the ids, if both files have the same."""
+
+    def row_names(table: Table) -> pl.Series | None:
+        return table.series(table.index_column).cast(pl.String) if table.index_column else None
+
+    theirs, path = row_names(file.table) if file.ids is None else file.ids, file.table.path
+    if theirs is None:
+        return file, None
+    # A new frame of predictions is numbered from the start, whatever rows it is about.
+    numbers = theirs.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
+    is_count = numbers[:1].tolist() in ([0], [1]) and bool((np.diff(numbers) == 1).all())
+    for ours in (dataset.ids, row_names(dataset.table)):
+        if ours is not None and (places := find_ids(theirs, ours)).min(initial=0) >= 0:
+            if not is_count or (np.diff(places) == 1).all():
+                return replace(file, ids=theirs), ours
+            way_out = "to join it by those numbers, name that column id in both files"
+            log.warning("%s is joined by position, since its rows are only numbered; %s", path, way_out)
+            return file, None
+    if not is_count and file.ids is None:
+        log.warning("%s is joined by position, since the truth does not have its row names", path)
+    return file, None
+
+
 def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
     """Going by position would give a wrong score if the two files share distinct values in another order."""
 
     def distinct_columns(table: Table, besides: str) -> Iterator[tuple[str, pl.Series]]:
         for name, values in table.columns.items():
-            is_candidate = name not in (besides, table.index_column)
+            is_candidate = name not in (besides, table.index_column) and family(values) != "files"
             if is_candidate and isinstance(values, pl.Series) and values.is_unique().all():
                 yield name, values.cast(pl.String).str.strip_chars_start("0")
 

@@ -9,7 +9,7 @@ from meritnet.tables.table import family
 _COMMENTS = {
     "label": "never sent to nodes",
     "id": "identifies a row; never a feature",
-    "files": "a column of paths, whose bytes are sent",
+    "files": "columns of paths, whose bytes are sent",
     "missing": "words for a missing value, besides an empty cell",
     "text": "columns to keep exactly as written",
     "rows": "per round; each row is asked once",
@@ -44,6 +44,10 @@ def strings(values):
     return ["" if pd.isna(value) else str(value) for value in values]
 
 
+def read_training_file(entry):
+    return entry["bytes"] if isinstance(entry, dict) else (HERE / {folder!r} / entry).read_bytes()
+
+
 def features(table, read_file):
     """One row of numbers for each row of the training table, or of a batch."""
     parts = [np.asarray(table[name], dtype=float) for name in NUMBERS]
@@ -58,7 +62,7 @@ def features(table, read_file):
 for name, vectorizer in words.items():
     vectorizer.fit(strings(train[name]))
 forest = {forest}(100, min_samples_leaf=2, random_state=0)
-forest.fit(features(train, lambda path: (HERE / {folder!r} / path).read_bytes()), train[LABEL])
+forest.fit(features(train, read_training_file), train[LABEL])
 
 
 def predict(batch):
@@ -66,7 +70,7 @@ def predict(batch):
 '''
 
 
-def config_text(keys: dict[str, Any], leaking: list[str]) -> str:
+def config_text(keys: dict[str, Any], leaking: list[str], training_file: str | None) -> str:
     lines = ['broker = "local"  # start one on 127.0.0.1:1883, or give a URL', "", "[[task]]"]
     for key, value in keys.items():
         value = int(value) if isinstance(value, float) and value.is_integer() else value
@@ -74,24 +78,34 @@ def config_text(keys: dict[str, Any], leaking: list[str]) -> str:
         lines.append(f"{setting:24}  # {_COMMENTS[key]}" if key in _COMMENTS else setting)
     if leaking:
         lines.append(f"# drop = {json.dumps(leaking, ensure_ascii=False)}  # these give the label away")
+    if training_file:
+        name = json.dumps(training_file, ensure_ascii=False)
+        lines.append(f"# public_data = {name}  # lets anyone download these labelled rows")
     lines.append('# description = "What nodes are to predict."')
     return "\n".join(lines) + "\n"
 
 
 def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[str]) -> str:
     label = dataset.fingerprint.label
-    files = [dataset.attachments.column] if dataset.attachments else []
+    files = list(filter(dataset.holds_files, dataset.features))
     # Without the leaking columns, so that the model still runs once they are dropped.
     used = [name for name in dataset.features if name not in leaking] or dataset.features
     families = {name: family(dataset.table.columns[name]) for name in used if name not in files}
     texts = [name for name, kind in families.items() if kind == "text"]
     if training_file.endswith(".npz"):
         load = f"train = np.load(HERE / {training_file!r})"
+    elif training_file.endswith(".parquet"):
+        load = f"import polars\n\ntrain = polars.read_parquet(HERE / {training_file!r})"
     else:
         as_text = "[*TEXTS, *FILES, LABEL]" if dataset.kind.classes else "[*TEXTS, *FILES]"
         options = 'dtype=as_text, keep_default_na=False, na_values=[""]'
         load = f"as_text = dict.fromkeys({as_text}, str)\n"
         load += f"train = pd.read_csv(HERE / {training_file!r}, {options})"
+        for name, form in dataset.table.date_formats.items():
+            if name in families:
+                spelling = form.replace("%-", "%").replace("%3f", "%f").replace("%6f", "%f")
+                parsed = f"pd.to_datetime(train[{name!r}], format={spelling!r}, utc=True)"
+                load += f"\ntrain[{name!r}] = {parsed}.dt.tz_localize(None)"
     return _MODEL.format(
         forest=dataset.kind.starter_estimator,
         label=label,

@@ -10,20 +10,26 @@ from numpy.typing import NDArray
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.row_keys import row_hashes
 from meritnet.coordinator.domain.labels import has_label
-from meritnet.tables.table import Table
+from meritnet.tables.table import Table, family, without_nulls
 
 LEAK_SKILL = 0.95
 SAMPLE_ROWS = 20_000
 
 
-def find_files_column(table: Table, candidates: Iterable[str]) -> str | None:
-    for name in candidates:
-        values = table.columns[name]
-        if isinstance(values, pl.Series) and values.dtype == pl.String and values.count():
-            paths = (table.folder / cell.replace("\\", "/") for cell in values.drop_nulls()[:10])
-            if all(map(os.path.isfile, paths)):
-                return name
-    return None
+def find_files_columns(table: Table, candidates: Iterable[str]) -> list[str]:
+    def holds_paths(name: str) -> bool:
+        paths = (
+            table.folder / cell.replace("\\", "/")
+            for cell in without_nulls(table.series(name))[:10].to_list()
+        )
+        return all(map(os.path.isfile, paths))
+
+    texts = [
+        name
+        for name in candidates
+        if family(table.columns[name]) == "text" and name not in table.path_columns
+    ]
+    return list(filter(holds_paths, texts))
 
 
 def leaking_columns(dataset: Dataset) -> list[str]:
@@ -42,7 +48,7 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     found = []
     for name in dataset.features:
         values = dataset.table.columns[name]
-        if isinstance(values, pl.Series) and not (dataset.attachments and name == dataset.attachments.column):
+        if isinstance(values, pl.Series) and not dataset.holds_files(name):
             order = np.argsort(values.gather(rows).rank("dense").fill_null(0).to_numpy(), kind="stable")
             if roughness(order) - least <= (1 - LEAK_SKILL) * (shuffled - least):
                 found.append(name)
@@ -50,11 +56,23 @@ def leaking_columns(dataset: Dataset) -> list[str]:
 
 
 def choose_holdout(dataset: Dataset, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
-    """Rows with equal features stay together, or a model would have seen what it is scored on."""
-    _, groups = np.unique(row_hashes(dataset.table, dataset.features), return_inverse=True)
-    if groups.max() < len(dataset) // 2:  # few distinct rows: repeats are then the nature of the data
-        groups = np.arange(len(dataset))
-    count = int(groups.max()) + 1
-    held = np.zeros(count, bool)
-    held[random.choice(count, round(share * count), replace=False)] = True
-    return held[groups] | ~has_label(dataset.labels)
+    """Rows with equal features stay together, or a model would have seen what it is scored on.
+
+    `share` is of the labelled rows. The others are all held out, since nothing can be learnt from them.
+    """
+    labelled = has_label(dataset.labels)
+    hashes = row_hashes(dataset.table.for_keys or dataset.table, dataset.features)[labelled]
+    _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    if len(sizes) <= len(hashes) // 2:  # few distinct rows: repeats are then the nature of the data
+        groups, sizes = np.arange(len(hashes)), np.ones(len(hashes), np.intp)
+    order, held = random.permutation(len(sizes)), np.zeros(len(sizes), bool)
+    order = order[np.argsort(-sizes[order], kind="stable")]
+    wanted, left = round(share * len(hashes)), len(hashes)
+    for group in order[sizes[order] > 1]:  # the largest first, while both sides still have room
+        size, room = int(sizes[group]), left - wanted
+        held[group] = random.random() < wanted / left if size <= min(wanted, room) else wanted > room
+        wanted, left = wanted - size * int(held[group]), left - size
+    held[order[sizes[order] == 1][: max(0, wanted)]] = True
+    chosen = ~labelled
+    chosen[labelled] = held[groups]
+    return chosen

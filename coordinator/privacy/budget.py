@@ -27,7 +27,9 @@ class LabelOverlap:
         self, task: TaskConfig, dataset: Dataset, other: TaskFingerprint, by_features: bool = False
     ) -> None:
         self._labels = dataset.labels
-        self._index = KeyIndex(keys_by(task, dataset, other.features if by_features else other.key_columns))
+        self._index = KeyIndex(
+            keys_by(task, dataset, other.features if by_features else other.key_columns, other.reader_version)
+        )
         # Ids such as 1, 2, 3 also occur in unrelated files, so a match by id alone proves nothing.
         same_rows = not by_features and (not other.keyed_by_id or other.source == dataset.fingerprint.source)
         self._is_certain = same_rows and fold(other.label) == fold(dataset.fingerprint.label)
@@ -74,17 +76,20 @@ class Budget:
         return self._overlaps[name, by_features]
 
 
-def keys_by(task: TaskConfig, dataset: Dataset, columns: KeyColumns) -> Keys:
-    """The keys that a dataset's rows would have if they were made from these columns."""
-    table = dataset.table
+def keys_by(task: TaskConfig, dataset: Dataset, columns: KeyColumns, reader_version: int) -> Keys:
+    """The keys that a dataset's rows would have if they were made from these columns, by this reader."""
+    table, keys = dataset.table, dataset.keys
     if not all(map(table.match, columns)):
-        return dataset.keys  # keys ignore the columns' names, so these still match if they were only renamed
+        return keys  # keys ignore the columns' names, so these still match if they were only renamed
     with suppress(UsageError):
-        return row_keys(table, columns)
-    # This task reads one of those columns as another type, so read the file again as the other task does.
+        keys = row_keys(table, columns)
+        if reader_version == dataset.fingerprint.reader_version:
+            return keys
+    # This task reads those columns in another way, so read the file again as the other task does.
     text = [name for name, kind in columns.items() if kind == "text"]
     unused = [name for name in table.columns if name not in columns]
-    options = replace(read_options(task), text=[*text, *unused], format=table.format)
+    known = table.format if reader_version == dataset.fingerprint.reader_version else None
+    options = replace(read_options(task), text=[*text, *unused], format=known, version=reader_version)
     with suppress(UsageError, IndexError):  # the file may have lost rows meanwhile
         return row_keys(read_table(table.path, options), columns)[table.origin.places(np.arange(len(table)))]
-    return dataset.keys
+    return keys

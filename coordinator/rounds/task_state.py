@@ -13,7 +13,7 @@ from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, Shortage
 from meritnet.protocol import limits
-from meritnet.protocol.text import counted
+from meritnet.protocol.text import counted, duration
 from meritnet.protocol.wire.messages import TaskStatus
 
 LOW_ROUNDS = 3
@@ -44,11 +44,17 @@ class TaskState:
     def resolved(self) -> ResolvedTask | None:
         return self.sampler.task if self.sampler else None
 
-    @property
-    def status(self) -> TaskStatus:
-        is_open = self.schedule.current is not None
+    def status(self, now: float) -> TaskStatus:
+        is_open, rest = self.schedule.current is not None, self.schedule.opens_at - now
         ended = None if is_open else self.ended or self.pause
-        return TaskStatus(kind=self.kind, round=self.schedule.latest, open=is_open, ended=ended)
+        waiting = f"the next round opens in {duration(math.ceil(rest))}" if rest > 0 else self.logged_wait
+        return TaskStatus(
+            kind=self.kind,
+            round=self.schedule.latest,
+            open=is_open,
+            ended=ended,
+            waiting=None if is_open or ended else waiting,
+        )
 
     @property
     def has_run_max_rounds(self) -> bool:

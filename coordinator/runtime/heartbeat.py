@@ -38,7 +38,7 @@ class Heartbeat:
             uptime=now - self.started_at,
             started_at_sequence=self._started_at_sequence,
             sequence=self.settler.sequence,
-            tasks={name: task.status for name, task in self.tasks.items()},
+            tasks={name: task.status(now) for name, task in self.tasks.items()},
         )
 
     def broadcast(self, now: float) -> None:

@@ -23,6 +23,7 @@ class RequestHandler:
         self._heartbeat = heartbeat
         self._tasks, self._ledger, self._outbox = runner.tasks, runner.ledger, runner.outbox
         self._record = functools.lru_cache(maxsize=4)(self._load_record)
+        self._public_data = functools.cache(self._offer_public_data)
         self.catalogue = functools.cache(self._make_catalogue)
 
     def handle(self, sender: str, role: Role, request: m.Message, now: float) -> None:
@@ -58,6 +59,8 @@ class RequestHandler:
                 number.isdigit() and 0 < int(number) <= self._runner.settler.sequence
             ):
                 upload = self._record(what, int(number))
+            case ["public", task] if task in self._tasks and (public := self._public_data(task)):
+                upload = public
             case ["tasks"]:
                 upload = self.catalogue()
             case _:
@@ -105,3 +108,8 @@ class RequestHandler:
     def _make_catalogue(self) -> Upload:
         offers = [task.resolved.offer() for task in self._tasks.values() if task.resolved]
         return Upload("tasks", pack(m.Catalogue(tasks=offers).fields()), self._outbox.max_packet)
+
+    def _offer_public_data(self, task: str) -> Upload | None:
+        resolved = self._tasks[task].resolved
+        public = resolved.public if resolved else None
+        return Upload(f"public/{task}", public.content, self._outbox.max_packet) if public else None

@@ -12,6 +12,7 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.coordinator.tasks.leaks import protect_private_labels
 from meritnet.coordinator.tasks.loader import Loader
+from meritnet.coordinator.tasks.public_overlap import refuse_published_rows
 from meritnet.coordinator.tasks.readings import refuse_other_ids
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
@@ -49,6 +50,7 @@ def load_setup(config: Config, ledger: Ledger | None) -> Setup:
     if ledger:
         for task in loaded:
             refuse_other_ids(ledger, task)
+    refuse_published_rows(loaded, ledger)
     return Setup(
         config, members, loaders, {task.name: protect_private_labels(task, loaded, ledger) for task in loaded}
     )
@@ -64,6 +66,7 @@ def prepare_change(setup: Setup, changed: ResolvedTask, ledger: Ledger) -> list[
         task for task in tasks if task is changed or (changed.rules.private and not task.rules.private)
     ]
     try:
+        refuse_published_rows(tasks, ledger, changed.name)
         with ledger.transaction():
             return [make_sampler(protect_private_labels(task, tasks, ledger), ledger) for task in affected]
     except UsageError as error:

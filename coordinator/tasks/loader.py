@@ -11,10 +11,12 @@ from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
+from meritnet.coordinator.datasets.public_data import PublicData, read_public_data
 from meritnet.coordinator.datasets.repeats import rare_repeats, repeated_files, repeated_rows, repeated_runs
 from meritnet.coordinator.domain.fingerprint import FirstReading, TaskFingerprint
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol.errors import UsageError
+from meritnet.tables.class_folders import LABEL, is_class_folder
 from meritnet.tables.folders import Stamp, data_files, join_tables, stamp_of
 from meritnet.tables.formats import TableFormat
 from meritnet.tables.reader import read_table
@@ -41,12 +43,19 @@ class Loader:
         self._known = known
         self._formats = formats
         self._problem: str | None = None
+        self._is_one_table = not config.data.is_dir() or (
+            config.label == LABEL and is_class_folder(config.data)
+        )
         self._stamps = self._look()
         # The file of labels need not exist yet.
         stamps = self._stamps.items()
         present = [path for path, stamp in stamps if path != config.labels_file or (stamp and stamp[1])]
         self._tables = {path: self._read(path) for path in present}
+        self._public: PublicData | None = None  # it is read once
         self.task = self._build(self._tables)
+        if config.public_data:
+            self._public = read_public_data(config, self.task.dataset, self.task.formats[DATA])
+            self.task = replace(self.task, public=self._public)
         self._known, self._formats = self.task.dataset.fingerprint, self.task.formats
 
     def refresh(self) -> ResolvedTask | None:
@@ -83,8 +92,11 @@ class Loader:
 
     def _look(self) -> dict[Path, Stamp]:
         config = self._config
-        besides = {path.resolve() for path in (config.labels_file, config.consensus_file) if path}
-        paths = [*data_files(config.data, besides), *filter(None, [config.labels_file])]
+        besides = {
+            path.resolve() for path in (config.labels_file, config.consensus_file, config.public_data) if path
+        }
+        data = [config.data] if self._is_one_table else data_files(config.data, besides)
+        paths = [*data, *filter(None, [config.labels_file])]
         return {path: stamp_of(path) for path in paths}
 
     def _read(self, path: Path) -> Table:
@@ -104,7 +116,7 @@ class Loader:
             )
             if len(first) != len(table):
                 raise UsageError(f"{path} changed while it was being read")
-            table.as_first_read = first
+            table.for_keys = first.for_keys or first
         if table.skipped_last_line and self._stamps.get(path) == stamp_of(path):
             log.info("%s: its last line has no line end yet, and is read once it has", path)
         return table
@@ -136,10 +148,13 @@ class Loader:
                 has_repeated_runs=bool(repeated_runs(dataset)),
             )
             fingerprint = fingerprint.model_copy(update={"first_reading": first})
-        columns = config.id or "", config.label or ""
+        delayed = None
+        if later is not None and dataset.ids is not None:
+            delayed = DelayedLabels(later, config.id or "", config.label or "", dataset.kind, dataset.ids)
         return replace(
             resolve_task(config, replace(dataset, fingerprint=fingerprint), self._members),
-            delayed_labels=None if later is None else DelayedLabels(later, *columns, dataset.kind),
+            delayed_labels=delayed,
+            public=self._public,
             formats=self._formats_of(tables),
             read_warnings=[*dataset.table.warnings, *(() if later is None else later.warnings)],
         )

@@ -10,6 +10,7 @@ from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
+from meritnet.coordinator.datasets.public_data import PublicData
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import refuse_if_too_noisy
@@ -30,6 +31,7 @@ class ResolvedTask:
     members_only: bool = False
     training: TrainingTable | None = None
     delayed_labels: DelayedLabels | None = None
+    public: PublicData | None = None
     formats: Mapping[str, TableFormat] = field(default_factory=dict)  # how each of its files was read
     read_warnings: Sequence[str] = ()  # about rows that were left out of `dataset`
     withheld: NDArray[np.intp] = field(
@@ -74,9 +76,7 @@ class ResolvedTask:
 
     def round_bytes(self) -> int:
         """About how much a round's rows weigh on the wire."""
-        sample = np.linspace(0, len(self.dataset) - 1, min(len(self.dataset), 50)).astype(np.intp)
-        empty = len(self.dataset.pack(sample[:0], self.config.share_ids))
-        per_row = (len(self.dataset.pack(sample, self.config.share_ids)) - empty) / max(1, len(sample))
+        empty, per_row = self.dataset.packed_size(self.config.share_ids)
         return empty + int(per_row * min(self.round_size, len(self.dataset)))
 
     def offer(self) -> TaskOffer:
@@ -98,6 +98,7 @@ class ResolvedTask:
             private_scores=private.model_dump(include={"epsilon", "delta", "nodes"}) if private else None,
             privacy_loss=losses.model_dump(exclude={"metered"}) if losses else None,
             training=self.training.offer() if self.training else None,
+            public_data=self.public.offer(config, self.dataset, self.rules) if self.public else None,
         )
 
     def _offer_column(self, name: str) -> ColumnOffer:

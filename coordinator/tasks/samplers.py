@@ -109,7 +109,8 @@ class PrivateSampler(RowSampler):
         assert task.rules.private is not None
         self._private, self._budget = task.rules.private, Budget(task.config, task.dataset)
         if task.dataset.fingerprint.keyed_by_id:  # so that the rows are still known if their ids change
-            self.feature_keys = keys_by(task.config, task.dataset, task.dataset.fingerprint.features)
+            known = task.dataset.fingerprint
+            self.feature_keys = keys_by(task.config, task.dataset, known.features, known.reader_version)
         if ledger:
             self.count_spends(ledger)
 

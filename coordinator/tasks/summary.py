@@ -35,7 +35,11 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     facts = summary.facts
     columns = f"{counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
     facts.append(f"{counted(len(dataset), 'row')}; nodes see {columns}")
-    facts += dataset.table.notes
+    facts += dataset.notes
+    if task.public:
+        facts.append(
+            f"anyone may download the {counted(task.public.rows, 'labelled row')} of {config.public_data}"
+        )
     if not config.mixes_work and (unused := int((~task.askable).sum()) - len(task.withheld)) > 0:
         lack = "label or baseline" if config.baseline else "label"
         facts.append(f"{counted(unused, 'row')} without a {lack} will not be used")

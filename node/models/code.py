@@ -19,11 +19,6 @@ def split_reference(reference: str) -> tuple[str, str]:
     return (source, attribute) if source and attribute.isidentifier() else (reference, DEFAULT_ATTRIBUTE)
 
 
-def default_name(reference: str) -> str:
-    source, _ = split_reference(reference)
-    return Path(source).stem if Path(source).is_file() else source.rpartition(".")[2]
-
-
 def load_code(reference: str) -> object:
     source, attribute = split_reference(reference)
     is_file = source.endswith(".py")

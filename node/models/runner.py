@@ -13,10 +13,12 @@ from typing import Any
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.estimator import is_estimator, predict_with_estimator
+from meritnet.node.models.errors import ServerError
 from meritnet.node.models.predictions import encode_predictions
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.wire.columns import Column
+from meritnet.protocol.wire.class_hints import class_hint
+from meritnet.protocol.wire.columns import Column, decode_column
 from meritnet.protocol.wire.messages import Failure
 
 Predict = Callable[[Batch], Any]
@@ -47,12 +49,18 @@ class ModelRunner:
             answer: Column | Failure = await self._in_thread(
                 lambda: encode_predictions(returned, len(batch), shape), label
             )
+            if isinstance(answer, Column) and (hint := class_hint(decode_column(answer), batch.classes)):
+                self._log.warning("%s: %s", label, hint)
             return answer
         except _Raised as raised:
             error = raised.error
             if isinstance(error, UsageError):  # from an adapter, and clear without a traceback
                 self._log.error("%s: %s", label, error)
-                return Failure(status="error", reason="the model does not fit the task's rows")
+                unfit = "the model does not fit the task's rows"
+                return Failure(
+                    status="error",
+                    reason="the model's server failed" if isinstance(error, ServerError) else unfit,
+                )
             self._log.error("%s: the model raised", label, exc_info=(type(error), error, _own_frames(error)))
             # Only the type leaves the node: the message and the traceback may hold its owner's secrets.
             return Failure(status="error", reason=f"the model raised {type(error).__name__}")

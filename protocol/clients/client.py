@@ -4,16 +4,20 @@ A client touches no socket or clock. Its driver calls `step` with whatever arriv
 the latest, and sends the packets that it returns.
 """
 
+import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import ClassVar
 
 from meritnet.protocol import limits
+from meritnet.protocol.clients.survey import other_networks
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.throttled_log import ThrottledLog
+from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
 from meritnet.protocol.transport.topics import Role, Topics, section
@@ -22,6 +26,7 @@ from meritnet.protocol.wire.messages import Chunk, Message, Status, Who
 
 WHO_SECONDS = 2.0
 SILENT_BEATS = 4
+SURVEY_SECONDS = 8.0  # several heartbeats of a network with up to 400 nodes
 MAX_BEAT_SECONDS = 100.0  # so that no coordinator can claim a place for ever
 
 
@@ -40,6 +45,8 @@ class Client:
         self._outbox: list[Packet] = []
         self._who_at: float | None = None  # None while the link is down
         self._unanswered = 0
+        self._is_unheard = asyncio.Event()  # set when the first calls have had no reply
+        self.other_networks: list[str] | None = None  # those that were heard instead, once that is known
 
     def subscriptions(self) -> list[str]:
         everyone = Topics(self.network, "+")
@@ -84,10 +91,41 @@ class Client:
         packets, self._outbox = self._outbox, []
         return packets
 
+    @asynccontextmanager
+    async def connect(self, broker: Broker, *, quiet: bool = False) -> AsyncIterator[Connection]:
+        async with Connection(broker, self.subscriptions(), quiet=quiet) as connection:
+            survey = asyncio.create_task(self._explain_silence(broker, connection))
+            try:
+                yield connection
+            finally:
+                survey.cancel()
+                await asyncio.wait([survey])
+
     async def exchange(self, connection: Connection) -> None:
         """One turn of the usual driver."""
         events = await connection.receive(min(self.wake_at - time.monotonic(), 60))
         connection.send(self.step(events, time.monotonic()))
+
+    async def _explain_silence(self, broker: Broker, connection: Connection) -> None:
+        await self._is_unheard.wait()
+        heard: list[str] = []
+        with suppress(TimeoutError):
+            async with (
+                asyncio.timeout(SURVEY_SECONDS),
+                aclosing(other_networks(broker, self.network)) as names,
+            ):
+                async for name in names:
+                    if self.live_until:
+                        return
+                    heard.append(name)
+                    self.log.warning(
+                        "this broker has the network %r; to use it, add --network %s", name, name
+                    )
+        if not heard and not self.live_until:
+            hint = f"the broker may deny this account {Topics(self.network, '+').status()}"
+            self.log.info("no other network is heard either; if a coordinator is running, %s", hint)
+        self.other_networks = heard
+        connection.wake()
 
     def _receive(self, packet: Packet, now: float) -> None:
         if section(packet.topic) != "down":
@@ -127,8 +165,9 @@ class Client:
             return patience
         self._unanswered += 1
         if self._unanswered == 1:
-            hint = f"if one is running, the broker may deny this account {Topics(self.network, '+').status()}"
-            self.log.info("waiting for a coordinator on network %r (%s)", self.network, hint)
+            self.log.info("waiting for a coordinator on network %r", self.network)
+            if not self.live_until:
+                self._is_unheard.set()
         return self._ask_who(now)
 
     def _ask_who(self, now: float) -> float:

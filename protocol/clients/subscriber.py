@@ -13,7 +13,6 @@ from meritnet.protocol.files import data_folder, exclusive, read_document, write
 from meritnet.protocol.records.signing import Record, dump_record, parse_record, verify_record
 from meritnet.protocol.text import check_name, short
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
-from meritnet.protocol.transport.connection import Connection
 
 
 async def subscribe(
@@ -52,7 +51,7 @@ async def subscribe(
             positions = _read_cursor(path, network)
             start = start or 1
         follower = Follower(network, trust, time.monotonic(), start, positions, task)
-        connection = await stack.enter_async_context(Connection(address, follower.subscriptions()))
+        connection = await stack.enter_async_context(follower.connect(address))
         while count != 0:
             try:
                 while (record := follower.pop()) is None:

@@ -22,7 +22,6 @@ from meritnet.protocol.records.signing import Record, parse_record, verify_recor
 from meritnet.protocol.text import check_name
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.transport.chunks import Download
-from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import Topics
 from meritnet.protocol.wire.messages import Chunk, Message, Status
@@ -105,7 +104,7 @@ async def follow_weights(
     trust = choose_trust(address, check_name(network, "the network"), list(staked))
     follower = WeightsFollower(network, trust)
     gather_until, last, merged_from = float("inf"), None, None
-    async with Connection(address, follower.subscriptions()) as connection:
+    async with follower.connect(address) as connection:
         while True:
             await follower.exchange(connection)
             now = time.monotonic()

@@ -47,7 +47,11 @@ class _Flight(NamedTuple):
 
 
 class Connection:
-    def __init__(self, broker: Broker, subscriptions: Sequence[str], *, quiet: bool = False) -> None:
+    def __init__(
+        self, broker: Broker, subscriptions: Sequence[str], *, quiet: bool = False, silent: bool = False
+    ) -> None:
+        """With `quiet` it logs only its troubles, and with `silent` not even those."""
+        self._log = _client_log if silent else log
         self._broker = broker
         self._subscriptions = subscriptions
         self._level = logging.DEBUG if quiet else logging.INFO
@@ -64,7 +68,7 @@ class Connection:
         self._closing = False
         self._ever_up = False
         self.up = False
-        self._refusals = ThrottledLog(log)
+        self._refusals = ThrottledLog(self._log)
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
@@ -132,7 +136,7 @@ class Connection:
                 if cause and hopeless == set(addresses) and not self._ever_up:
                     raise UsageError(cause) from None
                 if was_up:
-                    log.warning("lost the broker at %s; reconnecting", address)
+                    self._log.warning("lost the broker at %s; reconnecting", address)
                     self._hang_ups.lost(address, time.monotonic())
                     failures, complaints = 0, set()
                 else:
@@ -140,7 +144,7 @@ class Connection:
                     if address not in complaints:
                         complaints.add(address)
                         cause = cause or await passing_cause(error, address)
-                        log.warning("waiting for the broker at %s (%s)", address, cause)
+                        self._log.warning("waiting for the broker at %s (%s)", address, cause)
             finally:
                 self._mark_down()
             if self._closing:
@@ -170,7 +174,7 @@ class Connection:
         client.pending_calls_threshold = 2 * PACKETS_IN_FLIGHT
         async with client:
             quality = await self._subscribe(client, address)
-            log.log(self._level, "connected to %s", address)
+            self._log.log(self._level, "connected to %s", address)
             self.up = self._ever_up = True
             self._hang_ups.connected(time.monotonic())
             self._inbox += [Link.UP, *self._early]
@@ -203,7 +207,7 @@ class Connection:
                     )
                 allowed = allowed if granted >= wanted else 0
         if not allowed and not self._ever_up:
-            log.warning(
+            self._log.warning(
                 "the broker at %s allows only QoS 0, so more messages may need to be sent twice", address
             )
         return allowed

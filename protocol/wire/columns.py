@@ -1,6 +1,7 @@
 """Typed columns on the wire: a round's rows going out, and predictions coming back."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -46,8 +47,18 @@ class Rows(Wire):
     classes: Annotated[list[ClassName], Field(max_length=limits.MAX_CLASSES)] | None = None
 
 
-def pack_rows(columns: dict[str, Array], ids: list[str] | None, classes: list[ClassName] | None) -> bytes:
+def pack_rows(
+    columns: dict[str, Array],
+    ids: list[str] | None,
+    classes: list[ClassName] | None,
+    written: Mapping[str, list[str | None]] | None = None,
+) -> bytes:
+    """`written` has columns of dates as text, for models that were trained on that."""
     encoded = [encode_column(values, name) for name, values in columns.items()]
+    encoded = [
+        one.model_copy(update={"values": written[one.name]}) if written and one.name in written else one
+        for one in encoded
+    ]
     return pack(Rows(columns=encoded, ids=ids, classes=classes).fields())
 
 

@@ -50,6 +50,7 @@ class TaskStatus(Wire):
     round: Count  # the latest that was opened
     open: bool
     ended: Reason | None = None  # why no further round will open
+    waiting: Reason | None = None  # why the next has not opened yet
 
 
 class Status(Message, tag="status"):
@@ -227,6 +228,30 @@ class ColumnOffer(Wire):
     shape: list[int] = []
 
 
+class TrialSettings(Wire):
+    """The keys of a task by which its public data is read and scored."""
+
+    label: str
+    kind: str
+    classes: list[ClassName] | None = None
+    positive: ClassName | None = None
+    average: str | None = None
+    pay_by: dict[Name, float]
+    skill: bool
+    baseline: str | None = None
+    text: list[str]
+    missing: list[str] = []
+    date_order: str | None = None
+
+
+class PublicOffer(Wire):
+    rows: Count
+    size: Count
+    hash: Hash
+    format: Literal["csv", "parquet"]
+    settings: TrialSettings
+
+
 class TaskOffer(Wire):
     name: Name
     description: str | None = None
@@ -243,6 +268,7 @@ class TaskOffer(Wire):
     private_scores: dict[Name, float] | None = None
     privacy_loss: dict[Name, float] | None = None
     training: TrainingOffer | None = None
+    public_data: PublicOffer | None = None
 
 
 class Catalogue(Wire):

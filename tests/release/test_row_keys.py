@@ -13,7 +13,9 @@ TABLES = read_fixture("row_keys.json")
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_rows_keep_their_keys(name, tmp_path):
+def test_rows_keep_their_keys(name, tmp_path, monkeypatch):
+    # A task that the first release began keeps that release's reader.
+    monkeypatch.setattr("meritnet.coordinator.datasets.dataset.READER_VERSION", 1)
     shutil.copy(FIXTURES / "tables" / name, tmp_path)
     dataset = load_setup(load_config(write_config(tmp_path, TABLES[name]["task"])), None).tasks["t"].dataset
     # A ledger holds a task to these columns and types.

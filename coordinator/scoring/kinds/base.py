@@ -104,6 +104,10 @@ class Kind(ABC):
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
         """From a task's keys, and the columns in which it has labels so far. May raise UsageError."""
 
+    def settings(self) -> dict[str, Any]:
+        """The task keys from which `configure` makes this kind again, whatever the labels are."""
+        return {}
+
     def missing_settings(self) -> str | None:
         """What the operator still has to state, if the labels so far do not show it."""
         return None
@@ -111,6 +115,10 @@ class Kind(ABC):
     @abstractmethod
     def read_labels(self, column: LabelColumn) -> Array:
         """With `missing_label` for an empty cell. Raises UsageError for a cell that is no label."""
+
+    def describe_labels(self, column: LabelColumn) -> list[str]:
+        """Whatever `read_labels` does to this column that its owner might not expect."""
+        return []
 
     def no_labels(self, rows: int) -> Array:
         return np.full(rows, self.missing_label)

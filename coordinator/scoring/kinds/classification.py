@@ -1,5 +1,6 @@
 """Classification: the answer to a row is one of the task's classes. Labels and answers are held as codes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex, class_key
+from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex, class_key, exact_key
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, KindSettings, LabelColumn, Vote
 from meritnet.coordinator.scoring.kinds.class_metrics import CLASS_METRICS, ratio
@@ -18,7 +19,8 @@ from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, class_cou
 from meritnet.coordinator.scoring.kinds.validity import one_value_a_row, refuse_missing
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.text import counted, listed, printable, quoted
+from meritnet.protocol.wire.class_hints import have_quotes
 from meritnet.protocol.wire.columns import Array, ClassName
 
 MAX_WHOLE_CLASSES = 20  # with more distinct whole numbers, labels are taken for amounts
@@ -88,6 +90,10 @@ class Classification(Kind):
             raise UsageError(f"{task}: a binary average needs `positive`, one of {listed(classes)}")
         return cls(classes, positive, settings.average or ("macro" if positive is None else "binary"))
 
+    def settings(self) -> dict[str, Any]:
+        positive = None if self.positive is None else self.classes[self.positive]
+        return {"classes": self.classes, "positive": positive, "average": self.average}
+
     def missing_settings(self) -> str | None:
         problem = "its labels do not show its classes yet; list them as `classes`"
         return problem if len(self.classes) < 2 else None
@@ -96,6 +102,24 @@ class Classification(Kind):
         way_out = "correct it, or add it to `classes` or `missing`"
         complaint = f"is not one of the classes {listed(self.classes)}; {way_out}"
         return column.codes(self._index.code, UNKNOWN, complaint)
+
+    def describe_labels(self, column: LabelColumn) -> list[str]:
+        spellings, notes = defaultdict(list), []
+        for value, _ in () if column.is_numeric else column.counts(2 * limits.MAX_CLASSES):
+            spellings[self._index.code(value)].append(value)
+        if merged := [
+            " = ".join(map(quoted, names))
+            for names in spellings.values()
+            if len(set(map(exact_key, names))) > 1
+        ]:
+            more = f" and {len(merged) - 5:,} more" * (len(merged) > 5)
+            way_out = "to keep them apart, list every spelling in `classes` (--classes)"
+            notes.append(f"these labels count as one class: {'; '.join(merged[:5])}{more}; {way_out}")
+        if have_quotes(self.classes):
+            notes.append(
+                f"the quotes around its labels, as in {printable(self.classes[0], 40)}, are part of the classes' names"
+            )
+        return notes
 
     def recode(self, labels: Array, source: Self) -> Array:
         codes: Array = np.array([*map(self._index.code, source.classes), UNKNOWN], np.int32)[labels]

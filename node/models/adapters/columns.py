@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from meritnet.node.batch import Batch
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
+from meritnet.protocol.wire.columns import Array
 
 
 def _loosely(name: str) -> str:
-    # ONNX converters turn whatever is not a letter or digit into an underscore.
-    return "".join(c if c.isalnum() else "_" for c in name.strip().casefold())
+    # ONNX converters turn whatever is not a letter or digit into an underscore, and put one before a digit.
+    return "".join(c if c.isalnum() else "_" for c in name.strip().casefold()).lstrip("_")
 
 
 def find_column(batch: Batch, name: str) -> str | None:
@@ -35,3 +38,19 @@ def wrong_width(batch: Batch, wanted: int, width: int) -> UsageError:
         f"the model takes {wanted} unnamed features, and task {batch.task} has {width}: "
         f"{printable(', '.join(batch.columns))}; train it on those, in that order"
     )
+
+
+def as_text(batch: Batch, column: str) -> Array:
+    """A column of dates as the task's file spells them. Any other column stays as it is."""
+    values = batch[column]
+    if values.dtype.kind != "M":
+        return values
+    if (written := batch._written.get(column)) is not None:
+        return written
+    # An older coordinator sends no spelling.
+    whole_days = (np.isnat(values) | (values == values.astype("M8[D]"))).all()
+    texts = np.char.replace(np.datetime_as_string(values, "D" if whole_days else "s"), "T", " ").astype(
+        object
+    )
+    texts[np.isnat(values)] = None
+    return texts

@@ -11,13 +11,23 @@ from meritnet.protocol.wire.columns import Array
 class ReadyPredictions:
     """A table of predictions by id. It is read anew for every round, so that it can be added to."""
 
-    def __init__(self, path: Path, label: str | None, id_column: str | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        label: str | None,
+        id_column: str | None,
+        missing: list[str] | None,
+        decimal: str | None,
+    ) -> None:
         # Imported here, since a node that runs a model has no use for Polars.
         from meritnet.tables.predictions import read_predictions
         from meritnet.tables.table import ReadOptions
 
+        if decimal not in (None, ".", ","):
+            raise UsageError("--decimal must be '.' or ','")
+        options = ReadOptions(missing=missing, decimal="," if decimal == "," else "." if decimal else None)
         self._read = partial(
-            read_predictions, path, ReadOptions(), label=label, id_column=id_column or "id", needs_ids=True
+            read_predictions, path, options, label=label, id_column=id_column or "id", needs_ids=True
         )
         self._read()
 

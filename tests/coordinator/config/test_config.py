@@ -41,7 +41,7 @@ def load(tmp_path):
         ({"id": "z"}, "line 19, column 'z': the id '0.5' is also on line 2"),
         ({"share_ids": True}, "share_ids needs `id`"),
         ({"classes": [1, 2]}, "line 2, column 'y': '0' is not one of the classes"),
-        ({"classes": ["a", "A"]}, "different classes"),
+        ({"classes": ["a", " a"]}, "different classes"),
         ({"positive": "maybe"}, "the classes are 0, 1"),
         ({"pay_by": {"mae": 1}}, "the metrics of a classification are"),
         ({"pay_by": {"precision": 1}}, "set skill = false"),

@@ -1,0 +1,106 @@
+"""`public_data`: labelled rows that anyone may download. Only the task's features and its label are served."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
+from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+from meritnet.protocol.wire.encoding import digest
+from meritnet.protocol.wire.messages import PublicOffer, TrialSettings
+from meritnet.tables.dates import order_of
+from meritnet.tables.embedded_files import from_files
+from meritnet.tables.formats import TableFormat
+from meritnet.tables.reader import read_table
+from meritnet.tables.table import Values, family
+from meritnet.tables.writing import dump_csv, dump_parquet, fits_csv
+
+
+@dataclass(frozen=True)
+class PublicData:
+    dataset: Dataset  # with all of the file's columns
+    served: list[str]
+    content: bytes
+    format: Literal["csv", "parquet"]
+    rows: int
+    date_order: str | None
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(self.content)
+
+    def offer(self, config: TaskConfig, dataset: Dataset, rules: Rules) -> PublicOffer:
+        """`dataset` is the task's own."""
+        texts = [name for name in dataset.features if family(dataset.table.columns[name]) == "text"]
+        settings = TrialSettings(
+            label=dataset.fingerprint.label,
+            kind=rules.kind,
+            pay_by=rules.pay_by,
+            skill=rules.skill,
+            baseline=config.baseline,
+            text=[name for name in texts if self.dataset.table.match(name) and not dataset.holds_files(name)],
+            date_order=self.date_order,
+            **dataset.kind.settings(),
+        )
+        return PublicOffer(
+            rows=self.rows, size=len(self.content), hash=self.hash, format=self.format, settings=settings
+        )
+
+
+def read_public_data(config: TaskConfig, own: Dataset, own_format: TableFormat) -> PublicData:
+    """It is read as the task's own data is, so that a model gets the same types from both."""
+    assert config.public_data is not None
+    table = read_table(config.public_data, replace(read_options(config), format=own_format))
+    for bad in table.bad_rows:
+        raise table.origin.error(bad.rows[0], bad.column, bad.problem)
+    label = own.fingerprint.label
+    names = {name: table.find(name, f"public data of task {config.name}") for name in [*own.features, label]}
+    keys: dict[str, Any] = dict.fromkeys(["id", "time", "labels_file"]) | {"drop": [], "text": []}
+    files = [name for name in config.files if table.match(name)]
+    dataset = build_dataset(
+        config.model_copy(update=keys | {"files": files, "kind": own.kind.name} | own.kind.settings()), table
+    )
+    rows = np.flatnonzero(
+        has_label(dataset.labels) & (dataset.baseline is None or has_label(dataset.baseline))
+    )
+    columns = {name: _served_column(dataset, column, rows) for name, column in names.items()}
+    for name in own.features:
+        ours, theirs = _family(own, name), _family(dataset, names[name])
+        if ours != theirs and "empty" not in (ours, theirs):
+            raise UsageError(
+                f"{table.path}: column {quoted(name)} holds {theirs}, and the task's data has {ours}"
+            )
+    is_csv = fits_csv(columns)
+    spellings = {
+        name: form
+        for name, form in own.table.date_formats.items()
+        if name in columns and family(columns[name]) == "dates"
+    }
+    content = dump_csv(columns, spellings) if is_csv else dump_parquet(columns)
+    if len(content) > limits.MAX_ROWS_BYTES:
+        raise UsageError(
+            f"{table.path} is over the limit of {limits.MAX_ROWS_BYTES // limits.MB} MB for public data"
+        )
+    orders = {order for form in spellings.values() if (order := order_of(form))}
+    order = orders.pop() if len(orders) == 1 else None
+    return PublicData(
+        dataset, list(names.values()), content, "csv" if is_csv else "parquet", len(rows), order
+    )
+
+
+def _served_column(dataset: Dataset, column: str, rows: NDArray[np.intp]) -> Values:
+    if column in dataset.attachments:
+        return from_files(column, dataset.take(column, rows))
+    return dataset.table.columns[column][rows]
+
+
+def _family(dataset: Dataset, column: str) -> str:
+    return "files" if dataset.holds_files(column) else family(dataset.table.columns[column])

@@ -1,0 +1,191 @@
+"""What the adapters for model servers share: calls in parallel, retries, limits, and a token that stays secret."""
+
+import asyncio
+import base64
+import json
+import logging
+import os
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import aiohttp
+import numpy as np
+
+from meritnet.node.batch import Batch
+from meritnet.node.models.errors import ServerError
+from meritnet.protocol import limits
+from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.text import listed, printable
+from meritnet.protocol.throttled_log import ThrottledLog
+from meritnet.protocol.wire.columns import Array, File, type_of
+
+log = logging.getLogger("meritnet.node")
+T = TypeVar("T")
+
+TOKEN_VARIABLE = "MERITNET_MODEL_TOKEN"
+CALLS_AT_ONCE = 4
+ROWS_A_CALL = 256
+BYTES_A_CALL = 1 * limits.MB  # of rows, before they are written as JSON
+MAX_PAUSE_SECONDS = 10.0
+TRIAL_SECONDS = 10.0  # for how long a call is tried again where there is no deadline
+SILENT_SECONDS = 300.0
+
+
+class _TooLarge(ServerError):
+    pass
+
+
+class ModelServer:
+    def __init__(self, url: str) -> None:
+        self._url, self._token = urlsplit(url), os.environ.get(TOKEN_VARIABLE, "").strip()
+        if "@" in self._url.netloc:
+            raise UsageError(
+                f"a model's URL cannot hold a password; put the server's token in {TOKEN_VARIABLE}"
+            )
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise UsageError(f"{TOKEN_VARIABLE} must be one line of plain characters")
+        self.name = f"{self._url.scheme}://{self._url.netloc}{self._url.path}"  # a query may hold a secret
+        self._places = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._log = ThrottledLog(log)
+
+    @asynccontextmanager
+    async def connect(self, batch: Batch) -> AsyncIterator["Calls"]:
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENT_SECONDS)
+        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+            yield Calls(self, session, batch)
+
+    async def request(
+        self, session: aiohttp.ClientSession, path: str, body: object, expires_at: float | None
+    ) -> Any:
+        """POST, or GET if there is no body. It is tried again while the server is busy or down."""
+        url = self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
+        pause = 0.25
+        async with self._places:
+            while True:
+                asked_pause = 0.0
+                try:
+                    # A redirect could take the token to another host.
+                    async with session.request(
+                        "GET" if body is None else "POST", url, json=body, allow_redirects=False
+                    ) as reply:
+                        content = await self._read(reply)
+                        if reply.status != 429 and reply.status < 500:
+                            return self._parse(reply.status, content)
+                        problem = self._describe(reply.status, content)
+                        with suppress(ValueError):
+                            asked_pause = float(reply.headers.get("Retry-After", 0))
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    cause = (
+                        error.os_error.strerror or error.os_error
+                        if isinstance(error, aiohttp.ClientConnectorError)
+                        else type(error).__name__
+                    )
+                    problem = f"cannot reach {self.name} ({cause})"
+                expires_at = expires_at or time.monotonic() + TRIAL_SECONDS
+                wait = max(pause * random.uniform(0.5, 1), asked_pause)
+                if time.monotonic() + wait >= expires_at:
+                    raise ServerError(f"{problem}, and no time is left to try again")
+                self._log.add(time.monotonic(), "trying again", BadMessage(problem))
+                await asyncio.sleep(wait)
+                pause = min(2 * pause, MAX_PAUSE_SECONDS)
+
+    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
+        content = bytearray()
+        async for part in reply.content.iter_any():
+            content += part
+            if len(content) > limits.MAX_ANSWER_BYTES:
+                raise ServerError(f"{self.name} answered with over {limits.MAX_ANSWER_BYTES // limits.MB} MB")
+        return bytes(content)
+
+    def _parse(self, status: int, content: bytes) -> Any:
+        if status in (401, 403):
+            way_out = "check" if self._token else "put its token in"
+            raise ServerError(f"{self.name} answered {status}; {way_out} {TOKEN_VARIABLE}")
+        if status >= 300:
+            is_too_large = status == 413 or b"batch" in content.lower()
+            raise (_TooLarge if is_too_large else ServerError)(self._describe(status, content))
+        try:
+            return json.loads(content)
+        except (ValueError, RecursionError):
+            raise ServerError(f"{self._describe(status, content)}, which is not JSON") from None
+
+    def _describe(self, status: int, content: bytes) -> str:
+        text = content.decode(errors="replace")
+        for secret in filter(None, [self._token, self._url.query]):
+            text = text.replace(secret, "…")
+        return f"{self.name} answered {status}: {printable(text, 600)}"
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The calls for one batch."""
+
+    server: ModelServer
+    session: aiohttp.ClientSession
+    batch: Batch
+
+    async def request(self, path: str, body: object, read: Callable[[Any], T]) -> T:
+        """`read` takes what is wanted from the reply. It may assume that the reply follows the protocol."""
+        reply = await self.server.request(self.session, path, body, self.batch._expires_at)
+        try:
+            return read(reply)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            keys = f"; it has {listed(reply)}" if isinstance(reply, dict) else ""
+            raise ServerError(f"the reply of {self.server.name} does not follow its protocol{keys}") from None
+
+    async def in_parts(self, call: Callable[[slice], Awaitable[list[T]]], most: int = ROWS_A_CALL) -> list[T]:
+        """One entry for each row, in order. The first failure stops the other calls."""
+        batch = self.batch
+        size = max(1, min(most, BYTES_A_CALL * len(batch) // max(1, _bytes_of(batch))))
+        starts, results = iter(range(0, len(batch), size)), {}
+
+        async def call_for(start: int, stop: int) -> list[T]:
+            try:
+                answers = await call(slice(start, stop))
+            except _TooLarge:
+                if stop - start == 1:
+                    raise
+                middle = (start + stop) // 2
+                return await call_for(start, middle) + await call_for(middle, stop)
+            if len(answers) != stop - start:
+                raise ServerError(
+                    f"{self.server.name} gave {len(answers):,} predictions for {stop - start:,} rows"
+                )
+            return answers
+
+        async def work() -> None:
+            for start in starts:
+                results[start] = await call_for(start, min(start + size, len(batch)))
+
+        # Not a TaskGroup: in Python 3.11 a failure inside one leaves this task marked as cancelled.
+        workers = [asyncio.create_task(work()) for _ in range(CALLS_AT_ONCE)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+        return [answer for start in sorted(results) for answer in results[start]]
+
+
+def as_json(values: Array) -> list[Any]:
+    """JSON has no NaN, so that becomes null. A file becomes base64."""
+    if values.dtype.kind == "f":
+        return list(np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist())
+    if type_of(values.ravel()) == "file":
+        return [file and base64.b64encode(file.data).decode() for file in values.ravel()]
+    return list(values.tolist())
+
+
+def _bytes_of(batch: Batch) -> int:
+    columns = [batch[name] for name in batch.columns]
+    cells = (cell for values in columns if values.dtype == object for cell in values)
+    return sum(values.nbytes for values in columns) + sum(
+        len(cell.data if isinstance(cell, File) else str(cell)) for cell in cells
+    )

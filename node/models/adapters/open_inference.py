@@ -1,0 +1,80 @@
+"""A server that speaks the Open Inference Protocol, such as KServe, Triton or MLServer."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from meritnet.node.batch import Batch
+from meritnet.node.models.adapters.columns import as_text
+from meritnet.node.models.adapters.http import ROWS_A_CALL, ModelServer, as_json
+from meritnet.node.models.adapters.tensors import TensorInput, as_answer, feeds_for
+from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, type_of
+
+_DTYPES = {"BOOL": "bool", "BYTES": "object"} | {
+    name.upper().replace("FLOAT", "FP"): name for name in sorted(NUMBER_TYPES)
+}
+_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
+
+
+class OpenInferenceModel:
+    def __init__(self, url: str) -> None:
+        self._server = ModelServer(re.sub(r"/infer/?(?=\?|$)", "", url))
+
+    async def predict(self, batch: Batch) -> Array:
+        async with self._server.connect(batch) as calls:
+            inputs = await calls.request("", None, _read_inputs)
+            feeds = (
+                feeds_for(batch, inputs)
+                if inputs
+                else {name: _plain(as_text(batch, name)) for name in batch.columns}
+            )
+            # MLServer and KServe make a data frame of the inputs if they are asked to.
+            is_frame = all(values.size == len(batch) for values in feeds.values()) and (
+                len(feeds) > 1 or not inputs
+            )
+            hint = {"parameters": {"content_type": "pd"}} if is_frame else {}
+
+            async def call(rows: slice) -> list[Any]:
+                tensors = [_tensor(name, values[rows]) for name, values in feeds.items()]
+                return await calls.request("/infer", {"inputs": tensors, **hint}, _read_output)
+
+            fixed = [entry.shape[0] for entry in inputs if entry.shape and entry.shape[0]]
+            answers = await calls.in_parts(call, min([ROWS_A_CALL, *fixed]))
+        return as_answer(np.array(answers, dtype=object if None in answers else None), batch)
+
+
+def _read_inputs(metadata: Any) -> list[TensorInput]:
+    return [
+        TensorInput(
+            entry["name"],
+            _DTYPES[entry["datatype"]],
+            [size if size >= 0 else None for size in entry["shape"]],
+        )
+        for entry in metadata.get("inputs") or ()
+    ]
+
+
+def _plain(values: Array) -> Array:
+    """Booleans with missing values have no datatype of their own."""
+    return values.astype(float) if values.dtype == object and type_of(values) == "boolean" else values
+
+
+def _tensor(name: str, values: Array) -> dict[str, Any]:
+    datatype = _DATATYPES[values.dtype.name]
+    tensor = {
+        "name": name,
+        "shape": list(values.shape),
+        "datatype": datatype,
+        "data": as_json(values.ravel()),
+    }
+    content_type = "base64" if type_of(values.ravel()) == "file" else "str"
+    return tensor | {"parameters": {"content_type": content_type}} if datatype == "BYTES" else tensor
+
+
+def _read_output(reply: Any) -> list[Any]:
+    """The first output, with an entry for each row."""
+    output = reply["outputs"][0]
+    dtype = float if output["datatype"].startswith("FP") else object
+    rows = np.array(output["data"], dtype).reshape(output["shape"][0], -1)
+    return list((rows[:, 0] if rows.shape[1] == 1 else rows).tolist())

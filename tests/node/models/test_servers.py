@@ -1,0 +1,177 @@
+"""The adapters for model servers, against small servers on loopback. `tests/models` has the real ones."""
+
+import asyncio
+import logging
+import time
+
+import numpy as np
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
+
+from meritnet.node import Batch
+from meritnet.node.models.adapters import http
+from meritnet.node.models.loading import ModelOptions, default_name, load_model
+from meritnet.node.models.runner import ModelRunner
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.columns import decode_column
+from meritnet.protocol.wire.messages import Failure
+
+TOKEN = "s3cret-t0ken"
+
+
+def make_batch(rows=1000, classes=("no", "yes"), seconds=60, **columns):
+    columns = columns or {"x": np.arange(rows), "note": np.array(["a {x}"] * rows, dtype=object)}
+    kind = "classification" if classes else "regression"
+    batch = Batch(columns, ids=list, task="t", kind=kind, classes=classes)
+    batch._expires_at = time.monotonic() + seconds
+    return batch
+
+
+@pytest.fixture
+async def ask(monkeypatch, tmp_path):
+    monkeypatch.setenv("MERITNET_MODEL_TOKEN", TOKEN)
+
+    async def ask(handler, path="/invocations", batch=None, prompt=None):
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", handler)
+        (tmp_path / "prompt.txt").write_text(prompt or "")
+        options = ModelOptions(llm="small", prompt=tmp_path / "prompt.txt") if prompt else ModelOptions()
+        async with Server(app, host="127.0.0.1") as server:
+            runner = ModelRunner(load_model(str(server.make_url(path)), options), logging.getLogger("test"))
+            answer = await runner.run(batch or make_batch(), "t")
+        return answer if isinstance(answer, Failure) else decode_column(answer).tolist()
+
+    return ask
+
+
+async def mlflow(request):
+    assert request.headers["Authorization"] == f"Bearer {TOKEN}"
+    frame = (await request.json())["dataframe_split"]
+    place = frame["columns"].index("x")
+    return web.json_response({"predictions": [["no", "yes"][row[place] % 2] for row in frame["data"]]})
+
+
+async def test_rows_go_in_batches_with_a_bound_on_the_calls_in_flight(ask):
+    flying, peaks, all_busy = set(), [], asyncio.Event()
+
+    async def handler(request):
+        flying.add(id(request))
+        peaks.append(len(flying))
+        if len(flying) == http.CALLS_AT_ONCE:
+            all_busy.set()
+        await all_busy.wait()
+        reply = await mlflow(request)
+        flying.remove(id(request))
+        return reply
+
+    assert await ask(handler, batch=make_batch(10 * http.ROWS_A_CALL)) == ["no", "yes"] * 5 * http.ROWS_A_CALL
+    assert len(peaks) == 10 and max(peaks) == http.CALLS_AT_ONCE
+
+
+async def test_a_busy_or_failing_server_is_tried_again(ask):
+    statuses = [429, 503, 500]
+
+    async def handler(request):
+        return web.Response(status=statuses.pop()) if statuses else await mlflow(request)
+
+    assert await ask(handler) == ["no", "yes"] * 500
+
+
+async def test_a_batch_that_is_too_large_is_halved(ask):
+    async def handler(request):
+        too_many = len((await request.json())["dataframe_split"]["data"]) > 50
+        return web.Response(status=413) if too_many else await mlflow(request)
+
+    assert await ask(handler) == ["no", "yes"] * 500
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ({"status": 503, "headers": {"Retry-After": "3600"}, "text": TOKEN}, "no time is left"),
+        ({"status": 400, "text": f"bad header Bearer {TOKEN}"}, "answered 400: bad header"),
+        ({"status": 401}, "check MERITNET_MODEL_TOKEN"),
+        ({"status": 307, "headers": {"Location": "/elsewhere"}}, "answered 307"),
+        ({"text": "<html>"}, "not JSON"),
+        ({"text": '{"outputs": 1}'}, "does not follow its protocol"),
+        ({"text": '{"predictions": [1]}'}, "1 predictions for"),
+    ],
+)
+async def test_a_failure_names_its_cause_and_never_the_token(ask, caplog, reply, said):
+    async def handler(request):
+        assert request.path == "/invocations"
+        return web.Response(**reply)
+
+    with caplog.at_level(logging.DEBUG):
+        assert (await ask(handler)).reason == "the model's server failed"
+    assert said in caplog.text and TOKEN not in caplog.text and "Traceback" not in caplog.text
+
+
+async def test_missing_numbers_are_null_in_json(ask):
+    async def handler(request):
+        assert (await request.json())["dataframe_split"]["data"] == [[1.5], [None]]
+        return web.json_response({"predictions": [{"prediction": 1}, {"prediction": 2}]})
+
+    assert await ask(handler, batch=make_batch(classes=None, x=np.array([1.5, np.nan]))) == [1, 2]
+
+
+async def test_an_open_inference_server_gets_the_tensors_that_it_declares(ask):
+    async def handler(request):
+        if request.method == "GET":
+            return web.json_response({"inputs": [{"name": "input__0", "datatype": "FP32", "shape": [-1, 2]}]})
+        [tensor] = (await request.json())["inputs"]
+        assert (request.path, tensor["name"], tensor["datatype"]) == (
+            "/v2/models/m/infer",
+            "input__0",
+            "FP32",
+        )
+        return web.json_response({"outputs": [tensor]})  # as scores for the two classes
+
+    batch = make_batch(a=np.array([1, 0, 5]), b=np.array([0.5, 2, 1]))
+    assert await ask(handler, "/v2/models/m", batch) == ["no", "yes", "no"]
+
+
+def chat(reply_to):
+    async def handler(request):
+        body = await request.json()
+        assert (request.path, body["model"]) == ("/v1/chat/completions", "small")
+        return web.json_response(
+            {"choices": [{"message": {"content": reply_to(body["messages"][0]["content"])}}]}
+        )
+
+    return handler
+
+
+async def test_a_chat_server_gets_a_prompt_for_each_row(ask):
+    replies = {
+        "0 a {x}: no, yes": "No.",
+        "1 a {x}: no, yes": "<think>no</think>I say **YES**",
+        "2 a {x}: no, yes": "Nope",
+    }
+    answers = await ask(chat(replies.__getitem__), "/v1", make_batch(3), "{x} {note}: {classes}")
+    assert answers[:2] == ["no", "yes"] and answers[2] not in ("no", "yes")
+
+
+async def test_a_number_is_taken_from_a_chat_reply(ask):
+    handler = chat({"0": "About 1,250.5 euros", "1": "-3"}.__getitem__)
+    assert await ask(handler, "/v1", make_batch(2, classes=None), "{x}") == [1250.5, -3]
+
+
+async def test_a_prompt_that_names_no_column_of_the_task(ask, caplog):
+    assert (await ask(chat(str), "/v1", prompt="{review}")).status == "error"
+    assert "{review}" in caplog.text and "has x, note" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("http://127.0.0.1:1/predict", "must end with"),
+        ("http://127.0.0.1:1/v1", "--llm NAME"),
+        (f"http://me:{TOKEN}@127.0.0.1:1/invocations", "cannot hold a password"),
+    ],
+)
+def test_an_unusable_url(url, said):
+    with pytest.raises(UsageError, match=said) as raised:
+        load_model(url, ModelOptions())
+    assert TOKEN not in str(raised.value) + default_name(url, ModelOptions())
