@@ -7,14 +7,16 @@ from sklearn import metrics as sk
 
 from benchmarks.measuring import best_time, finish, report
 from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.evaluation import evaluate_answers
+from meritnet.coordinator.scoring.scorer import scorer_of
 from tests.support.scoring import class_rules, number_rules, submissions_of
 
 random, ROWS = np.random.default_rng(0), 100_000
 
 
 def compare(what, rules, labels, answers, functions, least):
-    ours = best_time(lambda: evaluate_answers(rules, Truth(labels), submissions_of(answers)), 5)
+    ours = best_time(lambda: evaluate_answers(scorer_of(rules), Truth(labels), submissions_of(answers)), 5)
     theirs = best_time(
         lambda: [function(labels, answer) for answer in answers.values() for function in functions], 2
     )
@@ -40,4 +42,14 @@ amounts = random.normal(size=ROWS)
 estimates = {f"n{n}": amounts + random.normal(size=ROWS) for n in range(100)}
 errors = [sk.mean_absolute_error, sk.mean_squared_error, sk.root_mean_squared_error, sk.r2_score]
 compare("regression", number_rules(), amounts, estimates, errors, 12)
+
+for count, positive in ((2, 1), (10, None)):
+    labels = random.integers(0, count, ROWS)
+    scores = {f"n{n}": np.exp(random.normal(size=(ROWS, count)) + np.eye(count)[labels]) for n in range(100)}
+    scores = {name: values / values.sum(axis=1, keepdims=True) for name, values in scores.items()}
+    scores = {name: values[:, 1].copy() for name, values in scores.items()} if positive else scores
+    auc = partial(sk.roc_auc_score, multi_class="ovr")
+    rules = Rules(kind="probability", classes=list(range(count)), positive=positive, pay_by={"brier": 1})
+    functions = [sk.brier_score_loss, sk.log_loss, auc, sk.average_precision_score]
+    compare(f"probabilities of {count} classes", rules, labels, scores, functions, 5)
 finish()

@@ -104,11 +104,12 @@ def node(
         Path | None, option("--try", "Run the model on this table instead, and exit.", "DATA")
     ] = None,
     label: Annotated[
-        str | None, option("--label", "With --try, the column to score against.", "COLUMN")
+        list[str] | None,
+        option("--label", "With --try, the column to score against; may be repeated.", "COLUMN"),
     ] = None,
     llm: Annotated[str | None, option("--llm", "With a chat server, its model.", "NAME")] = None,
     prompt: Annotated[
-        Path | None, option("--prompt", "With a chat server, the prompt, with {column}s.", "FILE")
+        Path | None, option("--prompt", "For a language model, the prompt, with {column}s.", "FILE")
     ] = None,
     *,
     table: options.TableOptions,
@@ -118,7 +119,7 @@ def node(
     from meritnet.cli.commands.node import run_node, run_trial
     from meritnet.node.models.loading import ModelOptions
 
-    settings = ModelOptions(label, table.id, llm, prompt, table.missing, table.decimal)
+    settings = ModelOptions(label[0] if label else None, table.id, llm, prompt, table.missing, table.decimal)
     if trial is not None:
         run_trial(model, settings, trial, table.keys(label=label))
         return
@@ -183,7 +184,9 @@ def init(
         Path,
         typer.Argument(metavar="DATA", help="A table with labels, or a folder with one subfolder a class."),
     ],
-    label: Annotated[str | None, option("--label", "The column to predict.", "COLUMN")] = None,
+    label: Annotated[
+        list[str] | None, option("--label", "The column to predict; may be repeated.", "COLUMN")
+    ] = None,
     holdout: Annotated[
         float | None,
         option(
@@ -206,9 +209,11 @@ def score(
     predictions: Annotated[
         list[Path], typer.Argument(metavar="PREDICTIONS...", help="One table for each model.")
     ],
-    label: Annotated[str, option("--label", "The truth file's column of labels.", "COLUMN")],
-    positive: Annotated[
-        str | None, option("--positive", "The class that precision and recall are about.", "CLASS")
+    label: Annotated[
+        list[str], option("--label", "The truth file's column of labels; may be repeated.", "COLUMN")
+    ],
+    pay_by: Annotated[
+        str | None, option("--pay-by", "The paid metrics, such as auc=1,brier=1.", "METRIC=WEIGHT,...")
     ] = None,
     average: Annotated[
         str | None, option("--average", "binary, macro, micro or weighted.", "AVERAGE")
@@ -224,7 +229,7 @@ def score(
     """Rank prediction files as a round would, with no broker."""
     from meritnet.cli.commands.score import run_score
 
-    keys = table.keys(label=label, positive=positive, average=average)
+    keys = table.keys(label=label, average=average, pay_by=pay_by and options.parse_weights(pay_by))
     if not run_score(truth, predictions, keys, consensus, json):
         raise typer.Exit(1)
 
@@ -259,11 +264,14 @@ def audit(
     receipts: Annotated[
         Path | None, option("--receipts", "A node's receipts, which must all be honoured.", "FILE")
     ] = None,
+    loss: Annotated[
+        list[str] | None, option("--loss", "The operator's loss, which is run; may be repeated.", "FILE:NAME")
+    ] = None,
 ) -> None:
     """Check a bundle, and recompute every number in it."""
     from meritnet.cli.commands.accounts import run_audit
 
-    run_audit(bundle, receipts)
+    run_audit(bundle, receipts, loss or [])
 
 
 @command("merge-weights", context_settings={"allow_extra_args": True})

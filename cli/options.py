@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import quoted
+
 if TYPE_CHECKING:
     from meritnet.protocol.clients.trust import Trust
     from meritnet.protocol.transport.broker import Broker
@@ -54,11 +57,12 @@ End = Annotated[int | None, option("--end", "The last result; the latest by defa
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Keys of a task that say how its table is read."""
+    """Keys of a task that say how its table is read, and what is to be predicted."""
 
     id: Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")] = None
     kind: Annotated[
-        str | None, option("--kind", "The kind of task, such as regression; inferred by default.", "KIND")
+        str | None,
+        option("--kind", "classification, regression, probability, text, multilabel or quantiles.", "KIND"),
     ] = None
     missing: Annotated[
         list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
@@ -82,9 +86,30 @@ class TableOptions:
         list[str] | None, option("--classes", "All the classes, with commas; or repeat it.", "A,B")
     ] = None
 
-    def keys(self, **more: str | None) -> dict[str, Any]:
+    positive: Annotated[str | None, option("--positive", "The class that is sought, of two.", "CLASS")] = None
+    quantiles: Annotated[str | None, option("--quantiles", "Such as 0.1,0.5,0.9.", "LEVELS")] = None
+    separator: Annotated[str | None, option("--separator", "What stands between a row's tags.", "TEXT")] = (
+        None
+    )
+    loss: Annotated[str | None, option("--loss", "Your own loss, such as costs.py:cost.", "FILE:NAME")] = None
+
+    def keys(self, **more: object) -> dict[str, Any]:
         classes = self.classes[0].split(",") if self.classes and len(self.classes) == 1 else self.classes
-        return {name: value or None for name, value in (vars(self) | {"classes": classes} | more).items()}
+        quantiles = self.quantiles and [_number(level, "--quantiles") for level in self.quantiles.split(",")]
+        parsed = {"classes": classes, "quantiles": quantiles}
+        return {name: value or None for name, value in (vars(self) | parsed | more).items()}
+
+
+def parse_weights(text: str) -> dict[str, float]:
+    pairs = (part.partition("=") for part in text.split(","))
+    return {name.strip(): _number(weight or "1", "--pay-by") for name, _, weight in pairs}
+
+
+def _number(text: str, flag: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise UsageError(f"{flag} has {quoted(text)} where a number belongs") from None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName, decode_column, type_of, unpack_rows
 
 
@@ -25,6 +26,8 @@ class Batch:
         task: str,
         kind: str,
         classes: Sequence[ClassName] | None = None,
+        quantiles: Sequence[float] | None = None,
+        outputs: Sequence[str] | None = None,
     ) -> None:
         self._columns = columns
         self.columns = list(columns)
@@ -34,6 +37,12 @@ class Batch:
         self.task = task
         self.kind = kind
         self.classes = None if classes is None else list(classes)
+        self.quantiles = None if quantiles is None else list(quantiles)
+        self.outputs = None if outputs is None else list(outputs)
+        # Not validated, since a user's own batch may have classes of any type.
+        self._form = AnswerForm.model_construct(
+            classes=self.classes, quantiles=self.quantiles, outputs=self.outputs
+        )
 
     @cached_property
     def ids(self) -> list[str]:
@@ -83,12 +92,22 @@ class Batch:
 
 def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: str) -> Batch:
     decoded = unpack_rows(content)
+    form = decoded.form
     # Copies, because models may write to their input.
     columns = {column.name: decode_column(column).copy() for column in decoded.columns}
     ids = decoded.ids or (lambda: [f"{id_prefix}-{row}" for row in range(rows)])
     if len(decoded.ids or range(rows)) != rows or any(len(values) != rows for values in columns.values()):
         raise BadMessage("its columns do not have the announced number of rows")
-    batch = Batch(columns, ids=ids, task=task, kind=kind, classes=decoded.classes)
+    batch = Batch(
+        columns,
+        ids=ids,
+        task=task,
+        kind=kind,
+        classes=form.classes,
+        quantiles=form.quantiles,
+        outputs=form.outputs,
+    )
+    batch._form = form
     spelt = (
         column for column in decoded.columns if column.type == "date" and len(column.values or ()) == rows
     )

@@ -88,7 +88,7 @@ class Session(Client):
         announced = entry.announcement
         signed = self._sign_answer(entry, outcome)
         if len(signed) + SEAL_BYTES > announced.max_answer:
-            reason = f"the predictions take {len(signed):,} bytes, more than one value a row needs"
+            reason = f"the predictions take {len(signed):,} bytes, over the round's limit of {announced.max_answer:,}"
             outcome = m.Failure(status="invalid", reason=reason)
             signed = self._sign_answer(entry, outcome)
         self.wake_at = 0

@@ -32,6 +32,9 @@ MAX_COORDINATORS = 32  # followed by one node or subscriber
 MAX_ROUND_ROWS = 1_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 10_000
+MAX_TAGS = 1_000  # the classes of a multilabel task
+MAX_QUANTILES = 99
+MAX_OUTPUTS = 100
 MAX_DIMENSIONS = 8
 MAX_WAITING_ROUNDS = 1_000  # of one task, for their labels
 MAX_NODE_ROUNDS = 1_024  # that a node keeps track of per coordinator
@@ -48,6 +51,7 @@ MIN_QUERY_DELTA = 1e-30
 MAX_NAME_CHARS = 64
 MAX_REASON_CHARS = 300
 MAX_CLASS_CHARS = 200
+MAX_TEXT_CHARS = 5_000  # in a label or an answer, which bounds the time of an edit distance
 
 # Rates at a coordinator.
 KEY_REQUESTS_PER_SECOND = 200  # of one type

@@ -63,7 +63,10 @@ class TypeInferrer:
         # Numbers and words are finished last, because they depend on what all the other columns show.
         number_columns, word_columns, known_columns = {}, [], []
         for name, cells in columns.items():
-            if cells.dtype != pl.String or self.options.is_text(name):
+            if cells.dtype != pl.String:
+                continue
+            if self.options.is_text(name):
+                columns[name] = _with_nulls(cells, self.options.missing_in(name))
                 continue
             present, missing_words = self._split_missing(cells)
             known = self._known_format(name, present)

@@ -66,6 +66,9 @@ class TableColumn:
         self._refuse((parsed.abs() > MAX_NUMBER).fill_null(False), f"is beyond ±{MAX_NUMBER:g}; correct it")
         return parsed.to_numpy()
 
+    def texts(self) -> list[str | None]:
+        return self.values.cast(pl.String).to_list()
+
     def _refuse(self, wrong: pl.Series, complaint: str) -> None:
         if wrong.any():
             row = int(wrong.arg_max() or 0)

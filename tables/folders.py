@@ -1,7 +1,7 @@
 """Data that changes over time: a file that grows, or a folder that gains files."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +38,7 @@ def data_files(data: Path, besides: set[Path]) -> list[Path]:
     return [path for path in names if path.resolve() not in besides and path.is_file()]
 
 
-def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> Table:
+def join_tables(data: Path, tables: Mapping[Path, Table], labels: Sequence[str]) -> Table:
     """A folder's tables as one. Each has the first one's columns, though the label may be left out."""
     if data in tables:
         return tables[data]
@@ -47,10 +47,11 @@ def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> 
         raise UsageError(f"{data} holds no table yet; put the first one there ({hint})")
     parts = [table for table in tables.values() if len(table)] or list(tables.values())
     names = [name for name in parts[0].columns if name != parts[0].index_column]
-    if label and parts[0].match(label) is None and any(table.match(label) for table in parts):
-        names.append(label)
-    optional = label and (parts[0].match(label) or label)
-    columns = {name: _join_column(name, parts, required=name != optional) for name in names}
+    names += [
+        name for name in labels if parts[0].match(name) is None and any(one.match(name) for one in parts)
+    ]
+    optional = {parts[0].match(name) or name for name in labels}
+    columns = {name: _join_column(name, parts, required=name not in optional) for name in names}
     numbers = np.concatenate([table.origin.numbers for table in parts])
     origin = Origin(data, numbers, parts=tuple((table.origin, len(table)) for table in parts))
     notes = list(dict.fromkeys(note for table in parts for note in table.notes))
@@ -61,7 +62,7 @@ def join_tables(data: Path, tables: Mapping[Path, Table], label: str | None) -> 
         joined.bad_rows += [replace(bad, rows=bad.rows + start) for bad in table.bad_rows]
     if any(table.for_keys for table in parts):
         earlier = {path: table.for_keys or table for path, table in tables.items()}
-        joined.for_keys = join_tables(data, earlier, label)
+        joined.for_keys = join_tables(data, earlier, labels)
     return joined
 
 

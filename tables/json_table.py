@@ -13,7 +13,7 @@ from meritnet.protocol.text import quoted
 from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.table import Origin, ReadOptions, Table, Values, fold
-from meritnet.tables.typed_table import as_tensor, normalize_type, unread
+from meritnet.tables.typed_table import as_tensor, lists_as_text, normalize_type, unread
 
 
 def read_json(file: TextFile, options: ReadOptions) -> Table:
@@ -80,6 +80,8 @@ def _parse(text: str, file: TextFile, line: int) -> Any:
 
 def _to_column(name: str, values: list[Any], options: ReadOptions, origin: Origin) -> Values:
     types = set(map(type, values)) - {type(None)}
+    if types & {list, dict} and options.is_label(name):
+        return lists_as_text(name, values)
     if types & {list, dict} and not options.is_text(name):
         if not options.is_used(name):
             return unread(name, len(values))

@@ -36,13 +36,14 @@ def find_layout(records: Sequence[list[str]], options: ReadOptions, path: Path) 
     if not records:
         raise UsageError(f"{path} is empty")
     known_names = options.known_names
-    position = _count_titles(records, known_names)
-    if options.version > 1:
+    is_expected = bool(options.header) and set(options.header) <= set(records[0])
+    position = 0 if is_expected else _count_titles(records, known_names)
+    if options.version > 1 and not is_expected:
         position += _titles_that_name_a_column(records[position:], known_names)
     first, rest = records[position], records[position + 1 :]
     if len(first) > limits.MAX_COLUMNS:
         raise UsageError(f"{path} has {len(first):,} columns, over the limit of {limits.MAX_COLUMNS:,}")
-    if not _is_header(first, rest, known_names):
+    if not (is_expected or _is_header(first, rest, known_names)):
         width = max(_filled_width(record) for record in records[position:] if len(record) == len(first))
         names = [str(number + 1) for number in range(len(first))]
         return Layout(names, frozenset(names[width:]), width, position, has_header=False)

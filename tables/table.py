@@ -41,6 +41,9 @@ class ReadOptions:
     files: Collection[str] = ()  # those of `text` that hold files or their paths
     labels: Collection[str] = ()  # columns that may mix numbers and words
     expect: Collection[str] = ()  # more column names that help to find the header
+    header: Collection[
+        str
+    ] = ()  # if the first record has all of these, it is the header, though they are numbers
     labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
     # For a file that may grow, where a last line without a line end may be half written.
     # Such a line is read only if its `Table.last_line_hash` is listed here. With None, it is always read.
@@ -58,6 +61,11 @@ class ReadOptions:
 
     def is_label(self, column: str) -> bool:
         return fold(column) in map(fold, self.labels)
+
+    def missing_in(self, column: str) -> Sequence[str]:
+        """A column that is kept as written has no words for a missing value, unless it holds labels."""
+        has_words = not self.is_text(column) or (self.version > 1 and self.is_label(column))
+        return self.missing or () if has_words else ()
 
     def is_used(self, column: str) -> bool:
         return not self.labels_only or self.is_label(column)
@@ -117,6 +125,7 @@ class Table:
     columns: dict[str, Values]
     origin: Origin
     index_column: str | None = None  # unnamed row numbers, which are no feature
+    has_header: bool = True
     notes: list[str] = field(default_factory=list)  # every reading that the user might not expect
     kept_missing_words: bool = False  # whether a word such as "NA" was read as a value, for lack of `missing`
     last_line_hash: str | None = None  # set if the file's last line has no line end

@@ -43,6 +43,7 @@ def build_table(
     if layout.titles:
         table.notes.append(f"{counted(layout.titles, origin.unit)} of title above the table skipped")
     if not layout.has_header:
+        table.has_header = False
         table.notes.append("it has no header, so its columns are named by position, from 1")
     return table
 

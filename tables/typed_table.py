@@ -1,5 +1,6 @@
 """Formats that carry their own types: Parquet and npz."""
 
+import json
 import zipfile
 import zlib
 from pathlib import Path
@@ -85,6 +86,8 @@ def normalize_type(series: pl.Series, options: ReadOptions, origin: Origin) -> V
     elif dtype.is_nested() or dtype == pl.Binary:
         if not options.is_used(series.name) and not options.is_text(series.name):
             return unread(series.name, len(series))
+        if options.is_label(series.name) and dtype != pl.Binary:
+            return lists_as_text(series.name, series.to_list())
         if (files := _read_files(series, options)) is not None:
             return files
         if options.is_text(series.name):
@@ -95,7 +98,7 @@ def normalize_type(series: pl.Series, options: ReadOptions, origin: Origin) -> V
     if options.is_text(series.name):
         whole = series.dtype.is_float() and (series == series.round()).all() and (series.abs() < 2**53).all()
         series = (series.cast(pl.Int64) if whole else series).cast(pl.String)
-    words = pl.Series(() if options.is_text(series.name) else options.missing or (), dtype=pl.String)
+    words = pl.Series(options.missing_in(series.name), dtype=pl.String)
     if series.dtype == pl.String:
         absent = series.str.strip_chars().is_in(["", *words])
     elif len(words) and series.dtype.is_numeric():
@@ -114,6 +117,17 @@ def _read_files(series: pl.Series, options: ReadOptions) -> pl.Series | None:
 def unread(name: str, rows: int) -> pl.Series:
     """In place of a nested column that nothing uses."""
     return pl.repeat(None, rows, dtype=pl.String, eager=True).alias(name)
+
+
+def lists_as_text(name: str, entries: list[Any]) -> pl.Series:
+    """Labels that are lists, as JSON. SQuAD has its accepted answers under the key "text"."""
+    lists = (entry.get("text", entry) if isinstance(entry, dict) else entry for entry in entries)
+    cells = (
+        json.dumps(entry, ensure_ascii=False, default=str) if isinstance(entry, list | dict) else entry
+        for entry in lists
+    )
+    texts = [None if cell is None else str(cell).encode(errors="replace").decode() for cell in cells]
+    return pl.Series(name, texts, dtype=pl.String)
 
 
 def as_tensor(name: str, entries: list[Any], origin: Origin) -> NDArray[Any]:

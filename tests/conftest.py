@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.commands import run_here
+from tests.support.examples import start_example
 from tests.support.network import Network
 from tests.support.processes import Mosquitto, Processes
 
@@ -53,3 +54,8 @@ def network(tmp_path_factory):
 def meritnet(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: run_here(arguments, monkeypatch, capsys)
+
+
+@pytest.fixture
+def example(processes, mosquitto):
+    return lambda name: start_example(name, processes, mosquitto.url)

@@ -16,6 +16,7 @@ from meritnet.coordinator.audit.statement import Payout, check_range, owed
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.members import load_members
 from meritnet.coordinator.runtime.watermark import ledger_lag
+from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.envelope import Signed
@@ -72,9 +73,10 @@ def run_export(config_path: Path, path: Path, start: int | None, end: int | None
     )
 
 
-def run_audit(path: Path, receipts: Path | None) -> None:
+def run_audit(path: Path, receipts: Path | None, losses: list[str]) -> None:
     with closing(Bundle(path)) as bundle:
-        auditor, manifest = Auditor(bundle, _receipts(receipts) if receipts else ()), bundle.manifest
+        auditor = Auditor(bundle, _receipts(receipts) if receipts else (), map(LossFunction.read, losses))
+        manifest = bundle.manifest
         auditor.run()
     print(f"passed: results {manifest.start} to {manifest.end} of coordinator {manifest.coordinator}")
     answers = counted(auditor.answers, "answer")

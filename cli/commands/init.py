@@ -27,8 +27,8 @@ from meritnet.protocol.text import counted, quoted
 def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path) -> None:
     if holdout is not None and not 0 < holdout < 1:
         raise UsageError("--holdout is the share of the rows kept for scoring, between 0 and 1, such as 0.5")
-    task, dataset = propose_task(task_from_options(data, **keys))
-    leaking, notes = survey.leaking_columns(dataset), dataset.notes
+    task, dataset, notes = propose_task(task_from_options(data, **keys))
+    leaking = survey.leaking_columns(dataset)
     files: dict[Path, bytes] = {}
     said = [f"{data}: {counted(len(dataset), 'row')}, {counted(len(dataset.table.columns), 'column')}"]
     said += [f"  {note}" for note in notes]
@@ -57,8 +57,11 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
         task, dataset = task_for_holdout(task, dataset, held, scoring)
     resolved = size_rounds(task, dataset)
     settings = resolved.config.model_dump(mode="json", exclude_unset=True, exclude_none=True) | {
-        "data": _from(out, task.data)
+        "data": _from(out, task.data),
+        "label": task.label if len(task.label) > 1 else task.label[0],
     }
+    if resolved.loss:
+        settings["loss"] = f"{_from(out, Path(resolved.loss.path))}:{resolved.loss.name}"
     files[out] = config_text(settings, leaking, _from(out, training) if training else None).encode()
     _write_new(files)
 

@@ -133,8 +133,9 @@ def _coordinator(
     load: Load, connect: ConnectionOptions, folder: Path, pause: float
 ) -> Iterator[subprocess.Popen[bytes]]:
     x = np.arange(load.rows * load.rounds)
-    np.savez(folder / "data.npz", x=x, y=KINDS[load.kind].example_labels(x))
-    task = f'name = "load"\ndata = "data.npz"\nlabel = "y"\nkind = "{load.kind}"\nrows = {load.rows}\n'
+    labels = KINDS[load.kind].example_columns(x)
+    np.savez(folder / "data.npz", x=x, **labels)  # type: ignore[arg-type]
+    task = f'name = "load"\ndata = "data.npz"\nlabel = {list(labels)}\nkind = "{load.kind}"\nrows = {load.rows}\n'
     pace = f"min_nodes = {load.nodes}\ninterval = {pause}\ndeadline = 600\nmax_rounds = {load.rounds}\n"
     (folder / "load.toml").write_text(f'network = "{connect.network}"\n[[task]]\n{task}{pace}')
     # In the environment, since the URL may hold a password.

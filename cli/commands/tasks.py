@@ -105,7 +105,7 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
     facts = [
         ("about", printable(offer.description or "", 2000)),
         ("coordinator", coordinator + (" (members only)" if offer.members_only else "")),
-        ("predict", KINDS[offer.kind](offer.classes).describe_answer() if offer.kind in KINDS else ""),
+        ("predict", printable(offer.predict or _earlier_answer(offer), 2000)),
         (
             "rounds",
             f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",
@@ -139,5 +139,11 @@ def _settings(values: dict[str, float] | None) -> str:
 
 
 def _describe_public_data(offer: PublicOffer) -> str:
-    rows = f"{counted(offer.rows, 'row')} with the label {quoted(offer.settings.label)}"
+    label = offer.settings.label
+    rows = f"{counted(offer.rows, 'row')} with the label {quoted(label) if isinstance(label, str) else listed(label)}"
     return f"{rows}; --download FOLDER saves them"
+
+
+def _earlier_answer(offer: TaskOffer) -> str:
+    """A coordinator of the first release does not put it into words."""
+    return KINDS[offer.kind](offer.classes).describe_answer() if offer.kind in KINDS else ""

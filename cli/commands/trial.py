@@ -15,6 +15,7 @@ from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
 from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.node.batch import decode_batch
 from meritnet.node.models.runner import ModelRunner
@@ -35,10 +36,11 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     if downloaded := settings_beside(data):
         log.info("%s is read and scored by the settings of the task that it came from", data)
     task = task_from_options(data, smoothing=1, **(downloaded.fields() if downloaded else {}) | given)
-    if task.label is None and task.kind is None:
+    if not task.label and task.stated_kind is None:
         task = task.model_copy(update={"kind": UNLABELLED_KIND})
     table = read_table(data, read_options(task))
     files = task.files if downloaded else task.files or find_files_columns(table, table.columns)
+    loss = loss_of(task)
     dataset = build_dataset(task.model_copy(update={"files": files}), table)
     log_notes(data, dataset.notes)
     rows = np.flatnonzero(has_label(dataset.labels) | (not task.label))[: limits.MAX_ROUND_ROWS]
@@ -46,13 +48,13 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     batch = decode_batch(content, rows=len(rows), task=task.name, kind=dataset.kind.name, id_prefix="row")
 
     started = time.perf_counter()
-    answer = await runner.run(batch, str(data), dataset.kind.answer_shape or ())
+    answer = await runner.run(batch, str(data), dataset.kind.form.shape)
     seconds = time.perf_counter() - started
     if isinstance(answer, Failure):
         raise MeritnetError(f"a round would mark this {answer.status}: {answer.reason}")
     predictions = decode_column(answer)
     print(f"{counted(len(rows), 'row')} in {seconds:.3f} s ({len(rows) / seconds:,.0f} a second)", flush=True)
-    if task.label is None:
+    if not task.label:
         if missing := sum(value is None or value != value for value in predictions.tolist()):
             raise MeritnetError(f"a round would mark this invalid: {counted(missing, 'prediction')} missing")
         print(f"predictions: {listed(predictions.tolist(), 5)}")
@@ -60,7 +62,7 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
         return
     submission = Submission("model", "model", predictions=predictions)
     truth = Truth(dataset.labels[rows], baseline=None if dataset.baseline is None else dataset.baseline[rows])
-    result = settle(make_rules(task, dataset), truth, [submission], Context()).result
+    result = settle(make_rules(task, dataset, loss=loss), truth, [submission], Context(loss=loss)).result
     line = result.nodes[0]
     if line.status != "scored":
         raise MeritnetError(f"a round would mark this {line.status}: {line.reason}")

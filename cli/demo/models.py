@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import datasets
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import train_test_split
@@ -16,12 +17,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from meritnet.node import Batch
+from meritnet.node.models.adapters.estimator import predict_with_estimator
 from meritnet.node.models.runner import Predict
 
 DESCRIPTIONS = {
     "digits": "Which digit does this 8 by 8 scan show?",
     "diabetes": "How far will this patient's diabetes have progressed in a year?",
+    "cancer": "How likely is this tumour to be benign (1)?",
 }
+KEYS: dict[str, dict[str, Any]] = {"cancer": {"kind": "probability"}}
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,11 @@ class Demo:
 
 def prepare(folder: Path) -> Demo:
     """Train on half of each data set, and write the other half to `folder` for the coordinator."""
-    sets = {"digits": datasets.load_digits(), "diabetes": datasets.load_diabetes()}
+    sets = {
+        "digits": datasets.load_digits(),
+        "diabetes": datasets.load_diabetes(),
+        "cancer": datasets.load_breast_cancer(),
+    }
     training, tasks = {}, []
     for name, bunch in sets.items():
         features, held_features, labels, held_labels = train_test_split(
@@ -44,13 +52,13 @@ def prepare(folder: Path) -> Demo:
             csv.writer(file).writerows([[*bunch.feature_names, "target"], *rows])
         # These sets are too small for many fresh rounds, and nobody here is trying to learn the labels.
         shape = {"rows": 180 if name == "digits" else "all", "reuse": True}
-        about = DESCRIPTIONS[name]
+        about, shape = DESCRIPTIONS[name], shape | KEYS.get(name, {})
         tasks.append({"name": name, "data": f"{name}.csv", "label": "target", "description": about, **shape})
 
     def trained(classifier: Any, regressor: Any) -> Predict:
-        pairs = {"digits": classifier, "diabetes": regressor}
-        fitted = {name: model.fit(*training[name]) for name, model in pairs.items()}
-        return lambda batch: fitted[batch.task].predict(batch.to_numpy())
+        models = {"digits": classifier, "diabetes": regressor, "cancer": clone(classifier)}
+        fitted = {name: model.fit(*training[name]) for name, model in models.items()}
+        return lambda batch: predict_with_estimator(fitted[batch.task], batch)
 
     def guess(batch: Batch) -> Any:
         return np.random.default_rng().choice(training[batch.task][1], len(batch))

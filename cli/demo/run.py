@@ -38,7 +38,7 @@ def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json:
     logging.getLogger("meritnet.node").setLevel(logging.CRITICAL)
     logging.getLogger("meritnet.trust").setLevel(logging.ERROR)
     logging.getLogger("meritnet.web").setLevel(logging.INFO)
-    _say("Training models on half of scikit-learn's digits and diabetes data ...")
+    _say("Training models on half of scikit-learn's digits, diabetes and cancer data ...")
     try:
         from meritnet.cli.demo.models import prepare
     except ImportError:

@@ -9,9 +9,10 @@ from functools import partial
 import numpy as np
 
 from meritnet.coordinator.audit.bundle import Bundle
-from meritnet.coordinator.audit.comparison import check_payouts, compare
+from meritnet.coordinator.audit.comparison import check_payouts
+from meritnet.coordinator.audit.rescoring import score_again
 from meritnet.coordinator.domain.keys import Keys, load_keys
-from meritnet.coordinator.domain.labels import CommittedLabels, Truth
+from meritnet.coordinator.domain.labels import CommittedLabels, Truth, load_labels
 from meritnet.coordinator.domain.privacy import Release, Spend
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
@@ -22,12 +23,13 @@ from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.private import noise_model
 from meritnet.coordinator.scoring.samples import latest
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.scorer import LossError
+from meritnet.coordinator.scoring.settlement import Context
+from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import BadMessage, MeritnetError
 from meritnet.protocol.records.result import NodeResult, Result
 from meritnet.protocol.records.signing import parse_record, verify_record
 from meritnet.protocol.text import printable, short
-from meritnet.protocol.wire.columns import from_fields
 from meritnet.protocol.wire.encoding import digest, unpack
 from meritnet.protocol.wire.envelope import Signed
 from meritnet.protocol.wire.messages import Announcement, Answer, Receipt
@@ -50,7 +52,10 @@ class TaskHistory:
 
 
 class Auditor:
-    def __init__(self, bundle: Bundle, receipts: Iterable[Signed] = ()) -> None:
+    def __init__(
+        self, bundle: Bundle, receipts: Iterable[Signed] = (), losses: Iterable[LossFunction] = ()
+    ) -> None:
+        self._losses = {loss.hash: loss for loss in losses}
         self._bundle = bundle
         self._manifest = bundle.manifest
         self._tasks: dict[str, TaskHistory] = defaultdict(TaskHistory)
@@ -77,7 +82,7 @@ class Auditor:
                 result = self._verified(f"{sequence}/result.json")
                 place += f" ({result.task} round {result.round})"
                 self._check_result(sequence, result)
-        except BadMessage as error:
+        except (BadMessage, LossError) as error:
             raise AuditFailure(printable(f"the audit fails at {place}: {error}", 600)) from None
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, AssertionError) as error:
             problem = f"it is malformed ({error!r})"
@@ -142,9 +147,10 @@ class Auditor:
             sample = AnswerSample.load(content) if content else None
             keys = truth.row_keys if rules.peer_scored else truth.scored_keys
         else:
-            submissions = self._submissions(result, announced, rules, state)
-            settlement = settle(rules, truth, submissions, self._context(sequence, result, rules, state))
-            compare(result, settlement.result, rules.version)
+            submissions = partial(self._submissions, result, announced, rules, state)
+            context = self._context(sequence, result, rules, state)
+            settlement = score_again(result, rules, truth, submissions, context, self._losses, self.unchecked)
+            self.answers += len(self._bundle.names_in(f"{sequence}/answers"))
             sample, keys = settlement.sample, settlement.scored_keys
         check_payouts(result)
         if result.consensus:
@@ -180,7 +186,7 @@ class Auditor:
             raise BadMessage("its labels are not one for each announced row")
         if not rules.delayed_labels:
             return truth
-        return truth.completed(from_fields(unpack(self._bundle.read(f"{sequence}/{Part.FINAL_LABELS}"))))
+        return truth.completed(load_labels(self._bundle.read(f"{sequence}/{Part.FINAL_LABELS}")))
 
     def _check_receipts(self, result: Result) -> None:
         answers = {line.id: line.answer for line in result.nodes}
@@ -206,7 +212,6 @@ class Auditor:
                 raise BadMessage(f"the answer of node {short(node)} is not authentic: {error}") from None
             if signer != node:
                 raise BadMessage(f"the answer of node {short(node)} was signed by another")
-            self.answers += 1
             yield read_submission(signed, announced, self._spend(node, answer, lines.get(node), rules, state))
 
     def _spend(
@@ -249,7 +254,8 @@ class Auditor:
         if len(release.nodes) != min(len(exact.nodes), rules.private.nodes):
             raise BadMessage("it does not fill its places under private scores")
         true = [exact.shared, *(exact.nodes[node] for node in release.nodes)]
-        noise = np.subtract([release.shared, *release.nodes.values()], true)
+        pairs = zip([release.shared, *release.nodes.values()], true, strict=True)
+        noise = [noised - value for both in pairs for noised, value in zip(*both, strict=True)]
         if np.abs(noise).max() > IMPOSSIBLE_NOISE * rules.private.sigma * noise_model(rules).unit:
             raise BadMessage("its noised statistics are further from the true ones than noise could be")
         self.unchecked["that the privacy noise and places were drawn fairly, and the budget spent"] += 1

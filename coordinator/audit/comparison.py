@@ -4,6 +4,7 @@ Which fields are compared, and in which order, follows from what each field of `
 """
 
 import math
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -16,14 +17,16 @@ TOLERANCE = 1e-9
 RECOMPUTED = (Audit.FROM_ANSWER, Audit.ONLY_IF_SET, Audit.FROM_ROUND, Audit.FROM_SCORES)
 
 
-def compare(published: Result, computed: Result, rules_version: int) -> None:
+def compare(
+    published: Result, computed: Result, rules_version: int, only: Iterable[Audit] = RECOMPUTED
+) -> None:
     theirs, ours = ({line.id: line for line in result.nodes} for result in (published, computed))
     for node in ours.keys() - theirs.keys():
         raise BadMessage(f"node {short(node)} has answered or has a standing, and is left out")
     for node in theirs.keys() - ours.keys():
         status = theirs[node].status
         raise BadMessage(f"node {short(node)} is listed as {status}, but its answer is not in the bundle")
-    for stage in RECOMPUTED:
+    for stage in only:
         for name, key in _fields(type(computed), stage, rules_version):
             both = getattr(published, name), getattr(computed, name)
             if stage is Audit.ONLY_IF_SET:

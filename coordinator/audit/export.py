@@ -23,8 +23,10 @@ def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> 
             return f"task {name} has private scores, which its labels would undo"
         for task in config.task:
             same_file = str(task.data.resolve()) == fingerprint.source
-            same_labels = same_file and fold(task.label or "") == fold(fingerprint.label)
-            if task.reuses_rows if task.name == name else same_labels and fingerprint.label:
+            same_labels = same_file and not set(map(fold, task.label)).isdisjoint(
+                map(fold, fingerprint.labels)
+            )
+            if task.reuses_rows if task.name == name else same_labels:
                 return f"task {task.name} may ask the rows of task {name} again"
     return None
 

@@ -1,6 +1,7 @@
 """The keys of a configuration file, with their defaults and ranges."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,15 +15,16 @@ from pydantic import (
     model_validator,
 )
 
-from meritnet.coordinator.domain.classes import exact_key
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.ledger import LedgerLocation
-from meritnet.coordinator.scoring.kinds import KINDS, implied_kind
+from meritnet.coordinator.scoring.kinds import KINDS, stated_kind
 from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.protocol import limits
-from meritnet.protocol.text import NAME_PATTERN
+from meritnet.protocol.text import NAME_PATTERN, listed
+from meritnet.protocol.wire.classes import exact_key
 from meritnet.protocol.wire.columns import ClassName
 from meritnet.tables.class_folders import LABEL, is_class_folder
+from meritnet.tables.table import fold
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -55,7 +57,8 @@ def _as_list(value: Any) -> Any:
 
 def _known_kind(value: str) -> str:
     if value not in KINDS:
-        raise ValueError(f"must be {' or '.join(map(repr, KINDS))}")
+        names = [name for name, kind in KINDS.items() if kind.is_named_by_users]
+        raise ValueError(f"must be {' or '.join(map(repr, names))}")
     return value
 
 
@@ -80,11 +83,33 @@ def _low_and_high(bounds: list[float]) -> list[float]:
     return bounds
 
 
+def _one_or_more(columns: list[str]) -> list[str]:
+    if not columns or len(set(map(fold, columns))) < len(columns):
+        raise ValueError("must be a column, or a list of different columns")
+    return columns
+
+
+def _rising_levels(levels: list[float]) -> list[float]:
+    if not 0 < len(levels) <= limits.MAX_QUANTILES or not all(a < b for a, b in pairwise([0, *levels, 1])):
+        raise ValueError(
+            f"must be 1 to {limits.MAX_QUANTILES} rising numbers between 0 and 1, such as 0.1, 0.5, 0.9"
+        )
+    return levels
+
+
+def _function_beside_the_file(value: Any, info: ValidationInfo) -> str:
+    path, _, name = str(value).rpartition(":")
+    if not (path.endswith(".py") and name.isidentifier()):
+        raise ValueError('must name a file and its function, such as "costs.py:cost"')
+    return f"{_beside_the_file(path, info)}:{name}"
+
+
 Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=10 * 365 * 86_400)]
 Location = Annotated[Path, BeforeValidator(_beside_the_file)]
 Name = Annotated[str, AfterValidator(_name)]
 # A file without a header names its columns by number, and a missing value may be -999.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Columns = Annotated[list[Word], BeforeValidator(_as_list), AfterValidator(_one_or_more)]
 Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
 Bounds = Annotated[list[float], AfterValidator(_low_and_high)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -136,7 +161,7 @@ class PrivacyLoss(Section):
 class TaskConfig(Section):
     name: Name
     data: Location
-    label: Word | None = None
+    label: Columns = []
     description: Annotated[str, Field(max_length=2000)] | None = None
     id: Word | None = None
     share_ids: bool = False
@@ -145,6 +170,9 @@ class TaskConfig(Section):
     classes: Classes | None = None
     positive: ClassName | None = None
     average: Average | None = None
+    quantiles: Annotated[list[float], AfterValidator(_rising_levels)] | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=20)] | None = None
+    loss: Annotated[str, BeforeValidator(_function_beside_the_file)] | None = None
 
     files: Annotated[list[Word], BeforeValidator(_as_list)] = []
     text: list[Word] = []
@@ -176,7 +204,7 @@ class TaskConfig(Section):
     labels_file: Location | None = None
     labels_timeout: Seconds | None = None
     time: Word | None = None
-    baseline: Word | None = None
+    baseline: Columns = []
 
     private_scores: PrivateScores | None = None
     privacy_loss: PrivacyLoss | None = None
@@ -202,17 +230,20 @@ class TaskConfig(Section):
     @property
     def mixes_work(self) -> bool:
         """Whether rows without a label are asked, and asked again until they are agreed on."""
-        return (self.consensus_file is not None or self.label is None) and not (self.labels_file or self.time)
+        return (self.consensus_file is not None or not self.label) and not (self.labels_file or self.time)
 
     @property
     def kind_settings(self) -> KindSettings:
         bounds = self.private_scores.bounds if self.private_scores else None
-        return KindSettings(self.name, bounds=bounds, **self.model_dump(include={*KindSettings._fields}))
+        outputs = self.label if len(self.label) > 1 else None
+        return KindSettings(
+            self.name, bounds=bounds, outputs=outputs, **self.model_dump(include={*KindSettings._fields})
+        )
 
     @property
     def stated_kind(self) -> str | None:
         """The kind, if the configuration alone says."""
-        return self.kind or implied_kind(self.kind_settings)
+        return stated_kind(self.kind, self.kind_settings)
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -224,7 +255,9 @@ class TaskConfig(Section):
             raise ValueError("labels_timeout needs `labels_file`")
         if self.reuse and (self.labels_file or self.time or not self.label):
             raise ValueError("`reuse` cannot go with `time`, `labels_file`, or a task without labels")
-        if self.baseline and self.baseline.casefold() == (self.label or self.baseline).casefold():
+        if len(self.baseline) > 1 and len(self.baseline) != len(self.label):
+            raise ValueError("`baseline` must be one column, or one for each column of `label`")
+        if set(map(fold, self.baseline)) & set(map(fold, self.label or self.baseline)):
             raise ValueError(
                 "`baseline` is a naive prediction of the `label`, so there must be one, in another column"
             )
@@ -239,12 +272,18 @@ class TaskConfig(Section):
         return self
 
     def _check_private_scores(self, private: PrivateScores) -> None:
-        for key in ("consensus_file", "labels_file", "time", "baseline"):
-            if getattr(self, key) is not None:
+        for key in ("consensus_file", "labels_file", "time", "baseline", "loss"):
+            if getattr(self, key):
                 raise ValueError(f"`{key}` cannot go with private scores, whose guarantee does not cover it")
         if not self.label:
             raise ValueError("private scores need a `label` to keep private")
         needs = {name: kind.noise_model.public_setting for name, kind in KINDS.items() if kind.noise_model}
+        if len(self.label) > 1 or self.stated_kind not in (*needs, None):
+            what = "several labels" if len(self.label) > 1 else f"the kind {self.stated_kind}"
+            reason = "no bound is set on what one label can change in the metrics"
+            raise ValueError(
+                f"private scores do not cover {what}, where {reason}; they cover {listed(needs)}"
+            )
         given = {key for key in needs.values() if getattr(self.kind_settings, key) is not None}
         if given != {needs.get(self.stated_kind or "")}:
             choices = ", or ".join(f"`{key}` for a {name}" for name, key in needs.items())

@@ -14,7 +14,7 @@ from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import has_label
-from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND, configure_kind, infer_kind
+from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, advise_kind, configure_kind, infer_kind
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
@@ -78,7 +78,7 @@ class Dataset:
             for name, form in self.table.date_formats.items()
             if name in columns and columns[name].dtype.kind == "M"
         }
-        return pack_rows(columns, ids, self.kind.classes, written)
+        return pack_rows(columns, ids, self.kind.form, written)
 
     def packed_size(self, share_ids: bool) -> tuple[int, float]:
         """The bytes that `pack` gives for no rows, and about how many each row adds."""
@@ -92,15 +92,16 @@ class Dataset:
 def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> ReadOptions:
     keyed = known.key_columns if known else {}
     # A dropped column is left as text, so that nothing in it can be an error. One that row keys use is typed.
-    needed = {fold(name) for name in (*keyed, task.time, task.baseline) if name}
+    needed = {fold(name) for name in (*keyed, task.time, *task.baseline) if name}
     unread = [name for name in task.drop if fold(name) not in needed]
     ids = [*filter(None, [task.id]), *task.files, *(keyed if known and known.keyed_by_id else ())]
-    labels = [*filter(None, [task.label, task.baseline])]
+    labels, kind = [*task.label, *task.baseline], known.kind if known else task.stated_kind
+    written = labels if kind and KINDS[kind].reads_text and len(task.label) == 1 else []
     stated = task.model_dump(include={"missing", "decimal", "date_order"})
     classes = list(map(str, task.classes or ()))
     version = known.reader_version if known else READER_VERSION
     return ReadOptions(
-        text=[*ids, *task.text, *unread],
+        text=[*ids, *task.text, *unread, *written],
         files=task.files,
         labels=labels,
         classes=classes,
@@ -115,13 +116,15 @@ def build_dataset(
     """`later` is the table of labels that arrive later, once there is one."""
     if known:
         _refuse_new_meaning(task, known)
-    label = task.label and (table.match(task.label) if task.labels_file else table.find(task.label, "label"))
+    label = [
+        table.match(name) or name if task.labels_file else table.find(name, "label") for name in task.label
+    ]
     id_column = table.find(task.id, "id") if task.id else None
-    if label and label == id_column:
+    if id_column in label:
         raise UsageError(f"task {task.name}: the id and the label cannot be the same column")
     for name in task.text:
         table.find(name, "`text` list")
-    hidden = {label, id_column, table.index_column, *(table.find(name, "`drop` list") for name in task.drop)}
+    hidden = {*label, id_column, table.index_column, *(table.find(name, "`drop` list") for name in task.drop)}
     attachments = _attachments(task, table)
     # A path or a date may serve as the id, and still be what nodes work from.
     hidden -= {id_column} & {table.match(name) for name in (*task.files, task.time) if name}
@@ -133,7 +136,8 @@ def build_dataset(
     key_columns = key_columns_of(table, [id_column] if id_column else features)
     fingerprint = TaskFingerprint(
         kind=kind.name,
-        label=label or task.label or "",
+        label=label[0] if label else "",
+        more_labels=label[1:],
         unended_lines=known.unended_lines if known else [],
         key_columns=known.key_columns if known else key_columns,
         keyed_by_id=known.keyed_by_id if known else bool(id_column),
@@ -151,8 +155,11 @@ def build_dataset(
         times = infer_type(id_column, table.series(id_column), options, table.origin)
         table = replace(table, columns=table.columns | {id_column: times})
     time_steps = read_time_steps(table, table.find(task.time, "time")) if task.time else None
-    naive = TableColumn(table, table.find(task.baseline, "baseline")) if task.baseline else None
-    baseline = None if naive is None else kind.read_labels(naive)
+    naive = [TableColumn(table, table.find(name, "baseline")) for name in task.baseline]
+    if naive and not kind.takes_baseline:
+        problem = f"the kind {kind.name} takes no `baseline`, since a constant answer could beat it"
+        raise UsageError(f"task {task.name}: {problem}")
+    baseline = kind.read_columns(naive) if naive else None
     return Dataset(
         table,
         fingerprint,
@@ -182,8 +189,11 @@ def _attachments(task: TaskConfig, table: Table) -> dict[str, Attachments]:
 
 
 def _refuse_new_meaning(task: TaskConfig, known: TaskFingerprint) -> None:
-    if fold(task.label or "") != fold(known.label) or task.stated_kind not in (None, known.kind):
-        past = f"has run as a {known.kind} of {quoted(known.label)}, and its standings mean that"
+    if list(map(fold, task.label)) != list(map(fold, known.labels)) or task.stated_kind not in (
+        None,
+        known.kind,
+    ):
+        past = f"has run as a {known.kind} of {known.target}, and its standings mean that"
         raise UsageError(f"task {task.name} {past}; to change its kind or label, rename the task")
     if (first := known.first_reading) and fold(task.id or "") != fold(first.id or ""):
         past = f"with id = {quoted(first.id)}" if first.id else "without an `id`"
@@ -195,18 +205,28 @@ def _read_labels(
     task: TaskConfig, table: Table, later: Table | None, name: str | None
 ) -> tuple[Kind, Array, list[str]]:
     """`name` is that of the kind, if it is settled already."""
-    found = [(part, part.match(task.label)) for part in (table, later) if part is not None and task.label]
-    columns = [TableColumn(part, column) for part, column in found if column and part.series(column).count()]
-    if columns:
-        name = name or infer_kind(columns[0])
+    found = (_label_columns(task, part) for part in (table, later) if part is not None)
+    groups = [columns for columns in found if any(column.values.count() for column in columns)]
+    is_inferred = task.stated_kind is None
+    if groups:
+        name = name or infer_kind(groups[0])
     elif task.label and not task.labels_file:
-        problem = f"column {quoted(task.label)} is empty, so there is nothing to score against"
+        problem = f"column {quoted(task.label[0])} is empty, so there is nothing to score against"
         raise UsageError(f"{table.path}: {problem}")
     if name is None:
         no_key = "the key `label` is missing; a task without labels needs"
         lack = "it has no labels yet, so give" if task.label else no_key
         raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
-    kind = configure_kind(name, task.kind_settings, columns)
-    is_labelled = bool(columns) and columns[0].table is table
-    labels = kind.read_labels(columns[0]) if is_labelled else kind.no_labels(len(table))
-    return kind, labels, [note for column in columns[:1] for note in kind.describe_labels(column)]
+    kind = configure_kind(name, task.kind_settings, [column for columns in groups for column in columns])
+    is_labelled = bool(groups) and groups[0][0].table is table
+    labels = kind.read_columns(groups[0]) if is_labelled else kind.no_labels(len(table))
+    notes = kind.describe_labels(groups[0][0]) if groups else []
+    if groups and is_inferred and (advice := advise_kind(name, groups[0][0])):
+        notes.append(f'consider kind = "{advice.kind}" (--kind {advice.kind}): {advice.reason}')
+    return kind, labels, notes
+
+
+def _label_columns(task: TaskConfig, table: Table) -> list[TableColumn]:
+    """All of them or none."""
+    names = [column for name in task.label if (column := table.match(name))]
+    return [TableColumn(table, name) for name in names] if len(names) == len(task.label) else []

@@ -13,14 +13,17 @@ from meritnet.tables.table import Table
 
 
 class DelayedLabels:
-    def __init__(self, table: Table, id_column: str, label: str, kind: Kind, asked: pl.Series) -> None:
+    def __init__(
+        self, table: Table, id_column: str, label: Sequence[str], kind: Kind, asked: pl.Series
+    ) -> None:
         """`asked` are the ids of the task's data, which may spell a whole number in another way."""
         ids = read_ids(table, table.find(id_column, "id"))
         # The plain spellings are for rows that have left the data.
         self._rows = {name: row for row, name in enumerate(without_decimal_zeros(ids))}
         self._rows |= zip(ids, range(len(ids)), strict=True)
         self._rows |= zip(asked, find_ids(asked, ids).tolist(), strict=True)
-        labels = [kind.read_labels(TableColumn(table, table.find(label, "label")))] if len(table) else []
+        columns = [TableColumn(table, table.find(name, "label")) for name in label if len(table)]
+        labels = [kind.read_columns(columns)] if columns else []
         self._labels = np.concatenate([*labels, kind.no_labels(1)])  # the last is for an unknown id
         self._kind = kind
 

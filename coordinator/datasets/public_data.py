@@ -41,11 +41,12 @@ class PublicData:
         """`dataset` is the task's own."""
         texts = [name for name in dataset.features if family(dataset.table.columns[name]) == "text"]
         settings = TrialSettings(
-            label=dataset.fingerprint.label,
+            label=dataset.fingerprint.labels if config.kind_settings.outputs else dataset.fingerprint.label,
             kind=rules.kind,
-            pay_by=rules.pay_by,
+            pay_by={name: weight for name, weight in rules.pay_by.items() if name in dataset.kind.metrics}
+            or None,
             skill=rules.skill,
-            baseline=config.baseline,
+            baseline=config.baseline or None,
             text=[name for name in texts if self.dataset.table.match(name) and not dataset.holds_files(name)],
             date_order=self.date_order,
             **dataset.kind.settings(),
@@ -58,11 +59,14 @@ class PublicData:
 def read_public_data(config: TaskConfig, own: Dataset, own_format: TableFormat) -> PublicData:
     """It is read as the task's own data is, so that a model gets the same types from both."""
     assert config.public_data is not None
-    table = read_table(config.public_data, replace(read_options(config), format=own_format))
+    options = read_options(config.model_copy(update={"kind": own.kind.name}))
+    table = read_table(config.public_data, replace(options, format=own_format))
     for bad in table.bad_rows:
         raise table.origin.error(bad.rows[0], bad.column, bad.problem)
-    label = own.fingerprint.label
-    names = {name: table.find(name, f"public data of task {config.name}") for name in [*own.features, label]}
+    names = {
+        name: table.find(name, f"public data of task {config.name}")
+        for name in [*own.features, *own.fingerprint.labels]
+    }
     keys: dict[str, Any] = dict.fromkeys(["id", "time", "labels_file"]) | {"drop": [], "text": []}
     files = [name for name in config.files if table.match(name)]
     dataset = build_dataset(

@@ -77,4 +77,4 @@ def repeated_files(dataset: Dataset) -> list[BadRows]:
 def _hashes(dataset: Dataset) -> Keys:
     """Of the features and the label."""
     table, fingerprint = dataset.table.for_keys or dataset.table, dataset.fingerprint
-    return row_hashes(table, [*fingerprint.key_columns, *filter(table.match, [fingerprint.label])])
+    return row_hashes(table, [*fingerprint.key_columns, *filter(table.match, fingerprint.labels)])

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.text import listed, quoted
 
 KeyColumns = dict[str, str]  # the columns that row keys are made from, in order, with their types
 
@@ -20,6 +21,7 @@ class FirstReading(Stored):
 class TaskFingerprint(Stored):
     kind: Annotated[str, key("kind")]
     label: Annotated[str, key("label")]
+    more_labels: Annotated[list[str], key("more_labels")] = []  # if it has several columns of labels
     key_columns: Annotated[KeyColumns, key("scheme")]
     keyed_by_id: Annotated[bool, key("keyed_by_id")]
     features: Annotated[KeyColumns, key("features")]  # as they were in its first round
@@ -29,3 +31,12 @@ class TaskFingerprint(Stored):
     private: Annotated[bool, key("private")]  # whether it has ever had private scores
     first_reading: Annotated[FirstReading | None, key("first_reading")] = None  # ledger format 1 has none
     reader_version: Annotated[int, key("reader_version")] = 1
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label, *self.more_labels] if self.label else []
+
+    @property
+    def target(self) -> str:
+        """What the task is about, for messages."""
+        return listed(self.labels) if self.more_labels else quoted(self.label) if self.label else "the rows"

@@ -7,16 +7,27 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.classes import UNKNOWN
 from meritnet.coordinator.domain.keys import Keys, dump_keys, load_keys
+from meritnet.protocol import limits
+from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array, from_fields, to_fields
 from meritnet.protocol.wire.encoding import pack, unpack
 
 
 def has_label(labels: Array) -> NDArray[np.bool_]:
-    """A missing label is NaN in an array of floats, and UNKNOWN in an array of codes."""
-    known: NDArray[np.bool_] = ~np.isnan(labels) if labels.dtype.kind == "f" else labels != UNKNOWN
-    return known
+    """A missing label is NaN among floats, None among texts, and UNKNOWN among codes. A row needs all of its own."""
+    missing = None if labels.dtype == object else UNKNOWN
+    known: NDArray[np.bool_] = ~np.isnan(labels) if labels.dtype.kind == "f" else labels != missing
+    return known if known.ndim == 1 else np.asarray(known.all(axis=1))
+
+
+def label_order(labels: Array) -> NDArray[np.intp]:
+    """The order that sorts labels, none of which is missing."""
+    return np.argsort(labels) if labels.ndim == 1 else np.lexsort(labels.T)
+
+
+def load_labels(content: bytes) -> Array:
+    return from_fields(unpack(content, limits.MAX_ROUND_ROWS))
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Truth:
 
     def completed(self, labels: Array) -> "Truth":
         """With `labels` wherever it had none."""
-        return replace(self, labels=np.where(has_label(self.labels), self.labels, labels))
+        return replace(self, labels=np.where(has_label(self.labels), self.labels.T, labels.T).T)
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,6 @@ class CommittedLabels:
 
     @classmethod
     def load(cls, content: bytes) -> Self:
-        fields = unpack(content)
+        fields = unpack(content, limits.MAX_ROUND_ROWS)
         baseline = from_fields(fields["baseline"]) if "baseline" in fields else None
         return cls(fields["salt"], Truth(from_fields(fields["labels"]), load_keys(fields["keys"]), baseline))

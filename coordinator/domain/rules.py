@@ -1,10 +1,10 @@
 """Everything that decides how a round is scored. Its hash is announced before any answer exists."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.records.schema import Since, Stored, key
 from meritnet.protocol.records.signing import canonical_hash
 from meritnet.protocol.wire.columns import ClassName
 
@@ -31,11 +31,15 @@ class LossRules(Stored):
 
 
 class Rules(Stored):
-    version: Annotated[Literal[1], key("version")] = 1  # of the formulas in `scoring`
+    version: Annotated[Literal[1, 2], key("version")] = 1  # the first that has all of these rules
     kind: Annotated[str, key("kind")]
     classes: Annotated[list[ClassName] | None, key("classes")] = None
     positive: Annotated[int | None, key("positive")] = None  # an index into `classes`
     average: Annotated[Average, key("average")] = "macro"
+    quantiles: Annotated[list[float] | None, key("quantiles"), Since(2)] = None
+    outputs: Annotated[list[str] | None, key("outputs"), Since(2)] = None
+    separator: Annotated[str | None, key("separator"), Since(2)] = None
+    loss: Annotated[str | None, key("loss"), Since(2)] = None  # the hash of the operator's function
     pay_by: Annotated[dict[str, float], key("pay_by")]
     skill: Annotated[bool, key("skill")] = True
     smoothing: Annotated[float, key("smoothing")] = 0.2
@@ -50,6 +54,12 @@ class Rules(Stored):
     delayed_labels: Annotated[bool, key("delayed_labels")] = False
     private: Annotated[PrivateRules | None, key("private")] = None
     privacy_loss: Annotated[LossRules | None, key("privacy_loss")] = None
+
+    @classmethod
+    def earliest(cls, **rules: Any) -> Self:
+        """In the earliest version that has these rules, so that as many releases as possible can audit them."""
+        used = [since.version for name, since in cls.marked(Since).items() if rules.get(name) is not None]
+        return cls(**{"version": max(used, default=1), **rules})
 
     @pydantic.model_validator(mode="after")
     def _has_no_later_rule(self) -> Self:

@@ -20,6 +20,7 @@ class Part(StrEnum):
     KEYS = "keys"  # of its rows, which now count as used
     FEATURE_KEYS = "likeness"  # under private scores, the keys that its rows would have without their ids
     COMMITTED_LABELS = "secret"
+    LOSS = "loss"  # the source of the operator's function, until the round has settled
     RELEASE = "noised"  # its statistics under private scores, which are drawn only once
     CONSENSUS = "consensus"  # the summary for its result
     FINAL_LABELS = "labels"  # as they were when it settled, if they came later

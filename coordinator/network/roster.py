@@ -18,6 +18,7 @@ class Presence:
     tasks: frozenset[str]
     order: tuple[int, int]  # the roll call that it quoted, and its own count
     heard: int  # the roll call during which it was last heard
+    has_served: bool  # if so, a hello with no tasks is a goodbye; otherwise it knows none of the tasks' kinds
 
 
 class Roster:
@@ -62,7 +63,8 @@ class Roster:
         is_same_process = known is not None and hello.count > known.order[1]
         self.arrivals.update(set(hello.tasks) - (known.tasks if known and is_same_process else set()))
         self._remove(node)
-        self.nodes[node] = Presence(hello.name, frozenset(hello.tasks), order, self._roll_call)
+        has_served = bool(hello.tasks) or bool(known and is_same_process and known.has_served)
+        self.nodes[node] = Presence(hello.name, frozenset(hello.tasks), order, self._roll_call, has_served)
         for task in hello.tasks:
             self._serving.setdefault(task, {})[node] = hello.name
         return True
@@ -77,7 +79,8 @@ class Roster:
 
     def busy_elsewhere(self, node: str, task: str) -> bool:
         presence = self.nodes.get(node)
-        return presence is not None and bool(presence.tasks) and task not in presence.tasks
+        has_left = presence is None or (presence.has_served and not presence.tasks)
+        return presence is not None and not has_left and task not in presence.tasks
 
     def _remove(self, node: str) -> None:
         presence = self.nodes.pop(node, None)

@@ -11,7 +11,8 @@ from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.survey import find_files_columns
-from meritnet.coordinator.scoring.kinds import kinds_in_doubt
+from meritnet.coordinator.scoring.kinds import advise_kind, infer_kind, kinds_in_doubt
+from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -31,28 +32,40 @@ BYTES_A_SECOND = 250 * limits.KB  # a slow line, with time left for the model
 FEWEST_ROWS, MOST_ROWS = 200, 2000
 
 
-def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
-    if task.label is None:
+def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset, list[str]]:
+    """Also returns notes on what was found."""
+    if not task.label:
         raise UsageError(f"name the column of {task.data} that is to be predicted, with --label COLUMN")
     options = read_options(task)
     table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"]))
-    label = table.find(task.label, "label")
-    labels = table.series(label)
-    if task.kind is None and (choices := kinds_in_doubt(TableColumn(table, label))):
-        raise UsageError(
-            f"{task.data}: {quoted(label)} takes the values {listed(labels.drop_nulls().unique().sort())}, "
-            f"which could be classes or amounts; add {' or '.join(f'--kind {kind}' for kind in choices)}"
-        )
+    label = [table.find(name, "label") for name in task.label]
+    if task.stated_kind is None and len(label) == 1:
+        column = TableColumn(table, label[0])
+        if (advice := advise_kind(infer_kind([column]), column)) and advice.is_needed:
+            task, dataset, notes = propose_task(task.model_copy(update={"kind": advice.kind}))
+            return (
+                task,
+                dataset,
+                [f"the kind is {advice.kind}, since {advice.reason}; --kind sets another", *notes],
+            )
+        if choices := kinds_in_doubt(column):
+            values = listed(column.values.drop_nulls().unique().sort())
+            raise UsageError(
+                f"{task.data}: {quoted(column.name)} takes the values {values}, "
+                f"which could be classes or amounts; add {' or '.join(f'--kind {kind}' for kind in choices)}"
+            )
     id_column = table.find(task.id, "id") if task.id else table.match("id")
     if task.id is None and id_column:
         ids = table.series(id_column)
-        if id_column == label or ids.has_nulls() or not ids.is_unique().all():
+        if id_column in label or ids.has_nulls() or not ids.is_unique().all():
             id_column, table = None, read_table(task.data, options)
-    hidden = (label, id_column, *map(table.match, task.drop))
+    hidden = (*label, id_column, *map(table.match, task.drop))
     files = task.files or find_files_columns(table, [name for name in table.columns if name not in hidden])
     task = task.model_copy(update={"label": label, "id": id_column} | ({"files": files} if files else {}))
     dataset = build_dataset(task, table)
-    return task.model_copy(update={"kind": dataset.fingerprint.kind}), dataset
+    proposed = task.model_copy(update=dataset.kind.proposed_keys(dataset.known_labels))
+    is_changed = proposed.kind_settings != task.kind_settings
+    return proposed, build_dataset(proposed, table) if is_changed else dataset, dataset.notes
 
 
 def task_for_holdout(
@@ -64,7 +77,10 @@ def task_for_holdout(
     doubtful = [name for name in texts if numbers.looks_like_number(table.series(name)).any()]
     kept_words = dataset.table.kept_missing_words
     classes = dataset.kind.classes if len(dataset.kind.classes or ()) <= 50 else None
-    keys = task.model_dump(include={"name", "label", "id", "kind"}) | {"classes": classes or task.classes}
+    keys = task.model_dump(
+        include={"name", "label", "id", "kind", "positive", "quantiles", "separator", "loss"}
+    )
+    keys["classes"] = (classes if len(task.label) == 1 else None) or task.classes
     orders = set(filter(None, map(order_of, table.date_formats.values())))
     keys |= {"files": list(dataset.attachments) or None, "drop": task.drop or None}
     keys["date_order"] = orders.pop() if len(orders) == 1 else task.date_order
@@ -74,7 +90,8 @@ def task_for_holdout(
 
 
 def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
-    resolved = resolve_task(task.model_copy(update={"rows": 10}), dataset)
+    loss = loss_of(task)
+    resolved = resolve_task(task.model_copy(update={"rows": 10}), dataset, loss=loss)
     row_bytes = resolved.round_bytes() / min(10, len(dataset))
     most = min(MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes)))
     wanted = min(max(resolved.labelled // WANTED_ROUNDS, FEWEST_ROWS), most)
@@ -84,7 +101,7 @@ def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
     deadline = 30 + 10 * math.floor(rows * row_bytes / BYTES_A_SECOND / 10)
     sizes = {"rows": rows, "interval": 10, "deadline": deadline, "reward": task.reward}
     smoothing = {"smoothing": 0.5} if 1 < rounds < FEW_ROUNDS else {}
-    return resolve_task(task.model_copy(update=sizes | smoothing), dataset)
+    return resolve_task(task.model_copy(update=sizes | smoothing), dataset, loss=loss)
 
 
 def split_suffix(table: Table) -> str:

@@ -18,6 +18,7 @@ from meritnet.coordinator.rounds.consensus_file import consensus_header, consens
 from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Result
@@ -36,7 +37,8 @@ log = logging.getLogger("meritnet.score")
 def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
     task, dataset = _load_truth(task)
-    rules, labelled, text = make_rules(task, dataset), has_label(dataset.labels), ""
+    loss = loss_of(task)
+    rules, labelled, text = make_rules(task, dataset, loss=loss), has_label(dataset.labels), ""
     if with_consensus and labelled.all():
         problem = f"every row of {task.data} has a label"
         raise UsageError(f"{problem}, so there is nothing for --consensus to answer")
@@ -45,7 +47,7 @@ def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tu
     # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labelled | with_consensus))
     truth, submissions = Truth(dataset.labels[rows]), list(_submissions(paths, task, dataset, rows))
-    result = settle(rules, truth, submissions, Context(task.name)).result
+    result = settle(rules, truth, submissions, Context(task.name, loss=loss)).result
     if with_consensus:
         work = np.flatnonzero(~labelled[rows])
         work = work[np.argsort(rows[work])]
@@ -61,7 +63,7 @@ def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     # A column named id is the id, since going by position would silently misread a shuffled file.
     table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"], labels_only=True))
     found = table.match("id")
-    is_label = found == table.match(task.label or "")
+    is_label = found in map(table.match, task.label)
     if task.id is None and found and not is_label and table.series(found).is_unique().all():
         task = task.model_copy(update={"id": found})
     dataset = build_dataset(task, table)
@@ -76,7 +78,7 @@ def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Ar
         name = stem if times[stem] == 1 else str(path)
         try:
             predictions = _line_up(path, task, dataset, rows)
-            if hint := class_hint(predictions, dataset.kind.classes):
+            if hint := class_hint(predictions, dataset.kind.form):
                 if have_quotes(dataset.kind.classes or ()):
                     raise UsageError(hint)
                 log.warning("%s: %s", path, hint)
@@ -86,24 +88,27 @@ def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Ar
 
 
 def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
-    file = read_predictions(path, read_options(task), label=task.label, id_column=task.id or "id")
+    label = task.label[0] if len(task.label) == 1 else None
+    file = read_predictions(
+        path, read_options(task), dataset.kind.form, label=label, id_column=task.id or "id"
+    )
     log_notes(path, file.table.notes)
     ids = dataset.ids
     if file.ids is None or ids is None:
         file, ids = _with_row_names(file, dataset)
     if file.ids is not None and ids is not None:
         needed = np.isin(np.arange(len(dataset)), rows)
-        return file.values(file.rows_for(ids.to_list(), needed=needed)[rows], dataset.kind.classes)
+        return file.values(file.rows_for(ids.to_list(), needed=needed)[rows])
     one_too_many = len(file.table) == len(dataset) + 1 and list(file.table.columns) == ["1"]
     if one_too_many and file.table.series("1")[0] in (0, "0"):
         log.warning("%s: its first line, 0, is taken for the header that pandas writes", path)
-        return file.values(rows + 1, dataset.kind.classes)
+        return file.values(rows + 1)
     if len(file.table) != len(dataset):
         raise UsageError(f"{len(file.table):,} predictions for {len(dataset):,} rows")
     _refuse_if_shuffled(file, dataset)
     if file.ids is not None or dataset.ids is not None:
         log.warning("%s is joined by position, since only one of the two files has the id column", path)
-    return file.values(rows, dataset.kind.classes)
+    return file.values(rows)
 
 
 def _with_row_names(file: PredictionFile, dataset: Dataset) -> tuple[PredictionFile, pl.Series | None]:
@@ -133,14 +138,14 @@ def _with_row_names(file: PredictionFile, dataset: Dataset) -> tuple[PredictionF
 def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
     """Going by position would give a wrong score if the two files share distinct values in another order."""
 
-    def distinct_columns(table: Table, besides: str) -> Iterator[tuple[str, pl.Series]]:
+    def distinct_columns(table: Table, besides: list[str]) -> Iterator[tuple[str, pl.Series]]:
         for name, values in table.columns.items():
-            is_candidate = name not in (besides, table.index_column) and family(values) != "files"
+            is_candidate = name not in (*besides, table.index_column) and family(values) != "files"
             if is_candidate and isinstance(values, pl.Series) and values.is_unique().all():
                 yield name, values.cast(pl.String).str.strip_chars_start("0")
 
-    for name, ours in distinct_columns(file.table, file.column):
-        for other, theirs in distinct_columns(dataset.table, dataset.fingerprint.label):
+    for name, ours in distinct_columns(file.table, file.columns):
+        for other, theirs in distinct_columns(dataset.table, dataset.fingerprint.labels):
             if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
                 problem = f"its column {quoted(name)} has the truth's {quoted(other)} in another order"
                 if name == other:

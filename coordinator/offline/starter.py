@@ -7,6 +7,7 @@ from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.tables.table import family
 
 _COMMENTS = {
+    "positive": "the class that is sought",
     "label": "never sent to nodes",
     "id": "identifies a row; never a feature",
     "files": "columns of paths, whose bytes are sent",
@@ -22,16 +23,16 @@ _COMMENTS = {
 _MODEL = '''\
 """A starter model. It trains when the node starts; improve on it."""
 
-from pathlib import Path
+{imports}from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import {forest}
+from {module} import {estimator}
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 HERE = Path(__file__).parent
 LABEL = {label!r}
-NUMBERS = {numbers!r}
+{classes}NUMBERS = {numbers!r}
 DATES = {dates!r}
 TEXTS = {texts!r}
 FILES = {files!r}
@@ -61,12 +62,14 @@ def features(table, read_file):
 
 for name, vectorizer in words.items():
     vectorizer.fit(strings(train[name]))
-forest = {forest}(100, min_samples_leaf=2, random_state=0)
-forest.fit(features(train, read_training_file), train[LABEL])
+x, y = features(train, read_training_file), {labels}
+model = {estimator}({starter.arguments})
+model.fit(x, {starter.labels})
 
 
 def predict(batch):
-    return forest.predict(features(batch, lambda file: file.data))
+    x = features(batch, lambda file: file.data)
+    return {starter.predictions}
 '''
 
 
@@ -86,7 +89,8 @@ def config_text(keys: dict[str, Any], leaking: list[str], training_file: str | N
 
 
 def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[str]) -> str:
-    label = dataset.fingerprint.label
+    labels, starter = dataset.fingerprint.labels, dataset.kind.starter
+    module, _, estimator = starter.estimator.rpartition(".")
     files = list(filter(dataset.holds_files, dataset.features))
     # Without the leaking columns, so that the model still runs once they are dropped.
     used = [name for name in dataset.features if name not in leaking] or dataset.features
@@ -97,7 +101,8 @@ def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[
     elif training_file.endswith(".parquet"):
         load = f"import polars\n\ntrain = polars.read_parquet(HERE / {training_file!r})"
     else:
-        as_text = "[*TEXTS, *FILES, LABEL]" if dataset.kind.classes else "[*TEXTS, *FILES]"
+        are_words = len(labels) == 1 and dataset.labels.dtype.kind != "f"
+        as_text = "[*TEXTS, *FILES, LABEL]" if are_words else "[*TEXTS, *FILES]"
         options = 'dtype=as_text, keep_default_na=False, na_values=[""]'
         load = f"as_text = dict.fromkeys({as_text}, str)\n"
         load += f"train = pd.read_csv(HERE / {training_file!r}, {options})"
@@ -107,8 +112,13 @@ def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[
                 parsed = f"pd.to_datetime(train[{name!r}], format={spelling!r}, utc=True)"
                 load += f"\ntrain[{name!r}] = {parsed}.dt.tz_localize(None)"
     return _MODEL.format(
-        forest=dataset.kind.starter_estimator,
-        label=label,
+        imports="import re\n" * ("re." in starter.labels),
+        module=module,
+        estimator=estimator,
+        starter=starter,
+        label=labels if len(labels) > 1 else labels[0],
+        labels="np.column_stack([train[name] for name in LABEL])" if len(labels) > 1 else "train[LABEL]",
+        classes=f"CLASSES = {dataset.kind.form.column_names!r}\n" * ("CLASSES" in starter.labels),
         numbers=[name for name, kind in families.items() if kind in ("numbers", "booleans", "tensors")],
         dates=[name for name, kind in families.items() if kind == "dates"],
         texts=texts,

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.row_keys import row_hashes
-from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.domain.labels import has_label, label_order
+from meritnet.protocol.wire.columns import Array
 from meritnet.tables.table import Table, family, without_nulls
 
 LEAK_SKILL = 0.95
@@ -37,14 +38,17 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     random = np.random.default_rng(0)
     rows = random.permutation(np.flatnonzero(has_label(dataset.labels)))[:SAMPLE_ROWS]
     labels = dataset.labels[rows]
+    answers = dataset.kind.as_answer(labels)
 
     def roughness(order: NDArray[np.intp]) -> float:
-        return float(dataset.kind.row_losses(labels[order[1:]], labels[order[:-1]]).mean())
+        return float(dataset.kind.row_losses(answers[order[1:]], labels[order[:-1]]).mean())
 
     if len(rows) < 10 or not (shuffled := roughness(np.arange(len(rows)))):
         return []
     # Even when sorted by the label, some neighbours differ, and in a small table that matters.
-    least = roughness(np.argsort(labels))
+    least = roughness(label_order(labels))
+    if least > shuffled / 2 and labels.dtype == object:  # texts that all differ have no neighbours
+        return [name for name in dataset.features if _equals(dataset.table, name, rows, answers)]
     found = []
     for name in dataset.features:
         values = dataset.table.columns[name]
@@ -53,6 +57,12 @@ def leaking_columns(dataset: Dataset) -> list[str]:
             if roughness(order) - least <= (1 - LEAK_SKILL) * (shuffled - least):
                 found.append(name)
     return found
+
+
+def _equals(table: Table, name: str, rows: NDArray[np.intp], texts: Array) -> bool:
+    return family(table.columns[name]) == "text" and bool(
+        (table.take(name, rows) == texts).mean() >= LEAK_SKILL
+    )
 
 
 def choose_holdout(dataset: Dataset, share: float, random: np.random.Generator) -> NDArray[np.bool_]:

@@ -32,7 +32,9 @@ class LabelOverlap:
         )
         # Ids such as 1, 2, 3 also occur in unrelated files, so a match by id alone proves nothing.
         same_rows = not by_features and (not other.keyed_by_id or other.source == dataset.fingerprint.source)
-        self._is_certain = same_rows and fold(other.label) == fold(dataset.fingerprint.label)
+        self._is_certain = same_rows and not set(map(fold, other.labels)).isdisjoint(
+            map(fold, dataset.fingerprint.labels)
+        )
 
     def shared_rows(self, keys: Keys, labels: Array) -> NDArray[np.intp]:
         """Our rows that hold these labels of the other task."""

@@ -59,9 +59,9 @@ def draw_release(
     model = noise_model(rules)
     placed = sorted(_choose_places(list(exact.nodes), standings, model.private.nodes, random))
     values = [*exact.shared, *(value for node in placed for value in exact.nodes[node])]
-    noised, width = noise.add_gaussian(values, model.sigma * model.unit), len(exact.shared)
-    parts = [noised[start : start + width] for start in range(0, len(noised), width)]
-    return Release(shared=parts[0], nodes=dict(zip(placed, parts[1:], strict=True)))
+    noised = iter(noise.add_gaussian(values, model.sigma * model.unit))
+    shared = [next(noised) for _ in exact.shared]
+    return Release(shared=shared, nodes={node: [next(noised) for _ in exact.nodes[node]] for node in placed})
 
 
 def _choose_places(

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
-from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex
 from meritnet.coordinator.privacy import noise
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import Query, TrainingOffer
 from meritnet.tables.column import TableColumn

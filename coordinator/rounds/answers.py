@@ -1,5 +1,6 @@
 """A signed answer: checking it on arrival, and reading it for scoring."""
 
+import math
 from collections.abc import Generator
 
 from meritnet.coordinator.domain.privacy import Spend
@@ -50,4 +51,4 @@ def stored_submissions(ledger: Ledger, stored: StoredRound) -> Generator[Submiss
 
 
 def _max_items(announced: Announcement) -> int:
-    return 2 * announced.rows + limits.MAX_MESSAGE_ITEMS
+    return 2 * announced.rows * math.prod(announced.answer_shape or ()) + limits.MAX_MESSAGE_ITEMS

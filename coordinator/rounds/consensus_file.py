@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,8 @@ class ConsensusWriter:
             return
         try:
             header = consensus_header(task.dataset.kind, "round")
+            if task.dataset.kind.form.shape:
+                _refuse_other_header(task.config.consensus_file, header)
             _append_queued(ledger, task.name, task.config.consensus_file, header)
             self.problem = None
         except UsageError as error:
@@ -87,3 +90,11 @@ def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
             raise UsageError(f"{problem}; the answers wait in the ledger") from None
         with ledger.transaction():
             ledger.work.end_delivery(number)
+
+
+def _refuse_other_header(path: Path, header: str) -> None:
+    """Where columns are named for classes or quantiles, a change of those would put values under wrong names."""
+    with suppress(OSError), path.open("rb") as file:
+        if not header.encode().startswith(file.read(len(header.encode()))):
+            problem = f"{path} has other columns than the task now gives"
+            raise UsageError(f"{problem}; move it away. The answers wait in the ledger")

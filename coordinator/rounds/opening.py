@@ -58,12 +58,14 @@ class RoundOpener:
             max_answer=min(
                 limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(draw.rows) * kind.answer_bytes
             ),
-            answer_shape=kind.answer_shape,
+            answer_shape=list(kind.form.shape) or None,
         )
         stored = StoredRound(
             task.name, number, "open", wall, None, draw.shuffles, draw.reused, pack(announcement.fields())
         )
         parts = {Part.ROWS: rows.content, Part.KEYS: dump_keys(truth.row_keys), Part.COMMITTED_LABELS: labels}
+        if task.loss:
+            parts[Part.LOSS] = task.loss.dump()
         if sampler.feature_keys is not None:
             parts[Part.FEATURE_KEYS] = dump_keys(sampler.feature_keys[draw.rows])
         with self.ledger.transaction():

@@ -76,7 +76,7 @@ class RoundRunner:
             new = [warning for warning in unused_rows if warning not in task.unused_rows]
             for warning in [*new, *surprises(task.sampler, sampler)]:
                 log.warning("%s: %s", task.name, warning)
-        task.sampler, task.unused_rows = sampler, unused_rows
+        task.sampler, task.unused_rows, task.retry_at = sampler, unused_rows, 0.0
         task.shortage, task.rounds_left = sampler.shortage(), sampler.rounds_left()
         for closed in task.closed:
             closed.look_for_labels(self.ledger, resolved)
@@ -196,7 +196,8 @@ class RoundRunner:
             log.warning("%s: %s", task.name, task.pause)
 
     def _settle(self, task: TaskState, closed: ClosedRound, moment: Moment) -> None:
-        settled = self.settler.settle(closed, closed.truth(self.ledger, task.resolved), moment.wall)
+        loss = task.resolved.loss if task.resolved else None
+        settled = self.settler.settle(closed, closed.truth(self.ledger, task.resolved), moment.wall, loss)
         task.closed.remove(closed)
         task.counts.add_result(settled.result)
         self.admission.earning[task.name] = self.settler.standings[task.name].earning

@@ -1,6 +1,7 @@
 """Settling closed rounds into the chain of signed results."""
 
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,8 +19,11 @@ from meritnet.coordinator.rounds.history import samples_before, scored_rows_befo
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.pay.weights import overall_weights
 from meritnet.coordinator.scoring.samples import latest
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.scorer import LossError
+from meritnet.coordinator.scoring.settlement import Context, Settlement, settle
+from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.records.result import ConsensusSummary, Result, Weights
 from meritnet.protocol.records.signing import Record, dump_record, sign_record, timestamp
 from meritnet.protocol.wire.columns import to_fields
@@ -50,7 +54,9 @@ class Settler:
                 self.standings[task] = Standings.after(ledger.results.get(sequence))
         self.histories = {task: latest(samples_before(ledger, task)) for task in tasks}
 
-    def settle(self, closed: ClosedRound, truth: Truth, wall: float) -> Settled:
+    def settle(
+        self, closed: ClosedRound, truth: Truth, wall: float, latest_loss: LossFunction | None = None
+    ) -> Settled:
         """In one transaction. If it raises, the round is still closed and can be settled again."""
         ledger, stored, rules, task = self._ledger, closed.stored, closed.rules, closed.stored.task
         rewards = {**self._rewards, task: rules.reward}
@@ -67,7 +73,7 @@ class Settler:
                 (reward, self.standings[other]) for other, reward in rewards.items() if other != task
             ],
         )
-        settlement = settle(rules, truth, stored_submissions(ledger, stored), context)
+        settlement = self._score(closed, truth, context, latest_loss)
         unsigned = self._fill_in(settlement.result, stored, rewards, wall)
         record = sign_record(self._identity, unsigned.to_record())
         result = unsigned.model_copy(update={"hash": record["hash"], "signature": record["signature"]})
@@ -82,11 +88,35 @@ class Settler:
             content = ledger.results.add(result, weights_content)
             ledger.rounds.put_parts(stored, parts)
             ledger.rounds.update_state(replace(stored, state="settled"))
-            for part in (Part.SETTINGS, Part.CONSENSUS):
+            for part in (Part.SETTINGS, Part.CONSENSUS, Part.LOSS):
                 ledger.rounds.drop_part(task, stored.number, part)
         self.sequence, self.standings = self.sequence + 1, standings
         self.histories[task] = latest(filter(None, [settlement.sample, *context.history]))
         return Settled(result, record, content, weights, weights_content)
+
+    def _score(
+        self, closed: ClosedRound, truth: Truth, context: Context, latest_loss: LossFunction | None
+    ) -> Settlement:
+        """With the loss that the round committed to, whatever its file says now. Only one that fails is replaced."""
+        stored = closed.stored
+
+        def score_with(loss: LossFunction | None) -> Settlement:
+            with closing(stored_submissions(self._ledger, stored)) as submissions:
+                return settle(closed.rules, truth, submissions, replace(context, loss=loss))
+
+        if closed.rules.loss is None:
+            return score_with(None)
+        committed = LossFunction.load(self._ledger.rounds.part(stored.task, stored.number, Part.LOSS))
+        if committed.hash != closed.rules.loss:
+            raise MeritnetError(f"the ledger's copy of the loss of round {stored.number} is damaged")
+        for loss in dict.fromkeys([committed, latest_loss or committed]):
+            try:
+                return score_with(loss)
+            except LossError as error:
+                failure = error
+        raise LossError(
+            f"{failure}. Round {stored.number} keeps its answers, and waits until the loss is mended"
+        )
 
     def _fill_in(self, result: Result, stored: StoredRound, rewards: dict[str, int], wall: float) -> Result:
         """Add what only the coordinator knows."""

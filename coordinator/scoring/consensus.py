@@ -24,12 +24,14 @@ from meritnet.coordinator.scoring.samples import (
     latest,
     make_sample,
 )
+from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import ConsensusSummary
 from meritnet.protocol.wire.columns import Array
 
 AGREED_SHARE = 2 / 3
 VOTER_ERRORS = 2  # a voter may be this many paired standard errors behind the best node
 SUSPICIOUS_Z = 3
+FEWEST_COMPARED = 100
 MAX_VOTES = 20_000_000  # held at once; beyond it only the best voters count
 
 
@@ -64,19 +66,24 @@ def find_consensus(
     that nodes can tell the work from the labelled rows.
     """
     kind, rows = kind_of(rules), len(truth.labels)
+    compared = max(
+        FEWEST_COMPARED, SAMPLE_ROWS // kind.form.width
+    )  # rows on which all nodes' answers are held
     sample, sampled, first_rows = answer_sampler(kind, truth.scored_labels, rules), {}, []
     for node, answer in valid_answers(kind, rows, submissions()):
         sampled[node] = sample(answer[truth.scored])
-        first_rows.append(answer[:SAMPLE_ROWS].astype(kind.vote_dtype))
+        first_rows.append(answer[:compared].astype(kind.vote_dtype))
     if not sampled:
         return Consensus(Vote(kind.no_labels(len(work)), np.zeros(len(work))), 0, False)
-    voters, best_loss = _choose_voters(kind, make_sample(kind, truth, sampled), history, rules)
-    places = {node: place for place, node in enumerate(voters[: max(1, MAX_VOTES // len(work))])}
-    votes = np.empty((len(places), len(work)), kind.vote_dtype)
+    voters, best_loss = _choose_voters(kind, make_sample(Scorer(kind, rules), truth, sampled), history, rules)
+    places = {
+        node: place for place, node in enumerate(voters[: max(1, MAX_VOTES // (len(work) * kind.form.width))])
+    }
+    votes = np.empty((len(places), len(work), *kind.form.shape), kind.vote_dtype)
     for node, answer in valid_answers(kind, rows, (entry for entry in submissions() if entry.node in places)):
         votes[places[node]] = answer[work]
-    new = ~np.isin(truth.row_keys[:SAMPLE_ROWS], [] if disputed is None else disputed)
-    labelled = has_label(truth.labels[:SAMPLE_ROWS])
+    new = ~np.isin(truth.row_keys[:compared], [] if disputed is None else disputed)
+    labelled = has_label(truth.labels[:compared])
     recognised = _is_recognised(kind, np.array(first_rows)[:, new], labelled[new])
     return Consensus(kind.vote(votes, best_loss), len(votes), recognised)
 

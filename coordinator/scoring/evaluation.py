@@ -9,10 +9,10 @@ import numpy as np
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, Statistics
 from meritnet.coordinator.scoring.kinds.validity import OVERFLOW
 from meritnet.coordinator.scoring.samples import answer_sampler
+from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.wire.columns import Array
 
 MIN_PEERS = 2
@@ -63,31 +63,31 @@ def valid_answers(
                 yield entry.node, answer
 
 
-def evaluate_answers(rules: Rules, truth: Truth, submissions: Iterable[Submission]) -> Evaluations:
-    kind, labels, evaluations = kind_of(rules), truth.scored_labels, Evaluations()
-    summarise, sample = kind.summariser(clipped(labels, rules)), answer_sampler(kind, labels, rules)
+def evaluate_answers(scorer: Scorer, truth: Truth, submissions: Iterable[Submission]) -> Evaluations:
+    kind, rules, labels, evaluations = scorer.kind, scorer.rules, truth.scored_labels, Evaluations()
+    summarise, sample = scorer.summariser(clipped(labels, rules)), answer_sampler(kind, labels, rules)
     for node, answer in valid_answers(kind, len(truth.labels), submissions, evaluations):
         if len(labels):
             scored = clipped(answer[truth.scored], rules)
-            _record(evaluations[node], summarise(scored), sample(scored), kind, rules)
+            _record(evaluations[node], summarise(scored), sample(scored), scorer)
     return evaluations
 
 
 def evaluate_against_peers(
-    rules: Rules, truth: Truth, submissions: Iterable[Submission]
+    scorer: Scorer, truth: Truth, submissions: Iterable[Submission]
 ) -> tuple[Evaluations, Truth]:
     """Measures each node against the others. Also returns what all of them say, as labels.
 
     Only this function holds all answers at once. It is used for members only, whose number is known.
     """
-    kind, evaluations = kind_of(rules), Evaluations()
+    kind, rules, evaluations = scorer.kind, scorer.rules, Evaluations()
     valid = dict(valid_answers(kind, len(truth.labels), submissions, evaluations))
     if len(valid) < MIN_PEERS:
         return evaluations, truth
     common, others = kind.peer_labels(np.array(list(valid.values())))
     sample = answer_sampler(kind, common, rules)
     for (node, answer), labels in zip(valid.items(), others, strict=True):
-        _record(evaluations[node], kind.summariser(labels)(answer), sample(answer), kind, rules)
+        _record(evaluations[node], scorer.summariser(labels)(answer), sample(answer), scorer)
     return evaluations, truth.completed(common)
 
 
@@ -97,11 +97,9 @@ def clipped(values: Array, rules: Rules) -> Array:
     return np.clip(values, *bounds) if bounds else values
 
 
-def _record(
-    evaluation: NodeEvaluation, statistics: Statistics, sample: Array, kind: Kind, rules: Rules
-) -> None:
+def _record(evaluation: NodeEvaluation, statistics: Statistics, sample: Array, scorer: Scorer) -> None:
     # Under private scores, metrics come only from the noised statistics.
-    metrics = None if rules.private else kind.measure(statistics, rules.version)
+    metrics = None if scorer.rules.private else scorer.measure(statistics)
     if all(value is None or math.isfinite(value) for value in (metrics or {}).values()):
         evaluation.statistics, evaluation.metrics, evaluation.sample = statistics, metrics, sample
     else:

@@ -12,6 +12,7 @@ from meritnet.coordinator.scoring.evaluation import Evaluations, clipped
 from meritnet.coordinator.scoring.kinds import KINDS, kind_of
 from meritnet.coordinator.scoring.kinds.base import Statistics
 from meritnet.coordinator.scoring.kinds.noise_models import NoiseModel
+from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import PrivacyReport
 
 AddNoise = Callable[[Release], Release]  # from the exact release, to the noised one of the nodes with a place
@@ -27,20 +28,22 @@ def apply_noise(rules: Rules, truth: Truth, evaluations: Evaluations, add_noise:
     """Changes `evaluations`, so that nothing exact is left in them, and returns the noised baseline."""
     kind, model, labels = kind_of(rules), noise_model(rules), clipped(truth.scored_labels, rules)
     valid = {node: entry for node, entry in evaluations.items() if entry.statistics is not None}
-    shared, _ = model.split(kind.summariser(labels)(labels))
+    scorer = Scorer(kind, rules)
+    shared, _ = model.split(scorer.perfect(labels))
     own = {node: model.split(entry.statistics)[1] for node, entry in valid.items()}
     release = add_noise(Release(shared=shared, nodes=own))
     for node, entry in valid.items():
         if node in release.nodes:
             entry.statistics = model.rebuild(release.shared, release.nodes[node], entry.statistics)
-            entry.metrics = kind.measure(entry.statistics, rules.version)
+            names = model.metrics or kind.metrics
+            entry.metrics = {name: kind.metrics[name].value(entry.statistics) for name in names}
         else:
             entry.statistics, entry.sample, entry.status = None, None, "skipped"
             entry.reason = "the privacy budget has no place for this many nodes; its standing is kept"
     guesser = model.guesser(release.shared, len(labels))
     if model.is_too_noisy(guesser):
         return Baseline(void="the error of a constant answer cannot be told from the privacy noise")
-    baseline = checked_baseline(constant_errors(guesser, kind, rules))
+    baseline = checked_baseline(constant_errors(guesser, scorer))
     if baseline.void:
         return baseline
 
@@ -49,8 +52,8 @@ def apply_noise(rules: Rules, truth: Truth, evaluations: Evaluations, add_noise:
         for name, weight in rules.pay_by.items():
             metric = kind.metrics[name]
             if rules.skill and metric.error and metric.constant_error:
-                lead = metric.constant_error(statistics) - metric.error(statistics)
-                parts.append(weight * lead / baseline.errors[name])
+                lead = metric.constant_errors(statistics)[0] - metric.errors(statistics)[0]
+                parts.append(weight * lead / baseline.errors[name][0])
             else:
                 parts.append(weight * metric.score(statistics))
         return math.fsum(parts) / math.fsum(rules.pay_by.values())

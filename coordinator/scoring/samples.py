@@ -9,6 +9,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.similarity import AnswerMatrix
+from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.wire.columns import Array
 
 SAMPLE_ROWS = 3_000  # the first of a round, whose rows are in random order
@@ -22,12 +23,15 @@ def answer_sampler(kind: Kind, labels: Array, rules: Rules) -> Callable[[Array],
     return lambda answer: sample(answer[:SAMPLE_ROWS])
 
 
-def make_sample(kind: Kind, truth: Truth, answers: Mapping[str, Array]) -> AnswerSample:
+def make_sample(scorer: Scorer, truth: Truth, answers: Mapping[str, Array]) -> AnswerSample:
     """`answers` have passed through `answer_sampler`."""
-    keys, labels = truth.scored_keys[:SAMPLE_ROWS], truth.scored_labels
-    no_nodes = labels[None, :SAMPLE_ROWS][:0]
-    stacked = np.array(list(answers.values())) if answers else kind.error_sampler(None)(no_nodes)
-    losses = np.empty(0) if truth.baseline is None else kind.row_losses(truth.baseline[truth.scored], labels)
+    kind, keys, labels = scorer.kind, truth.scored_keys[:SAMPLE_ROWS], truth.scored_labels
+    if answers:
+        stacked = np.array(list(answers.values()))
+    else:
+        stacked = answer_sampler(kind, labels, scorer.rules)(kind.as_answer(labels))[None][:0]
+    naive = truth.baseline
+    losses = np.empty(0) if naive is None else scorer.row_errors(kind.as_answer(naive[truth.scored]), labels)
     return AnswerSample(keys, list(answers), stacked, losses[:BASELINE_ROWS])
 
 
@@ -48,7 +52,8 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
     """A row that was asked again counts once, so that one error is not taken for several."""
     keys = np.concatenate([sample.keys for sample in samples])
     dtype = np.result_type(*{sample.answers.dtype for sample in samples})
-    answers, present = np.zeros((len(nodes), len(keys)), dtype), np.zeros((len(nodes), len(keys)), bool)
+    present = np.zeros((len(nodes), len(keys)), bool)
+    answers = np.zeros((*present.shape, *samples[0].answers.shape[2:]), dtype)
     wanted, start = {node: place for place, node in enumerate(nodes)}, 0
     for sample in samples:
         theirs = [place for place, node in enumerate(sample.nodes) if node in wanted]

@@ -15,8 +15,6 @@ from meritnet.coordinator.scoring.evaluation import (
     evaluate_against_peers,
     evaluate_answers,
 )
-from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
 from meritnet.coordinator.scoring.pay.losses import PrivacyLosses, privacy_losses
 from meritnet.coordinator.scoring.pay.payouts import split_reward
@@ -25,8 +23,10 @@ from meritnet.coordinator.scoring.pay.standings import NodeScore, Standing, Stan
 from meritnet.coordinator.scoring.pay.weights import allocate
 from meritnet.coordinator.scoring.private import AddNoise, apply_noise, privacy_report
 from meritnet.coordinator.scoring.samples import make_sample
+from meritnet.coordinator.scoring.scorer import OperatorLoss, Scorer, scorer_of
 from meritnet.protocol.records.result import NodeResult, PayRules, Result
 
+MOST_LISTED_OUTPUTS = 100_000  # over all lines, so that a result stays within the limit for a record
 ROUNDING = 1e-12  # a constant answer's score is 0 only up to this
 
 
@@ -43,6 +43,7 @@ class Context:
     add_noise: AddNoise | None = None  # for private scores
     epsilon_spent: float = 0.0
     other_tasks: Sequence[tuple[int, Standings]] = ()  # each with its reward
+    loss: OperatorLoss | None = None  # if the rules name one
 
 
 @dataclass(frozen=True)
@@ -53,33 +54,34 @@ class Settlement:
 
 
 def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], context: Context) -> Settlement:
-    kind, before = kind_of(rules), context.standings
+    """Raises LossError if the operator's own loss fails."""
+    scorer, before = scorer_of(rules, context.loss), context.standings
     if rules.peer_scored:
-        evaluations, truth = evaluate_against_peers(rules, truth, submissions)
+        evaluations, truth = evaluate_against_peers(scorer, truth, submissions)
     else:
-        evaluations = evaluate_answers(rules, truth, submissions)
+        evaluations = evaluate_answers(scorer, truth, submissions)
     names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
     for node, name in names.items():
         evaluations.setdefault(node, NodeEvaluation(name, "absent", "no answer in time"))
     if rules.private is None:
-        baseline = exact_baseline(rules, truth, context.history)
+        baseline = exact_baseline(scorer, truth, context.history)
     else:
         assert context.add_noise is not None
         baseline = apply_noise(rules, truth, evaluations, context.add_noise)
     scores = {
-        node: _score(entry, before.nodes.get(node) or Standing(entry.name), baseline, kind, rules)
+        node: _score(entry, before.nodes.get(node) or Standing(entry.name), baseline, scorer)
         for node, entry in evaluations.items()
     }
 
     keys, variance, sample = truth.scored_keys, before.variance, None
     if not baseline.void:
         carried = carried_weight(keys, context.earlier_rows)
-        variance = next_variance(variance, rules.smoothing, len(keys), carried, baseline.noise)
+        variance = next_variance(variance, rules.smoothing, len(keys), carried, baseline.noise, baseline.luck)
         answers = {node: one.sample for node, one in sorted(evaluations.items()) if one.sample is not None}
-        sample = make_sample(kind, truth, answers)
+        sample = make_sample(scorer, truth, answers)
     threshold = pay_threshold(variance, rules.luck_sigmas)
     # On a handful of rows even the best model often loses a round, so there a loss does not stop its pay.
-    needs_good_round = baseline.usual_error is None
+    needs_good_round = baseline.usual_errors is None
     merits = {
         node: score.standing.task_score - threshold
         for node, score in scores.items()
@@ -93,10 +95,12 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         groups = find_groups(ranked, [sample, *context.history], rules)
     allocation = allocate(merits, threshold, rules, groups)
     payouts, unallocated = split_reward(rules.reward, allocation.weights)
+    lists_outputs = 0 < len(rules.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
     group_of = {node: group for group in groups for node in group}
 
     def line(node: str, entry: NodeEvaluation, score: NodeScore) -> NodeResult:
         group, reason, exact = group_of.get(node, ()), entry.reason, entry.statistics and not rules.private
+        own = scorer.own(entry.statistics) if exact else None
         if entry.status == "scored" and baseline.void:
             reason = "the round is void"
         elif entry.status == "scored":
@@ -111,7 +115,7 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
             reason=reason,
             answer=entry.answer,
             metrics=entry.metrics,
-            classes=kind.by_class(entry.statistics) if exact else None,
+            classes=scorer.kind.by_class(own) if exact else None,
             skills=score.skills,
             round_score=score.round_score,
             task_score=score.standing.task_score,
@@ -120,6 +124,7 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
             group=group[0] if group else None,
             weight=allocation.weights.get(node, 0.0),
             payout=payouts.get(node, 0),
+            **{"outputs": scorer.kind.by_output(own) if exact else None} if lists_outputs else {},
             **vars(score.losses) if rules.privacy_loss else {},
             **{} if rules.stakes is None else {"stake": rules.stakes.get(node, 0.0)},
         )
@@ -143,20 +148,19 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         luck=variance,
         nodes=lines,
         **{"privacy": report} if report else {},
+        **{"loss": context.loss.hash} if rules.loss and context.loss else {},
     )
     return Settlement(result, keys, sample)
 
 
-def _score(
-    entry: NodeEvaluation, before: Standing, baseline: Baseline, kind: Kind, rules: Rules
-) -> NodeScore:
-    losses, skills, round_score = PrivacyLosses(), None, None
+def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: Scorer) -> NodeScore:
+    rules, losses, skills, round_score = scorer.rules, PrivacyLosses(), None, None
     if rules.privacy_loss and entry.status == "scored":
         losses = privacy_losses(entry.spend, rules.privacy_loss)
     if baseline.void:
         return NodeScore(before, losses)
     if entry.statistics is not None:
-        skills, skill = baseline.score(entry.statistics, kind, rules)
+        skills, skill = baseline.score(entry.statistics, scorer)
         round_score = skill - (losses.epsilon_loss or 0) - (losses.delta_loss or 0)
         round_score = round_score if abs(round_score) > ROUNDING else 0.0
     return NodeScore(before.after(entry.status, round_score, rules.smoothing), losses, skills, round_score)

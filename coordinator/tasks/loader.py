@@ -14,6 +14,7 @@ from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
 from meritnet.coordinator.datasets.public_data import PublicData, read_public_data
 from meritnet.coordinator.datasets.repeats import rare_repeats, repeated_files, repeated_rows, repeated_runs
 from meritnet.coordinator.domain.fingerprint import FirstReading, TaskFingerprint
+from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol.errors import UsageError
 from meritnet.tables.class_folders import LABEL, is_class_folder
@@ -44,7 +45,7 @@ class Loader:
         self._formats = formats
         self._problem: str | None = None
         self._is_one_table = not config.data.is_dir() or (
-            config.label == LABEL and is_class_folder(config.data)
+            config.label == [LABEL] and is_class_folder(config.data)
         )
         self._stamps = self._look()
         # The file of labels need not exist yet.
@@ -52,6 +53,7 @@ class Loader:
         present = [path for path, stamp in stamps if path != config.labels_file or (stamp and stamp[1])]
         self._tables = {path: self._read(path) for path in present}
         self._public: PublicData | None = None  # it is read once
+        self._loss = self._tried_loss = loss_of(config)
         self.task = self._build(self._tables)
         if config.public_data:
             self._public = read_public_data(config, self.task.dataset, self.task.formats[DATA])
@@ -64,8 +66,9 @@ class Loader:
         changed = [path for path, stamp in stamps.items() if stamp and stamp != self._stamps.get(path)]
         kept = {path: table for path, table in self._tables.items() if path in stamps}
         before, self._stamps = self.task, stamps
+        self._refresh_loss()
         if not changed and len(kept) == len(self._tables):
-            return None
+            return None if self.task is before else self.task
         tried = {path: self._attempt(partial(self._read, path)) for path in changed}
         read = {path: table for path, table in tried.items() if table is not None}
         self._tables = kept
@@ -73,6 +76,17 @@ class Loader:
             for path, table in read.items():  # one broken file must not hold up the others
                 self._adopt({path: table})
         return None if self.task is before else self.task
+
+    def _refresh_loss(self) -> None:
+        """The file is small, so it is simply read again."""
+        loss, working = self._attempt(partial(loss_of, self._config)), self._loss
+        if loss is None or loss == self._tried_loss:
+            return
+        self._loss = self._tried_loss = loss
+        if self._adopt({}):
+            log.info("%s: its loss has changed; later rounds commit to %s", self._config.name, loss.hash[:12])
+        else:
+            self._loss = working
 
     def _adopt(self, read: Tables) -> bool:
         task = self._attempt(lambda: self._build(self._tables | read))
@@ -150,9 +164,9 @@ class Loader:
             fingerprint = fingerprint.model_copy(update={"first_reading": first})
         delayed = None
         if later is not None and dataset.ids is not None:
-            delayed = DelayedLabels(later, config.id or "", config.label or "", dataset.kind, dataset.ids)
+            delayed = DelayedLabels(later, config.id or "", config.label, dataset.kind, dataset.ids)
         return replace(
-            resolve_task(config, replace(dataset, fingerprint=fingerprint), self._members),
+            resolve_task(config, replace(dataset, fingerprint=fingerprint), self._members, self._loss),
             delayed_labels=delayed,
             public=self._public,
             formats=self._formats_of(tables),

@@ -58,7 +58,7 @@ def _refuse_shared(
     ours, way_out = public.dataset.table, "remove such rows from one of the two"
     if ours.path.resolve() == table.path.resolve():
         raise UsageError(f"{ours.path} cannot be public_data: it is the file that {whose}")
-    labels = {fold(public.dataset.fingerprint.label), fold(config.label or "")}
+    labels = set(map(fold, [*public.dataset.fingerprint.labels, *config.label]))
     # A column of ids or one that is dropped tells equal rows apart, so all the shared columns are tried first.
     shared = [
         name
@@ -68,7 +68,7 @@ def _refuse_shared(
     served = [name for name in shared if name in public.served]
     features = [name for name in public.served if fold(name) not in labels]
     # Unrelated tables may share a few columns, such as a date.
-    has_its_label = fold(config.label or "") in map(fold, public.served)
+    has_its_label = not set(map(fold, config.label)).isdisjoint(map(fold, public.served))
     is_related = (
         dataset is None
         or has_its_label

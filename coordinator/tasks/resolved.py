@@ -15,6 +15,7 @@ from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import refuse_if_too_noisy
 from meritnet.coordinator.privacy.training import TrainingTable
+from meritnet.coordinator.tasks.loss import LossFunction, try_loss
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -30,13 +31,13 @@ class ResolvedTask:
     rules: Rules
     members_only: bool = False
     training: TrainingTable | None = None
+    loss: LossFunction | None = None
     delayed_labels: DelayedLabels | None = None
     public: PublicData | None = None
     formats: Mapping[str, TableFormat] = field(default_factory=dict)  # how each of its files was read
     read_warnings: Sequence[str] = ()  # about rows that were left out of `dataset`
-    withheld: NDArray[np.intp] = field(
-        default_factory=lambda: np.empty(0, np.intp)
-    )  # rows with private labels
+    # Rows whose labels another task keeps private.
+    withheld: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
 
     @property
     def name(self) -> str:
@@ -88,6 +89,9 @@ class ResolvedTask:
             kind=self.rules.kind,
             columns=[self._offer_column(name) for name in self.dataset.features],
             classes=self.rules.classes,
+            quantiles=self.rules.quantiles,
+            outputs=self.rules.outputs,
+            predict=self.dataset.kind.describe_answer(),
             rows=self.dataset.rows_per_step if config.time else min(self.round_size, len(table)),
             interval=config.interval,
             deadline=config.deadline,
@@ -108,13 +112,17 @@ class ResolvedTask:
         return ColumnOffer(name=name, type=type_of(example), shape=list(example.shape[1:]))
 
 
-def resolve_task(config: TaskConfig, dataset: Dataset, members: Members | None = None) -> ResolvedTask:
+def resolve_task(
+    config: TaskConfig, dataset: Dataset, members: Members | None = None, loss: LossFunction | None = None
+) -> ResolvedTask:
     losses = config.privacy_loss
     training = TrainingTable(config, losses) if losses and losses.training_file else None
-    rules = make_rules(config, dataset, members, training)
-    task = ResolvedTask(config, dataset, rules, members is not None, training)
+    rules = make_rules(config, dataset, members, training, loss)
+    task = ResolvedTask(config, dataset, rules, members is not None, training, loss)
     if problem := _find_problem(task):
         raise UsageError(f"task {config.name}: {problem}")
+    if loss:
+        try_loss(config.name, rules, loss, dataset.known_labels)
     refuse_if_too_noisy(config.name, task.rules, min(task.round_size, task.labelled))
     return task
 
@@ -123,7 +131,13 @@ def _find_problem(task: ResolvedTask) -> str | None:
     config, dataset, labels = task.config, task.dataset, task.dataset.known_labels
     if task.training and task.training.source == dataset.fingerprint.source:
         return "the training file is the task's own data, whose labels nodes could then query"
-    if config.label is None and not task.members_only:
+    if not config.label and not dataset.kind.takes_peers:
+        return (
+            f"the key `label` is missing, and nodes cannot score each other in the kind {dataset.kind.name}"
+        )
+    if not config.label and config.loss:
+        return "`loss` needs a `label` to measure against"
+    if not config.label and not task.members_only:
         return "the key `label` is missing. Without labels a task needs `members`, as strangers could agree on anything"
     if (config.labels_file or not config.label) and (missing := dataset.kind.missing_settings()):
         return missing
@@ -135,6 +149,11 @@ def _find_problem(task: ResolvedTask) -> str | None:
         return f"{dataset.table.path} has no column left for nodes to predict from"
     if len(labels) and dataset.kind.all_equal(labels) and not (config.labels_file or config.baseline):
         return f"every label in {dataset.table.path} is the same, so no round could be judged"
+    if (width := dataset.kind.form.width) * 8 * min(
+        task.round_size, len(dataset)
+    ) > limits.MAX_ANSWER_BYTES - limits.MB:
+        most = limits.MAX_ANSWER_BYTES // limits.MB
+        return f"an answer of {width:,} values a row would be over the limit of {most} MB; lower `rows`"
     if (size := task.round_bytes()) > limits.MAX_ROWS_BYTES:
         most = limits.MAX_ROWS_BYTES // limits.MB
         return f"a round would weigh {size // limits.MB:,} MB, over the limit of {most} MB; lower `rows`"

@@ -9,6 +9,8 @@ from meritnet.coordinator.domain.rules import LossRules, Rules
 from meritnet.coordinator.privacy.scores import plan_private
 from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.scoring.baseline import SMALL_ROUND
+from meritnet.coordinator.scoring.scorer import LOSS
+from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import PayRules
 from meritnet.protocol.text import listed, quoted
@@ -22,15 +24,17 @@ def make_rules(
     dataset: Dataset,
     members: Members | None = None,
     training: TrainingTable | None = None,
+    loss: LossFunction | None = None,
 ) -> Rules:
     kind, settings = dataset.kind, config.model_dump(include=_COPIED_KEYS)
     if has_small_rounds(config, dataset):
         unset = SMALL_ROUND_DEFAULTS.keys() - config.model_fields_set
         settings |= {key: SMALL_ROUND_DEFAULTS[key] for key in unset}
-    return Rules(
+    return Rules.earliest(
+        loss=loss.hash if loss else None,
         kind=kind.name,
         pay_by=_pay_by(config, dataset),
-        peer_scored=config.label is None,
+        peer_scored=not config.label,
         delayed_labels=config.labels_file is not None,
         private=plan_private(config.private_scores, kind) if config.private_scores else None,
         privacy_loss=_loss_rules(config.privacy_loss, training) if config.privacy_loss else None,
@@ -42,7 +46,7 @@ def make_rules(
 
 def has_small_rounds(config: TaskConfig, dataset: Dataset) -> bool:
     rows = dataset.rows_per_step if config.time else len(dataset) if config.rows == "all" else config.rows
-    return config.baseline is not None and rows < SMALL_ROUND
+    return bool(config.baseline) and rows < SMALL_ROUND
 
 
 def _loss_rules(settings: PrivacyLoss, training: TrainingTable | None) -> LossRules:
@@ -53,17 +57,23 @@ def _loss_rules(settings: PrivacyLoss, training: TrainingTable | None) -> LossRu
 
 def _pay_by(config: TaskConfig, dataset: Dataset) -> dict[str, float]:
     kind, key = dataset.kind, f"task {config.name}: `pay_by`"
+    metrics = [*kind.metrics, *[LOSS] * bool(config.loss)]
+    private = (kind.noise_model.metrics if kind.noise_model and config.private_scores else None) or metrics
     if config.pay_by is None:
+        if config.loss:
+            return {LOSS: 1.0}
         if has_small_rounds(config, dataset):
             return {kind.row_metric: 1.0}
         return kind.default_pay_by(None if config.private_scores else dataset.known_labels)
     weights: dict[str, float] = {}
     for given, weight in config.pay_by.items():
         name = kind.metric_aliases.get(given.lower(), given.lower())
-        if name not in kind.metrics:
-            choices = f"the metrics of a {kind.name} are {listed(kind.metrics)}"
+        if name not in metrics:
+            choices = f"the metrics of a {kind.name} are {listed(metrics)}"
             raise UsageError(f"{key} names {quoted(given)}, but {choices}")
-        if weight and config.skill and not kind.has_skill(name):
+        if weight and name not in private:
+            raise UsageError(f"{key} names {name}, but private scores measure only {listed(private)}")
+        if weight and config.skill and name != LOSS and not kind.has_skill(name):
             problem = f"{key} names {name}, which has no baseline to measure skill against here"
             raise UsageError(f"{problem}; pay by another metric, or set skill = false")
         if weight:

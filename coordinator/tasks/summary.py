@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.labels import Truth, label_order
 from meritnet.coordinator.privacy.scores import describe_noise
-from meritnet.coordinator.scoring.baseline import SMALL_ROUND
+from meritnet.coordinator.scoring.baseline import SMALL_ROUND, exact_baseline
 from meritnet.coordinator.scoring.pay.chance import eventual_threshold
 from meritnet.coordinator.scoring.private import apply_noise
+from meritnet.coordinator.scoring.scorer import LOSS, scorer_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
 from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
@@ -30,8 +31,9 @@ class TaskSummary:
 def summarise_task(sampler: RowSampler) -> TaskSummary:
     task, rows = sampler.task, sampler.scored_rows()
     dataset, rules, config = task.dataset, task.rules, task.config
-    target = quoted(dataset.fingerprint.label) if dataset.fingerprint.label else "the rows"
-    summary = TaskSummary(f"{task.name}: {rules.kind} of {target} in {dataset.table.path}")
+    summary = TaskSummary(
+        f"{task.name}: {rules.kind} of {dataset.fingerprint.target} in {dataset.table.path}"
+    )
     facts = summary.facts
     columns = f"{counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
     facts.append(f"{counted(len(dataset), 'row')}; nodes see {columns}")
@@ -53,7 +55,11 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     facts += dataset.kind.describe_settings()
     total = sum(rules.pay_by.values())
     paid = " and ".join(f"{name} ({weight / total:.0%})" for name, weight in rules.pay_by.items())
-    facts.append(f"measures {', '.join(dataset.kind.metrics)}; pays {rules.reward:,} a round by {paid}")
+    model = dataset.kind.noise_model if rules.private else None
+    measured = (model and model.metrics) or scorer_of(rules, task.loss).metrics
+    if task.loss:
+        facts.append(f"the metric loss is {config.loss}, whose source has the hash {task.loss.hash[:12]}")
+    facts.append(f"measures {', '.join(measured)}; pays {rules.reward:,} a round by {paid}")
     pace = f"at most every {duration(config.interval)}" if config.interval else "back to back"
     deadline = duration(config.deadline)
     facts.append(f"rounds of {counted(rows, 'scored row')} run {pace}, with {deadline} to answer")
@@ -134,18 +140,31 @@ def _describe_privacy(task: ResolvedTask, rows: int, summary: TaskSummary) -> No
 
 def _expected_score_noise(task: ResolvedTask, rows: int) -> float:
     """Infinite if it would void the rounds."""
-    labels = task.dataset.known_labels
-    typical = Truth(np.sort(labels)[np.linspace(0, len(labels) - 1, rows).astype(np.intp)])
-    baseline = apply_noise(task.rules, typical, {}, lambda exact: exact)
+    baseline = apply_noise(task.rules, _typical_round(task, rows), {}, lambda exact: exact)
     return math.inf if baseline.void else baseline.noise
+
+
+def _typical_round(task: ResolvedTask, rows: int) -> Truth:
+    labels = task.dataset.known_labels
+    return Truth(labels[label_order(labels)[np.linspace(0, len(labels) - 1, rows).astype(np.intp)]])
+
+
+def _expected_luck(task: ResolvedTask, rows: int) -> float:
+    """How many times further than usual luck moves a score."""
+    scorer = scorer_of(task.rules, task.loss)
+    is_higher = any(scorer.metrics[name].luck for name in task.rules.pay_by)
+    if not (is_higher and task.labelled) or task.config.baseline:
+        return 1.0
+    return math.sqrt(exact_baseline(scorer, _typical_round(task, rows), ()).luck)
 
 
 def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
     rules = task.rules
+    sigmas = rules.luck_sigmas * _expected_luck(task, rows)
     threshold = eventual_threshold(
-        rules.luck_sigmas, rules.smoothing, rows, task.labelled if task.config.reuses_rows else None
+        sigmas, rules.smoothing, rows, task.labelled if task.config.reuses_rows else None
     )
-    first = rules.luck_sigmas / math.sqrt(rows)
+    first = sigmas / math.sqrt(rows)
     if rules.private:
         noise = rules.luck_sigmas * _expected_score_noise(task, rows)
         threshold = math.hypot(threshold, noise * math.sqrt(rules.smoothing / (2 - rules.smoothing)))
@@ -158,7 +177,7 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
         )
     else:
         summary.facts.append(f"to earn, a node's task score must pass {threshold:.3f}")
-        losses_only = all(task.dataset.kind.metrics[name].is_loss for name in rules.pay_by)
+        losses_only = all(scorer_of(rules, task.loss).metrics[name].is_loss for name in rules.pay_by)
         summary.warnings.append(
             "with skill = false, a loss alone never scores above 0, so nodes are ranked but nobody is paid; "
             "pay by r2, or set skill = true"
@@ -184,6 +203,10 @@ def _level(task: ResolvedTask, skill: float) -> str:
     """The metric that gives this much skill."""
     if skill >= 1:
         return "more than a perfect model reaches"
-    if task.config.baseline or not task.labelled:
-        return f"{skill:.0%} less error than {quoted(task.config.baseline) if task.config.baseline else 'a constant'}"
+    if baseline := task.config.baseline:
+        return f"{skill:.0%} less error than {', '.join(map(quoted, baseline[:3]))}" + ", …" * (
+            len(baseline) > 3
+        )
+    if not task.labelled or LOSS in task.rules.pay_by:
+        return f"{skill:.0%} less error than a constant"
     return task.dataset.kind.describe_skill(skill, task.dataset.known_labels, task.rules.pay_by)

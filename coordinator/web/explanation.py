@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from meritnet.coordinator.scoring.kinds import KINDS
-from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.base import Kind, Metric
 from meritnet.coordinator.scoring.pay.standings import DROP_AFTER_ABSENCES
+from meritnet.coordinator.scoring.scorer import LOSS, LOSS_METRIC
 from meritnet.coordinator.web.formats import number, term
 from meritnet.protocol.records.result import BaselineError, NodeResult, Result
 from meritnet.protocol.text import counted
@@ -33,7 +34,7 @@ def _score(result: Result, line: NodeResult) -> Iterator[Step]:
     shown = ", ".join(f"{name} {number(value)}" for name, value in metrics.items())
     yield Step("Metrics", None, f"On {counted(result.rows, 'row')}{noised}: {shown}.")
     for name, baseline in (result.baseline or {}).items():
-        yield Step(f"Skill by {name}", skills[name], _skill(KINDS[result.kind], name, metrics, baseline))
+        yield Step(f"Skill by {name}", skills[name], _skill(KINDS[result.kind], name, line, baseline))
     weights = {name: rules.pay_by.get(name, 1.0) for name in skills}
     shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
     terms = " + ".join(f"{term(shares[name])} × {term(value)} ({name})" for name, value in skills.items())
@@ -53,10 +54,27 @@ def _score(result: Result, line: NodeResult) -> Iterator[Step]:
     yield Step("Round score", line.round_score, f"{terms} − {term(losses)} (losses). {meaning}.")
 
 
-def _skill(kind: type[Kind], name: str, metrics: Mapping[str, float | None], baseline: BaselineError) -> str:
-    metric, error, scale = kind.metrics[name].error_shown_as or name, baseline.error, baseline.scale
+def _skill(kind: type[Kind], name: str, line: NodeResult, baseline: BaselineError) -> str:
+    known = {**kind.metrics, LOSS: LOSS_METRIC}
+    metric = known[name].error_shown_as or name
+    if baseline.outputs is None:
+        return _one_skill(metric, known[metric], line.metrics or {}, baseline)
+    how = "The mean of each output's skill: the baseline's error less its own, over the baseline's"
+    how += " usual error" * (baseline.scale != baseline.error)
+    terms = (
+        f"{output} ({term(one.error)} − {term(line.outputs[output][metric] or 0.0)}) / {term(one.scale)}"
+        for output, one in baseline.outputs.items()
+        if line.outputs and one.scale
+    )
+    return f"{how} ({metric}), kept between −1 and 1. {'; '.join(terms)}"
+
+
+def _one_skill(
+    metric: str, definition: Metric, metrics: Mapping[str, float | None], baseline: BaselineError
+) -> str:
+    error, scale = baseline.error, baseline.scale
     value = metrics[metric] or 0.0
-    own, what = (value, metric) if kind.metrics[metric].is_loss else (1 - value, f"1 − {metric}")
+    own, what = (value, metric) if definition.is_loss else (1 - value, f"1 − {metric}")
     usual = "the baseline's" if scale == error else "the baseline's usual error"
     how = f"({term(error)} − {term(own)}) / {term(scale)}: the baseline's error ({what}) less its own, over {usual}"
     return how + "; kept between −1 and 1" * (abs(error - own) > scale) + "."

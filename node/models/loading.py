@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from meritnet.node.models.adapters.huggingface import HuggingFaceModel
+from meritnet.node.models.adapters.huggingface import load_hugging_face
 from meritnet.node.models.adapters.onnx import OnnxModel
 from meritnet.node.models.adapters.pickles import load_pickle
 from meritnet.node.models.adapters.table import ReadyPredictions
@@ -55,12 +55,12 @@ def default_name(reference: str, options: ModelOptions) -> str:
 def load_model(reference: str, options: ModelOptions) -> object:
     if _URL.match(reference):
         return _connect(reference, options)
+    if _is_hugging_face(reference) and not options.llm:
+        return load_hugging_face(reference.removeprefix("hf:"), options.prompt)
     if options.llm or options.prompt:
         raise UsageError(
             "--llm and --prompt are for a chat server, so MODEL must be its URL, such as http://host/v1"
         )
-    if _is_hugging_face(reference):
-        return HuggingFaceModel(reference.removeprefix("hf:"))
     return _load_file_or_module(reference, options)
 
 

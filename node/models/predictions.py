@@ -6,30 +6,49 @@ from typing import Any
 
 import numpy as np
 
+from meritnet.node.models.arranging import Unusable, arranged
+from meritnet.protocol.text import listed
+from meritnet.protocol.wire.answer_form import TEXT, AnswerForm
 from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, Column, encode_column
 from meritnet.protocol.wire.messages import Failure
 
 
-def encode_predictions(returned: object, rows: int, shape: Sequence[int] = ()) -> Column | Failure:
+def encode_predictions(
+    returned: object, rows: int, form: AnswerForm, shape: Sequence[int] = ()
+) -> Column | Failure:
     """`shape` is that of one row's answer, as the round announces it."""
     try:
-        values = _as_array(returned, max(2, 1 + len(shape)))
+        values = _as_array(arranged(returned, form), max(2, 1 + len(shape)))
         if len(values) != rows:
-            raise _Unusable(f"{len(values):,} predictions for {rows:,} rows")
-        if values.shape[1:] not in (tuple(shape), (*shape, 1)):
-            wanted = f"the shape {(rows, *shape)}" if shape else "one value a row, not probabilities"
-            raise _Unusable(f"the predictions have the shape {values.shape}; give {wanted}")
-        return encode_column(values.reshape(rows, *shape))
-    except _Unusable as problem:
+            raise Unusable(f"{len(values):,} predictions for {rows:,} rows")
+        is_lone = form.positive is not None and values.size == rows
+        if [size for size in values.shape[1:] if size != 1] != [
+            size for size in shape if size != 1
+        ] and not is_lone:
+            raise Unusable(
+                f"the predictions have the shape {values.shape}; give {_wanted(rows, form, shape)}"
+            )
+        values = _as_numbers(values) if form.shape else values
+        return encode_column(values.reshape(rows, *([] if is_lone else shape)))
+    except Unusable as problem:
         return Failure(status="invalid", reason=str(problem))
 
 
-class _Unusable(Exception):
-    pass
+def _wanted(rows: int, form: AnswerForm, shape: Sequence[int]) -> str:
+    if not shape:
+        return "one text a row" if form.type == TEXT else "one value a row, not probabilities"
+    return f"the shape {(rows, *shape)}" + (f", for {listed(form.column_names, 5)}" if form.shape else "")
+
+
+def _as_numbers(values: Array) -> Array:
+    try:
+        return values.astype(np.float64) if values.dtype == object else values
+    except ValueError:
+        raise Unusable("the predictions are text, and this task wants numbers") from None
 
 
 def _as_array(returned: Any, most_dimensions: int) -> Array:
-    wrong_type = _Unusable(f"the model returned {_describe(returned)}, not one prediction a row")
+    wrong_type = Unusable(f"the model returned {_describe(returned)}, not one prediction a row")
     if isinstance(returned, str | bytes | Mapping | Set | None):
         raise wrong_type
     if hasattr(returned, "detach"):  # a tensor, which may carry gradients or a type that numpy lacks
@@ -71,7 +90,7 @@ def _scalar(entry: object) -> str | float | None:
     if isinstance(entry, numbers.Number) and not isinstance(entry, complex):
         number = float(entry)  # type: ignore[arg-type]
         return None if number != number else number
-    raise _Unusable(f"a prediction is {_describe(entry)}, not a number, text or boolean")
+    raise Unusable(f"a prediction is {_describe(entry)}, not a number, text or boolean")
 
 
 def _describe(value: object) -> str:

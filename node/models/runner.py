@@ -47,9 +47,9 @@ class ModelRunner:
             if inspect.isawaitable(returned):
                 returned = await self._in_loop(returned, label)
             answer: Column | Failure = await self._in_thread(
-                lambda: encode_predictions(returned, len(batch), shape), label
+                lambda: encode_predictions(returned, len(batch), batch._form, shape), label
             )
-            if isinstance(answer, Column) and (hint := class_hint(decode_column(answer), batch.classes)):
+            if isinstance(answer, Column) and (hint := class_hint(decode_column(answer), batch._form)):
                 self._log.warning("%s: %s", label, hint)
             return answer
         except _Raised as raised:

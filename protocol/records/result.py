@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.records.schema import Since, Stored, key
 from meritnet.protocol.records.signing import VERSION, Record
 from meritnet.protocol.wire.encoding import validate
 
@@ -59,6 +59,9 @@ class NodeResult(Audited):
     answer: Annotated[str | None, key("answer"), Audit.FROM_ANSWER]
     metrics: Annotated[dict[str, float | None] | None, key("metrics"), Audit.FROM_ANSWER]
     classes: Annotated[dict[str, list[float]] | None, key("classes"), Audit.FROM_ANSWER]
+    outputs: Annotated[
+        dict[str, dict[str, float | None]] | None, key("outputs"), Audit.FROM_ANSWER, Since(2)
+    ] = None
     skills: Annotated[dict[str, float] | None, key("skills"), Audit.FROM_SCORES]
     epsilon: Annotated[float | None, key("epsilon"), Audit.FROM_SCORES] = None
     delta: Annotated[float | None, key("delta"), Audit.FROM_SCORES] = None
@@ -95,6 +98,9 @@ class BaselineError(Published):
 
     error: Annotated[float, key("error")]
     scale: Annotated[float, key("scale")]
+    outputs: Annotated[dict[str, "BaselineError"] | None, key("outputs")] = (
+        None  # the two above are their means
+    )
 
 
 class ChanceVariance(Published):
@@ -137,6 +143,9 @@ class ResultHead(Audited):
     reason: Annotated[str | None, key("reason"), Audit.NOT_CHECKED]
     rules: Annotated[PayRules, key("rules"), Audit.FROM_ROUND]
     baseline: Annotated[dict[str, BaselineError] | None, key("baseline"), Audit.FROM_ROUND]
+    loss: Annotated[str | None, key("loss"), Audit.VERIFIED, Since(2)] = (
+        None  # the hash of the operator's function
+    )
     pay_threshold: Annotated[float, key("pay_threshold"), Audit.FROM_ROUND]
     paid_share: Annotated[float, key("paid_share"), Audit.FROM_SCORES]
     luck: Annotated[ChanceVariance, key("luck"), Audit.FROM_ROUND]

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from meritnet.protocol.text import listed, printable
+from meritnet.protocol.wire.answer_form import VALUE, AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
 
 
-def class_hint(answers: Array, classes: Sequence[ClassName] | None) -> str | None:
+def class_hint(answers: Array, form: AnswerForm) -> str | None:
     """What the model's owner should change, if the answers show it."""
-    if not classes or answers.ndim != 1:
+    classes = form.classes
+    if not classes or form.type != VALUE or answers.ndim != 1:
         return None
     given = {str(answer).removesuffix(".0") for answer in set(answers[:10_000].tolist())}
     names = {str(name).removesuffix(".0") for name in classes}

@@ -11,10 +11,11 @@ from pydantic import Field
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.wire.answer_form import AnswerForm
+from meritnet.protocol.wire.classes import ClassName as ClassName
 from meritnet.protocol.wire.encoding import Wire, pack, unpack
 
 Array = NDArray[Any]
-ClassName = bool | int | float | str
 
 NUMBER_TYPES = frozenset(
     [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)] + ["float16", "float32", "float64"]
@@ -45,12 +46,17 @@ class Rows(Wire):
     columns: Annotated[list[Column], Field(max_length=limits.MAX_COLUMNS)]
     ids: list[str] | None = None
     classes: Annotated[list[ClassName], Field(max_length=limits.MAX_CLASSES)] | None = None
+    answer: AnswerForm | None = None  # without its classes; absent for a single class or number
+
+    @property
+    def form(self) -> AnswerForm:
+        return (self.answer or AnswerForm()).model_copy(update={"classes": self.classes})
 
 
 def pack_rows(
     columns: dict[str, Array],
     ids: list[str] | None,
-    classes: list[ClassName] | None,
+    form: AnswerForm,
     written: Mapping[str, list[str | None]] | None = None,
 ) -> bytes:
     """`written` has columns of dates as text, for models that were trained on that."""
@@ -59,7 +65,11 @@ def pack_rows(
         one.model_copy(update={"values": written[one.name]}) if written and one.name in written else one
         for one in encoded
     ]
-    return pack(Rows(columns=encoded, ids=ids, classes=classes).fields())
+    answer = form.model_copy(update={"classes": None})
+    is_plain = answer == AnswerForm()
+    return pack(
+        Rows(columns=encoded, ids=ids, classes=form.classes, answer=None if is_plain else answer).fields()
+    )
 
 
 def unpack_rows(content: bytes) -> Rows:

@@ -231,14 +231,16 @@ class ColumnOffer(Wire):
 class TrialSettings(Wire):
     """The keys of a task by which its public data is read and scored."""
 
-    label: str
+    label: str | list[str]
     kind: str
     classes: list[ClassName] | None = None
     positive: ClassName | None = None
     average: str | None = None
-    pay_by: dict[Name, float]
+    quantiles: list[float] | None = None
+    separator: str | None = None
+    pay_by: dict[Name, float] | None = None  # without the operator's own loss, which is not published
     skill: bool
-    baseline: str | None = None
+    baseline: str | list[str] | None = None
     text: list[str]
     missing: list[str] = []
     date_order: str | None = None
@@ -258,6 +260,9 @@ class TaskOffer(Wire):
     kind: str
     columns: list[ColumnOffer]
     classes: list[ClassName] | None = None
+    quantiles: list[float] | None = None
+    outputs: list[str] | None = None
+    predict: str | None = None  # what a model must return for a row, in words
     rows: Count
     interval: Seconds
     deadline: Seconds

@@ -12,6 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from tests.support.data import write_csv
+from tests.support.processes import wait_for
 
 SENTIMENT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 REVIEWS = ["A wonderful film.", "A dull waste of time.", "I loved it. " * 500, "Awful acting."]
@@ -71,3 +72,47 @@ def test_audio_from_a_folder_of_the_owners_own(one_round, tmp_path):
         tmp_path / "d.parquet"
     )
     assert one_round("hf:pitch", data="d.parquet")["metrics"]["accuracy"] == 1
+
+
+def test_probabilities(one_round, tmp_path):
+    write_csv(tmp_path / "data.csv", ["review", "y"], zip(REVIEWS, ["positive", "negative"] * 2, strict=True))
+    assert (
+        0
+        < one_round(SENTIMENT, kind="probability", classes=["positive", "negative"])["metrics"]["brier"]
+        < 0.05
+    )
+
+
+def test_question_answering(one_round, tmp_path):
+    context = "It rained all week. " * 150 + "The bridge was built in 1932 by a firm from Leeds."
+    rows = [(context, "When was the bridge built?", "1932"), (context, "Where was the firm from?", "Leeds")]
+    write_csv(tmp_path / "data.csv", ["passage", "query", "y"], rows)
+    assert (
+        one_round("hf:distilbert/distilbert-base-cased-distilled-squad", kind="text")["metrics"][
+            "exact_match"
+        ]
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "metric"),
+    [
+        ("google/flan-t5-small", "text", "exact_match"),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "classification", "accuracy"),
+    ],
+)
+def test_text_generation(one_round, tmp_path, name, kind, metric):
+    rows = [("The cat is black.", "black"), ("My old and very slow car is red.", "red")]
+    write_csv(tmp_path / "data.csv", ["text", "y"], rows)
+    (tmp_path / "prompt.txt").write_text("{text} What color is it?")
+    assert one_round(f"hf:{name}", "--prompt", "prompt.txt", kind=kind)["metrics"][metric] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "metric", "low", "high"), [("speech", "wer", 0, 0.4), ("sentiment", "accuracy", 0.8, 1)]
+)
+def test_an_example(example, name, metric, low, high):
+    coordinator = example(name)
+    [line] = wait_for(lambda: coordinator.records, lambda: coordinator.err, 800)[0]["nodes"]
+    assert low <= line["metrics"][metric] <= high and line["payout"] == 1_000_000

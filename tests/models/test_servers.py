@@ -73,6 +73,8 @@ def test_mlserver(houses, processes, one_round, tmp_path):
     url = f"http://127.0.0.1:{port}/v2/models/houses"
     serve(processes, programs / "mlserver", "start", ".", ready=f"{url}/ready")
     assert one_round(url)["metrics"]["accuracy"] == 1
+    trial = processes.meritnet("node", url, "--try", "data.csv", "--label", "y", "--kind", "probability")
+    assert "brier 0.000" in trial.ends().out
 
 
 def test_a_chat_server(processes, one_round, tmp_path):

@@ -54,7 +54,7 @@ def test_rows_have_the_same_values_and_bytes():
     rows = unpack_rows(sent["packed"])
     assert rows.fields() == sent["fields"]
     columns = {column.name: decode_column(column) for column in rows.columns}
-    assert pack_rows(columns, rows.ids, rows.classes) == sent["packed"]
+    assert pack_rows(columns, rows.ids, rows.form) == sent["packed"]
     columns["clip"][:] = [file and file.data + file.suffix.encode() for file in columns["clip"]]
     assert {name: [array.dtype.name, repr(array.tolist())] for name, array in columns.items()} == sent[
         "values"

@@ -2,8 +2,9 @@
 
 import pytest
 
+from meritnet.protocol.crypto.identity import Identity
 from tests.release.released import NoHistory, Release
-from tests.support.data import NUMBERS, TASK, by_name, write_config, write_task
+from tests.support.data import NUMBERS, TASK, by_name, write_config, write_csv, write_task
 from tests.support.processes import wait_for
 
 MODEL = """
@@ -78,3 +79,33 @@ def test_a_slow_released_node_gets_back_in_after_missing_deadlines(release, proc
         return [by_name(result)["slow"]["status"] for result in coordinator.records[-3:]]
 
     wait_for(lambda: latest() == ["scored"] * 3, lambda: coordinator.err)
+
+
+@pytest.mark.parametrize("with_an_old_kind", [True, False])
+def test_a_released_member_holds_up_no_task_of_a_new_kind(
+    release, processes, mosquitto, tmp_path, with_an_old_kind
+):
+    def released(*arguments):
+        return processes.start(*release.meritnet, *arguments, "--broker", mosquitto.url, **release.env)
+
+    write_task(tmp_path / "data.csv")
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "new.py").write_text(
+        "def predict(batch):\n    return batch['x'][:, None] % [2, 17] + [0, 0.5]\n"
+    )
+    ids = [[Identity.load(tmp_path / f"{name}.key").id] for name in ("old", "new")]
+    write_csv(tmp_path / "members.csv", ["id"], ids)
+    several = {"name": "several", "label": ["y", "z"], "drop": [], "deadline": 3600, "max_rounds": 2}
+    tasks = [TASK | several, *[TASK | {"max_rounds": 1}] * with_an_old_kind]
+    write_config(tmp_path, *tasks, broker=mosquitto.url, members="members.csv")
+    coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
+    old = released("node", "model.py", "--key", "old.key")
+    assert "multi_regression" in released("tasks").ends().out
+    old.says("serve t" if with_an_old_kind else "has the id")
+    processes.meritnet("node", "new.py", "--key", "new.key", "--task", "several", "--broker", mosquitto.url)
+    count = 2 + with_an_old_kind
+    paid = [
+        (result["task"], *by_name(result), result["unallocated"]) for result in coordinator.results(count)
+    ]
+    assert sorted(paid) == [("several", "new", 0)] * 2 + [("t", "model", 0)] * with_an_old_kind
+    assert released("watch", "--start", 1, "--count", count).ends().out.count("several round") == 2

@@ -86,7 +86,7 @@ class NodeParty(Party):
 
     def _predict(self, entry, batch):
         try:
-            outcome = encode_predictions(self.model(batch), len(batch), entry.answer_shape)
+            outcome = encode_predictions(self.model(batch), len(batch), batch._form, entry.answer_shape)
         except ZeroDivisionError:
             outcome = Failure(status="error", reason="the model raised ZeroDivisionError")
         self.session.hand_in(entry, outcome)

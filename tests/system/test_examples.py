@@ -4,39 +4,11 @@ import csv
 import re
 import shlex
 import shutil
-import sys
 
 import pytest
 
 from tests.support.data import by_name, write_csv
-from tests.support.processes import MERITNET, ROOT
-
-SECTIONS = dict(
-    re.findall(r"## (\w+):.*?```sh\n(.*?)```", (ROOT / "examples" / "README.md").read_text(), re.DOTALL)
-)
-
-
-@pytest.fixture
-def example(processes, tmp_path, mosquitto):
-    """Starts an example, and returns its coordinator."""
-
-    def start(name):
-        folder = shutil.copytree(
-            ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns("state", "*.key")
-        )
-        started = []
-        for program, *arguments in map(shlex.split, SECTIONS[name].splitlines()):
-            command = sys.executable if program == "python" else MERITNET
-            process = processes.start(
-                command, *arguments, cwd=folder, MERITNET_BROKER=mosquitto.url, MERITNET_JSON="1"
-            )
-            if program == "python" and not started:
-                process.ends()
-            else:
-                started.append(process)
-        return started[0]
-
-    return start
+from tests.support.processes import ROOT
 
 
 @pytest.mark.parametrize("name", ["scikit_learn", "sounds"])
@@ -90,3 +62,15 @@ def test_the_sentiment_example_has_enough_rows_to_pay_a_fair_model_in_full(netwo
     net.node("a", lambda batch: [answers[review] for review in batch["review"]])
     [line] = net.run_rounds(1)[0]["nodes"]
     assert (line["metrics"]["accuracy"], line["payout"]) == (0.82, 1_000_000)
+
+
+def test_the_fraud_example_pays_the_better_ranking_more(example):
+    lines = by_name(example("fraud").results(1)[0])
+    assert lines["boosted"]["metrics"]["auc"] > lines["linear"]["metrics"]["auc"] > 0.8
+    assert lines["boosted"]["payout"] > lines["linear"]["payout"] > 0
+
+
+def test_the_week_ahead_pays_honest_intervals_more(example):
+    results = [by_name(result) for result in example("week_ahead").results(60)]
+    assert sum(lines["honest"]["payout"] - lines["overconfident"]["payout"] for lines in results) > 0
+    assert 0.7 < sum(lines["honest"]["metrics"]["coverage"] for lines in results) / 60 < 0.9

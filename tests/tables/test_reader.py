@@ -156,7 +156,7 @@ def test_a_table_knows_whether_it_kept_a_word_for_missing(read, tmp_path):
     assert kept.kept_missing_words and read('{"y": "NA"}\n{"y": "EU"}\n').kept_missing_words
     assert not missing.kept_missing_words
     assert not read("x,y\n1,NA\n2,EU\n", missing=[]).kept_missing_words
-    assert join_tables(tmp_path, {tmp_path / "a": missing, tmp_path / "b": kept}, None).kept_missing_words
+    assert join_tables(tmp_path, {tmp_path / "a": missing, tmp_path / "b": kept}, []).kept_missing_words
 
 
 def test_one_text_column_can_be_typed_later(read):

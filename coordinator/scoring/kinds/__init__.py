@@ -2,15 +2,33 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, LabelColumn
 from meritnet.coordinator.scoring.kinds.classification import Classification
+from meritnet.coordinator.scoring.kinds.multilabel import Multilabel
+from meritnet.coordinator.scoring.kinds.probability import Probability
+from meritnet.coordinator.scoring.kinds.quantiles import Quantiles
 from meritnet.coordinator.scoring.kinds.regression import Regression
+from meritnet.coordinator.scoring.kinds.several_outputs import MultiQuantiles, MultiRegression
+from meritnet.coordinator.scoring.kinds.text import Text
 from meritnet.protocol.errors import UsageError
 
-# Where a task names no kind, the first one that suits its labels is taken.
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Classification, Regression)}
+# Where several kinds fit a task that names none, the first is taken.
+KINDS: dict[str, type[Kind]] = {
+    kind.name: kind
+    for kind in (
+        Classification,
+        Regression,
+        Multilabel,
+        Text,
+        Probability,
+        Quantiles,
+        MultiRegression,
+        MultiQuantiles,
+    )
+}
 UNLABELLED_KIND = Regression.name  # for trying a model on rows without labels, since it needs no settings
 
 
@@ -19,13 +37,31 @@ def kind_of(rules: Rules) -> Kind:
     return kind(**{field.name: getattr(rules, field.name) for field in dataclasses.fields(kind)})
 
 
-def implied_kind(settings: KindSettings) -> str | None:
-    """The kind that a task's other keys call for, if they do."""
-    return next((name for name, kind in KINDS.items() if kind.is_implied_by(settings)), None)
+def stated_kind(name: str | None, settings: KindSettings) -> str | None:
+    """The kind that a task's keys call for, if they do. `name` is its `kind` key."""
+    # A multilabel task may have `classes` too.
+    kinds: list[type[Kind]] = [Multilabel, *KINDS.values()]
+    implied = (kind.name for kind in kinds if kind.is_implied_by(settings))
+    name = name or next(implied, None)
+    return (KINDS[name].for_several_labels or name) if name and settings.outputs else name
 
 
-def infer_kind(labels: LabelColumn) -> str:
-    return next(name for name, kind in KINDS.items() if kind.suits(labels))
+def infer_kind(labels: Sequence[LabelColumn]) -> str:
+    if len(labels) > 1:
+        return Multilabel.name if all(map(Multilabel.suits, labels)) else MultiRegression.name
+    return Classification.name if Classification.suits(labels[0]) else Regression.name
+
+
+class Advice(NamedTuple):
+    kind: str
+    reason: str
+    is_needed: bool  # whether classes would be wrong, and not only less telling
+
+
+def advise_kind(name: str, labels: LabelColumn) -> Advice | None:
+    """A kind that fits better than the one that was inferred."""
+    reasons = ((kind, kind.is_better_for(labels)) for kind in KINDS.values() if name == Classification.name)
+    return next((Advice(kind.name, reason, kind.reads_text) for kind, reason in reasons if reason), None)
 
 
 def kinds_in_doubt(labels: LabelColumn) -> list[str]:
@@ -34,6 +70,8 @@ def kinds_in_doubt(labels: LabelColumn) -> list[str]:
 
 
 def configure_kind(name: str, settings: KindSettings, labels: Sequence[LabelColumn]) -> Kind:
+    if settings.outputs and KINDS[name].for_several_labels != name:
+        raise UsageError(f"task {settings.task}: the kind {name} takes one column as its `label`, not a list")
     for other in KINDS.values():
         for key in other.setting_keys:
             if getattr(settings, key) is not None and key not in KINDS[name].setting_keys:

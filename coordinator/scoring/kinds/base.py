@@ -1,8 +1,8 @@
 """What a kind of task has to define. `classification.py` and `regression.py` are the examples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.scoring.kinds.noise_models import NoiseModel
 from meritnet.coordinator.scoring.kinds.similarity import Pairs
+from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
 
 Statistics = Any  # each kind has its own type: a few sums over one answer, from which all its metrics follow
@@ -29,6 +30,7 @@ class LabelColumn(Protocol):
     def counts(self, most: int) -> list[tuple[Any, int]]: ...
     def codes(self, code_of: Callable[[Any], int], unknown: int, complaint: str) -> Array: ...
     def numbers(self) -> Array: ...
+    def texts(self) -> list[str | None]: ...
 
 
 class KindSettings(NamedTuple):
@@ -39,6 +41,9 @@ class KindSettings(NamedTuple):
     positive: ClassName | None = None
     average: Average | None = None
     bounds: list[float] | None = None  # of private scores
+    quantiles: list[float] | None = None
+    separator: str | None = None
+    outputs: list[str] | None = None  # the columns of labels, if there are several
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,40 @@ class Metric:
     error_shown_as: str | None = None  # another metric whose value is this one's error
     since: int = 1  # the first Rules.version to have it; older rounds are audited without it
 
+    # The variance of a guesser's skill, for a metric where it can be above 1 / rows.
+    luck: Callable[[Statistics], float] | None = None
+    parts: Callable[[Statistics], Sequence[Statistics]] = lambda statistics: [
+        statistics
+    ]  # one for each output
+
+    def over(self, select: Callable[[Statistics], Statistics]) -> "Metric":
+        """The same metric, for statistics that hold its own."""
+        return replace(self, parts=lambda statistics: self.parts(select(statistics)))
+
+    def value(self, statistics: Statistics) -> float | None:
+        """The mean over the outputs."""
+        values = [value for part in self.parts(statistics) if (value := self.measure(part)) is not None]
+        return sum(value / len(values) for value in values) if values else None
+
     def score(self, statistics: Statistics) -> float:
         """The metric itself, turned so that more is better."""
-        return (self.measure(statistics) or 0.0) * (-1 if self.is_loss else 1)
+        return (self.value(statistics) or 0.0) * (-1 if self.is_loss else 1)
+
+    def errors(self, statistics: Statistics) -> list[float]:
+        """By output, or none if it has no skill."""
+        return list(map(self.error, self.parts(statistics))) if self.error else []
+
+    def constant_errors(self, statistics: Statistics) -> list[float]:
+        return list(map(self.constant_error, self.parts(statistics))) if self.constant_error else []
+
+
+class Starter(NamedTuple):
+    """Code for the model that `init` writes. It has the features `x` and the labels `y`."""
+
+    estimator: str  # its full name in scikit-learn
+    arguments: str = "100, min_samples_leaf=2, random_state=0"
+    labels: str = "y"  # what it is fitted on
+    predictions: str = "model.predict(x)"
 
 
 class Vote(NamedTuple):
@@ -69,22 +105,25 @@ class Vote(NamedTuple):
 class Kind(ABC):
     """A kind of task, with one task's settings. Its fields have the same names as in `Rules`, which stores them.
 
-    Labels and checked answers are arrays of one form, with an entry for each row.
+    Labels and checked answers are arrays with an entry for each row. `as_answer` relates their two forms.
     """
 
     name: ClassVar[str]
     setting_keys: ClassVar[tuple[str, ...]]  # the `KindSettings` that it takes; any other is refused
+    for_several_labels: ClassVar[str | None] = None  # the kind that takes its place if `label` is a list
+    is_named_by_users: ClassVar[bool] = True
+    reads_text: ClassVar[bool] = False  # whether its labels are kept as they are written, even numbers
+    takes_baseline: ClassVar[bool] = True
+    takes_peers: ClassVar[bool] = False  # in place of labels
     metrics: ClassVar[Mapping[str, Metric]]
     metric_aliases: ClassVar[Mapping[str, str]] = {}
     shown_metrics: ClassVar[tuple[str, ...]]  # in terminal tables
     headline_metric: ClassVar[str]  # where there is room for only one
     row_metric: ClassVar[str]  # the one whose error is the mean of `row_losses`
-    missing_label: ClassVar[np.generic]
+    missing_label: ClassVar[np.generic | None]
     vote_dtype: ClassVar[type[np.generic]]  # compact, for holding many answers at once
-    consensus_columns: ClassVar[tuple[str, ...]] = ()  # that it adds to a consensus file
     least_typical_loss: ClassVar[float] = 0.0  # keeps a few rare errors from costing a node its vote
     noise_model: ClassVar[type[NoiseModel[Any]] | None] = None  # without one, it cannot have private scores
-    starter_estimator: ClassVar[str]  # from sklearn.ensemble, for the model that `init` writes
 
     classes: list[ClassName] | None = None  # sent to nodes with the rows
 
@@ -100,6 +139,11 @@ class Kind(ABC):
         return False
 
     @classmethod
+    def is_better_for(cls, labels: LabelColumn) -> str | None:
+        """Why it is a better choice than classes for these labels, if it is."""
+        return None
+
+    @classmethod
     @abstractmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
         """From a task's keys, and the columns in which it has labels so far. May raise UsageError."""
@@ -108,6 +152,10 @@ class Kind(ABC):
         """The task keys from which `configure` makes this kind again, whatever the labels are."""
         return {}
 
+    def proposed_keys(self, labels: Array) -> dict[str, Any]:
+        """That `init` writes into a configuration."""
+        return {"kind": self.name}
+
     def missing_settings(self) -> str | None:
         """What the operator still has to state, if the labels so far do not show it."""
         return None
@@ -115,6 +163,11 @@ class Kind(ABC):
     @abstractmethod
     def read_labels(self, column: LabelColumn) -> Array:
         """With `missing_label` for an empty cell. Raises UsageError for a cell that is no label."""
+
+    def read_columns(self, columns: Sequence[LabelColumn]) -> Array:
+        """The labels of one table. A kind with several columns of labels overrides this."""
+        [column] = columns
+        return self.read_labels(column)
 
     def describe_labels(self, column: LabelColumn) -> list[str]:
         """Whatever `read_labels` does to this column that its owner might not expect."""
@@ -140,18 +193,21 @@ class Kind(ABC):
     # Checking and measuring one answer.
 
     @property
-    def answer_shape(self) -> list[int] | None:
-        """Of the answer to one row, or None for a single value. It is all that a node needs to know."""
-        return None
+    def form(self) -> AnswerForm:
+        return AnswerForm(classes=self.classes)
+
+    def as_answer(self, labels: Array) -> Array:
+        """The perfect answer to these labels."""
+        return labels
 
     @property
     def answer_bytes(self) -> int:
         """The most that the answer to one row may take."""
-        return 32  # room for a number, also as text
+        return 24 + 8 * self.form.width  # room for numbers, and for a single one also as text
 
     @abstractmethod
     def read_answer(self, values: Array, rows: int) -> Array:
-        """In the form of the labels. Raises InvalidAnswer, for reasons that never depend on the labels."""
+        """Raises InvalidAnswer, for reasons that never depend on the labels."""
 
     @abstractmethod
     def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
@@ -159,15 +215,33 @@ class Kind(ABC):
 
     def measure(self, statistics: Statistics, rules_version: int) -> dict[str, float | None]:
         metrics = self.metrics.items()
-        return {name: metric.measure(statistics) for name, metric in metrics if metric.since <= rules_version}
+        return {name: metric.value(statistics) for name, metric in metrics if metric.since <= rules_version}
 
     def by_class(self, statistics: Statistics) -> dict[str, list[float]] | None:
         """The `classes` of a node's line."""
         return None
 
+    def by_output(self, statistics: Statistics) -> dict[str, dict[str, float | None]] | None:
+        """The `outputs` of a node's line."""
+        return None
+
     @abstractmethod
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         """Each row's error, which is 0 for a perfect answer."""
+
+    def output_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        """The same, with a column for each output if there are several."""
+        return self.row_losses(answer, labels)
+
+    # For the operator's own loss.
+
+    @abstractmethod
+    def constants(self, labels: Array) -> Iterable[Any]:
+        """Answers to one row, among which the best constant answer to these labels is sought."""
+
+    def shown_to_loss(self, labels: Array, answer: Array) -> tuple[Array, Array]:
+        """Both as the operator knows them, so with the names of classes in place of their codes."""
+        return labels, answer
 
     # Comparing answers with each other.
 
@@ -196,9 +270,14 @@ class Kind(ABC):
     def disagreement(self, answers: Array) -> Array:
         """For each row, how far the nodes are apart."""
 
-    @abstractmethod
     def peer_labels(self, answers: Array) -> tuple[Array, Iterator[Array]]:
-        """For a task without labels: what all nodes say, and for each node what the others say."""
+        """For a kind that `takes_peers`: what all nodes say, and for each node what the others say."""
+        raise NotImplementedError
+
+    @property
+    def consensus_columns(self) -> Sequence[str]:
+        """That it adds to a consensus file."""
+        return self.form.column_names
 
     def spell(self, answer: Any) -> object:
         """One row's answer, as it is written to a file."""
@@ -210,12 +289,16 @@ class Kind(ABC):
     def describe_answer(self) -> str:
         """What a model must return for a row."""
 
+    @property
+    @abstractmethod
+    def starter(self) -> Starter: ...
+
     def describe_settings(self) -> list[str]:
         return []
 
-    @abstractmethod
     def describe_skill(self, skill: float, labels: Array, pay_by: Collection[str]) -> str:
         """The value of a familiar metric that gives this much skill."""
+        return f"{skill:.0%} less error than a constant"
 
     def warnings(self, labels: Array, rows: int, pay_by: Collection[str]) -> list[str]:
         """About rounds of this many rows."""
@@ -229,6 +312,16 @@ class Kind(ABC):
         """Labels that follow from whole numbers."""
 
     @classmethod
+    def example_columns(cls, x: Array) -> dict[str, Array]:
+        labels = cls.example_labels(x)
+        return {"y": labels} if labels.ndim == 1 else {f"y{place}": one for place, one in enumerate(labels.T)}
+
+    @classmethod
     @abstractmethod
     def example_answer(cls, x: Array, error: float, random: np.random.Generator) -> Array:
         """A node's answer: perfect where `error` is 0, and poor at 0.3."""
+
+
+def by_column(answers: Array, form: AnswerForm) -> dict[str, Array]:
+    """The `Vote.extras` of a kind whose consensus file has a column for each value of an answer."""
+    return dict(zip(form.column_names, answers.reshape(len(answers), form.width).T, strict=True))

@@ -1,16 +1,35 @@
 """The metrics that follow from counts of classes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.scoring.kinds.base import Metric
 from meritnet.coordinator.scoring.kinds.statistics import ClassCounts
+from meritnet.protocol.wire.columns import ClassName
+
+MAX_LISTED_CLASSES = 20
 
 
 def ratio(part: float, whole: float) -> float:
     """A share. It is capped at 1, because noised counts can contradict each other."""
     return min(1.0, part / whole) if whole > 0 else 0.0
+
+
+def precision_and_recall(
+    classes: Sequence[ClassName],
+    correct: Sequence[float],
+    predicted: Sequence[float],
+    actual: Sequence[float],
+) -> dict[str, list[float]] | None:
+    """Of each class among the labels, to four places, if the classes are few."""
+    if len(classes) > MAX_LISTED_CLASSES:
+        return None
+    return {
+        str(name): [round(ratio(right, given), 4), round(ratio(right, rows), 4)]
+        for name, right, given, rows in zip(classes, correct, predicted, actual, strict=True)
+        if rows
+    }
 
 
 def _accuracy(counts: ClassCounts) -> float:
@@ -68,7 +87,7 @@ def _constant_f1_error(counts: ClassCounts) -> float:
     return 1 - 2 * share / (1 + share) if share > 0 else 0.0  # with no positive row, no answer beats another
 
 
-CLASS_METRICS = {
+CLASS_METRICS: dict[str, Metric] = {
     "accuracy": Metric(_accuracy, lambda counts: 1 - _accuracy(counts), _constant_accuracy_error),
     "precision": Metric(lambda counts: _averaged(_precision_of, counts, counts.average)),
     "recall": Metric(lambda counts: _averaged(_recall_of, counts, counts.average)),

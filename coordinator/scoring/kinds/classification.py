@@ -1,19 +1,26 @@
 """Classification: the answer to a row is one of the task's classes. Labels and answers are held as codes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.classes import UNKNOWN, ClassIndex, class_key, exact_key
 from meritnet.coordinator.domain.rules import Average
-from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, KindSettings, LabelColumn, Vote
-from meritnet.coordinator.scoring.kinds.class_metrics import CLASS_METRICS, ratio
-from meritnet.coordinator.scoring.kinds.noise_models import NoisedCounts
+from meritnet.coordinator.scoring.kinds.base import (
+    InvalidAnswer,
+    Kind,
+    KindSettings,
+    LabelColumn,
+    Starter,
+    Vote,
+)
+from meritnet.coordinator.scoring.kinds.class_metrics import CLASS_METRICS, precision_and_recall
+from meritnet.coordinator.scoring.kinds.class_names import find_classes, names_of
+from meritnet.coordinator.scoring.kinds.noise_models import NoisedCounts, NoiseModel
 from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_shared_errors
 from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, class_counter
 from meritnet.coordinator.scoring.kinds.validity import one_value_a_row, refuse_missing
@@ -21,10 +28,10 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, printable, quoted
 from meritnet.protocol.wire.class_hints import have_quotes
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, class_key, exact_key
 from meritnet.protocol.wire.columns import Array, ClassName
 
 MAX_WHOLE_CLASSES = 20  # with more distinct whole numbers, labels are taken for amounts
-MAX_LISTED_CLASSES = 20
 DOMINANT_SHARE = 0.75  # if one class has more, a useful model can be less accurate than a constant
 FEW_ROWS_OF_A_CLASS = 5
 RIGHT = -2  # stands for a right answer in a sample
@@ -34,14 +41,14 @@ RIGHT = -2  # stands for a right answer in a sample
 class Classification(Kind):
     name = "classification"
     setting_keys = ("classes", "positive", "average")
+    takes_peers = True
     metrics = CLASS_METRICS
     shown_metrics = ("accuracy", "precision", "recall", "f1")
     headline_metric = row_metric = "accuracy"
     missing_label = np.int32(UNKNOWN)
-    vote_dtype = np.int16
+    vote_dtype: ClassVar[type[np.generic]] = np.int16
     least_typical_loss = 0.1
-    noise_model = NoisedCounts
-    starter_estimator = "RandomForestClassifier"
+    noise_model: ClassVar[type[NoiseModel[Any]] | None] = NoisedCounts
 
     classes: list[ClassName] = field(default_factory=list)
     positive: int | None = None
@@ -79,7 +86,8 @@ class Classification(Kind):
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
-        found = () if settings.classes else (name for column in labels for name in _find_classes(column))
+        columns = ((column.counts(2 * limits.MAX_CLASSES), column.place()) for column in labels)
+        found = () if settings.classes else (name for column in columns for name in find_classes(*column))
         classes = settings.classes or list({class_key(name): name for name in found}.values())
         index, task = ClassIndex(classes), f"task {settings.task}"
         positive = index.natural_positive if settings.positive is None else index.code(settings.positive)
@@ -159,18 +167,16 @@ class Classification(Kind):
         return class_counter(labels, len(self.classes), self.average, self.positive)
 
     def by_class(self, statistics: ClassCounts) -> dict[str, list[float]] | None:
-        """Precision and recall of each class among the labels, to four places, if the classes are few."""
-        if len(self.classes) > MAX_LISTED_CLASSES:
-            return None
-        counts = zip(self.classes, statistics.correct, statistics.predicted, statistics.actual, strict=True)
-        return {
-            str(name): [round(ratio(correct, predicted), 4), round(ratio(correct, actual), 4)]
-            for name, correct, predicted, actual in counts
-            if actual
-        }
+        return precision_and_recall(self.classes, statistics.correct, statistics.predicted, statistics.actual)
 
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         return np.asarray(answer != labels, np.float64)
+
+    def constants(self, labels: Array) -> Iterable[Any]:
+        return range(len(self.classes))
+
+    def shown_to_loss(self, labels: Array, answer: Array) -> tuple[Array, Array]:
+        return names_of(labels, self.classes), names_of(answer, self.classes)
 
     def error_sampler(self, labels: Array | None) -> Callable[[Array], Array]:
         """RIGHT where the answer is right, and otherwise the wrong class."""
@@ -209,6 +215,10 @@ class Classification(Kind):
     def spell(self, answer: int) -> object:
         return None if answer == UNKNOWN else self.classes[answer]
 
+    @property
+    def starter(self) -> Starter:
+        return Starter("sklearn.ensemble.RandomForestClassifier")
+
     def describe_answer(self) -> str:
         return f"one of {listed(self.classes, 30)}"
 
@@ -240,27 +250,6 @@ class Classification(Kind):
     @classmethod
     def example_answer(cls, x: Array, error: float, random: np.random.Generator) -> Array:
         return cls.example_labels(x) ^ (random.random(len(x)) < error)
-
-
-def _find_classes(column: LabelColumn) -> list[ClassName]:
-    """In order, each in its commonest spelling."""
-    spellings: dict[str, ClassName] = {}
-    for value, _ in column.counts(2 * limits.MAX_CLASSES):
-        spellings.setdefault(class_key(value), _as_class_name(value))
-    if len(spellings) > limits.MAX_CLASSES or any(len(key) > limits.MAX_CLASS_CHARS for key in spellings):
-        raise UsageError(
-            f"{column.place()} cannot be classes, of which there may be {limits.MAX_CLASSES:,} with "
-            f"{limits.MAX_CLASS_CHARS} characters each; is it the label, and is the kind right?"
-        )
-    return sorted(spellings.values(), key=lambda x: (1, class_key(x)) if isinstance(x, str) else (0, x))
-
-
-def _as_class_name(value: Any) -> ClassName:
-    if isinstance(value, bool | str):
-        return value
-    if not isinstance(value, int | float) or abs(value) >= 2**53:
-        return str(value)
-    return int(value) if value == int(value) else value
 
 
 def _numbers_among(values: Array) -> NDArray[np.float64]:

@@ -20,6 +20,7 @@ CLEAR_OF_NOISE = 3  # standard deviations
 class NoiseModel(ABC, Generic[S]):
     public_setting: ClassVar[str]  # the task's key that says in public what the labels can be
     unit: ClassVar[int]  # the most that one label can move one of the integers
+    metrics: ClassVar[tuple[str, ...] | None] = None  # those that follow from the integers, if not all do
 
     def __init__(self, rules: Rules) -> None:
         assert rules.private is not None

@@ -1,21 +1,21 @@
 """Regression: the answer to a row is a number."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, LabelColumn, Metric, Vote
+from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, LabelColumn, Metric, Starter, Vote
 from meritnet.coordinator.scoring.kinds.noise_models import NoisedErrorSums
+from meritnet.coordinator.scoring.kinds.signatures import NEGLIGIBLE
 from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_distance
 from meritnet.coordinator.scoring.kinds.statistics import ErrorSums, error_summer
 from meritnet.coordinator.scoring.kinds.validity import as_numbers, one_value_a_row
 from meritnet.protocol.wire.columns import Array
 
-NEGLIGIBLE_ERROR = 1e-5  # of the labels' spread: a smaller error is only the rounding of float32
 UNTESTED_TOLERANCE = 0.1  # of the answers' spread, for agreement where no labels show how large an error is
 
 
@@ -45,6 +45,8 @@ def _r2(sums: ErrorSums) -> float | None:
 class Regression(Kind):
     name = "regression"
     setting_keys = ("bounds",)
+    for_several_labels = "multi_regression"
+    takes_peers = True
     metrics = {
         "mae": Metric(_mae, _mae, lambda sums: sums.around_median / sums.rows, is_loss=True),
         "mse": Metric(_mse, _mse, _variance, is_loss=True),
@@ -57,17 +59,19 @@ class Regression(Kind):
     row_metric = "mae"
     missing_label = np.float64(np.nan)
     vote_dtype = np.float64
-    consensus_columns = ("spread",)  # the voters' median distance from the answer
     noise_model = NoisedErrorSums
-    starter_estimator = "RandomForestRegressor"
+
+    @property
+    def consensus_columns(self) -> Sequence[str]:
+        return ("spread",)  # the voters' median distance from the answer
+
+    @property
+    def starter(self) -> Starter:
+        return Starter("sklearn.ensemble.RandomForestRegressor")
 
     @classmethod
     def is_implied_by(cls, settings: KindSettings) -> bool:
         return settings.bounds is not None
-
-    @classmethod
-    def suits(cls, labels: LabelColumn) -> bool:
-        return labels.is_numeric
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
@@ -88,9 +92,12 @@ class Regression(Kind):
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         return np.asarray(np.abs(answer - labels), np.float64)
 
+    def constants(self, labels: Array) -> Iterable[Any]:
+        return [labels.mean(), *np.quantile(labels, np.arange(1, 10) / 10)]
+
     def error_sampler(self, labels: Array | None) -> Callable[[Array], Array]:
         """The residuals."""
-        negligible = NEGLIGIBLE_ERROR * float(labels.std()) if labels is not None and len(labels) else 0.0
+        negligible = NEGLIGIBLE * float(labels.std()) if labels is not None and len(labels) else 0.0
 
         def sample(values: Array) -> Array:
             if labels is not None:
@@ -130,7 +137,9 @@ class Regression(Kind):
         return "a number"
 
     def describe_skill(self, skill: float, labels: Array, pay_by: Collection[str]) -> str:
-        return f"an r2 of about {skill:.2f}" if "r2" in pay_by else f"{skill:.0%} less error than a constant"
+        return (
+            f"an r2 of about {skill:.2f}" if "r2" in pay_by else super().describe_skill(skill, labels, pay_by)
+        )
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:

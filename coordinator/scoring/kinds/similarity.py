@@ -122,6 +122,14 @@ def link_by_distance(pairs: Pairs, exact_only: bool) -> Matrix:
 
 def are_same_labels(theirs: Array, ours: Array) -> bool:
     """Whether two tasks, of any kinds, have the same labels: in any coding or unit, and despite some corrections."""
+    if theirs.ndim > 1:
+        return any(are_same_labels(column, ours) for column in theirs.T)
+    if ours.ndim > 1:
+        return any(are_same_labels(theirs, column) for column in ours.T)
+    if object in (theirs.dtype, ours.dtype):
+        # Texts that all differ would explain any column, so each has to explain the other.
+        first, second = (np.unique(labels, return_inverse=True)[1] for labels in (theirs, ours))
+        return are_same_labels(first, second) and are_same_labels(second, first)
     if len(ours) < 2 or theirs.min() == theirs.max() or ours.min() == ours.max():
         return bool(len(ours)) and np.array_equal(theirs, ours)
     if "f" in (theirs.dtype.kind, ours.dtype.kind):

@@ -46,3 +46,12 @@ def as_numbers(values: Array) -> NDArray[np.float64]:
         refuse_missing(numbers)
         raise InvalidAnswer(OVERFLOW)
     return numbers
+
+
+def numbers_in_shape(values: Array, rows: int, shape: tuple[int, ...], advice: str) -> NDArray[np.float64]:
+    """`shape` is that of one row's answer. A dimension of size 1 may be there or not."""
+    if [size for size in values.shape[1:] if size != 1] != [size for size in shape if size != 1]:
+        raise InvalidAnswer(f"the predictions have the shape {values.shape}, not {(rows, *shape)}; {advice}")
+    if len(values) != rows:
+        raise InvalidAnswer(f"{len(values):,} predictions for {rows:,} rows")
+    return as_numbers(one_value_a_row(values.ravel(), values.size, advice)).reshape(rows, *shape)

@@ -17,12 +17,22 @@ NO_VARIANCE = ChanceVariance(rows=0.0, noise=0.0)
 
 
 def next_variance(
-    before: ChanceVariance, smoothing: float, rows: int, carried: float = 0.0, noise: float = 0.0
+    before: ChanceVariance,
+    smoothing: float,
+    rows: int,
+    carried: float = 0.0,
+    noise: float = 0.0,
+    luck: float = 1.0,
 ) -> ChanceVariance:
-    """`carried` is the sum of v over this round's rows. `noise` is a standard deviation, in units of skill."""
+    """`carried` is the sum of v over this round's rows. `noise` is a standard deviation, in units of skill.
+
+    `luck` is above 1 where the paid metrics rest on a few of the rows, such as those of a rare class.
+    """
     kept = 1 - smoothing
     return ChanceVariance(
-        rows=kept**2 * before.rows + 2 * kept * smoothing / rows * carried + smoothing**2 / rows,
+        rows=kept**2 * before.rows
+        + 2 * kept * smoothing / rows * carried * luck
+        + smoothing**2 / rows * luck,
         noise=kept**2 * before.noise + (smoothing * noise) ** 2,
     )
 

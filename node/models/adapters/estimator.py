@@ -7,6 +7,9 @@ from typing import Any
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import match_columns, wrong_width
 from meritnet.node.models.adapters.frames import frames_for
+from meritnet.node.models.adapters.scores import in_task_order
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.answer_form import PROBABILITIES
 from meritnet.protocol.wire.columns import type_of
 
 
@@ -16,9 +19,16 @@ def is_estimator(model: object) -> bool:
 
 def predict_with_estimator(estimator: Any, batch: Batch) -> Any:
     """An estimator does not say in which types it had its columns, so the likely ones are tried in turn."""
-    errors = []
+    wants_scores, errors = batch._form.type == PROBABILITIES, []
+    if wants_scores and not hasattr(estimator, "predict_proba"):
+        way_out = "wrap it in CalibratedClassifierCV"
+        raise UsageError(
+            f"task {batch.task} wants probabilities, and the model has no predict_proba; {way_out}"
+        )
     for features in _inputs(estimator, batch):
         try:
+            if wants_scores:
+                return in_task_order(estimator.predict_proba(features), estimator.classes_.tolist(), batch)
             return estimator.predict(features)
         except (ValueError, TypeError, AttributeError) as error:
             errors.append(error)

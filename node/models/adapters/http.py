@@ -189,3 +189,10 @@ def _bytes_of(batch: Batch) -> int:
     return sum(values.nbytes for values in columns) + sum(
         len(cell.data if isinstance(cell, File) else str(cell)) for cell in cells
     )
+
+
+def as_array(answers: list[Any]) -> Array:
+    """Of objects if a value is missing, or if the rows are lists of different lengths."""
+    with suppress(ValueError):
+        return np.array(answers)
+    return np.fromiter(answers, object, len(answers))

@@ -1,21 +1,20 @@
 """An MLflow model server: `POST /invocations`."""
 
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import as_text
-from meritnet.node.models.adapters.http import ModelServer, as_json
-from meritnet.node.models.adapters.tensors import as_answer
-from meritnet.protocol.wire.columns import Array
+from meritnet.node.models.adapters.http import ModelServer, as_array, as_json
+from meritnet.node.models.adapters.scores import as_answer
+from meritnet.protocol.wire.answer_form import AnswerForm
 
 
 class MlflowModel:
     def __init__(self, url: str) -> None:
         self._server = ModelServer(url)
 
-    async def predict(self, batch: Batch) -> Array:
+    async def predict(self, batch: Batch) -> Any:
         columns = {name: as_text(batch, name) for name in batch.columns}
 
         def body(rows: slice) -> object:
@@ -27,16 +26,22 @@ class MlflowModel:
             }
 
         async with self._server.connect(batch) as calls:
-            answers = await calls.in_parts(lambda rows: calls.request("", body(rows), _read_predictions))
-        return as_answer(np.array(answers, dtype=object if None in answers else None), batch)
+            answers = await calls.in_parts(
+                lambda rows: calls.request("", body(rows), partial(_read_predictions, batch._form))
+            )
+        return as_answer(as_array(answers), batch)
 
 
-def _read_predictions(reply: Any) -> list[Any]:
+def _read_predictions(form: AnswerForm, reply: Any) -> list[Any]:
     """Before version 2, MLflow sent the bare list. A model that returns a frame gives an object for each row."""
     predictions = reply if isinstance(reply, list) else reply["predictions"]
     if isinstance(predictions, dict):  # named tensors
         predictions = _main_value(predictions)
-    return [_main_value(entry) if isinstance(entry, dict) else entry for entry in predictions]
+    return [_main_value(entry) if _wraps_a_value(entry, form) else entry for entry in predictions]
+
+
+def _wraps_a_value(entry: object, form: AnswerForm) -> bool:
+    return isinstance(entry, dict) and all(place is None for place in form.find_columns(entry))
 
 
 def _main_value(entry: dict[str, Any]) -> Any:

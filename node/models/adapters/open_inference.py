@@ -7,8 +7,10 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import as_text
-from meritnet.node.models.adapters.http import ROWS_A_CALL, ModelServer, as_json
-from meritnet.node.models.adapters.tensors import TensorInput, as_answer, feeds_for
+from meritnet.node.models.adapters.http import ROWS_A_CALL, ModelServer, as_array, as_json
+from meritnet.node.models.adapters.scores import as_answer
+from meritnet.node.models.adapters.tensors import TensorInput, feeds_for
+from meritnet.protocol.wire.answer_form import PROBABILITIES
 from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, type_of
 
 _DTYPES = {"BOOL": "bool", "BYTES": "object"} | {
@@ -21,9 +23,9 @@ class OpenInferenceModel:
     def __init__(self, url: str) -> None:
         self._server = ModelServer(re.sub(r"/infer/?(?=\?|$)", "", url))
 
-    async def predict(self, batch: Batch) -> Array:
+    async def predict(self, batch: Batch) -> Any:
         async with self._server.connect(batch) as calls:
-            inputs = await calls.request("", None, _read_inputs)
+            inputs, outputs = await calls.request("", None, _read_metadata)
             feeds = (
                 feeds_for(batch, inputs)
                 if inputs
@@ -33,7 +35,11 @@ class OpenInferenceModel:
             is_frame = all(values.size == len(batch) for values in feeds.values()) and (
                 len(feeds) > 1 or not inputs
             )
-            hint = {"parameters": {"content_type": "pd"}} if is_frame else {}
+            hint: dict[str, object] = {"parameters": {"content_type": "pd"}} if is_frame else {}
+            # MLServer's estimators declare no outputs, and have this one.
+            scores = [name for name in outputs or ["predict_proba"] if "prob" in name.casefold()]
+            if batch._form.type == PROBABILITIES and scores:
+                hint["outputs"] = [{"name": scores[0]}]
 
             async def call(rows: slice) -> list[Any]:
                 tensors = [_tensor(name, values[rows]) for name, values in feeds.items()]
@@ -41,11 +47,12 @@ class OpenInferenceModel:
 
             fixed = [entry.shape[0] for entry in inputs if entry.shape and entry.shape[0]]
             answers = await calls.in_parts(call, min([ROWS_A_CALL, *fixed]))
-        return as_answer(np.array(answers, dtype=object if None in answers else None), batch)
+        return as_answer(as_array(answers), batch)
 
 
-def _read_inputs(metadata: Any) -> list[TensorInput]:
-    return [
+def _read_metadata(metadata: Any) -> tuple[list[TensorInput], list[str]]:
+    """The inputs, and the names of the outputs."""
+    inputs = [
         TensorInput(
             entry["name"],
             _DTYPES[entry["datatype"]],
@@ -53,6 +60,7 @@ def _read_inputs(metadata: Any) -> list[TensorInput]:
         )
         for entry in metadata.get("inputs") or ()
     ]
+    return inputs, [str(entry["name"]) for entry in metadata.get("outputs") or ()]
 
 
 def _plain(values: Array) -> Array:

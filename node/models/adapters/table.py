@@ -1,10 +1,12 @@
 """A file of ready predictions, in place of a model."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from meritnet.node.batch import Batch
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed
 from meritnet.protocol.wire.columns import Array
 
 
@@ -21,6 +23,7 @@ class ReadyPredictions:
     ) -> None:
         # Imported here, since a node that runs a model has no use for Polars.
         from meritnet.tables.predictions import read_predictions
+        from meritnet.tables.reader import read_table
         from meritnet.tables.table import ReadOptions
 
         if decimal not in (None, ".", ","):
@@ -29,10 +32,14 @@ class ReadyPredictions:
         self._read = partial(
             read_predictions, path, options, label=label, id_column=id_column or "id", needs_ids=True
         )
-        self._read()
+        # Which columns it needs depends on the task.
+        if len(names := read_table(path, replace(options, labels_only=True)).columns) < 2:
+            raise UsageError(
+                f"{path} needs a column 'prediction' and a column of ids; it has {listed(names)}"
+            )
 
     def predict(self, batch: Batch) -> Array:
-        file = self._read()
+        file = self._read(batch._form)
         try:
             rows = file.rows_for(batch.ids, allow_others=True)
         except UsageError as error:
@@ -40,4 +47,4 @@ class ReadyPredictions:
                 f"{error}. Rows have the data's own ids only with --id (in a trial) or "
                 "`share_ids` (in a task); otherwise `meritnet tasks --save` gives each round's"
             ) from None
-        return file.values(rows, batch.classes)
+        return file.values(rows)

@@ -66,10 +66,3 @@ def _fit(values: Array, entry: TensorInput, batch: Batch) -> Array:
     if entry.width != width:
         raise wrong_width(batch, entry.width, width)
     return values.reshape(len(values), *filter(None, entry.shape[1:]))
-
-
-def as_answer(output: Array, batch: Batch) -> Array:
-    """Scores, one a class in the task's order, become the best-scored class."""
-    if batch.classes and output.dtype.kind == "f" and output.shape[1:] == (len(batch.classes),):
-        output = np.array(batch.classes, dtype=object)[output.argmax(axis=1)]
-    return output

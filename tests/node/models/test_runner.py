@@ -13,6 +13,7 @@ from meritnet.node.batch import decode_batch
 from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol import limits
+from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import decode_column, pack_rows
 
 BATCH = Batch({"x": np.arange(2)}, ids=["a", "b"], task="t", kind="regression")
@@ -61,7 +62,7 @@ async def test_nonsense_is_invalid(returned):
     ],
 )
 def test_an_answer_must_have_the_shape_that_its_round_announces(returned, shape, sent):
-    encoded = encode_predictions(returned, 2, shape)
+    encoded = encode_predictions(returned, 2, AnswerForm(), shape)
     assert encoded.shape == sent if sent else f"give the shape {(2, *shape)}" in encoded.reason
 
 
@@ -118,7 +119,11 @@ def test_a_batch_keeps_its_types_across_the_wire():
         "image": np.arange(8, dtype=np.uint8).reshape(2, 2, 2),
     }
     batch = decode_batch(
-        pack_rows(columns, None, ["a", 1]), rows=2, task="t", kind="classification", id_prefix="p"
+        pack_rows(columns, None, AnswerForm(classes=["a", 1])),
+        rows=2,
+        task="t",
+        kind="classification",
+        id_prefix="p",
     )
     for name, values in columns.items():
         np.testing.assert_array_equal(batch[name], values, strict=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 
 import numpy as np
@@ -14,17 +15,19 @@ from meritnet.node.models.adapters import http
 from meritnet.node.models.loading import ModelOptions, default_name, load_model
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.messages import Failure
 
 TOKEN = "s3cret-t0ken"
 
 
-def make_batch(rows=1000, classes=("no", "yes"), seconds=60, **columns):
+def make_batch(rows=1000, classes=("no", "yes"), seconds=60, form=None, **columns):
     columns = columns or {"x": np.arange(rows), "note": np.array(["a {x}"] * rows, dtype=object)}
     kind = "classification" if classes else "regression"
     batch = Batch(columns, ids=list, task="t", kind=kind, classes=classes)
     batch._expires_at = time.monotonic() + seconds
+    batch._form = AnswerForm(classes=batch.classes, **form or {})
     return batch
 
 
@@ -39,7 +42,7 @@ async def ask(monkeypatch, tmp_path):
         options = ModelOptions(llm="small", prompt=tmp_path / "prompt.txt") if prompt else ModelOptions()
         async with Server(app, host="127.0.0.1") as server:
             runner = ModelRunner(load_model(str(server.make_url(path)), options), logging.getLogger("test"))
-            answer = await runner.run(batch or make_batch(), "t")
+            answer = await runner.run(batch := batch or make_batch(), "t", batch._form.shape)
         return answer if isinstance(answer, Failure) else decode_column(answer).tolist()
 
     return ask
@@ -175,3 +178,39 @@ def test_an_unusable_url(url, said):
     with pytest.raises(UsageError, match=said) as raised:
         load_model(url, ModelOptions())
     assert TOKEN not in str(raised.value) + default_name(url, ModelOptions())
+
+
+@pytest.mark.parametrize("row", [[0.25, 0.75], {"yes": 0.75, "no": 0.25}, [-math.log(3), 0.0]])
+async def test_a_servers_scores_become_probabilities(ask, row):
+    async def handler(request):
+        return web.json_response({"predictions": [row]})
+
+    [answer] = await ask(handler, batch=make_batch(1, form={"type": "probabilities"}))
+    assert answer == pytest.approx([0.25, 0.75])
+
+
+async def test_a_chat_servers_probabilities_are_those_of_its_first_token(ask):
+    async def handler(request):
+        assert (await request.json())["logprobs"]
+        tokens = [
+            {"token": token, "logprob": math.log(p)}
+            for token, p in (("Y", 0.4), (" yes", 0.2), ("No", 0.2), ("I", 0.2))
+        ]
+        choice = {"message": {"content": "Yes"}, "logprobs": {"content": [{"top_logprobs": tokens}]}}
+        return web.json_response({"choices": [choice]})
+
+    [answer] = await ask(handler, "/v1", make_batch(1, form={"type": "probabilities"}), "{x}")
+    assert answer == pytest.approx([0.25, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("classes", "form", "answer"),
+    [
+        (None, {"type": "text"}, "Yes: 1, 2.5 or 4"),
+        (None, {"quantiles": [0.1, 0.9]}, [1, 2.5]),
+        (["no", "yes"], {"type": "tags"}, [0, 1]),
+    ],
+)
+async def test_a_chat_reply_answers_any_kind(ask, classes, form, answer):
+    batch = make_batch(1, classes, form=form)
+    assert await ask(chat(lambda _: " Yes: 1, 2.5 or 4"), "/v1", batch, "{x}") == [answer]

@@ -119,3 +119,26 @@ def test_the_onnx_input_x_is_the_whole_matrix(saved, trial, tmp_path):
     model = to_onnx(DecisionTreeClassifier().fit(matrix, y), matrix[:1])
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     assert "accuracy 1.000" in trial("m.onnx")
+
+
+@pytest.mark.parametrize("form", ["pickle", "zipmap", "tensor"])
+def test_probabilities_come_in_the_tasks_order(saved, trial, tmp_path, form):
+    x, y = saved(x=[0.0, 1, 2] * 5, y=["a", "b", "c"] * 5)
+    model = DecisionTreeClassifier().fit(matrix := x.to_numpy("float32"), y)
+    converted = to_onnx(model, matrix[:1], options={"zipmap": form == "zipmap"})
+    (tmp_path / "m.onnx").write_bytes(converted.SerializeToString())
+    said = trial(model if form == "pickle" else "m.onnx", "--kind", "probability", "--classes", "c,a,b")
+    assert "brier 0.000" in said
+
+
+def test_a_class_that_the_estimator_never_saw_gets_no_probability(saved, trial):
+    x, y = saved(x=[0, 1] * 5, y=["a", "c"] * 5)
+    assert "brier 0.000" in trial(
+        DecisionTreeClassifier().fit(x, y), "--kind", "probability", "--classes", "a,b,c"
+    )
+
+
+def test_an_estimator_with_class_indices_is_told_so(saved, trial):
+    x, y = saved(x=[0, 1, 2] * 5, y=[1, 2, 3] * 5)
+    said = trial(DecisionTreeClassifier().fit(x, y - 1), "--kind", "probability")
+    assert "the model's classes are 0, 1, 2, and task d has 1, 2, 3" in said

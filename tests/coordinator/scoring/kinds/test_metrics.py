@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from meritnet.coordinator.domain.classes import ClassIndex, class_key
 from meritnet.coordinator.scoring.kinds.base import Metric
 from meritnet.coordinator.scoring.kinds.regression import Regression
+from meritnet.protocol.wire.classes import ClassIndex, class_key
 from tests.support.scoring import class_rules, number_rules, score
 
 NAN = float("nan")

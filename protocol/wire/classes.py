@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.protocol.wire.columns import ClassName
-
+ClassName = bool | int | float | str
 UNKNOWN = -1
 _NUMBER = re.compile(r"[+-]?(\d{1,100}\.?\d{0,100}|\.\d{1,100})(e[+-]?\d{1,3})?", re.ASCII)
 _EXACT = Context(prec=200)

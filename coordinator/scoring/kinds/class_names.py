@@ -1,0 +1,42 @@
+"""Finding a task's classes among its labels."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.classes import UNKNOWN, class_key
+from meritnet.protocol.wire.columns import Array, ClassName
+
+
+def find_classes(
+    counts: Iterable[tuple[Any, int]], place: str, most: int = limits.MAX_CLASSES
+) -> list[ClassName]:
+    """In order, each in its commonest spelling. `counts` has the commonest value first."""
+    spellings: dict[str, ClassName] = {}
+    for value, _ in counts:
+        spellings.setdefault(class_key(value), _as_class_name(value))
+    if len(spellings) > most or any(len(key) > limits.MAX_CLASS_CHARS for key in spellings):
+        raise UsageError(
+            f"{place} cannot be classes, of which there may be {most:,} with "
+            f"{limits.MAX_CLASS_CHARS} characters each; is it the label, and is the kind right? "
+            'Free text needs kind = "text"'
+        )
+    return sorted(spellings.values(), key=lambda x: (1, class_key(x)) if isinstance(x, str) else (0, x))
+
+
+def names_of(codes: Array, classes: Sequence[ClassName]) -> Array:
+    """With None for UNKNOWN."""
+    is_plain = codes.min(initial=0) > UNKNOWN and len(set(map(type, classes))) == 1
+    names: Array = (np.array(classes) if is_plain else np.array([*classes, None], object))[codes]
+    return names
+
+
+def _as_class_name(value: Any) -> ClassName:
+    if isinstance(value, bool | str):
+        return value
+    if not isinstance(value, int | float) or abs(value) >= 2**53:
+        return str(value)
+    return int(value) if value == int(value) else value

@@ -1,0 +1,154 @@
+"""What a round measures: its kind's metrics, and the operator's own loss if the task has one."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.base import Kind, Metric, Statistics
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.wire.columns import Array
+
+LOSS = "loss"
+LUCK_SIGMAS = 3
+GUESSING_RATES = np.geomspace(1e-4, 0.5, 40)
+
+
+class LossError(MeritnetError):
+    """The operator's loss raised, or returned something that is no loss. Nothing is settled with it."""
+
+
+class OperatorLoss(Protocol):
+    @property
+    def hash(self) -> str: ...
+    def __call__(self, labels: Array, answers: Array) -> object: ...
+
+
+class Scorer:
+    def __init__(self, kind: Kind, rules: Rules) -> None:
+        self.kind, self.rules = kind, rules
+        self.metrics: Mapping[str, Metric] = kind.metrics
+        self.row_metric = kind.row_metric
+
+    def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
+        return self.kind.summariser(labels)
+
+    def perfect(self, labels: Array) -> Statistics:
+        return self.summariser(labels)(self.kind.as_answer(labels))
+
+    def own(self, statistics: Statistics) -> Statistics:
+        """The part that the kind made."""
+        return statistics
+
+    def measure(self, statistics: Statistics) -> dict[str, float | None]:
+        return self.kind.measure(statistics, self.rules.version)
+
+    def row_errors(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        """Their mean is the error by `row_metric`. There is a column for each output, if there are several."""
+        return self.kind.output_losses(answer, labels)
+
+    def luck(self, statistics: Statistics, rows: int) -> float:
+        """The variance of a guesser's round score, in units of 1 / rows. The statistics of any answer will do."""
+        paid = [(self.metrics[name], weight) for name, weight in self.rules.pay_by.items()]
+        if not any(metric.luck for metric, _ in paid):
+            return 1.0
+        variances = [max(map(one.luck, one.parts(statistics))) if one.luck else 0.0 for one, _ in paid]
+        spreads = [math.sqrt(max(1.0, rows * variance)) for variance in variances]
+        return float(np.average(spreads, weights=[weight for _, weight in paid])) ** 2
+
+
+@dataclass
+class _Constants:
+    """What answers that ignore the features lose. It is worked out when it is first needed."""
+
+    losses: Callable[[], Iterable[NDArray[np.float64]]]
+
+    @cached_property
+    def best(self) -> NDArray[np.float64]:
+        return min(self.losses(), key=_mean)
+
+    @cached_property
+    def luck(self) -> float:
+        """A guesser gives another constant on a share of the rows. That costs on average, but may hit a dear row."""
+        rates, rows, reach = GUESSING_RATES, len(self.best), 0.0
+        for losses in self.losses():
+            extra = losses - self.best
+            spread = np.sqrt(rates * (1 - rates) * extra.var() / rows)
+            reach = max(reach, float((spread - rates * extra.mean() / LUCK_SIGMAS).max()))
+        return (reach / float(self.best.mean())) ** 2
+
+
+class _LossSums(NamedTuple):
+    own: Statistics
+    loss: float
+    constants: _Constants
+
+
+LOSS_METRIC = Metric(
+    lambda sums: sums.loss,
+    lambda sums: sums.loss,
+    lambda sums: _mean(sums.constants.best),
+    is_loss=True,
+    luck=lambda sums: sums.constants.luck,
+)
+
+
+class LossScorer(Scorer):
+    def __init__(self, kind: Kind, rules: Rules, loss: OperatorLoss) -> None:
+        super().__init__(kind, rules)
+        self._loss = loss
+        self.metrics = {name: metric.over(self.own) for name, metric in kind.metrics.items()} | {
+            LOSS: LOSS_METRIC
+        }
+        self.row_metric = LOSS if LOSS in rules.pay_by else kind.row_metric
+
+    def summariser(self, labels: Array) -> Callable[[Array], _LossSums]:
+        def of_constant(row: Any) -> NDArray[np.float64]:
+            answer = self.kind.as_answer(labels).copy()
+            answer[:] = row
+            return self._losses(answer, labels)
+
+        summarise = self.kind.summariser(labels)
+        constants = _Constants(lambda: map(of_constant, self.kind.constants(labels)))
+        return lambda answer: _LossSums(summarise(answer), _mean(self._losses(answer, labels)), constants)
+
+    def own(self, statistics: _LossSums) -> Statistics:
+        return statistics.own
+
+    def measure(self, statistics: _LossSums) -> dict[str, float | None]:
+        return super().measure(statistics.own) | {LOSS: statistics.loss}
+
+    def row_errors(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        return (self._losses if self.row_metric == LOSS else super().row_errors)(answer, labels)
+
+    def _losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        # Copies, because the function may write to its arguments.
+        returned = self._loss(*(values.copy() for values in self.kind.shown_to_loss(labels, answer)))
+        try:
+            losses = np.asarray(returned, np.float64)
+        except (TypeError, ValueError):
+            raise LossError("the task's loss returned something other than numbers") from None
+        if losses.shape != (len(labels),):
+            wanted = f"one loss for each of {len(labels):,} rows"
+            raise LossError(f"the task's loss returned the shape {losses.shape}, not {wanted}")
+        if not (np.isfinite(losses) & (losses >= 0)).all():
+            raise LossError("the task's loss returned a value that is negative, infinite or not a number")
+        return losses
+
+
+def scorer_of(rules: Rules, loss: OperatorLoss | None = None) -> Scorer:
+    if rules.loss is None:
+        return Scorer(kind_of(rules), rules)
+    assert loss is not None
+    return LossScorer(kind_of(rules), rules, loss)
+
+
+def _mean(losses: NDArray[np.float64]) -> float:
+    with np.errstate(over="ignore"):
+        return float(losses.mean())

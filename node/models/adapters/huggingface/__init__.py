@@ -1,0 +1,50 @@
+"""Hugging Face models. `transformers` is imported only when one is loaded."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from meritnet.node.models.adapters.huggingface.classifier import Classifier
+from meritnet.node.models.adapters.huggingface.writers import Generator, Reader, Transcriber
+from meritnet.node.models.adapters.prompt import Prompt
+from meritnet.protocol.errors import UsageError, missing_extra
+from meritnet.protocol.text import printable
+
+log = logging.getLogger("meritnet.node")
+
+
+def load_hugging_face(name: str, prompt: Path | None) -> object:
+    log.info("loading %s; the first time, it is downloaded", name)
+    try:
+        import torch  # noqa: F401
+        import transformers
+    except ImportError:
+        raise missing_extra("huggingface", "a Hugging Face model") from None
+    try:
+        return _choose(name, transformers.AutoConfig.from_pretrained(name, trust_remote_code=False), prompt)
+    except (OSError, ValueError, ImportError) as error:
+        raise UsageError(f"cannot load hf:{name}: {printable(' '.join(str(error).split()))}") from None
+
+
+def _choose(name: str, config: Any, prompt: Path | None) -> object:
+    import transformers
+
+    head, family = "".join(config.architectures or ()), type(config)
+    writes = any(word in head for word in ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
+    hears = "ForCTC" in head or (writes and family in transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING)
+    if writes and not hears:
+        return Generator(name, config, Prompt(prompt) if prompt else None)
+    if prompt:
+        raise UsageError(f"--prompt is for a language model, and hf:{name} is a {head}")
+    if hears:
+        return Transcriber(name)
+    if "ForQuestionAnswering" in head:
+        return Reader(name)
+    if "ForImageClassification" in head:
+        return Classifier(name, config, "image")
+    if "Classification" in head and family in transformers.MODEL_FOR_AUDIO_CLASSIFICATION_MAPPING:
+        return Classifier(name, config, "audio")
+    if "ForSequenceClassification" in head:
+        return Classifier(name, config, "text")
+    uses = "classify, answer questions, recognise speech or generate text"
+    raise UsageError(f"hf:{name} is a {head or config.model_type}, and a node's model must {uses}")

@@ -1,0 +1,74 @@
+"""Putting an answer of several values a row into the order that the task wants."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from meritnet.protocol.text import listed
+from meritnet.protocol.wire.answer_form import TAGS, AnswerForm, tag_matrix, tags_problem
+from meritnet.protocol.wire.columns import Array
+from meritnet.protocol.wire.lists import split_tags
+
+
+class Unusable(Exception):
+    """The message is published as the node's reason."""
+
+
+def arranged(returned: Any, form: AnswerForm) -> Any:
+    """Values that have names go by those, and lists of tags become 0 and 1. Anything else stays as it is."""
+    if not form.shape or isinstance(returned, str | bytes | Mapping | Set):
+        return returned
+    if hasattr(returned, "columns"):
+        return _from_frame(returned, form)
+    if hasattr(returned, "toarray"):  # a sparse matrix
+        return returned.toarray()
+    if not isinstance(returned, Iterable) or hasattr(returned, "detach"):
+        return returned
+    if len(getattr(returned, "shape", [0])) != 1:
+        is_names = form.type == TAGS and isinstance(returned, np.ndarray) and returned.dtype.kind in "OU"
+        return _from_tags(list(returned), form) if is_names else returned
+    rows = list(returned)
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        names, absent = list(dict.fromkeys(name for row in rows for name in row)), 0 if form.classes else None
+        return _by_name(
+            names, np.array([[row.get(name, absent) for name in names] for row in rows], object), form
+        )
+    return _from_tags(rows, form) if form.type == TAGS else rows
+
+
+def _from_frame(frame: Any, form: AnswerForm) -> Any:
+    places = form.find_columns(names := list(frame.columns))
+    is_numbered = names == [0] or (names == list(range(form.width)) and None in places)  # by pandas itself
+    if is_numbered or all(place is None for place in places):
+        return frame
+    return _by_name(names, np.asarray(frame), form)
+
+
+def _by_name(names: list[Any], values: Array, form: AnswerForm) -> Array:
+    """A class that the model does not name gets 0."""
+    places = form.find_columns(names)
+    if all(place is None for place in places) or (None in places and not form.classes):
+        raise Unusable(f"the predictions are named {listed(names, 5)}, not {listed(form.column_names, 5)}")
+    if len(names) == 1 and form.positive is not None and places[form.positive] == 0:
+        return values
+    padded = np.column_stack([values, np.zeros(len(values), values.dtype)])
+    return padded[:, [-1 if place is None else place for place in places]].reshape(len(values), *form.shape)
+
+
+def _from_tags(rows: list[Any], form: AnswerForm) -> Any:
+    classes = form.classes or ()
+    try:
+        lists = [split_tags(row, form.separator) if isinstance(row, str) else list(row) for row in rows]
+        has_numbers = all(len(tags) == len(classes) and all(map(_is_score, tags)) for tags in lists)
+        matrix = tag_matrix([] if has_numbers else lists, classes)
+    except TypeError:
+        return rows
+    if problem := tags_problem(matrix, classes):
+        raise Unusable(problem)
+    return lists if has_numbers else matrix[:, :-1]
+
+
+def _is_score(value: object) -> bool:
+    return isinstance(value, numbers.Real | np.bool_) and 0 <= float(value) <= 1
