@@ -56,10 +56,10 @@ class Rules(Stored):
     privacy_loss: Annotated[LossRules | None, key("privacy_loss")] = None
 
     @classmethod
-    def earliest(cls, **rules: Any) -> Self:
-        """In the earliest version that has these rules, so that as many releases as possible can audit them."""
+    def earliest(cls, version: int = 1, **rules: Any) -> Self:
+        """In `version`, or else the first that has these rules, so that as many releases as possible can audit them."""
         used = [since.version for name, since in cls.marked(Since).items() if rules.get(name) is not None]
-        return cls(**{"version": max(used, default=1), **rules})
+        return cls(**{"version": max([version, *used]), **rules})
 
     @pydantic.model_validator(mode="after")
     def _has_no_later_rule(self) -> Self:

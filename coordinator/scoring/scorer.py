@@ -56,7 +56,7 @@ class Scorer:
     def luck(self, statistics: Statistics, rows: int) -> float:
         """The variance of a guesser's round score, in units of 1 / rows. The statistics of any answer will do."""
         paid = [(self.metrics[name], weight) for name, weight in self.rules.pay_by.items()]
-        if not any(metric.luck for metric, _ in paid):
+        if self.rules.version == 1 or not any(metric.luck for metric, _ in paid):
             return 1.0
         variances = [max(map(one.luck, one.parts(statistics))) if one.luck else 0.0 for one, _ in paid]
         spreads = [math.sqrt(max(1.0, rows * variance)) for variance in variances]

@@ -30,10 +30,12 @@ def make_rules(
     if has_small_rounds(config, dataset):
         unset = SMALL_ROUND_DEFAULTS.keys() - config.model_fields_set
         settings |= {key: SMALL_ROUND_DEFAULTS[key] for key in unset}
+    pay_by, labels = _pay_by(config, dataset), None if config.private_scores else dataset.known_labels
     return Rules.earliest(
+        kind.rules_version(labels, min(_round_rows(config, dataset), len(dataset)), pay_by),
         loss=loss.hash if loss else None,
         kind=kind.name,
-        pay_by=_pay_by(config, dataset),
+        pay_by=pay_by,
         peer_scored=not config.label,
         delayed_labels=config.labels_file is not None,
         private=plan_private(config.private_scores, kind) if config.private_scores else None,
@@ -45,8 +47,11 @@ def make_rules(
 
 
 def has_small_rounds(config: TaskConfig, dataset: Dataset) -> bool:
-    rows = dataset.rows_per_step if config.time else len(dataset) if config.rows == "all" else config.rows
-    return bool(config.baseline) and rows < SMALL_ROUND
+    return bool(config.baseline) and _round_rows(config, dataset) < SMALL_ROUND
+
+
+def _round_rows(config: TaskConfig, dataset: Dataset) -> int:
+    return dataset.rows_per_step if config.time else len(dataset) if config.rows == "all" else config.rows
 
 
 def _loss_rules(settings: PrivacyLoss, training: TrainingTable | None) -> LossRules:

@@ -103,9 +103,9 @@ def test_question_answering(one_round, tmp_path):
     ],
 )
 def test_text_generation(one_round, tmp_path, name, kind, metric):
-    rows = [("The cat is black.", "black"), ("My old and very slow car is red.", "red")]
+    rows = [("The cat is black.", "black"), ("The very old barn is red.", "red")]
     write_csv(tmp_path / "data.csv", ["text", "y"], rows)
-    (tmp_path / "prompt.txt").write_text("{text} What color is it?")
+    (tmp_path / "prompt.txt").write_text("{text} What is its color?")
     assert one_round(f"hf:{name}", "--prompt", "prompt.txt", kind=kind)["metrics"][metric] == 1
 
 

@@ -31,7 +31,9 @@ class Field:
     context: dict = field(default_factory=dict)
 
     def rules_for(self, metric, **more):
-        return Rules.earliest(**self.rules, pay_by={metric: 1}, **more)
+        rules = Rules.earliest(**self.rules, pay_by={metric: 1}, **more)
+        version = max(rules.version, kind_of(rules).rules_version(self.labels, ROWS, [metric]))
+        return rules.model_copy(update={"version": version})
 
     def play(self, metric, answers_of, rounds=ROUNDS, **rules):
         """What each key was paid. `answers_of(round, rows)` gives that round's answers."""

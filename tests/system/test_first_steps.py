@@ -17,7 +17,9 @@ def test_the_demo_pays_real_models_and_leaves_nothing_behind(processes, tmp_path
     demo = processes.meritnet(
         "demo", "--rounds", 2, "--json", TMPDIR=str(tmp_path / "temp"), MERITNET_HOME="home"
     ).ends()
-    assert sorted(result["kind"] for result in demo.records) == ["classification"] * 2 + ["regression"] * 2
+    assert sorted(result["kind"] for result in demo.records) == sorted(
+        ["classification", "probability", "regression"] * 2
+    )
     for lines in map(by_name, demo.records):
         assert lines["linear"]["payout"] > 100_000 > lines["guesser"]["payout"]
         assert lines["broken"]["status"] == "error"

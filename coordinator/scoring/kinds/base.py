@@ -57,7 +57,7 @@ class Metric:
     error_shown_as: str | None = None  # another metric whose value is this one's error
     since: int = 1  # the first Rules.version to have it; older rounds are audited without it
 
-    # The variance of a guesser's skill, for a metric where it can be above 1 / rows.
+    # The variance of a guesser's skill, if it can be above 1 / rows. Version 1 of the rules does not count it.
     luck: Callable[[Statistics], float] | None = None
     parts: Callable[[Statistics], Sequence[Statistics]] = lambda statistics: [
         statistics
@@ -189,6 +189,10 @@ class Kind(ABC):
 
     def has_skill(self, metric: str) -> bool:
         return self.metrics[metric].constant_error is not None
+
+    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
+        """The earliest that pays fairly on rounds of this many rows. Older releases can audit only earlier versions."""
+        return 2
 
     # Checking and measuring one answer.
 

@@ -87,10 +87,43 @@ def _constant_f1_error(counts: ClassCounts) -> float:
     return 1 - 2 * share / (1 + share) if share > 0 else 0.0  # with no positive row, no answer beats another
 
 
+def f1_luck(rows: int, actual: Sequence[float]) -> float:
+    """The variance that luck gives a mean of these classes' F1.
+
+    One row of a rare class that is right by chance adds up to 2 / (1 + its rows), and among many guessers one has
+    that luck. Half of that counts as a standard deviation.
+    """
+    present = [count for count in actual if count]
+    return 1 / rows + math.fsum(1 / (1 + count) ** 2 for count in present) / max(1, len(present)) ** 2
+
+
+def error_luck(rows: int, constant_errors: float) -> float:
+    """The same for a count of errors, where the best constant answer makes only a few."""
+    return f1_luck(rows, [constant_errors])
+
+
+def _macro_luck(counts: ClassCounts) -> float:
+    in_f1 = f1_luck(counts.rows, counts.actual) - 1 / counts.rows
+    return 1 / counts.rows + in_f1 / (_constant_macro_f1_error(counts) or 1) ** 2
+
+
+def _f1_luck(counts: ClassCounts) -> float:
+    if counts.average == "binary":
+        return f1_luck(counts.rows, [counts.actual[counts.positive or 0]])
+    return _macro_luck(counts) if counts.average == "macro" else 0.0
+
+
 CLASS_METRICS: dict[str, Metric] = {
-    "accuracy": Metric(_accuracy, lambda counts: 1 - _accuracy(counts), _constant_accuracy_error),
+    "accuracy": Metric(
+        _accuracy,
+        lambda counts: 1 - _accuracy(counts),
+        _constant_accuracy_error,
+        luck=lambda counts: error_luck(counts.rows, counts.rows - max(counts.actual)),
+    ),
     "precision": Metric(lambda counts: _averaged(_precision_of, counts, counts.average)),
     "recall": Metric(lambda counts: _averaged(_recall_of, counts, counts.average)),
-    "f1": Metric(_f1, lambda counts: 1 - _f1(counts), _constant_f1_error),
-    "macro_f1": Metric(_macro_f1, lambda counts: 1 - _macro_f1(counts), _constant_macro_f1_error),
+    "f1": Metric(_f1, lambda counts: 1 - _f1(counts), _constant_f1_error, luck=_f1_luck),
+    "macro_f1": Metric(
+        _macro_f1, lambda counts: 1 - _macro_f1(counts), _constant_macro_f1_error, luck=_macro_luck
+    ),
 }

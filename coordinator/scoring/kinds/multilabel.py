@@ -21,7 +21,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Starter,
     Vote,
 )
-from meritnet.coordinator.scoring.kinds.class_metrics import precision_and_recall, ratio
+from meritnet.coordinator.scoring.kinds.class_metrics import error_luck, f1_luck, precision_and_recall, ratio
 from meritnet.coordinator.scoring.kinds.class_names import find_classes
 from meritnet.coordinator.scoring.kinds.signatures import SampledBySignature, hashed, link_by_same_mistakes
 from meritnet.coordinator.scoring.kinds.similarity import Pairs
@@ -77,14 +77,16 @@ def _constant_hamming(counts: TagCounts) -> float:
     return _mean([min(actual, counts.rows - actual) for actual in counts.actual]) / counts.rows
 
 
-# One tag that is right by chance adds about 2 / positives to an F1, and among many guessers one has that luck.
 def _micro_luck(counts: TagCounts) -> float:
-    return 1 / counts.rows + (2 / (1 + sum(counts.actual))) ** 2
+    return f1_luck(counts.rows, [sum(counts.actual)])
+
+
+def _hamming_luck(counts: TagCounts) -> float:
+    return error_luck(counts.rows, _constant_hamming(counts) * counts.rows * len(counts.actual))
 
 
 def _macro_luck(counts: TagCounts) -> float:
-    present = [actual for actual in counts.actual if actual]
-    return 1 / counts.rows + _mean([(1 / (1 + actual)) ** 2 for actual in present]) / max(1, len(present))
+    return f1_luck(counts.rows, counts.actual)
 
 
 def _mean(values: Sequence[float]) -> float:
@@ -103,11 +105,12 @@ class Multilabel(SampledBySignature):
         "macro_f1": Metric(
             _macro_f1, lambda counts: 1 - _macro_f1(counts), _constant_macro_error, luck=_macro_luck
         ),
-        "hamming": Metric(_hamming, _hamming, _constant_hamming, is_loss=True),
+        "hamming": Metric(_hamming, _hamming, _constant_hamming, is_loss=True, luck=_hamming_luck),
         "exact_match": Metric(
             lambda counts: counts.exact / counts.rows,
             lambda counts: 1 - counts.exact / counts.rows,
             lambda counts: 1 - counts.commonest / counts.rows,
+            luck=lambda counts: error_luck(counts.rows, counts.rows - counts.commonest),
         ),
     }
     shown_metrics = tuple(metrics)

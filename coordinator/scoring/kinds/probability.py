@@ -64,6 +64,9 @@ class Probability(SampledBySignature, Classification):
     def default_pay_by(self, labels: Array | None) -> dict[str, float]:
         return {"brier": 1.0}
 
+    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
+        return 2
+
     @property
     def form(self) -> AnswerForm:
         positive = self.positive if len(self.classes) == 2 else None

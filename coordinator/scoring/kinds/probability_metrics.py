@@ -110,8 +110,8 @@ def _auc_luck(sums: ProbabilitySums) -> float:
 
 
 def _precision_luck(sums: ProbabilitySums) -> float:
-    """One positive row that comes first by chance adds 1 / positives. Among many guessers, one has that luck."""
-    return 1 / sums.counts.rows + (_mean([1 / one.positives for one in sums.rankings]) or 0.0) ** 2
+    """One positive row that comes first by chance adds 1 / positives. As for F1, half of that counts."""
+    return 1 / sums.counts.rows + (_mean([0.5 / one.positives for one in sums.rankings]) or 0.0) ** 2
 
 
 def _mean(values: list[float]) -> float | None:

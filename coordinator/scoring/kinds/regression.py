@@ -83,6 +83,9 @@ class Regression(Kind):
     def default_pay_by(self, labels: Array | None) -> dict[str, float]:
         return {"mae": 0.5, "r2": 0.5}
 
+    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
+        return 1
+
     def read_answer(self, values: Array, rows: int) -> Array:
         return as_numbers(one_value_a_row(values, rows, "give one number a row"))
 

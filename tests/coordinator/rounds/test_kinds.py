@@ -135,3 +135,9 @@ def test_no_kind_can_score_a_private_label_exactly(network, keys):
     private = {"classes": [0, 1], "rows": 2000, "private_scores": {"epsilon": 5, "nodes": 2}}
     with pytest.raises(UsageError, match="keeps private"):
         network(private, {"name": "exact", **keys})
+
+
+@pytest.mark.parametrize(("every", "version"), [(2, 1), (100, 2)])
+def test_only_a_rare_class_makes_a_classification_leave_the_first_rules(network, tmp_path, every, version):
+    write_csv(tmp_path / "data.csv", ["x", "y", "z"], [(x, int(x % every == 0), 0) for x in range(2000)])
+    assert network(folder=tmp_path, rows=500).setup.tasks["t"].rules.version == version

@@ -15,6 +15,7 @@ from tests.support import kind_fields
 @pytest.mark.parametrize(
     ("name", "metrics"),
     [
+        ("classes, 1% positive", ["f1", "macro_f1"]),
         ("probabilities, 1% positive", ["brier", "auc", "average_precision"]),
         ("the cost of missed frauds, 1% positive", ["loss"]),
         ("tags, 1% positive", ["micro_f1", "macro_f1"]),

@@ -184,6 +184,6 @@ def test_rounded_probabilities_are_scaled_to_sum_to_1():
 
 @pytest.mark.parametrize("metric", ["auc", "average_precision"])
 def test_the_pay_threshold_follows_the_number_of_positive_rows(metric):
-    rules = Rules(kind="probability", classes=[0, 1], positive=1, pay_by={metric: 1}, smoothing=1)
-    rare, even = (score(rules, np.arange(1000) < count, {})["pay_threshold"] for count in (10, 500))
+    rules = Rules(version=2, kind="probability", classes=[0, 1], positive=1, pay_by={metric: 1}, smoothing=1)
+    rare, even = (score(rules, np.arange(1000) < count, {})["pay_threshold"] for count in (4, 500))
     assert rare > 0.3 and even < 0.12
