@@ -128,6 +128,41 @@ def node(
 
 
 @command()
+def ask(
+    rows: Annotated[
+        Path, typer.Argument(metavar="ROWS", help="A table with the task's columns. The nodes see it.")
+    ],
+    task: options.AskedTask,
+    out: Annotated[Path | None, option("--out", "Write the answers here.", "FILE")] = None,
+    *,
+    reading: options.ReadingOptions,
+    asking: options.AskingOptions,
+    connect: ClientOptions,
+    json: Json = False,
+) -> None:
+    """Get the network's joint answer to your own rows, as CSV."""
+    from meritnet.cli.commands.ask import run_ask
+
+    run_ask(rows, task, reading, out, asking, connect, json)
+
+
+@command()
+def serve(
+    task: options.AskedTask,
+    listen: Annotated[
+        str, option("--listen", "Beyond loopback, it needs the token MERITNET_SERVE_TOKEN.", "HOST:PORT")
+    ] = "127.0.0.1:5000",
+    *,
+    asking: options.AskingOptions,
+    connect: ClientOptions,
+) -> None:
+    """Offer the network's answers over HTTP, as an MLflow model server."""
+    from meritnet.cli.commands.serve import run_serve
+
+    run_serve(task, listen, asking, connect)
+
+
+@command()
 def watch(
     task: Annotated[str | None, option("--task", "Show only this task's results.", "NAME")] = None,
     start: Annotated[
@@ -215,6 +250,7 @@ def score(
     pay_by: Annotated[
         str | None, option("--pay-by", "The paid metrics, such as auc=1,brier=1.", "METRIC=WEIGHT,...")
     ] = None,
+    pay_for: Annotated[str | None, option("--pay-for", "skill or contribution.", "WHAT")] = None,
     average: Annotated[
         str | None, option("--average", "binary, macro, micro or weighted.", "AVERAGE")
     ] = None,
@@ -229,7 +265,9 @@ def score(
     """Rank prediction files as a round would, with no broker."""
     from meritnet.cli.commands.score import run_score
 
-    keys = table.keys(label=label, average=average, pay_by=pay_by and options.parse_weights(pay_by))
+    keys = table.keys(
+        label=label, average=average, pay_for=pay_for, pay_by=pay_by and options.parse_weights(pay_by)
+    )
     if not run_score(truth, predictions, keys, consensus, json):
         raise typer.Exit(1)
 
@@ -240,6 +278,16 @@ def payouts(config: ConfigFile, start: Start = None, end: End = None, json: Json
     from meritnet.cli.commands.accounts import run_payouts
 
     run_payouts(config, start, end, json)
+
+
+@command()
+def usage(
+    config: ConfigFile, since: options.Since = None, until: options.Until = None, json: Json = False
+) -> None:
+    """Print how many rows were answered for each customer, as CSV."""
+    from meritnet.cli.commands.accounts import run_usage
+
+    run_usage(config, since, until, json)
 
 
 @command()

@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,29 +54,43 @@ ConfigFile = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The coordinator's TOML file.", show_default=False)
 ]
 Start = Annotated[int | None, option("--start", "The first result; 1 by default.", "SEQUENCE", min=1)]
+Since = Annotated[datetime | None, option("--since", "The first day, in UTC.", "DATE", formats=["%Y-%m-%d"])]
+Until = Annotated[
+    datetime | None, option("--until", "The day after the last, in UTC.", "DATE", formats=["%Y-%m-%d"])
+]
+AskedTask = Annotated[str, option("--task", "The task to ask.", "NAME", show_default=False)]
 End = Annotated[int | None, option("--end", "The last result; the latest by default.", "SEQUENCE", min=1)]
 
 
 @dataclass(frozen=True)
-class TableOptions:
-    """Keys of a task that say how its table is read, and what is to be predicted."""
+class ReadingOptions:
+    """Keys of a task that say how a table is read."""
 
     id: Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")] = None
-    kind: Annotated[
-        str | None,
-        option("--kind", "classification, regression, probability, text, multilabel or quantiles.", "KIND"),
-    ] = None
     missing: Annotated[
         list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
     ] = None
     decimal: Annotated[
         str | None, option("--decimal", "The decimal mark, where the file leaves it open.", ".|,")
     ] = None
-    text: Annotated[
-        list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")
-    ] = None
     date_order: Annotated[
         str | None, option("--date-order", "Day or month first, where the file leaves it open.", "dmy|mdy")
+    ] = None
+
+    def keys(self, **more: object) -> dict[str, Any]:
+        return {name: value or None for name, value in (vars(self) | more).items()}
+
+
+@dataclass(frozen=True)
+class TableOptions(ReadingOptions):
+    """Keys of a task that say how its table is read, and what is to be predicted."""
+
+    kind: Annotated[
+        str | None,
+        option("--kind", "classification, regression, probability, text, multilabel or quantiles.", "KIND"),
+    ] = None
+    text: Annotated[
+        list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")
     ] = None
     drop: Annotated[
         list[str] | None, option("--drop", "A column to leave out; may be repeated.", "COLUMN")
@@ -96,8 +112,31 @@ class TableOptions:
     def keys(self, **more: object) -> dict[str, Any]:
         classes = self.classes[0].split(",") if self.classes and len(self.classes) == 1 else self.classes
         quantiles = self.quantiles and [_number(level, "--quantiles") for level in self.quantiles.split(",")]
-        parsed = {"classes": classes, "quantiles": quantiles}
-        return {name: value or None for name, value in (vars(self) | parsed | more).items()}
+        return super().keys(classes=classes, quantiles=quantiles, **more)
+
+
+@dataclass(frozen=True)
+class AskingOptions:
+    key: Annotated[
+        Path | None,
+        option("--key", "The customer's key; by default it is kept under the name customer.", "FILE"),
+    ] = None
+    timeout: Annotated[
+        str | None, option("--timeout", "How long to wait for each part's answer, such as 90s.", "TIME")
+    ] = None
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.timeout is None else parse_time(self.timeout, "--timeout")
+
+
+def parse_time(text: str, flag: str) -> float:
+    from meritnet.coordinator.config.schema import parse_seconds
+
+    with suppress(ValueError):
+        if (seconds := float(parse_seconds(text))) > 0:
+            return seconds
+    raise UsageError(f"{flag} must be a time above 0, such as 90s, 15m or 2h, not {quoted(text)}")
 
 
 def parse_weights(text: str) -> dict[str, float]:

@@ -30,8 +30,10 @@ def print_result(result: Result, as_json: bool) -> None:
 
 def describe_round(result: Result) -> str:
     place = f"result {result.sequence}: " if result.sequence else ""
+    if result.carries_only_requests:
+        return f"{place}{printable(result.task)} round {result.round}: {printable(result.void)}"
     heading = f"{place}{printable(result.task)} round {result.round}, {counted(result.rows, 'row')}"
-    heading += " (reused)" if result.reused else ""
+    heading += " of pooled checks" * bool(result.checks) + " (reused)" * result.reused
     if (work := result.consensus) and work.rows:
         voters = counted(work.voters, "voter")
         heading += f"; consensus on {counted(work.rows, 'row')} by {voters}, {work.agreed:.0%} agreed"
@@ -48,15 +50,17 @@ def describe_round(result: Result) -> str:
 
 def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | None = None) -> list[str]:
     """To fit `width` it leaves out whole columns, the pay last."""
+    if result.carries_only_requests:
+        return []
     shown = result.nodes[:most]
-    metrics = _metrics_to_show(result, shown)
+    metrics, pays_contribution = _metrics_to_show(result, shown), result.rules.pay_for == "contribution"
     columns = {
         "node": [printable(line.name, NAME_WIDTH) for line in shown],
         "id": [short(printable(line.id)) for line in shown],
         **{name: [number((line.metrics or {}).get(name)) for line in shown] for name in metrics},
         **{
             name.replace("_", " "): [number(getattr(line, name)) for line in shown]
-            for name in ("round_score", "task_score", "weight")
+            for name in ("round_score", "task_score", *["contribution"] * pays_contribution, "weight")
         },
         "payout": [f"{line.payout:,}" for line in shown],
         "": [explain(line) for line in shown],
@@ -66,12 +70,27 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
     if width is not None:
         sizes = {name: 2 + max(map(cell_len, [name, *cells])) for name, cells in columns.items()}
         sizes[""] = min(sizes[""], LEAST_REASON_WIDTH)
-        for name in (*metrics[:0:-1], "task score", "round score", "id", *metrics[:1], "weight"):
+        for name in (
+            *metrics[:0:-1],
+            "task score",
+            "round score",
+            "contribution",
+            "id",
+            *metrics[:1],
+            "weight",
+        ):
             if sum(sizes[kept] for kept in columns) > width:
                 columns.pop(name, None)
     left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}
     table = align([list(columns), *zip(*columns.values(), strict=True)], left) if shown else []
-    return table + more_nodes(len(result.nodes) - len(shown))
+    return table + more_nodes(len(result.nodes) - len(shown)) + _joint_answer(result, metrics[:1])
+
+
+def _joint_answer(result: Result, metrics: list[str]) -> list[str]:
+    if (joint := result.ensemble) is None or joint.nodes < 2:
+        return []
+    shown = "".join(f"{name} {number(joint.metrics.get(name))}, " for name in metrics)
+    return [f"  the joint answer of {joint.nodes} nodes: {shown}round score {number(joint.score)}"]
 
 
 def more_nodes(hidden: int) -> list[str]:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -15,14 +14,14 @@ from meritnet.node.privacy.meter import Meter
 from meritnet.node.privacy.querier import Querier
 from meritnet.node.session import Session
 from meritnet.protocol import limits
+from meritnet.protocol.clients.keys import default_key_path
 from meritnet.protocol.clients.trust import choose_trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError
-from meritnet.protocol.files import data_folder, exclusive
+from meritnet.protocol.files import exclusive
 from meritnet.protocol.text import check_name, printable
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.messages import Failure
 from meritnet.protocol.wire.receipts import keep_receipts, receipts_path
 
@@ -151,11 +150,3 @@ def _log_to_stderr_by_default() -> None:
         handler.addFilter(lambda _: not logging.getLogger().handlers)
         root.addHandler(handler)
         root.setLevel(root.level or logging.INFO)
-
-
-def default_key_path(name: str) -> Path:
-    """Where a node's key is kept when its owner names no file."""
-    stem = re.sub(r"[^a-z0-9_-]", "_", name.lower())
-    if stem != name:  # names that differ keep different keys, also where file names ignore case
-        stem += f"-{digest(name.encode())[:8]}"
-    return data_folder() / "keys" / f"{stem}.key"

@@ -15,6 +15,8 @@ def describe_line(message: Line) -> str:
     if message.void:
         return f"{heading}: {metrics or line.status}; void, so nothing is paid or lost: {message.void}"
     pay = f"task score {line.task_score:.3f}, weight {line.weight:.3f}, payout {line.payout:,}"
+    if line.contribution is not None:
+        pay = f"contribution {line.contribution:.3f}, {pay}"
     if line.epsilon_loss is not None and line.delta_loss is not None:
         pay = f"privacy losses {line.epsilon_loss:.3g} (epsilon) and {line.delta_loss:.3g} (delta); {pay}"
     return f"{heading}: {metrics or line.status}; {pay}" + (f" ({line.reason})" if line.reason else "")

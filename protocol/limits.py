@@ -42,6 +42,14 @@ MAX_HUNG_CALLS = 8  # model calls that a node has given up on, but cannot kill
 RESULTS_AHEAD = 32  # that a subscriber holds or fetches beyond a gap
 REMEMBERED_RESULTS_BYTES = 16 * MB  # that a subscriber keeps, to catch a second version of one
 
+# Customers' requests.
+MAX_REQUEST_BYTES = 8 * MB  # of rows; a client sends more in parts
+MAX_WAITING_REQUESTS = 1_000  # of one task
+MAX_WAITING_OF_A_CUSTOMER = 200
+MAX_WAITING_REQUEST_BYTES = 256 * MB  # of one task
+MAX_CUSTOMERS = 100_000  # in a table
+MAX_HTTP_BODY_BYTES = 64 * MB  # at `meritnet serve`
+
 # Metered queries.
 MAX_QUERY_CELLS = 4_096
 MIN_QUERY_EPSILON = 0.001  # so that a table's cap also bounds the number of queries

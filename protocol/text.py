@@ -53,3 +53,8 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared: letter case and extra spaces do not count."""
+    return " ".join(name.split()).casefold()

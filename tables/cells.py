@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.formats import ColumnFormat, TableFormat
 from meritnet.tables.known_columns import KnownColumn
-from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, fold, without_nulls
+from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, without_nulls
 
 _MISSING_SIGNS = {"", "?", "-", "--", "–", "—", ".", "\\n", "<na>", "#n/a", "#na"}
 MISSING_WORDS = _MISSING_SIGNS | {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing"}

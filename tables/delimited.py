@@ -11,10 +11,10 @@ from functools import partial
 import polars as pl
 
 from meritnet.protocol import limits
-from meritnet.protocol.text import quoted
+from meritnet.protocol.text import fold, quoted
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout, has_value_columns
-from meritnet.tables.table import ReadOptions, fold
+from meritnet.tables.table import ReadOptions
 
 SEPARATORS = "\t;|,"  # the comma is last: if another separator fits as well, the commas are decimal marks
 NO_SEPARATOR = "\x1f"  # for a file with one column

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
-from meritnet.protocol.wire.answer_form import TAGS, TEXT, AnswerForm, tag_matrix, tags_problem
+from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, TEXT, AnswerForm, tag_matrix, tags_problem
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import parse_list, split_tags
 from meritnet.tables.cells import MISSING_WORDS
@@ -121,11 +121,18 @@ def read_predictions(
         each = f"the columns {listed(form.column_names)}"
         one = f"a column {' or '.join(map(quoted, wanted))}"
         choices = f"{one}, or {each}" if form.type == TAGS else each if form.shape else one
-        raise UsageError(f"{path} needs {choices}{ids}; it has {listed(table.columns)}")
+        raise UsageError(f"{path} needs {choices}{ids}; it has {listed(table.columns)}{_advice(names, form)}")
     needed = reading(key, columns)
     if not all(map(first.is_label, columns)) or not all(map(first.is_text, needed.text)):
         table = read_table(path, needed)
     return PredictionFile(table, columns, read_ids(table, key) if key else None, form)
+
+
+def _advice(names: list[str], form: AnswerForm) -> str:
+    if form.type == PROBABILITIES and form.width == 2 and form.positive is None:
+        return ". One column is enough if its class is named as `positive` (--positive)"
+    are_levels = not form.shape and any(re.fullmatch(r"0\.\d+", name) for name in names)
+    return ". For quantiles, add --kind quantiles" * are_levels
 
 
 def _choose_columns(table: Table, others: list[str], wanted: list[str], form: AnswerForm) -> list[str]:

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.protocol.text import fold
 from meritnet.tables.class_folders import is_class_folder, read_class_folder
 from meritnet.tables.decoding import UTF_8, TextFile, check_size
 from meritnet.tables.formats import ColumnFormat, TableFormat
 from meritnet.tables.ids import keyed_by_plain_ids
 from meritnet.tables.json_table import read_json
 from meritnet.tables.known_columns import examples_of
-from meritnet.tables.table import BadRows, ReadOptions, Table, family, fold
+from meritnet.tables.table import BadRows, ReadOptions, Table, family
 from meritnet.tables.text_table import read_delimited
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables import embedded_files
 from meritnet.tables.formats import ColumnFormat, TableFormat
 
@@ -20,11 +20,6 @@ Values = pl.Series | NDArray[Any]  # an array only for a tensor
 # and a task keeps the version that it began with.
 READER_VERSION = 2
 MOSTLY = 0.8  # if this share of a column is numbers or dates, its other cells are taken to be mistakes
-
-
-def fold(name: str) -> str:
-    """The form in which names are compared: letter case and extra spaces do not count."""
-    return " ".join(name.split()).casefold()
 
 
 def first_true(mask: pl.Series) -> int:
@@ -186,6 +181,8 @@ class Table:
             return column
         close = difflib.get_close_matches(name, self.columns, 1)
         hint = f"did you mean {quoted(close[0])}?" if close else f"its columns are {listed(self.columns, 15)}"
+        if "," in name and all(self.match(part.strip()) for part in name.split(",")):
+            hint = "name each column by itself: repeat the option, or write a list"
         raise UsageError(f"{self.path} has no column {quoted(name)} for the {role}; {hint}")
 
     def series(self, column: str) -> pl.Series:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import printable, quoted
+from meritnet.protocol.text import fold, printable, quoted
 from meritnet.tables import embedded_files
-from meritnet.tables.table import Origin, ReadOptions, Table, Values, family, fold
+from meritnet.tables.table import Origin, ReadOptions, Table, Values, family
 
 _PANDAS_INDEX = "__index_level_0__"
 

@@ -1,10 +1,12 @@
-"""`meritnet payouts`, `export` and `audit`."""
+"""`meritnet payouts`, `usage`, `export` and `audit`."""
 
 import logging
 import os
 import sys
 import zipfile
+from collections.abc import Sequence
 from contextlib import closing
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +14,14 @@ from meritnet.cli.output import print_json
 from meritnet.coordinator.audit.auditor import Auditor
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.export import reason_to_withhold, write_bundle
-from meritnet.coordinator.audit.statement import Payout, check_range, owed
+from meritnet.coordinator.audit.statement import Payout, check_range, owed, used
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.members import load_members
+from meritnet.coordinator.domain.requests import Usage
 from meritnet.coordinator.runtime.watermark import ledger_lag
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.protocol.records.result import Published
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.envelope import Signed
 from meritnet.protocol.wire.receipts import read_receipts
@@ -35,17 +39,33 @@ def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: 
         with ledger.transaction():
             sequences = check_range(ledger, start, end)
             rows = owed(ledger, sequences, members)
+    _print_rows(Payout, rows, as_json)
+    covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
+    total = f"{sum(row.payout for row in rows):,}"
+    log.info("%s: %s units; the next statement starts with --start %d", covered, total, sequences.stop)
+
+
+def run_usage(config_path: Path, since: datetime | None, until: datetime | None, as_json: bool) -> None:
+    config = load_config(config_path)
+    if since and until and since >= until:
+        raise UsageError("--until must be after --since; it is the first day that is left out")
+    with config.ledger_location.read() as ledger:
+        if lag := ledger_lag(config, ledger):
+            log.warning("%s, so it may lack later requests", lag)
+        rows = used(ledger, since and since.date(), until and until.date())
+    _print_rows(Usage, rows, as_json)
+
+
+def _print_rows(kind: type[Published], rows: Sequence[Published], as_json: bool) -> None:
     if as_json:
         for row in rows:
             print_json(row.to_record())
     else:
-        header = [field.alias for field in Payout.model_fields.values()]
+        header = [field.alias for field in kind.model_fields.values()]
         sys.stdout.flush()
-        cells = [list(row.to_record().values()) for row in rows]
-        sys.stdout.buffer.write(csv_text([header, *cells]).encode())
-    covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
-    total = f"{sum(row.payout for row in rows):,}"
-    log.info("%s: %s units; the next statement starts with --start %d", covered, total, sequences.stop)
+        sys.stdout.buffer.write(
+            csv_text([header, *(list(row.to_record().values()) for row in rows)]).encode()
+        )
 
 
 def run_export(config_path: Path, path: Path, start: int | None, end: int | None, force: bool) -> None:

@@ -3,7 +3,8 @@
 import logging
 from pathlib import Path
 
-from meritnet.node.node import DEFAULT_NAME, default_key_path
+from meritnet.node.node import DEFAULT_NAME
+from meritnet.protocol.clients.keys import default_key_path
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
 

@@ -3,10 +3,9 @@
 from contextlib import aclosing
 from typing import Any
 
-from meritnet.cli.options import ConnectionOptions
+from meritnet.cli.options import ConnectionOptions, parse_time
 from meritnet.cli.output import SHOWN_NODES, align, more_nodes, number, print_json
 from meritnet.cli.running import run
-from meritnet.coordinator.config.schema import parse_seconds
 from meritnet.protocol import follow_weights
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
@@ -20,10 +19,7 @@ def run_merge(
     connect: ConnectionOptions,
     as_json: bool,
 ) -> None:
-    try:
-        seconds = parse_seconds(max_age)
-    except ValueError as error:
-        raise UsageError(f"--max-age {error}") from None
+    seconds = parse_time(max_age, "--max-age")
     stakes, keywords = _parse_stakes(trusted), connect.keywords()
 
     async def follow() -> None:

@@ -1,5 +1,6 @@
 """`meritnet score`: prediction files as one round, with no broker."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.scoring import score_files
 from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.files import TABLE_SUFFIXES
+
+log = logging.getLogger("meritnet.score")
 
 
 def run_score(
@@ -20,7 +23,9 @@ def run_score(
         raise UsageError(f"--consensus writes CSV, so name it {consensus.with_suffix('.csv')}")
     task = task_from_options(truth, smoothing=1, **keys)
     result, answers = score_files(task, predictions, consensus is not None)
-    if consensus:
+    if consensus and not (result.consensus and result.consensus.voters):
+        log.warning("%s is not written, since no file has a valid answer", consensus)
+    elif consensus:
         with file_errors(f"cannot write {consensus}"):
             consensus.write_bytes(answers.encode())
     if as_json:

@@ -10,6 +10,7 @@ from meritnet.cli.output import align, print_json
 from meritnet.cli.progress import progress_bar
 from meritnet.cli.running import run
 from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
 from meritnet.protocol.clients.catalogue import CatalogueClient
@@ -17,7 +18,7 @@ from meritnet.protocol.clients.public_data import PublicDataClient, refuse_to_ov
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.text import counted, duration, listed, printable, quoted, short
-from meritnet.protocol.wire.messages import Catalogue, PublicOffer, TaskOffer, TaskStatus
+from meritnet.protocol.wire.messages import Catalogue, PublicOffer, RequestOffer, TaskOffer, TaskStatus
 
 log = logging.getLogger("meritnet.tasks")
 
@@ -97,7 +98,7 @@ async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -
 
 
 def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
-    paid_by = " and ".join(offer.pay_by)
+    paid_by = " and ".join("the operator's own loss" if name == LOSS else name for name in offer.pay_by)
     progress = f"round {status.round} is open" if status.open else f"{counted(status.round, 'round')} so far"
     progress += f"; no more for now: {status.ended}" if status.ended else ""
     progress += f"; {status.waiting}" if status.waiting else ""
@@ -110,7 +111,12 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
             "rounds",
             f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",
         ),
-        ("reward", f"{offer.reward:,} a round, by {paid_by}"),
+        (
+            "reward",
+            f"{offer.reward:,} a round, by {paid_by}"
+            + ", for contribution" * (offer.pay_for == "contribution"),
+        ),
+        ("customers", _describe_customers(offer.requests) if offer.requests else ""),
         ("private scores", _settings(offer.private_scores)),
         ("privacy loss", _settings(offer.privacy_loss)),
         (
@@ -136,6 +142,11 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
 
 def _settings(values: dict[str, float] | None) -> str:
     return ", ".join(f"{name} {value:g}" for name, value in (values or {}).items())
+
+
+def _describe_customers(offer: RequestOffer) -> str:
+    who = "anyone" if offer.anyone else "the keys that its operator has listed"
+    return f"{who} may use `meritnet ask`, for {counted(offer.rows_per_day, 'row')} a day in all"
 
 
 def _describe_public_data(offer: PublicOffer) -> str:

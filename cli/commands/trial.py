@@ -35,7 +35,13 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
     given = {key: value for key, value in keys.items() if value is not None}
     if downloaded := settings_beside(data):
         log.info("%s is read and scored by the settings of the task that it came from", data)
-    task = task_from_options(data, smoothing=1, **(downloaded.fields() if downloaded else {}) | given)
+        given = downloaded.fields() | given
+        if given.pop("pays_by_own_loss") and "loss" not in given:
+            problem = (
+                "that task pays by its operator's own loss, so its round scores will differ from this one"
+            )
+            log.warning("%s; ask the operator for the function, and give it with --loss", problem)
+    task = task_from_options(data, smoothing=1, **given)
     if not task.label and task.stated_kind is None:
         task = task.model_copy(update={"kind": UNLABELLED_KIND})
     table = read_table(data, read_options(task))
@@ -62,7 +68,9 @@ async def try_model(model: object, data: Path, keys: dict[str, Any]) -> None:
         return
     submission = Submission("model", "model", predictions=predictions)
     truth = Truth(dataset.labels[rows], baseline=None if dataset.baseline is None else dataset.baseline[rows])
-    result = settle(make_rules(task, dataset, loss=loss), truth, [submission], Context(loss=loss)).result
+    result = settle(
+        make_rules(task, dataset, loss=loss), truth, {submission.node: submission}, Context(loss=loss)
+    ).result
     line = result.nodes[0]
     if line.status != "scored":
         raise MeritnetError(f"a round would mark this {line.status}: {line.reason}")

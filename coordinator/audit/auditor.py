@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,14 +11,17 @@ import numpy as np
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.comparison import check_payouts
 from meritnet.coordinator.audit.rescoring import score_again
+from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.domain.labels import CommittedLabels, Truth, load_labels
 from meritnet.coordinator.domain.privacy import Release, Spend
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Part
 from meritnet.coordinator.rounds.answers import check_answer, read_submission
-from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.rounds.history import History
+from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.private import noise_model
@@ -43,9 +46,9 @@ class AuditFailure(MeritnetError):
 
 
 @dataclass
-class TaskHistory:
+class TaskRecord:
     standings: Standings = field(default_factory=Standings)
-    samples: list[AnswerSample] = field(default_factory=list)
+    history: History = field(default_factory=History)
     scored: list[tuple[Keys, float]] = field(default_factory=list)
     last_round: int | None = None  # unknown until a result of the task is seen, unless the bundle starts at 1
     declared: dict[str, Spend] = field(default_factory=dict)
@@ -58,7 +61,7 @@ class Auditor:
         self._losses = {loss.hash: loss for loss in losses}
         self._bundle = bundle
         self._manifest = bundle.manifest
-        self._tasks: dict[str, TaskHistory] = defaultdict(TaskHistory)
+        self._tasks: dict[str, TaskRecord] = defaultdict(TaskRecord)
         self._previous: str | None = None
         self._settled: set[Round] = set()
         self._receipts: dict[Round, list[tuple[str, Receipt]]] = defaultdict(list)
@@ -109,15 +112,23 @@ class Auditor:
             standings = f"the standings before result {start}"
             self.unchecked[f"{standings}, which are taken as the coordinator signed them"] += 0
 
-    def _load_past(self, task: str, state: TaskHistory) -> None:
+    def _load_past(self, task: str, state: TaskRecord) -> None:
         def numbered(part: Part) -> Iterator[bytes]:
             contents = (self._bundle.find(f"before/{task}/{part}-{age}") for age in itertools.count())
             return iter(partial(next, contents), None)
 
-        state.samples = list(map(AnswerSample.load, numbered(Part.SAMPLE)))
+        samples = list(map(AnswerSample.load, numbered(Part.SAMPLE)))
+        state.history = History(samples)
+        if max(self._manifest.start, self._manifest.pruned_to + 1) > 1:
+            if stacking := self._bundle.find(f"before/{task}/{Part.STACKING}"):
+                state.history = replace(state.history, stacking=Stacking.load(stacking))
+                self.unchecked["the sums over earlier rounds, from which contribution goes on"] += 0
+            if pool := self._bundle.find(f"before/{task}/{Part.POOL_CHANGE}"):
+                state.history = replace(state.history, pool=PoolChange.load(pool).adds)
+                self.unchecked["the answers to checks that were already in the pool"] += 0
         smoothings = self._manifest.smoothings.get(task, ())
         state.scored = list(zip(map(load_keys, numbered(Part.SCORED_KEYS)), smoothings, strict=True))
-        if state.samples:
+        if samples:
             self.unchecked["the earlier rounds' samples, by which duplicates and baselines are judged"] += 0
 
     def _check_result(self, sequence: int, result: Result) -> None:
@@ -146,22 +157,30 @@ class Auditor:
             content = self._bundle.find(f"{sequence}/{Part.SAMPLE}")
             sample = AnswerSample.load(content) if content else None
             keys = truth.row_keys if rules.peer_scored else truth.scored_keys
+            if result.void is None:
+                keys = (
+                    load_keys(self._bundle.read(f"{sequence}/{Part.SCORED_KEYS}")) if result.checks else keys
+                )
+                state.history = replace(
+                    state.history, samples=latest([sample, *state.history.samples]) if sample else []
+                )
         else:
-            submissions = partial(self._submissions, result, announced, rules, state)
+            submissions = self._submissions(result, announced, rules, state)
             context = self._context(sequence, result, rules, state)
             settlement = score_again(result, rules, truth, submissions, context, self._losses, self.unchecked)
             self.answers += len(self._bundle.names_in(f"{sequence}/answers"))
-            sample, keys = settlement.sample, settlement.scored_keys
+            state.history, keys = state.history.after(settlement), settlement.scored_keys
         check_payouts(result)
         if result.consensus:
             self.unchecked["the summary of the consensus, on which no pay depends"] += 1
+        if result.ensemble:
+            self.unchecked["the metrics of the joint answer, on which no pay depends"] += 1
         self._previous = result.hash
         if result.void is None:
             state.standings = Standings.after(result)
-            state.samples = latest([sample, *state.samples]) if sample else []
             state.scored = list(remembered([(keys, rules.smoothing), *state.scored]))
 
-    def _check_order(self, announced: Announcement, state: TaskHistory, rules: Rules) -> None:
+    def _check_order(self, announced: Announcement, state: TaskRecord, rules: Rules) -> None:
         task, number = announced.task, announced.round
         if state.last_round is None:
             self._load_past(task, state)
@@ -201,21 +220,26 @@ class Auditor:
             self.receipts += 1
 
     def _submissions(
-        self, result: Result, announced: Announcement, rules: Rules, state: TaskHistory
-    ) -> Iterator[Submission]:
-        lines = {line.id: line for line in result.nodes}
-        for name in self._bundle.names_in(f"{result.sequence}/answers"):
-            signed, node = self._bundle.read(name), name.rpartition("/")[2]
+        self, result: Result, announced: Announcement, rules: Rules, state: TaskRecord
+    ) -> Submissions:
+        lines, folder = {line.id: line for line in result.nodes}, f"{result.sequence}/answers"
+
+        def read(node: str) -> Submission:
+            signed = self._bundle.read(f"{folder}/{node}")
             try:
                 signer, answer = check_answer(signed, announced, result.announcement or "")
             except BadMessage as error:
                 raise BadMessage(f"the answer of node {short(node)} is not authentic: {error}") from None
             if signer != node:
                 raise BadMessage(f"the answer of node {short(node)} was signed by another")
-            yield read_submission(signed, announced, self._spend(node, answer, lines.get(node), rules, state))
+            return read_submission(
+                signed, announced, self._spend(node, answer, lines.get(node), rules, state)
+            )
+
+        return LazySubmissions((name.rpartition("/")[2] for name in self._bundle.names_in(folder)), read)
 
     def _spend(
-        self, node: str, answer: Answer, line: NodeResult | None, rules: Rules, state: TaskHistory
+        self, node: str, answer: Answer, line: NodeResult | None, rules: Rules, state: TaskRecord
     ) -> Spend | None:
         if rules.privacy_loss is None:
             return None
@@ -233,11 +257,13 @@ class Auditor:
         state.declared[node] = before.at_least(answer.epsilon, answer.delta or 0.0)
         return state.declared[node]
 
-    def _context(self, sequence: int, result: Result, rules: Rules, state: TaskHistory) -> Context:
+    def _context(self, sequence: int, result: Result, rules: Rules, state: TaskRecord) -> Context:
         return Context(
             standings=state.standings,
             live_nodes={line.id: line.name for line in result.nodes if line.status == "absent"},
-            history=state.samples,
+            history=state.history.samples,
+            stacking=state.history.stacking,
+            pool=state.history.pool,
             earlier_rows=state.scored,
             add_noise=partial(self._release, sequence, rules),
             epsilon_spent=result.privacy.epsilon if result.privacy else 0.0,

@@ -4,6 +4,7 @@ manifest.json
 before/<sequence>.json            the results that the first standings and the chain come from
 before/<task>/trace-<n>           samples of the task's latest answers, newest first
 before/<task>/scored-<n>          the keys of its latest rounds, if rows were reused
+before/<task>/stacking, checks    what contribution and pooled checks go on from, at the first unpruned result
 <sequence>/result.json, rules.json, announcement
 <sequence>/secret                 the committed labels; and if the round has them: labels, noised, trace
 <sequence>/answers/<node>

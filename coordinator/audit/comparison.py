@@ -14,6 +14,7 @@ from meritnet.protocol.records.result import Audit, Audited, NodeResult, Publish
 from meritnet.protocol.text import printable, short
 
 TOLERANCE = 1e-9
+FITTED_TOLERANCE = 1e-6  # for what follows from weights that were fitted to nearly equal answers
 RECOMPUTED = (Audit.FROM_ANSWER, Audit.ONLY_IF_SET, Audit.FROM_ROUND, Audit.FROM_SCORES)
 
 
@@ -36,7 +37,8 @@ def compare(
         for name, key in _fields(NodeResult, stage, rules_version):
             for line in published.nodes:
                 if (value := getattr(line, name)) != (right := getattr(ours[line.id], name)):
-                    _same(f"{_who(line)}: {key}", value, right)
+                    is_fitted = ours[line.id].contribution is not None and name in ("contribution", "weight")
+                    _same(f"{_who(line)}: {key}", value, right, FITTED_TOLERANCE if is_fitted else TOLERANCE)
 
 
 def check_payouts(result: Result) -> None:
@@ -62,7 +64,7 @@ def _who(line: NodeResult) -> str:
     return f"node {line.name} ({short(line.id)})"
 
 
-def _same(what: str, published: Any, computed: Any) -> None:
+def _same(what: str, published: Any, computed: Any, tolerance: float = TOLERANCE) -> None:
     published, computed = (v.to_record() if isinstance(v, Published) else v for v in (published, computed))
     if isinstance(published, dict) and isinstance(computed, dict):
         for key in sorted(published.keys() ^ computed.keys()):
@@ -73,7 +75,7 @@ def _same(what: str, published: Any, computed: Any) -> None:
         return
     are_floats = isinstance(computed, float) and isinstance(published, float)
     if published != computed and not (
-        are_floats and math.isclose(published, computed, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+        are_floats and math.isclose(published, computed, rel_tol=tolerance, abs_tol=tolerance)
     ):
         wrong, right = printable(published, 80), printable(computed, 80)
         raise BadMessage(f"{what} is published as {wrong}, and should be {right}")

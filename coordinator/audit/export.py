@@ -5,13 +5,19 @@ from collections.abc import Iterable, Mapping
 
 from meritnet.coordinator.audit.bundle import Manifest
 from meritnet.coordinator.config.schema import Config
+from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.ledger import Ledger, Part
-from meritnet.coordinator.rounds.history import samples_before, scored_rows_before
+from meritnet.coordinator.rounds.history import (
+    pool_before,
+    samples_before,
+    scored_rows_before,
+    stacking_before,
+)
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.result import ResultHead
-from meritnet.tables.table import fold
+from meritnet.protocol.text import fold
 
 
 def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> str | None:
@@ -43,7 +49,12 @@ def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, R
     for task in {head.task for head in heads.values()}:
         for age, sample in enumerate(latest(samples_before(ledger, task, start))):
             archive.writestr(f"before/{task}/{Part.SAMPLE}-{age}", sample.dump())
-        if any(head.reused for head in heads.values() if head.task == task):
+        first_scored = max(start, pruned_to + 1)
+        if (stacking := stacking_before(ledger, task, first_scored)) and stacking.for_pay:
+            archive.writestr(f"before/{task}/{Part.STACKING}", stacking.dump())
+        if pool := pool_before(ledger, task, first_scored):
+            archive.writestr(f"before/{task}/{Part.POOL_CHANGE}", PoolChange(True, pool).dump())
+        if any(head.reused or head.checks for head in heads.values() if head.task == task):
             for age, (keys, smoothing) in enumerate(remembered(scored_rows_before(ledger, task, start))):
                 archive.writestr(f"before/{task}/{Part.SCORED_KEYS}-{age}", dump_keys(keys))
                 smoothings.setdefault(task, []).append(smoothing)
@@ -54,11 +65,11 @@ def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, R
         archive.writestr(f"{sequence}/rules.json", rounds.rules(stored).dump())
         parts = [Part.COMMITTED_LABELS, Part.FINAL_LABELS, Part.RELEASE]
         if sequence <= pruned_to:  # otherwise the sample follows from the answers
-            parts.append(Part.SAMPLE)
+            parts += [Part.SAMPLE, *[Part.SCORED_KEYS] * bool(head.checks)]
         for part in parts:
             if (content := rounds.find_part(head.task, head.round, part)) is not None:
                 archive.writestr(f"{sequence}/{part}", content)
-        for node, signed, _ in rounds.answers(head.task, head.round):
+        for node, signed in rounds.answers(head.task, head.round):
             archive.writestr(f"{sequence}/answers/{node}", signed)
     manifest = Manifest(
         **owner._asdict(), start=start, end=max(heads), pruned_to=pruned_to, smoothings=smoothings

@@ -1,14 +1,14 @@
 """Settling a round again, with or without the operator's own loss. A bundle never holds that function."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from meritnet.coordinator.audit.comparison import compare
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.evaluation import Submissions
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.scorer import LOSS, LossError
 from meritnet.coordinator.scoring.settlement import Context, Settlement, settle
@@ -21,7 +21,7 @@ def score_again(
     result: Result,
     rules: Rules,
     truth: Truth,
-    submissions: Callable[[], Iterable[Submission]],
+    submissions: Submissions,
     context: Context,
     losses: Mapping[str, LossFunction],
     unchecked: Counter[str],
@@ -33,20 +33,22 @@ def score_again(
         unchecked["the operator's loss, and the scores and weights of its rounds; give it with --loss"] += 1
         pay_by = {kind_of(rules).row_metric: 1.0} if LOSS in rules.pay_by else rules.pay_by
         plain = rules.model_copy(update={"loss": None, "pay_by": pay_by})
-        settlement = settle(plain, truth, submissions(), context)
-        compare(_without_loss(result), settlement.result, rules.version, only=(Audit.FROM_ANSWER,))
+        settlement = settle(plain, truth, submissions, context)
+        # The loss also chooses the blind answer to pooled checks that a node missed.
+        only = () if rules.pool_rows and not result.void else (Audit.FROM_ANSWER,)
+        compare(_without_loss(result), settlement.result, rules.version, only)
         return settlement
     if result.loss and result.loss not in losses:
         problem = f"its loss has the hash {result.loss[:12]}, and no --loss that was given has"
         raise BadMessage(f"{problem}; give each version of the function that these rounds used")
-    settlement = settle(rules, truth, submissions(), replace(context, loss=losses.get(result.loss or "")))
+    settlement = settle(rules, truth, submissions, replace(context, loss=losses.get(result.loss or "")))
     compare(result, settlement.result, rules.version)
     if rules.loss and result.loss != rules.loss:
         if rules.loss not in losses:
             unchecked["that a loss which was replaced after the answers were in had failed; give it too"] += 1
             return settlement
         with suppress(LossError):
-            settle(rules, truth, submissions(), replace(context, loss=losses[rules.loss]))
+            settle(rules, truth, submissions, replace(context, loss=losses[rules.loss]))
             raise BadMessage(
                 "its loss was replaced after the answers were in, though the announced one works"
             )

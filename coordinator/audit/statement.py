@@ -1,8 +1,10 @@
-"""What each node is owed over a range of results."""
+"""What each node is owed, and what each customer has used."""
 
+from datetime import date
 from typing import Annotated
 
 from meritnet.coordinator.config.members import Members
+from meritnet.coordinator.domain.requests import Usage
 from meritnet.coordinator.ledger import Ledger
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Published
@@ -35,3 +37,12 @@ def owed(ledger: Ledger, sequences: range, members: Members | None) -> list[Payo
     names = {node: line.name for node in totals if (line := ledger.results.line(latest[node], node))}
     ranked = sorted(totals, key=lambda node: (-totals[node], node))
     return [Payout(id=id, name=names[id], account=accounts.get(id), payout=totals[id]) for id in ranked]
+
+
+def used(ledger: Ledger, since: date | None, until: date | None) -> list[Usage]:
+    """By customer and task, largest first. A customer goes by its latest account in the period."""
+    totals: dict[tuple[str, str], Usage] = {}
+    for day in ledger.requests.answered(str(since or date.min), str(until or date.max)):
+        before = totals.get((day.id, day.task))
+        totals[day.id, day.task] = day.model_copy(update={"rows": day.rows + (before.rows if before else 0)})
+    return sorted(totals.values(), key=lambda one: (-one.rows, one.id, one.task))

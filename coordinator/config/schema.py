@@ -1,6 +1,7 @@
 """The keys of a configuration file, with their defaults and ranges."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,16 +16,15 @@ from pydantic import (
     model_validator,
 )
 
-from meritnet.coordinator.domain.rules import Average
+from meritnet.coordinator.domain.rules import Average, PayFor
 from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.coordinator.scoring.kinds import KINDS, stated_kind
 from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.protocol import limits
-from meritnet.protocol.text import NAME_PATTERN, listed
+from meritnet.protocol.text import NAME_PATTERN, fold, listed
 from meritnet.protocol.wire.classes import exact_key
 from meritnet.protocol.wire.columns import ClassName
 from meritnet.tables.class_folders import LABEL, is_class_folder
-from meritnet.tables.table import fold
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -43,6 +43,12 @@ def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
         raise ValueError("must be a path, in quotes")
     folder: Path = info.context["folder"] if info.context else Path()
     return folder / Path(value).expanduser()
+
+
+def _anyone_or_table(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str | Path):
+        raise ValueError('must be the path of a table with the column id, or "anyone"')
+    return value if value == "anyone" else _beside_the_file(value, info)
 
 
 def _name(value: str) -> str:
@@ -192,6 +198,7 @@ class TaskConfig(Section):
 
     reward: Annotated[int, Field(ge=0, lt=2**53)] = 1_000_000
     pay_by: dict[str, Annotated[float, Field(ge=0, le=1e9)]] | None = None
+    pay_for: PayFor = "skill"
     skill: bool = True
     smoothing: Share = 0.2
     luck_sigmas: Annotated[float, Field(ge=0, le=100)] = 3
@@ -205,6 +212,10 @@ class TaskConfig(Section):
     labels_timeout: Seconds | None = None
     time: Word | None = None
     baseline: Columns = []
+
+    customers: Annotated[Path | Literal["anyone"], BeforeValidator(_anyone_or_table)] | None = None
+    rows_per_day: Positive = 100_000
+    check_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
 
     private_scores: PrivateScores | None = None
     privacy_loss: PrivacyLoss | None = None
@@ -269,7 +280,16 @@ class TaskConfig(Section):
             raise ValueError("public_data needs `label`, the column that nodes are to learn")
         if self.private_scores:
             self._check_private_scores(self.private_scores)
+        if self.pay_for == "contribution":
+            self._refuse_with('pay_for = "contribution"', _NO_CONTRIBUTION)
+        if self.customers:
+            self._refuse_with("`customers`", _NO_CUSTOMERS)
         return self
+
+    def _refuse_with(self, what: str, conflicts: "Conflicts") -> None:
+        for other, applies, reason in conflicts:
+            if applies(self):
+                raise ValueError(f"{what} cannot go with {other}, since {reason}")
 
     def _check_private_scores(self, private: PrivateScores) -> None:
         for key in ("consensus_file", "labels_file", "time", "baseline", "loss"):
@@ -292,6 +312,45 @@ class TaskConfig(Section):
             )
         if private.rounds > 1 and "reuse" in self.model_fields_set and not self.reuse:
             raise ValueError("private_scores.rounds plans for rows to be asked again, but `reuse` is false")
+
+
+Conflicts = list[
+    tuple[str, Callable[[TaskConfig], object], str]
+]  # a setting, whether a task has it, and the reason
+
+_NO_CONTRIBUTION: Conflicts = [
+    (
+        "private scores",
+        lambda task: task.private_scores,
+        "weights that are fitted to the labels would reveal them",
+    ),
+    ("a task without a `label`", lambda task: not task.label, "nothing shows what improves the joint answer"),
+    ("`loss`", lambda task: task.loss, "contribution is measured by squared error, and not by that loss"),
+    ("`baseline`", lambda task: task.baseline, "it would pay a node for repeating the baseline"),
+    ("skill = false", lambda task: not task.skill, "guessers would count among the nodes with merit"),
+    ("`privacy_loss`", lambda task: task.privacy_loss, "a node's privacy losses would not lower its share"),
+]
+_NO_CUSTOMERS: Conflicts = [
+    (
+        "private scores",
+        lambda task: task.private_scores,
+        "the joint answer would reveal what the labels show",
+    ),
+    ("a task without a `label`", lambda task: not task.label, "customers' rows are mixed with labelled ones"),
+    ("close_early = false", lambda task: not task.close_early, "each request would wait for whole deadlines"),
+    (
+        "`labels_file`",
+        lambda task: task.labels_file,
+        "the rows that check the nodes need their labels at once",
+    ),
+    ("`time`", lambda task: task.time, "its rows are asked in order, and cannot be spent on requests"),
+    ("`share_ids`", lambda task: task.share_ids, "the ids would show nodes which rows are the customers'"),
+    (
+        'rows = "all"',
+        lambda task: task.rows == "all",
+        "the first round would leave no labelled rows for requests",
+    ),
+]
 
 
 class Config(Section):

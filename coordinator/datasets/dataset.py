@@ -17,12 +17,13 @@ from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, advise_kind, configure_kind, infer_kind
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import quoted
-from meritnet.protocol.wire.columns import Array, pack_rows
+from meritnet.protocol.text import fold, quoted
+from meritnet.protocol.wire.columns import Array, pack_rows, type_of
+from meritnet.protocol.wire.messages import ColumnOffer
 from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
-from meritnet.tables.table import READER_VERSION, ReadOptions, Table, family, fold
+from meritnet.tables.table import READER_VERSION, ReadOptions, Table, family
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,20 @@ class Dataset:
     def holds_files(self, column: str) -> bool:
         return column in self.attachments or family(self.table.columns[column]) == "files"
 
+    def column_offer(self, feature: str) -> ColumnOffer:
+        values = self.table.columns[feature]
+        first = 0 if isinstance(values, np.ndarray) else values.is_not_null().arg_max() or 0
+        example = self.take(feature, np.array([first]))
+        return ColumnOffer(name=feature, type=type_of(example), shape=list(example.shape[1:]))
+
     def pack(self, rows: NDArray[np.intp], share_ids: bool) -> bytes:
         """These rows as nodes receive them."""
-        columns = {name: self.take(name, rows) for name in self.features}
         ids = self.ids.gather(rows).to_list() if share_ids and self.ids is not None else None
+        return self.pack_columns({name: self.take(name, rows) for name in self.features}, ids)
+
+    def pack_columns(self, columns: dict[str, Array], ids: list[str] | None = None) -> bytes:
         written = {
-            name: self.table.series(name).gather(rows).dt.strftime(form).to_list()
+            name: pl.Series(columns[name]).dt.strftime(form).to_list()
             for name, form in self.table.date_formats.items()
             if name in columns and columns[name].dtype.kind == "M"
         }

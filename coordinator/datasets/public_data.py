@@ -11,6 +11,7 @@ from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
@@ -45,6 +46,7 @@ class PublicData:
             kind=rules.kind,
             pay_by={name: weight for name, weight in rules.pay_by.items() if name in dataset.kind.metrics}
             or None,
+            pays_by_own_loss=LOSS in rules.pay_by,
             skill=rules.skill,
             baseline=config.baseline or None,
             text=[name for name in texts if self.dataset.table.match(name) and not dataset.holds_files(name)],

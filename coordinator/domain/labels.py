@@ -1,5 +1,6 @@
 """A round's labels, and the commitment to them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -55,6 +56,19 @@ class Truth:
     @cached_property
     def scored_keys(self) -> Keys:
         return self.row_keys[self.scored]
+
+    def take(self, rows: NDArray[np.intp] | slice) -> "Truth":
+        return Truth(
+            self.labels[rows], self.row_keys[rows], None if self.baseline is None else self.baseline[rows]
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Truth"]) -> Self:
+        baselines = [part.baseline for part in parts if part.baseline is not None]
+        labels, keys = zip(*((part.labels, part.row_keys) for part in parts), strict=True)
+        return cls(
+            np.concatenate(labels), np.concatenate(keys), np.concatenate(baselines) if baselines else None
+        )
 
     def completed(self, labels: Array) -> "Truth":
         """With `labels` wherever it had none."""

@@ -25,6 +25,7 @@ class StoredRound:
     shuffles: int  # how often the task's rows had been reshuffled for reuse
     reused: bool
     announcement: bytes
+    for_requests: bool = False  # whether it carries customers' rows
 
     @cached_property
     def announced(self) -> Announcement:
@@ -50,3 +51,6 @@ class RoundSettings(Stored):
     writes_consensus: Annotated[bool, key("delivers")]
     awaits_labels: Annotated[bool, key("awaits_labels")]
     labels_timeout: Annotated[float | None, key("labels_timeout")]
+    # If it carries customers' rows: the places of each request's rows, and the nodes from which its panel is chosen.
+    requests: Annotated[dict[str, list[int]], key("requests")] = {}
+    candidates: Annotated[list[str], key("candidates")] = []

@@ -9,6 +9,7 @@ from meritnet.protocol.records.signing import canonical_hash
 from meritnet.protocol.wire.columns import ClassName
 
 Average = Literal["binary", "macro", "micro", "weighted"]
+PayFor = Literal["skill", "contribution"]
 
 
 class PrivateRules(Stored):
@@ -41,6 +42,9 @@ class Rules(Stored):
     separator: Annotated[str | None, key("separator"), Since(2)] = None
     loss: Annotated[str | None, key("loss"), Since(2)] = None  # the hash of the operator's function
     pay_by: Annotated[dict[str, float], key("pay_by")]
+    pay_for: Annotated[PayFor, key("pay_for"), Since(2)] = "skill"
+    # Set in a round that carries customers' rows. Its checks are judged once this many have gathered.
+    pool_rows: Annotated[int | None, key("pool_rows"), Since(2)] = None
     skill: Annotated[bool, key("skill")] = True
     smoothing: Annotated[float, key("smoothing")] = 0.2
     luck_sigmas: Annotated[float, key("luck_sigmas")] = 3.0
@@ -58,7 +62,8 @@ class Rules(Stored):
     @classmethod
     def earliest(cls, version: int = 1, **rules: Any) -> Self:
         """In `version`, or else the first that has these rules, so that as many releases as possible can audit them."""
-        used = [since.version for name, since in cls.marked(Since).items() if rules.get(name) is not None]
+        changed = {name for name, value in rules.items() if value != cls.model_fields[name].default}
+        used = [since.version for name, since in cls.marked(Since).items() if name in changed]
         return cls(**{"version": max([version, *used]), **rules})
 
     @pydantic.model_validator(mode="after")
@@ -68,6 +73,10 @@ class Rules(Stored):
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"version {self.version} of the rules has no {name}")
         return self
+
+    @property
+    def pays_contribution(self) -> bool:
+        return self.pay_for == "contribution"
 
     def dump(self) -> bytes:
         return self.model_dump_json(by_alias=True, exclude=self.added_after(self.version)).encode()

@@ -1,4 +1,4 @@
-"""What a judged round leaves for later rounds, which look for copies and for a baseline's usual error."""
+"""What a judged round leaves for later rounds, which look for copies, voters and a baseline's usual error."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +11,8 @@ from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import Array, from_fields, to_fields
 from meritnet.protocol.wire.encoding import pack, unpack
 
+_ARRAYS = ("answers", "baseline_losses", "present", "labels", "units")  # these names are stored
+
 
 @dataclass(frozen=True)
 class AnswerSample:
@@ -18,13 +20,17 @@ class AnswerSample:
     nodes: list[str]
     answers: Array  # a row for each node, in the form that `Kind.error_sampler` gives
     baseline_losses: NDArray[np.float64]
+    present: NDArray[np.bool_] | None = None  # by node and row, if some nodes missed some rows
+    labels: Array | None = None  # see `Kind.labels_to_keep`
+    layout: str | None = None  # that of the kind, which says what the labels' codes mean
+    units: Array | None = None  # of the losses, if there are several outputs
 
     def dump(self) -> bytes:
-        arrays = {"answers": to_fields(self.answers), "baseline_losses": to_fields(self.baseline_losses)}
-        return pack({"keys": dump_keys(self.keys), "nodes": self.nodes, **arrays})
+        arrays = {name: to_fields(values) for name in _ARRAYS if (values := getattr(self, name)) is not None}
+        return pack({"keys": dump_keys(self.keys), "nodes": self.nodes, "layout": self.layout, **arrays})
 
     @classmethod
     def load(cls, content: bytes) -> Self:
         fields = unpack(content, 2 * limits.MAX_NODES)
-        answers, losses = from_fields(fields["answers"]), from_fields(fields["baseline_losses"])
-        return cls(load_keys(fields["keys"]), fields["nodes"], answers, losses)
+        arrays = {name: from_fields(fields[name]) for name in _ARRAYS if name in fields}
+        return cls(load_keys(fields["keys"]), fields["nodes"], layout=fields.get("layout"), **arrays)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.ledger.database import Database
+from meritnet.coordinator.ledger.requests import RequestStore
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore
 from meritnet.coordinator.ledger.spends import SpendStore
@@ -38,6 +39,7 @@ class Ledger:
         self.spends = SpendStore(database)
         self.work = WorkStore(database)
         self.results = ResultStore(database)
+        self.requests = RequestStore(database)
 
     def close(self) -> None:
         self.database.connection.close()

@@ -26,13 +26,15 @@ class Part(StrEnum):
     FINAL_LABELS = "labels"  # as they were when it settled, if they came later
     SAMPLE = "trace"
     SCORED_KEYS = "scored"  # of the rows that it was judged on
+    STACKING = "stacking"  # as it left it
+    POOL_CHANGE = "checks"
 
 
 class RoundStore(Store):
     def add(self, stored: StoredRound, rules: Rules) -> None:
         statement = "INSERT OR IGNORE INTO rules VALUES (?, ?)"
         self._db.write(statement, stored.announced.rules_hash, rules.dump().decode())
-        self._db.write("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(stored))
+        self._db.write("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *astuple(stored))
         self._count("opened_rounds")
 
     def update_state(self, stored: StoredRound) -> None:
@@ -51,6 +53,12 @@ class RoundStore(Store):
 
     def latest(self, task: str) -> StoredRound | None:
         return next(self._select("WHERE task = ? ORDER BY number DESC LIMIT 1", task), None)
+
+    def latest_ordinary(self, task: str, most: int) -> list[StoredRound]:
+        """Those that carried no customers' rows, newest first."""
+        return list(
+            self._select("WHERE task = ? AND for_requests = 0 ORDER BY number DESC LIMIT ?", task, most)
+        )
 
     def after(self, task: str, number: int) -> Iterator[StoredRound]:
         return self._select("WHERE task = ? AND number > ? ORDER BY number", task, number)
@@ -87,6 +95,17 @@ class RoundStore(Store):
         statement = "DELETE FROM parts WHERE name = ? AND task = ? AND round = ?"
         return self._db.write(statement, part, task, number) > 0
 
+    def drop_parts_before(self, task: str, number: int, part: Part) -> None:
+        self._db.write("DELETE FROM parts WHERE name = ? AND task = ? AND round < ?", part, task, number)
+
+    def parts_before(self, task: str, sequence: int, part: Part) -> Iterator[bytes]:
+        """Those of the rounds that settled before that result, newest first."""
+        query = (
+            "SELECT content FROM parts JOIN results USING (task, round) "
+            "WHERE name = ? AND task = ? AND sequence < ? ORDER BY round DESC"
+        )
+        return (content for (content,) in self._db.rows(query, part, task, sequence))
+
     def draws(self, task: str, after: int = 0) -> Iterator[tuple[int, Keys]]:
         """Each round's number of reshuffles and its row keys, oldest first."""
         query = (
@@ -103,19 +122,22 @@ class RoundStore(Store):
         self._db.write(statement, task, number, node, epsilon, delta, signed)
         self._count("answers")
 
-    def answer(self, task: str, number: int, node: str) -> bytes | None:
-        query = "SELECT signed FROM answers WHERE task = ? AND round = ? AND node = ?"
-        signed: bytes | None = self._db.value(query, task, number, node)
-        return signed
+    def answer(self, task: str, number: int, node: str) -> tuple[bytes, Spend | None] | None:
+        """The signed answer, and its spend."""
+        query = "SELECT signed, epsilon, delta FROM answers WHERE task = ? AND round = ? AND node = ?"
+        row = self._db.row(query, task, number, node)
+        return row and (row[0], None if row[1] is None else Spend(*row[1:]))
 
-    def answers(self, task: str, number: int) -> Iterator[tuple[str, bytes, Spend | None]]:
-        """Each node's id, signed answer and spend. They are read one at a time, in the order of the ids."""
-        query = "SELECT node, signed, epsilon, delta FROM answers WHERE task = ? AND round = ? ORDER BY node"
-        for node, signed, epsilon, delta in self._db.rows(query, task, number):
-            yield node, signed, None if epsilon is None else Spend(epsilon, delta)
+    def answers(self, task: str, number: int) -> Iterator[tuple[str, bytes]]:
+        """Each node's id and signed answer. They are read one at a time, in the order of the ids."""
+        return self._db.rows(
+            "SELECT node, signed FROM answers WHERE task = ? AND round = ? ORDER BY node", task, number
+        )
 
     def answerers(self, task: str, number: int) -> list[str]:
-        rows = self._db.rows("SELECT node FROM answers WHERE task = ? AND round = ?", task, number)
+        rows = self._db.rows(
+            "SELECT node FROM answers WHERE task = ? AND round = ? ORDER BY node", task, number
+        )
         return [node for (node,) in rows]
 
     def drop_answers(self, task: str, number: int) -> None:
@@ -123,4 +145,4 @@ class RoundStore(Store):
 
     def _select(self, condition: str, *values: object) -> Iterator[StoredRound]:
         rows = list(self._db.rows(f"SELECT * FROM rounds {condition}", *values))
-        return (StoredRound(*row[:6], bool(row[6]), row[7]) for row in rows)  # type: ignore[call-arg]
+        return (StoredRound(*row[:6], bool(row[6]), row[7], bool(row[8])) for row in rows)  # type: ignore[call-arg]

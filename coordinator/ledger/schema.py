@@ -118,6 +118,30 @@ STEPS = [
         WHERE typeof(paid) = 'real' ON CONFLICT (node) DO UPDATE SET paid = exact_add(paid, excluded.paid);
     DROP TABLE old_totals;
     """,
+    """
+    ALTER TABLE rounds ADD COLUMN for_requests INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX ordinary_rounds ON rounds (task, number) WHERE for_requests = 0;
+    -- A request is kept for ever, so that a repeat is known. `content` is its rows while it waits, and then its
+    -- sealed answer until that is pruned.
+    CREATE TABLE requests (
+        id TEXT PRIMARY KEY,
+        task TEXT NOT NULL,
+        customer TEXT NOT NULL,
+        attempt BLOB NOT NULL,
+        row_count INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        state TEXT NOT NULL CHECK (state IN ('waiting', 'alone', 'answered', 'failed')),
+        changed_at REAL NOT NULL,
+        reason TEXT,
+        content BLOB
+    );
+    CREATE INDEX held_requests ON requests (state, changed_at) WHERE content IS NOT NULL;
+    -- By UTC day. The customer '' stands for all of them together.
+    CREATE TABLE usage (
+        task TEXT, day TEXT, customer TEXT, account TEXT, asked INTEGER NOT NULL, answered INTEGER NOT NULL,
+        PRIMARY KEY (task, day, customer)
+    ) WITHOUT ROWID;
+    """,
 ]
 
 # For each step after the first: what lets a reader use a ledger that has not taken it, without changing that ledger.
@@ -125,5 +149,9 @@ STAND_INS = [
     """
     CREATE TEMP TABLE formats (task, file, content);
     CREATE TEMP TABLE progress (event, count);
+    """,
+    """
+    CREATE TEMP VIEW rounds AS SELECT *, 0 AS for_requests FROM main.rounds;
+    CREATE TEMP TABLE usage (task, day, customer, account, asked, answered);
     """,
 ]

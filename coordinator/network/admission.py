@@ -10,7 +10,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import role_of
 from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
-from meritnet.protocol.wire.messages import Echo, Fetch, Hello, Message, Who
+from meritnet.protocol.wire.messages import Chunk, Echo, Fetch, Hello, Message, Request, Who
 
 
 class Admission:
@@ -40,7 +40,9 @@ class Admission:
             raise BadMessage("it was made for another coordinator", "misdirected")
         if (signed.sender == own_id) != isinstance(signed.message, Echo):
             raise BadMessage("its sender may not send it")
-        if role_of(packet.topic) == "reader" and not isinstance(signed.message, Who | Fetch):
+        if role_of(packet.topic) == "reader" and not isinstance(
+            signed.message, Who | Fetch | Request | Chunk
+        ):
             raise BadMessage("only nodes may send it")
         return signed
 

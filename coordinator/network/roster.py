@@ -44,8 +44,8 @@ class Roster:
         for node in [node for node, seen in self.nodes.items() if seen.heard < oldest]:
             self._remove(node)
 
-    def is_current(self, hello: Hello) -> bool:
-        return hello.nonce in self._nonces
+    def is_recent(self, nonce: bytes) -> bool:
+        return nonce in self._nonces
 
     def hear(self, node: str, hello: Hello, is_reserved: Callable[[str], bool]) -> bool:
         """Take a current hello. False if there is no room for the node."""

@@ -46,12 +46,13 @@ def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tu
         log.info("%s: %s without a label, and not scored", task.data, counted(int((~labelled).sum()), "row"))
     # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labelled | with_consensus))
-    truth, submissions = Truth(dataset.labels[rows]), list(_submissions(paths, task, dataset, rows))
+    truth = Truth(dataset.labels[rows])
+    submissions = {entry.node: entry for entry in _submissions(paths, task, dataset, rows)}
     result = settle(rules, truth, submissions, Context(task.name, loss=loss)).result
     if with_consensus:
         work = np.flatnonzero(~labelled[rows])
         work = work[np.argsort(rows[work])]
-        consensus = find_consensus(rules, truth, work, lambda: submissions)
+        consensus = find_consensus(rules, truth, work, submissions)
         lines = consensus_lines(consensus, dataset.names(rows[work]), dataset.kind)
         text = consensus_header(dataset.kind) + "".join(lines)
         result = result.model_copy(update={"consensus": consensus.summary(reused=False)})

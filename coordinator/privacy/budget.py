@@ -15,9 +15,9 @@ from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.scoring.kinds.similarity import are_same_labels
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import fold
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.reader import read_table
-from meritnet.tables.table import fold
 
 
 class LabelOverlap:

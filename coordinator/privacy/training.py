@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
 from meritnet.coordinator.privacy import noise
 from meritnet.protocol.errors import BadMessage, UsageError
-from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.text import fold, listed, quoted
 from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import Query, TrainingOffer
 from meritnet.tables.column import TableColumn
 from meritnet.tables.reader import read_table
-from meritnet.tables.table import ReadOptions, fold
+from meritnet.tables.table import ReadOptions
 
 GRID = 2**20  # sums are taken over values that are rounded to this many steps
 

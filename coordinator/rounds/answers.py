@@ -1,12 +1,11 @@
 """A signed answer: checking it on arrival, and reading it for scoring."""
 
 import math
-from collections.abc import Generator
 
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.ledger import Ledger
-from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.wire.columns import decode_column
@@ -45,9 +44,13 @@ def read_submission(signed: bytes, announced: Announcement, spend: Spend | None 
     return Submission(opened.sender, answer.name, digest(signed), None, status, reason)
 
 
-def stored_submissions(ledger: Ledger, stored: StoredRound) -> Generator[Submission, None, None]:
-    for _, signed, spend in ledger.rounds.answers(stored.task, stored.number):
-        yield read_submission(signed, stored.announced, spend)
+def stored_submissions(ledger: Ledger, stored: StoredRound) -> Submissions:
+    def read(node: str) -> Submission:
+        if (found := ledger.rounds.answer(stored.task, stored.number, node)) is None:
+            raise KeyError(node)
+        return read_submission(found[0], stored.announced, found[1])
+
+    return LazySubmissions(ledger.rounds.answerers(stored.task, stored.number), read)
 
 
 def _max_items(announced: Announcement) -> int:

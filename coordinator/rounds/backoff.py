@@ -1,6 +1,5 @@
 """Pausing a task whose rounds bring no valid answer, since every round uses up rows."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,10 +23,10 @@ class Backoff:
     arrivals: int = 0  # the roster's count when the latest round opened
 
     @classmethod
-    def restore(cls, ledger: Ledger, task: str, latest: int) -> Self:
+    def restore(cls, ledger: Ledger, task: str) -> Self:
         causes = []
-        for number in range(latest, max(0, latest - LOOK_BACK_ROUNDS), -1):
-            stored, sequence = ledger.rounds.get(task, number), ledger.results.sequence_of(task, number)
+        for stored in ledger.rounds.latest_ordinary(task, LOOK_BACK_ROUNDS):
+            sequence = ledger.results.sequence_of(task, stored.number)
             if stored.state == "open":
                 continue
             if (sequence and sequence <= ledger.results.pruned_to()) or not (
@@ -56,9 +55,11 @@ class Backoff:
 def why_empty(ledger: Ledger, stored: StoredRound) -> str | None:
     """None if the round has a valid answer. That needs no labels, so it is known as soon as the round closes."""
     kind, evaluations = kind_of(ledger.rounds.rules(stored)), Evaluations()
-    with closing(stored_submissions(ledger, stored)) as submissions:
-        if next(valid_answers(kind, stored.announced.rows, submissions, evaluations), None):
-            return None
+    if next(
+        valid_answers(kind, stored.announced.rows, stored_submissions(ledger, stored).values(), evaluations),
+        None,
+    ):
+        return None
     return next(
         (f"node {one.name}: {one.reason}" for one in evaluations.values()), "no node answered in time"
     )

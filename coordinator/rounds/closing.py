@@ -1,8 +1,6 @@
 """Closing a round, with the consensus on its work; and the wait for its labels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,10 +9,10 @@ from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.consensus_file import consensus_lines
+from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.work import record_work
 from meritnet.coordinator.scoring.consensus import find_consensus
@@ -50,7 +48,7 @@ class ClosedRound:
 
 
 def close_round(
-    ledger: Ledger, current: OpenRound, history: Sequence[AnswerSample], wall: float
+    ledger: Ledger, current: OpenRound, history: History, wall: float
 ) -> tuple[ClosedRound, Keys]:
     """Closes it and queues its consensus, in one transaction. Also returns the keys of the finished work."""
     stored = replace(current.stored, state="closed", closed_at=wall)
@@ -58,8 +56,8 @@ def close_round(
     consensus, finished = None, np.empty(0, np.uint64)
     if settings.work:
         truth, disputed = ledger.rounds.committed_truth(stored), ledger.work.keys(stored.task, finished=False)
-        answers = partial(stored_submissions, ledger, stored)
-        consensus = find_consensus(rules, truth, np.array(settings.work), answers, history, disputed)
+        answers, work = stored_submissions(ledger, stored), np.array(settings.work)
+        consensus = find_consensus(rules, truth, work, answers, history.samples, disputed, history.stacking)
     with ledger.transaction():
         ledger.rounds.update_state(stored)
         ledger.rounds.drop_part(stored.task, stored.number, Part.ROWS)

@@ -1,10 +1,56 @@
 """What a task's earlier rounds have left in the ledger, newest first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
+from meritnet.coordinator.domain.checks import Checks, PoolChange
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.scoring.samples import latest
+from meritnet.coordinator.scoring.settlement import Settlement
+
+
+@dataclass(frozen=True)
+class History:
+    """All that the next round is settled against, besides the standings."""
+
+    samples: Sequence[AnswerSample] = ()
+    stacking: Stacking | None = None
+    pool: Sequence[Checks] = ()
+
+    @classmethod
+    def load(cls, ledger: Ledger, task: str) -> Self:
+        sequence = ledger.results.latest() + 1
+        samples = latest(samples_before(ledger, task))
+        return cls(samples, stacking_before(ledger, task, sequence), pool_before(ledger, task, sequence))
+
+    def after(self, settlement: Settlement) -> "History":
+        pool = settlement.pool_change.applied_to(self.pool) if settlement.pool_change else self.pool
+        if settlement.sample is None:
+            return replace(self, pool=pool)
+        return History(latest([settlement.sample, *self.samples]), settlement.stacking, pool)
+
+
+def last_judged_round(ledger: Ledger, task: str, sequence: int) -> int:
+    """Before that result, or 0."""
+    return next((number for _, number in ledger.results.judged(task, sequence)), 0)
+
+
+def stacking_before(ledger: Ledger, task: str, sequence: int) -> Stacking | None:
+    content = ledger.rounds.find_part(task, last_judged_round(ledger, task, sequence), Part.STACKING)
+    return Stacking.load(content) if content else None
+
+
+def pool_before(ledger: Ledger, task: str, sequence: int) -> list[Checks]:
+    pool: list[Checks] = []
+    for change in map(PoolChange.load, ledger.rounds.parts_before(task, sequence, Part.POOL_CHANGE)):
+        pool[:0] = change.adds
+        if change.empties:
+            break
+    return pool
 
 
 def samples_before(ledger: Ledger, task: str, sequence: int | None = None) -> Iterator[AnswerSample]:

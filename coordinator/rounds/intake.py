@@ -128,8 +128,8 @@ class Intake:
         if sequence := self.ledger.results.sequence_of(offer.task, offer.round):  # the answers may be pruned
             line = self.ledger.results.line(sequence, node)
             return _receipt(stored, line.answer) if line and line.answer else None
-        signed = self.ledger.rounds.answer(offer.task, offer.round, node)
-        return _receipt(stored, digest(signed)) if signed else None
+        found = self.ledger.rounds.answer(offer.task, offer.round, node)
+        return _receipt(stored, digest(found[0])) if found else None
 
     def _admit(self, node: str, offer: Submit) -> OpenRound:
         self.admission.check_member(node)

@@ -1,14 +1,15 @@
 """Opening a round: drawing its rows, committing to its rules and labels, and storing it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.keys import dump_keys
-from meritnet.coordinator.domain.labels import CommittedLabels
+from meritnet.coordinator.domain.labels import CommittedLabels, Truth
 from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
@@ -29,21 +30,42 @@ ANSWER_OVERHEAD_BYTES = 8 * limits.KB
 
 
 @dataclass(frozen=True)
+class Draft:
+    """What a round will ask."""
+
+    draw: Draw  # the task's own rows
+    content: bytes  # all the rows, as nodes receive them
+    truth: Truth
+    rules: Rules
+    requests: dict[str, list[int]] = field(default_factory=dict)  # see `RoundSettings`
+    candidates: list[str] = field(default_factory=list)
+
+
+def draft_ordinary(sampler: RowSampler, random: np.random.Generator) -> Draft:
+    task, draw = sampler.task, sampler.draw(random)
+    return Draft(draw, task.dataset.pack(draw.rows, task.config.share_ids), task.truth(draw.rows), task.rules)
+
+
+@dataclass(frozen=True)
 class RoundOpener:
     ledger: Ledger
     outbox: Outbox
     admission: Admission
     entropy: Entropy
 
-    def open(self, sampler: RowSampler, schedule: Schedule, stragglers: Stragglers, wall: float) -> OpenRound:
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(int.from_bytes(self.entropy(32)))
+
+    def open(
+        self, sampler: RowSampler, draft: Draft, schedule: Schedule, stragglers: Stragglers, wall: float
+    ) -> OpenRound:
         """The round is in the ledger when this returns, and its rows count as used."""
         task, number = sampler.task, schedule.latest + 1
-        draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
-        rows = self._upload(task.name, number, task.dataset.pack(draw.rows, task.config.share_ids))
+        draw, truth, rules, kind = draft.draw, draft.truth, draft.rules, task.dataset.kind
+        rows = self._upload(task.name, number, draft.content)
         if len(rows.content) > limits.MAX_ROWS_BYTES:
             most = limits.MAX_ROWS_BYTES // limits.MB
             raise MeritnetError(f"a round's rows are over {most} MB; lower `rows`")
-        truth, kind = task.truth(draw.rows), task.dataset.kind
         labels = CommittedLabels(self.entropy(32), truth).dump()
         announcement = Announcement(
             network=self.outbox.network,
@@ -51,50 +73,66 @@ class RoundOpener:
             task=task.name,
             round=number,
             kind=kind.name,
-            rows=len(draw.rows),
+            rows=len(truth.labels),
             rows_hash=rows.hash,
-            rules_hash=task.rules.digest(),
+            rules_hash=rules.digest(),
             commitment=digest(labels),
             max_answer=min(
-                limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(draw.rows) * kind.answer_bytes
+                limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(truth.labels) * kind.answer_bytes
             ),
             answer_shape=list(kind.form.shape) or None,
         )
         stored = StoredRound(
-            task.name, number, "open", wall, None, draw.shuffles, draw.reused, pack(announcement.fields())
+            task.name,
+            number,
+            "open",
+            wall,
+            None,
+            draw.shuffles,
+            draw.reused,
+            pack(announcement.fields()),
+            bool(draft.requests),
         )
-        parts = {Part.ROWS: rows.content, Part.KEYS: dump_keys(truth.row_keys), Part.COMMITTED_LABELS: labels}
+        parts = {
+            Part.ROWS: rows.content,
+            Part.KEYS: dump_keys(task.dataset.keys[draw.rows]),
+            Part.COMMITTED_LABELS: labels,
+        }
         if task.loss:
             parts[Part.LOSS] = task.loss.dump()
         if sampler.feature_keys is not None:
             parts[Part.FEATURE_KEYS] = dump_keys(sampler.feature_keys[draw.rows])
         with self.ledger.transaction():
             account = open_table_account(self.ledger, task.training) if task.training else None
-            settings = self._settings(sampler, draw, self._expected(task.name, schedule, stragglers), account)
+            settings = self._settings(sampler, draft, self._expected(stored, schedule, stragglers), account)
             if number == 1:
                 self.ledger.change_formats(task.name, {}, task.formats)
             self.ledger.set_fingerprint(task.name, task.dataset.fingerprint)
-            self.ledger.rounds.add(stored, task.rules)
+            self.ledger.rounds.add(stored, rules)
             self.ledger.rounds.put_parts(stored, parts | {Part.SETTINGS: settings.dump()})
         sampler.pool.mark(draw)
-        return OpenRound(stored, task.rules, settings, rows)
+        return OpenRound(stored, rules, settings, rows)
 
     def resume(self, stored: StoredRound) -> OpenRound:
         """A round that was open when the coordinator stopped."""
         store, task, number = self.ledger.rounds, stored.task, stored.number
-        answers = {node: digest(signed) for node, signed, _ in store.answers(task, number)}
+        answers = {node: digest(signed) for node, signed in store.answers(task, number)}
         rows = self._upload(task, number, store.part(task, number, Part.ROWS))
         return OpenRound(stored, store.rules(stored), store.settings(stored), rows, answers)
 
     def _upload(self, task: str, number: int, content: bytes) -> Upload:
         return Upload(f"rows/{task}/{number}", content, self.outbox.max_packet)
 
-    def _expected(self, task: str, schedule: Schedule, stragglers: Stragglers) -> list[str]:
-        roster, number = self.admission.roster, schedule.latest + 1
-        live = roster.serving(task)
-        members = {node for node in self.admission.members if not roster.busy_elsewhere(node, task)}
-        nodes = {*schedule.answered_last, *live, *members}
-        return sorted(node for node in nodes if stragglers.worth_waiting_for(node, number, node in live))
+    def _expected(self, stored: StoredRound, schedule: Schedule, stragglers: Stragglers) -> list[str]:
+        roster = self.admission.roster
+        live = roster.serving(stored.task)
+        nodes = set(live)
+        if not stored.for_requests:
+            nodes |= schedule.answered_last
+            nodes |= {node for node in self.admission.members if not roster.busy_elsewhere(node, stored.task)}
+        return sorted(
+            node for node in nodes if stragglers.worth_waiting_for(node, stored.number, node in live)
+        )
 
     def _row_names(self, task: ResolvedTask, rows: NDArray[np.intp], work: list[int]) -> list[str]:
         names = task.dataset.names(rows) if work or task.config.labels_file else []
@@ -107,10 +145,10 @@ class RoundOpener:
         return names
 
     def _settings(
-        self, sampler: RowSampler, draw: Draw, expected: list[str], account: str | None
+        self, sampler: RowSampler, draft: Draft, expected: list[str], account: str | None
     ) -> RoundSettings:
         task, config, roster = sampler.task, sampler.task.config, self.admission.roster
-        live, work = roster.serving(task.name), task.work(draw.rows)
+        draw, live, work = draft.draw, roster.serving(task.name), task.work(draft.draw.rows)
         return RoundSettings(
             deadline=config.deadline,
             close_early=config.close_early,
@@ -124,4 +162,6 @@ class RoundOpener:
             writes_consensus=config.consensus_file is not None,
             awaits_labels=config.labels_file is not None,
             labels_timeout=config.labels_timeout,
+            requests=draft.requests,
+            candidates=draft.candidates,
         )

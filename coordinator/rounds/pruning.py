@@ -3,8 +3,9 @@
 import bisect
 import itertools
 
+from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.ledger import Ledger, Part
-from meritnet.coordinator.rounds.history import samples_before
+from meritnet.coordinator.rounds.history import last_judged_round, samples_before
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.signing import timestamp
 
@@ -35,8 +36,16 @@ def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
         return False
     end = start + len(heads)
     with ledger.transaction():
-        for head in heads:
+        ledger.requests.drop_answers(wall - keep_seconds)
+        for sequence, head in enumerate(heads, start + 1):
             ledger.rounds.drop_answers(head.task, head.round)
+            if not head.void:
+                ledger.rounds.drop_part(
+                    head.task, last_judged_round(ledger, head.task, sequence), Part.STACKING
+                )
+            change = ledger.rounds.find_part(head.task, head.round, Part.POOL_CHANGE)
+            if change and PoolChange.load(change).empties:
+                ledger.rounds.drop_parts_before(head.task, head.round, Part.POOL_CHANGE)
         for task in {head.task for head in heads}:
             # An audit of the first round that is kept needs the samples that it looked back on.
             needed = len(latest(samples_before(ledger, task, end + 1)))

@@ -12,8 +12,9 @@ from meritnet.coordinator.network.link_clock import LinkClock
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound, close_round
-from meritnet.coordinator.rounds.opening import RoundOpener
+from meritnet.coordinator.rounds.opening import RoundOpener, draft_ordinary
 from meritnet.coordinator.rounds.publisher import ResultPublisher
+from meritnet.coordinator.rounds.request_rounds import RequestRounds
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
@@ -41,6 +42,7 @@ class RoundRunner:
     opener: RoundOpener
     settler: Settler
     publisher: ResultPublisher
+    requests: RequestRounds
     remind: Callable[[float], None]  # tells all nodes which rounds are open
     running: bool = False  # whether deadlines have been started since the link came up
 
@@ -54,17 +56,19 @@ class RoundRunner:
             self.adopt(make_sampler(resolved, self.ledger))
         if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
             log.info("%s: still waiting for the labels of round %s", task.name, listed(waiting))
+        task.requests = {request.id: request for request in self.ledger.requests.waiting(task.name)}
         if (latest := store.latest(task.name)) is None:
             return
         interval = resolved.config.interval if resolved else 0
-        schedule.latest, task.backoff = latest.number, Backoff.restore(self.ledger, task.name, latest.number)
-        schedule.opens_at = moment.now + min(interval, interval - (moment.wall - latest.opened_at))
+        schedule.latest, schedule.requests_went_last = latest.number, latest.for_requests
+        task.backoff = Backoff.restore(self.ledger, task.name)
+        for ordinary in store.latest_ordinary(task.name, 1):
+            schedule.opens_at = moment.now + min(interval, interval - (moment.wall - ordinary.opened_at))
+            schedule.answered_last = frozenset(store.answerers(task.name, ordinary.number))
         if latest.state == "open":
             schedule.current = self.opener.resume(latest)
             answers = counted(len(schedule.current.answers), "answer")
             log.info("%s round %d: carrying on, with %s so far", task.name, latest.number, answers)
-        else:
-            schedule.answered_last = frozenset(store.answerers(task.name, latest.number))
 
     def adopt(self, sampler: RowSampler) -> None:
         """Take a task's changed data. Its open and waiting rounds keep their own rules."""
@@ -86,6 +90,7 @@ class RoundRunner:
 
     def start(self, now: float) -> None:
         self.running = True
+        self.requests.start(now)
         # Not earlier: a ledger from an old backup must hear the broker's later records before it replaces them.
         self.publisher.republish(self.tasks, now)
         for current in self.open_rounds():
@@ -118,9 +123,15 @@ class RoundRunner:
         now, wall, schedule, roster = moment.now, moment.wall, task.schedule, self.admission.roster
         if roster.arrivals[task.name] != task.backoff.arrivals:
             schedule.paused_until = 0.0
-        effect = schedule.due(now, self.clock.time, task.may_open(roster, wall))
-        if effect is Effect.OPEN:
-            self._open(task, moment)
+        has_requests = self.requests.are_ready(task, moment)
+        effect = schedule.due(now, self.clock.time, task.may_open(roster, wall), has_requests)
+        if (current := schedule.current) and self.requests.answer(
+            task, current, moment, effect is Effect.CLOSE
+        ):
+            current.close_soon(self.clock.estimate(now))
+            return now  # the answers leave before anything else is done
+        if effect in (Effect.OPEN, Effect.OPEN_FOR_REQUESTS):
+            self._open(task, moment, effect is Effect.OPEN_FOR_REQUESTS)
         elif effect is Effect.REMIND:
             schedule.reminded(now)
             self.remind(now)
@@ -143,26 +154,34 @@ class RoundRunner:
             if task.running_low:
                 log.warning("%s: %s", task.name, task.running_low)
         task.writer.write(self.ledger, task.resolved, now)
-        # A timeout for labels needs no wake of its own, since the heartbeat comes often enough.
-        return now if closed else min(schedule.wake_at(task.may_open(roster, wall)), task.writer.due_at)
+        # A timeout for labels, or the end of the first roll call, needs no wake: the heartbeat comes often enough.
+        return (
+            now
+            if closed or (has_requests and not schedule.current)
+            else min(schedule.wake_at(task.may_open(roster, wall)), task.writer.due_at)
+        )
 
-    def _open(self, task: TaskState, moment: Moment) -> None:
+    def _open(self, task: TaskState, moment: Moment, for_requests: bool) -> None:
         sampler, link_time = task.sampler, self.clock.estimate(moment.now)
         assert sampler is not None
         sampler.count_spends(self.ledger)
-        task.shortage, task.logged_wait = sampler.shortage(), None
-        if task.shortage:
+        draft, task.shortage = None, sampler.shortage()
+        if for_requests:
+            draft = self.requests.draft(task, self.opener.random(), moment)
+        else:
+            task.logged_wait, task.backoff.arrivals = None, self.admission.roster.arrivals[task.name]
+            draft = None if task.shortage else draft_ordinary(sampler, self.opener.random())
+        if draft is None:
             return
-        current = self.opener.open(sampler, task.schedule, task.stragglers, moment.wall)
-        task.backoff.arrivals, task.rounds_left = (
-            self.admission.roster.arrivals[task.name],
-            sampler.rounds_left(),
-        )
+        current = self.opener.open(sampler, draft, task.schedule, task.stragglers, moment.wall)
+        task.rounds_left = sampler.rounds_left()
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)
         self.outbox.broadcast(
             self.outbox.topics.task(task.name), current.call(link_time, self.outbox.max_packet, shared=True)
         )
         rows = counted(current.stored.announced.rows, "row")
+        if for_requests:
+            rows = f"{counted(len(draft.requests), 'request')} and {counted(len(draft.draw.rows), 'check')}, in {rows},"
         nodes = counted(len(current.settings.live_nodes), "node")
         log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)
         for other in self.tasks.values():
@@ -177,7 +196,8 @@ class RoundRunner:
         task.closed.append(closed)
         task.counts.add_duration(max(0.0, wall - current.stored.opened_at))
         self._note_finished_work(task, finished)
-        self._note_answers(task, current, moment.now)
+        if not current.stored.for_requests:  # a customer's rows may be what made the nodes fail
+            self._note_answers(task, current, moment.now)
         closed.look_for_labels(self.ledger, task.resolved)
         if not closed.has_labels:
             log.info("%s round %d: closed, and waiting for its labels", task.name, current.number)

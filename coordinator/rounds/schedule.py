@@ -8,6 +8,8 @@
 3. A node's first answer stands.
 4. A round closes at its deadline, or early once every expected node has answered.
 5. Deadlines run on link time (see network/link_clock.py), and start afresh after an outage.
+6. Customers' requests open a round whenever none is open. If an ordinary round is due too, they take turns.
+   Once the requests are answered, their round stays open only briefly.
 
 Nothing here has an effect of its own. The caller asks what is `due`, stores it in the ledger, reports it
 here, and only then sends.
@@ -26,10 +28,12 @@ FIRST_REMINDER_SECONDS = 2.0
 REMINDERS_PER_SECOND = 200
 STALL_GRACE_SECONDS = 10.0  # long enough for every node to resend
 MAX_STALL_EXTENSIONS = 10  # a flood must not hold a round open for ever
+LEAST_GRACE_SECONDS = 1.0
 
 
 class Effect(Enum):
     OPEN = auto()
+    OPEN_FOR_REQUESTS = auto()
     REMIND = auto()
     CLOSE = auto()
 
@@ -86,6 +90,11 @@ class OpenRound:
             self.extensions += 1
             self.closes_at = max(self.closes_at, link_time + STALL_GRACE_SECONDS)
 
+    def close_soon(self, link_time: float) -> None:
+        """The other nodes get as long again as the voters took."""
+        taken = self.settings.deadline - self.remaining(link_time)
+        self.closes_at = min(self.closes_at, link_time + max(LEAST_GRACE_SECONDS, taken))
+
     def has_place_for(self, node: str, reserved: Set[str], capacity: int) -> bool:
         return node in reserved or self.strangers + len(reserved) < capacity
 
@@ -106,10 +115,14 @@ class Schedule:
     answered_last: frozenset[str] = frozenset()
     opens_at: float = 0.0
     paused_until: float = 0.0  # see backoff.py
+    requests_went_last: bool = False
 
-    def due(self, now: float, link_time: float, may_open: bool) -> Effect | None:
+    def due(self, now: float, link_time: float, may_open: bool, has_requests: bool = False) -> Effect | None:
         if self.current is None:
-            return Effect.OPEN if may_open and now >= max(self.opens_at, self.paused_until) else None
+            is_due = may_open and now >= max(self.opens_at, self.paused_until)
+            if has_requests and not (is_due and self.requests_went_last):
+                return Effect.OPEN_FOR_REQUESTS
+            return Effect.OPEN if is_due else None
         if self.current.is_over(link_time):
             return Effect.CLOSE
         return Effect.REMIND if now >= self.current.remind_at else None
@@ -122,7 +135,9 @@ class Schedule:
     def opened(self, current: OpenRound, now: float, link_time: float, interval: float) -> None:
         self.latest, self.current = current.number, current
         current.start_clock(now, link_time)
-        self.opens_at, self.paused_until = now + interval, 0.0
+        self.requests_went_last = current.stored.for_requests
+        if not self.requests_went_last:
+            self.opens_at, self.paused_until = now + interval, 0.0
 
     def reminded(self, now: float) -> None:
         if (current := self.current) is not None:
@@ -130,5 +145,6 @@ class Schedule:
             current.remind_at = now + current.reminder_pause * 2**current.reminders
 
     def closed(self) -> None:
-        if self.current is not None:
-            self.answered_last, self.current = frozenset(self.current.answers), None
+        if self.current is not None and not self.current.stored.for_requests:
+            self.answered_last = frozenset(self.current.answers)
+        self.current = None

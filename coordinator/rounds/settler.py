@@ -1,7 +1,6 @@
 """Settling closed rounds into the chain of signed results."""
 
 from collections.abc import Collection, Mapping
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,10 +14,9 @@ from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.closing import ClosedRound
-from meritnet.coordinator.rounds.history import samples_before, scored_rows_before
+from meritnet.coordinator.rounds.history import History, last_judged_round, scored_rows_before
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.pay.weights import overall_weights
-from meritnet.coordinator.scoring.samples import latest
 from meritnet.coordinator.scoring.scorer import LossError
 from meritnet.coordinator.scoring.settlement import Context, Settlement, settle
 from meritnet.coordinator.tasks.loss import LossFunction
@@ -52,7 +50,7 @@ class Settler:
         for task in tasks:
             if sequence := ledger.results.last_judged(task):
                 self.standings[task] = Standings.after(ledger.results.get(sequence))
-        self.histories = {task: latest(samples_before(ledger, task)) for task in tasks}
+        self.histories = {task: History.load(ledger, task) for task in tasks}
 
     def settle(
         self, closed: ClosedRound, truth: Truth, wall: float, latest_loss: LossFunction | None = None
@@ -60,13 +58,17 @@ class Settler:
         """In one transaction. If it raises, the round is still closed and can be settled again."""
         ledger, stored, rules, task = self._ledger, closed.stored, closed.rules, closed.stored.task
         rewards = {**self._rewards, task: rules.reward}
+        history = self.histories[task]
         context = Context(
             task=task,
             round=stored.number,
             standings=self.standings[task],
             live_nodes=closed.settings.live_nodes,
-            history=self.histories[task],
-            earlier_rows=scored_rows_before(ledger, task) if stored.reused else (),
+            history=history.samples,
+            stacking=history.stacking,
+            pool=history.pool,
+            with_ensemble=True,
+            earlier_rows=scored_rows_before(ledger, task) if stored.reused or stored.for_requests else (),
             add_noise=partial(self._add_noise, closed),
             epsilon_spent=closed.settings.epsilon_spent,
             other_tasks=[
@@ -83,15 +85,23 @@ class Settler:
         if settlement.sample:
             parts[Part.SCORED_KEYS] = dump_keys(settlement.scored_keys)
             parts[Part.SAMPLE] = settlement.sample.dump()
+        if settlement.stacking:
+            parts[Part.STACKING] = settlement.stacking.dump()
+        if settlement.pool_change:
+            parts[Part.POOL_CHANGE] = settlement.pool_change.dump()
         weights_content = dump_record(weights)
         with ledger.transaction():
+            if settlement.sample and history.stacking and not history.stacking.for_pay:  # no audit needs it
+                ledger.rounds.drop_part(
+                    task, last_judged_round(ledger, task, self.sequence + 1), Part.STACKING
+                )
             content = ledger.results.add(result, weights_content)
             ledger.rounds.put_parts(stored, parts)
             ledger.rounds.update_state(replace(stored, state="settled"))
             for part in (Part.SETTINGS, Part.CONSENSUS, Part.LOSS):
                 ledger.rounds.drop_part(task, stored.number, part)
         self.sequence, self.standings = self.sequence + 1, standings
-        self.histories[task] = latest(filter(None, [settlement.sample, *context.history]))
+        self.histories[task] = history.after(settlement)
         return Settled(result, record, content, weights, weights_content)
 
     def _score(
@@ -101,8 +111,9 @@ class Settler:
         stored = closed.stored
 
         def score_with(loss: LossFunction | None) -> Settlement:
-            with closing(stored_submissions(self._ledger, stored)) as submissions:
-                return settle(closed.rules, truth, submissions, replace(context, loss=loss))
+            return settle(
+                closed.rules, truth, stored_submissions(self._ledger, stored), replace(context, loss=loss)
+            )
 
         if closed.rules.loss is None:
             return score_with(None)

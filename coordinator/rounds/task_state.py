@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from meritnet.coordinator.domain.requests import StoredRequest
 from meritnet.coordinator.domain.status import Blocker, Counts
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.backoff import Backoff
@@ -33,6 +34,7 @@ class TaskState:
     stragglers: Stragglers = field(default_factory=Stragglers)
     schedule: Schedule = field(default_factory=Schedule)
     closed: list[ClosedRound] = field(default_factory=list)
+    requests: dict[str, StoredRequest] = field(default_factory=dict)  # that wait, by id, oldest first
     writer: ConsensusWriter = field(default_factory=ConsensusWriter)
     counts: Counts = field(default_factory=Counts)
     failure: str | None = None
@@ -62,8 +64,8 @@ class TaskState:
         return most is not None and self.schedule.latest >= most
 
     @property
-    def ended(self) -> str | None:
-        """Why no further round will open, if none will until something changes."""
+    def stopped(self) -> str | None:
+        """Why no further round will open, whatever rows it has."""
         if self.resolved is None:
             return "it is no longer configured"
         if self.has_run_max_rounds:
@@ -71,9 +73,12 @@ class TaskState:
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
             return f"{len(self.closed):,} rounds are waiting for their labels"
         asked = self.stop_after is not None and self.schedule.latest >= self.stop_after
-        if self.shortage:
-            return self.shortage.text
         return "it has run the rounds that were asked for" if asked else None
+
+    @property
+    def ended(self) -> str | None:
+        """Why no further ordinary round will open, if none will until something changes."""
+        return self.stopped or (self.shortage.text if self.shortage else None)
 
     @property
     def pause(self) -> str | None:

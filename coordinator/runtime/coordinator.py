@@ -20,11 +20,13 @@ from meritnet.coordinator.rounds.intake import Intake
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
 from meritnet.coordinator.rounds.publisher import ResultPublisher
+from meritnet.coordinator.rounds.request_intake import RequestIntake
+from meritnet.coordinator.rounds.request_rounds import RequestRounds
 from meritnet.coordinator.rounds.runner import RoundRunner
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.runtime.heartbeat import Heartbeat
-from meritnet.coordinator.runtime.requests import RequestHandler
+from meritnet.coordinator.runtime.replies import Responder
 from meritnet.coordinator.runtime.setup import Setup
 from meritnet.coordinator.runtime.watermark import Watermark
 from meritnet.coordinator.tasks.samplers import RowSampler
@@ -81,10 +83,21 @@ class Coordinator:
             tasks, outbox, admission, self.probe, self.settler, self.refusals, entropy, moment.now
         )
         opener, remind = RoundOpener(ledger, outbox, admission, entropy), self._heartbeat.broadcast
+        requests = RequestRounds(ledger, outbox, self.roster, self.settler)
+        self._requests = RequestIntake(tasks, requests, admission, self.refusals)
         self._runner = RoundRunner(
-            tasks, ledger, outbox, admission, self.probe.clock, opener, self.settler, self._publisher, remind
+            tasks,
+            ledger,
+            outbox,
+            admission,
+            self.probe.clock,
+            opener,
+            self.settler,
+            self._publisher,
+            requests,
+            remind,
         )
-        self.requests = RequestHandler(self._runner, self._heartbeat, moment.now)
+        self.responder = Responder(self._runner, self._heartbeat, self._requests, moment.now)
         for name, task in tasks.items():
             self._runner.restore(task, setup.tasks.get(name), moment)
 
@@ -95,10 +108,11 @@ class Coordinator:
             log.info("%s: its data now has %s", task.name, counted(len(task.dataset), "row"))
         self.setup = self.setup.with_task(task)
         self._runner.adopt(sampler)
-        self.requests.catalogue.cache_clear()
+        self.responder.catalogue.cache_clear()
         self.wake_at = 0
 
-    def receive(self, events: Iterable[Event], now: float) -> list[Packet]:
+    def receive(self, events: Iterable[Event], moment: Moment) -> list[Packet]:
+        now = moment.now
         with self._ledger.transaction():
             for event in events:
                 try:
@@ -107,7 +121,7 @@ class Coordinator:
                     elif isinstance(event, Link):
                         self._on_link(event, now)
                     elif self.probe.up:
-                        self._on_packet(event, now)
+                        self._on_packet(event, moment)
                 except BadMessage as error:
                     self.refusals.add(now, "dropped a message", error)
         return self._collect()
@@ -130,7 +144,12 @@ class Coordinator:
             has_more = prune(self._ledger, moment.wall, keep)
             self._prune_at = now if has_more else now + min(PRUNE_SECONDS, keep)
         deadline = min((current.closes_at for current in runner.open_rounds()), default=None)
-        wakes += [self._intake.pull(now), self.probe.tick(now, deadline), self._guard.tick(now)]
+        wakes += [
+            self._intake.pull(now),
+            self._requests.pull(now, self._intake.busy_until),
+            self.probe.tick(now, deadline),
+            self._guard.tick(now),
+        ]
         self.wake_at = min(now if self._publisher.unsent_lines else math.inf, self._heartbeat.due_at, *wakes)
         return self._collect()
 
@@ -146,7 +165,8 @@ class Coordinator:
             self.probe.connected(self._entropy(8), now)
             self._heartbeat.call_roll(now)
 
-    def _on_packet(self, packet: Packet, now: float) -> None:
+    def _on_packet(self, packet: Packet, moment: Moment) -> None:
+        now = moment.now
         if section(packet.topic) != "up":
             self._guard.hear(packet.payload)
             return
@@ -159,7 +179,12 @@ class Coordinator:
                 self._heartbeat.hear(signed.sender, message, now)
             case m.Submit():
                 self._intake.submit(signed.sender, message, now)
+            case m.Request():
+                if self._runner.running:  # not before the ledger is known to be the latest
+                    self._requests.submit(signed.sender, message, moment)
+            case m.Chunk() if role_of(packet.topic) == "reader":
+                self._requests.add_chunk(signed.sender, message, moment)
             case m.Chunk():
                 self._intake.add_chunk(signed.sender, message, now)
             case _:
-                self.requests.handle(signed.sender, role_of(packet.topic), message, now)
+                self.responder.handle(signed.sender, role_of(packet.topic), message, now)

@@ -148,7 +148,7 @@ class Daemon:
             for sampler in changed.values():
                 coordinator.adopt(sampler)
             # Receipts leave at once, and do not wait for a settlement that may follow.
-            loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, time.monotonic()))
+            loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, _moment()))
             loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
 
         try:
@@ -193,12 +193,12 @@ class Daemon:
         log.info("the ledger can be written again")
         await self._connection.receive(0, most=2**31)  # drop what arrived meanwhile, since nodes resend
         events: list[Event] = [Link.UP] if self._connection.up else []
-        self._connection.send(await self._work(lambda: self.coordinator.receive(events, time.monotonic())))
+        self._connection.send(await self._work(lambda: self.coordinator.receive(events, _moment())))
         self.coordinator.wake_at = 0
 
     async def _linger(self) -> None:
         await self._connection.flush()
         start = time.monotonic()
-        latest, requests = start + MAX_LINGER_SECONDS, self.coordinator.requests
-        while (until := min(max(start, requests.asked_at) + QUIET_SECONDS, latest)) > time.monotonic():
+        latest, responder = start + MAX_LINGER_SECONDS, self.coordinator.responder
+        while (until := min(max(start, responder.asked_at) + QUIET_SECONDS, latest)) > time.monotonic():
             await self._turn(min(until, self.coordinator.wake_at))

@@ -50,7 +50,7 @@ class Heartbeat:
         self.broadcast(now)
 
     def hear(self, node: str, hello: Hello, now: float) -> None:
-        if not self.admission.roster.is_current(hello):
+        if not self.admission.roster.is_recent(hello.nonce):
             return  # it is from before a restart, or a replay
         refusal = None
         try:

@@ -1,10 +1,11 @@
 """The pass over a round's answers. It holds one answer at a time, and keeps a few sums of each."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.privacy import Spend
@@ -29,6 +30,32 @@ class Submission:
     status: str = "scored"
     reason: str | None = None
     spend: Spend | None = None
+    checked: Array | None = (
+        None  # for pooled checks, in place of predictions: what `Kind.read_answer` made of them
+    )
+    answered: NDArray[np.bool_] | None = None  # if it missed some of those, which then have the blind answer
+
+
+Submissions = Mapping[str, Submission]  # by node
+
+
+class LazySubmissions(Submissions):
+    """Each is read when it is asked for, and not kept."""
+
+    def __init__(self, nodes: Iterable[str], read: Callable[[str], Submission]) -> None:
+        self._nodes, self._read = dict.fromkeys(nodes), read
+
+    def __getitem__(self, node: str) -> Submission:
+        return self._read(node)
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._nodes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._nodes)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
 
 
 @dataclass(slots=True)
@@ -38,6 +65,7 @@ class NodeEvaluation:
     reason: str | None = None
     answer: str | None = None
     spend: Spend | None = None
+    answered: NDArray[np.bool_] | None = None
     statistics: Statistics | None = None
     metrics: dict[str, float | None] | None = None
     sample: Array | None = None
@@ -51,16 +79,25 @@ def valid_answers(
 ) -> Iterator[tuple[str, Array]]:
     """Each valid answer, with its node. Every submission, valid or not, gets an entry in `evaluations`."""
     for entry in submissions:
-        evaluation = NodeEvaluation(entry.name, entry.status, entry.reason, entry.answer, entry.spend)
+        evaluation = NodeEvaluation(
+            entry.name, entry.status, entry.reason, entry.answer, entry.spend, entry.answered
+        )
         if evaluations is not None:
             evaluations[entry.node] = evaluation
-        if entry.predictions is not None:
+        if entry.checked is not None:
+            yield entry.node, entry.checked
+        elif entry.predictions is not None:
             try:
                 answer = kind.read_answer(entry.predictions, rows)
             except InvalidAnswer as error:
                 evaluation.status, evaluation.reason = "invalid", str(error)
             else:
                 yield entry.node, answer
+
+
+def answers_of(kind: Kind, rows: int, submissions: Submissions, nodes: Iterable[str]) -> Iterator[Array]:
+    """Those of nodes whose answers have been found valid."""
+    return (answer for _, answer in valid_answers(kind, rows, map(submissions.__getitem__, nodes)))
 
 
 def evaluate_answers(scorer: Scorer, truth: Truth, submissions: Iterable[Submission]) -> Evaluations:

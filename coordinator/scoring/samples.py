@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
@@ -23,16 +24,31 @@ def answer_sampler(kind: Kind, labels: Array, rules: Rules) -> Callable[[Array],
     return lambda answer: sample(answer[:SAMPLE_ROWS])
 
 
-def make_sample(scorer: Scorer, truth: Truth, answers: Mapping[str, Array]) -> AnswerSample:
-    """`answers` have passed through `answer_sampler`."""
-    kind, keys, labels = scorer.kind, truth.scored_keys[:SAMPLE_ROWS], truth.scored_labels
+def make_sample(
+    scorer: Scorer, truth: Truth, answers: Mapping[str, Array], answered: Mapping[str, Array] | None = None
+) -> AnswerSample:
+    """`answers` have passed through `answer_sampler`. `answered` has the rows of the nodes that missed some."""
+    kind, rules, keys, labels = (
+        scorer.kind,
+        scorer.rules,
+        truth.scored_keys[:SAMPLE_ROWS],
+        truth.scored_labels,
+    )
     if answers:
         stacked = np.array(list(answers.values()))
     else:
-        stacked = answer_sampler(kind, labels, scorer.rules)(kind.as_answer(labels))[None][:0]
+        stacked = answer_sampler(kind, labels, rules)(kind.as_answer(labels))[None][:0]
     naive = truth.baseline
     losses = np.empty(0) if naive is None else scorer.row_errors(kind.as_answer(naive[truth.scored]), labels)
-    return AnswerSample(keys, list(answers), stacked, losses[:BASELINE_ROWS])
+    present = None
+    if answered:
+        present = np.array([answered.get(node, np.ones(len(keys), bool))[: len(keys)] for node in answers])
+        stacked[~present] = 0
+    kept = None if rules.private or rules.peer_scored else kind.labels_to_keep(labels[:SAMPLE_ROWS])
+    units = kind.output_units(labels[:SAMPLE_ROWS])
+    return AnswerSample(
+        keys, list(answers), stacked, losses[:BASELINE_ROWS], present, kept, kind.layout, units
+    )
 
 
 def latest(
@@ -50,18 +66,24 @@ def latest(
 
 def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], most_rows: int) -> AnswerMatrix:
     """A row that was asked again counts once, so that one error is not taken for several."""
-    keys = np.concatenate([sample.keys for sample in samples])
     dtype = np.result_type(*{sample.answers.dtype for sample in samples})
-    present = np.zeros((len(nodes), len(keys)), bool)
+    present = np.zeros((len(nodes), sum(len(sample.keys) for sample in samples)), bool)
     answers = np.zeros((*present.shape, *samples[0].answers.shape[2:]), dtype)
     wanted, start = {node: place for place, node in enumerate(nodes)}, 0
     for sample in samples:
         theirs = [place for place, node in enumerate(sample.nodes) if node in wanted]
         ours = [wanted[sample.nodes[place]] for place in theirs]
         columns = slice(start, start + len(sample.keys))
-        answers[ours, columns], present[ours, columns] = sample.answers[theirs], True
+        answers[ours, columns] = sample.answers[theirs]
+        present[ours, columns] = True if sample.present is None else sample.present[theirs]
         start = columns.stop
-    first = np.sort(np.unique(keys, return_index=True)[1])[:most_rows]
-    chosen = slice(len(first)) if not len(first) or first[-1] == len(first) - 1 else first
+    chosen = distinct_rows(samples, most_rows)
     answers, present = answers[:, chosen], present[:, chosen]
     return AnswerMatrix(answers, present, kind.sample_losses(answers) * present)
+
+
+def distinct_rows(samples: Sequence[AnswerSample], most_rows: int) -> NDArray[np.intp] | slice:
+    """Selects them from the samples' rows, one after another."""
+    keys = np.concatenate([sample.keys for sample in samples])
+    first = np.sort(np.unique(keys, return_index=True)[1])[:most_rows]
+    return slice(len(first)) if not len(first) or first[-1] == len(first) - 1 else first

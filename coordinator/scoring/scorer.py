@@ -110,9 +110,7 @@ class LossScorer(Scorer):
 
     def summariser(self, labels: Array) -> Callable[[Array], _LossSums]:
         def of_constant(row: Any) -> NDArray[np.float64]:
-            answer = self.kind.as_answer(labels).copy()
-            answer[:] = row
-            return self._losses(answer, labels)
+            return self._losses(self.kind.constant_answer(row, labels), labels)
 
         summarise = self.kind.summariser(labels)
         constants = _Constants(lambda: map(of_constant, self.kind.constants(labels)))

@@ -1,30 +1,44 @@
 """The one path from a round's answers to its payouts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from meritnet.coordinator.domain.checks import Checks, PoolChange
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
+from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline
 from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.ensemble import judge_ensemble
 from meritnet.coordinator.scoring.evaluation import (
+    Evaluations,
     NodeEvaluation,
-    Submission,
+    Submissions,
     evaluate_against_peers,
     evaluate_answers,
 )
+from meritnet.coordinator.scoring.panel import MOST_CANDIDATES, best_earners, can_stack, settled_panel
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
+from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, find_contributions
 from meritnet.coordinator.scoring.pay.losses import PrivacyLosses, privacy_losses
 from meritnet.coordinator.scoring.pay.payouts import split_reward
-from meritnet.coordinator.scoring.pay.reasons import explain_pay, explain_round
+from meritnet.coordinator.scoring.pay.reasons import (
+    explain_contributions,
+    explain_pay,
+    explain_round,
+    explain_waiting,
+    with_missed_checks,
+)
 from meritnet.coordinator.scoring.pay.standings import NodeScore, Standing, Standings, mean_by_reward
 from meritnet.coordinator.scoring.pay.weights import allocate
+from meritnet.coordinator.scoring.pooling import pool_checks
 from meritnet.coordinator.scoring.private import AddNoise, apply_noise, privacy_report
 from meritnet.coordinator.scoring.samples import make_sample
 from meritnet.coordinator.scoring.scorer import OperatorLoss, Scorer, scorer_of
-from meritnet.protocol.records.result import NodeResult, PayRules, Result
+from meritnet.coordinator.scoring.stacking import learn_round
+from meritnet.protocol.records.result import Ensemble, NodeResult, PayRules, Result
 
 MOST_LISTED_OUTPUTS = 100_000  # over all lines, so that a result stays within the limit for a record
 ROUNDING = 1e-12  # a constant answer's score is 0 only up to this
@@ -44,6 +58,11 @@ class Context:
     epsilon_spent: float = 0.0
     other_tasks: Sequence[tuple[int, Standings]] = ()  # each with its reward
     loss: OperatorLoss | None = None  # if the rules name one
+    stacking: Stacking | None = None  # as the latest judged round left it
+    pool: Sequence[Checks] = ()
+    with_ensemble: bool = (
+        False  # whether to judge the joint answer, and learn its weights, though no pay needs them
+    )
 
 
 @dataclass(frozen=True)
@@ -51,15 +70,32 @@ class Settlement:
     result: Result  # not yet signed
     scored_keys: Keys
     sample: AnswerSample | None  # a void round leaves none
+    stacking: Stacking | None = None  # nor this
+    pool_change: PoolChange | None = None
 
 
-def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], context: Context) -> Settlement:
+def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
     """Raises LossError if the operator's own loss fails."""
-    scorer, before = scorer_of(rules, context.loss), context.standings
+    scorer = scorer_of(rules, context.loss)
+    if rules.pool_rows is None:
+        return _judge(scorer, truth, submissions, context)
+    pooled = pool_checks(scorer, truth, submissions, context.pool, context.standings)
+    changes: dict[str, object] = {"checks": pooled.checks}
+    if not pooled.is_judged:  # it lists only those who answered, and has no reward to pay
+        known = {node: one for node, one in context.standings.nodes.items() if node in submissions}
+        context = replace(context, standings=replace(context.standings, nodes=known), live_nodes={})
+        why = explain_waiting(pooled.checks)
+        changes |= {"void": why, "reason": why, "reward": 0, "unallocated": 0}
+    settlement = _judge(scorer, pooled.truth, pooled.submissions, context)
+    return replace(settlement, result=settlement.result.model_copy(update=changes), pool_change=pooled.change)
+
+
+def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
+    rules, before = scorer.rules, context.standings
     if rules.peer_scored:
-        evaluations, truth = evaluate_against_peers(scorer, truth, submissions)
+        evaluations, truth = evaluate_against_peers(scorer, truth, submissions.values())
     else:
-        evaluations = evaluate_answers(scorer, truth, submissions)
+        evaluations = evaluate_answers(scorer, truth, submissions.values())
     names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
     for node, name in names.items():
         evaluations.setdefault(node, NodeEvaluation(name, "absent", "no answer in time"))
@@ -77,8 +113,7 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
     if not baseline.void:
         carried = carried_weight(keys, context.earlier_rows)
         variance = next_variance(variance, rules.smoothing, len(keys), carried, baseline.noise, baseline.luck)
-        answers = {node: one.sample for node, one in sorted(evaluations.items()) if one.sample is not None}
-        sample = make_sample(scorer, truth, answers)
+        sample = _sample(scorer, truth, evaluations)
     threshold = pay_threshold(variance, rules.luck_sigmas)
     # On a handful of rows even the best model often loses a round, so there a loss does not stop its pay.
     needs_good_round = baseline.usual_errors is None
@@ -89,14 +124,22 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         and score.round_score is not None
         and (score.round_score > 0 or not needs_good_round)
     }
-    groups = []
+    ranked, groups = sorted(merits, key=lambda node: (-merits[node], node)), []
     if sample and rules.discount_duplicates and rules.stakes is None:
-        ranked = sorted(merits, key=lambda node: (-merits[node], node))
         groups = find_groups(ranked, [sample, *context.history], rules)
-    allocation = allocate(merits, threshold, rules, groups)
+    stacking = _learn(scorer, truth, submissions, ranked, context) if sample else None
+    contributions, values = {}, None
+    if rules.pays_contribution:
+        contributions = find_contributions(stacking, min(len(ranked), MOST_NODES)) if stacking else {}
+        values = {node: one.value for node, one in contributions.items()}
+    allocation = allocate(merits, threshold, rules, groups, values)
     payouts, unallocated = split_reward(rules.reward, allocation.weights)
     lists_outputs = 0 < len(rules.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
     group_of = {node: group for group in groups for node in group}
+    little = {}
+    if rules.pays_contribution:
+        names = {node: entry.name for node, entry in evaluations.items()}
+        little = explain_contributions(contributions, merits, allocation, group_of, names)
 
     def line(node: str, entry: NodeEvaluation, score: NodeScore) -> NodeResult:
         group, reason, exact = group_of.get(node, ()), entry.reason, entry.statistics and not rules.private
@@ -104,7 +147,10 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         if entry.status == "scored" and baseline.void:
             reason = "the round is void"
         elif entry.status == "scored":
-            reason = explain_pay(node, score, allocation, rules, len(group), needs_good_round)
+            reason = little.get(node) or explain_pay(
+                node, score, allocation, rules, len(group), needs_good_round
+            )
+            reason = with_missed_checks(reason, entry.answered)
         others = context.other_tasks
         elsewhere = [(reward, task.nodes[node].task_score) for reward, task in others if node in task.nodes]
         return NodeResult.under_rules(
@@ -125,12 +171,14 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
             weight=allocation.weights.get(node, 0.0),
             payout=payouts.get(node, 0),
             **{"outputs": scorer.kind.by_output(own) if exact else None} if lists_outputs else {},
+            **{} if values is None else {"contribution": values.get(node, 0.0)},
             **vars(score.losses) if rules.privacy_loss else {},
             **{} if rules.stakes is None else {"stake": rules.stakes.get(node, 0.0)},
         )
 
     lines = sorted((line(node, entry, scores[node]) for node, entry in evaluations.items()), key=_rank)
     report = rules.private and privacy_report(rules, len(keys), baseline.noise, context.epsilon_spent)
+    ensemble = _ensemble(scorer, truth, submissions, sample, baseline, context) if sample else None
     result = Result.unsigned(
         rules.version,
         task=context.task,
@@ -148,9 +196,46 @@ def settle(rules: Rules, truth: Truth, submissions: Iterable[Submission], contex
         luck=variance,
         nodes=lines,
         **{"privacy": report} if report else {},
+        **{"ensemble": ensemble} if ensemble else {},
         **{"loss": context.loss.hash} if rules.loss and context.loss else {},
     )
-    return Settlement(result, keys, sample)
+    return Settlement(result, keys, sample, stacking)
+
+
+def _sample(scorer: Scorer, truth: Truth, evaluations: Evaluations) -> AnswerSample:
+    answers = {node: one.sample for node, one in sorted(evaluations.items()) if one.sample is not None}
+    answered = {node: rows for node in answers if (rows := evaluations[node].answered) is not None}
+    return make_sample(scorer, truth, answers, answered)
+
+
+def _learn(
+    scorer: Scorer, truth: Truth, submissions: Submissions, ranked: list[str], context: Context
+) -> Stacking | None:
+    """`ranked` are the nodes with merit, best first."""
+    kind, rules, before = scorer.kind, scorer.rules, context.stacking or Stacking()
+    if rules.pays_contribution:
+        # An audit does not follow what was learnt without pay, so pay starts afresh.
+        before, most = before if before.for_pay else Stacking(for_pay=True), MOST_NODES
+    elif context.with_ensemble and can_stack(kind, rules) and truth.baseline is None:
+        before, most = replace(before, for_pay=False), MOST_CANDIDATES
+    else:
+        return None
+    return learn_round(before, kind, truth, submissions, ranked[:most], most)
+
+
+def _ensemble(
+    scorer: Scorer,
+    truth: Truth,
+    submissions: Submissions,
+    now: AnswerSample,
+    baseline: Baseline,
+    context: Context,
+) -> Ensemble | None:
+    rules, nodes = scorer.rules, best_earners(context.standings, set(now.nodes))
+    if not (context.with_ensemble and nodes) or rules.private or rules.peer_scored:
+        return None
+    panel = settled_panel(rules, nodes, context.history, context.stacking)
+    return judge_ensemble(scorer, truth, submissions, panel, baseline)
 
 
 def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: Scorer) -> NodeScore:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from meritnet.coordinator.config.members import Members
+from meritnet.coordinator.config.members import Members, load_customers
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
@@ -41,6 +41,7 @@ class Loader:
         """Raises UsageError if anything is wrong. Later, a broken file is only reported."""
         self._config = config
         self._members = members
+        self._customers = load_customers(config.customers) if isinstance(config.customers, Path) else None
         self._known = known
         self._formats = formats
         self._problem: str | None = None
@@ -107,7 +108,9 @@ class Loader:
     def _look(self) -> dict[Path, Stamp]:
         config = self._config
         besides = {
-            path.resolve() for path in (config.labels_file, config.consensus_file, config.public_data) if path
+            path.resolve()
+            for path in (config.labels_file, config.consensus_file, config.public_data, config.customers)
+            if isinstance(path, Path)
         }
         data = [config.data] if self._is_one_table else data_files(config.data, besides)
         paths = [*data, *filter(None, [config.labels_file])]
@@ -166,7 +169,9 @@ class Loader:
         if later is not None and dataset.ids is not None:
             delayed = DelayedLabels(later, config.id or "", config.label, dataset.kind, dataset.ids)
         return replace(
-            resolve_task(config, replace(dataset, fingerprint=fingerprint), self._members, self._loss),
+            resolve_task(
+                config, replace(dataset, fingerprint=fingerprint), self._members, self._loss, self._customers
+            ),
             delayed_labels=delayed,
             public=self._public,
             formats=self._formats_of(tables),

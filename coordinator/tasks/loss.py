@@ -72,6 +72,8 @@ def _define(loss: LossFunction) -> Callable[[Array, Array], object]:
     module = types.ModuleType(f"meritnet_loss_{loss.hash[:12]}")
     module.__file__, sys.modules[module.__name__] = loss.path, module  # dataclasses look their module up
     exec(compile(loss.source, loss.path, "exec"), vars(module))
+    if not hasattr(module, loss.name):
+        raise NameError(f"the file has no function {loss.name}")
     function: Callable[[Array, Array], object] = getattr(module, loss.name)
     return function
 

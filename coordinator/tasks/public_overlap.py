@@ -19,10 +19,10 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.privacy.budget import Budget
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted
+from meritnet.protocol.text import counted, fold
 from meritnet.protocol.wire.encoding import digest
 from meritnet.tables.reader import read_table
-from meritnet.tables.table import Table, family, fold
+from meritnet.tables.table import Table, family
 
 SIGMAS = 4
 

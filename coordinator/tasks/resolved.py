@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.config.members import Members
+from meritnet.coordinator.config.members import Customers, Members
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
@@ -16,11 +16,11 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import refuse_if_too_noisy
 from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.tasks.loss import LossFunction, try_loss
+from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.wire.columns import type_of
-from meritnet.protocol.wire.messages import ColumnOffer, TaskOffer
+from meritnet.protocol.wire.messages import TaskOffer
 from meritnet.tables.formats import TableFormat
 
 
@@ -32,6 +32,7 @@ class ResolvedTask:
     members_only: bool = False
     training: TrainingTable | None = None
     loss: LossFunction | None = None
+    requests: RequestTerms | None = None  # if it takes customers
     delayed_labels: DelayedLabels | None = None
     public: PublicData | None = None
     formats: Mapping[str, TableFormat] = field(default_factory=dict)  # how each of its files was read
@@ -87,7 +88,7 @@ class ResolvedTask:
             name=config.name,
             description=config.description,
             kind=self.rules.kind,
-            columns=[self._offer_column(name) for name in self.dataset.features],
+            columns=list(map(self.dataset.column_offer, self.dataset.features)),
             classes=self.rules.classes,
             quantiles=self.rules.quantiles,
             outputs=self.rules.outputs,
@@ -103,22 +104,23 @@ class ResolvedTask:
             privacy_loss=losses.model_dump(exclude={"metered"}) if losses else None,
             training=self.training.offer() if self.training else None,
             public_data=self.public.offer(config, self.dataset, self.rules) if self.public else None,
+            pay_for=config.pay_for,
+            requests=self.requests.offer() if self.requests else None,
         )
-
-    def _offer_column(self, name: str) -> ColumnOffer:
-        values = self.dataset.table.columns[name]
-        first = 0 if isinstance(values, np.ndarray) else values.is_not_null().arg_max() or 0
-        example = self.dataset.take(name, np.array([first]))
-        return ColumnOffer(name=name, type=type_of(example), shape=list(example.shape[1:]))
 
 
 def resolve_task(
-    config: TaskConfig, dataset: Dataset, members: Members | None = None, loss: LossFunction | None = None
+    config: TaskConfig,
+    dataset: Dataset,
+    members: Members | None = None,
+    loss: LossFunction | None = None,
+    customers: Customers | None = None,
 ) -> ResolvedTask:
     losses = config.privacy_loss
     training = TrainingTable(config, losses) if losses and losses.training_file else None
     rules = make_rules(config, dataset, members, training, loss)
-    task = ResolvedTask(config, dataset, rules, members is not None, training, loss)
+    requests = RequestTerms.of(config, dataset, customers, rules) if config.customers else None
+    task = ResolvedTask(config, dataset, rules, members is not None, training, loss, requests)
     if problem := _find_problem(task):
         raise UsageError(f"task {config.name}: {problem}")
     if loss:
@@ -145,6 +147,10 @@ def _find_problem(task: ResolvedTask) -> str | None:
         return "a round of one row can be judged only against a `baseline` column"
     if config.mixes_work and config.label and task.round_size < 4:
         return "`rows` must be at least 4, to have room for both labelled rows and work"
+    if task.requests and task.requests.most_rows < 1:
+        return (
+            "a round has no room for a customer's row beside its checks; raise `rows`, or lower `check_share`"
+        )
     if not dataset.features and not config.share_ids:
         return f"{dataset.table.path} has no column left for nodes to predict from"
     if len(labels) and dataset.kind.all_equal(labels) and not (config.labels_file or config.baseline):

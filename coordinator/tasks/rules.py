@@ -9,6 +9,7 @@ from meritnet.coordinator.domain.rules import LossRules, Rules
 from meritnet.coordinator.privacy.scores import plan_private
 from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.scoring.baseline import SMALL_ROUND
+from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError
@@ -27,6 +28,12 @@ def make_rules(
     loss: LossFunction | None = None,
 ) -> Rules:
     kind, settings = dataset.kind, config.model_dump(include=_COPIED_KEYS)
+    if config.pay_for == "contribution" and not kind.has_vectors:
+        kinds = listed(name for name, one in KINDS.items() if one.has_vectors and one.is_named_by_users)
+        problem = (
+            f'pay_for = "contribution" is measured by squared error, which does not suit the kind {kind.name}'
+        )
+        raise UsageError(f"task {config.name}: {problem}; it is for {kinds}")
     if has_small_rounds(config, dataset):
         unset = SMALL_ROUND_DEFAULTS.keys() - config.model_fields_set
         settings |= {key: SMALL_ROUND_DEFAULTS[key] for key in unset}

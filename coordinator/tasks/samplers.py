@@ -85,6 +85,10 @@ class RowSampler:
     def fresh_rows(self) -> int:
         return self.pool.fresh
 
+    def labelled_left(self) -> int:
+        """For a task whose labels are all known."""
+        return int(np.count_nonzero(self.pool.usable)) if self.task.config.reuse else self.pool.fresh
+
     def epsilon_after(self, draw: Draw) -> float:
         return 0.0
 
@@ -219,9 +223,6 @@ class WorkSampler(RowSampler):
         scored = self.scored_rows()
         rounds = math.ceil(self.labelled_left() / scored)
         return rounds if rounds * (self.task.round_size - scored) < self.pending.sum() else None
-
-    def labelled_left(self) -> int:
-        return int(np.count_nonzero(self.pool.usable)) if self.task.config.reuse else self.pool.fresh
 
     def scored_rows(self) -> int:
         size, work = self.task.round_size, int(np.count_nonzero(self.pending))

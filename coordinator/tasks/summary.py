@@ -12,11 +12,11 @@ from meritnet.coordinator.scoring.baseline import SMALL_ROUND, exact_baseline
 from meritnet.coordinator.scoring.pay.chance import eventual_threshold
 from meritnet.coordinator.scoring.private import apply_noise
 from meritnet.coordinator.scoring.scorer import LOSS, scorer_of
+from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
 from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
-from meritnet.protocol.text import counted, duration, listed, quoted
-from meritnet.tables.table import fold
+from meritnet.protocol.text import counted, duration, fold, listed, quoted
 
 HIGH_THRESHOLD = 0.5
 
@@ -60,6 +60,8 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     if task.loss:
         facts.append(f"the metric loss is {config.loss}, whose source has the hash {task.loss.hash[:12]}")
     facts.append(f"measures {', '.join(measured)}; pays {rules.reward:,} a round by {paid}")
+    if rules.pays_contribution:
+        facts.append("nodes with merit share the reward by what each adds to the joint answer")
     pace = f"at most every {duration(config.interval)}" if config.interval else "back to back"
     deadline = duration(config.deadline)
     facts.append(f"rounds of {counted(rows, 'scored row')} run {pace}, with {deadline} to answer")
@@ -71,6 +73,8 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
         )
     _describe_privacy(task, rows, summary)
     _describe_pay(task, rows, summary)
+    if task.requests:
+        _describe_requests(task.requests, sampler, summary)
     return summary
 
 
@@ -115,6 +119,22 @@ def _describe_work(sampler: WorkSampler) -> str:
     reach = "all of them" if covered == work else some
     pace = f"up to {room:,} a round, hidden among the scored rows"
     return f"{waiting}, {pace}; the labelled rows last for {reach}"
+
+
+def _describe_requests(terms: RequestTerms, sampler: RowSampler, summary: TaskSummary) -> None:
+    who = counted(len(terms.customers.accounts), "customer") if terms.customers else "anyone"
+    rows, (checks, reward) = terms.rows_per_day, terms.dearest_day()
+    usual = f"in large requests those spend {counted(terms.checks_for(rows), 'labelled row')}"
+    summary.facts.append(f"{who} may ask {counted(rows, 'row')} a day; {usual}")
+    dearest = f"{counted(checks, 'labelled row')} and {reward:,} of reward, besides the ordinary rounds"
+    summary.facts.append(f"a day's requests can cost at most {dearest}")
+    if checks > sampler.labelled_left() and not terms.config.reuse:
+        summary.warnings.append(
+            "a single day's requests could spend all its labelled rows; lower `rows_per_day`"
+        )
+    if terms.customers is None:
+        problem = "anyone may ask, so a node's owner can send requests in order to be paid for them"
+        summary.warnings.append(f"{problem}, and can use up the day's quota")
 
 
 def _describe_privacy(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:

@@ -20,6 +20,8 @@ class Step(NamedTuple):
 
 
 def explain(result: Result, line: NodeResult, before: NodeResult | None) -> list[Step]:
+    if result.carries_only_requests:
+        return [Step("Customers' rows", 0, f"Nothing is paid yet, and no standing changes: {result.void}.")]
     if result.void:
         return [Step("Void round", 0, f"Nothing is paid and no standing changes: {result.void}.")]
     return [*_score(result, line), *_standing(result, line, before), *_pay(result, line)]
@@ -93,6 +95,13 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     how = f"{term(line.task_score)} − {term(threshold)}: "
     how += "the task score less the pay threshold, which luck alone can reach."
     yield Step("Merit", line.task_score - threshold, how)
+    if line.contribution is not None and line.task_score > threshold:
+        how = "What it adds to the best weighted sum of all the answers, as a share of a constant's squared error."
+        yield Step(
+            "Contribution",
+            line.contribution,
+            how + f" Here, {line.reason}." * bool(line.weight and line.reason),
+        )
     if not line.weight:
         yield Step("Payout", 0, f"Nothing: {line.reason}.")
         return
@@ -104,7 +113,10 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     group = groups[leader]
     together, how = _share(result, groups, leader)
     if len(group) > 1:
-        yield Step("Duplicates", together, f"{len(group)} copies count once, as the best of them. {how}")
+        counts_as = (
+            "as the best of them" if line.contribution is None else "with their contributions together"
+        )
+        yield Step("Duplicates", together, f"{len(group)} copies count once, {counts_as}. {how}")
         merits = math.fsum(other.task_score - threshold for other in group)
         own = term(line.task_score - threshold)
         how = f"{term(together)} × {own} / {term(merits)}: the copies split their weight by merit."
@@ -117,14 +129,17 @@ def _share(result: Result, groups: Mapping[str, list[NodeResult]], leader: str) 
     rules, cap = result.rules, result.rules.max_weight
     weights = {node: math.fsum(line.weight for line in group) for node, group in groups.items()}
     capped = {node for node, weight in weights.items() if cap and math.isclose(weight, cap)}
+    worth = "contribution" if rules.pay_for == "contribution" else "merit"
     if leader in capped:
-        return weights[leader], f"By merit its share would reach {cap:g}, and max_weight holds it there."
+        return weights[leader], f"By {worth} its share would reach {cap:g}, and max_weight holds it there."
     best = {node: max(group, key=lambda line: line.task_score) for node, group in groups.items()}
     uncapped = {node: line for node, line in best.items() if node not in capped}
     stakes = {node: 1 if line.stake is None else line.stake for node, line in uncapped.items()}
     merits = {node: line.task_score - result.pay_threshold for node, line in uncapped.items()}
+    if worth == "contribution":
+        merits = {node: math.fsum(line.contribution or 0.0 for line in groups[node]) for node in uncapped}
     claims = {node: stakes[node] * merits[node] ** rules.power for node in uncapped}
-    claim = "stake × " * (best[leader].stake is not None) + "merit"
+    claim = "stake × " * (best[leader].stake is not None) + worth
     claim += f" to the power {rules.power:g}" * (rules.power != 1)
     amount = result.paid_share - len(capped) * (cap or 0)
     how = f"{term(amount)} × " * (amount < 1) + f"{term(claims[leader])} / {term(math.fsum(claims.values()))}"

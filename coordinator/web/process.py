@@ -23,7 +23,11 @@ RESTART_SECONDS = 5.0
 TakeSnapshot = Callable[[], Awaitable[StatusSnapshot]]
 
 
-def parse_address(text: str) -> tuple[str, int]:
+def url_of(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+
+
+def parse_address(text: str, what: str = "the dashboard's address") -> tuple[str, int]:
     """HOST:PORT, where no host means loopback."""
     try:
         parts = urlsplit("//" + (text if ":" in text else f":{text}"))
@@ -32,7 +36,7 @@ def parse_address(text: str) -> tuple[str, int]:
     except ValueError:
         pass
     form = "HOST:PORT, such as 127.0.0.1:8080"
-    raise UsageError(f"the dashboard's address must be {form}, not {printable(text, 80)!r}")
+    raise UsageError(f"{what} must be {form}, not {printable(text, 80)!r}")
 
 
 @asynccontextmanager

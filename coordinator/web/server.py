@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger, LedgerLocation
 from meritnet.coordinator.web import charts, formats
+from meritnet.coordinator.web.process import url_of
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.coordinator.web.views import MAX_PAGE_SIZE, SORTS, NotFound, Paging, View, Views
 from meritnet.protocol.text import counted, short
@@ -123,7 +124,7 @@ async def serve(host: str, port: int, ledger: Ledger) -> None:
     except OSError as error:
         print(os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror, flush=True)
         return
-    print(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/", flush=True)
+    print(url_of(host, runner.addresses[0][1]), flush=True)
     while (line := await asyncio.to_thread(sys.stdin.buffer.readline)).endswith(b"\n"):
         site.hear(StatusSnapshot.model_validate_json(line))
     await runner.cleanup()

@@ -49,7 +49,8 @@ def _from_frame(frame: Any, form: AnswerForm) -> Any:
 def _by_name(names: list[Any], values: Array, form: AnswerForm) -> Array:
     """A class that the model does not name gets 0."""
     places = form.find_columns(names)
-    if all(place is None for place in places) or (None in places and not form.classes):
+    has_stray = len(names) > len(places) - places.count(None)  # beside a lacking class, it is likely misspelt
+    if all(place is None for place in places) or (None in places and (has_stray or not form.classes)):
         raise Unusable(f"the predictions are named {listed(names, 5)}, not {listed(form.column_names, 5)}")
     if len(names) == 1 and form.positive is not None and places[form.positive] == 0:
         return values

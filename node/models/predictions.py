@@ -20,7 +20,8 @@ def encode_predictions(
     try:
         values = _as_array(arranged(returned, form), max(2, 1 + len(shape)))
         if len(values) != rows:
-            raise Unusable(f"{len(values):,} predictions for {rows:,} rows")
+            wanted = f"; give {_wanted(rows, form, shape)}" if values.ndim > 1 and shape else ""
+            raise Unusable(f"{len(values):,} predictions for {rows:,} rows{wanted}")
         is_lone = form.positive is not None and values.size == rows
         if [size for size in values.shape[1:] if size != 1] != [
             size for size in shape if size != 1

@@ -15,6 +15,10 @@ from meritnet.protocol.wire.messages import Catalogue, Chunk, Message, Status
 GATHER_SECONDS = 0.5  # after the first coordinator has spoken, for the others to do so
 
 
+def read_catalogue(content: bytes) -> Catalogue:
+    return Catalogue.parse(unpack(content, limits.MAX_ROUND_ROWS))
+
+
 class CatalogueClient(Client):
     role: ClassVar[Role] = "reader"
 
@@ -35,9 +39,7 @@ class CatalogueClient(Client):
         elif isinstance(message, Chunk) and message.resource == "tasks" and coordinator in self._downloads:
             self._downloads[coordinator].add(message, now)
             if self._downloads[coordinator].done:
-                self.catalogues[coordinator] = Catalogue.parse(
-                    unpack(self._downloads.pop(coordinator).take(), limits.MAX_ROUND_ROWS)
-                )
+                self.catalogues[coordinator] = read_catalogue(self._downloads.pop(coordinator).take())
 
     def on_time(self, now: float) -> float:
         pending = [party for party in self._downloads if self.live_until.get(party, 0) > now]

@@ -72,6 +72,7 @@ class NodeResult(Audited):
     absences: Annotated[int, key("absences"), Audit.FROM_SCORES]
     performance: Annotated[float, key("performance"), Audit.FROM_SCORES]
     group: Annotated[str | None, key("group"), Audit.FROM_SCORES]
+    contribution: Annotated[float | None, key("contribution"), Audit.FROM_SCORES, Since(2)] = None
     weight: Annotated[float, key("weight"), Audit.FROM_SCORES]
     payout: Annotated[int, key("payout"), Audit.FROM_WEIGHTS]
     stake: Annotated[float | None, key("stake"), Audit.FROM_ROUND] = None
@@ -85,6 +86,7 @@ class PayRules(Published):
     """The rules that turn scores into weights."""
 
     pay_by: Annotated[dict[str, float], key("pay_by")]
+    pay_for: Annotated[str, key("pay_for"), Since(2)] = "skill"
     skill: Annotated[bool, key("skill")]
     smoothing: Annotated[float, key("smoothing")]
     luck_sigmas: Annotated[float, key("luck_sigmas")]
@@ -124,6 +126,23 @@ class ConsensusSummary(Published):
     warning: Annotated[bool, key("warning")]
 
 
+class Ensemble(Published):
+    """How the network's joint answer did on a round's rows. It was made from what earlier rounds showed."""
+
+    metrics: Annotated[dict[str, float | None], key("metrics")]
+    score: Annotated[float, key("score")]  # as a node's round score, without privacy losses
+    nodes: Annotated[int, key("nodes")]  # whose answers went into it
+
+
+class CheckCount(Published):
+    """The labelled rows of a round that carried customers' rows."""
+
+    rows: Annotated[int, key("rows")]
+    waiting: Annotated[int, key("waiting")]  # in the pool, after this round
+    needed: Annotated[int, key("needed")]  # for the pool to be judged
+    discarded: Annotated[int, key("discarded")]  # from the pool, because the form of the answer has changed
+
+
 class ResultHead(Audited):
     """A result without its nodes. When files are scored with no coordinator, what only it knows is null."""
 
@@ -151,12 +170,19 @@ class ResultHead(Audited):
     luck: Annotated[ChanceVariance, key("luck"), Audit.FROM_ROUND]
     privacy: Annotated[PrivacyReport | None, key("privacy"), Audit.FROM_ROUND] = None
     consensus: Annotated[ConsensusSummary | None, key("consensus"), Audit.NOT_CHECKED] = None
+    ensemble: Annotated[Ensemble | None, key("ensemble"), Audit.NOT_CHECKED] = None
+    checks: Annotated[CheckCount | None, key("checks"), Audit.FROM_ROUND, Since(2)] = None
     settled_at: Annotated[str | None, key("settled_at"), Audit.NOT_CHECKED]
     tasks: Annotated[dict[str, int] | None, key("tasks"), Audit.NOT_CHECKED]
     announcement: Annotated[str | None, key("announcement"), Audit.VERIFIED]
     previous: Annotated[str | None, key("previous"), Audit.VERIFIED]
     hash: Annotated[str | None, key("hash"), Audit.VERIFIED]
     signature: Annotated[str | None, key("signature"), Audit.VERIFIED]
+
+    @property
+    def carries_only_requests(self) -> bool:
+        """Whether it is void because its checks still wait in the pool."""
+        return self.checks is not None and self.void is not None and self.checks.waiting >= self.checks.rows
 
 
 class Result(ResultHead):

@@ -3,7 +3,7 @@
 A class may be renamed freely, since it declares its tag. The names of its fields are the protocol itself.
 """
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -179,6 +179,7 @@ class NodeLine(Wire):
     epsilon_loss: float | None = None
     delta_loss: float | None = None
     task_score: float
+    contribution: float | None = None
     weight: float
     payout: Count
 
@@ -216,6 +217,48 @@ class Reply(Message, tag="reply"):
     refusal: Reason | None = None
 
 
+class RequestRows(Wire):
+    """Travels sealed, inside a `Request`. Its hash is the request's id."""
+
+    salt: Nonce
+    customer: Id
+    task: Name
+    columns: Annotated[list[Column], Field(max_length=limits.MAX_COLUMNS)]
+
+
+class Request(Message, tag="request"):
+    """A customer asks for the joint answer to some rows. It is repeated until the outcome is final."""
+
+    task: Name
+    id: Hash
+    nonce: Nonce  # of a recent roll call, so that a replay cannot bring back a request that was given up
+    attempt: Nonce  # a request that has failed is tried again only with another
+    rows: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
+    more_rows: Count = 0  # that will follow in later parts
+    hash: Hash  # of the sealed rows
+    size: Count
+    sealed: bytes | None = None  # left out when it needs chunks, or is known to have arrived
+
+
+class JointAnswer(AboutRound, tag="joint"):
+    """Travels signed, then sealed, inside an `Outcome`."""
+
+    request: Hash
+    answers: list[Any]
+    agreement: Column
+    columns: Annotated[list[Column], Field(max_length=limits.MAX_COLUMNS)] = []
+
+
+class Outcome(Message, tag="outcome"):
+    """With neither a refusal nor a hash, the request is stored and waits."""
+
+    request: Hash
+    attempt: Nonce
+    refusal: Reason | None = None
+    hash: Hash | None = None  # of the sealed answer
+    sealed: bytes | None = None  # left out when it needs chunks
+
+
 class TrainingOffer(Wire):
     rows: Count
     bounds: dict[str, list[float]]
@@ -226,6 +269,22 @@ class ColumnOffer(Wire):
     name: str
     type: str
     shape: list[int] = []
+
+
+class ColumnType(ColumnOffer):
+    """What the task's own rows hold in a column. A customer's rows may hold nothing else."""
+
+    missing: bool = False
+    whole: bool = False  # only whole numbers, or dates without a time
+    date_format: str | None = None  # for strftime
+    suffixes: list[str] = []  # of its files, the commonest first
+
+
+class RequestOffer(Wire):
+    columns: list[ColumnType]
+    rows: Annotated[int, Field(ge=1)]  # the most in one request
+    rows_per_day: Count
+    anyone: bool
 
 
 class TrialSettings(Wire):
@@ -239,6 +298,7 @@ class TrialSettings(Wire):
     quantiles: list[float] | None = None
     separator: str | None = None
     pay_by: dict[Name, float] | None = None  # without the operator's own loss, which is not published
+    pays_by_own_loss: bool = False
     skill: bool
     baseline: str | list[str] | None = None
     text: list[str]
@@ -274,6 +334,8 @@ class TaskOffer(Wire):
     privacy_loss: dict[Name, float] | None = None
     training: TrainingOffer | None = None
     public_data: PublicOffer | None = None
+    pay_for: str | None = None
+    requests: RequestOffer | None = None  # if it takes customers
 
 
 class Catalogue(Wire):

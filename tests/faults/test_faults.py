@@ -10,6 +10,7 @@ import pytest
 from meritnet.cli.broker.local import free_port
 from tests.faults.chaos import kill_at_random
 from tests.faults.edits import simulate_edits
+from tests.faults.request_simulation import simulate_requests
 from tests.faults.simulation import simulate
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import wait_for
@@ -30,6 +31,18 @@ def test_a_crash_at_every_storage_step():
     assert steps > 100
     for step in range(1, steps + 1):
         assert simulate(0, crash_at=step) >= step
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_requests_under_seeded_faults(seed):
+    assert simulate_requests(seed) > 0
+
+
+def test_a_crash_at_every_storage_step_of_requests():
+    steps = simulate_requests(0, crash_at=10**6)
+    assert steps > 100
+    for step in range(1, steps + 1):
+        assert simulate_requests(0, crash_at=step) >= step
 
 
 def test_a_few_random_kills(processes):

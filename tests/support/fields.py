@@ -40,7 +40,7 @@ REGRESSORS = {
 }
 
 
-def _fit(make, features, labels, seed):
+def fit(make, features, labels, seed):
     model = make()
     model.set_params(**{"random_state": seed} if "random_state" in model.get_params() else {})
     with warnings.catch_warnings(action="ignore"):
@@ -65,7 +65,7 @@ def classifiers(seed, count=20, rows=3000):
             list(CLASSIFIERS)[number % len(CLASSIFIERS)],
             slice(rows + 600 * number, rows + 600 * (number + 1)),
         )
-        answers[f"{family}-{number}"] = _fit(CLASSIFIERS[family], features[own], labels[own], seed).predict(
+        answers[f"{family}-{number}"] = fit(CLASSIFIERS[family], features[own], labels[own], seed).predict(
             features[:rows]
         )
     return labels[:rows], answers
@@ -117,7 +117,7 @@ def consensus_accuracy(labels, answers, colluding, seed):
     }
     work = np.arange(len(labels) // 10, len(labels))
     known = np.where(np.arange(len(labels)) < work[0], labels, -1)
-    consensus = find_consensus(class_rules(range(3)), Truth(known), work, lambda: submissions_of(field))
+    consensus = find_consensus(class_rules(range(3)), Truth(known), work, submissions_of(field))
     return np.mean(consensus.vote.answers == labels[work]), max(
         np.mean(values[work] == labels[work]) for values in answers.values()
     )
@@ -166,7 +166,7 @@ def linked_forecasters(seed):
     forecasts = {}
     for number, (family, make) in enumerate(REGRESSORS.items()):
         own = slice(365 + 730 * number, 365 + 730 * (number + 1))
-        forecasts[f"{family}-{number}"] = _fit(make, features[own], actual[own], seed).predict(features[:365])
+        forecasts[f"{family}-{number}"] = fit(make, features[own], actual[own], seed).predict(features[:365])
     lines = Series(number_rules()).play(actual[:365], forecasts)["nodes"]
     return linked_families(lines) + linked_families(
         forecast_year(forecasts, actual[:365], temperature[:365])[1]

@@ -6,6 +6,7 @@ import logging
 import random
 from contextlib import ExitStack
 
+import numpy as np
 from paho.mqtt.client import topic_matches_sub
 
 from meritnet.coordinator.config.schema import Config
@@ -16,6 +17,7 @@ from meritnet.coordinator.runtime.setup import claim_state, load_setup, prepare_
 from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.session import Session
 from meritnet.protocol.clients.follower import Follower
+from meritnet.protocol.clients.requester import Requester
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.transport.packets import Link, Packet
@@ -105,12 +107,37 @@ class SubscriberParty(Party):
         self.wake_at = self.follower.wake_at
 
 
+class CustomerParty(Party):
+    def __init__(self, network, identity, task):
+        self.requester = Requester(identity, "default", Trust(), task)
+        super().__init__(network, self.requester.subscriptions())
+        self.id, self.identity = identity.id, identity
+
+    def turn(self, events):
+        packets = self.requester.step(events, self.network.now)
+        self.wake_at = self.requester.wake_at + 1e-6
+        self.network.publish(packets if self.online else [])
+
+    def send(self, salt=None, more_rows=0, **columns):
+        """Just as they are, with none of a client's own checks."""
+        self.network.run_until(lambda: self.requester.offer)
+        columns = {name: np.asarray(values) for name, values in columns.items()}
+        request = self.requester.add(columns, salt or self.network.random.randbytes(16), more_rows)
+        self.turn([])
+        return request
+
+    def ask(self, **options):
+        request = self.send(**options)
+        self.network.run_until(lambda: request.is_done)
+        return request
+
+
 class CoordinatorParty(Party):
     def turn(self, events):
         network = self.network
         coordinator = network.coordinator
         if coordinator is not None:
-            network.publish(coordinator.receive(events, network.now))
+            network.publish(coordinator.receive(events, network.moment))
             network.publish(coordinator.advance(network.moment))
             network.results += [result.to_record() for result in coordinator.results]
             coordinator.results.clear()
@@ -191,6 +218,9 @@ class Network:
     def node(self, name, model, delay=0.0, identity=None, **options):
         identity = identity or Identity(self.random.randbytes(32))
         return self._join(NodeParty(self, name, model, delay, identity, **options))
+
+    def customer(self, identity=None, task="t"):
+        return self._join(CustomerParty(self, identity or Identity(self.random.randbytes(32)), task))
 
     def subscriber(self, start=1, resume=None):
         return self._join(SubscriberParty(self, start, resume or {}))

@@ -31,7 +31,7 @@ def settle_answers(rules, labels, answers, keys=None, baseline=None, **context):
 
 
 def submissions_of(answers):
-    return [Submission(name, name, predictions=np.asarray(values)) for name, values in answers.items()]
+    return {name: Submission(name, name, predictions=np.asarray(values)) for name, values in answers.items()}
 
 
 def score(rules, labels, answers, **context):
@@ -45,18 +45,22 @@ class Series:
         self.rules = rules
         self.standings = Standings()
         self.history = []
+        self.stacking = None
+        self.pool = []
         self.paid = {}
         self._rows = 0
 
     def play(self, labels, answers, keys=None, **context):
         self._rows += len(labels)
         keys = np.arange(self._rows - len(labels), self._rows, dtype=np.uint64) if keys is None else keys
-        settlement = settle_answers(
-            self.rules, labels, answers, keys, standings=self.standings, history=self.history, **context
-        )
+        past = {name: getattr(self, name) for name in ("standings", "history", "stacking", "pool")}
+        settlement = settle_answers(self.rules, labels, answers, keys, **past, **context)
+        if settlement.pool_change:
+            self.pool = settlement.pool_change.applied_to(self.pool)
         self.result = settlement.result
         outcome = self.result.to_record()
         if outcome["void"] is None:
+            self.stacking = settlement.stacking
             self.standings, self.history = (
                 Standings.after(self.result),
                 latest([settlement.sample, *self.history]),

@@ -27,6 +27,9 @@ def slow_round(processes, broker, what, slow_party, rate, size):
         coordinator = processes.meritnet(
             "coordinator", "meritnet.toml", "--json", "--broker", url["coordinator"]
         )
+        coordinator.says(
+            "waiting for 2 nodes"
+        )  # a node that hears nobody opens a second connection to look around
         nodes = [
             processes.meritnet("node", "model.py", "--key", f"{name}.key", "--broker", address)
             for name, address in (("a", url["node"]), ("b", broker.url))

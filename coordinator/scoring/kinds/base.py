@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -10,11 +11,15 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.scoring.kinds.noise_models import NoiseModel
-from meritnet.coordinator.scoring.kinds.similarity import Pairs
+from meritnet.coordinator.scoring.kinds.similarity import AnswerMatrix, Pairs
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
+from meritnet.protocol.wire.encoding import digest, pack
 
 Statistics = Any  # each kind has its own type: a few sums over one answer, from which all its metrics follow
+BestLoss = (
+    float | Array | None
+)  # the best voter's mean loss, by output if there are several; None without labels
 
 
 class InvalidAnswer(Exception):
@@ -115,6 +120,10 @@ class Kind(ABC):
     reads_text: ClassVar[bool] = False  # whether its labels are kept as they are written, even numbers
     takes_baseline: ClassVar[bool] = True
     takes_peers: ClassVar[bool] = False  # in place of labels
+    has_vectors: ClassVar[bool] = (
+        False  # whether squared error suits its answers, so that contribution is defined
+    )
+    is_stacked: ClassVar[bool] = False  # whether a weighted sum of those vectors is an answer too
     metrics: ClassVar[Mapping[str, Metric]]
     metric_aliases: ClassVar[Mapping[str, str]] = {}
     shown_metrics: ClassVar[tuple[str, ...]]  # in terminal tables
@@ -151,6 +160,11 @@ class Kind(ABC):
     def settings(self) -> dict[str, Any]:
         """The task keys from which `configure` makes this kind again, whatever the labels are."""
         return {}
+
+    @cached_property
+    def layout(self) -> str:
+        """Changes whenever a code or a column of labels and answers changes its meaning."""
+        return digest(pack([self.name, self.classes, self.form.column_names]))[:16]
 
     def proposed_keys(self, labels: Array) -> dict[str, Any]:
         """That `init` writes into a configuration."""
@@ -237,11 +251,21 @@ class Kind(ABC):
         """The same, with a column for each output if there are several."""
         return self.row_losses(answer, labels)
 
-    # For the operator's own loss.
+    def output_units(self, labels: Array) -> Array | None:
+        """If there are several outputs: what each one's errors are divided by, so that they count alike."""
+        return None
+
+    # Answers that ignore the features, and the operator's own loss.
 
     @abstractmethod
     def constants(self, labels: Array) -> Iterable[Any]:
         """Answers to one row, among which the best constant answer to these labels is sought."""
+
+    def constant_answer(self, row: Any, labels: Array) -> Array:
+        """One of the `constants`, for every row."""
+        answer = self.as_answer(labels).copy()
+        answer[:] = row
+        return answer
 
     def shown_to_loss(self, labels: Array, answer: Array) -> tuple[Array, Array]:
         """Both as the operator knows them, so with the names of classes in place of their codes."""
@@ -267,8 +291,24 @@ class Kind(ABC):
     # Combining answers. Here `answers` has a row for each node, the best first.
 
     @abstractmethod
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
-        """`best_loss` is the best voter's mean loss, if any labels show it."""
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
+        """With equal weights."""
+
+    def labels_to_keep(self, labels: Array) -> Array | None:
+        """With a sample of the answers, for `learn_vote`."""
+        return None
+
+    def learn_vote(self, voters: AnswerMatrix, labels: Array) -> Callable[[Array], Vote] | None:
+        """A vote that knows how these voters err, if the kind has one and the rows are enough."""
+        return None
+
+    def as_vectors(self, answer: Array) -> NDArray[np.float64]:
+        """For a kind that `has_vectors`: a row of numbers for each row."""
+        return answer.reshape(len(answer), self.form.width).astype(np.float64, copy=False)
+
+    def vote_around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
+        """For a kind that `is_stacked`: the vote whose answers are the vectors `joint`."""
+        return self.vote(answers, best_loss)
 
     @abstractmethod
     def disagreement(self, answers: Array) -> Array:
@@ -284,7 +324,7 @@ class Kind(ABC):
         return self.form.column_names
 
     def spell(self, answer: Any) -> object:
-        """One row's answer, as it is written to a file."""
+        """One row's answer as users know it: a class, a number, a text, or a list of those."""
         return answer
 
     # Words for people. Here `labels` are all that the task has.

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.rules import Average
 from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
     InvalidAnswer,
     Kind,
     KindSettings,
@@ -20,8 +21,14 @@ from meritnet.coordinator.scoring.kinds.base import (
 )
 from meritnet.coordinator.scoring.kinds.class_metrics import CLASS_METRICS, precision_and_recall
 from meritnet.coordinator.scoring.kinds.class_names import find_classes, names_of
+from meritnet.coordinator.scoring.kinds.class_votes import (
+    FEWEST_OF_A_CLASS,
+    MOST_CLASSES,
+    ConfusionVote,
+    plurality,
+)
 from meritnet.coordinator.scoring.kinds.noise_models import NoisedCounts, NoiseModel
-from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_shared_errors
+from meritnet.coordinator.scoring.kinds.similarity import AnswerMatrix, Pairs, link_by_shared_errors
 from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, class_counter
 from meritnet.coordinator.scoring.kinds.validity import one_value_a_row, refuse_missing
 from meritnet.protocol import limits
@@ -42,7 +49,7 @@ RIGHT = -2  # stands for a right answer in a sample
 class Classification(Kind):
     name = "classification"
     setting_keys = ("classes", "positive", "average")
-    takes_peers = True
+    takes_peers = has_vectors = True
     metrics = CLASS_METRICS
     shown_metrics = ("accuracy", "precision", "recall", "f1")
     headline_metric = row_metric = "accuracy"
@@ -202,9 +209,20 @@ class Classification(Kind):
     def link_copies(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
         return link_by_shared_errors(pairs, exact_only)
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
-        winners, votes = _plurality(answers)
-        return Vote(winners, votes / len(answers))
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
+        return plurality(answers)
+
+    def labels_to_keep(self, labels: Array) -> Array | None:
+        return labels.astype(np.int8) if len(self.classes) <= MOST_CLASSES else None
+
+    def learn_vote(self, voters: AnswerMatrix, labels: Array) -> Callable[[Array], Vote] | None:
+        if np.bincount(labels, minlength=len(self.classes)).min() < FEWEST_OF_A_CLASS:
+            return None
+        codes = np.where(voters.present, np.where(voters.answers == RIGHT, labels, voters.answers), UNKNOWN)
+        return ConfusionVote(codes, labels, len(self.classes))
+
+    def as_vectors(self, answer: Array) -> NDArray[np.float64]:
+        return np.asarray(answer[:, None] == np.arange(len(self.classes)), np.float64)
 
     def disagreement(self, answers: Array) -> Array:
         return 1 - self.vote(answers, None).agreement
@@ -269,16 +287,3 @@ def _numbers_among(values: Array) -> NDArray[np.float64]:
     except (ValueError, TypeError):
         return np.empty(0)
     return numbers[np.isfinite(numbers)]
-
-
-def _plurality(votes: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The winning class of each row and its votes. A tie goes to the side with the earliest voter."""
-    answers, best = np.full(votes.shape[1], UNKNOWN), np.zeros(votes.shape[1], np.intp)
-    for code in np.unique(votes[votes != UNKNOWN]).tolist():
-        chosen = votes == code
-        standing = chosen.sum(axis=0) * (len(votes) + 1) + np.where(
-            chosen.any(axis=0), len(votes) - chosen.argmax(axis=0), 0
-        )
-        answers[standing > best] = code
-        best = np.maximum(best, standing)
-    return answers, best // (len(votes) + 1)

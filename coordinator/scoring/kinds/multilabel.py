@@ -1,7 +1,6 @@
 """Multilabel: a row has any number of the task's classes, its tags. They are held as a column of 0 and 1 a class."""
 
 import itertools
-import json
 import math
 import re
 from collections import Counter
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
     InvalidAnswer,
     KindSettings,
     LabelColumn,
@@ -246,7 +246,7 @@ class Multilabel(SampledBySignature):
     def link_copies(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
         return link_by_same_mistakes(pairs, exact_only)
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
         """On each tag; a tie goes to the best voter. The agreement is that on the most contested tag."""
         shares = answers.mean(axis=0)
         winners = np.where(shares == 0.5, answers[0], shares > 0.5).astype(np.int8)
@@ -260,7 +260,7 @@ class Multilabel(SampledBySignature):
         return ()
 
     def spell(self, answer: Any) -> object:
-        return json.dumps(list(itertools.compress(self.classes, answer)), ensure_ascii=False)
+        return list(itertools.compress(self.classes, answer))
 
     @property
     def starter(self) -> Starter:

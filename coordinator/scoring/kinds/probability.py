@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
     InvalidAnswer,
     LabelColumn,
     Starter,
@@ -39,6 +40,7 @@ EXACT = 1e-5  # a sum this close to 1 is left as it is, since scaling could brea
 class Probability(SampledBySignature, Classification):
     name = "probability"
     takes_baseline = takes_peers = False
+    is_stacked = True
     metrics = PROBABILITY_METRICS
     shown_metrics = ("brier", "log_loss", "auc", "average_precision")
     headline_metric = row_metric = "brier"
@@ -132,10 +134,21 @@ class Probability(SampledBySignature, Classification):
 
         return sample
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
-        means = answers.mean(axis=0)
-        agreement = (answers.argmax(axis=2) == means.argmax(axis=1)).mean(axis=0)
-        return Vote(means, agreement, by_column(means, self.form))
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
+        return self.vote_around(answers.mean(axis=0), answers, best_loss)
+
+    def labels_to_keep(self, labels: Array) -> None:
+        return None
+
+    def as_vectors(self, answer: Array) -> NDArray[np.float64]:
+        return answer
+
+    def vote_around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
+        # Never below every voter's, since the log loss of a certain mistake has no bound.
+        joint = np.maximum(joint, answers.min(axis=0))
+        joint = joint / joint.sum(axis=1, keepdims=True)
+        agreement = (answers.argmax(axis=2) == joint.argmax(axis=1)).mean(axis=0)
+        return Vote(joint, agreement, by_column(joint, self.form))
 
     def disagreement(self, answers: Array) -> Array:
         return np.asarray(answers.var(axis=0).sum(axis=1))

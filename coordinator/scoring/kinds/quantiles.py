@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
     InvalidAnswer,
     KindSettings,
     LabelColumn,
@@ -117,7 +118,7 @@ class Quantiles(SampledBySignature):
             self.row_losses(answer, labels), answer - labels[:, None], negligible
         )
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
         """A voter agrees if its quantiles are on average as near as the best voter's are to the labels."""
         means = answers.mean(axis=0)
         tolerance = UNTESTED_TOLERANCE * float(means.std()) if best_loss is None else 2 * best_loss

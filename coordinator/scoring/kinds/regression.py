@@ -8,7 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, LabelColumn, Metric, Starter, Vote
+from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
+    Kind,
+    KindSettings,
+    LabelColumn,
+    Metric,
+    Starter,
+    Vote,
+)
 from meritnet.coordinator.scoring.kinds.noise_models import NoisedErrorSums
 from meritnet.coordinator.scoring.kinds.signatures import NEGLIGIBLE
 from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_distance
@@ -46,7 +54,7 @@ class Regression(Kind):
     name = "regression"
     setting_keys = ("bounds",)
     for_several_labels = "multi_regression"
-    takes_peers = True
+    takes_peers = has_vectors = is_stacked = True
     metrics = {
         "mae": Metric(_mae, _mae, lambda sums: sums.around_median / sums.rows, is_loss=True),
         "mse": Metric(_mse, _mse, _variance, is_loss=True),
@@ -116,12 +124,15 @@ class Regression(Kind):
     def link_copies(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
         return link_by_distance(pairs, exact_only)
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
-        medians = np.median(answers, axis=0)
-        distances = np.abs(answers - medians)
-        tolerance = UNTESTED_TOLERANCE * float(medians.std()) if best_loss is None else best_loss
-        near = distances <= tolerance + 1e-6 * np.abs(medians)
-        return Vote(medians, near.mean(axis=0), {"spread": np.median(distances, axis=0)})
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
+        return self.vote_around(np.median(answers, axis=0), answers, best_loss)
+
+    def vote_around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
+        joint = joint.ravel()
+        distances = np.abs(answers - joint)
+        tolerance = UNTESTED_TOLERANCE * float(joint.std()) if best_loss is None else best_loss
+        near = distances <= tolerance + 1e-6 * np.abs(joint)
+        return Vote(joint, near.mean(axis=0), {"spread": np.median(distances, axis=0)})
 
     def disagreement(self, answers: Array) -> Array:
         return np.asarray(np.quantile(np.abs(answers - np.median(answers, axis=0)), 0.75, axis=0))

@@ -1,14 +1,15 @@
 """Regression and quantiles for several columns of labels. Each output is scored by itself, so units do not matter."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
     Kind,
     KindSettings,
     LabelColumn,
@@ -122,20 +123,30 @@ class SeveralOutputs(SampledBySignature):
 
         return sample
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
-        votes = [
-            self.single.vote(own, best_loss and best_loss * (float(np.median(own, axis=0).std()) or 1.0))
-            for own in np.moveaxis(answers, 2, 0)
-        ]
-        joint = np.stack([vote.answers for vote in votes], axis=1)
-        return Vote(joint, np.mean([vote.agreement for vote in votes], axis=0), by_column(joint, self.form))
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
+        return self._joined(starmap(self.single.vote, self._by_output(answers, best_loss)))
+
+    def output_units(self, labels: Array) -> Array:
+        return _spreads(labels)
+
+    def vote_around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
+        outputs = zip(joint.T, self._by_output(answers, best_loss), strict=True)
+        return self._joined(self.single.vote_around(own, *voters) for own, voters in outputs)
+
+    def _by_output(self, answers: Array, best_loss: BestLoss) -> Iterator[tuple[Array, BestLoss]]:
+        return zip(np.moveaxis(answers, 2, 0), np.full(len(self.outputs), best_loss), strict=True)
+
+    def _joined(self, votes: Iterable[Vote]) -> Vote:
+        answers, agreements, _ = zip(*votes, strict=True)
+        joint = np.stack(answers, axis=1)
+        return Vote(joint, np.mean(agreements, axis=0), by_column(joint, self.form))
 
     def disagreement(self, answers: Array) -> Array:
         each = np.array([self.single.disagreement(own) for own in np.moveaxis(answers, 2, 0)])
         return np.asarray((each.T / _spreads(each.T)).mean(axis=1))
 
     def spell(self, answer: Any) -> object:
-        return json.dumps(list(map(self.single.spell, answer)))
+        return list(map(self.single.spell, answer))
 
     @property
     def starter(self) -> Starter:
@@ -164,6 +175,7 @@ class SeveralOutputs(SampledBySignature):
 class MultiRegression(SeveralOutputs):
     name = for_several_labels = "multi_regression"
     single_kind = Regression
+    has_vectors = is_stacked = True
     setting_keys = ()
     metrics = _for_each_output(Regression.metrics)
     metric_aliases = Regression.metric_aliases

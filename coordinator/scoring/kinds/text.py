@@ -9,7 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, KindSettings, LabelColumn, Starter, Vote
+from meritnet.coordinator.scoring.kinds.base import (
+    BestLoss,
+    InvalidAnswer,
+    KindSettings,
+    LabelColumn,
+    Starter,
+    Vote,
+)
 from meritnet.coordinator.scoring.kinds.signatures import SampledBySignature, hashed, link_by_same_mistakes
 from meritnet.coordinator.scoring.kinds.similarity import Pairs
 from meritnet.coordinator.scoring.kinds.text_metrics import (
@@ -127,7 +134,7 @@ class Text(SampledBySignature):
     def link_copies(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
         return link_by_same_mistakes(pairs, exact_only)
 
-    def vote(self, answers: Array, best_loss: float | None) -> Vote:
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
         winners, votes = zip(*map(_closest_to_all, answers.T.tolist()), strict=True)
         return Vote(np.array(winners, object), np.array(votes) / len(answers))
 
@@ -136,7 +143,10 @@ class Text(SampledBySignature):
 
     @property
     def starter(self) -> Starter:
-        return Starter("sklearn.neighbors.KNeighborsClassifier", "1")
+        """It answers with the first accepted text of the nearest training row."""
+        nearest = "np.asarray(y, str)[model.kneighbors(x, 1, return_distance=False)[:, 0]]"
+        first = f"[cell.split({self.separator!r})[0] for cell in {nearest}]" if self.separator else nearest
+        return Starter("sklearn.neighbors.NearestNeighbors", "", predictions=first)
 
     def describe_answer(self) -> str:
         return f"a text of up to {limits.MAX_TEXT_CHARS:,} characters"

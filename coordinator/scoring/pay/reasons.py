@@ -1,13 +1,19 @@
 """Why a node, or everyone, earned nothing or less."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Mapping, Sequence
+
+import numpy as np
 
 from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, Contribution
 from meritnet.coordinator.scoring.pay.standings import NodeScore
 from meritnet.coordinator.scoring.pay.weights import Allocation
-from meritnet.protocol.records.result import NodeResult
+from meritnet.protocol.records.result import CheckCount, NodeResult
+from meritnet.protocol.wire.columns import Array
 
 CLEAR_OF_CHANCE = 0.2  # a round score that would be paid in full on enough rows
+LITTLE = 0.5  # of the share that its merit would bring
 
 
 def explain_pay(
@@ -33,9 +39,58 @@ def explain_pay(
     return "it had no stake when the round opened"
 
 
+def explain_contributions(
+    contributions: Mapping[str, Contribution],
+    merits: Mapping[str, float],
+    allocation: Allocation,
+    grouped: Container[str],
+    names: Mapping[str, str],
+) -> dict[str, str]:
+    """For each node that gets much less than its skill would bring, why."""
+    total, total_merit = math.fsum(one.value for one in contributions.values()), math.fsum(merits.values())
+    reasons, steadiest = {}, max((one.attendance for one in contributions.values()), default=0.0)
+    for node, merit in merits.items():
+        own, little = contributions.get(node), LITTLE * merit / total_merit * total
+        if node in allocation.capped or (node in grouped and node in allocation.weights):
+            continue
+        if own is None:
+            reasons[node] = f"only the {MOST_NODES:,} nodes with the most merit can contribute"
+        elif own.attendance < LITTLE * steadiest and own.value / own.attendance * steadiest > little:
+            share = f"{own.attendance:.0%} of its contribution counts"
+            reasons[node] = f"it is new or was lately absent, so {share}; that rises with each round"
+        elif own.value <= little:
+            amount = "little" if own.value else "nothing"
+            reasons[node] = (
+                f"it adds {amount} to the joint answer, since other nodes already give what it knows"
+            )
+            if own.closest:
+                likeness = f"{names[own.closest]} (correlation {own.correlation:.2f})"
+                reasons[node] += f"; its errors are most like those of {likeness}"
+    return reasons
+
+
+def with_missed_checks(reason: str | None, answered: Array | None) -> str | None:
+    if answered is None:
+        return reason
+    missed = (
+        f"it missed {np.count_nonzero(~answered):,} of {len(answered):,} checks, which count as blind answers"
+    )
+    return f"{reason}; {missed}" if reason else missed
+
+
+def explain_waiting(checks: CheckCount) -> str:
+    reason = f"it carried customers' rows; its checks are judged once {checks.needed:,} have gathered"
+    lost = (
+        f"; {checks.discarded:,} earlier ones are discarded, since the task's answers have another form now"
+    )
+    return f"{reason} ({checks.waiting:,} so far)" + lost * bool(checks.discarded)
+
+
 def explain_round(lines: Sequence[NodeResult], unallocated: int, allocation: Allocation) -> str | None:
     if not any(line.status == "scored" for line in lines):
         return "nothing is paid: no node gave a valid answer"
+    if not allocation.weights and any(line.contribution is not None for line in lines):
+        return "nothing is paid: no node both is above the pay threshold and adds to the joint answer"
     if not allocation.weights:
         return f"nothing is paid: no node both scored above 0 and has a task score above {allocation.threshold:.3f}"
     if unallocated and allocation.capped == allocation.weights.keys():

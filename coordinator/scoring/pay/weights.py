@@ -21,22 +21,32 @@ class Allocation:
 
 
 def allocate(
-    merits: Mapping[str, float], threshold: float, rules: Rules, groups: Sequence[Sequence[str]] = ()
+    merits: Mapping[str, float],
+    threshold: float,
+    rules: Rules,
+    groups: Sequence[Sequence[str]] = (),
+    contributions: Mapping[str, float] | None = None,
 ) -> Allocation:
-    """A group of duplicates counts as its best member, who comes first, and splits that share by merit."""
+    """A group of duplicates counts as its best member, who comes first, and splits that share by merit.
+
+    `contributions` take the place of the merits between the groups. A group pools its members' ones.
+    """
     members = {node: [node] for node, merit in merits.items() if merit > 0}
     for group in groups:
         for node in group[1:]:
             members[group[0]] += members.pop(node)
     stakes = {node: 1.0 if rules.stakes is None else rules.stakes.get(node, 0.0) for node in members}
-    ranked = sorted((node for node in members if stakes[node] > 0), key=lambda node: (-merits[node], node))
+    staked, worth = [node for node in members if stakes[node] > 0], merits
+    if contributions is not None:
+        worth = {node: math.fsum(contributions.get(one, 0.0) for one in members[node]) for node in staked}
+    ranked = sorted((node for node in staked if worth[node] > 0), key=lambda node: (-worth[node], node))
     if not ranked:
         return Allocation(threshold)
-    total = math.fsum(merits[node] for node in ranked)
+    total = math.fsum(merits[node] for node in staked)
     paid_share = min(1.0, total / threshold) if threshold > 0 else 1.0
     paid = ranked[: rules.top]
     # In logarithms, since a high power of a small merit underflows.
-    claims = {node: math.log(stakes[node]) + rules.power * math.log(merits[node]) for node in paid}
+    claims = {node: math.log(stakes[node]) + rules.power * math.log(worth[node]) for node in paid}
     shares, capped = _split(paid_share, claims, rules.max_weight or 1.0)
     weights: dict[str, float] = {}
     for leader, share in shares.items():

@@ -1,5 +1,6 @@
 """From a model's own scores to what a task wants: a class, probabilities or tags."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import listed
+from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
 from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex
 from meritnet.protocol.wire.columns import Array
+
+log = logging.getLogger("meritnet.node")
 
 ROUNDING = 1e-5
 
@@ -21,6 +24,11 @@ def in_task_order(scores: Array, own_classes: Sequence[object], batch: Batch) ->
     codes = list(map(ClassIndex(classes).code, own))
     if max(codes) == UNKNOWN and (positive := batch._form.positive) is not None and own == [0, 1]:
         codes = [1 - positive, positive]
+        if positive == 0:  # a LabelEncoder would have made it 0
+            way_out = "if it means the other class, fit the model on the classes' names"
+            log.warning(
+                "%s: the model's class 1 is taken for %s; %s", batch.task, quoted(classes[0]), way_out
+            )
     is_by_index = own == list(range(len(classes))) and UNKNOWN in codes
     if max(codes) == UNKNOWN or is_by_index:
         raise UsageError(

@@ -63,6 +63,8 @@ def test_an_honest_bundle_passes(played, meritnet, tasks, settings, pruned, unch
     assert answers >= 8 and f"with {answers} answers scored again" in ran.out
     earlier = ["the standings before result 3", "the earlier rounds' samples"] if start == 3 else []
     expected = ["whether an answer was left out", *earlier, *unchecked.get(start, [])]
+    if joint := sum("ensemble" in result for result in net.results[start - 1 :]):
+        expected.append(f"the joint answer, on which no pay depends ({joint} results)")
     skipped = [line for line in ran.out.splitlines() if line.startswith("not checked")]
     assert len(skipped) == len(expected), skipped
     assert all(words in line for words, line in zip(expected, skipped, strict=True)), skipped

@@ -43,10 +43,10 @@ def test_delta_loss(beta, delta_n, loss, digits):
 def test_a_competitions_formula_and_the_price_of_silence():
     rules = class_rules(skill=False, pay_by={"accuracy": 1}, privacy_loss=losses(beta=3))
     answer = np.where(np.arange(2000) < 200, 1 - LABELS, LABELS)
-    submissions = [
-        Submission(name, name, predictions=answer, spend=spend)
-        for name, spend in (("open", Spend(2, 1e-4)), ("silent", None))
-    ]
+    spends = {"open": Spend(2, 1e-4), "silent": None}
+    submissions = {
+        name: Submission(name, name, predictions=answer, spend=spend) for name, spend in spends.items()
+    }
     lines = by_name(settle(rules, Truth(LABELS), submissions, Context()).result.to_record())
     assert lines["open"]["round_score"] == pytest.approx(0.9 - 0.02 - (1 - math.exp(-0.5)) ** 3, abs=1e-15)
     assert [lines["silent"][key] for key in ("epsilon", "epsilon_loss", "delta_loss", "payout")] == [

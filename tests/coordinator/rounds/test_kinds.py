@@ -21,7 +21,7 @@ def test_no_text_label_reaches_a_node(network, tmp_path):
     net = network(folder=tmp_path, kind="text", rows=300)
     node = net.node("a", lambda batch: [""] * len(batch))
     assert net.run_rounds(2)[1]["nodes"][0]["status"] == "scored" and node.batches[0].classes is None
-    sent = b"".join(packet.payload for packet in net.sent) + net.coordinator.requests.catalogue().content
+    sent = b"".join(packet.payload for packet in net.sent) + net.coordinator.responder.catalogue().content
     assert b"secret" not in sent
 
 

@@ -165,7 +165,7 @@ def test_an_authentic_but_malformed_answer_is_invalid(net, column):
 def test_nobody_on_the_broker_sees_an_answer(net):
     net.run_rounds(1)
     answer = wrong_on(10)(net.honest.batches[0]).tobytes()
-    assert answer in net.ledger.rounds.answer("t", 1, net.honest.id)
+    assert answer in net.ledger.rounds.answer("t", 1, net.honest.id)[0]
     assert not any(answer[:200] in packet.payload for packet in net.sent)
 
 

@@ -61,7 +61,7 @@ def test_two_peers_are_each_measured_by_the_others_answer_and_its_spread():
 def voters(labels, answers, history=()):
     truth = Truth(np.append(labels, -1).astype(np.int32), np.arange(len(labels) + 1, dtype=np.uint64) + 1000)
     entries = submissions_of({name: np.append(answer, 0) for name, answer in answers.items()})
-    return find_consensus(class_rules(), truth, np.array([len(labels)]), lambda: entries, history).voters
+    return find_consensus(class_rules(), truth, np.array([len(labels)]), entries, history).voters
 
 
 @pytest.mark.parametrize(("errors", "count"), [(3, 2), (4, 1)])

@@ -139,7 +139,7 @@ def test_the_others_answer_leaves_out_ones_own(rows):
 def consensus_of(rules, labels, answers):
     work = np.arange(len(labels), len(next(iter(answers.values()))))
     padded = np.concatenate([labels, np.full(len(work), -1 if rules.classes else np.nan)])
-    return find_consensus(rules, Truth(padded), work, lambda: submissions_of(answers))
+    return find_consensus(rules, Truth(padded), work, submissions_of(answers))
 
 
 def test_a_tie_goes_to_the_best_voter_and_copies_vote_once():

@@ -16,12 +16,12 @@ RECORD = score(class_rules(), [0, 1] * 50, {"a": [0, 1] * 50})
 
 
 class LaterResult(Result):
-    ensemble: Annotated[float | None, key("ensemble"), Audit.FROM_SCORES, Since(2)] = None
+    bonus: Annotated[float | None, key("bonus"), Audit.FROM_SCORES, Since(2)] = None
 
 
 class LaterRules(Rules):
     version: Annotated[int, key("version")] = 2
-    pay_for: Annotated[str, key("pay_for"), Since(2)] = "skill"
+    rounding: Annotated[str, key("rounding"), Since(2)] = "down"
 
 
 def test_a_field_must_declare_its_key_and_its_audit():
@@ -37,11 +37,11 @@ def test_a_record_is_written_as_it_was_read(record):
 
 
 def test_a_later_field_stays_out_of_results_and_audits_under_earlier_rules():
-    fields = dict(Result.parse(RECORD)) | {"ensemble": 0.5}
-    assert [LaterResult.under_rules(version, **fields).ensemble for version in (1, 2)] == [None, 0.5]
-    published, computed = LaterResult.parse(RECORD), LaterResult.parse(RECORD | {"ensemble": 0.5})
+    fields = dict(Result.parse(RECORD)) | {"bonus": 0.5}
+    assert [LaterResult.under_rules(version, **fields).bonus for version in (1, 2)] == [None, 0.5]
+    published, computed = LaterResult.parse(RECORD), LaterResult.parse(RECORD | {"bonus": 0.5})
     compare(published, computed, rules_version=1)
-    with pytest.raises(BadMessage, match="ensemble is published as None"):
+    with pytest.raises(BadMessage, match="bonus is published as None"):
         compare(published, computed, rules_version=2)
 
 
@@ -49,7 +49,7 @@ def test_a_later_rule_stays_out_of_the_hash_of_earlier_rules_and_cannot_be_slipp
     rules = class_rules(version=1)
     later = LaterRules.load(rules.dump())
     assert (later.digest(), later.dump()) == (rules.digest(), rules.dump())
-    with pytest.raises(ValueError, match="version 1 of the rules has no pay_for"):
-        LaterRules(**dict(rules), pay_for="contribution")
+    with pytest.raises(ValueError, match="version 1 of the rules has no rounding"):
+        LaterRules(**dict(rules), rounding="up")
     newest = dict(rules) | {"version": 2}
-    assert LaterRules(**newest).digest() != LaterRules(**newest, pay_for="contribution").digest()
+    assert LaterRules(**newest).digest() != LaterRules(**newest, rounding="up").digest()

@@ -7,7 +7,7 @@ import pytest
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission
 from meritnet.coordinator.scoring.settlement import Context, settle
 from tests.support import kind_fields
 
@@ -45,7 +45,9 @@ def test_answers_are_held_one_at_a_time():
         Rules(kind="probability", classes=list("abcd"), pay_by={"brier": 1}),
     )
     rows, nodes = 50_000, 100
-    answers = (Submission(str(n), "", predictions=random.dirichlet([1] * 4, rows)) for n in range(nodes))
+    answers = LazySubmissions(
+        map(str, range(nodes)), lambda node: Submission(node, "", predictions=random.dirichlet([1] * 4, rows))
+    )
     tracemalloc.start()
     try:
         settle(rules, Truth(random.integers(0, 4, rows)), answers, Context())

@@ -139,7 +139,7 @@ def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
     rules, labels = configured(name)
     kind, answers = kind_of(rules), {"a": answer(name, 0), "b": answer(name, 0), "poor": answer(name, 0.3)}
     truth = Truth(np.concatenate([labels[:150], kind.no_labels(50)]))
-    consensus = find_consensus(rules, truth, X[150:], lambda: submissions_of(answers))
+    consensus = find_consensus(rules, truth, X[150:], submissions_of(answers))
     assert consensus.vote.answers.tolist() == kind.as_answer(labels[150:]).tolist() and consensus.agreed.all()
     assert tuple(consensus.vote.extras) == tuple(kind.consensus_columns)
 

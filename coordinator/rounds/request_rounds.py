@@ -1,0 +1,277 @@
+"""Serving customers' requests: the rounds that carry their rows, and the joint answers that come of them."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.requests import RequestState, StoredRequest
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.rounds.answers import stored_submissions
+from meritnet.coordinator.rounds.opening import Draft
+from meritnet.coordinator.rounds.schedule import OpenRound
+from meritnet.coordinator.rounds.settler import Settler
+from meritnet.coordinator.rounds.task_state import TaskState
+from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.base import Kind, Vote
+from meritnet.coordinator.scoring.panel import MAX_VOTES, Panel, best_earners, settled_panel
+from meritnet.protocol import limits
+from meritnet.protocol.crypto.identity import seal
+from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.text import counted, printable
+from meritnet.protocol.transport.chunks import stride_for
+from meritnet.protocol.wire.columns import Array, encode_column
+from meritnet.protocol.wire.encoding import digest
+from meritnet.protocol.wire.envelope import wrap
+from meritnet.protocol.wire.messages import JointAnswer, Outcome
+
+log = logging.getLogger("meritnet.coordinator")
+
+ROLL_CALL_SECONDS = 3.0  # after the link has come up, a node that has not spoken may still be there
+
+
+def outcome_of(request: StoredRequest, answer: bytes | None, max_packet: int) -> Outcome:
+    """`answer` is the sealed one, if it has been answered and that is still kept."""
+    known = partial(Outcome, request=request.id, attempt=request.attempt)
+    if request.state is not RequestState.ANSWERED:
+        return known(refusal=request.reason)
+    if answer is None:
+        return known(
+            refusal="these rows were answered and counted long ago, and the answer is no longer kept"
+        )
+    return known(hash=digest(answer), sealed=answer if len(answer) <= stride_for(max_packet) else None)
+
+
+@dataclass
+class RequestRounds:
+    ledger: Ledger
+    outbox: Outbox
+    roster: Roster
+    settler: Settler
+    knows_nodes_at: float = math.inf  # from then on, a node that is not live is gone
+    _panels: dict[str, tuple[object, list[str], Rules, Panel]] = field(
+        default_factory=dict
+    )  # each task's latest
+
+    def start(self, now: float) -> None:
+        self.knows_nodes_at = now + ROLL_CALL_SECONDS
+
+    def obstacle(self, task: TaskState, customer: str, rows: int, now: float) -> str | None:
+        """Why this request cannot be answered, if it cannot."""
+        terms = task.resolved.requests if task.resolved else None
+        if task.stopped:
+            return f"task {task.name} opens no more rounds: {task.stopped}"
+        if terms is None or task.sampler is None:
+            return (
+                f"task {task.name} takes no customers; its operator can allow them with the key `customers`"
+            )
+        if not terms.admits(customer):
+            return (
+                f"this key is not a customer of task {task.name}; ask the operator to add its id, {customer}"
+            )
+        needed, left = (
+            terms.checks_for(min(rows, terms.most_rows) if terms.config.reuse else rows),
+            task.sampler.labelled_left(),
+        )
+        if needed > left:
+            return f"task {task.name} has too few labelled rows left to check the nodes: {left:,}, of {needed:,} needed"
+        if not self.settler.standings[task.name].earning:
+            return f"task {task.name} has no voters yet: no node has shown skill in a settled round"
+        if now >= self.knows_nodes_at and not self._candidates(task):
+            return f"task {task.name} has no voters now: none of the nodes that have shown skill is online"
+        return None
+
+    def are_ready(self, task: TaskState, moment: Moment) -> bool:
+        """Whether a round can open for the requests that wait. Those that cannot be answered fail here."""
+        if not task.requests or not task.is_idle(moment.wall):
+            return False
+        while first := next(iter(task.requests.values()), None):
+            if (obstacle := self.obstacle(task, first.customer, first.rows, moment.now)) is None:
+                earning = self.settler.standings[task.name].earning
+                return moment.now >= self.knows_nodes_at or earning <= self.roster.serving(task.name).keys()
+            self._fail(task, [first], obstacle, moment.wall)
+        return False
+
+    def draft(self, task: TaskState, random: np.random.Generator, moment: Moment) -> Draft | None:
+        """The oldest requests that fit into one round, shuffled with its checks."""
+        sampler, taken = task.sampler, self._take_rows(task, moment)
+        if not taken or sampler is None or (terms := sampler.task.requests) is None:
+            return None
+        dataset, sizes = sampler.task.dataset, [task.requests[one].rows for one in taken]
+        draw = sampler.pool.draw(random, terms.checks_for(sum(sizes)))
+        blank = dataset.kind.no_labels(sum(sizes))
+        unknown = Truth(blank, np.zeros(len(blank), np.uint64), None if dataset.baseline is None else blank)
+        order = random.permutation(len(blank) + len(draw.rows))
+        columns = {
+            name: np.concatenate([*(rows[name] for rows in taken.values()), dataset.take(name, draw.rows)])[
+                order
+            ]
+            for name in dataset.features
+        }
+        places = np.split(np.argsort(order), np.cumsum(sizes))
+        return Draft(
+            draw,
+            dataset.pack_columns(columns),
+            Truth.joined([unknown, sampler.task.truth(draw.rows)]).take(order),
+            terms.rules,
+            {one: own.tolist() for one, own in zip(taken, places, strict=False)},
+            self._candidates(task)[: max(1, MAX_VOTES // (len(order) * dataset.kind.form.width))],
+        )
+
+    def answer(self, task: TaskState, current: OpenRound, moment: Moment, is_closing: bool) -> bool:
+        """Settles the fate of the round's requests, if it is time to. Returns whether it has done so now."""
+        settings, is_shared = current.settings, len(current.settings.requests) > 1
+        requests = [task.requests[one] for one in settings.requests if one in task.requests]
+        if not requests or (is_shared and requests[0].state is RequestState.ALONE):
+            return False
+        live = self.roster.serving(task.name) if moment.now >= self.knows_nodes_at else settings.candidates
+        coming = {node for node in settings.expected if node in live} - current.answers.keys()
+        panel = self._panel(task.name, current.rules, settings.candidates)
+        if not is_closing and not coming.isdisjoint(panel.nodes):
+            return False
+        answers = self._valid_answers(current, panel.nodes)
+        if len(answers) < len(panel.nodes):
+            # Any of the requests may be what made a voter fail, so none is answered without that voter.
+            if is_shared and any(
+                node in current.answers or node in coming for node in panel.nodes if node not in answers
+            ):
+                self._ask_alone(task, requests)
+                return True
+            if not is_closing and not coming.isdisjoint(settings.candidates):
+                return False
+            if not (answers := self._valid_answers(current, settings.candidates)):
+                self._fail(task, requests, self._why_unanswered(current), moment.wall)
+                return True
+            panel = self._panel(task.name, current.rules, list(answers))
+        kind = kind_of(current.rules)
+        votes = np.array([answers[node] for node in panel.nodes], kind.vote_dtype)
+        sealed = {
+            one: self._seal(current, one, kind, panel.vote(votes[:, settings.requests[one.id]]))
+            for one in requests
+        }
+        self._finish(task, sealed, RequestState.ANSWERED, None, moment.wall)
+        return True
+
+    def _candidates(self, task: TaskState) -> list[str]:
+        return best_earners(self.settler.standings[task.name], self.roster.serving(task.name))
+
+    def _panel(self, task: str, rules: Rules, nodes: list[str]) -> Panel:
+        history, known = self.settler.histories[task], self._panels.get(task)
+        if not (known and known[0] is history.samples and known[1:3] == (nodes, rules)):
+            panel = settled_panel(rules, nodes, history.samples, history.stacking)
+            known = self._panels[task] = history.samples, nodes, rules, panel
+        return known[3]
+
+    def _take_rows(self, task: TaskState, moment: Moment) -> dict[str, dict[str, Array]]:
+        """By request. The task may have changed since they were accepted, so they are checked again."""
+        terms = task.resolved.requests if task.resolved else None
+        assert terms is not None and task.sampler is not None
+        taken: dict[str, dict[str, Array]] = {}
+        rows = size = 0
+        left = task.sampler.labelled_left()
+        for request in list(task.requests.values()):
+            is_alone, total = request.state is RequestState.ALONE, rows + request.rows
+            fits = (
+                total <= terms.most_rows
+                and terms.checks_for(total) <= left
+                and size <= limits.MAX_REQUEST_BYTES
+            )
+            if taken and (is_alone or not fits or not terms.admits(request.customer)):
+                break
+            try:
+                if (
+                    obstacle := None
+                    if taken
+                    else self.obstacle(task, request.customer, request.rows, moment.now)
+                ):
+                    raise UsageError(obstacle)
+                taken[request.id] = terms.read_rows(
+                    self.ledger.requests.content(request.id) or b"", request.rows
+                )
+            except (UsageError, BadMessage) as error:
+                self._fail(task, [request], str(error), moment.wall)
+                continue
+            if is_alone:
+                break
+            rows, size = total, size + request.size
+        return taken
+
+    def _valid_answers(
+        self, current: OpenRound, nodes: Iterable[str], seen: Evaluations | None = None
+    ) -> dict[str, Array]:
+        submissions, rows = stored_submissions(self.ledger, current.stored), current.stored.announced.rows
+        given = (submissions[node] for node in nodes if node in submissions)
+        return dict(valid_answers(kind_of(current.rules), rows, given, seen))
+
+    def _why_unanswered(self, current: OpenRound) -> str:
+        self._valid_answers(current, current.settings.candidates, seen := Evaluations())
+        cause = next((f"node {one.name}: {one.reason}" for one in seen.values()), "none answered in time")
+        return printable(f"no voter gave a valid answer to these rows ({cause})")
+
+    def _seal(self, current: OpenRound, request: StoredRequest, kind: Kind, vote: Vote) -> bytes:
+        answer = JointAnswer(
+            task=request.task,
+            round=current.number,
+            request=request.id,
+            answers=list(map(kind.spell, vote.answers.tolist())),
+            agreement=encode_column(vote.agreement),
+            columns=[
+                encode_column(vote.extras[name], name)
+                for name in kind.form.column_names
+                if name in vote.extras
+            ],
+        )
+        identity = self.outbox.identity
+        return seal(
+            request.customer, wrap(identity, self.outbox.network, identity.id, answer, request.customer)
+        )
+
+    def _ask_alone(self, task: TaskState, requests: list[StoredRequest]) -> None:
+        log.info(
+            "%s: a voter failed on %s together; each is asked again alone",
+            task.name,
+            counted(len(requests), "request"),
+        )
+        alone = [replace(request, state=RequestState.ALONE) for request in requests]
+        with self.ledger.transaction():
+            for request in alone:
+                self.ledger.requests.put(request, self.ledger.requests.content(request.id))
+        task.requests |= {request.id: request for request in alone}
+
+    def _fail(self, task: TaskState, requests: list[StoredRequest], reason: str, wall: float) -> None:
+        log.info("%s: %s failed: %s", task.name, counted(len(requests), "request"), reason)
+        self._finish(task, dict.fromkeys(requests), RequestState.FAILED, printable(reason), wall)
+
+    def _finish(
+        self,
+        task: TaskState,
+        answers: Mapping[StoredRequest, bytes | None],
+        state: RequestState,
+        reason: str | None,
+        wall: float,
+    ) -> None:
+        """An answer is stored and counted in one transaction, and sent only then."""
+        terms = task.resolved.requests if task.resolved else None
+        done = {
+            replace(one, state=state, reason=reason, changed_at=wall): own for one, own in answers.items()
+        }
+        with self.ledger.transaction():
+            for request, answer in done.items():
+                self.ledger.requests.put(request, answer)
+                if answer:
+                    account = terms.account(request.customer) if terms else None
+                    self.ledger.requests.count(request, account, answered=request.rows)
+        for request, answer in done.items():
+            del task.requests[request.id]
+            self.outbox.direct(
+                request.customer, outcome_of(request, answer, self.outbox.max_packet), "reader"
+            )

@@ -1,0 +1,30 @@
+"""What the network's joint answer is worth, on rows that had no part in making it."""
+
+import math
+
+import numpy as np
+
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.scoring.baseline import Baseline
+from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
+from meritnet.coordinator.scoring.panel import MAX_VOTES, Panel
+from meritnet.coordinator.scoring.scorer import LossError, Scorer
+from meritnet.protocol.records.result import Ensemble
+
+
+def judge_ensemble(
+    scorer: Scorer, truth: Truth, submissions: Submissions, panel: Panel, baseline: Baseline
+) -> Ensemble | None:
+    """None if the answers are too large to hold, or the joint one cannot be scored. That must not hold up the pay."""
+    kind, labels = scorer.kind, truth.scored_labels
+    if len(panel.nodes) * len(labels) * kind.form.width > MAX_VOTES:
+        return None
+    answers = answers_of(kind, len(truth.labels), submissions, panel.nodes)
+    joint = panel.vote(np.array([answer[truth.scored] for answer in answers], kind.vote_dtype)).answers
+    try:
+        statistics = scorer.summariser(labels)(joint)
+    except LossError:
+        return None
+    metrics, score = scorer.measure(statistics), baseline.score(statistics, scorer)[1]
+    is_finite = all(math.isfinite(value or 0) for value in (score, *metrics.values()))
+    return Ensemble(metrics=metrics, score=score, nodes=len(panel.nodes)) if is_finite else None

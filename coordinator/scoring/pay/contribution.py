@@ -1,0 +1,45 @@
+"""What each node adds to the best combination of all the nodes' answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from meritnet.coordinator.domain.stacking import LABELS, Stacking
+from meritnet.coordinator.scoring.stacking import error_products
+
+MOST_NODES = 1_000  # with merit, best first
+NEGLIGIBLE = 1e-9  # rounding alone must not decide who is among the paid
+
+
+class Contribution(NamedTuple):
+    value: float  # a share of the squared error of a constant answer
+    attendance: float
+    closest: str | None  # the node with a weight whose errors are most like its own
+    correlation: float  # between their errors
+
+
+def find_contributions(stacking: Stacking, present: int) -> dict[str, Contribution]:
+    """For the first `present` of its nodes."""
+    gram, places = stacking.gram, np.arange(present)
+    if not present:
+        return {}
+    attended, weights = stacking.attendance[places], stacking.weights[places]
+    # An S-curve: keys that come and go get less than their attendance, and one that stays is soon paid in full.
+    attendance = attended**2 * (3 - 2 * attended)
+    values = attendance * weights * gram[places, LABELS].clip(0) / gram[LABELS, LABELS]
+    values[~(values >= NEGLIGIBLE)] = 0
+    errors = error_products(gram, places)
+    norms = np.sqrt(errors.diagonal().clip(1e-300))
+    errors /= norms
+    errors /= norms[:, None]
+    errors[:, weights == 0] = 0
+    np.fill_diagonal(errors, 0)
+    return {
+        stacking.nodes[own]: Contribution(
+            float(values[own]),
+            float(attendance[own]),
+            stacking.nodes[other] if errors[own, other] > 0 else None,
+            min(1.0, float(errors[own, other])),
+        )
+        for own, other in enumerate(errors.argmax(axis=1).tolist())
+    }

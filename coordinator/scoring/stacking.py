@@ -1,0 +1,97 @@
+"""Stacking: the weighted sum of the nodes' answers that has the least squared error, with no weight below 0."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.stacking import ALWAYS_ABSENT, LABELS, Stacking
+from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.protocol.wire.columns import Array
+
+MEMORY_ROWS = 2_000  # after this many later rows, a round counts about 0.4 times as much
+ATTENDANCE_SMOOTHING = 0.2
+FORGOTTEN_BELOW = 0.01  # attendance
+RIDGE = 1e-7  # large enough that every machine splits a weight alike between equal answers
+MOST_ROWS = 20_000  # the first of a round, whose rows are in random order
+MOST_VALUES = 8_000_000  # held at once; beyond it the answers are read again for each block of rows
+
+
+def learn_round(
+    before: Stacking, kind: Kind, truth: Truth, submissions: Submissions, present: Sequence[str], most: int
+) -> Stacking:
+    """`present` have valid answers. Absent nodes are remembered while there are fewer than `most` in all."""
+    here = set(present)
+    remembered = sorted(zip(-before.attendance, before.nodes, strict=True))
+    absent = [node for rank, node in remembered if node not in here and -rank >= FORGOTTEN_BELOW]
+    nodes = [*present, *absent][:most]
+    # A newcomer's past is that of a node that was always absent.
+    past = np.array([*(before.places.get(node, ALWAYS_ABSENT) for node in nodes), ALWAYS_ABSENT, LABELS])
+    weights, attendance = (np.append(old, [0, 0])[past[:-2]] for old in (before.weights, before.attendance))
+
+    labels = truth.scored_labels[:MOST_ROWS]
+    targets = kind.as_vectors(kind.as_answer(labels))
+    products = _products(kind, truth, targets, submissions, present, weights[: len(present)])
+    now = np.append(np.minimum(np.arange(len(nodes) + 1), len(present)), LABELS)
+    kept = MEMORY_ROWS / (MEMORY_ROWS + len(labels))
+    gram = before.gram[np.ix_(past, past)]
+    gram *= kept
+    gram += products[np.ix_(now, now)]
+
+    is_present = np.arange(len(nodes)) < len(present)
+    weights[:] = 0
+    weights[is_present] = fit_weights(gram, np.flatnonzero(is_present))
+    attendance += ATTENDANCE_SMOOTHING * (is_present - attendance)
+    rows, mean, spread = kept * before.rows + len(labels), targets.mean(axis=0), targets.std(axis=0)
+    if before.layout == kind.layout:
+        mean = before.mean + len(labels) / rows * (mean - before.mean)
+        spread = before.spread + len(labels) / rows * (spread - before.spread)
+    return Stacking(nodes, gram, weights, attendance, rows, kind.layout, mean, spread, before.for_pay)
+
+
+def fit_weights(gram: Array, places: NDArray[np.intp]) -> Array:
+    """Non-negative least squares, over the nodes at `places`."""
+    from scipy import linalg, optimize
+
+    target = math.sqrt(gram[LABELS, LABELS])
+    if not len(places) or not target > 0:
+        return np.zeros(len(places))
+    norms = np.sqrt(gram[places, places])
+    norms[norms == 0] = 1
+    scaled = gram[np.ix_(places, places)] / norms / norms[:, None]
+    scaled[np.diag_indices(len(places))] += RIDGE
+    factor = linalg.cholesky(scaled, overwrite_a=True)
+    aim = linalg.solve_triangular(factor, gram[places, LABELS] / norms / target, trans="T")
+    return np.asarray(optimize.nnls(factor, aim, maxiter=100 * len(places))[0] * target / norms)
+
+
+def error_products(gram: Array, places: NDArray[np.intp]) -> Array:
+    """The inner products of the errors of the nodes at `places`."""
+    with_labels = gram[places, LABELS]
+    return np.asarray(
+        gram[np.ix_(places, places)] - with_labels - with_labels[:, None] + gram[LABELS, LABELS]
+    )
+
+
+def _products(
+    kind: Kind, truth: Truth, targets: Array, submissions: Submissions, present: Sequence[str], weights: Array
+) -> Array:
+    """One round's Gram matrix: of the present nodes, of what stands for an absent one, and of the labels."""
+    size, mean = len(present), targets.mean(axis=0)
+    units = kind.output_units(truth.scored_labels[:MOST_ROWS])
+    units = np.ones(1) if units is None else units
+    stand_in = weights if weights.any() else np.full(size, 1 / max(1, size))
+    products = np.zeros((size + 2, size + 2))
+    step = max(1, MOST_VALUES // ((size + 2) * targets.shape[1]))
+    for start in range(0, len(targets), step):
+        block = slice(start, min(start + step, len(targets)))
+        vectors = np.empty((size + 2, targets[block].size))
+        for place, answer in enumerate(answers_of(kind, len(truth.labels), submissions, present)):
+            vectors[place] = ((kind.as_vectors(answer[truth.scored][block]) - mean) / units).ravel()
+        vectors[ALWAYS_ABSENT] = stand_in @ vectors[:size]
+        vectors[LABELS] = ((targets[block] - mean) / units).ravel()
+        products += vectors @ vectors.T
+    return products

@@ -1,0 +1,152 @@
+"""Giving a customer's values the types of the task's own. Other values would show nodes which rows are the
+customer's, and could make their models raise.
+"""
+
+import math
+import numbers
+import re
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, date, datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, File
+from meritnet.protocol.wire.messages import ColumnType
+
+LARGEST = float(np.finfo(np.float32).max)  # many models work in single precision
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
+
+
+class WrongValue(UsageError):
+    def __init__(self, column: str, row: int | None, problem: str) -> None:
+        super().__init__(
+            ("" if row is None else f"row {row + 1:,}, ") + f"column {quoted(column)}: {problem}"
+        )
+        self.column, self.row, self.problem = column, row, problem
+
+
+def as_column(given: Any, wanted: ColumnType) -> Array:
+    """From a list, or from a column of any kind of data frame."""
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Collection):
+        raise WrongValue(wanted.name, None, "it must be a list, with a value for each row")
+    values = np.fromiter(given, object, len(given)) if isinstance(given, list | tuple) else np.asarray(given)
+    if not wanted.shape or values.ndim > 1:
+        return values
+    try:
+        return np.array(values.tolist()) if len(values) else np.empty((0, *wanted.shape))
+    except ValueError:
+        raise WrongValue(wanted.name, None, f"each row must have the shape {tuple(wanted.shape)}") from None
+
+
+def conform(values: Array, wanted: ColumnType) -> Array:
+    """Raises WrongValue. An array that fits already comes back equal."""
+    if list(values.shape[1:]) != wanted.shape:
+        shapes = [
+            f"the shape {tuple(shape)}" if shape else "one value"
+            for shape in (values.shape[1:], wanted.shape)
+        ]
+        raise WrongValue(wanted.name, None, f"each row has {shapes[0]}, and the task's have {shapes[1]}")
+    flat, width = values.ravel(), math.prod(wanted.shape)
+
+    def refuse(cells: Array, problem: str) -> None:
+        if cells.any():
+            place = int(cells.argmax())
+            raise WrongValue(wanted.name, place // width, problem.format(quoted(flat[place])))
+
+    def convert(read: Callable[[Any], Any], what: str) -> list[Any]:
+        cells = []
+        for cell in flat if flat.dtype.kind == "M" else flat.tolist():
+            try:
+                cells.append(None if _is_missing(cell) else read(cell))
+            except (ValueError, TypeError, KeyError, OverflowError):
+                refuse(np.arange(len(flat)) == len(cells), f"{{}} is not {what}")
+        return cells
+
+    if wanted.type in NUMBER_TYPES:
+        dtype = np.dtype(wanted.type)
+        typed = flat if flat.dtype.kind in "iuf" else np.array(convert(_as_number, "a number"), object)
+        floats = typed.astype(np.float64)
+        missing, bounds = np.isnan(floats), np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        refuse(
+            (np.abs(floats) > LARGEST) | (floats < bounds.min) | (floats >= float(bounds.max) + 1),
+            "{} is out of range",
+        )
+        if wanted.whole or dtype.kind != "f":
+            refuse(
+                ~missing & (floats != np.rint(floats)), "{} is not a whole number, as all of the task's are"
+            )
+        # One form of NaN and of zero, since their bits could mark a row.
+        typed = (
+            np.where(missing, np.nan, floats + 0.0) if dtype.kind == "f" else np.where(missing, 0, typed)
+        ).astype(dtype)
+    elif wanted.type == "date":
+        typed = np.array(
+            convert(partial(_as_date, wanted.date_format), "a date such as 2030-01-31"), "M8[us]"
+        )
+        missing = np.isnat(typed)
+        if wanted.whole:
+            refuse(
+                ~missing & (typed != typed.astype("M8[D]")),
+                "{} has a time of day, which the task's dates lack",
+            )
+    else:
+        cells = convert(*_reader(wanted))
+        missing = np.array([cell is None for cell in cells], bool)
+        typed = np.array(cells, bool if wanted.type == "boolean" and not missing.any() else object)
+    if not wanted.missing:
+        refuse(missing, "the value is missing, which it never is in the task's own rows")
+    return typed.reshape(values.shape)
+
+
+def _reader(wanted: ColumnType) -> tuple[Callable[[Any], Any], str]:
+    if wanted.type == "boolean":
+        return lambda cell: _BOOLEANS[str(cell).strip().lower()], "true or false"
+    if wanted.type == "file":
+        return partial(_as_file, wanted.suffixes), f"a file like the task's ({listed(wanted.suffixes)})"
+    return _as_text, "text"
+
+
+def _is_missing(cell: Any) -> bool:
+    is_scalar = isinstance(cell, float | np.generic | datetime)
+    is_blank = isinstance(cell, str) and not cell.strip()
+    return cell is None or is_blank or type(cell).__name__ == "NAType" or (is_scalar and bool(cell != cell))
+
+
+def _as_number(cell: Any) -> int | float:
+    if isinstance(cell, bool | np.bool_ | np.datetime64 | bytes):
+        raise TypeError
+    return int(cell) if re.fullmatch(r"\s*-?\d{1,20}\s*", str(cell)) else float(cell)
+
+
+def _as_text(cell: Any) -> str:
+    if not isinstance(cell, str | numbers.Real):
+        raise TypeError
+    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return text.encode(errors="replace").decode()
+
+
+def _as_date(written: str | None, cell: Any) -> np.datetime64:
+    if isinstance(cell, str):
+        try:
+            cell = datetime.fromisoformat(cell.strip())
+        except ValueError:
+            cell = datetime.strptime(cell.strip(), written or "")
+    if isinstance(cell, datetime) and cell.tzinfo:
+        cell = cell.astimezone(UTC).replace(tzinfo=None)
+    if not isinstance(cell, date | np.datetime64):
+        raise TypeError
+    moment: np.datetime64 = np.array([cell], "M8[us]")[0]
+    if not np.datetime64("0001") <= moment <= np.datetime64("9999-12-31T23:59:59.999999"):
+        raise ValueError
+    return moment
+
+
+def _as_file(suffixes: list[str], cell: Any) -> File:
+    file = File(cell, "") if isinstance(cell, bytes) else cell
+    if not isinstance(file, File) or file.suffix not in ("", *suffixes):
+        raise TypeError
+    return file if file.suffix in suffixes or not suffixes else File(file.data, suffixes[0])

@@ -1,0 +1,186 @@
+"""`meritnet ask`, `ask()` and `meritnet serve`, against real processes."""
+
+import json
+import re
+import shlex
+import subprocess
+from functools import partial
+from types import SimpleNamespace
+
+import pandas
+import polars
+import pytest
+
+from meritnet.coordinator.audit.statement import used
+from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.protocol import MeritnetError, ask
+from meritnet.protocol.crypto.identity import Identity
+from tests.support.data import TASK, write_config, write_csv
+from tests.support.processes import ROOT, Mosquitto, Processes, need
+
+MODEL = """
+import os, time
+import numpy as np
+def predict(batch):
+    while os.path.exists("hold"):
+        time.sleep(0.02)
+    odd = batch["x"] % 2
+    assert batch["day"].dtype == "M8[us]" and batch["size"].dtype == float and batch["zip"][0].startswith("0")
+    return {"t": np.where(odd, "=odd", "even"), "p": np.column_stack([0.1 + 0.8 * odd, 0.9 - 0.8 * odd])}[batch.task]
+"""
+HEADER = ["x", "day", "size", "zip"]
+ROW = {"x": 7, "day": "2030-01-31", "size": None, "zip": "0123"}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("asking")
+    cells = (
+        (x, f"{13 + x % 15}/01/2030", "" if x % 9 else x, f"0{x % 7}", "=odd" if x % 2 else "even")
+        for x in range(3000)
+    )
+    write_csv(folder / "data.csv", [*HEADER, "y"], cells)
+    (folder / "model.py").write_text(MODEL)
+    task = TASK | {"drop": [], "customers": "anyone", "interval": "1d", "deadline": 60}
+    with Processes(folder) as processes:
+        url = Mosquitto(processes).start().url
+        write_config(folder, task, task | {"name": "p", "kind": "probability"}, broker=url)
+        coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
+        processes.meritnet("node", "model.py", "--key", "node.key", "--broker", url)
+        coordinator.results(2)
+        yield SimpleNamespace(folder=folder, url=url, coordinator=coordinator)
+
+
+def start_server(processes, served, *arguments, **env):
+    server = processes.meritnet("serve", "--broker", served.url, *arguments, **env).says("answering at")
+    return re.search(r"answering at (\S+)", server.err)[1]
+
+
+def curl(url, body, *headers, kind="application/json"):
+    options = [part for header in (f"Content-Type: {kind}", *headers) for part in ("-H", header)]
+    text = body if isinstance(body, str) else json.dumps(body)
+    command = [
+        need("curl"),
+        "-s",
+        "--noproxy",
+        "*",
+        "-w",
+        "%{http_code}",
+        "--data-binary",
+        text,
+        *options,
+        url,
+    ]
+    out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return int(out[-3:]), json.loads(out[:-3])
+
+
+def billed(served, key):
+    with LedgerLocation(str(served.folder / "state")).read() as ledger:
+        return sum(one.rows for one in used(ledger, None, None) if one.id == Identity.load(key).id)
+
+
+def test_ask_prints_a_line_a_row_and_a_run_that_was_cut_short_is_counted_once(served, processes, tmp_path):
+    write_csv(
+        tmp_path / "rows.csv", ["name", *HEADER], [(f"00{x}", x, "31/01/2030", "", "07") for x in range(200)]
+    )
+    command = ("ask", "rows.csv", "--task", "t", "--id", "name", "--key", "c.key", "--broker", served.url)
+    (hold := served.folder / "hold").touch()
+    rounds = served.coordinator.err.count("1 request")
+    killed = processes.meritnet(*command)
+    served.coordinator.says("1 request", rounds + 1)
+    killed.kill()
+    assert "run the command again" in processes.refuses(*command, "--timeout", "2s", status=1)
+    hold.unlink()
+    lines = processes.meritnet(*command).ends().out.splitlines()
+    assert lines == [
+        "id,answer,agreement",
+        *(f"00{x},{chr(39) + '=odd' if x % 2 else 'even'},1.0" for x in range(200)),
+    ]
+    assert billed(served, tmp_path / "c.key") == 200
+    processes.meritnet(*command, "--json", "--out", "again.jsonl").ends()
+    assert json.loads((tmp_path / "again.jsonl").read_text().splitlines()[1])["answer"] == "=odd"
+    assert billed(served, tmp_path / "c.key") == 400
+
+
+def test_ask_names_the_place_of_a_wrong_value_and_a_wrong_task(served, processes, tmp_path):
+    write_csv(tmp_path / "rows.csv", HEADER, [(1, "2030-01-31", 1, "01"), ("", "2030-01-31", 1, "01")])
+    ask_task = partial(processes.refuses, "ask", "rows.csv", "--broker", served.url, "--task")
+    assert "rows.csv, line 3, column 'x': the value is missing" in ask_task("t")
+    assert "there is no task q; this network has p, t" in ask_task("q")
+
+
+async def test_ask_from_python_takes_any_frame(served, tmp_path):
+    columns = {name: [value] * 2 for name, value in ROW.items()} | {"x": [1, 2], "secret": ["a", "b"]}
+    options = {
+        "task": "p",
+        "broker": served.url,
+        "key": tmp_path / "c.key",
+        "request_id": "one",
+        "id": "secret",
+    }
+    dated = pandas.DataFrame(columns).astype({"day": "datetime64[ns]", "size": "Int64"})
+    for frame in (columns, dated, polars.DataFrame(columns)):
+        first, second = await ask(frame, **options)
+        assert first == {
+            "id": "a",
+            "answer": "=odd",
+            "agreement": 1,
+            "=odd": pytest.approx(1, abs=0.11),
+            "even": pytest.approx(0, abs=0.11),
+        }
+        assert second["answer"] == "even"
+    assert billed(served, tmp_path / "c.key") == 2
+    with pytest.raises(MeritnetError, match="lack the column zip"):
+        await ask(dated.drop(columns="zip"), **options)
+
+
+def test_serve_answers_curl_in_each_of_mlflow_s_forms(served, processes, tmp_path):
+    url = start_server(processes, served, "--task", "t", "--listen", ":0", "--key", "c.key")
+    assert url.startswith("http://127.0.0.1:")
+    answer, values = (200, {"predictions": ["=odd"], "agreement": [1]}), list(ROW.values())
+    for body in (
+        {"dataframe_split": {"columns": HEADER, "data": [values]}},
+        {"dataframe_records": [ROW]},
+        {"instances": [values]},
+        {"inputs": {name: [value] for name, value in ROW.items()}},
+    ):
+        assert curl(url, body, "Idempotency-Key: 1") == answer
+    assert curl(url, "x,day,size,zip\n7,2030-01-31,,0123\n", kind="text/csv") == answer
+    assert billed(served, tmp_path / "c.key") == 2
+    for body in ("{", [], {"inputs": 3}, {"instances": [[1]]}, {"dataframe_records": [ROW | {"x": "seven"}]}):
+        assert curl(url, body)[0] == 400
+    assert curl(url, {"instances": [values]}, "Host: other.example")[0] == 403
+    assert curl(url, {"instances": [values]}, kind="text/plain")[0] == 415
+
+
+def test_serve_needs_a_token_beyond_loopback_and_suits_the_mlflow_adapter(served, processes, tmp_path):
+    assert "MERITNET_SERVE_TOKEN" in processes.refuses(
+        "serve", "--task", "t", "--listen", "0.0.0.0:0", "--broker", served.url
+    )
+    url = start_server(processes, served, "--task", "p", "--listen", ":0", MERITNET_SERVE_TOKEN="secret")
+    assert [
+        curl(url, {"instances": [ROW]}, f"Authorization: Bearer {token}")[0] for token in ("wrong", "secret")
+    ] == [401, 200]
+    (tmp_path / "some.csv").write_text(
+        "".join((served.folder / "data.csv").read_text().splitlines(True)[:30])
+    )
+    trial = ("node", url, "--try", "some.csv", "--label", "y", "--kind", "probability")
+    assert "auc 1.000" in processes.meritnet(*trial, MERITNET_MODEL_TOKEN="secret").ends().out
+
+
+def test_the_example_s_joint_answer_beats_its_nodes(example, processes, mosquitto, tmp_path):
+    coordinator, folder = example("customers"), tmp_path / "customers"
+    coordinator.results(1)
+    commands = re.search(
+        r"```sh\n(meritnet ask .*?)```", (ROOT / "examples/README.md").read_text(), re.DOTALL
+    )[1]
+    for line in commands.splitlines():
+        out = processes.meritnet(*shlex.split(line)[1:], cwd=folder, MERITNET_BROKER=mosquitto.url).ends().out
+    assert (
+        out.split()[1].endswith(",strength,100") and len((folder / "answers.csv").read_text().split()) == 101
+    )
+    result = coordinator.results(3)[2]
+    assert result["ensemble"]["metrics"]["mse"] < 0.95 * min(
+        line["metrics"]["mse"] for line in result["nodes"]
+    )
