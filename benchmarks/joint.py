@@ -27,12 +27,20 @@ for name, ratios in losses.items():
     report(f"loss of the joint answer over the best node's; {name}, the worst seed", max(ratios), "x", most=1)
 report("the same, as the mean of the data sets", np.mean(list(losses.values())), "x", most=0.95)
 
-taken = []
-for seed in seeds:
-    labels, answers = fields.classifiers(seed)
-    honest, attacked = (fields.consensus_accuracy(labels, answers, share, seed)[0] for share in (0, 0.6))
-    taken.append(honest - attacked)
-report("accuracy that 60% of colluding nodes take from the vote", 100 * max(taken), " points", most=1)
+classifiers = {seed: fields.classifiers(seed) for seed in seeds}
+for what, accuracy in {
+    "poor": lambda *field: fields.consensus_accuracy(*field)[0],
+    "able": fields.accuracy_with_able_colluders,
+}.items():
+    taken = max(
+        accuracy(*field, 0, seed) - accuracy(*field, 0.6, seed) for seed, field in classifiers.items()
+    )
+    report(
+        f"accuracy that 60% of the nodes take from the vote, as {what} colluders",
+        100 * taken,
+        " points",
+        most=1,
+    )
 
 for name in joint_fields.DATA_SETS.keys() - {"digits"}:  # which has too few rows for 25 rounds
     made = [joint_fields.Field(name, seed, 25 * joint_fields.ROWS) for seed in seeds]

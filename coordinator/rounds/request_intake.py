@@ -8,7 +8,7 @@ from functools import partial
 from meritnet.coordinator.domain.requests import RequestState, StoredRequest, day_of
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.network.admission import Admission
-from meritnet.coordinator.rounds.request_rounds import RequestRounds, outcome_of
+from meritnet.coordinator.rounds.request_queue import RequestQueue, outcome_of
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.protocol import limits
@@ -34,7 +34,7 @@ class RequestIntake:
     """The caller holds a transaction, and sends nothing from the outbox until it has committed."""
 
     tasks: Mapping[str, TaskState]
-    rounds: RequestRounds
+    queue: RequestQueue
     admission: Admission
     refusals: ThrottledLog
     _transfers: dict[tuple[str, str], RequestTransfer] = field(
@@ -42,7 +42,7 @@ class RequestIntake:
     )  # by customer and resource
 
     def submit(self, customer: str, request: Request, moment: Moment) -> None:
-        store, outbox = self.rounds.ledger.requests, self.rounds.outbox
+        store, outbox = self.queue.ledger.requests, self.queue.outbox
         if not self.admission.allows_request(customer, request, moment.now):
             raise BadMessage("its key is asking too often", "rate")
         known = store.find(request.id)
@@ -64,7 +64,7 @@ class RequestIntake:
         transfer.progress_at = moment.now
         if transfer.download.done:
             del self._transfers[customer, chunk.resource]
-            known = self.rounds.ledger.requests.find(transfer.request.id)
+            known = self.queue.ledger.requests.find(transfer.request.id)
             if known is None or known.state is RequestState.FAILED:
                 self._take(
                     customer, transfer.request.model_copy(update={"sealed": transfer.download.take()}), moment
@@ -76,15 +76,15 @@ class RequestIntake:
             if now > max(transfer.progress_at, busy_until) + GIVE_UP_SECONDS:
                 del self._transfers[key]
             elif fetch := transfer.download.request(now, busy_until):
-                self.rounds.outbox.direct(key[0], fetch, "reader")
+                self.queue.outbox.direct(key[0], fetch, "reader")
         return min((transfer.download.wake_at for transfer in self._transfers.values()), default=math.inf)
 
     def answer_for(self, customer: str, request_id: str) -> Upload | None:
-        store = self.rounds.ledger.requests
+        store = self.queue.ledger.requests
         known = store.find(request_id)
         is_theirs = known and (known.customer, known.state) == (customer, RequestState.ANSWERED)
         answer = store.content(request_id) if is_theirs else None
-        return Upload(f"joint/{request_id}", answer, self.rounds.outbox.max_packet) if answer else None
+        return Upload(f"joint/{request_id}", answer, self.queue.outbox.max_packet) if answer else None
 
     def _take(self, customer: str, request: Request, moment: Moment) -> None:
         outcome = partial(Outcome, request=request.id, attempt=request.attempt)
@@ -98,9 +98,9 @@ class RequestIntake:
             self.refusals.add(
                 moment.now, f"refused a request from {short(customer)}", BadMessage(str(error), "request")
             )
-            self.rounds.outbox.direct(customer, outcome(refusal=str(error)), "reader")
+            self.queue.outbox.direct(customer, outcome(refusal=str(error)), "reader")
         else:
-            self.rounds.outbox.direct(customer, outcome(), "reader")
+            self.queue.outbox.direct(customer, outcome(), "reader")
 
     def _admit(self, customer: str, request: Request, moment: Moment) -> tuple[TaskState, RequestTerms]:
         if (task := self.tasks.get(request.task)) is None:
@@ -109,7 +109,7 @@ class RequestIntake:
         if terms and terms.admits(customer):
             self._check_size(terms, request)
             self._check_quotas(terms, customer, rows, day_of(moment.wall))
-        if (obstacle := self.rounds.obstacle(task, customer, rows, moment.now)) or terms is None:
+        if (obstacle := self.queue.obstacle(task, customer, rows, moment.now)) or terms is None:
             raise UsageError(obstacle)
         waiting = task.requests.values()
         if (
@@ -131,7 +131,7 @@ class RequestIntake:
             raise UsageError(f"one request may have at most {most}; send the rows in parts")
 
     def _check_quotas(self, terms: RequestTerms, customer: str, rows: int, day: str) -> None:
-        store, task = self.rounds.ledger.requests, terms.config.name
+        store, task = self.queue.ledger.requests, terms.config.name
         quotas = {
             "this customer's quota": (terms.quota(customer), store.asked(task, day, customer)),
             f"the quota of task {task} for all its customers": (
@@ -161,7 +161,7 @@ class RequestIntake:
         sealed: bytes,
         wall: float,
     ) -> None:
-        content = self.rounds.outbox.identity.unseal(sealed)
+        content = self.queue.outbox.identity.unseal(sealed)
         rows = RequestRows.parse(unpack(content, len(content)))
         if (digest(content), rows.customer, rows.task) != (request.id, customer, task.name):
             raise BadMessage("its rows were made for another request")
@@ -176,6 +176,6 @@ class RequestIntake:
             RequestState.WAITING,
             wall,
         )
-        self.rounds.ledger.requests.put(stored, content)
-        self.rounds.ledger.requests.count(stored, terms.account(customer), asked=request.rows)
+        self.queue.ledger.requests.put(stored, content)
+        self.queue.ledger.requests.count(stored, terms.account(customer), asked=request.rows)
         task.requests[request.id] = stored

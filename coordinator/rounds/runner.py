@@ -14,7 +14,8 @@ from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound, close_round
 from meritnet.coordinator.rounds.opening import RoundOpener, draft_ordinary
 from meritnet.coordinator.rounds.publisher import ResultPublisher
-from meritnet.coordinator.rounds.request_rounds import RequestRounds
+from meritnet.coordinator.rounds.request_answers import RequestAnswerer
+from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
@@ -42,7 +43,8 @@ class RoundRunner:
     opener: RoundOpener
     settler: Settler
     publisher: ResultPublisher
-    requests: RequestRounds
+    requests: RequestQueue
+    answerer: RequestAnswerer
     remind: Callable[[float], None]  # tells all nodes which rounds are open
     running: bool = False  # whether deadlines have been started since the link came up
 
@@ -125,7 +127,7 @@ class RoundRunner:
             schedule.paused_until = 0.0
         has_requests = self.requests.are_ready(task, moment)
         effect = schedule.due(now, self.clock.time, task.may_open(roster, wall), has_requests)
-        if (current := schedule.current) and self.requests.answer(
+        if (current := schedule.current) and self.answerer.answer(
             task, current, moment, effect is Effect.CLOSE
         ):
             current.close_soon(self.clock.estimate(now))

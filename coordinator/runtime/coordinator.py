@@ -20,8 +20,9 @@ from meritnet.coordinator.rounds.intake import Intake
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
 from meritnet.coordinator.rounds.publisher import ResultPublisher
+from meritnet.coordinator.rounds.request_answers import RequestAnswerer
 from meritnet.coordinator.rounds.request_intake import RequestIntake
-from meritnet.coordinator.rounds.request_rounds import RequestRounds
+from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.runner import RoundRunner
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
@@ -83,7 +84,7 @@ class Coordinator:
             tasks, outbox, admission, self.probe, self.settler, self.refusals, entropy, moment.now
         )
         opener, remind = RoundOpener(ledger, outbox, admission, entropy), self._heartbeat.broadcast
-        requests = RequestRounds(ledger, outbox, self.roster, self.settler)
+        requests = RequestQueue(ledger, outbox, self.roster, self.settler)
         self._requests = RequestIntake(tasks, requests, admission, self.refusals)
         self._runner = RoundRunner(
             tasks,
@@ -95,6 +96,7 @@ class Coordinator:
             self.settler,
             self._publisher,
             requests,
+            RequestAnswerer(requests),
             remind,
         )
         self.responder = Responder(self._runner, self._heartbeat, self._requests, moment.now)

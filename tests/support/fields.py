@@ -123,6 +123,21 @@ def consensus_accuracy(labels, answers, colluding, seed):
     )
 
 
+def accuracy_with_able_colluders(labels, answers, colluding, seed):
+    """The colluders are as accurate as the best node, so they get a vote. They make nearly all their mistakes together."""
+    random, work = np.random.default_rng(seed), np.arange(len(labels) // 3, len(labels))
+    error = min(np.mean(values != labels) for values in answers.values())
+    together = random.random(len(labels)) < 0.8 * error
+    count = round(len(answers) * colluding / (1 - colluding))
+    errs = together | (random.random((count, len(labels))) < 0.2 * error)
+    field = answers | {f"liar-{n}": np.where(own, (labels + 1) % 3, labels) for n, own in enumerate(errs)}
+    known = np.where(np.arange(len(labels)) < work[0], labels, -1)
+    rules = class_rules(range(3), discount_duplicates=False)
+    return np.mean(
+        find_consensus(rules, Truth(known), work, submissions_of(field)).vote.answers == labels[work]
+    )
+
+
 def weather(seed, days):
     """Temperatures and their seasonal mean."""
     random, anomaly = np.random.default_rng(seed), np.zeros(days + 1)

@@ -46,7 +46,7 @@ def test_values_get_the_very_bytes_that_the_task_s_own_would_have(values, column
     [
         ([0, 256], {"type": "uint8"}, "row 2, column 'c': '256' is out of range"),
         ([2**63], {"type": "int64"}, "out of range"),
-        ([10**400], {"type": "float64"}, "out of range"),
+        ([10**400], {"type": "float64"}, "not a number"),
         ([1e39], {"type": "float64"}, "out of range"),
         ([0.5], {"type": "float64", "whole": True}, "not a whole number"),
         ([True], {"type": "float64"}, "not a number"),

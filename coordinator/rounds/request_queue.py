@@ -1,9 +1,9 @@
-"""Serving customers' requests: the rounds that carry their rows, and the joint answers that come of them."""
+"""Customers' requests while they wait: which go into the next round, and storing how they end."""
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,28 +11,20 @@ import numpy as np
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.requests import RequestState, StoredRequest
 from meritnet.coordinator.domain.rounds import Moment
-from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.network.roster import Roster
-from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.opening import Draft
-from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
-from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
-from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import Kind, Vote
-from meritnet.coordinator.scoring.panel import MAX_VOTES, Panel, best_earners, settled_panel
+from meritnet.coordinator.scoring.panel import MAX_VOTES, best_earners
 from meritnet.protocol import limits
-from meritnet.protocol.crypto.identity import seal
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import counted, printable
 from meritnet.protocol.transport.chunks import stride_for
-from meritnet.protocol.wire.columns import Array, encode_column
+from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.encoding import digest
-from meritnet.protocol.wire.envelope import wrap
-from meritnet.protocol.wire.messages import JointAnswer, Outcome
+from meritnet.protocol.wire.messages import Outcome
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -52,15 +44,12 @@ def outcome_of(request: StoredRequest, answer: bytes | None, max_packet: int) ->
 
 
 @dataclass
-class RequestRounds:
+class RequestQueue:
     ledger: Ledger
     outbox: Outbox
     roster: Roster
     settler: Settler
     knows_nodes_at: float = math.inf  # from then on, a node that is not live is gone
-    _panels: dict[str, tuple[object, list[str], Rules, Panel]] = field(
-        default_factory=dict
-    )  # each task's latest
 
     def start(self, now: float) -> None:
         self.knows_nodes_at = now + ROLL_CALL_SECONDS
@@ -98,7 +87,7 @@ class RequestRounds:
             if (obstacle := self.obstacle(task, first.customer, first.rows, moment.now)) is None:
                 earning = self.settler.standings[task.name].earning
                 return moment.now >= self.knows_nodes_at or earning <= self.roster.serving(task.name).keys()
-            self._fail(task, [first], obstacle, moment.wall)
+            self.fail(task, [first], obstacle, moment.wall)
         return False
 
     def draft(self, task: TaskState, random: np.random.Generator, moment: Moment) -> Draft | None:
@@ -127,49 +116,8 @@ class RequestRounds:
             self._candidates(task)[: max(1, MAX_VOTES // (len(order) * dataset.kind.form.width))],
         )
 
-    def answer(self, task: TaskState, current: OpenRound, moment: Moment, is_closing: bool) -> bool:
-        """Settles the fate of the round's requests, if it is time to. Returns whether it has done so now."""
-        settings, is_shared = current.settings, len(current.settings.requests) > 1
-        requests = [task.requests[one] for one in settings.requests if one in task.requests]
-        if not requests or (is_shared and requests[0].state is RequestState.ALONE):
-            return False
-        live = self.roster.serving(task.name) if moment.now >= self.knows_nodes_at else settings.candidates
-        coming = {node for node in settings.expected if node in live} - current.answers.keys()
-        panel = self._panel(task.name, current.rules, settings.candidates)
-        if not is_closing and not coming.isdisjoint(panel.nodes):
-            return False
-        answers = self._valid_answers(current, panel.nodes)
-        if len(answers) < len(panel.nodes):
-            # Any of the requests may be what made a voter fail, so none is answered without that voter.
-            if is_shared and any(
-                node in current.answers or node in coming for node in panel.nodes if node not in answers
-            ):
-                self._ask_alone(task, requests)
-                return True
-            if not is_closing and not coming.isdisjoint(settings.candidates):
-                return False
-            if not (answers := self._valid_answers(current, settings.candidates)):
-                self._fail(task, requests, self._why_unanswered(current), moment.wall)
-                return True
-            panel = self._panel(task.name, current.rules, list(answers))
-        kind = kind_of(current.rules)
-        votes = np.array([answers[node] for node in panel.nodes], kind.vote_dtype)
-        sealed = {
-            one: self._seal(current, one, kind, panel.vote(votes[:, settings.requests[one.id]]))
-            for one in requests
-        }
-        self._finish(task, sealed, RequestState.ANSWERED, None, moment.wall)
-        return True
-
     def _candidates(self, task: TaskState) -> list[str]:
         return best_earners(self.settler.standings[task.name], self.roster.serving(task.name))
-
-    def _panel(self, task: str, rules: Rules, nodes: list[str]) -> Panel:
-        history, known = self.settler.histories[task], self._panels.get(task)
-        if not (known and known[0] is history.samples and known[1:3] == (nodes, rules)):
-            panel = settled_panel(rules, nodes, history.samples, history.stacking)
-            known = self._panels[task] = history.samples, nodes, rules, panel
-        return known[3]
 
     def _take_rows(self, task: TaskState, moment: Moment) -> dict[str, dict[str, Array]]:
         """By request. The task may have changed since they were accepted, so they are checked again."""
@@ -198,44 +146,14 @@ class RequestRounds:
                     self.ledger.requests.content(request.id) or b"", request.rows
                 )
             except (UsageError, BadMessage) as error:
-                self._fail(task, [request], str(error), moment.wall)
+                self.fail(task, [request], str(error), moment.wall)
                 continue
             if is_alone:
                 break
             rows, size = total, size + request.size
         return taken
 
-    def _valid_answers(
-        self, current: OpenRound, nodes: Iterable[str], seen: Evaluations | None = None
-    ) -> dict[str, Array]:
-        submissions, rows = stored_submissions(self.ledger, current.stored), current.stored.announced.rows
-        given = (submissions[node] for node in nodes if node in submissions)
-        return dict(valid_answers(kind_of(current.rules), rows, given, seen))
-
-    def _why_unanswered(self, current: OpenRound) -> str:
-        self._valid_answers(current, current.settings.candidates, seen := Evaluations())
-        cause = next((f"node {one.name}: {one.reason}" for one in seen.values()), "none answered in time")
-        return printable(f"no voter gave a valid answer to these rows ({cause})")
-
-    def _seal(self, current: OpenRound, request: StoredRequest, kind: Kind, vote: Vote) -> bytes:
-        answer = JointAnswer(
-            task=request.task,
-            round=current.number,
-            request=request.id,
-            answers=list(map(kind.spell, vote.answers.tolist())),
-            agreement=encode_column(vote.agreement),
-            columns=[
-                encode_column(vote.extras[name], name)
-                for name in kind.form.column_names
-                if name in vote.extras
-            ],
-        )
-        identity = self.outbox.identity
-        return seal(
-            request.customer, wrap(identity, self.outbox.network, identity.id, answer, request.customer)
-        )
-
-    def _ask_alone(self, task: TaskState, requests: list[StoredRequest]) -> None:
+    def ask_alone(self, task: TaskState, requests: list[StoredRequest]) -> None:
         log.info(
             "%s: a voter failed on %s together; each is asked again alone",
             task.name,
@@ -247,11 +165,11 @@ class RequestRounds:
                 self.ledger.requests.put(request, self.ledger.requests.content(request.id))
         task.requests |= {request.id: request for request in alone}
 
-    def _fail(self, task: TaskState, requests: list[StoredRequest], reason: str, wall: float) -> None:
+    def fail(self, task: TaskState, requests: list[StoredRequest], reason: str, wall: float) -> None:
         log.info("%s: %s failed: %s", task.name, counted(len(requests), "request"), reason)
-        self._finish(task, dict.fromkeys(requests), RequestState.FAILED, printable(reason), wall)
+        self.finish(task, dict.fromkeys(requests), RequestState.FAILED, printable(reason), wall)
 
-    def _finish(
+    def finish(
         self,
         task: TaskState,
         answers: Mapping[StoredRequest, bytes | None],
