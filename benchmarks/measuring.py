@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from meritnet.cli.broker.supervisor import allow_many_connections
+from meritnet.coordinator.broker.supervisor import allow_many_connections
 from tests.support.processes import Mosquitto, Processes
 
 _missed = []

@@ -5,6 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from meritnet.protocol.errors import BadOption
+
 
 class _Plain(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
@@ -49,7 +51,8 @@ def start_logging(as_json: bool) -> None:
 
 def report_failure(error: Exception) -> None:
     root = logging.getLogger("meritnet")
+    message = error.with_flag if isinstance(error, BadOption) else error
     if any(isinstance(handler.formatter, _Json) for handler in root.handlers):
-        root.error("%s", error)
+        root.error("%s", message)
     else:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {message}", file=sys.stderr)

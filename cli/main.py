@@ -80,6 +80,31 @@ def coordinator(
 
 
 @command()
+def reload(config: ConfigFile) -> None:
+    """Have a running coordinator take up its changed configuration, members and customers."""
+    from meritnet.cli.commands.coordinator import run_reload
+
+    run_reload(config)
+
+
+@command()
+def members(
+    config: ConfigFile,
+    action: Annotated[str, typer.Argument(metavar="list|add|remove")],
+    node: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="The node's id, for add and remove.")
+    ] = None,
+    stake: Annotated[float | None, option("--stake", "With add, its stake.", "S")] = None,
+    account: Annotated[str | None, option("--account", "With add, where its pay goes.", "A")] = None,
+    json: Json = False,
+) -> None:
+    """List the members and who has asked to join, or add or remove one at once."""
+    from meritnet.cli.commands.members import run_members
+
+    run_members(config, action, node, stake, account, json)
+
+
+@command()
 def node(
     model: Annotated[
         str,
@@ -98,6 +123,7 @@ def node(
         list[str] | None, option("--task", "Serve only this task; may be repeated.", "NAME")
     ] = None,
     rounds: Annotated[int | None, option("--rounds", "Exit after this many rounds.", "N", min=1)] = None,
+    revise: Annotated[bool, option("--revise", "Replace this key's answer to an open round.")] = False,
     epsilon: Annotated[float | None, option("--epsilon", "The privacy that training spent.", "E")] = None,
     delta: Annotated[float | None, option("--delta", "Its delta; 0 by default.", "D")] = None,
     trial: Annotated[
@@ -124,7 +150,7 @@ def node(
         run_trial(model, settings, trial, table.keys(label=label))
         return
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
-    run_node(model, settings, name, rounds, keywords)
+    run_node(model, settings, name, rounds, revise, keywords)
 
 
 @command()
@@ -273,11 +299,21 @@ def score(
 
 
 @command()
-def payouts(config: ConfigFile, start: Start = None, end: End = None, json: Json = False) -> None:
+def payouts(
+    config: ConfigFile,
+    since: Annotated[str | None, option("--since", "The first day or moment, in UTC.", "DATE")] = None,
+    until: Annotated[
+        str | None, option("--until", "The first day or moment that is left out.", "DATE")
+    ] = None,
+    start: Start = None,
+    end: End = None,
+    by_task: Annotated[bool, option("--by-task", "Print a line for each node and task.")] = False,
+    json: Json = False,
+) -> None:
     """Print what each node is owed, as CSV."""
     from meritnet.cli.commands.accounts import run_payouts
 
-    run_payouts(config, start, end, json)
+    run_payouts(config, {"since": since, "until": until, "start": start, "end": end}, by_task, json)
 
 
 @command()

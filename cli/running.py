@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 
-def run(work: Coroutine[Any, Any, None]) -> None:
+def run(work: Coroutine[Any, Any, object]) -> None:
     """SIGINT and SIGTERM cancel the work, let it clean up, and count as success. A second one kills."""
 
     async def supervised() -> None:

@@ -7,8 +7,9 @@ from meritnet.node.batch import Batch, decode_batch
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.chunks import Download, Upload
+from meritnet.protocol.wire.columns import Column
 from meritnet.protocol.wire.encoding import digest, unpack
-from meritnet.protocol.wire.messages import Announcement, Ask, Call, Chunk, Message, Submit
+from meritnet.protocol.wire.messages import Announcement, Ask, Call, Chunk, Failure, Message, Submit
 
 FIRST_RESEND_SECONDS = 1.5
 MAX_RESEND_SECONDS = 8.0
@@ -34,6 +35,10 @@ class Entry:
         self.rows: bytes | None = None
         self.answer_hash: str | None = None
         self.upload: Upload | None = None
+        self.revision, self.revisions = 0, call.revisions or 0  # its own, and the most that the round allows
+        self.outcome: Column | Failure | None = (
+            None  # kept while it may have to be signed as a higher revision
+        )
         # Receipts take longer in a large network, which is known by its slower heartbeat.
         self.patience = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
         self.is_long = call.remaining > LONG_ROUND_SECONDS
@@ -77,7 +82,7 @@ class Entry:
         self.stage, self.sends, self.wake_at = stage, 0, wake_at
         self.rows = self._download = None
         if stage is not Stage.SUBMITTING:
-            self.upload = None
+            self.upload = self.outcome = None
 
     def due(self, now: float, jitter: random.Random, busy_until: float) -> Message | None:
         """The message to send now, if any. Afterwards `wake_at` says when to ask again."""
@@ -98,5 +103,10 @@ class Entry:
             return Ask(task=task, round=number)
         sealed = self.upload.content if self.upload.fits_one_packet else None
         return Submit(
-            task=task, round=number, hash=self.upload.hash, size=len(self.upload.content), sealed=sealed
+            task=task,
+            round=number,
+            hash=self.upload.hash,
+            size=len(self.upload.content),
+            sealed=sealed,
+            revision=self.revision or None,
         )

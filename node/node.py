@@ -89,10 +89,15 @@ class Node:
             await meter.refresh()
             yield meter
 
-    async def run(self, rounds: int | None = None) -> None:
-        """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds."""
+    async def run(self, rounds: int | None = None, *, revise: bool = False) -> None:
+        """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds.
+
+        With `revise`, it replaces an answer that its key has already given to an open round, if the task allows that.
+        """
         new_session = partial(Session, self._identity, self._network, self._trust, log)
-        session = new_session(name=self._name, tasks=self._tasks, rounds=rounds, spend=self._spend)
+        session = new_session(
+            name=self._name, tasks=self._tasks, rounds=rounds, spend=self._spend, revise=revise
+        )
         busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
         jobs: dict[Entry, asyncio.Task[None]] = {}
         with exclusive(self._key_path, busy):
@@ -115,7 +120,7 @@ class Node:
                     connection.send(session.leave())
                     await connection.flush(timeout=1)
         if session.withheld:
-            raise MeritnetError(f"{session.withheld} has no answer from this node")
+            raise MeritnetError(f"{session.withheld} has taken no answer from this run")
 
     def _keep(self, receipts: list[bytes]) -> None:
         path = receipts_path(self._key_path)

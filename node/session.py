@@ -17,7 +17,7 @@ from meritnet.protocol.clients.client import Client
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.text import short
+from meritnet.protocol.text import counted, short
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import Topics
@@ -62,13 +62,17 @@ class Session(Client):
         rounds: int | None = None,
         spend: tuple[float | None, float | None] = (None, None),
         jitter: random.Random | None = None,
+        revise: bool = False,
     ) -> None:
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
         self.receipts: list[bytes] = []  # as they were signed, for the driver to keep
-        self.withheld: str | None = None  # the latest round in which a failure was not handed in
+        self.withheld: str | None = (
+            None  # the latest round in which an answer of no use was held back or refused
+        )
         self._name = name
         self._spend = spend
+        self._revise = revise
         self._tasks = tasks
         self._places = float("inf") if rounds is None else rounds  # rounds that may still be joined
         self._jitter = jitter or random.Random()
@@ -98,9 +102,15 @@ class Session(Client):
             self.withheld = entry.label
             self._peers[announced.coordinator].entries.pop((announced.task, announced.round)).move(Stage.DONE)
             return
+        entry.outcome = outcome if self._revise else None
+        self._submit(entry, signed)
+
+    def _submit(self, entry: Entry, signed: bytes) -> None:
         entry.move(Stage.SUBMITTING)
         entry.answer_hash = digest(signed)
-        entry.upload = Upload(entry.resource("answer"), seal(announced.coordinator, signed), entry.max_packet)
+        entry.upload = Upload(
+            entry.resource("answer"), seal(entry.announcement.coordinator, signed), entry.max_packet
+        )
 
     def leave(self) -> list[Packet]:
         """Goodbyes, so that no round is opened for a node that is gone."""
@@ -198,6 +208,8 @@ class Session(Client):
             return
         if welcome.refusal and welcome.refusal != peer.refusal:
             self.log.warning("coordinator %s refuses this node: %s", short(coordinator), welcome.refusal)
+        elif peer.refusal and not welcome.refusal:
+            self.log.info("coordinator %s has admitted this node", short(coordinator))
         peer.welcomed, peer.refusal, peer.hellos = welcome.run, welcome.refusal, 0
 
     def _on_call(self, coordinator: str, peer: Peer, call: m.Call, now: float) -> None:
@@ -239,10 +251,23 @@ class Session(Client):
         if isinstance(reply, m.Refusal):
             if reply.hash == entry.upload.hash:
                 self.log.warning("%s: the answer was refused: %s", entry.label, reply.reason)
+                self.withheld = entry.label if reply.is_unusable else self.withheld
                 peer.entries.pop((reply.task, reply.round)).move(Stage.DONE)
-        elif reply.announcement == entry.hash:
+        elif reply.announcement == entry.hash and (held := reply.revision or 0) >= entry.revision:
+            left = counted(entry.revisions - held, "revision")
+            if reply.answer != entry.answer_hash and entry.outcome is not None:
+                entry.revision = held + 1
+                self._submit(entry, self._sign_answer(entry, entry.outcome))
+                return
             if reply.answer != entry.answer_hash:
-                self.log.info("%s: this key had answered already, and that answer stands", entry.label)
+                way_out = f"; to replace it, add --revise ({left} left)" * (held < entry.revisions)
+                self.log.info(
+                    "%s: this key had answered already, and that answer stands%s", entry.label, way_out
+                )
+            elif held:
+                self.log.info(
+                    "%s: the answer is receipted as revision %d, with %s left", entry.label, held, left
+                )
             elif entry.is_long:
                 self.log.info(
                     "%s: the answer is receipted; it counts even if this node now stops", entry.label
@@ -268,6 +293,7 @@ class Session(Client):
             name=self._name,
             epsilon=self._spend[0],
             delta=self._spend[1],
+            revision=entry.revision or None,
             predictions=outcome if isinstance(outcome, Column) else None,
             failure=outcome if isinstance(outcome, m.Failure) else None,
         )

@@ -12,6 +12,14 @@ class UsageError(MeritnetError):
     """Our user's arguments, configuration or files cannot be used."""
 
 
+class BadOption(UsageError):
+    """One argument of a function is wrong. On the command line, it goes by its flag."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"`{name}` {problem}")
+        self.with_flag = f"--{name.replace('_', '-')} {problem}"
+
+
 class BadMessage(MeritnetError):
     """A peer sent something that cannot be accepted. `kind` is one of a few fixed words, for counting."""
 

@@ -85,9 +85,9 @@ def _sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def exclusive(path: Path, refusal: str) -> Iterator[None]:
-    """Hold `path` against other processes. The system lets go if this one dies."""
-    lock = filelock.FileLock(f"{path.resolve()}.lock", blocking=False, thread_local=False)
+def exclusive(path: Path, refusal: str, wait: float = 0) -> Iterator[None]:
+    """Hold `path` against other processes, waiting so many seconds for it. The system lets go if this one dies."""
+    lock = filelock.FileLock(f"{path.resolve()}.lock", timeout=wait, thread_local=False)
     try:
         lock.acquire()
     except filelock.Timeout:

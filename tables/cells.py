@@ -188,7 +188,9 @@ class TypeInferrer:
         mark = self._shown_decimal() or self.default_decimal
         if mark is None or (self.from_workbook and "," in self._decimals_seen):
             doubt = f"{quoted(cells[row])} could be {readings['.'][row]} or {readings[','][row]}"
-            raise origin.error(row, name, f'{doubt}; say which mark is decimal, with decimal = "." or ","')
+            raise origin.error(
+                row, name, f'{doubt}; say which mark is decimal, with decimal = "." or "," (--decimal)'
+            )
         if mark != "." or "," in cells[row]:
             self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {readings[mark][row]}")
         self._note_decimal(name, cells, mark)

@@ -54,7 +54,7 @@ def read_dates(
     if not readings[last].equals(best):
         row = first_true(readings[last] != best)
         doubt = f"in {quoted(cells[row])} either the day or the month may come first"
-        raise origin.error(row, name, f'{doubt}; say which, with date_order = "dmy" or "mdy"')
+        raise origin.error(row, name, f'{doubt}; say which, with date_order = "dmy" or "mdy" (--date-order)')
     return best, None if both["dmy"].equals(both["mdy"]) else last
 
 

@@ -1,7 +1,7 @@
 """Data that changes over time: a file that grows, or a folder that gains files."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +13,15 @@ from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.files import TABLE_SUFFIXES
 from meritnet.protocol.text import quoted
 from meritnet.tables.class_folders import class_files
+from meritnet.tables.source import Frame, Source
 from meritnet.tables.table import Origin, Table, Values, family
 
 Stamp = tuple[int, int, int] | None  # changes whenever the file does
 
 
-def stamp_of(path: Path) -> Stamp:
+def stamp_of(path: Source) -> Stamp:
+    if isinstance(path, Frame):
+        return 0, 1, 0  # it is read once
     try:
         status = path.stat()
         if path.is_dir():
@@ -28,7 +31,7 @@ def stamp_of(path: Path) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def data_files(data: Path, besides: set[Path]) -> list[Path]:
+def data_files(data: Path, besides: Container[Source]) -> list[Path]:
     """A folder's tables, without the hidden ones and those that an editor has open."""
     with file_errors(f"cannot read {data}"):
         visible = (path for path in data.iterdir() if path.name[0] not in ".~")
@@ -38,7 +41,7 @@ def data_files(data: Path, besides: set[Path]) -> list[Path]:
     return [path for path in names if path.resolve() not in besides and path.is_file()]
 
 
-def join_tables(data: Path, tables: Mapping[Path, Table], labels: Sequence[str]) -> Table:
+def join_tables(data: Source, tables: Mapping[Source, Table], labels: Sequence[str]) -> Table:
     """A folder's tables as one. Each has the first one's columns, though the label may be left out."""
     if data in tables:
         return tables[data]

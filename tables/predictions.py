@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -18,6 +17,7 @@ from meritnet.protocol.wire.lists import parse_list, split_tags
 from meritnet.tables.cells import MISSING_WORDS
 from meritnet.tables.ids import find_ids, read_ids
 from meritnet.tables.reader import read_table
+from meritnet.tables.source import Source
 from meritnet.tables.table import ReadOptions, Table
 
 log = logging.getLogger("meritnet.data")
@@ -91,7 +91,7 @@ class PredictionFile:
 
 
 def read_predictions(
-    path: Path,
+    path: Source,
     options: ReadOptions,
     form: AnswerForm,
     *,

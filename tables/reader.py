@@ -12,9 +12,11 @@ from meritnet.protocol.text import fold
 from meritnet.tables.class_folders import is_class_folder, read_class_folder
 from meritnet.tables.decoding import UTF_8, TextFile, check_size
 from meritnet.tables.formats import ColumnFormat, TableFormat
+from meritnet.tables.frames import read_frame
 from meritnet.tables.ids import keyed_by_plain_ids
 from meritnet.tables.json_table import read_json
 from meritnet.tables.known_columns import examples_of
+from meritnet.tables.source import Frame, Source
 from meritnet.tables.table import BadRows, ReadOptions, Table, family
 from meritnet.tables.text_table import read_delimited
 from meritnet.tables.typed_table import read_npz, read_parquet
@@ -24,11 +26,11 @@ _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
-def read_table(path: Path, options: ReadOptions | None = None) -> Table:
+def read_table(path: Source, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
     try:
         with file_errors(f"cannot read {path}"):
-            table = _read(path, options)
+            table = read_frame(path, options) if isinstance(path, Frame) else _read(path, options)
     except MemoryError:
         raise UsageError(f"{path} does not fit in this machine's memory; use fewer rows or columns") from None
     if options.version > 1 and table.for_keys is None:

@@ -14,6 +14,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables import embedded_files
 from meritnet.tables.formats import ColumnFormat, TableFormat
+from meritnet.tables.source import Source
 
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
 # Row keys are made from the values as read. So a rule that changes a value needs a new version of the reader,
@@ -78,7 +79,7 @@ class ReadOptions:
 class Origin:
     """Where each row is in its file, for error messages."""
 
-    path: Path
+    path: Source
     numbers: NDArray[np.integer[Any]]
     unit: str = "line"
     parts: tuple[tuple["Origin", int], ...] = ()  # for a folder: each file's origin and number of rows
@@ -137,17 +138,17 @@ class Table:
         return len(self.origin.numbers)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Source:
         return self.origin.path
 
     @property
     def folder(self) -> Path:
         """Where the paths in a `files` column start."""
-        if self.origin.parts:
+        if self.origin.parts and isinstance(self.path, Path):
             return self.path
         return self.path.resolve().parent if self.path.is_dir() else self.path.parent
 
-    def subset(self, rows: NDArray[np.intp], path: Path) -> "Table":
+    def subset(self, rows: NDArray[np.intp], path: Source) -> "Table":
         """These rows, as if they had been read from a clean file at `path`."""
         columns = {name: values[rows] for name, values in self.columns.items() if name != self.index_column}
         return Table(columns, Origin(path, np.arange(2, len(rows) + 2)), date_formats=self.date_formats)

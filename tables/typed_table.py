@@ -53,10 +53,10 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
         sizes = ", ".join(f"{quoted(name)} {array.shape}" for name, array in list(arrays.items())[:6])
         raise UsageError(f"{path}: every array needs one entry a row, but it holds {sizes or 'none'}")
     origin = Origin(path, np.arange(1, max(lengths.values()) + 1), "row")
-    return Table({name: _from_array(name, array, options, origin) for name, array in arrays.items()}, origin)
+    return Table({name: from_array(name, array, options, origin) for name, array in arrays.items()}, origin)
 
 
-def _from_array(name: str, array: NDArray[Any], options: ReadOptions, origin: Origin) -> Values:
+def from_array(name: str, array: NDArray[Any], options: ReadOptions, origin: Origin) -> Values:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

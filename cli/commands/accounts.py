@@ -4,24 +4,24 @@ import logging
 import os
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from meritnet.cli.output import print_json
+from meritnet.coordinator import payouts
 from meritnet.coordinator.audit.auditor import Auditor
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.export import reason_to_withhold, write_bundle
-from meritnet.coordinator.audit.statement import Payout, check_range, owed, used
+from meritnet.coordinator.audit.statement import Payout, check_range, used
 from meritnet.coordinator.config.file import load_config
-from meritnet.coordinator.config.members import load_members
 from meritnet.coordinator.domain.requests import Usage
 from meritnet.coordinator.runtime.watermark import ledger_lag
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError, file_errors
-from meritnet.protocol.records.result import Published
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.envelope import Signed
 from meritnet.protocol.wire.receipts import read_receipts
@@ -30,19 +30,9 @@ from meritnet.tables.csv_output import csv_text
 log = logging.getLogger("meritnet.accounts")
 
 
-def run_payouts(config_path: Path, start: int | None, end: int | None, as_json: bool) -> None:
-    config = load_config(config_path)
-    members = load_members(config.members) if config.members else None
-    with config.ledger_location.read() as ledger:
-        if lag := ledger_lag(config, ledger):
-            log.warning("%s, so a statement from it may lack later results", lag)
-        with ledger.transaction():
-            sequences = check_range(ledger, start, end)
-            rows = owed(ledger, sequences, members)
-    _print_rows(Payout, rows, as_json)
-    covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
-    total = f"{sum(row.payout for row in rows):,}"
-    log.info("%s: %s units; the next statement starts with --start %d", covered, total, sequences.stop)
+def run_payouts(config: Path, period: Mapping[str, Any], by_task: bool, as_json: bool) -> None:
+    header = [name for name in Payout.model_fields if by_task or name != "task"]
+    _print_rows(header, payouts(config, **period, by_task=by_task), as_json)
 
 
 def run_usage(config_path: Path, since: datetime | None, until: datetime | None, as_json: bool) -> None:
@@ -53,18 +43,17 @@ def run_usage(config_path: Path, since: datetime | None, until: datetime | None,
         if lag := ledger_lag(config, ledger):
             log.warning("%s, so it may lack later requests", lag)
         rows = used(ledger, since and since.date(), until and until.date())
-    _print_rows(Usage, rows, as_json)
+    _print_rows(list(Usage.model_fields), [row.to_record() for row in rows], as_json)
 
 
-def _print_rows(kind: type[Published], rows: Sequence[Published], as_json: bool) -> None:
+def _print_rows(header: list[str], rows: Sequence[Mapping[str, Any]], as_json: bool) -> None:
     if as_json:
         for row in rows:
-            print_json(row.to_record())
+            print_json(row)
     else:
-        header = [field.alias for field in kind.model_fields.values()]
         sys.stdout.flush()
         sys.stdout.buffer.write(
-            csv_text([header, *(list(row.to_record().values()) for row in rows)]).encode()
+            csv_text([header, *([row[name] for name in header] for row in rows)]).encode()
         )
 
 

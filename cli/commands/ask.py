@@ -17,7 +17,7 @@ from meritnet.cli.progress import progress_bar
 from meritnet.cli.running import run
 from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.offline.options import log_notes, task_from_options
-from meritnet.protocol.clients.customer import Customer, RowAnswer, Unanswered
+from meritnet.protocol.clients.customer import Customer, Refused, RowAnswer, Unanswered
 from meritnet.protocol.errors import MeritnetError, UsageError, file_errors
 from meritnet.protocol.files import TABLE_SUFFIXES, data_folder, read_document, sync, write_document
 from meritnet.protocol.text import counted, quoted
@@ -66,6 +66,12 @@ def run_ask(
             try:
                 with progress_bar(task, len(ids)) as show:
                     answers = await customer.ask(columns, request_id, asking.seconds, show)
+            except Refused as error:
+                if not error.answered:
+                    journal.unlink(missing_ok=True)
+                    raise
+                kept = f"{counted(error.answered, 'row')} are answered; run the command again later to go on"
+                raise MeritnetError(f"{error}. {kept}") from None
             except Unanswered as error:
                 raise MeritnetError(
                     f"{error}; run the command again to go on, and no row is counted twice"

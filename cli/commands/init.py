@@ -57,7 +57,7 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
         task, dataset = task_for_holdout(task, dataset, held, scoring)
     resolved = size_rounds(task, dataset)
     settings = resolved.config.model_dump(mode="json", exclude_unset=True, exclude_none=True) | {
-        "data": _from(out, task.data),
+        "data": _from(out, Path(str(task.data))),
         "label": task.label if len(task.label) > 1 else task.label[0],
     }
     if resolved.loss:

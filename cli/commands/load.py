@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
-from meritnet.cli.broker.local import free_port, local_broker
-from meritnet.cli.broker.supervisor import allow_many_connections
 from meritnet.cli.options import ConnectionOptions, variable_for
 from meritnet.cli.output import print_json
 from meritnet.cli.running import exit_on_signals, run
+from meritnet.coordinator.broker.local import free_port, local_broker
+from meritnet.coordinator.broker.supervisor import allow_many_connections
 from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node.session import Session

@@ -13,7 +13,7 @@ from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
-from meritnet.protocol.clients.catalogue import CatalogueClient
+from meritnet.protocol.clients.listing import fetch_catalogues
 from meritnet.protocol.clients.public_data import PublicDataClient, refuse_to_overwrite, save_public_data
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.errors import MeritnetError
@@ -27,23 +27,12 @@ SHOWN_COLUMNS = 50
 
 def run_tasks(connect: ClientOptions, folder: Path | None, download: Path | None, as_json: bool) -> None:
     async def browse() -> None:
-        client = CatalogueClient(connect.checked_network, connect.trust())
-        async with client.connect(connect.broker(), quiet=True) as connection:
-            while not client.done:
-                if client.other_networks and not client.statuses:
-                    problem = f"no coordinator answers on the network {client.network!r}"
-                    raise MeritnetError(
-                        f"{problem}; this broker has {listed(client.other_networks)}, so add --network NAME"
-                    )
-                await client.exchange(connection)
-        for coordinator, catalogue in client.catalogues.items():
-            for offer in catalogue.tasks:
-                status = client.statuses[coordinator].tasks[offer.name]
-                if as_json:
-                    progress = {"round": status.round, "open": status.open}
-                    print_json({"coordinator": coordinator, **offer.model_dump(), **progress})
-                else:
-                    print(_describe(coordinator, offer, status), flush=True)
+        client = await fetch_catalogues(connect.broker(), connect.checked_network, connect.trust())
+        for task in client.tasks():
+            if as_json:
+                print_json(task.to_record())
+            else:
+                print(_describe(*task), flush=True)
         if download is not None:
             await _download(connect, client.catalogues, download)
         if folder is not None:
@@ -103,13 +92,22 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
     progress += f"; no more for now: {status.ended}" if status.ended else ""
     progress += f"; {status.waiting}" if status.waiting else ""
     pace = f"at most every {duration(offer.interval)}" if offer.interval else "back to back"
+    deadline = "until the closing time" if offer.runs_to_closing else duration(offer.deadline)
     facts = [
         ("about", printable(offer.description or "", 2000)),
         ("coordinator", coordinator + (" (members only)" if offer.members_only else "")),
         ("predict", printable(offer.predict or _earlier_answer(offer), 2000)),
         (
             "rounds",
-            f"{counted(offer.rows, 'row')}, {pace}, with {duration(offer.deadline)} to answer; {progress}",
+            f"{counted(offer.rows, 'row')}, {pace}, with {deadline} to answer; {progress}",
+        ),
+        ("opens at", printable(offer.opens_at or "")),
+        ("closes at", printable(offer.closes_at or "")),
+        (
+            "revisions",
+            f"an answer may be replaced {counted(offer.revisions, 'time')}, with --revise"
+            if offer.revisions
+            else "",
         ),
         (
             "reward",

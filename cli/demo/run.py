@@ -5,19 +5,18 @@ import logging
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Coroutine
 from contextlib import ExitStack, aclosing
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from meritnet.cli.broker.local import free_port, local_broker
 from meritnet.cli.options import ConnectionOptions
 from meritnet.cli.output import align, explain, number, print_json
 from meritnet.cli.running import exit_on_signals, run
-from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.runtime.daemon import Daemon
-from meritnet.coordinator.runtime.setup import claim_state, load_setup
+from meritnet.coordinator import Coordinator
+from meritnet.coordinator.broker.local import free_port, local_broker
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node import Node
 from meritnet.protocol import subscribe
@@ -50,19 +49,24 @@ def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json:
         connect = replace(connect, urls=urls)
         pace = WATCHABLE_PACE if web else {"interval": 0, "deadline": 10}
         tasks = [task | pace | {"min_nodes": len(demo.models)} for task in demo.tasks]
-        settings = {"network": connect.checked_network, "task": tasks, "web": "127.0.0.1:0" if web else None}
-        config = Config.model_validate(settings, context={"folder": folder})
-        identity, ledger = stack.enter_context(claim_state(config))
-        daemon = Daemon(load_setup(config, None), identity, ledger, connect.broker(), rounds=rounds)
-        keywords: dict[str, Any] = connect.keywords() | {"coordinator": identity.id}
+        settings = {
+            "task": [task | {"data": folder / str(task["data"])} for task in tasks],
+            "state": folder / "state",
+        }
+        coordinator = Coordinator(settings, web="127.0.0.1:0" if web else None, **connect.keywords())
+        keywords: dict[str, Any] = connect.keywords() | {"coordinator": coordinator.id}
         models = demo.models.items()
         nodes = [Node(model, name=name, key=folder / f"{name}.key", **keywords) for name, model in models]
         _say(f"A coordinator holds the other half. {len(nodes)} nodes answer it over {connect.broker()} ...")
-        run(_play(daemon, nodes, keywords, rounds and rounds * len(tasks), as_json))
+        run(_play(coordinator.run(rounds), nodes, keywords, rounds and rounds * len(tasks), as_json))
 
 
 async def _play(
-    daemon: Daemon, nodes: list[Node], keywords: dict[str, Any], count: int | None, as_json: bool
+    coordinator: Coroutine[Any, Any, object],
+    nodes: list[Node],
+    keywords: dict[str, Any],
+    count: int | None,
+    as_json: bool,
 ) -> None:
     results: list[Result] = []
 
@@ -81,7 +85,7 @@ async def _play(
                 outcome = f"{best.name} leads, paid {best.payout:,}{again}"
                 _say(f"  {result.task:8} round {result.round} verified: {outcome}")
 
-    parties = list(map(asyncio.create_task, [follow(), daemon.run(), *(node.run() for node in nodes)]))
+    parties = list(map(asyncio.create_task, [follow(), coordinator, *(node.run() for node in nodes)]))
     try:
         running = set(parties)
         while not parties[0].done():

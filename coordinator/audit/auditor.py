@@ -19,7 +19,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Part
-from meritnet.coordinator.rounds.answers import check_answer, read_submission
+from meritnet.coordinator.rounds.answers import check_answer, read_submission, why_unusable
 from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.coordinator.scoring.pay.chance import remembered
@@ -208,12 +208,18 @@ class Auditor:
         return truth.completed(load_labels(self._bundle.read(f"{sequence}/{Part.FINAL_LABELS}")))
 
     def _check_receipts(self, result: Result) -> None:
-        answers = {line.id: line.answer for line in result.nodes}
+        lines = {line.id: line for line in result.nodes}
         for node, receipt in self._receipts.get((result.task, result.round), ()):
             if result.announcement != receipt.announcement:
                 proof = "the coordinator signed a receipt for another announcement of this round"
                 raise BadMessage(f"{proof}: it was run twice")
-            if answers.get(node) != receipt.answer:
+            # Only the node itself can sign a higher revision.
+            line = lines.get(node)
+            if not (
+                line
+                and line.answer
+                and (line.answer == receipt.answer or line.revision > (receipt.revision or 0))
+            ):
                 raise BadMessage(
                     f"the coordinator signed a receipt for an answer of node {node}, and left that answer out"
                 )
@@ -232,9 +238,12 @@ class Auditor:
                 raise BadMessage(f"the answer of node {short(node)} is not authentic: {error}") from None
             if signer != node:
                 raise BadMessage(f"the answer of node {short(node)} was signed by another")
-            return read_submission(
+            submission = read_submission(
                 signed, announced, self._spend(node, answer, lines.get(node), rules, state)
             )
+            if submission.revision and (reason := why_unusable(submission, rules, announced.rows)):
+                raise BadMessage(f"the revision of node {short(node)} should have been refused: {reason}")
+            return submission
 
         return LazySubmissions((name.rpartition("/")[2] for name in self._bundle.names_in(folder)), read)
 

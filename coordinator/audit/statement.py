@@ -1,6 +1,9 @@
 """What each node is owed, and what each customer has used."""
 
-from datetime import date
+import bisect
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, datetime
 from typing import Annotated
 
 from meritnet.coordinator.config.members import Members
@@ -10,11 +13,14 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Published
 from meritnet.protocol.records.schema import key
 
+FAR_SECONDS = 366 * 86_400
+
 
 class Payout(Published):
     id: Annotated[str, key("id")]
     name: Annotated[str, key("name")]
     account: Annotated[str | None, key("account")]
+    task: Annotated[str | None, key("task")] = None  # only in a statement by task
     payout: Annotated[int, key("payout")]
 
 
@@ -27,16 +33,47 @@ def check_range(ledger: Ledger, start: int | None, end: int | None) -> range:
     return range(first, last + 1)
 
 
-def owed(ledger: Ledger, sequences: range, members: Members | None) -> list[Payout]:
-    """Largest first. A node goes by its latest name in the range."""
-    totals: dict[str, int] = {}
-    latest: dict[str, int] = {}
-    for sequence, node, payout in ledger.results.payouts(sequences):
-        totals[node], latest[node] = totals.get(node, 0) + payout, sequence
-    accounts = members.accounts if members else {}
-    names = {node: line.name for node in totals if (line := ledger.results.line(latest[node], node))}
-    ranked = sorted(totals, key=lambda node: (-totals[node], node))
-    return [Payout(id=id, name=names[id], account=accounts.get(id), payout=totals[id]) for id in ranked]
+def booked_times(settled: Iterable[float]) -> list[float]:
+    """The moment to which each result belongs. They never fall, so that a period which is over never gains a result.
+
+    So while a clock is behind, results belong to the latest time that it had shown. A clock that was over a year
+    ahead would hold every later result in the future. Its results belong to the moment when it was put right.
+    """
+    booked: list[float] = []
+    leap = 0  # the place of the latest result that came over a year after the one before
+    for moment in settled:
+        if leap and booked[leap - 1] <= moment < booked[leap] - FAR_SECONDS:
+            booked[leap:], leap = [moment] * (len(booked) - leap), 0
+        elif booked and moment > booked[-1] + FAR_SECONDS:
+            leap = len(booked)
+        booked.append(max([moment, *booked[-1:]]))
+    return booked
+
+
+def results_in_period(ledger: Ledger, since: datetime | None, until: datetime | None) -> range:
+    booked = booked_times(datetime.fromisoformat(at).timestamp() for at in ledger.results.settled_times())
+    first = bisect.bisect_left(booked, since.timestamp()) if since else 0
+    return range(first + 1, (bisect.bisect_left(booked, until.timestamp()) if until else len(booked)) + 1)
+
+
+def owed(ledger: Ledger, sequences: range, members: Members | None, by_task: bool = False) -> list[Payout]:
+    """Largest first. A node goes by its latest name in the range, and a former member by its last account."""
+    totals, latest = Counter[tuple[str, str]](), dict[str, int]()
+    for sequence, task, node, payout in ledger.results.payouts(sequences):
+        totals[node, task * by_task] += payout
+        latest[node] = sequence
+    accounts = ledger.accounts() | (members.accounts if members else {})
+    names = {node: line.name for node in latest if (line := ledger.results.line(latest[node], node))}
+    return [
+        Payout(
+            id=node,
+            name=names[node],
+            account=accounts.get(node),
+            payout=payout,
+            **{"task": task} if task else {},
+        )
+        for (node, task), payout in sorted(totals.items(), key=lambda entry: (-entry[1], entry[0]))
+    ]
 
 
 def used(ledger: Ledger, since: date | None, until: date | None) -> list[Usage]:

@@ -1,18 +1,24 @@
 """Reading a configuration file, with one clear message for whatever is wrong in it."""
 
 import difflib
+import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pydantic
 from pydantic_core import ErrorDetails
 
+from meritnet.coordinator.config.key_lines import KeyLines
 from meritnet.coordinator.config.schema import Config, PrivacyLoss, PrivateScores, Section, TaskConfig
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import printable
 from meritnet.tables.decoding import read_text
+from meritnet.tables.source import is_frame
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 _SECTIONS: dict[str, type[Section]] = {
     "": Config,
@@ -53,12 +59,27 @@ def load_config(path: Path) -> Config:
         raise UsageError(f"{path} is not valid TOML: {error}{hint}") from None
     if not isinstance(settings.get("task", []), list):
         raise UsageError(f"{path}: write [[task]], with double brackets, above each task")
+    return _validate(settings, str(path), text, {"folder": path.parent, "is_file": True})
+
+
+def as_config(config: ConfigSource) -> Config:
+    """From a TOML file's path, or a dict with the same keys. Paths in a dict start at the current folder."""
+    if isinstance(config, Mapping):
+        return _validate(dict(config), "the configuration", "", {"folder": Path.cwd()})
+    if not isinstance(config, str | os.PathLike):
+        raise UsageError(f"a configuration is a TOML file's path or a dict, not a {type(config).__name__}")
+    return load_config(Path(config))
+
+
+def _validate(settings: dict[str, Any], name: str, text: str, context: dict[str, Any]) -> Config:
     try:
-        return Config.model_validate(settings, context={"folder": path.parent})
+        return Config.model_validate(settings, context=context)
     except pydantic.ValidationError as error:
         # A misspelt key also makes the right one missing; the first says more.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise UsageError(printable(f"{path}: {_explain(first, settings)}", 600)) from None
+        problem = _explain(first, settings)
+        line = KeyLines(text).about(first["loc"], problem)
+        raise UsageError(printable(f"{name}{f', line {line}' if line else ''}: {problem}", 600)) from None
 
 
 def describe_problem(details: ErrorDetails) -> str:
@@ -82,9 +103,13 @@ def _explain(details: ErrorDetails, settings: dict[str, Any]) -> str:
     if details["type"] == "missing":
         return "there is no [[task]]" if key == "task" else f"{where}the key `{key}` is missing"
     message = describe_problem(details)
-    if not key or isinstance(value, dict):
+    if not key or is_frame(value):
         return f"{where}{key + ': ' if key else ''}{message}"
-    shown = "" if key == "broker" or isinstance(value, list) else f", not {printable(repr(value), 60)}"
+    shown = (
+        ""
+        if key in ("broker", "ledger") or isinstance(value, list)
+        else f", not {printable(repr(value), 60)}"
+    )
     return f"{where}`{key}` {message}{shown}"
 
 

@@ -1,9 +1,10 @@
 """The tables of members and of customers: which keys may take part, and on what terms."""
 
+import difflib
 import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from meritnet.protocol.crypto.identity import check_id
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
 from meritnet.tables.reader import read_table
+from meritnet.tables.source import Source
 from meritnet.tables.table import ReadOptions, Table
 
 
@@ -27,8 +29,8 @@ class Customers:
     quotas: dict[str, int]  # rows a day, for those that have a limit of their own
 
 
-def load_members(path: Path) -> Members:
-    table, accounts, stake = _read_parties(path, "members", limits.MAX_NODES, "stake", ("stakes",))
+def load_members(path: Source) -> Members:
+    table, accounts, stake = _read_parties(path, "members", limits.MAX_NODES, "stake", ())
     if stake is None:
         return Members(accounts, None)
     amounts = table.series(stake).cast(pl.Float64, strict=False)
@@ -38,28 +40,29 @@ def load_members(path: Path) -> Members:
     return Members(accounts, dict(zip(accounts, amounts, strict=True)))
 
 
-def load_customers(path: Path) -> Customers:
-    slips = ("rows per day", "rows-per-day", "rows_a_day", "quota", "rows")
-    table, accounts, quota = _read_parties(path, "customers", limits.MAX_CUSTOMERS, "rows_per_day", slips)
-    if quota is None:
-        return Customers(accounts, {})
-    cells, quotas = table.series(quota), {}
-    for row, (customer, rows) in enumerate(zip(accounts, cells.cast(pl.Float64, strict=False), strict=True)):
-        if cells[row] is None:
+def load_customers(path: Source) -> Customers:
+    table, accounts, quota = _read_parties(
+        path, "customers", limits.MAX_CUSTOMERS, "rows_per_day", ("quota", "limit", "rows")
+    )
+    quotas = {}
+    for row, (customer, cell) in enumerate(zip(accounts, table.series(quota), strict=True) if quota else ()):
+        if cell is None:
             continue
-        if rows is None or rows < 0 or not rows.is_integer():
-            raise UsageError(
-                f"{table.origin.of(row, quota)}: it must be a whole number, 0 or more, or be empty"
+        if not re.fullmatch(r"[0-9]{1,15}(\.0)?", cell.strip()):
+            problem = (
+                f"{quoted(cell)} must be a whole number such as 5000, or be empty for no quota of its own"
             )
-        quotas[customer] = int(rows)
+            raise UsageError(f"{table.origin.of(row, quota)}: {problem}")
+        quotas[customer] = int(float(cell))
     return Customers(accounts, quotas)
 
 
 def _read_parties(
-    path: Path, parties: str, most: int, amount: str, slips: Collection[str]
+    path: Source, parties: str, most: int, amount: str, slips: Collection[str]
 ) -> tuple[Table, dict[str, str | None], str | None]:
     """The table, the account of each id, and the column of `amount` if any row fills it."""
-    table = read_table(path, ReadOptions(text=["id", "account", "name"], labels=[amount]))
+    text = ["id", "account", "name", "rows_per_day"]
+    table = read_table(path, ReadOptions(text=text, labels=["stake"], labels_only=True))
     column = table.find("id", f"{parties}' ids (put the line `id` above them)")
     if not 0 < len(table) <= most:
         raise UsageError(f"{path} must list 1 to {most:,} {parties}, and lists {len(table):,}")
@@ -69,10 +72,12 @@ def _read_parties(
         if party in ids:
             raise UsageError(f"{table.origin.of(row, column)}: this {parties[:-1]} is listed twice")
         ids[party] = None
-    meant = dict.fromkeys(slips, amount) | {"accounts": "account"}
+    # A misspelt name must not silently drop the stakes, quotas or accounts.
+    absent = [name for name in (amount, "account") if table.match(name) is None]
     for name in table.columns:
-        if fold(name) in meant:
-            raise UsageError(f"{path}: name the column {quoted(meant[fold(name)])}, not {quoted(name)}")
+        spelt = amount if fold(name) in slips else fold(name)
+        if meant := difflib.get_close_matches(spelt, absent, 1, cutoff=0.82):
+            raise UsageError(f"{path}: name the column {quoted(meant[0])}, not {quoted(name)}")
     account, amounts = table.match("account"), table.match(amount)
     accounts = dict(zip(ids, table.series(account) if account else [None] * len(ids), strict=True))
     return table, accounts, amounts if amounts and table.series(amounts).count() else None

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -12,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationInfo,
     model_validator,
 )
@@ -25,6 +28,7 @@ from meritnet.protocol.text import NAME_PATTERN, fold, listed
 from meritnet.protocol.wire.classes import exact_key
 from meritnet.protocol.wire.columns import ClassName
 from meritnet.tables.class_folders import LABEL, is_class_folder
+from meritnet.tables.source import Frame, Source, is_frame
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -45,10 +49,30 @@ def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
     return folder / Path(value).expanduser()
 
 
+def _path_or_frame(value: Any, info: ValidationInfo) -> Source:
+    if isinstance(value, Frame):
+        return value
+    if not is_frame(value) or (info.context or {}).get("is_file"):
+        return _beside_the_file(value, info)
+    # One frame is one source for all the tasks that use it, as one file is.
+    frames = {} if info.context is None else info.context.setdefault("frames", {})
+    task = f" of task {info.data['name']}" if "name" in info.data else ""
+    frame: Frame = frames.setdefault(id(value), Frame(f"{info.field_name}{task}", value))
+    return frame
+
+
+def _moment(value: Any) -> datetime:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+        if isinstance(moment, datetime) and moment.utcoffset() is not None and 1970 < moment.year < 9999:
+            return moment
+    raise ValueError("must be a date and time with an offset, such as 2030-01-31T18:00:00Z")
+
+
 def _anyone_or_table(value: Any, info: ValidationInfo) -> Any:
-    if not isinstance(value, str | Path):
+    if not (isinstance(value, str | Path) or is_frame(value)):
         raise ValueError('must be the path of a table with the column id, or "anyone"')
-    return value if value == "anyone" else _beside_the_file(value, info)
+    return value if isinstance(value, str) and value == "anyone" else _path_or_frame(value, info)
 
 
 def _name(value: str) -> str:
@@ -112,6 +136,8 @@ def _function_beside_the_file(value: Any, info: ValidationInfo) -> str:
 
 Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=10 * 365 * 86_400)]
 Location = Annotated[Path, BeforeValidator(_beside_the_file)]
+TableSource = Annotated[Source, PlainValidator(_path_or_frame)]
+DateTime = Annotated[datetime, BeforeValidator(_moment)]
 Name = Annotated[str, AfterValidator(_name)]
 # A file without a header names its columns by number, and a missing value may be -999.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
@@ -140,7 +166,7 @@ class PrivacyLoss(Section):
     beta: Annotated[float, Field(gt=0, le=1e6)] = 100
     max_epsilon: Annotated[float, Field(gt=0, le=10_000)] = 10
     training_rows: Positive | None = None
-    training_file: Location | None = None
+    training_file: TableSource | None = None
     bounds: dict[str, Bounds] = {}
     categories: dict[str, Classes] = {}
     max_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001
@@ -166,7 +192,7 @@ class PrivacyLoss(Section):
 
 class TaskConfig(Section):
     name: Name
-    data: Location
+    data: TableSource
     label: Columns = []
     description: Annotated[str, Field(max_length=2000)] | None = None
     id: Word | None = None
@@ -187,7 +213,7 @@ class TaskConfig(Section):
     date_order: Literal["dmy", "mdy"] | None = None
 
     keep_repeats: bool = False
-    public_data: Location | None = None
+    public_data: TableSource | None = None
     rows: Annotated[int | Literal["all"], BeforeValidator(_row_count)] = 500
     reuse: bool = False
     interval: Seconds = 60
@@ -195,6 +221,9 @@ class TaskConfig(Section):
     close_early: bool = True
     min_nodes: Annotated[int, Field(ge=0, le=limits.MAX_NODES)] = 1
     max_rounds: Positive | None = None
+    opens_at: DateTime | None = None
+    closes_at: DateTime | None = None
+    revisions: Annotated[int, Field(ge=0, le=limits.MAX_REVISIONS)] = 0
 
     reward: Annotated[int, Field(ge=0, lt=2**53)] = 1_000_000
     pay_by: dict[str, Annotated[float, Field(ge=0, le=1e9)]] | None = None
@@ -208,12 +237,12 @@ class TaskConfig(Section):
 
     discount_duplicates: bool = True
     consensus_file: Location | None = None
-    labels_file: Location | None = None
+    labels_file: TableSource | None = None
     labels_timeout: Seconds | None = None
     time: Word | None = None
     baseline: Columns = []
 
-    customers: Annotated[Path | Literal["anyone"], BeforeValidator(_anyone_or_table)] | None = None
+    customers: Annotated[Source | Literal["anyone"], PlainValidator(_anyone_or_table)] | None = None
     rows_per_day: Positive = 100_000
     check_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
 
@@ -237,6 +266,11 @@ class TaskConfig(Section):
     @property
     def reuses_rows(self) -> bool:
         return self.reuse or bool(self.private_scores and self.private_scores.rounds > 1)
+
+    @property
+    def runs_to_closing(self) -> bool:
+        """Whether a round stays open until `closes_at`, with no deadline of its own."""
+        return self.closes_at is not None and not self.close_early and "deadline" not in self.model_fields_set
 
     @property
     def mixes_work(self) -> bool:
@@ -276,6 +310,12 @@ class TaskConfig(Section):
             path.resolve() for path in (self.data, self.labels_file) if path
         ]:
             raise ValueError("consensus_file must be a file of its own")
+        if self.opens_at and self.closes_at and self.opens_at >= self.closes_at:
+            raise ValueError("`closes_at` must be after `opens_at`")
+        if self.revisions and self.close_early:
+            raise ValueError(
+                "`revisions` needs close_early = false, or a round would close at the first answers"
+            )
         if self.public_data and not self.label:
             raise ValueError("public_data needs `label`, the column that nodes are to learn")
         if self.private_scores:
@@ -365,7 +405,7 @@ class Config(Section):
     state: Location = Field(default="state", validate_default=True)
     web: str | None = None
     keep_answers: Seconds = 30 * 86_400
-    members: Location | None = None
+    members: TableSource | None = None
     task: Annotated[list[TaskConfig], Field(min_length=1, max_length=limits.MAX_TASKS)]
 
     @model_validator(mode="after")
@@ -378,6 +418,13 @@ class Config(Section):
         if len(set(files)) < len(files):
             raise ValueError("two tasks have the same consensus_file; give each its own")
         return self
+
+    @property
+    def party_files(self) -> list[Path]:
+        """The tables of members and customers."""
+        return [
+            one for one in (self.members, *(task.customers for task in self.task)) if isinstance(one, Path)
+        ]
 
     @property
     def key_path(self) -> Path:

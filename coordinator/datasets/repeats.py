@@ -5,7 +5,6 @@ long run of rows is repeated, or if the task's rows were nearly all different wh
 """
 
 import functools
-from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.row_keys import checked_hashes, count_earlier, numbered, row_hashes
 from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.coordinator.domain.labels import has_label
+from meritnet.tables.source import Source
 from meritnet.tables.table import BadRows
 
 FEWEST_ROWS = 20  # fewer rows could all be different, or match another file's, by chance
@@ -63,7 +63,10 @@ def repeated_files(dataset: Dataset) -> list[BadRows]:
     hashes, ends = _hashes(dataset), np.cumsum([rows for _, rows in origin.parts])
     files = np.searchsorted(ends, origin.places(np.arange(len(dataset))), side="right")
     rows_of = np.split(np.arange(len(dataset)), np.searchsorted(files, np.arange(1, len(ends))))
-    found, sums = [], dict[int, Path]()  # by the sum of a file's hashes, which does not depend on their order
+    found, sums = (
+        [],
+        dict[int, Source](),
+    )  # by the sum of a file's hashes, which does not depend on their order
     for file in sorted(range(len(ends)), key=lambda file: len(rows_of[file])):
         running = np.cumsum(hashes[rows_of[file]]).tolist()
         if same := max((count for count, total in enumerate(running, 1) if total in sums), default=0):

@@ -40,6 +40,7 @@ class RoundSettings(Stored):
     """Fixed when a round opens, like its rules, and kept until it settles. They are not announced."""
 
     deadline: Annotated[float, key("deadline")]
+    closes_at: Annotated[float | None, key("closes_at")] = None  # the task's closing time, by the wall clock
     close_early: Annotated[bool, key("close_early")]
     expected: Annotated[list[str], key("expected")]  # the nodes that it waits for
     live_nodes: Annotated[dict[str, str], key("served")]  # their names, by id

@@ -53,6 +53,9 @@ class Rules(Stored):
     max_weight: Annotated[float | None, key("max_weight")] = None
     reward: Annotated[int, key("reward")] = 1_000_000
     stakes: Annotated[dict[str, float] | None, key("stakes")] = None
+    # Nodes with a standing that are no longer members. They lose it, and are left out of the result.
+    removed: Annotated[list[str] | None, key("removed"), Since(2)] = None
+    revisions: Annotated[int, key("revisions"), Since(2)] = 0
     discount_duplicates: Annotated[bool, key("discount_duplicates")] = True
     peer_scored: Annotated[bool, key("peer_scored")] = False  # the task has no labels
     delayed_labels: Annotated[bool, key("delayed_labels")] = False
@@ -65,6 +68,9 @@ class Rules(Stored):
         changed = {name for name, value in rules.items() if value != cls.model_fields[name].default}
         used = [since.version for name, since in cls.marked(Since).items() if name in changed]
         return cls(**{"version": max([version, *used]), **rules})
+
+    def changed(self, **rules: Any) -> Self:
+        return self.earliest(**dict(self) | rules)
 
     @pydantic.model_validator(mode="after")
     def _has_no_later_rule(self) -> Self:

@@ -53,9 +53,15 @@ class TaskSnapshot(BaseModel):
     open: RoundSnapshot | None
     waiting_rounds: int
     note: str | None
+    opens_in: float | None  # seconds until the next round, if only time is in its way
+    closes_at: str | None
     blocked: Blocker | None  # why it cannot go on
     warnings: list[str]
     rounds_left: int | None
+    interval: float
+    members_only: bool
+    has_public_data: bool
+    takes_customers: bool
     live_nodes: int
     fresh_rows: int
     budget: BudgetSnapshot | None
@@ -65,7 +71,12 @@ class TaskSnapshot(BaseModel):
 class StatusSnapshot(BaseModel):
     coordinator: str
     network: str
+    broker: str  # without any user or password
+    needs_login: bool  # at that broker
+    taken_at: float
     problem: str | None  # why it is not healthy
+    problem_for: float  # seconds for which the broker has been silent
+    online: frozenset[str]
     live_nodes: int
     refusals: dict[str, int]
     tasks: list[TaskSnapshot]

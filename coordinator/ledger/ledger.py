@@ -58,6 +58,13 @@ class Ledger:
     def set_owner(self, coordinator: str, network: str) -> None:
         self.database.write("INSERT INTO owner VALUES (?, ?)", coordinator, network)
 
+    def accounts(self) -> dict[str, str | None]:
+        """Of every key that has been a member."""
+        return dict(self.database.rows("SELECT node, account FROM accounts"))
+
+    def set_accounts(self, accounts: Mapping[str, str | None]) -> None:
+        self.database.write_many("INSERT OR REPLACE INTO accounts VALUES (?, ?)", accounts.items())
+
     def fingerprints(self) -> dict[str, TaskFingerprint]:
         rows = self.database.rows("SELECT name, imprint FROM tasks")
         return {name: TaskFingerprint.load(content) for name, content in rows}

@@ -1,12 +1,19 @@
 """Signed results in the ledger. They are only ever added."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from meritnet.coordinator.ledger.database import Store
 from meritnet.protocol.records.result import NodeResult, Result, ResultHead
 from meritnet.protocol.records.signing import dump_record
 
 LAST = 2**62  # a sequence after every real one
+
+
+class Total(NamedTuple):
+    paid: int
+    first: int  # the first and the last result that list the node
+    last: int
 
 
 class ResultStore(Store):
@@ -20,7 +27,7 @@ class ResultStore(Store):
         rows = ((sequence, node.id, n, node.payout, lines[n]) for n, node in enumerate(result.nodes))
         self._db.write_many("INSERT INTO lines VALUES (?, ?, ?, ?, ?)", rows)
         self._db.write(
-            "INSERT INTO totals SELECT node, payout, sequence FROM lines WHERE sequence = ? "
+            "INSERT INTO totals SELECT node, payout, sequence, sequence FROM lines WHERE sequence = ? "
             "ON CONFLICT (node) DO UPDATE SET paid = exact_add(paid, excluded.paid), sequence = excluded.sequence",
             sequence,
         )
@@ -33,6 +40,15 @@ class ResultStore(Store):
     def latest_of(self, task: str) -> int | None:
         return self._db.value("SELECT max(sequence) FROM results WHERE task = ?", task) or None
 
+    def tasks(self) -> list[str]:
+        """All that have a result."""
+        names: list[str] = []
+        while name := self._db.value(
+            "SELECT min(task) FROM results WHERE task > ?", names[-1] if names else ""
+        ):
+            names.append(name)
+        return names
+
     def hash_of(self, sequence: int) -> str | None:
         return self._db.value("SELECT hash FROM results WHERE sequence = ?", sequence) or None
 
@@ -44,6 +60,18 @@ class ResultStore(Store):
         """Sequences from `at` backwards."""
         query = "SELECT sequence FROM results WHERE task = ? AND sequence <= ? ORDER BY sequence DESC LIMIT ?"
         return [sequence for (sequence,) in self._db.rows(query, task, at or LAST, most)]
+
+    def of_task_after(self, task: str, sequence: int, most: int) -> list[int]:
+        """Sequences from after that one onwards."""
+        query = "SELECT sequence FROM results WHERE task = ? AND sequence > ? ORDER BY sequence LIMIT ?"
+        return [later for (later,) in self._db.rows(query, task, sequence, most)]
+
+    def judged_from(self, task: str, number: int) -> int | None:
+        """The sequence of the first round from that one on that is not void."""
+        query = (
+            "SELECT sequence FROM results WHERE task = ? AND round >= ? AND NOT void ORDER BY round LIMIT 1"
+        )
+        return self._db.value(query, task, number) or None
 
     def judged(self, task: str, before: int | None = None) -> Iterator[tuple[int, int]]:
         """The sequence and round of a task's results that are not void, newest first."""
@@ -88,13 +116,33 @@ class ResultStore(Store):
             node: int(paid) for node, paid in self._db.rows("SELECT node, paid FROM totals WHERE paid != '0'")
         }
 
-    def total_of(self, node: str) -> tuple[int, int]:
-        """Its pay so far, and the last result that lists it."""
-        paid, sequence = self._db.row("SELECT paid, sequence FROM totals WHERE node = ?", node) or (0, 0)
-        return int(paid), sequence
+    def total_of(self, node: str) -> Total | None:
+        row = self._db.row("SELECT paid, first, sequence FROM totals WHERE node = ?", node)
+        return row and Total(int(row[0]), *row[1:])
 
-    def payouts(self, sequences: range) -> Iterator[tuple[int, str, int]]:
-        query = "SELECT sequence, node, payout FROM lines WHERE sequence BETWEEN ? AND ? AND payout > 0 ORDER BY 1"
+    def nodes_starting(self, prefix: str, most: int) -> list[str]:
+        query = "SELECT node FROM totals WHERE node >= ? AND node < ? ORDER BY node LIMIT ?"
+        return [node for (node,) in self._db.rows(query, prefix, prefix + "~", most)]
+
+    def latest_line(self, node: str) -> NodeResult | None:
+        total = self.total_of(node)
+        return self.line(total.last, node) if total else None
+
+    def settled_times(self) -> list[str]:
+        """Of every result, in order."""
+        return [
+            at
+            for (at,) in self._db.rows(
+                "SELECT json_extract(head, '$.settled_at') FROM results ORDER BY sequence"
+            )
+        ]
+
+    def payouts(self, sequences: range) -> Iterator[tuple[int, str, str, int]]:
+        """The sequence, task, node and amount of each."""
+        query = (
+            "SELECT sequence, task, node, payout FROM lines JOIN results USING (sequence) "
+            "WHERE sequence BETWEEN ? AND ? AND payout > 0 ORDER BY 1"
+        )
         return self._db.rows(query, sequences.start, sequences.stop - 1)
 
     def pruned_to(self) -> int:

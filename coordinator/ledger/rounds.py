@@ -116,11 +116,18 @@ class RoundStore(Store):
             (shuffles, load_keys(keys)) for shuffles, keys in self._db.rows(query, Part.KEYS, task, after)
         )
 
-    def add_answer(self, task: str, number: int, node: str, signed: bytes, spend: Spend | None) -> None:
+    def put_answer(
+        self, task: str, number: int, node: str, signed: bytes, spend: Spend | None, revision: int
+    ) -> None:
         epsilon, delta = (spend.epsilon, spend.delta) if spend else (None, None)
-        statement = "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)"
-        self._db.write(statement, task, number, node, epsilon, delta, signed)
+        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.write(statement, task, number, node, epsilon, delta, signed, revision)
         self._count("answers")
+
+    def revisions(self, task: str, number: int) -> dict[str, int]:
+        """Of the nodes that have replaced their answer."""
+        query = "SELECT node, revision FROM answers WHERE task = ? AND round = ? AND revision > 0"
+        return dict(self._db.rows(query, task, number))
 
     def answer(self, task: str, number: int, node: str) -> tuple[bytes, Spend | None] | None:
         """The signed answer, and its spend."""

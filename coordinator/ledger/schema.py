@@ -136,6 +136,15 @@ STEPS = [
         content BLOB
     );
     CREATE INDEX held_requests ON requests (state, changed_at) WHERE content IS NOT NULL;
+    ALTER TABLE answers ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+    -- Every key that has been a member, with its latest account.
+    CREATE TABLE accounts (node TEXT PRIMARY KEY, account TEXT) WITHOUT ROWID;
+    -- The first result that lists the node.
+    ALTER TABLE totals ADD COLUMN first INTEGER NOT NULL DEFAULT 1;
+    CREATE TEMP TABLE firsts (node TEXT PRIMARY KEY, first INTEGER);
+    INSERT INTO firsts SELECT node, min(sequence) FROM lines GROUP BY node;
+    UPDATE totals SET first = coalesce((SELECT first FROM firsts WHERE firsts.node = totals.node), 1);
+    DROP TABLE firsts;
     -- By UTC day. The customer '' stands for all of them together.
     CREATE TABLE usage (
         task TEXT, day TEXT, customer TEXT, account TEXT, asked INTEGER NOT NULL, answered INTEGER NOT NULL,
@@ -153,5 +162,6 @@ STAND_INS = [
     """
     CREATE TEMP VIEW rounds AS SELECT *, 0 AS for_requests FROM main.rounds;
     CREATE TEMP TABLE usage (task, day, customer, account, asked, answered);
+    CREATE TEMP TABLE accounts (node, account);
     """,
 ]

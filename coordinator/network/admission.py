@@ -1,6 +1,7 @@
 """Who is let in, and how often. Members and nodes that are earning have reserved places."""
 
 from collections.abc import Set
+from typing import NamedTuple
 
 from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.network.rates import RateLimit
@@ -13,14 +14,40 @@ from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
 from meritnet.protocol.wire.messages import Chunk, Echo, Fetch, Hello, Message, Request, Who
 
 
+class Applicant(NamedTuple):
+    name: str
+    asked_at: float
+
+
 class Admission:
-    def __init__(self, members: Members | None) -> None:
-        self.members: Set[str] = members.accounts.keys() if members else frozenset()
+    def __init__(self) -> None:
+        self.members: Set[str] = frozenset()  # none if anyone may take part
+        self.stakes: dict[str, float] | None = None
+        self.applicants: dict[str, Applicant] = {}  # keys that were turned away, by id, the latest last
+        self._former: Set[str] = frozenset()
         self.roster = Roster()
         self.earning: dict[str, Set[str]] = {}  # by task; whoever settles rounds keeps it up to date
         self._strangers = RateLimit(limits.STRANGER_MESSAGES_PER_SECOND, limits.STRANGER_MESSAGES_BURST)
         keys = 2 * limits.MAX_NODES
         self._requests = RateLimit(limits.KEY_REQUESTS_PER_SECOND, limits.KEY_REQUESTS_BURST, keys)
+
+    def set_members(self, members: Members | None, ever: Set[str]) -> list[str]:
+        """`ever` are all keys that have been members. Returns the live nodes that are now shut out."""
+        self.members = members.accounts.keys() if members else frozenset()
+        self.stakes, self._former = members.stakes if members else None, ever
+        self.applicants = {node: one for node, one in self.applicants.items() if not self.admits(node)}
+        shut_out = [node for node in self.roster.nodes if not self.admits(node)]
+        for node in shut_out:
+            self.roster.remove(node)
+        return shut_out
+
+    def admits(self, node: str) -> bool:
+        return not self.members or node in self.members
+
+    def why_refused(self, node: str) -> str:
+        if node in self._former:
+            return "its key has been removed from the members"
+        return f"its key is not a member; ask the operator to add its id, {node}. It then joins by itself"
 
     def reserved(self, task: str) -> Set[str]:
         return self.members or self.earning[task]
@@ -51,12 +78,15 @@ class Admission:
         return self._requests.allow(now, (sender, type(message)))
 
     def check_member(self, node: str) -> None:
-        if self.members and node not in self.members:
-            raise BadMessage(
-                "its key is not a member; ask the operator to add its id to the members file", "not_a_member"
-            )
+        if not self.admits(node):
+            raise BadMessage(self.why_refused(node), "not_a_member")
 
-    def enrol(self, node: str, hello: Hello) -> None:
+    def enrol(self, node: str, hello: Hello, now: float) -> None:
+        if not self.admits(node):
+            self.applicants.pop(node, None)
+            self.applicants[node] = Applicant(hello.name, now)
+            if len(self.applicants) > limits.MAX_APPLICANTS:
+                del self.applicants[next(iter(self.applicants))]
         self.check_member(node)
         if not self.roster.hear(node, hello, self.is_reserved):
             raise BadMessage(f"the network is full, with {limits.MAX_NODES:,} live nodes", "full")

@@ -20,6 +20,10 @@ class Presence:
     heard: int  # the roll call during which it was last heard
     has_served: bool  # if so, a hello with no tasks is a goodbye; otherwise it knows none of the tasks' kinds
 
+    @property
+    def has_left(self) -> bool:
+        return self.has_served and not self.tasks
+
 
 class Roster:
     def __init__(self) -> None:
@@ -42,7 +46,7 @@ class Roster:
         self._roll_call += 1
         oldest = self._roll_call - MISSED_ROLL_CALLS
         for node in [node for node, seen in self.nodes.items() if seen.heard < oldest]:
-            self._remove(node)
+            self.remove(node)
 
     def is_recent(self, nonce: bytes) -> bool:
         return nonce in self._nonces
@@ -59,10 +63,10 @@ class Roster:
             )
             if not stranger:
                 return False
-            self._remove(stranger)
+            self.remove(stranger)
         is_same_process = known is not None and hello.count > known.order[1]
         self.arrivals.update(set(hello.tasks) - (known.tasks if known and is_same_process else set()))
-        self._remove(node)
+        self.remove(node)
         has_served = bool(hello.tasks) or bool(known and is_same_process and known.has_served)
         self.nodes[node] = Presence(hello.name, frozenset(hello.tasks), order, self._roll_call, has_served)
         for task in hello.tasks:
@@ -77,12 +81,15 @@ class Roster:
         """Names by id."""
         return self._serving.get(task, {})
 
+    def online(self) -> dict[str, str]:
+        """Names by id."""
+        return {node: presence.name for node, presence in self.nodes.items() if not presence.has_left}
+
     def busy_elsewhere(self, node: str, task: str) -> bool:
         presence = self.nodes.get(node)
-        has_left = presence is None or (presence.has_served and not presence.tasks)
-        return presence is not None and not has_left and task not in presence.tasks
+        return presence is not None and not presence.has_left and task not in presence.tasks
 
-    def _remove(self, node: str) -> None:
+    def remove(self, node: str) -> None:
         presence = self.nodes.pop(node, None)
         for task in presence.tasks if presence else ():
             del self._serving[task][node]

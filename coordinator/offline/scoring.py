@@ -1,11 +1,14 @@
-"""Prediction files, scored as one round."""
+"""Tables or arrays of predictions, scored as one round."""
 
 import logging
+import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,17 +27,21 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.text import counted, quoted
+from meritnet.protocol.wire.answer_form import TAGS
 from meritnet.protocol.wire.class_hints import class_hint, have_quotes
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.ids import find_ids
-from meritnet.tables.predictions import PredictionFile, read_predictions
+from meritnet.tables.predictions import DEFAULT_COLUMN, PredictionFile, read_predictions
 from meritnet.tables.reader import read_table
+from meritnet.tables.source import Frame, Source, as_source, is_frame
 from meritnet.tables.table import Table, family
 
 log = logging.getLogger("meritnet.score")
 
 
-def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tuple[Result, str]:
+def score_predictions(
+    task: TaskConfig, predictions: Mapping[str, Any], with_consensus: bool
+) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
     task, dataset = _load_truth(task)
     loss = loss_of(task)
@@ -47,7 +54,7 @@ def score_files(task: TaskConfig, paths: list[Path], with_consensus: bool) -> tu
     # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labelled | with_consensus))
     truth = Truth(dataset.labels[rows])
-    submissions = {entry.node: entry for entry in _submissions(paths, task, dataset, rows)}
+    submissions = {entry.node: entry for entry in _submissions(predictions, task, dataset, rows)}
     result = settle(rules, truth, submissions, Context(task.name, loss=loss)).result
     if with_consensus:
         work = np.flatnonzero(~labelled[rows])
@@ -72,13 +79,23 @@ def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     return task, dataset
 
 
-def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Array) -> Iterator[Submission]:
+def name_files(paths: Iterable[Path]) -> dict[str, Path]:
+    """By their stems, where those differ."""
     stems = {path: path.name.removesuffix(".gz").rpartition(".")[0] or path.name for path in paths}
     times = Counter(stems.values())
-    for path, stem in stems.items():
-        name = stem if times[stem] == 1 else str(path)
+    return {stem if times[stem] == 1 else str(path): path for path, stem in stems.items()}
+
+
+def _submissions(
+    given: Mapping[str, Any], task: TaskConfig, dataset: Dataset, rows: Array
+) -> Iterator[Submission]:
+    for name, value in given.items():
+        path = value if isinstance(value, Path) else name
         try:
-            predictions = _line_up(path, task, dataset, rows)
+            if isinstance(value, str | os.PathLike) or is_frame(value):
+                predictions = _line_up(as_source(value, name), task, dataset, rows)
+            else:
+                predictions = _from_array(name, value, task, dataset, rows)
             if hint := class_hint(predictions, dataset.kind.form):
                 if have_quotes(dataset.kind.classes or ()):
                     raise UsageError(hint)
@@ -88,7 +105,24 @@ def _submissions(paths: list[Path], task: TaskConfig, dataset: Dataset, rows: Ar
             yield Submission(name, name, status="invalid", reason=str(error))
 
 
-def _line_up(path: Path, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
+def _from_array(name: str, values: Any, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
+    """By position. Numbers are taken as they are, and anything else is read as a table's column would be."""
+    if not isinstance(values, Sized):
+        raise UsageError(f"the predictions are a {type(values).__name__}, not a table or an array")
+    if len(values) != len(dataset):
+        raise UsageError(f"{len(values):,} predictions for {len(dataset):,} rows")
+    with suppress(ValueError):  # lists of different lengths
+        array = np.asarray(values)
+        is_lists_of_tags = dataset.kind.form.type == TAGS and not np.isin(array, (0, 1)).all()
+        if array.dtype.kind in "biuf" and not is_lists_of_tags:
+            return array[rows]
+    column = Frame(name, {DEFAULT_COLUMN: values})
+    return read_predictions(column, read_options(task), dataset.kind.form, label=None, id_column=None).values(
+        rows
+    )
+
+
+def _line_up(path: Source, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
     label = task.label[0] if len(task.label) == 1 else None
     file = read_predictions(
         path, read_options(task), dataset.kind.form, label=label, id_column=task.id or "id"

@@ -4,10 +4,19 @@ import math
 
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger
-from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
+from meritnet.coordinator.scoring.evaluation import (
+    Evaluations,
+    LazySubmissions,
+    Submission,
+    Submissions,
+    valid_answers,
+)
+from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.text import counted
 from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import Envelope
@@ -39,9 +48,22 @@ def read_submission(signed: bytes, announced: Announcement, spend: Spend | None 
             predictions = decode_column(answer.predictions)
         except BadMessage as error:
             reason = f"the answer cannot be read: {error}"
+    revision, hashed = answer.revision or 0, digest(signed)
     if predictions is not None:
-        return Submission(opened.sender, answer.name, digest(signed), predictions, spend=spend)
-    return Submission(opened.sender, answer.name, digest(signed), None, status, reason)
+        return Submission(opened.sender, answer.name, hashed, predictions, spend=spend, revision=revision)
+    return Submission(opened.sender, answer.name, hashed, None, status, reason, revision=revision)
+
+
+def why_unusable(submission: Submission, rules: Rules, rows: int) -> str | None:
+    """Why an entry is refused in a round that runs to its deadline. A model's error counts as a first answer."""
+    if submission.revision > rules.revisions:
+        allowed = counted(rules.revisions, "revision")
+        return f"this round allows {allowed} of an answer, so the earlier one stands"
+    evaluations = Evaluations()
+    if next(valid_answers(kind_of(rules), rows, [submission], evaluations), None):
+        return None
+    found = evaluations[submission.node]
+    return found.reason if found.status == "invalid" or submission.revision else None
 
 
 def stored_submissions(ledger: Ledger, stored: StoredRound) -> Submissions:

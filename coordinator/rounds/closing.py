@@ -1,6 +1,7 @@
 """Closing a round, with the consensus on its work; and the wait for its labels."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -26,6 +27,7 @@ class ClosedRound:
     rules: Rules
     settings: RoundSettings
     has_labels: bool
+    refusals: Mapping[str, str] = field(default_factory=dict)  # see `OpenRound`; a restart forgets them
 
     @classmethod
     def load(cls, ledger: Ledger, stored: StoredRound) -> Self:
@@ -69,4 +71,4 @@ def close_round(
             final = (consensus.agreed | (not settings.asks_again)).tolist()
             keys = truth.row_keys[settings.work]
             finished = record_work(ledger, stored.task, keys, lines, final, settings.writes_consensus)
-    return ClosedRound(stored, rules, settings, not settings.awaits_labels), finished
+    return ClosedRound(stored, rules, settings, not settings.awaits_labels, current.refusals), finished

@@ -9,9 +9,10 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.privacy.meter import charge_declared_spend
-from meritnet.coordinator.rounds.answers import check_answer
+from meritnet.coordinator.rounds.answers import check_answer, read_submission, why_unusable
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.task_state import TaskState
+from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import short
@@ -57,7 +58,7 @@ class Intake:
         try:
             current = self._admit(node, offer)
             if offer.sealed is not None:
-                self._store(node, current, offer.sealed)
+                self._store(node, current, offer.sealed, offer.revision or 0)
             elif (node, offer.task) not in self._transfers and self._has_room_to_wait(node):
                 self._offers[node, offer.task] = offer
         except BadMessage as error:
@@ -115,27 +116,34 @@ class Intake:
 
     def _is_wanted(self, node: str, offer: Submit) -> bool:
         current = self._open_round(offer)
-        return current is not None and node not in current.answers
+        return current is not None and current.takes(node, offer.revision)
 
     def _end(self, key: tuple[str, str]) -> None:
         self._transfers.pop(key).download.close()
 
     def _earlier_receipt(self, node: str, offer: Submit) -> Receipt | None:
         if current := self._open_round(offer):
-            return _receipt(current.stored, current.answers[node]) if node in current.answers else None
+            return None if current.takes(node, offer.revision) else _receipt_in(current, node)
         if (stored := self.ledger.rounds.find(offer.task, offer.round)) is None:
             return None
         if sequence := self.ledger.results.sequence_of(offer.task, offer.round):  # the answers may be pruned
             line = self.ledger.results.line(sequence, node)
-            return _receipt(stored, line.answer) if line and line.answer else None
-        found = self.ledger.rounds.answer(offer.task, offer.round, node)
-        return _receipt(stored, digest(found[0])) if found else None
+            held = (line.answer, line.revision) if line and line.answer else None
+        else:
+            found = self.ledger.rounds.answer(offer.task, offer.round, node)
+            held = found and (
+                digest(found[0]),
+                self.ledger.rounds.revisions(offer.task, offer.round).get(node, 0),
+            )
+        return _receipt(stored, *held) if held and held[1] >= (offer.revision or 0) else None
 
     def _admit(self, node: str, offer: Submit) -> OpenRound:
-        self.admission.check_member(node)
+        # A round that is open takes those who were members when it opened.
+        if not ((current := self._open_round(offer)) and node in current.settings.expected):
+            self.admission.check_member(node)
         if offer.task not in self.tasks or offer.round > self.tasks[offer.task].schedule.latest:
             raise BadMessage("there is no such round", "misdirected")
-        if (current := self._open_round(offer)) is None:
+        if current is None:
             raise BadMessage("it is late: the round has closed", "late")
         if max(offer.size, len(offer.sealed or b"")) > (limit := current.stored.announced.max_answer):
             raise BadMessage(f"it is over this round's limit of {limit:,} bytes", "oversized")
@@ -143,27 +151,53 @@ class Intake:
             raise BadMessage(f"the round is full, with {limits.MAX_NODES:,} nodes", "full")
         return current
 
-    def _store(self, node: str, current: OpenRound, sealed: bytes) -> None:
+    def _store(self, node: str, current: OpenRound, sealed: bytes, revision: int) -> None:
         stored, signed = current.stored, self.outbox.identity.unseal(sealed)
         signer, answer = check_answer(signed, stored.announced, stored.hash)
         if signer != node:
             raise BadMessage("its answer was signed by another node", "forged")
+        if (answer.revision or 0) != revision:
+            raise BadMessage("its answer has another revision than it was offered with")
+        if revision or not current.settings.close_early:
+            self._refuse_if_unusable(current, read_submission(signed, stored.announced))
         spend = None
         if account := current.settings.meter_account:
             spend = self.ledger.spends.spend(account, node)
         elif losses := current.rules.privacy_loss:
             spend = charge_declared_spend(self.ledger, stored.task, node, answer, losses)
-        self.ledger.rounds.add_answer(stored.task, stored.number, node, signed, spend)
-        current.record(node, digest(signed), self.admission.reserved(stored.task))
+        self.ledger.rounds.put_answer(stored.task, stored.number, node, signed, spend, revision)
+        current.record(node, digest(signed), self.admission.reserved(stored.task), revision)
         self.admission.roster.touch(node)
-        self.outbox.direct(node, _receipt(stored, current.answers[node]))
+        self.outbox.direct(node, _receipt_in(current, node))
+
+    def _refuse_if_unusable(self, current: OpenRound, submission: Submission) -> None:
+        if reason := why_unusable(submission, current.rules, current.stored.announced.rows):
+            if len(current.refusals) < limits.MAX_NODES:
+                current.refusals[submission.node] = reason
+            raise BadMessage(reason, "unusable")
 
     def _refuse(self, node: str, offer: Submit, error: BadMessage, now: float) -> None:
         self.refusals.add(now, f"refused an answer from {short(node)}", error)
         if self.admission.allows_request(node, offer, now):
-            refusal = Refusal(task=offer.task, round=offer.round, hash=offer.hash, reason=str(error))
+            refusal = Refusal(
+                task=offer.task,
+                round=offer.round,
+                hash=offer.hash,
+                reason=str(error),
+                is_unusable=error.kind == "unusable" or None,
+            )
             self.outbox.direct(node, refusal)
 
 
-def _receipt(stored: StoredRound, answer: str) -> Receipt:
-    return Receipt(task=stored.task, round=stored.number, announcement=stored.hash, answer=answer)
+def _receipt(stored: StoredRound, answer: str, revision: int) -> Receipt:
+    return Receipt(
+        task=stored.task,
+        round=stored.number,
+        announcement=stored.hash,
+        answer=answer,
+        revision=revision or None,
+    )
+
+
+def _receipt_in(current: OpenRound, node: str) -> Receipt:
+    return _receipt(current.stored, current.answers[node], current.revisions.get(node, 0))

@@ -104,7 +104,9 @@ class RoundOpener:
             parts[Part.FEATURE_KEYS] = dump_keys(sampler.feature_keys[draw.rows])
         with self.ledger.transaction():
             account = open_table_account(self.ledger, task.training) if task.training else None
-            settings = self._settings(sampler, draft, self._expected(stored, schedule, stragglers), account)
+            settings = self._settings(
+                sampler, draft, self._expected(stored, schedule, stragglers), account, wall
+            )
             if number == 1:
                 self.ledger.change_formats(task.name, {}, task.formats)
             self.ledger.set_fingerprint(task.name, task.dataset.fingerprint)
@@ -118,7 +120,9 @@ class RoundOpener:
         store, task, number = self.ledger.rounds, stored.task, stored.number
         answers = {node: digest(signed) for node, signed in store.answers(task, number)}
         rows = self._upload(task, number, store.part(task, number, Part.ROWS))
-        return OpenRound(stored, store.rules(stored), store.settings(stored), rows, answers)
+        return OpenRound(
+            stored, store.rules(stored), store.settings(stored), rows, answers, store.revisions(task, number)
+        )
 
     def _upload(self, task: str, number: int, content: bytes) -> Upload:
         return Upload(f"rows/{task}/{number}", content, self.outbox.max_packet)
@@ -128,7 +132,7 @@ class RoundOpener:
         live = roster.serving(stored.task)
         nodes = set(live)
         if not stored.for_requests:
-            nodes |= schedule.answered_last
+            nodes |= set(filter(self.admission.admits, schedule.answered_last))
             nodes |= {node for node in self.admission.members if not roster.busy_elsewhere(node, stored.task)}
         return sorted(
             node for node in nodes if stragglers.worth_waiting_for(node, stored.number, node in live)
@@ -145,12 +149,14 @@ class RoundOpener:
         return names
 
     def _settings(
-        self, sampler: RowSampler, draft: Draft, expected: list[str], account: str | None
+        self, sampler: RowSampler, draft: Draft, expected: list[str], account: str | None, wall: float
     ) -> RoundSettings:
         task, config, roster = sampler.task, sampler.task.config, self.admission.roster
         draw, live, work = draft.draw, roster.serving(task.name), task.work(draft.draw.rows)
+        closes_at = config.closes_at.timestamp() if config.closes_at else None
         return RoundSettings(
-            deadline=config.deadline,
+            deadline=closes_at - wall if closes_at and config.runs_to_closing else config.deadline,
+            closes_at=closes_at,
             close_early=config.close_early,
             expected=expected,
             live_nodes=live,

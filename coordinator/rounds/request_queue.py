@@ -20,6 +20,7 @@ from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.panel import MAX_VOTES, best_earners
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
+from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, printable
 from meritnet.protocol.transport.chunks import stride_for
 from meritnet.protocol.wire.columns import Array
@@ -59,6 +60,8 @@ class RequestQueue:
         terms = task.resolved.requests if task.resolved else None
         if task.stopped:
             return f"task {task.name} opens no more rounds: {task.stopped}"
+        if task.opens_later:
+            return f"task {task.name} opens at {in_utc(task.opens_later)}"
         if terms is None or task.sampler is None:
             return (
                 f"task {task.name} takes no customers; its operator can allow them with the key `customers`"

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.rounds import Moment
@@ -21,11 +21,10 @@ from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.rounds.work import finish_held_work
 from meritnet.coordinator.tasks.readings import store_reading
-from meritnet.coordinator.tasks.resolved import ResolvedTask
-from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
+from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.coordinator.tasks.summary import surprises
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.text import counted, listed, short
+from meritnet.protocol.text import counted, listed, printable, short
 from meritnet.protocol.wire.messages import Line
 
 log = logging.getLogger("meritnet.coordinator")
@@ -48,34 +47,36 @@ class RoundRunner:
     remind: Callable[[float], None]  # tells all nodes which rounds are open
     running: bool = False  # whether deadlines have been started since the link came up
 
-    def restore(self, task: TaskState, resolved: ResolvedTask | None, moment: Moment) -> None:
+    def restore(self, task: TaskState, sampler: RowSampler | None, moment: Moment) -> None:
         """Take a task up where the ledger left it."""
-        store, schedule = self.ledger.rounds, task.schedule
+        store, schedule, task.wall = self.ledger.rounds, task.schedule, moment.wall
+        self.settler.load(task.name)
         self.admission.earning[task.name] = self.settler.standings[task.name].earning
         closed = [one for one in store.unsettled() if (one.task, one.state) == (task.name, "closed")]
         task.closed = [ClosedRound.load(self.ledger, stored) for stored in closed]
-        if resolved is not None:
-            self.adopt(make_sampler(resolved, self.ledger))
+        if sampler is not None:
+            self.adopt(sampler, moment)
         if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
             log.info("%s: still waiting for the labels of round %s", task.name, listed(waiting))
         task.requests = {request.id: request for request in self.ledger.requests.waiting(task.name)}
         if (latest := store.latest(task.name)) is None:
             return
-        interval = resolved.config.interval if resolved else 0
         schedule.latest, schedule.requests_went_last = latest.number, latest.for_requests
         task.backoff = Backoff.restore(self.ledger, task.name)
         for ordinary in store.latest_ordinary(task.name, 1):
-            schedule.opens_at = moment.now + min(interval, interval - (moment.wall - ordinary.opened_at))
             schedule.answered_last = frozenset(store.answerers(task.name, ordinary.number))
         if latest.state == "open":
             schedule.current = self.opener.resume(latest)
             answers = counted(len(schedule.current.answers), "answer")
             log.info("%s round %d: carrying on, with %s so far", task.name, latest.number, answers)
 
-    def adopt(self, sampler: RowSampler) -> None:
-        """Take a task's changed data. Its open and waiting rounds keep their own rules."""
+    def adopt(self, sampler: RowSampler, moment: Moment) -> None:
+        """Take a task's changed data or settings. Its open and waiting rounds keep their own rules."""
         resolved, task = sampler.task, self.tasks[sampler.task.name]
         store_reading(self.ledger, resolved, task.resolved)
+        if task.resolved is None or task.resolved.config.interval != resolved.config.interval:
+            for ordinary in self.ledger.rounds.latest_ordinary(task.name, 1):
+                task.schedule.set_interval(resolved.config.interval, ordinary.opened_at, moment)
         unused_rows = sampler.unused_rows()
         if task.sampler:  # the summary at the start has the first warnings
             sampler.catch_up(self.ledger, task.sampler)
@@ -83,6 +84,7 @@ class RoundRunner:
             for warning in [*new, *surprises(task.sampler, sampler)]:
                 log.warning("%s: %s", task.name, warning)
         task.sampler, task.unused_rows, task.retry_at = sampler, unused_rows, 0.0
+        task.writer.due_at = 0.0
         task.shortage, task.rounds_left = sampler.shortage(), sampler.rounds_left()
         for closed in task.closed:
             closed.look_for_labels(self.ledger, resolved)
@@ -90,21 +92,25 @@ class RoundRunner:
     def open_rounds(self) -> list[OpenRound]:
         return [task.schedule.current for task in self.tasks.values() if task.schedule.current]
 
-    def start(self, now: float) -> None:
-        self.running = True
+    def start(self, moment: Moment) -> None:
+        now, self.running = moment.now, True
         self.requests.start(now)
         # Not earlier: a ledger from an old backup must hear the broker's later records before it replaces them.
         self.publisher.republish(self.tasks, now)
         for current in self.open_rounds():
             current.start_clock(now, self.clock.estimate(now))
+            current.extend_after_outage(self.clock.estimate(now), moment.wall)
 
-    def extend_after_stall(self, now: float) -> None:
+    def extend_after_stall(self, moment: Moment) -> None:
         for current in self.open_rounds():
-            current.extend_after_stall(self.clock.time)
-            current.remind_at = now
+            current.extend_after_stall(self.clock.time, moment.wall)
+            current.remind_at = moment.now
 
     def advance(self, task: TaskState, moment: Moment) -> float:
         """Take one step, and return when the next is due. A failure holds up this task alone."""
+        task.wall = moment.wall
+        if current := task.schedule.current:
+            current.follow_calendar(self.clock.estimate(moment.now), moment.wall)
         if moment.now < task.retry_at:
             return task.retry_at
         try:
@@ -156,7 +162,8 @@ class RoundRunner:
             if task.running_low:
                 log.warning("%s: %s", task.name, task.running_low)
         task.writer.write(self.ledger, task.resolved, now)
-        # A timeout for labels, or the end of the first roll call, needs no wake: the heartbeat comes often enough.
+        # A timeout for labels, an opening time or the end of the first roll call needs no wake of its own.
+        # The heartbeat comes often enough.
         return (
             now
             if closed or (has_requests and not schedule.current)
@@ -175,9 +182,13 @@ class RoundRunner:
             draft = None if task.shortage else draft_ordinary(sampler, self.opener.random())
         if draft is None:
             return
+        members, known = self.admission, self.settler.standings[task.name].nodes
+        removed = sorted(node for node in known if not members.admits(node))
+        draft = replace(draft, rules=draft.rules.changed(stakes=members.stakes, removed=removed or None))
         current = self.opener.open(sampler, draft, task.schedule, task.stragglers, moment.wall)
         task.rounds_left = sampler.rounds_left()
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)
+        current.follow_calendar(link_time, moment.wall)
         self.outbox.broadcast(
             self.outbox.topics.task(task.name), current.call(link_time, self.outbox.max_packet, shared=True)
         )
@@ -219,7 +230,16 @@ class RoundRunner:
 
     def _settle(self, task: TaskState, closed: ClosedRound, moment: Moment) -> None:
         loss = task.resolved.loss if task.resolved else None
-        settled = self.settler.settle(closed, closed.truth(self.ledger, task.resolved), moment.wall, loss)
+        listed_nodes = {*self.settler.standings[task.name].nodes, *closed.settings.live_nodes}
+        excuses = {node: printable(f"its answer was refused: {why}") for node, why in closed.refusals.items()}
+        excuses |= {
+            node: "it has been removed from the members"
+            for node in listed_nodes
+            if not self.admission.admits(node)
+        }
+        settled = self.settler.settle(
+            closed, closed.truth(self.ledger, task.resolved), moment.wall, loss, excuses
+        )
         task.closed.remove(closed)
         task.counts.add_result(settled.result)
         self.admission.earning[task.name] = self.settler.standings[task.name].earning
@@ -228,7 +248,11 @@ class RoundRunner:
     def _finish_held_work(self, task: TaskState) -> None:
         """Rows that reached no agreement get their latest answer once they cannot be asked again."""
         resolved = task.resolved
-        if resolved and resolved.config.mixes_work and (task.shortage or task.has_run_max_rounds):
+        if (
+            resolved
+            and resolved.config.mixes_work
+            and (task.shortage or task.has_run_max_rounds or task.has_closed)
+        ):
             with self.ledger.transaction():
                 write = resolved.config.consensus_file is not None
                 finished = finish_held_work(self.ledger, task.name, write)

@@ -5,9 +5,10 @@
 1. A round opens when the last one has closed, `interval` has passed since that one opened, and enough
    nodes are live.
 2. The expected nodes are fixed at the opening. Nothing shrinks that set.
-3. A node's first answer stands.
+3. A node's first answer stands, unless the task allows revisions.
 4. A round closes at its deadline, or early once every expected node has answered.
-5. Deadlines run on link time (see network/link_clock.py), and start afresh after an outage.
+5. Deadlines run on link time (see network/link_clock.py), and start afresh after an outage. A task's
+   closing time is a date, which only an outage across it extends.
 6. Customers' requests open a round whenever none is open. If an ordinary round is due too, they take turns.
    Once the requests are answered, their round stays open only briefly.
 
@@ -19,7 +20,7 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
+from meritnet.coordinator.domain.rounds import Moment, RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.messages import Call
@@ -29,6 +30,7 @@ REMINDERS_PER_SECOND = 200
 STALL_GRACE_SECONDS = 10.0  # long enough for every node to resend
 MAX_STALL_EXTENSIONS = 10  # a flood must not hold a round open for ever
 LEAST_GRACE_SECONDS = 1.0
+CLOSING_GRACE_SECONDS = 30.0  # after an outage across the closing time
 
 
 class Effect(Enum):
@@ -45,7 +47,12 @@ class OpenRound:
     settings: RoundSettings
     rows: Upload
     answers: dict[str, str] = field(default_factory=dict)  # hashes by node
-    closes_at: float = float("inf")  # in link time
+    revisions: dict[str, int] = field(default_factory=dict)  # by node, where it is above 0
+    refusals: dict[str, str] = field(default_factory=dict)  # why a node's latest entry was of no use
+    # These three are in link time.
+    deadline_at: float = float("inf")
+    closing_at: float = float("inf")  # the task's closing time
+    open_until: float = 0.0  # at least, after an outage
     remind_at: float = float("inf")
     reminders: int = 0
     extensions: int = 0
@@ -59,6 +66,10 @@ class OpenRound:
     @property
     def number(self) -> int:
         return self.stored.number
+
+    @property
+    def closes_at(self) -> float:
+        return max(self.open_until, min(self.deadline_at, self.closing_at))
 
     @property
     def reminder_pause(self) -> float:
@@ -78,30 +89,46 @@ class OpenRound:
             max_packet=max_packet,
             shared=shared,
             close_early=self.settings.close_early,
+            revisions=self.rules.revisions or None,
             rows=self.rows.content if fits else None,
         )
 
     def start_clock(self, now: float, link_time: float) -> None:
-        self.closes_at = link_time + self.settings.deadline
+        self.deadline_at = link_time + self.settings.deadline
         self.remind_at, self.reminders = now + self.reminder_pause, 0
 
-    def extend_after_stall(self, link_time: float) -> None:
-        if self.extensions < MAX_STALL_EXTENSIONS:
+    def follow_calendar(self, link_time: float, wall: float) -> None:
+        if (date := self.settings.closes_at) is not None:
+            self.closing_at = link_time + date - wall if wall < date else min(self.closing_at, link_time)
+
+    def extend_after_outage(self, link_time: float, wall: float) -> None:
+        if self.settings.closes_at is not None and wall >= self.settings.closes_at:
+            self.open_until = link_time + CLOSING_GRACE_SECONDS
+
+    def extend_after_stall(self, link_time: float, wall: float) -> None:
+        self.follow_calendar(link_time, wall)
+        if self.extensions < MAX_STALL_EXTENSIONS and self.closes_at < link_time + STALL_GRACE_SECONDS:
             self.extensions += 1
-            self.closes_at = max(self.closes_at, link_time + STALL_GRACE_SECONDS)
+            self.open_until = link_time + STALL_GRACE_SECONDS
+            self.extend_after_outage(link_time, wall)
 
     def close_soon(self, link_time: float) -> None:
         """The other nodes get as long again as the voters took."""
         taken = self.settings.deadline - self.remaining(link_time)
-        self.closes_at = min(self.closes_at, link_time + max(LEAST_GRACE_SECONDS, taken))
+        self.deadline_at = min(self.deadline_at, link_time + max(LEAST_GRACE_SECONDS, taken))
 
     def has_place_for(self, node: str, reserved: Set[str], capacity: int) -> bool:
-        return node in reserved or self.strangers + len(reserved) < capacity
+        return node in reserved or node in self.answers or self.strangers + len(reserved) < capacity
 
-    def record(self, node: str, answer: str, reserved: Set[str]) -> None:
-        self.answers.setdefault(node, answer)
+    def takes(self, node: str, revision: int | None) -> bool:
+        return node not in self.answers or (revision or 0) > self.revisions.get(node, 0)
+
+    def record(self, node: str, answer: str, reserved: Set[str], revision: int = 0) -> None:
+        self.strangers += node not in reserved and node not in self.answers
+        self.answers[node] = answer
         self.awaited.discard(node)
-        self.strangers += node not in reserved
+        if revision:
+            self.revisions[node] = revision
 
     def is_over(self, link_time: float) -> bool:
         complete = self.settings.close_early and bool(self.answers) and not self.awaited
@@ -143,6 +170,10 @@ class Schedule:
         if (current := self.current) is not None:
             current.reminders = min(current.reminders + 1, 10)
             current.remind_at = now + current.reminder_pause * 2**current.reminders
+
+    def set_interval(self, interval: float, last_opened: float, moment: Moment) -> None:
+        """`last_opened` is by the wall clock, which may have jumped."""
+        self.opens_at = moment.now + min(interval, interval - (moment.wall - last_opened))
 
     def closed(self) -> None:
         if self.current is not None and not self.current.stored.for_requests:

@@ -1,6 +1,6 @@
 """Settling closed rounds into the chain of signed results."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -38,32 +38,39 @@ class Settled:
 
 
 class Settler:
-    def __init__(
-        self, ledger: Ledger, identity: Identity, tasks: Collection[str], rewards: Mapping[str, int]
-    ) -> None:
-        """`rewards` has the tasks that are configured. `tasks` also has those that only finish their rounds."""
+    def __init__(self, ledger: Ledger, identity: Identity) -> None:
         self._ledger = ledger
         self._identity = identity
-        self._rewards = rewards
+        self.rewards: Mapping[str, int] = {}  # of the tasks that are configured
         self.sequence = ledger.results.latest()
-        self.standings = {task: Standings() for task in tasks}
-        for task in tasks:
-            if sequence := ledger.results.last_judged(task):
-                self.standings[task] = Standings.after(ledger.results.get(sequence))
-        self.histories = {task: History.load(ledger, task) for task in tasks}
+        self.standings: dict[str, Standings] = {}
+        self.histories: dict[str, History] = {}
+
+    def load(self, task: str) -> None:
+        sequence = self._ledger.results.last_judged(task)
+        self.standings[task] = (
+            Standings.after(self._ledger.results.get(sequence)) if sequence else Standings()
+        )
+        self.histories[task] = History.load(self._ledger, task)
 
     def settle(
-        self, closed: ClosedRound, truth: Truth, wall: float, latest_loss: LossFunction | None = None
+        self,
+        closed: ClosedRound,
+        truth: Truth,
+        wall: float,
+        latest_loss: LossFunction | None,
+        excuses: Mapping[str, str],
     ) -> Settled:
         """In one transaction. If it raises, the round is still closed and can be settled again."""
         ledger, stored, rules, task = self._ledger, closed.stored, closed.rules, closed.stored.task
-        rewards = {**self._rewards, task: rules.reward}
+        rewards = {**self.rewards, task: rules.reward}
         history = self.histories[task]
         context = Context(
             task=task,
             round=stored.number,
             standings=self.standings[task],
             live_nodes=closed.settings.live_nodes,
+            excuses=excuses,
             history=history.samples,
             stacking=history.stacking,
             pool=history.pool,

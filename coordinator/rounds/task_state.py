@@ -14,6 +14,7 @@ from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, Shortage
 from meritnet.protocol import limits
+from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, duration
 from meritnet.protocol.wire.messages import TaskStatus
 
@@ -26,6 +27,7 @@ class TaskState:
     kind: str
     stop_after: int | None = None  # a number of rounds, over all runs
     sampler: RowSampler | None = None  # None if the task has left the configuration
+    wall: float = 0.0  # when the runner last looked at it
     # What the sampler said when it was last asked.
     shortage: Shortage | None = None
     rounds_left: int | None = None
@@ -64,12 +66,30 @@ class TaskState:
         return most is not None and self.schedule.latest >= most
 
     @property
+    def has_closed(self) -> bool:
+        date = self.resolved.config.closes_at if self.resolved else None
+        return date is not None and self.wall >= date.timestamp()
+
+    @property
+    def opens_later(self) -> float | None:
+        """Its opening time, while that is still to come."""
+        date = self.resolved.config.opens_at if self.resolved else None
+        return date.timestamp() if date and self.wall < date.timestamp() else None
+
+    def next_round_in(self, now: float) -> float:
+        """In seconds, if nothing else is in its way."""
+        opening = (self.opens_later or 0.0) - self.wall
+        return max(0.0, opening, self.schedule.opens_at - now, self.schedule.paused_until - now)
+
+    @property
     def stopped(self) -> str | None:
         """Why no further round will open, whatever rows it has."""
         if self.resolved is None:
             return "it is no longer configured"
         if self.has_run_max_rounds:
             return f"it has run its {counted(self.resolved.config.max_rounds or 0, 'round')}"
+        if self.has_closed and (date := self.resolved.config.closes_at):
+            return f"it closed at {in_utc(date.timestamp())}"
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
             return f"{len(self.closed):,} rounds are waiting for their labels"
         asked = self.stop_after is not None and self.schedule.latest >= self.stop_after
@@ -87,7 +107,7 @@ class TaskState:
     @property
     def blocked(self) -> Blocker | None:
         """Why it cannot go on, though the operator would want it to."""
-        if self.resolved is None or self.has_run_max_rounds or self.schedule.current:
+        if self.resolved is None or self.has_run_max_rounds or self.has_closed or self.schedule.current:
             return None
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
             return "waiting_for_labels"
@@ -113,6 +133,8 @@ class TaskState:
         """What keeps the next round from opening, other than the interval."""
         if self.resolved is None or self.ended:
             return f"no more rounds for now: {self.ended}"
+        if self.opens_later:
+            return f"it opens at {in_utc(self.opens_later)}"
         live, wanted = len(roster.serving(self.name)), self.resolved.config.min_nodes
         so_far = f" ({live} so far)" if 0 < live < 10 else ""
         return f"waiting for {counted(wanted, 'node')}{so_far}" if live < wanted else None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.broker_probe import BrokerProbe
@@ -10,6 +11,7 @@ from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.opening import Entropy
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
+from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.wire.messages import Hello, Status, Welcome
@@ -38,7 +40,7 @@ class Heartbeat:
             uptime=now - self.started_at,
             started_at_sequence=self._started_at_sequence,
             sequence=self.settler.sequence,
-            tasks={name: task.status(now) for name, task in self.tasks.items()},
+            tasks={name: task.status(now) for name, task in islice(self.tasks.items(), limits.MAX_TASKS)},
         )
 
     def broadcast(self, now: float) -> None:
@@ -55,7 +57,7 @@ class Heartbeat:
         refusal = None
         try:
             known = [name for name in self.tasks if name in hello.tasks]
-            self.admission.enrol(node, hello.model_copy(update={"tasks": known}))
+            self.admission.enrol(node, hello.model_copy(update={"tasks": known}), now)
         except BadMessage as error:
             refusal = str(error)
             self.refusals.add(now, f"refused node {hello.name} ({node})", error)

@@ -30,6 +30,10 @@ class Responder:
         self._public_data = functools.cache(self._offer_public_data)
         self.catalogue = functools.cache(self._make_catalogue)
 
+    def forget_offers(self) -> None:
+        self.catalogue.cache_clear()
+        self._public_data.cache_clear()
+
     def handle(self, sender: str, role: Role, request: m.Message, now: float) -> None:
         if not self._runner.admission.allows_request(sender, request, now):
             raise BadMessage("its key is asking too often", "rate")

@@ -1,13 +1,14 @@
 """Everything that is read and checked before a coordinator starts."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from meritnet.coordinator.config.members import Members, load_members
-from meritnet.coordinator.config.schema import Config
+from meritnet.coordinator.config.schema import Config, TaskConfig
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.coordinator.tasks.leaks import protect_private_labels
@@ -29,30 +30,44 @@ class Setup:
     loaders: Mapping[str, Loader]
     tasks: Mapping[str, ResolvedTask]
 
-    def with_task(self, task: ResolvedTask) -> Self:
-        return replace(self, tasks={**self.tasks, task.name: task})
+    def with_samplers(self, samplers: Iterable[RowSampler]) -> Self:
+        return replace(self, tasks={**self.tasks, **{one.task.name: one.task for one in samplers}})
 
 
-def load_setup(config: Config, ledger: Ledger | None) -> Setup:
+def load_setup(config: Config, ledger: Ledger | None, running: Setup | None = None) -> Setup:
+    """The tasks of `running` that `config` leaves as they are keep their loaders, so their data is not read again."""
     owner = ledger.owner() if ledger else None
     if owner and owner.network != config.network:
         problem = f"the ledger in {config.state} belongs to the network {owner.network!r}"
         raise UsageError(f"{problem}; set that, or choose another `state` folder")
     fingerprints = ledger.fingerprints() if ledger else {}
     members = load_members(config.members) if config.members else None
-    loaders = {
-        task.name: Loader(
-            task, members, fingerprints.get(task.name), ledger.formats(task.name) if ledger else {}
-        )
-        for task in config.task
-    }
-    loaded = [loader.task for loader in loaders.values()]
+    loaders, loaded = {}, []
+    for task in config.task:
+        if running and _stays(running.tasks.get(task.name), task, members is not None):
+            loaders[task.name] = running.loaders[task.name]
+            loaded.append(running.tasks[task.name])
+        else:
+            formats = ledger.formats(task.name) if ledger else {}
+            loaders[task.name] = Loader(task, members is not None, fingerprints.get(task.name), formats)
+            loaded.append(loaders[task.name].task)
     if ledger:
-        for task in loaded:
-            refuse_other_ids(ledger, task)
+        for one in loaded:
+            refuse_other_ids(ledger, one)
     refuse_published_rows(loaded, ledger)
     return Setup(
-        config, members, loaders, {task.name: protect_private_labels(task, loaded, ledger) for task in loaded}
+        config, members, loaders, {one.name: protect_private_labels(one, loaded, ledger) for one in loaded}
+    )
+
+
+def _stays(task: ResolvedTask | None, config: TaskConfig, members_only: bool) -> bool:
+    """A loader reads customers, public data and a training table only once, so a task with those is read again."""
+    if task is None or task.public or task.training or isinstance(config.customers, Path):
+        return False
+    return (task.config, task.config.runs_to_closing, task.members_only) == (
+        config,
+        config.runs_to_closing,
+        members_only,
     )
 
 

@@ -2,16 +2,21 @@
 
 import math
 
+from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import RoundSnapshot, StatusSnapshot, TaskSnapshot
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.task_state import TaskState
-from meritnet.coordinator.runtime.coordinator import Coordinator
+from meritnet.coordinator.runtime.core import CoordinatorCore
+from meritnet.protocol.records.signing import timestamp
+from meritnet.protocol.transport.broker import Broker
 
 SILENT_SECONDS = 10.0
 
 
-def take_snapshot(coordinator: Coordinator, now: float, storage_failure: str | None) -> StatusSnapshot:
-    probe, problem = coordinator.probe, None
+def take_snapshot(
+    coordinator: CoordinatorCore, moment: Moment, broker: Broker, storage_failure: str | None
+) -> StatusSnapshot:
+    probe, problem, now, online = coordinator.probe, None, moment.now, coordinator.roster.online()
     if storage_failure:
         problem = "the ledger cannot be written"
     elif not probe.up or probe.clock.silent_for(now) > SILENT_SECONDS:
@@ -21,17 +26,22 @@ def take_snapshot(coordinator: Coordinator, now: float, storage_failure: str | N
     return StatusSnapshot(
         coordinator=coordinator.id,
         network=coordinator.setup.config.network,
+        broker=str(broker),
+        needs_login=any(address.username for address in broker.addresses),
+        taken_at=moment.wall,
         problem=problem,
-        live_nodes=len(coordinator.roster.nodes),
+        problem_for=min(probe.clock.silent_for(now), now - coordinator.started_at) if problem else 0.0,
+        online=frozenset(online),
+        live_nodes=len(online),
         refusals=coordinator.refusals.counts,
         tasks=[
-            _of_task(task, coordinator.roster, probe.clock.estimate(now))
+            _of_task(task, coordinator.roster, now, probe.clock.estimate(now))
             for task in coordinator.tasks.values()
         ],
     )
 
 
-def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
+def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> TaskSnapshot:
     current, open_round, note = task.schedule.current, None, None
     if current is not None:
         open_round = RoundSnapshot(
@@ -53,6 +63,7 @@ def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
         warnings.append(f"It will stop soon: {task.running_low}.")
     if task.unused_rows:  # their own text may quote the data
         warnings.append("Some of its rows are left out; the coordinator's log names them.")
+    config = task.resolved.config if task.resolved else None
     return TaskSnapshot(
         name=task.name,
         kind=task.kind,
@@ -62,6 +73,12 @@ def _of_task(task: TaskState, roster: Roster, link_time: float) -> TaskSnapshot:
         open=open_round,
         waiting_rounds=len(task.closed),
         note=note,
+        opens_in=None if current or task.ended or task.failure else task.next_round_in(now),
+        closes_at=timestamp(config.closes_at.timestamp()) if config and config.closes_at else None,
+        interval=config.interval if config else 0.0,
+        members_only=bool(task.resolved and task.resolved.members_only),
+        has_public_data=bool(config and config.public_data),
+        takes_customers=bool(config and config.customers),
         blocked=task.blocked,
         warnings=warnings,
         rounds_left=task.rounds_left,

@@ -13,7 +13,12 @@ from meritnet.protocol.records.result import Ensemble
 
 
 def judge_ensemble(
-    scorer: Scorer, truth: Truth, submissions: Submissions, panel: Panel, baseline: Baseline
+    scorer: Scorer,
+    truth: Truth,
+    submissions: Submissions,
+    panel: Panel,
+    baseline: Baseline,
+    best_node_score: float,
 ) -> Ensemble | None:
     """None if the answers are too large to hold, or the joint one cannot be scored. That must not hold up the pay."""
     kind, labels = scorer.kind, truth.scored_labels
@@ -27,4 +32,8 @@ def judge_ensemble(
         return None
     metrics, score = scorer.measure(statistics), baseline.score(statistics, scorer)[1]
     is_finite = all(math.isfinite(value or 0) for value in (score, *metrics.values()))
-    return Ensemble(metrics=metrics, score=score, nodes=len(panel.nodes)) if is_finite else None
+    return (
+        Ensemble(metrics=metrics, score=score, best_node_score=best_node_score, nodes=len(panel.nodes))
+        if is_finite
+        else None
+    )

@@ -12,7 +12,7 @@ from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, Statistics
 from meritnet.coordinator.scoring.kinds.validity import OVERFLOW
-from meritnet.coordinator.scoring.samples import answer_sampler
+from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, answer_sampler
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.wire.columns import Array
 
@@ -30,6 +30,7 @@ class Submission:
     status: str = "scored"
     reason: str | None = None
     spend: Spend | None = None
+    revision: int = 0
     checked: Array | None = (
         None  # for pooled checks, in place of predictions: what `Kind.read_answer` made of them
     )
@@ -66,6 +67,8 @@ class NodeEvaluation:
     answer: str | None = None
     spend: Spend | None = None
     answered: NDArray[np.bool_] | None = None
+    revision: int = 0
+    calibration: list[list[float]] | None = None
     statistics: Statistics | None = None
     metrics: dict[str, float | None] | None = None
     sample: Array | None = None
@@ -80,7 +83,7 @@ def valid_answers(
     """Each valid answer, with its node. Every submission, valid or not, gets an entry in `evaluations`."""
     for entry in submissions:
         evaluation = NodeEvaluation(
-            entry.name, entry.status, entry.reason, entry.answer, entry.spend, entry.answered
+            entry.name, entry.status, entry.reason, entry.answer, entry.spend, entry.answered, entry.revision
         )
         if evaluations is not None:
             evaluations[entry.node] = evaluation
@@ -107,6 +110,8 @@ def evaluate_answers(scorer: Scorer, truth: Truth, submissions: Iterable[Submiss
         if len(labels):
             scored = clipped(answer[truth.scored], rules)
             _record(evaluations[node], summarise(scored), sample(scored), scorer)
+            if not rules.private and evaluations[node].status == "scored":
+                evaluations[node].calibration = kind.calibration(scored[:SAMPLE_ROWS], labels[:SAMPLE_ROWS])
     return evaluations
 
 

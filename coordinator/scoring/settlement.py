@@ -52,6 +52,9 @@ class Context:
     round: int = 1
     standings: Standings = field(default_factory=Standings)
     live_nodes: Mapping[str, str] = field(default_factory=dict)  # their names when it opened, by id
+    excuses: Mapping[str, str] = field(
+        default_factory=dict
+    )  # why a node has no answer, if it was not too late
     history: Sequence[AnswerSample] = ()  # of the latest judged rounds, newest first
     earlier_rows: Iterable[tuple[Keys, float]] = ()  # if rows are reused: those rounds' keys and smoothing
     add_noise: AddNoise | None = None  # for private scores
@@ -97,8 +100,10 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
     else:
         evaluations = evaluate_answers(scorer, truth, submissions.values())
     names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
+    removed = set(rules.removed or ())
     for node, name in names.items():
-        evaluations.setdefault(node, NodeEvaluation(name, "absent", "no answer in time"))
+        if node not in evaluations and node not in removed:
+            evaluations[node] = NodeEvaluation(name, "absent", context.excuses.get(node, "no answer in time"))
     if rules.private is None:
         baseline = exact_baseline(scorer, truth, context.history)
     else:
@@ -171,6 +176,8 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
             weight=allocation.weights.get(node, 0.0),
             payout=payouts.get(node, 0),
             **{"outputs": scorer.kind.by_output(own) if exact else None} if lists_outputs else {},
+            **{"revision": entry.revision} if rules.revisions else {},
+            **{"calibration": entry.calibration} if entry.calibration else {},
             **{} if values is None else {"contribution": values.get(node, 0.0)},
             **vars(score.losses) if rules.privacy_loss else {},
             **{} if rules.stakes is None else {"stake": rules.stakes.get(node, 0.0)},
@@ -178,7 +185,8 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
 
     lines = sorted((line(node, entry, scores[node]) for node, entry in evaluations.items()), key=_rank)
     report = rules.private and privacy_report(rules, len(keys), baseline.noise, context.epsilon_spent)
-    ensemble = _ensemble(scorer, truth, submissions, sample, baseline, context) if sample else None
+    best = max((one.skill for one in scores.values() if one.skill is not None), default=0.0)
+    ensemble = _ensemble(scorer, truth, submissions, sample, baseline, best, context) if sample else None
     result = Result.unsigned(
         rules.version,
         task=context.task,
@@ -229,13 +237,14 @@ def _ensemble(
     submissions: Submissions,
     now: AnswerSample,
     baseline: Baseline,
+    best_node_score: float,
     context: Context,
 ) -> Ensemble | None:
     rules, nodes = scorer.rules, best_earners(context.standings, set(now.nodes))
     if not (context.with_ensemble and nodes) or rules.private or rules.peer_scored:
         return None
     panel = settled_panel(rules, nodes, context.history, context.stacking)
-    return judge_ensemble(scorer, truth, submissions, panel, baseline)
+    return judge_ensemble(scorer, truth, submissions, panel, baseline, best_node_score)
 
 
 def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: Scorer) -> NodeScore:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from meritnet.coordinator.config.members import Members, load_customers
+from meritnet.coordinator.config.members import load_customers
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
@@ -21,11 +21,12 @@ from meritnet.tables.class_folders import LABEL, is_class_folder
 from meritnet.tables.folders import Stamp, data_files, join_tables, stamp_of
 from meritnet.tables.formats import TableFormat
 from meritnet.tables.reader import read_table
+from meritnet.tables.source import Source
 from meritnet.tables.table import Table
 
 log = logging.getLogger("meritnet.data")
 T = TypeVar("T")
-Tables = dict[Path, Table]
+Tables = dict[Source, Table]
 # Formats are stored by the names of a folder's files, and under these two, which no file can have.
 DATA, LABELS = "", "/labels"
 
@@ -34,20 +35,21 @@ class Loader:
     def __init__(
         self,
         config: TaskConfig,
-        members: Members | None,
+        members_only: bool,
         known: TaskFingerprint | None,
         formats: Mapping[str, TableFormat],
     ) -> None:
         """Raises UsageError if anything is wrong. Later, a broken file is only reported."""
         self._config = config
-        self._members = members
-        self._customers = load_customers(config.customers) if isinstance(config.customers, Path) else None
+        self._members_only = members_only
+        self._customers = load_customers(config.customers) if isinstance(config.customers, Source) else None
         self._known = known
         self._formats = formats
         self._problem: str | None = None
-        self._is_one_table = not config.data.is_dir() or (
-            config.label == [LABEL] and is_class_folder(config.data)
-        )
+        # A folder with a subfolder for each class is one table.
+        self._folder = config.data if isinstance(config.data, Path) and config.data.is_dir() else None
+        if self._folder and config.label == [LABEL] and is_class_folder(self._folder):
+            self._folder = None
         self._stamps = self._look()
         # The file of labels need not exist yet.
         stamps = self._stamps.items()
@@ -105,18 +107,18 @@ class Loader:
             self._problem = str(error)
             return None
 
-    def _look(self) -> dict[Path, Stamp]:
+    def _look(self) -> dict[Source, Stamp]:
         config = self._config
         besides = {
             path.resolve()
             for path in (config.labels_file, config.consensus_file, config.public_data, config.customers)
             if isinstance(path, Path)
         }
-        data = [config.data] if self._is_one_table else data_files(config.data, besides)
+        data = data_files(self._folder, besides) if self._folder else [config.data]
         paths = [*data, *filter(None, [config.labels_file])]
         return {path: stamp_of(path) for path in paths}
 
-    def _read(self, path: Path) -> Table:
+    def _read(self, path: Source) -> Table:
         config, known = self._config, self._known
         name, is_labels = self._name(path), path == config.labels_file
         options = replace(
@@ -138,7 +140,7 @@ class Loader:
             log.info("%s: its last line has no line end yet, and is read once it has", path)
         return table
 
-    def _name(self, path: Path) -> str:
+    def _name(self, path: Source) -> str:
         return (
             LABELS if path == self._config.labels_file else DATA if path == self._config.data else path.name
         )
@@ -170,7 +172,11 @@ class Loader:
             delayed = DelayedLabels(later, config.id or "", config.label, dataset.kind, dataset.ids)
         return replace(
             resolve_task(
-                config, replace(dataset, fingerprint=fingerprint), self._members, self._loss, self._customers
+                config,
+                replace(dataset, fingerprint=fingerprint),
+                self._members_only,
+                self._loss,
+                self._customers,
             ),
             delayed_labels=delayed,
             public=self._public,

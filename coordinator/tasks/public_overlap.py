@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -39,8 +38,8 @@ def refuse_published_rows(
                 _refuse_shared(
                     public, task.config, task.dataset.table, task.dataset, f"task {task.name} may score"
                 )
-            if changed is None and task.training:
-                table = read_table(Path(task.training.source), replace(read_options(owner.config), labels=()))
+            if changed is None and task.training and (training_file := task.training.settings.training_file):
+                table = read_table(training_file, replace(read_options(owner.config), labels=()))
                 _refuse_shared(
                     public, task.config, table, None, f"task {task.name} keeps in its training_file"
                 )

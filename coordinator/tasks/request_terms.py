@@ -32,8 +32,7 @@ class RequestTerms:
 
     @classmethod
     def of(cls, config: TaskConfig, dataset: Dataset, customers: Customers | None, rules: Rules) -> Self:
-        pooled = {"version": max(2, rules.version), "pool_rows": config.rows}
-        return cls(config, dataset, customers, rules.model_copy(update=pooled))
+        return cls(config, dataset, customers, rules.changed(pool_rows=config.rows))
 
     @property
     def most_rows(self) -> int:
@@ -108,7 +107,13 @@ def _column_type(dataset: Dataset, name: str) -> ColumnType:
         suffixes = [
             suffix for suffix, _ in Counter(Path(path).suffix.lower() for path in paths).most_common(100)
         ]
+    composed = values.dtype == pl.String and values.str.normalize("NFC").equals(values)
     written = dataset.table.date_formats.get(name)
     return ColumnType(
-        **offer, missing=values.has_nulls(), whole=whole, date_format=written, suffixes=suffixes
+        **offer,
+        missing=values.has_nulls(),
+        whole=whole,
+        composed=composed,
+        date_format=written,
+        suffixes=suffixes,
     )

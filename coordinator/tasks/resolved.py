@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.config.members import Customers, Members
+from meritnet.coordinator.config.members import Customers
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
@@ -20,6 +20,7 @@ from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.wire.messages import TaskOffer
 from meritnet.tables.formats import TableFormat
 
@@ -105,6 +106,10 @@ class ResolvedTask:
             training=self.training.offer() if self.training else None,
             public_data=self.public.offer(config, self.dataset, self.rules) if self.public else None,
             pay_for=config.pay_for,
+            opens_at=timestamp(config.opens_at.timestamp()) if config.opens_at else None,
+            closes_at=timestamp(config.closes_at.timestamp()) if config.closes_at else None,
+            runs_to_closing=config.runs_to_closing,
+            revisions=config.revisions,
             requests=self.requests.offer() if self.requests else None,
         )
 
@@ -112,15 +117,15 @@ class ResolvedTask:
 def resolve_task(
     config: TaskConfig,
     dataset: Dataset,
-    members: Members | None = None,
+    members_only: bool = False,
     loss: LossFunction | None = None,
     customers: Customers | None = None,
 ) -> ResolvedTask:
     losses = config.privacy_loss
     training = TrainingTable(config, losses) if losses and losses.training_file else None
-    rules = make_rules(config, dataset, members, training, loss)
+    rules = make_rules(config, dataset, training, loss)
     requests = RequestTerms.of(config, dataset, customers, rules) if config.customers else None
-    task = ResolvedTask(config, dataset, rules, members is not None, training, loss, requests)
+    task = ResolvedTask(config, dataset, rules, members_only, training, loss, requests)
     if problem := _find_problem(task):
         raise UsageError(f"task {config.name}: {problem}")
     if loss:

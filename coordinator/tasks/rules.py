@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.config.schema import PrivacyLoss, TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.domain.rules import LossRules, Rules
@@ -17,13 +16,12 @@ from meritnet.protocol.records.result import PayRules
 from meritnet.protocol.text import listed, quoted
 
 SMALL_ROUND_DEFAULTS = {"smoothing": 0.02, "luck_sigmas": 0.5}  # evidence builds slowly at one row a round
-_COPIED_KEYS = {*PayRules.model_fields, "reward", "discount_duplicates"} - {"pay_by"}
+_COPIED_KEYS = {*PayRules.model_fields, "reward", "discount_duplicates", "revisions"} - {"pay_by"}
 
 
 def make_rules(
     config: TaskConfig,
     dataset: Dataset,
-    members: Members | None = None,
     training: TrainingTable | None = None,
     loss: LossFunction | None = None,
 ) -> Rules:
@@ -47,7 +45,6 @@ def make_rules(
         delayed_labels=config.labels_file is not None,
         private=plan_private(config.private_scores, kind) if config.private_scores else None,
         privacy_loss=_loss_rules(config.privacy_loss, training) if config.privacy_loss else None,
-        stakes=members.stakes if members else None,
         **asdict(kind),
         **settings,
     )

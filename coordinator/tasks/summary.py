@@ -16,6 +16,7 @@ from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
 from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
+from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, duration, fold, listed, quoted
 
 HIGH_THRESHOLD = 0.5
@@ -63,8 +64,14 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     if rules.pays_contribution:
         facts.append("nodes with merit share the reward by what each adds to the joint answer")
     pace = f"at most every {duration(config.interval)}" if config.interval else "back to back"
-    deadline = duration(config.deadline)
+    deadline = "until the closing time" if config.runs_to_closing else duration(config.deadline)
     facts.append(f"rounds of {counted(rows, 'scored row')} run {pace}, with {deadline} to answer")
+    dates = {"opens": config.opens_at, "closes": config.closes_at}
+    facts += [f"it {verb} at {in_utc(when.timestamp())}" for verb, when in dates.items() if when]
+    if config.revisions:
+        facts.append(
+            f"a node may replace its answer {counted(config.revisions, 'time')} while the round is open"
+        )
     facts.append(_describe_supply(sampler))
     summary.warnings += sampler.unused_rows()
     if config.id and [fold(config.id)] != list(map(fold, known_by := dataset.fingerprint.key_columns)):
@@ -123,6 +130,7 @@ def _describe_work(sampler: WorkSampler) -> str:
 
 def _describe_requests(terms: RequestTerms, sampler: RowSampler, summary: TaskSummary) -> None:
     who = counted(len(terms.customers.accounts), "customer") if terms.customers else "anyone"
+    who += f" ({len(terms.customers.quotas):,} with a quota of their own)" if terms.customers else ""
     rows, (checks, reward) = terms.rows_per_day, terms.dearest_day()
     usual = f"in large requests those spend {counted(terms.checks_for(rows), 'labelled row')}"
     summary.facts.append(f"{who} may ask {counted(rows, 'row')} a day; {usual}")

@@ -1,7 +1,7 @@
 """Why this payout: each step from a node's metrics to its units, with the published numbers."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from meritnet.coordinator.scoring.kinds import KINDS
@@ -12,16 +12,19 @@ from meritnet.coordinator.web.formats import number, term
 from meritnet.protocol.records.result import BaselineError, NodeResult, Result
 from meritnet.protocol.text import counted
 
+MOST_NAMED = 20
+
 
 class Step(NamedTuple):
     step: str
     value: float | None
     how: str
+    nodes: Sequence[Mapping[str, str]] = ()  # the `id` and `name` of those that `how` ends with
 
 
 def explain(result: Result, line: NodeResult, before: NodeResult | None) -> list[Step]:
     if result.carries_only_requests:
-        return [Step("Customers' rows", 0, f"Nothing is paid yet, and no standing changes: {result.void}.")]
+        return [Step("Payout", 0, f"Nothing is paid yet, and no standing changes: {result.void}.")]
     if result.void:
         return [Step("Void round", 0, f"Nothing is paid and no standing changes: {result.void}.")]
     return [*_score(result, line), *_standing(result, line, before), *_pay(result, line)]
@@ -96,7 +99,8 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     how += "the task score less the pay threshold, which luck alone can reach."
     yield Step("Merit", line.task_score - threshold, how)
     if line.contribution is not None and line.task_score > threshold:
-        how = "What it adds to the best weighted sum of all the answers, as a share of a constant's squared error."
+        how = f"The joint answer gives each model a weight. Its part in it removes {line.contribution:.1%} of the"
+        how += " squared error of guessing. A new node counts only in part, until about its tenth round."
         yield Step(
             "Contribution",
             line.contribution,
@@ -114,12 +118,23 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     together, how = _share(result, groups, leader)
     if len(group) > 1:
         counts_as = (
-            "as the best of them" if line.contribution is None else "with their contributions together"
+            "with the merit of the best of them"
+            if line.contribution is None
+            else "with their contributions together"
         )
-        yield Step("Duplicates", together, f"{len(group)} copies count once, {counts_as}. {how}")
+        others = [{"id": one.id, "name": one.name} for one in group if one.id != line.id][:MOST_NAMED]
+        alike = f"These {len(group)} nodes answer alike. That does not show whose model it is."
+        named = (
+            "The other is:"
+            if len(group) == 2
+            else "The others are:"
+            if len(group) <= MOST_NAMED + 1
+            else "Among the others are:"
+        )
+        yield Step("Duplicates", together, f"{alike} They count once, {counts_as}. {how} {named}", others)
         merits = math.fsum(other.task_score - threshold for other in group)
         own = term(line.task_score - threshold)
-        how = f"{term(together)} × {own} / {term(merits)}: the copies split their weight by merit."
+        how = f"{term(together)} × {own} / {term(merits)}: the group splits its weight by merit."
     yield Step("Weight", line.weight, how)
     how = f"{line.weight:.7g} × {result.reward:,}: its weight of the reward, in whole units."
     yield Step("Payout", line.payout, how)

@@ -1,6 +1,6 @@
 """Numbers and times for people."""
 
-from meritnet.protocol.text import rounded
+from meritnet.protocol.text import counted, rounded
 
 
 def number(value: float | None) -> str:
@@ -30,3 +30,11 @@ def countdown(seconds: float) -> str:
 
 def moment(timestamp: str) -> str:
     return timestamp.replace("T", " ").removesuffix("Z")
+
+
+def span(seconds: float) -> str:
+    """Roughly."""
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(round(seconds), "second")

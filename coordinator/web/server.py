@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import jinja2
@@ -15,28 +16,46 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger, LedgerLocation
 from meritnet.coordinator.web import charts, formats
+from meritnet.coordinator.web.paging import MAX_PAGE_SIZE, SORTS, Paging, View
 from meritnet.coordinator.web.process import url_of
 from meritnet.coordinator.web.prometheus import render_metrics
-from meritnet.coordinator.web.views import MAX_PAGE_SIZE, SORTS, NotFound, Paging, View, Views
+from meritnet.coordinator.web.views import NotFound, Views
+from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, short
 from meritnet.protocol.transport.broker import is_loopback
 
 HERE = Path(__file__).parent
-STALE_SECONDS = 60.0
+STALE_SECONDS = 60.0  # without a snapshot, before /healthz fails
+OLD_SECONDS = 10.0  # before the pages say so
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
-FILTERS = (formats.number, formats.percent, formats.countdown, formats.moment, short, counted, charts.scale)
+FILTERS = (
+    formats.number,
+    formats.percent,
+    formats.countdown,
+    formats.moment,
+    formats.span,
+    in_utc,
+    short,
+    counted,
+    charts.scale,
+)
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class Outage(NamedTuple):
+    cause: str
+    seconds: float  # how old the figures are that describe the present
 
 
 class Site:
     def __init__(self, ledger: Ledger, snapshot: StatusSnapshot, local_only: bool) -> None:
         self._views = views = Views(ledger, snapshot)
-        self._local_only = local_only
+        self._ledger, self._local_only = ledger, local_only
         self._heard_at = time.monotonic()
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(HERE / "templates"),
@@ -59,6 +78,13 @@ class Site:
         stale = time.monotonic() - self._heard_at > STALE_SECONDS
         return "the coordinator is not responding" if stale else self._views.snapshot.problem
 
+    @property
+    def outage(self) -> Outage | None:
+        snapshot, silence = self._views.snapshot, time.monotonic() - self._heard_at
+        if silence > OLD_SECONDS:
+            return Outage("the coordinator is not responding", silence)
+        return Outage(snapshot.problem, snapshot.problem_for) if snapshot.problem else None
+
     def hear(self, snapshot: StatusSnapshot) -> None:
         self._views.snapshot, self._heard_at = snapshot, time.monotonic()
 
@@ -67,29 +93,32 @@ class Site:
             try:
                 paging = Paging.parse(request.query)
             except ValueError:
-                numbers = f"page and at count from 1, size is 1 to {MAX_PAGE_SIZE}"
-                words = f"reverse is true or false, and sort is one of {', '.join(SORTS)}"
+                numbers = f"page, at and explain count from 1, size is 1 to {MAX_PAGE_SIZE}"
+                words = f"reverse and whole are true or false, and sort is one of {', '.join(SORTS)}"
                 return self._error(request, 400, f"{numbers}, {words}.")
+            self._views.knows_who_is_online = self.outage is None
             try:
-                content = view(request.match_info.get("key", ""), paging)
+                with self._ledger.transaction():  # so that the figures of one page agree
+                    content = view(request.match_info.get("key", ""), paging)
             except NotFound as error:
                 return self._error(request, 404, str(error))
             if _wants_json(request):
                 return web.json_response(content)
-            return self._page(template, 200, view=content, paging=paging)
+            return self._page(request, template, 200, view=content, paging=paging)
 
         self.app.add_routes([web.get(page, handle), web.get(api, handle)])
 
-    def _page(self, template: str, status: int, **values: object) -> web.Response:
-        text = self._templates.get_template(f"{template}.html").render(
-            snapshot=self._views.snapshot, problem=self.problem, **values
-        )
+    def _page(self, request: web.Request, template: str, status: int, **values: object) -> web.Response:
+        # Links are relative, so that a proxy may serve the pages under any path.
+        root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
+        page = self._templates.get_template(f"{template}.html")
+        text = page.render(snapshot=self._views.snapshot, outage=self.outage, root=root, **values)
         return web.Response(text=text, status=status, content_type="text/html")
 
     def _error(self, request: web.Request, status: int, message: str) -> web.Response:
         if _wants_json(request):
             return web.json_response({"error": message}, status=status)
-        return self._page("error", status, message=message)
+        return self._page(request, "error", status, message=message)
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.Response(text=f"{self.problem or 'ok'}\n", status=503 if self.problem else 200)

@@ -3,63 +3,28 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
-from operator import attrgetter
-from typing import Any
-from urllib.parse import urlencode
+from statistics import fmean
 
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.web.explanation import explain
+from meritnet.coordinator.web.paging import Paging, View
 from meritnet.protocol.records.result import NodeResult, Weights
 
-PAGE_SIZE, MAX_PAGE_SIZE = 25, 200
 TREND_RESULTS = 24
 CHART_ROUNDS, CHART_NODES = 100, 6
 SEARCHED_RESULTS = 2_000  # for one page of a node's history
-SORTS = ("weight", "performance", "paid", "name")
+SHORTEST_ID = 4
 CHARTED = ("task_score", "weight")
 IN_HISTORY = {"sequence", "task", "round", "kind", "settled_at", "void"}
-YES, NO = ("", "1", "true"), ("0", "false")
-View = dict[str, Any]
+NOT_IN_OVERVIEW = {"tasks", "refusals", "online"}
 
 
 class NotFound(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class Paging:
-    page: int = 1
-    size: int = PAGE_SIZE
-    sort: str = "weight"
-    reverse: bool = False
-    at: int | None = None  # a sequence to look back from, so that a page holds still while results arrive
-
-    @classmethod
-    def parse(cls, query: Mapping[str, str]) -> "Paging":
-        """Raises ValueError."""
-        reverse = query.get("reverse", "0").lower()
-        numbers = {name: int(query[name]) for name in ("page", "size", "at") if name in query}
-        paging = cls(sort=query.get("sort", "weight"), reverse=reverse in YES, **numbers)
-        in_range = paging.size <= MAX_PAGE_SIZE and all(0 < number < 2**53 for number in numbers.values())
-        if paging.sort not in SORTS or reverse not in YES + NO or not in_range:
-            raise ValueError
-        return paging
-
-    def link(self, **changes: Any) -> str:
-        """The query that keeps all of this but `changes`."""
-        changed, usual = asdict(replace(self, **changes)), asdict(Paging())
-        query = {name: value for name, value in changed.items() if value != usual[name]}
-        return "?" + urlencode(query).lower()
-
-    def cut(self, items: Sequence[Any], show: Callable[[Any], View]) -> View:
-        start = (self.page - 1) * self.size
-        pages = max(1, math.ceil(len(items) / self.size))
-        shown = list(map(show, items[start : start + self.size]))
-        return {"total": len(items), "page": self.page, "pages": pages, "start": start, "items": shown}
 
 
 @dataclass(frozen=True)
@@ -68,8 +33,8 @@ class Leader:
 
     id: str
     name: str
-    status: str
-    performance: float
+    status: str  # in its latest round, or "former" if no task that is running lists it any more
+    performance: float | None
     group: str | None
     weight: float
     paid: int
@@ -78,97 +43,166 @@ class Leader:
 class Views:
     def __init__(self, ledger: Ledger, snapshot: StatusSnapshot) -> None:
         self.snapshot = snapshot
+        self.knows_who_is_online = True
         self._results = ledger.results
         # A result never changes, so these need no expiry.
         self._result = functools.lru_cache(maxsize=8)(ledger.results.get)
         self._leaders = functools.lru_cache(maxsize=1)(self._load_leaders)
+        self._former_names: dict[str, str] = {}
 
     def overview(self, paging: Paging) -> View:
-        latest = self._results.latest()
-        nodes = list(self._leaders(latest).values())
+        latest, tasks = self._results.latest(), self._tasks()
+        leaders = self._leaders(latest, tuple(tasks)).values()
+        nodes = [node for node in leaders if paging.matches(node.id, node.name)]
         if paging.sort == "name":
             nodes.sort(key=lambda node: node.name.casefold(), reverse=paging.reverse)
         else:
-            nodes.sort(key=attrgetter(paging.sort, "performance"), reverse=not paging.reverse)
-        recent = range(1, latest + 1)[-TREND_RESULTS:]
-        trend = partial(self._results.series, key="performance", sequences=recent)
-        return self.snapshot.model_dump(exclude={"tasks", "refusals"}) | {
+            nodes.sort(key=partial(_rank, paging.sort), reverse=not paging.reverse)
+        trend = partial(
+            self._results.series, key="performance", sequences=range(1, latest + 1)[-TREND_RESULTS:]
+        )
+        return self.snapshot.model_dump(exclude=NOT_IN_OVERVIEW) | {
             "sequence": latest,
-            "paid": sum(self._results.totals().values()),
-            "tasks": list(self._tasks().values()),
-            "nodes": paging.cut(nodes, lambda node: asdict(node) | {"trend": trend(node.id)}),
+            "paid": sum(node.paid for node in leaders),
+            "tasks": list(tasks.values()),
+            "former_tasks": [name for name in self._results.tasks() if name not in tasks],
+            "nodes": paging.cut(
+                nodes, lambda node: asdict(node) | {"live": self._is_live(node.id), "trend": trend(node.id)}
+            ),
         }
 
     def task(self, name: str, paging: Paging) -> View:
         state, results = self._tasks().get(name), self._results
         if state is None and results.latest_of(name) is None:
             raise NotFound(f"There is no task {name}.")
-        judged = sorted(sequence for sequence, _ in itertools.islice(results.judged(name), CHART_ROUNDS))
-        heads, lines = list(map(results.head, judged)), self._result(judged[-1]).nodes if judged else []
-        chart = {
-            "rounds": [head.round for head in heads],
-            "pay_threshold": [head.pay_threshold for head in heads],
-            "nodes": [
-                {"id": line.id, "name": line.name}
-                | {key: results.series(line.id, key, judged) for key in CHARTED}
-                for line in sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
-            ],
+        past = [
+            results.head(sequence).to_record()
+            for sequence in results.of_task(name, paging.at, paging.size + 1)
+        ]
+        later = results.of_task_after(name, paging.at, paging.size + 1) if paging.at else []
+        rounds = paging.looking_back(past, later, results.of_task_after(name, 0, paging.size))
+        return {
+            "name": name,
+            "state": state,
+            "chart": self._chart(self._charted(name, paging)),
+            "rounds": rounds,
         }
-        sequences = results.of_task(name, paging.at, paging.size + 1)
-        past = [results.head(sequence).to_record() for sequence in sequences]
-        return {"name": name, "state": state, "chart": chart, "rounds": _looking_back(past, paging)}
 
     def round(self, sequence: int, paging: Paging) -> View:
         if not 0 < sequence <= self._results.latest():
             raise NotFound(f"There is no result {sequence} yet.")
-        lines = paging.cut(self._result(sequence).nodes, NodeResult.to_record)
-        return self._results.head(sequence).to_record() | {"nodes": lines}
+        lines = [line for line in self._result(sequence).nodes if paging.matches(line.id, line.name)]
+        shown = paging.cut(lines, lambda line: line.to_record() | {"live": self._is_live(line.id)})
+        return self._results.head(sequence).to_record() | {"nodes": shown}
 
-    def node(self, node: str, paging: Paging) -> View:
-        results = self._results
-        paid, last = results.total_of(node)
-        if not last:
-            raise NotFound("No result lists this node.")
-        start = min(paging.at or last, last)
-        floor = max(0, start - SEARCHED_RESULTS)
-        found = ((at, line) for at in range(start, floor, -1) if (line := results.line(at, node)))
-        if not (lines := list(itertools.islice(found, paging.size + 1))):
-            raise NotFound("This node has no earlier result.")
+    def node(self, given: str, paging: Paging) -> View:
+        results, node = self._results, self._whole_id(given)
+        total = results.total_of(node)
+        assert total is not None
+        start = max(total.first, min(paging.at or total.last, total.last))
+        floor = max(total.first - 1, start - SEARCHED_RESULTS)
+        lines = self._lines(node, range(start, floor, -1), paging.size + 1)
         history = [results.head(at).model_dump(include=IN_HISTORY) | line.to_record() for at, line in lines]
-        (sequence, line), leader = lines[0], self._leaders(results.latest()).get(node)
-        result, page = self._result(sequence), _looking_back(history, paging)
+        later = self._lines(node, range(start + 1, total.last + 1), paging.size + 1)
+        page = paging.looking_back(
+            history, [at for at, _ in later], [min(total.last, total.first + paging.size - 1)]
+        )
+        # After a long gap, a page may be empty.
+        choices = [*filter(None, [paging.explain]), *(at for at, _ in lines[:1]), total.last]
+        [(sequence, line)] = self._lines(node, choices, 1)
+        result, leader = (
+            self._result(sequence),
+            self._leaders(results.latest(), tuple(self._tasks())).get(node),
+        )
         earlier = results.last_judged(result.task, sequence)
+        steps = explain(result, line, results.line(earlier, node) if earlier else None)
         return {
             "id": node,
             "name": line.name,
-            "paid": paid,
+            "live": self._is_live(node),
+            "paid": total.paid,
             "performance": leader.performance if leader else None,
             "weight": leader.weight if leader else 0.0,
-            "explained": history[0],
-            "steps": [
-                step._asdict()
-                for step in explain(result, line, results.line(earlier, node) if earlier else None)
+            "explained": result.model_dump(include=IN_HISTORY) | line.to_record(),
+            "steps": [step._asdict() for step in steps],
+            "calibration": _mean_calibration([one for one in history if one["task"] == result.task]),
+            "history": page | {"next": page["next"] or (floor if floor >= total.first else None)},
+        }
+
+    def _whole_id(self, given: str) -> str:
+        found = self._results.nodes_starting(given.lower(), 2) if len(given) >= SHORTEST_ID else []
+        if len(found) != 1:
+            raise NotFound(
+                "Several ids begin like that; give more of it." if found else "No result lists this node."
+            )
+        return found[0]
+
+    def _lines(self, node: str, sequences: Sequence[int], most: int) -> list[tuple[int, NodeResult]]:
+        found = ((at, line) for at in sequences[:SEARCHED_RESULTS] if (line := self._results.line(at, node)))
+        return list(itertools.islice(found, most))
+
+    def _is_live(self, node: str) -> bool | None:
+        return node in self.snapshot.online if self.knows_who_is_online else None
+
+    def _charted(self, task: str, paging: Paging) -> list[int]:
+        """The sequences of the rounds up to `at`, or of some from all over the task's history."""
+        before = paging.at + 1 if paging.at and not paging.whole else None
+        judged = list(itertools.islice(self._results.judged(task, before), CHART_ROUNDS))
+        if not paging.whole or len(judged) < CHART_ROUNDS:
+            return sorted(sequence for sequence, _ in judged)
+        last = max(number for _, number in judged)
+        numbers = (1 + (last - 1) * step // (CHART_ROUNDS - 1) for step in range(CHART_ROUNDS))
+        return sorted(set(filter(None, (self._results.judged_from(task, number) for number in numbers))))
+
+    def _chart(self, judged: list[int]) -> View:
+        heads, lines = list(map(self._results.head, judged)), self._result(judged[-1]).nodes if judged else []
+        return {
+            "rounds": [head.round for head in heads],
+            "pay_threshold": [head.pay_threshold for head in heads],
+            "joint_score": [head.ensemble and head.ensemble.score for head in heads],
+            "best_node_score": [head.ensemble and head.ensemble.best_node_score for head in heads],
+            "nodes": [
+                {"id": line.id, "name": line.name}
+                | {key: self._results.series(line.id, key, judged) for key in CHARTED}
+                for line in sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
             ],
-            "history": page | {"next": page["next"] or floor or None},
         }
 
     def _tasks(self) -> dict[str, View]:
         return {task.name: task.model_dump(exclude={"counts"}) for task in self.snapshot.tasks}
 
-    def _load_leaders(self, latest: int) -> dict[str, Leader]:
+    def _load_leaders(self, latest: int, tasks: Sequence[str]) -> dict[str, Leader]:
+        """Every node that has ever been paid is among them, so that their pay adds up to the total."""
         weights = Weights.load(self._results.weights(latest)).weights if latest else {}
         paid = self._results.totals()
-        judged = (self._results.last_judged(task.name, latest + 1) for task in self.snapshot.tasks)
-        return {
+        judged = (self._results.last_judged(task, latest + 1) for task in tasks)
+        leaders = {
             n.id: Leader(
                 n.id, n.name, n.status, n.performance, n.group, weights.get(n.id, 0.0), paid.get(n.id, 0)
             )
             for sequence in sorted(filter(None, judged))
             for n in self._result(sequence).nodes
         }
+        known, former = self._former_names, sorted(paid.keys() - leaders.keys())
+        self._former_names = {node: known[node] if node in known else self._name_of(node) for node in former}
+        return leaders | {
+            node: Leader(node, name, "former", None, None, 0.0, paid[node])
+            for node, name in self._former_names.items()
+        }
+
+    def _name_of(self, node: str) -> str:
+        line = self._results.latest_line(node)
+        return line.name if line else ""
 
 
-def _looking_back(items: list[View], paging: Paging) -> View:
-    """`next` is the `at` of the following page."""
-    following = items[paging.size]["sequence"] if len(items) > paging.size else None
-    return {"items": items[: paging.size], "next": following}
+def _rank(sort: str, node: Leader) -> tuple[float, float]:
+    performance = -math.inf if node.performance is None else node.performance
+    return performance if sort == "performance" else getattr(node, sort), performance
+
+
+def _mean_calibration(history: list[View]) -> View | None:
+    """Over the rounds that have as many groups as the latest one."""
+    rounds = [one["calibration"] for one in history if one.get("calibration")]
+    alike = [groups for groups in rounds if len(groups) == len(rounds[0])]
+    points = [list(map(fmean, zip(*group, strict=True))) for group in zip(*alike, strict=True)]
+    return {"rounds": len(alike), "points": points} if alike else None

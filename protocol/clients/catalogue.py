@@ -1,7 +1,7 @@
 """Looking at what coordinators offer, without taking part."""
 
 import logging
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from meritnet.protocol import limits
 from meritnet.protocol.clients.client import Client
@@ -10,13 +10,23 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.transport.chunks import Download
 from meritnet.protocol.transport.topics import Role
 from meritnet.protocol.wire.encoding import unpack
-from meritnet.protocol.wire.messages import Catalogue, Chunk, Message, Status
+from meritnet.protocol.wire.messages import Catalogue, Chunk, Message, Status, TaskOffer, TaskStatus
 
 GATHER_SECONDS = 0.5  # after the first coordinator has spoken, for the others to do so
 
 
 def read_catalogue(content: bytes) -> Catalogue:
     return Catalogue.parse(unpack(content, limits.MAX_ROUND_ROWS))
+
+
+class ListedTask(NamedTuple):
+    coordinator: str
+    offer: TaskOffer
+    status: TaskStatus
+
+    def to_record(self) -> dict[str, Any]:
+        progress = {"round": self.status.round, "open": self.status.open}
+        return {"coordinator": self.coordinator, **self.offer.model_dump(), **progress}
 
 
 class CatalogueClient(Client):
@@ -29,6 +39,15 @@ class CatalogueClient(Client):
         self.done = False
         self._downloads: dict[str, Download] = {}
         self._gather_until = float("inf")
+
+    def tasks(self) -> list[ListedTask]:
+        """A task that was added or removed just now may be in only one of the two, and is left out."""
+        return [
+            ListedTask(coordinator, offer, self.statuses[coordinator].tasks[offer.name])
+            for coordinator, catalogue in self.catalogues.items()
+            for offer in catalogue.tasks
+            if offer.name in self.statuses[coordinator].tasks
+        ]
 
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         if isinstance(message, Status):

@@ -34,6 +34,8 @@ PART_BYTES = limits.MAX_REQUEST_BYTES - limits.MB  # the rest is for the columns
 class Refused(MeritnetError):
     """The coordinator will not answer, or could not. Nothing is billed for rows without an answer."""
 
+    answered = 0  # the rows of the earlier parts
+
 
 class Unanswered(MeritnetError):
     """The time is up. The request may still be answered."""
@@ -153,7 +155,11 @@ class Customer:
         for part in _parts(columns, self.terms.rows):
             salt = bytes.fromhex(digest(pack([seed.encode(errors="replace"), part.start])))
             rows = {name: values[part] for name, values in columns.items()}
-            answer = await self._answer(self._requester.add(rows, salt, total - part.stop), timeout)
+            try:
+                answer = await self._answer(self._requester.add(rows, salt, total - part.stop), timeout)
+            except Refused as error:
+                error.answered = part.start
+                raise
             values = {one.name: decode_column(one).tolist() for one in answer.columns}
             for row, (own, agreement) in enumerate(
                 zip(answer.answers, decode_column(answer.agreement).tolist(), strict=True)

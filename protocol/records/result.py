@@ -57,11 +57,13 @@ class NodeResult(Audited):
     status: Annotated[str, key("status"), Audit.FROM_ANSWER]
     reason: Annotated[str | None, key("reason"), Audit.NOT_CHECKED]
     answer: Annotated[str | None, key("answer"), Audit.FROM_ANSWER]
+    revision: Annotated[int, key("revision"), Audit.FROM_ANSWER, Since(2)] = 0
     metrics: Annotated[dict[str, float | None] | None, key("metrics"), Audit.FROM_ANSWER]
     classes: Annotated[dict[str, list[float]] | None, key("classes"), Audit.FROM_ANSWER]
     outputs: Annotated[
         dict[str, dict[str, float | None]] | None, key("outputs"), Audit.FROM_ANSWER, Since(2)
     ] = None
+    calibration: Annotated[list[list[float]] | None, key("calibration"), Audit.FROM_ANSWER, Since(2)] = None
     skills: Annotated[dict[str, float] | None, key("skills"), Audit.FROM_SCORES]
     epsilon: Annotated[float | None, key("epsilon"), Audit.FROM_SCORES] = None
     delta: Annotated[float | None, key("delta"), Audit.FROM_SCORES] = None
@@ -131,6 +133,9 @@ class Ensemble(Published):
 
     metrics: Annotated[dict[str, float | None], key("metrics")]
     score: Annotated[float, key("score")]  # as a node's round score, without privacy losses
+    best_node_score: Annotated[
+        float, key("best_node_score")
+    ]  # the same, of the node that did best in this round
     nodes: Annotated[int, key("nodes")]  # whose answers went into it
 
 

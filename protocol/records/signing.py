@@ -19,6 +19,11 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def in_utc(seconds: float) -> str:
+    """A moment, for people."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
 def canonical_hash(value: Any) -> str:
     try:
         canonical = rfc8785.dumps(value)

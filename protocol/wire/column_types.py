@@ -3,8 +3,8 @@ customer's, and could make their models raise.
 """
 
 import math
-import numbers
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, date, datetime
 from functools import partial
@@ -61,7 +61,7 @@ def conform(values: Array, wanted: ColumnType) -> Array:
         cells = []
         for cell in flat if flat.dtype.kind == "M" else flat.tolist():
             try:
-                cells.append(None if _is_missing(cell) else read(cell))
+                cells.append(None if is_missing(cell) else read(cell))
             except (ValueError, TypeError, KeyError, OverflowError):
                 refuse(np.arange(len(flat)) == len(cells), f"{{}} is not {what}")
         return cells
@@ -107,10 +107,11 @@ def _reader(wanted: ColumnType) -> tuple[Callable[[Any], Any], str]:
         return lambda cell: _BOOLEANS[str(cell).strip().lower()], "true or false"
     if wanted.type == "file":
         return partial(_as_file, wanted.suffixes), f"a file like the task's ({listed(wanted.suffixes)})"
-    return _as_text, "text"
+    # As a number, a code such as 007 has already lost its zeros.
+    return partial(_as_text, wanted.composed), "text, as the task's are; read this column as text"
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     is_scalar = isinstance(cell, float | np.generic | datetime)
     is_blank = isinstance(cell, str) and not cell.strip()
     return cell is None or is_blank or type(cell).__name__ == "NAType" or (is_scalar and bool(cell != cell))
@@ -122,11 +123,11 @@ def _as_number(cell: Any) -> int | float:
     return int(cell) if re.fullmatch(r"\s*-?\d{1,20}\s*", str(cell)) else float(cell)
 
 
-def _as_text(cell: Any) -> str:
-    if not isinstance(cell, str | numbers.Real):
+def _as_text(composed: bool, cell: Any) -> str:
+    if not isinstance(cell, str):
         raise TypeError
-    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-    return text.encode(errors="replace").decode()
+    text = cell.encode(errors="replace").decode()
+    return unicodedata.normalize("NFC", text) if composed else text
 
 
 def _as_date(written: str | None, cell: Any) -> np.datetime64:

@@ -107,6 +107,7 @@ class Call(Message, tag="call"):
     max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
     shared: bool = False  # it was broadcast, so all nodes are fetching the rows together
     close_early: bool = True
+    revisions: Count | None = None  # how often an answer may be replaced
     rows: bytes | None = None
 
 
@@ -146,22 +147,26 @@ class Answer(AboutRound, tag="answer"):
     failure: Failure | None = None
     epsilon: float | None = None  # the privacy that its model spent, by its own account
     delta: float | None = None
+    revision: Count | None = None  # 0 if absent, here and below. Only a higher one replaces an answer
 
 
 class Submit(AboutRound, tag="submit"):
     hash: Hash  # of the sealed answer
     size: Count
     sealed: bytes | None = None  # left out when it needs chunks
+    revision: Count | None = None
 
 
 class Receipt(AboutRound, tag="receipt"):
     announcement: Hash
     answer: Hash
+    revision: Count | None = None
 
 
 class Refusal(AboutRound, tag="refusal"):
     hash: Hash
     reason: Reason
+    is_unusable: bool | None = None  # the round is still open, and would take a mended answer
 
 
 class Ask(AboutRound, tag="ask"):
@@ -276,6 +281,7 @@ class ColumnType(ColumnOffer):
 
     missing: bool = False
     whole: bool = False  # only whole numbers, or dates without a time
+    composed: bool = False  # only text in Unicode's form NFC
     date_format: str | None = None  # for strftime
     suffixes: list[str] = []  # of its files, the commonest first
 
@@ -335,6 +341,10 @@ class TaskOffer(Wire):
     training: TrainingOffer | None = None
     public_data: PublicOffer | None = None
     pay_for: str | None = None
+    opens_at: str | None = None
+    closes_at: str | None = None
+    runs_to_closing: bool = False  # its `deadline` does not apply
+    revisions: Count = 0
     requests: RequestOffer | None = None  # if it takes customers
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from meritnet.cli.broker.local import free_port
+from meritnet.coordinator.broker.local import free_port
 from tests.faults.chaos import kill_at_random
 from tests.faults.edits import simulate_edits
 from tests.faults.request_simulation import simulate_requests

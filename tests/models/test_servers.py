@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from meritnet.cli.broker.local import free_port
+from meritnet.coordinator.broker.local import free_port
 from tests.support.data import write_csv
 from tests.support.processes import ROOT, wait_for
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.processes import need
+from meritnet.coordinator.broker.local import free_port, is_listening
+from tests.support.processes import ROOT, need, wait_for
 
 QUIET = [
     "--disable-gpu",
@@ -36,3 +37,27 @@ def get(url, **headers):
     except urllib.error.HTTPError as error:
         with error:
             return error.code, error.read().decode()
+
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    server {{
+        listen 127.0.0.1:{port};
+        {location}
+    }}
+}}
+"""
+
+
+def behind_nginx(processes, site):
+    """By the lines that docs/dashboard.md gives. Returns the new address."""
+    location = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/dashboard.md").read_text(), re.DOTALL)[1]
+    port, settings = free_port(), processes.folder / "nginx.conf"
+    settings.write_text(NGINX.format(port=port, location=location.replace("http://127.0.0.1:8080", site)))
+    nginx = processes.start(need("nginx"), "-p", processes.folder, "-e", "stderr", "-c", settings)
+    wait_for(lambda: is_listening(port), lambda: nginx.err)
+    return f"http://127.0.0.1:{port}/meritnet"

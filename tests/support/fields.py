@@ -124,7 +124,7 @@ def consensus_accuracy(labels, answers, colluding, seed):
 
 
 def accuracy_with_able_colluders(labels, answers, colluding, seed):
-    """The colluders are as accurate as the best node, so they get a vote. They make nearly all their mistakes together."""
+    """The colluders are as accurate as the best node, so they vote. They make most mistakes together."""
     random, work = np.random.default_rng(seed), np.arange(len(labels) // 3, len(labels))
     error = min(np.mean(values != labels) for values in answers.values())
     together = random.random(len(labels)) < 0.8 * error

@@ -12,8 +12,9 @@ from paho.mqtt.client import topic_matches_sub
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import StorageError
-from meritnet.coordinator.runtime.coordinator import Coordinator, subscriptions
+from meritnet.coordinator.runtime.core import CoordinatorCore, subscriptions
 from meritnet.coordinator.runtime.setup import claim_state, load_setup, prepare_change
+from meritnet.coordinator.tasks.samplers import make_sampler
 from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.session import Session
 from meritnet.protocol.clients.follower import Follower
@@ -193,7 +194,7 @@ class Network:
 
     def start(self, setup=None):
         self.setup = setup or load_setup(self.config, self.ledger)
-        self.coordinator = Coordinator(
+        self.coordinator = CoordinatorCore(
             self.setup, self.identity, self.ledger, self.moment, entropy=self.random.randbytes
         )
         self.seat.connect()
@@ -211,9 +212,18 @@ class Network:
         """Take up changed files, as the daemon does."""
         for loader in self.setup.loaders.values():
             if task := loader.refresh():
-                for sampler in prepare_change(self.coordinator.setup, task, self.ledger):
-                    self.coordinator.adopt(sampler)
+                samplers = prepare_change(self.coordinator.setup, task, self.ledger)
+                self.coordinator.configure(
+                    self.coordinator.setup.with_samplers(samplers), samplers, self.moment, {}
+                )
         self.setup, self.seat.wake_at = self.coordinator.setup, self.now
+
+    def reload(self, *tasks, **settings):
+        self.configure(tasks, settings)
+        self.setup = load_setup(self.config, self.ledger, self.coordinator.setup)
+        samplers = [make_sampler(task, self.ledger) for task in self.setup.tasks.values()]
+        self.coordinator.configure(self.setup, samplers, self.moment, {})
+        self.seat.wake_at = self.now
 
     def node(self, name, model, delay=0.0, identity=None, **options):
         identity = identity or Identity(self.random.randbytes(32))

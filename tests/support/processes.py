@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from meritnet.cli.broker.local import free_port, is_listening
+from meritnet.coordinator.broker.local import free_port, is_listening
 
 ROOT = Path(__file__).parents[2]
 MERITNET = str(Path(sys.executable).with_name("meritnet"))

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
-from meritnet.cli.broker.local import is_listening
+from meritnet.coordinator.broker.local import is_listening
 from tests.support.browser import address_of, chromium, get
 from tests.support.data import TASK, by_name, write_config, write_task
 from tests.support.processes import MERITNET, wait_for

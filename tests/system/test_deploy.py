@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from meritnet.cli.broker.local import free_port, is_listening
-from meritnet.cli.broker.supervisor import allow_many_connections
+from meritnet.coordinator.broker.local import free_port, is_listening
+from meritnet.coordinator.broker.supervisor import allow_many_connections
 from meritnet.protocol.limits import MAX_NODES, MAX_PACKET_BYTES
 from tests.support.data import TASK, by_name, write_config, write_task
 from tests.support.processes import MERITNET, ROOT, Mosquitto, need, wait_for

@@ -1,14 +1,22 @@
 """The commands in examples/README.md, as they are written there."""
 
 import csv
+import os
 import re
 import shlex
 import shutil
+import sys
+import time
+from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
+from meritnet.coordinator.broker.local import free_port, is_listening
+from meritnet.protocol.records.signing import timestamp
 from tests.support.data import by_name, write_csv
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, wait_for
 
 
 @pytest.mark.parametrize("name", ["scikit_learn", "sounds"])
@@ -23,9 +31,9 @@ def test_the_private_competition_charges_for_epsilon(example):
 
 
 def test_a_competition_with_a_closing_date(processes, tmp_path, mosquitto):
-    text = (ROOT / "docs" / "privacy.md").read_text().split("## A competition with a closing date")[1]
+    text = (ROOT / "docs" / "competitions.md").read_text()
     config, commands = (re.search(f"```{kind}\\n(.*?)```", text, re.DOTALL)[1] for kind in ("toml", "sh"))
-    (tmp_path / "c.toml").write_text(config.replace('"14d"', "20"))
+    (tmp_path / "c.toml").write_text(config.replace("2036-01-31T18:00:00Z", timestamp(time.time() + 25)))
     write_csv(tmp_path / "patients.csv", ["x", "ill"], [(x, x % 2) for x in range(100)])
     fetch, hand_in = (shlex.split(line)[1:] for line in commands.splitlines())
     processes.meritnet("coordinator", "c.toml", MERITNET_BROKER=mosquitto.url)
@@ -74,3 +82,53 @@ def test_the_week_ahead_pays_honest_intervals_more(example):
     results = [by_name(result) for result in example("week_ahead").results(60)]
     assert sum(lines["honest"]["payout"] - lines["overconfident"]["payout"] for lines in results) > 0
     assert 0.7 < sum(lines["honest"]["metrics"]["coverage"] for lines in results) / 60 < 0.9
+
+
+def test_the_competition_pays_the_revised_entry_at_its_closing_time(processes, tmp_path, mosquitto):
+    folder = shutil.copytree(
+        ROOT / "examples/competition", tmp_path / "c", ignore=shutil.ignore_patterns("state", "data")
+    )
+    text = (ROOT / "examples/README.md").read_text().split("## competition:")[1]
+    (make, operate), (download, enter, revise) = (
+        block.splitlines() for block in re.findall("```sh\\n(.*?)```", text, re.DOTALL)[:2]
+    )
+
+    def start(line):
+        return processes.meritnet(
+            *shlex.split(line)[1:], cwd=folder, MERITNET_BROKER=mosquitto.url, MERITNET_JSON="1"
+        )
+
+    processes.start(sys.executable, *make.split()[1:], cwd=folder).ends()
+    config, closes_at = folder / "meritnet.toml", timestamp(time.time() + 45)
+    config.write_text(config.read_text().replace("2036-01-31T18:00:00Z", closes_at))
+    coordinator = start(operate)
+    start(download).ends()
+    first = start(enter).says("leaderboard round 1: ")
+    wait_for(
+        lambda: (
+            len((Path(os.environ["MERITNET_HOME"]) / "keys/entrant.receipts.jsonl").read_text().splitlines())
+            == 2
+        )
+    )
+    first.stop()
+    start(revise).says("prize round 1: the answer is receipted as revision 1, with 2 revisions left")
+    [leaderboard], [prize] = (result["nodes"] for result in coordinator.results(2))
+    assert coordinator.records[1]["closed_at"] >= closes_at
+    assert (prize["revision"], prize["payout"]) == (1, 1_000_000) and prize["round_score"] > leaderboard[
+        "round_score"
+    ]
+
+
+def test_the_notebook_runs_from_a_frame_to_an_answer(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    text = (ROOT / "examples/notebook/network.ipynb").read_text()
+    notebook = nbformat.reads(text.replace("18830", str(port := free_port())), as_version=4)
+    notebook.cells.append(
+        nbformat.v4.new_code_cell("print(sum(row['payout'] for row in payouts(config)), len(answers))")
+    )
+    nbclient.NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert outputs[-1]["text"] == "5000000 3\n" and any(
+        "image/png" in output.get("data", ()) for output in outputs
+    )
+    assert not is_listening(port)

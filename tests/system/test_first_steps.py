@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from meritnet.cli.broker.local import free_port, is_listening
+from meritnet.coordinator.broker.local import free_port, is_listening
 from tests.support.data import by_name
 from tests.support.processes import ROOT
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from meritnet.cli.broker.local import free_port
+from meritnet.coordinator.broker.local import free_port
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Link, Packet

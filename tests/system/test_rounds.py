@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from meritnet.cli.broker.local import free_port, is_listening
+from meritnet.coordinator.broker.local import free_port, is_listening
 from tests.support.data import NUMBERS, TASK, by_name, write_config, write_csv, write_task
 from tests.support.processes import Mosquitto, need, wait_for
 

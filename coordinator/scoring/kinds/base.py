@@ -243,6 +243,10 @@ class Kind(ABC):
         """The `outputs` of a node's line."""
         return None
 
+    def calibration(self, answer: Array, labels: Array) -> list[list[float]] | None:
+        """The `calibration` of a node's line."""
+        return None
+
     @abstractmethod
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         """Each row's error, which is 0 for a perfect answer."""

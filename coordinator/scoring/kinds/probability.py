@@ -34,6 +34,7 @@ RARE_SHARE = 0.1
 ROUNDING = 0.005  # what each probability may add to the error of a row's sum, as two decimals do
 MOST_ROUNDING = 0.05
 EXACT = 1e-5  # a sum this close to 1 is left as it is, since scaling could break ties
+MOST_GROUPS, LEAST_GROUP_ROWS = 10, 20  # for calibration; a smaller group would give its labels away
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,17 @@ class Probability(SampledBySignature, Classification):
 
     def by_class(self, statistics: Statistics) -> dict[str, list[float]] | None:
         return super().by_class(statistics.counts)
+
+    def calibration(self, answer: Array, labels: Array) -> list[list[float]] | None:
+        """For groups of rows of equal size: the mean probability, and how often that class was the right one."""
+        if not (groups := min(MOST_GROUPS, len(labels) // LEAST_GROUP_ROWS)):
+            return None
+        about = answer.argmax(axis=1) if self.form.positive is None else self.form.positive
+        said = answer[np.arange(len(labels)), about]
+        pairs = np.column_stack([said, labels == about])[np.argsort(said, kind="stable")]
+        return [
+            [float(f"{mean:.3g}") for mean in group.mean(axis=0)] for group in np.array_split(pairs, groups)
+        ]
 
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         squared = np.square(answer - self.as_answer(labels)).sum(axis=1)

@@ -20,7 +20,7 @@ def explain_pay(
     node: str, score: NodeScore, allocation: Allocation, rules: Rules, copies: int, needs_good_round: bool
 ) -> str | None:
     if copies and node in allocation.weights:
-        return f"one of {copies} nodes whose answers are copies of each other; they share one model's pay"
+        return f"one of {copies} nodes with the same or nearly the same answers; they share one model's pay"
     if node in allocation.capped:
         return f"held to the task's max_weight of {rules.max_weight:g}"
     if node in allocation.weights:
@@ -28,7 +28,7 @@ def explain_pay(
     if node in allocation.outranked:
         return f"only the top {rules.top} are paid"
     round_score, task_score, losses = score.round_score or 0.0, score.standing.task_score, score.losses
-    if round_score <= 0 < round_score + (losses.epsilon_loss or 0) + (losses.delta_loss or 0):
+    if round_score <= 0 < (score.skill or 0.0):
         undeclared = "it declared no epsilon, so " if losses.delta is None else ""
         return f"{undeclared}its privacy losses outweigh its skill"
     if round_score <= 0 and needs_good_round:

@@ -60,6 +60,12 @@ class NodeScore:
     skills: dict[str, float] | None = None
     round_score: float | None = None
 
+    @property
+    def skill(self) -> float | None:
+        """The round score before its privacy losses."""
+        losses = (self.losses.epsilon_loss or 0) + (self.losses.delta_loss or 0)
+        return None if self.round_score is None else self.round_score + losses
+
 
 def mean_by_reward(scores: Iterable[tuple[int, float]]) -> float:
     """The mean of (reward, value) pairs; a plain one where nothing is rewarded."""

@@ -1,44 +1,66 @@
 // Fetches the page again and patches only what differs, so that scroll, focus and selection stay put.
 const PERIOD_MS = 1000;
+let freshAt = Date.now();
 
 function patch(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (shown.nodeName !== fresh.nodeName) return shown.replaceWith(fresh);
   if (shown.nodeType !== Node.ELEMENT_NODE) return void (shown.nodeValue = fresh.nodeValue);
-  if (fresh.firstElementChild?.dataset.key) return patchHistory(shown, fresh);
   for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  if (fresh.firstElementChild?.dataset.key) return patchByKey(shown, fresh);
   const [old, next] = [[...shown.childNodes], [...fresh.childNodes]];
   next.forEach((child, place) => (old[place] ? patch(old[place], child) : shown.append(child)));
   old.slice(next.length).forEach((child) => child.remove());
 }
 
-// A past round's row never changes. Keeping its element lets the browser hold it still as new ones arrive above.
-function patchHistory(shown, fresh) {
+// A node or a round keeps its element, so that the focus stays with it, and the browser can hold it still.
+function patchByKey(shown, fresh) {
+  const keys = new Set([...fresh.children].map((row) => row.dataset.key));
+  for (const row of [...shown.children]) if (!keys.has(row.dataset.key)) row.remove();
   const old = new Map([...shown.children].map((row) => [row.dataset.key, row]));
   let next = shown.firstElementChild;
   for (const row of [...fresh.children]) {
     const kept = old.get(row.dataset.key);
-    old.delete(row.dataset.key);
-    if (kept) next = kept.nextElementSibling;
-    else shown.insertBefore(row, next);
+    if (kept) patch(kept, row);
+    if (kept && kept === next) next = kept.nextElementSibling;
+    else shown.insertBefore(kept ?? row, next);
   }
-  old.forEach((row) => row.remove());
+}
+
+async function fetchPage() {
+  const url = new URL(location.href);
+  const explained = document.querySelector("[data-explains]")?.dataset.explains;
+  if (explained) url.searchParams.set("explain", explained); // it must not change while it is being read
+  const response = await fetch(url, { signal: AbortSignal.timeout(10 * PERIOD_MS) });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.getElementById("outage")) throw new Error("this is a proxy's own page");
+  return page;
+}
+
+function showUnreachable() {
+  const seconds = Math.round((Date.now() - freshAt) / 1000);
+  const age = seconds < 120 ? `${seconds} seconds` : `${Math.round(seconds / 60)} minutes`;
+  const textContent = `The coordinator cannot be reached. The figures are ${age} old.`;
+  Object.assign(document.getElementById("outage"), { hidden: false, textContent });
+  Object.assign(document.getElementById("health"), { className: "badge error", textContent: "down" });
+  document.querySelector("main").className = "down";
 }
 
 async function refresh() {
   if (!document.hidden) {
     try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(10 * PERIOD_MS) });
-      const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-      const focused = document.activeElement.getAttribute("href");
-      for (const part of ["header", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
-      // Rows may have changed places: the focus follows its link.
-      if (focused && document.activeElement.getAttribute("href") !== focused) {
-        [...document.links].find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
+      const fresh = await fetchPage();
+      const [focused, link] = [document.activeElement, document.activeElement.getAttribute("href")];
+      for (const part of ["header", "#outage", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
+      // Moving an element takes the focus from it. And where a link now leads elsewhere, the focus follows the old one.
+      if (link && (document.activeElement !== focused || focused.getAttribute("href") !== link)) {
+        const same = [focused, ...document.links].find((one) => one.isConnected && one.getAttribute("href") === link);
+        same?.focus({ preventScroll: true });
       }
+      freshAt = Date.now();
     } catch {
-      Object.assign(document.getElementById("health"), { className: "badge error", textContent: "not reachable" });
+      showUnreachable();
     }
   }
   setTimeout(refresh, PERIOD_MS);

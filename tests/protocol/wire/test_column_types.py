@@ -26,7 +26,11 @@ def typed(values, **column):
         ),
         ([1, "false"], {"type": "boolean"}, np.array([True, False])),
         ([True, np.nan], {"type": "boolean", "missing": True}, np.array([True, None])),
-        ([7, 7.0, " "], {"type": "text", "missing": True}, np.array(["7", "7", None])),
+        (
+            ["007", "o\u0308", " "],
+            {"type": "text", "missing": True, "composed": True},
+            np.array(["007", "ö", None]),
+        ),
         (
             [date(2030, 1, 2), "2030-01-02T02:00+02:00", "02/01/2030"],
             {"type": "date", "date_format": "%d/%m/%Y", "whole": True},
@@ -52,7 +56,7 @@ def test_values_get_the_very_bytes_that_the_task_s_own_would_have(values, column
         ([True], {"type": "float64"}, "not a number"),
         ([2], {"type": "boolean"}, "not true or false"),
         ([""], {"type": "text"}, "missing"),
-        ([{"a": 1}], {"type": "text"}, "not text"),
+        ([7], {"type": "text"}, "not text"),
         ([20300102], {"type": "date"}, "not a date"),
         (["2030-01-02 10:00"], {"type": "date", "whole": True}, "has a time of day"),
         ([[1, 2], [3]], {"type": "int64", "shape": [2]}, "must have the shape"),

@@ -10,6 +10,7 @@ import math
 import secrets
 from collections.abc import Iterable, Mapping
 
+from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
@@ -30,7 +31,7 @@ from meritnet.coordinator.runtime.heartbeat import Heartbeat
 from meritnet.coordinator.runtime.replies import Responder
 from meritnet.coordinator.runtime.setup import Setup
 from meritnet.coordinator.runtime.watermark import Watermark
-from meritnet.coordinator.tasks.samplers import RowSampler
+from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import counted
@@ -50,7 +51,7 @@ def subscriptions(network: str, coordinator: str) -> list[str]:
     return [own.up("+"), Topics(network, ANY).up("+"), own.results("+"), own.weights()]
 
 
-class Coordinator:
+class CoordinatorCore:
     def __init__(
         self,
         setup: Setup,
@@ -62,21 +63,16 @@ class Coordinator:
     ) -> None:
         """`stop_after` gives the last round to open, by task."""
         self.id, self.setup = identity.id, setup
-        self.wake_at = math.inf
+        self.started_at, self.wake_at = moment.now, math.inf
         self.finished = False  # whether no task has anything more to do
         self._ledger, self._entropy, self._prune_at = ledger, entropy, 0.0
-        self._watermark, stop_after = Watermark(setup.config, ledger), stop_after or {}
-        kinds = {name: task.rules.kind for name, task in setup.tasks.items()}
-        for name in {stored.task: None for stored in ledger.rounds.unsettled() if stored.task not in kinds}:
-            kinds[name] = ledger.fingerprints()[name].kind
-        self.tasks = tasks = {name: TaskState(name, kinds[name], stop_after.get(name)) for name in kinds}
-
+        self._watermark = Watermark(setup.config, ledger)
+        self.tasks = tasks = dict[str, TaskState]()
         self._outbox = outbox = Outbox(identity, setup.config.network, setup.config.max_packet)
-        self._admission = admission = Admission(setup.members)
+        self.admission = admission = Admission()
         self._guard = ForkGuard(ledger, outbox)
         self.roster, self.probe, self.refusals = admission.roster, BrokerProbe(outbox), ThrottledLog(log)
-        rewards = {name: task.rules.reward for name, task in setup.tasks.items()}
-        self.settler = Settler(ledger, identity, tasks, rewards)
+        self.settler = Settler(ledger, identity)
         self._publisher = ResultPublisher(ledger, outbox, self.roster, self._guard)
         self.results = self._publisher.results  # newly settled, for the driver to take
         self._intake = Intake(tasks, ledger, outbox, admission, self.refusals)
@@ -100,18 +96,53 @@ class Coordinator:
             remind,
         )
         self.responder = Responder(self._runner, self._heartbeat, self._requests, moment.now)
-        for name, task in tasks.items():
-            self._runner.restore(task, setup.tasks.get(name), moment)
+        self.configure(
+            setup, [make_sampler(task, ledger) for task in setup.tasks.values()], moment, stop_after or {}
+        )
+        # A task that has left the configuration still finishes its rounds.
+        for name in dict.fromkeys(
+            stored.task for stored in ledger.rounds.unsettled() if stored.task not in tasks
+        ):
+            tasks[name] = TaskState(name, ledger.fingerprints()[name].kind)
+            self._runner.restore(tasks[name], None, moment)
 
-    def adopt(self, sampler: RowSampler) -> None:
-        """Take a task's changed data, from `prepare_change`."""
-        task = sampler.task
-        if len(task.dataset) != len(self.setup.tasks[task.name].dataset):
-            log.info("%s: its data now has %s", task.name, counted(len(task.dataset), "row"))
-        self.setup = self.setup.with_task(task)
-        self._runner.adopt(sampler)
-        self.responder.catalogue.cache_clear()
-        self.wake_at = 0
+    def configure(
+        self, setup: Setup, samplers: Iterable[RowSampler], moment: Moment, stop_after: Mapping[str, int]
+    ) -> None:
+        """Take up a setup. `samplers` are those of the tasks that are new or have changed."""
+        self.setup, self.wake_at = setup, 0
+        self.settler.rewards = {name: task.rules.reward for name, task in setup.tasks.items()}
+        self._set_members(setup.members)
+        for sampler in samplers:
+            name, kind = sampler.task.name, sampler.task.rules.kind
+            if (task := self.tasks.get(name)) is None:
+                self.tasks[name] = TaskState(name, kind, stop_after.get(name))
+                self._runner.restore(self.tasks[name], sampler, moment)
+                self._heartbeat.due_at = 0  # so that nodes hear of it
+                continue
+            if task.resolved and len(sampler.task.dataset) != len(task.resolved.dataset):
+                log.info("%s: its data now has %s", name, counted(len(sampler.task.dataset), "row"))
+            task.kind = kind
+            self._runner.adopt(sampler, moment)
+        for name in self.tasks.keys() - setup.tasks.keys():
+            self.tasks[name].sampler = None
+        self.responder.forget_offers()
+
+    def _set_members(self, members: Members | None) -> None:
+        known = self._ledger.accounts()
+        new = {
+            node: account
+            for node, account in (members.accounts if members else {}).items()
+            if known.get(node, "") != account
+        }
+        if new:
+            with self._ledger.transaction():
+                self._ledger.set_accounts(new)
+        had_applicants = len(self.admission.applicants)
+        for node in self.admission.set_members(members, known.keys() | new.keys()):
+            self._outbox.direct(node, m.Welcome(run=self.probe.run, refusal=self.admission.why_refused(node)))
+        if len(self.admission.applicants) < had_applicants:
+            self._heartbeat.due_at = 0  # they ask again at the next roll call
 
     def receive(self, events: Iterable[Event], moment: Moment) -> list[Packet]:
         now = moment.now
@@ -136,9 +167,12 @@ class Coordinator:
         if now >= self._heartbeat.due_at:
             self._heartbeat.call_roll(now)
         if not runner.running and now >= self.probe.ready_at:
-            runner.start(now)
+            runner.start(moment)
         self._publisher.send_lines()
         wakes = [runner.advance(task, moment) for task in tasks] if runner.running else []
+        for task in [one for one in tasks if one.sampler is None and runner.running]:
+            if not (task.schedule.current or task.closed or task.requests):
+                del self.tasks[task.name], self.admission.earning[task.name]
         all_done = runner.running and all(task.failure or task.is_finished(moment.wall) for task in tasks)
         self.finished = all_done and not self._publisher.unsent_lines
         if runner.running and now >= self._prune_at:
@@ -172,11 +206,11 @@ class Coordinator:
         if section(packet.topic) != "up":
             self._guard.hear(packet.payload)
             return
-        signed = self._admission.open_packet(packet, self.id, self._outbox.network, now)
+        signed = self.admission.open_packet(packet, self.id, self._outbox.network, now)
         match message := signed.message:
             case m.Echo():
                 if self.probe.hear(message, now):
-                    self._runner.extend_after_stall(now)
+                    self._runner.extend_after_stall(moment)
             case m.Hello():
                 self._heartbeat.hear(signed.sender, message, now)
             case m.Submit():

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from subprocess import DEVNULL, PIPE, Popen
 
-from meritnet.cli.broker import supervisor
+from meritnet.coordinator.broker import supervisor
 from meritnet.protocol.errors import MeritnetError, UsageError
 
 log = logging.getLogger("meritnet.broker")

@@ -1,0 +1,86 @@
+"""`meritnet members`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from meritnet.cli.output import align, print_json
+from meritnet.coordinator.config.file import load_config
+from meritnet.coordinator.config.member_edits import add_member, remove_member
+from meritnet.coordinator.config.members import Members, load_members
+from meritnet.coordinator.config.schema import Config
+from meritnet.coordinator.runtime.control import send_command
+from meritnet.coordinator.runtime.setup import existing_ledger
+from meritnet.protocol.crypto.identity import check_id
+from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.text import duration, printable
+
+log = logging.getLogger("meritnet.members")
+
+
+def run_members(
+    path: Path, action: str, node: str | None, stake: float | None, account: str | None, as_json: bool
+) -> None:
+    if action not in ("list", "add", "remove") or (node is None) != (action == "list"):
+        raise UsageError("after the configuration, give one of: list, add ID, remove ID")
+    if action != "add" and (stake, account) != (None, None):
+        raise UsageError("--stake and --account go with add")
+    config = load_config(path)
+    if not isinstance(config.members, Path):
+        way_out = 'to admit only some, first put members = "members.csv" above its first [[task]]'
+        raise UsageError(f"{path} has no `members`, so any node may take part; {way_out}")
+    if node is None:
+        _list(config, config.members, as_json)
+        return
+    if action == "add":
+        add_member(config.members, check_id(node, "the member"), stake, account)
+    else:
+        remove_member(config.members, check_id(node, "the member"))
+    if (reply := send_command(config.state, "members")) is None:
+        print(f"{config.members} is saved; no coordinator is running, and it takes this up when it starts")
+    elif reply.problem:
+        raise MeritnetError(f"{config.members} is saved, but {reply.problem}")
+    else:
+        print("\n".join(reply.changes or ["nothing has changed in the running coordinator"]))
+
+
+def _list(config: Config, path: Path, as_json: bool) -> None:
+    members = load_members(path) if path.exists() else Members({}, None)
+    if (reply := send_command(config.state, "keys")) is None:
+        log.info("no coordinator is running, so it is not known who is online or has asked to join")
+    known = {key.id: key for key in reply.keys} if reply else {}
+    rows: list[dict[str, Any]] = []
+    with existing_ledger(config) as ledger:
+        for node in [*members.accounts, *(node for node in known if node not in members.accounts)]:
+            key, is_member = known.get(node), node in members.accounts
+            line = ledger.results.latest_line(node) if ledger and not key else None
+            rows.append(
+                {
+                    "id": node,
+                    "name": key.name if key else line.name if line else None,
+                    "member": is_member,
+                    "stake": (members.stakes or {}).get(node),
+                    "account": members.accounts.get(node),
+                    "live": bool(key and key.asked_ago is None) if reply else None,
+                    "asked_seconds_ago": None
+                    if key is None or key.asked_ago is None
+                    else round(key.asked_ago),
+                }
+            )
+    if as_json:
+        for row in rows:
+            print_json(row)
+    else:
+        print(
+            "\n".join(align([["id", "name", "stake", "account", ""], *map(_cells, rows)], left={0, 1, 3, 4}))
+        )
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    state = {True: "online", False: "offline", None: ""}[row["live"]]
+    if row["asked_seconds_ago"] is not None:
+        state = f"asked to join {duration(row['asked_seconds_ago'])} ago"
+    elif not row["member"]:
+        state += ", but no longer in the table; run `meritnet reload`"
+    stake = "" if row["stake"] is None else f"{row['stake']:g}"
+    return [row["id"], printable(row["name"] or ""), stake, printable(row["account"] or "", 100), state]

@@ -1,0 +1,1 @@
+"""The functions that programs and the commands call. `meritnet.coordinator` exports them."""

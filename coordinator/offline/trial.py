@@ -1,0 +1,59 @@
+"""Local rows as a round would send them, and what a round would make of a model's answer to them."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.offline.options import log_notes, task_from_options
+from meritnet.coordinator.offline.survey import find_files_columns
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
+from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.tasks.loss import loss_of
+from meritnet.coordinator.tasks.rules import make_rules
+from meritnet.protocol import limits
+from meritnet.protocol.clients.public_data import settings_beside
+from meritnet.protocol.records.result import Result
+from meritnet.protocol.wire.columns import Array
+from meritnet.tables.reader import read_table
+from meritnet.tables.source import as_source
+
+log = logging.getLogger("meritnet.node")
+
+
+class Trial:
+    def __init__(self, table_or_path: Any, keys: Mapping[str, Any]) -> None:
+        data = as_source(table_or_path, "data")
+        given = {key: value for key, value in keys.items() if value is not None}
+        if downloaded := settings_beside(data) if isinstance(data, Path) else None:
+            log.info("%s is read and scored by the settings of the task that it came from", data)
+            given = downloaded.fields() | given
+            if given.pop("pays_by_own_loss") and "loss" not in given:
+                problem = (
+                    "that task pays by its operator's own loss, so its round scores will differ from this one"
+                )
+                log.warning("%s; ask the operator for the function, and give it with --loss", problem)
+        task = task_from_options(data, **{"smoothing": 1} | given)
+        if not task.label and task.stated_kind is None:
+            task = task.model_copy(update={"kind": UNLABELLED_KIND})
+        table = read_table(data, read_options(task))
+        files = task.files if downloaded else task.files or find_files_columns(table, table.columns)
+        self.task, self._loss = task, loss_of(task)
+        self.dataset = build_dataset(task.model_copy(update={"files": files}), table)
+        log_notes(data, self.dataset.notes)
+        self.rows = np.flatnonzero(has_label(self.dataset.labels) | (not task.label))[: limits.MAX_ROUND_ROWS]
+
+    def score(self, predictions: Array) -> Result:
+        dataset, rows = self.dataset, self.rows
+        truth = Truth(
+            dataset.labels[rows], baseline=None if dataset.baseline is None else dataset.baseline[rows]
+        )
+        submissions = {"model": Submission("model", "model", predictions=predictions)}
+        return settle(
+            make_rules(self.task, dataset, loss=self._loss), truth, submissions, Context(loss=self._loss)
+        ).result

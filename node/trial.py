@@ -1,0 +1,49 @@
+"""`try_model`: a model on local rows, by the same steps as in a round."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from meritnet.node.batch import decode_batch
+from meritnet.node.models.runner import ModelRunner
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.text import counted
+from meritnet.protocol.wire.columns import decode_column
+from meritnet.protocol.wire.messages import Failure
+
+log = logging.getLogger("meritnet.node")
+
+
+async def try_model(
+    model: object, data: Any, *, label: str | Sequence[str] | None = None, **keys: Any
+) -> dict[str, Any]:
+    """Run `model` on a table as a round would, with no broker. `data` is a path, a data frame or a dict of columns.
+
+    `model` is whatever `Node` takes. `keys` are those of a task, such as `id`, `kind` or `drop`. The result has `rows`,
+    `seconds` and `predictions`. With `label`, it also has `metrics`, `round_score` and `void`, as in a round's result.
+    Raises `MeritnetError` if a round would not score the answer.
+    """
+    from meritnet.coordinator.offline.trial import Trial
+
+    runner = ModelRunner(model, log)
+    trial = Trial(data, keys | {"label": label if label is None or isinstance(label, str) else list(label)})
+    task, kind, rows = trial.task, trial.dataset.kind, len(trial.rows)
+    content = trial.dataset.pack(trial.rows, share_ids=True)
+    batch = decode_batch(content, rows=rows, task=task.name, kind=kind.name, id_prefix="row")
+
+    started = time.perf_counter()
+    answer = await runner.run(batch, str(task.data), kind.form.shape)
+    seconds = time.perf_counter() - started
+    if isinstance(answer, Failure):
+        raise MeritnetError(f"a round would mark this {answer.status}: {answer.reason}")
+    predictions = decode_column(answer)
+    report = {"rows": rows, "seconds": seconds, "predictions": predictions.copy()}
+    if not task.label:
+        if missing := sum(value is None or value != value for value in predictions.tolist()):
+            raise MeritnetError(f"a round would mark this invalid: {counted(missing, 'prediction')} missing")
+        return report
+    result = trial.score(predictions)
+    if (line := result.nodes[0]).status != "scored":
+        raise MeritnetError(f"a round would mark this {line.status}: {line.reason}")
+    return report | {"metrics": line.metrics, "round_score": line.round_score, "void": result.void}
