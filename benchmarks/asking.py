@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from benchmarks.measuring import finish, mosquitto, report, scratch_folder
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger.location import locate
 from meritnet.protocol import subscribe
 from meritnet.protocol.clients.customer import Customer
 from meritnet.protocol.clients.trust import Trust
@@ -28,7 +28,7 @@ async def main(broker, folder, processes):
     write_task(folder / "data.csv", 30_000)
     (folder / "model.py").write_text(MODEL)
     task = NUMBERS | {"rows": ROWS, "min_nodes": NODES, "customers": "anyone", "interval": 0.5}
-    location = LedgerLocation(str(folder / "state"))
+    location = locate(str(folder / "state"))
 
     def start(**keys):
         write_config(folder, task | keys, broker=broker.url)

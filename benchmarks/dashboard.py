@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.measuring import finish, report, scratch_folder
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.rounds.settler import make_weights
-from meritnet.coordinator.runtime.setup import claim_state
+from meritnet.coordinator.runtime.state import claim_state
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.result import Result

@@ -388,6 +388,16 @@ def backup(
 
 
 @command()
+def restore(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A backup.")], config: ConfigFile
+) -> None:
+    """Put a backup into the ledger that a configuration names, unless that is newer."""
+    from meritnet.cli.commands.backup import run_restore
+
+    run_restore(folder, config)
+
+
+@command()
 def load(
     nodes: Annotated[int, option("--nodes", "How many clients answer.", "N", min=1, max=10_000)] = 100,
     rows: Annotated[int, option("--rows", "Rows a round.", "N", min=10, max=1_000_000)] = 1000,

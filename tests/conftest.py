@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.commands import run_here
 from tests.support.examples import start_example
 from tests.support.network import Network
+from tests.support.postgres import Postgres
 from tests.support.processes import Mosquitto, Processes
 
 settings.register_profile(
@@ -59,3 +60,22 @@ def meritnet(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def example(processes, mosquitto):
     return lambda name: start_example(name, processes, mosquitto.url)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("fsync=off") as cluster:
+        yield cluster.create()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_ledger(request, monkeypatch):
+    """Whatever the test starts keeps its ledger in that database. Gives a function that swaps it for an empty one."""
+
+    def renew():
+        if request.param == "postgres":
+            url = request.getfixturevalue("postgres").new_schema()
+            monkeypatch.setenv("MERITNET_LEDGER", url)
+
+    renew()
+    return renew

@@ -14,7 +14,8 @@ from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.runtime.control import send_command
 from meritnet.coordinator.runtime.description import describe_setup
-from meritnet.coordinator.runtime.setup import existing_ledger, load_setup
+from meritnet.coordinator.runtime.setup import load_setup
+from meritnet.coordinator.runtime.state import existing_ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.records.result import Result

@@ -19,6 +19,6 @@ def print_id(key: Path | None, name: str | None, config: Path | None) -> None:
     if key is not None:
         raise UsageError("give --key for a node or --config for a coordinator, not both")
     from meritnet.coordinator.config.file import load_config
-    from meritnet.coordinator.runtime.setup import coordinator_identity
+    from meritnet.coordinator.runtime.state import coordinator_identity
 
     print(coordinator_identity(load_config(config)).id)

@@ -21,7 +21,7 @@ from meritnet.cli.output import print_json
 from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator.broker.local import free_port, local_broker
 from meritnet.coordinator.broker.supervisor import allow_many_connections
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger import locate
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node.session import Session
 from meritnet.protocol import subscribe
@@ -119,7 +119,7 @@ async def measure(
             results = subscribe(start=1, count=load.rounds, coordinator=coordinator, **connect.keywords())
             async for record in await stack.enter_async_context(aclosing(results)):
                 verified_at, result = time.time(), Result.parse(record)
-                with LedgerLocation(str(folder / "state")).read() as ledger:
+                with locate(str(folder / "state")).read() as ledger:
                     stored = ledger.rounds.get("load", result.round)
                 yield Measured(result, verified_at - stored.opened_at, process.pid)
         finally:

@@ -10,7 +10,7 @@ from meritnet.coordinator.config.member_edits import add_member, remove_member
 from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.runtime.control import send_command
-from meritnet.coordinator.runtime.setup import existing_ledger
+from meritnet.coordinator.runtime.state import existing_ledger
 from meritnet.protocol.crypto.identity import check_id
 from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.text import duration, printable

@@ -11,17 +11,18 @@ from typing import Any, TypeVar
 
 from meritnet.coordinator.broker.local import local_broker, local_port
 from meritnet.coordinator.config.file import ConfigSource, as_config
-from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, StorageError
 from meritnet.coordinator.runtime.daemon import Daemon
 from meritnet.coordinator.runtime.description import describe_setup
 from meritnet.coordinator.runtime.live_setup import ConfigFile
-from meritnet.coordinator.runtime.setup import (
-    Setup,
-    claim_state,
+from meritnet.coordinator.runtime.setup import Setup, load_setup
+from meritnet.coordinator.runtime.state import (
+    check_owner,
     coordinator_identity,
     existing_ledger,
-    load_setup,
+    open_state,
 )
+from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.coordinator.web.process import parse_address
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadOption
@@ -100,21 +101,47 @@ class Coordinator:
             if on_result:
                 on_result(record)
 
+        await self._wait_for_database()
         with ExitStack() as stack:
             setup, identity, ledger = await _in_thread(partial(self._start, stack))
             await Daemon(setup, identity, ledger, self._broker, take, rounds, self._file, self._reload).run()
         return results
 
+    async def _wait_for_database(self) -> None:
+        has_said = False
+        while True:
+            try:
+                await asyncio.to_thread(self._config.ledger_location.exists)
+                return
+            except StorageError as error:
+                if not has_said:
+                    log.warning("waiting for the database (%s)", error)
+                has_said = True
+                await asyncio.sleep(1)
+
     def _start(self, stack: ExitStack) -> tuple[Setup, Identity, Ledger]:
         config = self._config
-        # An existing state is claimed first. A new one is made only once the data has proved usable.
-        claimed = stack.enter_context(claim_state(config)) if config.ledger_location.exists() else None
+        # An existing state is opened first. A new one is made only once the data has proved usable.
+        opened = stack.enter_context(open_state(config)) if config.ledger_location.exists() else None
         with existing_ledger(config) as past:
+            if opened:
+                check_owner(config, opened[0], past)
+                check_watermark(config, past)
             setup = load_setup(config, past)
-        identity, ledger = claimed or stack.enter_context(claim_state(config))
+            lines = describe_setup(setup, past)
+        identity, ledger = opened or stack.enter_context(open_state(config))
         log.info("coordinator %s on network %r", identity.id, config.network)
-        for level, line in describe_setup(setup, ledger):
+        for level, line in lines:
             log.log(level, "%s", line)
+        if (
+            any(task.rules.private or task.training for task in setup.tasks.values())
+            and ledger.is_replicated() is False
+        ):
+            risk = "after a failover to a replica that lagged, lost privacy spends would go unnoticed"
+            log.warning(
+                "the database has no synchronous replica: %s. Only synchronous replication loses nothing",
+                risk,
+            )
         if self._local_port is not None:
             stack.enter_context(local_broker(self._local_port))
         return setup, identity, ledger

@@ -8,6 +8,7 @@ from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.rounds.answers import answers_at_once
 from meritnet.coordinator.rounds.history import (
     pool_before,
     samples_before,
@@ -69,7 +70,7 @@ def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, R
         for part in parts:
             if (content := rounds.find_part(head.task, head.round, part)) is not None:
                 archive.writestr(f"{sequence}/{part}", content)
-        for node, signed in rounds.answers(head.task, head.round):
+        for node, signed, _ in rounds.answers(head.task, head.round, answers_at_once(stored)):
             archive.writestr(f"{sequence}/answers/{node}", signed)
     manifest = Manifest(
         **owner._asdict(), start=start, end=max(heads), pruned_to=pruned_to, smoothings=smoothings

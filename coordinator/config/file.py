@@ -72,6 +72,8 @@ def as_config(config: ConfigSource) -> Config:
 
 
 def _validate(settings: dict[str, Any], name: str, text: str, context: dict[str, Any]) -> Config:
+    if url := os.environ.get("MERITNET_LEDGER"):
+        settings["ledger"] = url
     try:
         return Config.model_validate(settings, context=context)
     except pydantic.ValidationError as error:

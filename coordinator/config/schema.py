@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from meritnet.coordinator.domain.rules import Average, PayFor
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger import URL_SCHEMES, LedgerLocation, locate
 from meritnet.coordinator.scoring.kinds import KINDS, stated_kind
 from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.protocol import limits
@@ -78,6 +78,12 @@ def _anyone_or_table(value: Any, info: ValidationInfo) -> Any:
 def _name(value: str) -> str:
     if not re.fullmatch(NAME_PATTERN, value):
         raise ValueError("must be 1 to 64 letters, digits, _ or -")
+    return value
+
+
+def _database_url(value: str) -> str:
+    if not value.startswith(URL_SCHEMES):
+        raise ValueError("must be a postgresql:// URL; without it, the ledger is a file in `state`")
     return value
 
 
@@ -403,6 +409,7 @@ class Config(Section):
         limits.DEFAULT_PACKET_BYTES
     )
     state: Location = Field(default="state", validate_default=True)
+    ledger: Annotated[str, AfterValidator(_database_url)] | None = Field(default=None, repr=False)
     web: str | None = None
     keep_answers: Seconds = 30 * 86_400
     members: TableSource | None = None
@@ -432,4 +439,4 @@ class Config(Section):
 
     @property
     def ledger_location(self) -> LedgerLocation:
-        return LedgerLocation(str(self.state))
+        return locate(self.ledger or str(self.state))

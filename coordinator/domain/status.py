@@ -80,3 +80,5 @@ class StatusSnapshot(BaseModel):
     live_nodes: int
     refusals: dict[str, int]
     tasks: list[TaskSnapshot]
+    standby: bool = False
+    differences: list[str] = []  # of a standby, from its leader

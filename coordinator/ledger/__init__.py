@@ -1,15 +1,23 @@
-"""Every round, answer and result. Only this package knows SQL, the driver, or where the database is.
+"""Every round, answer and result. Only this package knows SQL, the drivers, or where the database is.
 
 It stores what it is given, and decides nothing.
 """
 
 from meritnet.coordinator.ledger.database import LedgerLost, StorageError
 from meritnet.coordinator.ledger.ledger import Ledger, Progress
-from meritnet.coordinator.ledger.location import LedgerLocation, is_ledger_file
+from meritnet.coordinator.ledger.location import (
+    URL_SCHEMES,
+    FolderLocation,
+    LedgerLocation,
+    is_ledger_file,
+    locate,
+)
 from meritnet.coordinator.ledger.rounds import Part
 from meritnet.coordinator.ledger.work import WorkRow
 
 __all__ = [
+    "URL_SCHEMES",
+    "FolderLocation",
     "Ledger",
     "LedgerLocation",
     "LedgerLost",
@@ -18,4 +26,5 @@ __all__ = [
     "StorageError",
     "WorkRow",
     "is_ledger_file",
+    "locate",
 ]

@@ -1,150 +1,130 @@
-"""The one place where the database driver is called."""
+"""What the stores need from a database. They write one SQL, with `?` for a value, which both drivers take."""
 
-import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
 
-from meritnet.coordinator.ledger.schema import APPLICATION_ID, STAND_INS, STEPS
+from meritnet.coordinator.ledger.schema import STEPS
 from meritnet.protocol.errors import MeritnetError, UsageError
-
-_WRITER_SETTINGS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",
-    "fullfsync = ON",  # on macOS, a plain fsync leaves the data in the drive's cache
-    "journal_size_limit = 67108864",
-)
 
 
 class StorageError(MeritnetError):
-    """The ledger cannot be read or written just now, as when the disk is full."""
+    """The ledger cannot be read or written just now, as when the disk is full.
+
+    After a commit has raised it, nobody knows whether that commit holds. Look it up, and never repeat it.
+    """
 
 
 class LedgerLost(StorageError):
     """The ledger's file was deleted or replaced while it was open. Waiting does not help."""
 
 
-class Database:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-        self._files: dict[Path, object] = {}  # that must stay as they are, with what identifies them
-        self._identify: Callable[[Path], object] = _inode
-        connection.create_function("exact_add", 2, lambda one, other: str(int(one) + int(other)))
+class Deposed(StorageError):
+    """Another coordinator has become the leader."""
 
-    @classmethod
-    def open_to_write(cls, path: Path) -> Self:
-        """The ledger is made or upgraded as needed. Any other file is refused before it is touched."""
-        with _refusing(path):
-            database = cls._open(path, "mode=rwc", cls._prepare_to_write)
-            database._watch(path, _inode)
-        return database
 
-    @classmethod
-    def open_to_read(cls, path: Path) -> Self:
-        with _refusing(path):
-            with suppress(StorageError):
-                return cls._open(path, "mode=rw", cls._prepare_to_read)
-            # SQLite's readers write a file of locks, which fails on a full or read-only disk. A running
-            # coordinator has made that file already. So none is running, and the ledger can be read without locks.
-            mode = "mode=ro&vfs=unix-none" if _log_of(path).exists() else "immutable=1"
-            database = cls._open(path, mode, cls._prepare_to_read, "locking_mode = EXCLUSIVE")
-            database._watch(path, _version)
-        return database
+class Database(ABC):
+    def __init__(self) -> None:
+        self._epoch: int | None = None  # under which this process leads
+        self._counts = Counter[str]()
+        self._is_checked = False
 
-    @classmethod
-    def _open(cls, path: Path, mode: str, prepare: Callable[[Self, Path], None], *settings: str) -> Self:
-        uri = f"{path.resolve().as_uri()}?{mode}"
-        with _translated_errors(), ExitStack() as on_failure:
-            database = cls(sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False))
-            on_failure.callback(database.connection.close)
-            database._set(*settings)
-            prepare(database, path)
-            on_failure.pop_all()
-        return database
-
+    @abstractmethod
     def rows(self, query: str, *values: object) -> Iterator[Any]:
-        """Read one at a time, as they are asked for."""
-        with _translated_errors():
-            yield from iter(self.connection.execute(query, values).fetchone, None)
+        """The database may hold all of them in memory at once."""
+
+    @abstractmethod
+    def _execute(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """It may wait until the next read or the commit."""
+
+    @abstractmethod
+    def _transaction(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def _take_lock(self) -> bool:
+        """Whether this process alone may write. If so, the ledger has the latest format."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def try_to_lead(self) -> bool:
+        """Once it has returned True, no earlier leader can commit."""
+        self._epoch = None
+        if not self._take_lock():
+            return False
+        with self.transaction():
+            self.write("UPDATE leadership SET epoch = epoch + 1, summary = NULL")
+            epoch = self.value("SELECT epoch FROM leadership")
+        self._epoch = epoch
+        return True
+
+    def check_lead(self) -> None:
+        """Raises StorageError if it is known, without asking the database, that the lead may be lost."""
+        return
+
+    def resign(self) -> None:
+        """Let go of the lead, and make any call that hangs on another thread fail."""
+        return
+
+    def is_replicated(self) -> bool | None:
+        """Whether a commit waits for a replica. None if the database has no such thing."""
+        return None
 
     def row(self, query: str, *values: object) -> Any:
         """The first row, or None."""
-        with _translated_errors():
-            return self.connection.execute(query, values).fetchone()
+        return next(self.rows(query, *values), None)
 
     def value(self, query: str, *values: object) -> Any:
         row = self.row(query, *values)
         return None if row is None else row[0]
 
-    def write(self, statement: str, *values: object) -> int:
-        return self.write_many(statement, [values])
+    def table(self, name: str) -> Iterator[Any]:
+        """All its rows, a few at a time."""
+        return self.rows(f"SELECT * FROM {name}")
 
-    def write_many(self, statement: str, rows: Iterable[Sequence[object]]) -> int:
-        """Returns how many rows were changed."""
-        with _translated_errors():
-            return self.connection.executemany(statement, rows).rowcount
+    def write(self, statement: str, *values: object) -> None:
+        self.write_many(statement, [values])
+
+    def write_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        if self._epoch is not None and not self._is_checked and self._checked_epoch() != self._epoch:
+            raise Deposed("another coordinator has taken the lead")
+        self._is_checked = True
+        self._execute(statement, rows)
+
+    def put(self, table: str, keys: str, others: str, rows: Iterable[Sequence[object]]) -> None:
+        """Insert rows, or replace those with the same keys. Both are lists of columns, with commas."""
+        self.write_many(_upsert(table, keys, others), rows)
+
+    def count(self, event: str) -> None:
+        """`event` is a field of `Progress`. It is added when the transaction commits."""
+        self._counts[event] += 1
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self.row("BEGIN")
+        self._is_checked = False
+        self._counts.clear()
         try:
-            yield
-            self._check_files()
-            self.row("COMMIT")
-        except BaseException:
-            if self.connection.in_transaction:
-                self.row("ROLLBACK")
-            raise
+            with self._transaction():
+                yield
+                if self._counts:
+                    added = "ON CONFLICT (event) DO UPDATE SET count = progress.count + excluded.count"
+                    self.write_many(f"INSERT INTO progress VALUES (?, ?) {added}", self._counts.items())
+        finally:
+            self._is_checked = False
 
-    def copy_to(self, path: Path) -> None:
-        """A consistent copy, also while another process writes."""
-        with _translated_errors(), closing(sqlite3.connect(path)) as copy:
-            path.chmod(0o600)
-            self.connection.backup(copy)
-            copy.execute(
-                "PRAGMA journal_mode = DELETE"
-            )  # so that it is one file, and needs no other to be read
+    def _checked_epoch(self) -> int:
+        """It must not change before this transaction ends."""
+        return int(self.value("SELECT epoch FROM leadership"))
 
-    def _set(self, *settings: str) -> None:
-        for setting in settings:
-            self.row(f"PRAGMA {setting}")
 
-    def _watch(self, path: Path, identify: Callable[[Path], object]) -> None:
-        self._identify = identify
-        self._files = {file: identify(file) for file in (path, _log_of(path))}
-
-    def _check_files(self) -> None:
-        """SQLite goes on writing to a deleted file, and everything in it is lost when the process ends."""
-        for path, known in self._files.items():
-            if self._identify(path) != known:
-                raise LedgerLost(f"{path} was deleted or replaced while it was in use")
-
-    def _steps_taken(self, path: Path) -> int:
-        is_ours = self.value("PRAGMA application_id") == APPLICATION_ID
-        version: int = self.value("PRAGMA user_version")
-        if is_ours and version > len(STEPS):
-            problem = f"has format {version}, from a newer meritnet than this one (format {len(STEPS)})"
-            raise UsageError(f"the ledger {path} {problem}; upgrade meritnet. The file was not touched")
-        if not is_ours and self.value("SELECT count(*) FROM sqlite_master"):
-            raise UsageError(f"{path} is not a meritnet ledger; choose another `state` folder")
-        return version
-
-    def _prepare_to_read(self, path: Path) -> None:
-        if not (version := self._steps_taken(path)):
-            raise UsageError(f"the ledger {path} is empty; start its coordinator once")
-        self._set("temp_store = MEMORY")
-        self.connection.executescript("".join(STAND_INS[version - 1 :]))
-        self._set("query_only = ON")
-
-    def _prepare_to_write(self, path: Path) -> None:
-        version = self._steps_taken(path)
-        path.chmod(0o600)  # it holds labels
-        self._set(*_WRITER_SETTINGS)
-        for number, step in enumerate(STEPS[version:], start=version + 1):
-            marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
-            self.connection.executescript(f"BEGIN; {step}; {marks}; COMMIT")
-        self.row("SELECT count(*) FROM owner")  # the first read makes the write-ahead log
+@cache
+def _upsert(table: str, keys: str, others: str) -> str:
+    marks = ", ".join("?" * len(f"{keys},{others}".split(",")))
+    changes = ", ".join(f"{name} = excluded.{name}" for name in others.split(", "))
+    return f"INSERT INTO {table} ({keys}, {others}) VALUES ({marks}) ON CONFLICT ({keys}) DO UPDATE SET {changes}"
 
 
 class Store:
@@ -153,40 +133,8 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def _count(self, event: str) -> None:
-        """`event` is a field of `Progress`."""
-        self._db.write(
-            "INSERT INTO progress VALUES (?, 1) ON CONFLICT (event) DO UPDATE SET count = count + 1", event
-        )
 
-
-def _log_of(path: Path) -> Path:
-    real = path.resolve()
-    return real.with_name(f"{real.name}-wal")
-
-
-def _inode(path: Path) -> object:
-    try:
-        return path.stat().st_ino
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def _version(path: Path) -> object:
-    return path.exists() and path.stat().st_mtime_ns
-
-
-@contextmanager
-def _refusing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (StorageError, OSError) as error:
-        raise UsageError(f"cannot use the ledger {path}: {error}") from None
-
-
-@contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise StorageError(str(error)) from error
+def refuse_newer(where: object, version: int) -> None:
+    if version > len(STEPS):
+        problem = f"has format {version}, from a newer meritnet than this one (format {len(STEPS)})"
+        raise UsageError(f"the ledger {where} {problem}; upgrade meritnet. It was not touched")

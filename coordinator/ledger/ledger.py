@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
@@ -9,6 +10,7 @@ from meritnet.coordinator.ledger.database import Database
 from meritnet.coordinator.ledger.requests import RequestStore
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore
+from meritnet.coordinator.ledger.schema import TABLES
 from meritnet.coordinator.ledger.spends import SpendStore
 from meritnet.coordinator.ledger.work import WorkStore
 from meritnet.tables.formats import TableFormat
@@ -34,22 +36,38 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.transaction = database.transaction
+        self.transaction, self.close, self.is_replicated = (
+            database.transaction,
+            database.close,
+            database.is_replicated,
+        )
+        self.try_to_lead, self.check_lead, self.resign = (
+            database.try_to_lead,
+            database.check_lead,
+            database.resign,
+        )
         self.rounds = RoundStore(database)
         self.spends = SpendStore(database)
         self.work = WorkStore(database)
         self.results = ResultStore(database)
         self.requests = RequestStore(database)
 
-    def close(self) -> None:
-        self.database.connection.close()
+    def replace_with(self, other: "Ledger") -> None:
+        """All or nothing. Both have the latest format."""
+        with self.transaction():
+            for table in TABLES:
+                self.database.write(f"DELETE FROM {table}")
+                if (first := next(rows := other.database.table(table), None)) is not None:
+                    self.database.write_many(
+                        f"INSERT INTO {table} VALUES ({', '.join('?' * len(first))})", chain([first], rows)
+                    )
 
-    def check_writable(self) -> None:
-        """Raises if a write of some size does not reach the disk."""
-        with self.transaction():
-            self.database.write("INSERT OR REPLACE INTO parts VALUES ('', 0, 'probe', randomblob(262144))")
-        with self.transaction():
-            self.database.write("DELETE FROM parts WHERE name = 'probe'")
+    def leaders_summary(self) -> str | None:
+        summary: str | None = self.database.value("SELECT summary FROM leadership")
+        return summary
+
+    def set_leaders_summary(self, summary: str) -> None:
+        self.database.write("UPDATE leadership SET summary = ?", summary)
 
     def owner(self) -> Owner | None:
         row = self.database.row("SELECT coordinator, network FROM owner")
@@ -63,14 +81,14 @@ class Ledger:
         return dict(self.database.rows("SELECT node, account FROM accounts"))
 
     def set_accounts(self, accounts: Mapping[str, str | None]) -> None:
-        self.database.write_many("INSERT OR REPLACE INTO accounts VALUES (?, ?)", accounts.items())
+        self.database.put("accounts", "node", "account", accounts.items())
 
     def fingerprints(self) -> dict[str, TaskFingerprint]:
         rows = self.database.rows("SELECT name, imprint FROM tasks")
         return {name: TaskFingerprint.load(content) for name, content in rows}
 
     def set_fingerprint(self, task: str, fingerprint: TaskFingerprint) -> None:
-        self.database.write("INSERT OR REPLACE INTO tasks VALUES (?, ?)", task, fingerprint.dump().decode())
+        self.database.put("tasks", "name", "imprint", [(task, fingerprint.dump().decode())])
 
     def formats(self, task: str) -> dict[str, TableFormat]:
         rows = self.database.rows("SELECT file, content FROM formats WHERE task = ?", task)
@@ -84,9 +102,10 @@ class Ledger:
             self.database.write("DELETE FROM formats WHERE task = ? AND file = ?", task, os.fsencode(file))
         for file, new in after.items():
             if new is not before.get(file) and new != before.get(file):
-                statement = "INSERT OR REPLACE INTO formats VALUES (?, ?, ?)"
-                self.database.write(statement, task, os.fsencode(file), new.dump().decode())
+                self.database.put(
+                    "formats", "task, file", "content", [(task, os.fsencode(file), new.dump().decode())]
+                )
 
     def progress(self) -> Progress:
-        counts = dict(self.database.rows("SELECT event, count FROM progress"))
-        return Progress(results=self.results.latest(), **counts)
+        query = "SELECT event, count FROM progress UNION ALL SELECT 'results', coalesce(max(sequence), 0) FROM results"
+        return Progress(**dict(self.database.rows(query)))

@@ -12,8 +12,9 @@ _COLUMNS = "id, task, customer, attempt, row_count, size, state, changed_at, rea
 
 class RequestStore(Store):
     def put(self, request: StoredRequest, content: bytes | None) -> None:
-        statement = "INSERT OR REPLACE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self._db.write(statement, *astuple(request), content)
+        self._db.put(
+            "requests", "id", _COLUMNS.removeprefix("id, ") + ", content", [(*astuple(request), content)]
+        )
 
     def find(self, request_id: str) -> StoredRequest | None:
         return next(self._select("id = ?", request_id), None)

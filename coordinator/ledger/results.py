@@ -1,13 +1,19 @@
 """Signed results in the ledger. They are only ever added."""
 
-from collections.abc import Iterable, Iterator
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from meritnet.coordinator.ledger.database import Store
+from meritnet.coordinator.ledger.line_blocks import StoredLine, compress, find_line, pack_blocks, read_block
 from meritnet.protocol.records.result import NodeResult, Result, ResultHead
 from meritnet.protocol.records.signing import dump_record
 
 LAST = 2**62  # a sequence after every real one
+TOTALS_AT_ONCE = 8  # rows in one statement
+RESULTS_AT_ONCE = 50
 
 
 class Total(NamedTuple):
@@ -20,17 +26,31 @@ class ResultStore(Store):
     def add(self, result: Result, weights: bytes) -> bytes:
         """Returns the result as it is published."""
         record, sequence = result.to_record(), result.sequence
-        lines = [dump_record(line).decode() for line in record.pop("nodes")]
+        lines = [dump_record(line) for line in record.pop("nodes")]
         head = dump_record(record).decode()
-        values = (sequence, result.task, result.round, result.void is not None, result.hash, head, weights)
-        self._db.write("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
-        rows = ((sequence, node.id, n, node.payout, lines[n]) for n, node in enumerate(result.nodes))
-        self._db.write_many("INSERT INTO lines VALUES (?, ?, ?, ?, ?)", rows)
-        self._db.write(
-            "INSERT INTO totals SELECT node, payout, sequence, sequence FROM lines WHERE sequence = ? "
-            "ON CONFLICT (node) DO UPDATE SET paid = exact_add(paid, excluded.paid), sequence = excluded.sequence",
-            sequence,
+        values = (
+            result.task,
+            result.round,
+            result.void is not None,
+            result.hash,
+            head,
+            compress(weights),
+            result.settled_at,
         )
+        self._db.write("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", sequence, *values)
+        blocks = pack_blocks(
+            StoredLine(node.id, n, node.payout, lines[n]) for n, node in enumerate(result.nodes)
+        )
+        self._db.write_many(
+            "INSERT INTO line_blocks VALUES (?, ?, ?)", ((sequence, *block) for block in blocks)
+        )
+        for start in range(0, len(result.nodes), TOTALS_AT_ONCE):
+            nodes = result.nodes[start : start + TOTALS_AT_ONCE]
+            self._db.write(
+                f"INSERT INTO totals VALUES {', '.join(['(?, ?, ?, ?)'] * len(nodes))} ON CONFLICT (node) "
+                "DO UPDATE SET paid = exact_add(totals.paid, excluded.paid), sequence = excluded.sequence",
+                *(value for node in nodes for value in (node.id, str(node.payout), sequence, sequence)),
+            )
         return _assemble(head, lines)
 
     def latest(self) -> int:
@@ -69,14 +89,14 @@ class ResultStore(Store):
     def judged_from(self, task: str, number: int) -> int | None:
         """The sequence of the first round from that one on that is not void."""
         query = (
-            "SELECT sequence FROM results WHERE task = ? AND round >= ? AND NOT void ORDER BY round LIMIT 1"
+            "SELECT sequence FROM results WHERE task = ? AND round >= ? AND void = 0 ORDER BY round LIMIT 1"
         )
         return self._db.value(query, task, number) or None
 
     def judged(self, task: str, before: int | None = None) -> Iterator[tuple[int, int]]:
         """The sequence and round of a task's results that are not void, newest first."""
         query = (
-            "SELECT sequence, round FROM results WHERE task = ? AND sequence < ? AND NOT void "
+            "SELECT sequence, round FROM results WHERE task = ? AND sequence < ? AND void = 0 "
             "ORDER BY sequence DESC LIMIT 64"
         )
         while page := list(self._db.rows(query, task, before or LAST)):
@@ -94,21 +114,32 @@ class ResultStore(Store):
 
     def content(self, sequence: int) -> bytes:
         """As it was published."""
-        lines = self._db.rows("SELECT content FROM lines WHERE sequence = ? ORDER BY place", sequence)
-        return _assemble(self._head(sequence), [content for (content,) in lines])
+        blocks = self._db.rows("SELECT content FROM line_blocks WHERE sequence = ?", sequence)
+        lines = sorted((line for (block,) in blocks for line in read_block(block)), key=attrgetter("place"))
+        return _assemble(self._head(sequence), [line.content for line in lines])
 
     def weights(self, sequence: int) -> bytes:
         """The record of weights that was published with a result."""
-        return bytes(self._db.value("SELECT weights FROM results WHERE sequence = ?", sequence))
+        return zlib.decompress(self._db.value("SELECT weights FROM results WHERE sequence = ?", sequence))
 
     def line(self, sequence: int, node: str) -> NodeResult | None:
-        content = self._db.value("SELECT content FROM lines WHERE sequence = ? AND node = ?", sequence, node)
+        content = self._line(sequence, node)
         return None if content is None else NodeResult.load(content)
 
-    def series(self, node: str, key: str, sequences: Iterable[int]) -> list[float | None]:
-        """One field of a node's line in each of these results."""
-        query = "SELECT json_extract(content, ?) FROM lines WHERE sequence = ? AND node = ?"
-        return [self._db.value(query, f"$.{key}", sequence, node) for sequence in sequences]
+    def _line(self, sequence: int, node: str) -> bytes | None:
+        query = (
+            "SELECT content FROM line_blocks WHERE sequence = ? AND first_node <= ? "
+            "ORDER BY first_node DESC LIMIT 1"
+        )
+        block = self._db.value(query, sequence, node)
+        return None if block is None else find_line(block, node)
+
+    def series(
+        self, node: str, keys: Sequence[str], sequences: Iterable[int]
+    ) -> dict[str, list[float | None]]:
+        """Some fields of a node's line in each of these results."""
+        lines = [json.loads(self._line(sequence, node) or "{}") for sequence in sequences]
+        return {key: [line.get(key) for line in lines] for key in keys}
 
     def totals(self) -> dict[str, int]:
         """All pay so far, of each node that has had any."""
@@ -130,20 +161,21 @@ class ResultStore(Store):
 
     def settled_times(self) -> list[str]:
         """Of every result, in order."""
-        return [
-            at
-            for (at,) in self._db.rows(
-                "SELECT json_extract(head, '$.settled_at') FROM results ORDER BY sequence"
-            )
-        ]
+        return [at for (at,) in self._db.rows("SELECT settled_at FROM results ORDER BY sequence")]
 
     def payouts(self, sequences: range) -> Iterator[tuple[int, str, str, int]]:
         """The sequence, task, node and amount of each."""
         query = (
-            "SELECT sequence, task, node, payout FROM lines JOIN results USING (sequence) "
-            "WHERE sequence BETWEEN ? AND ? AND payout > 0 ORDER BY 1"
+            "SELECT sequence, (SELECT task FROM results WHERE results.sequence = line_blocks.sequence), content "
+            "FROM line_blocks WHERE sequence >= ? AND sequence < ? ORDER BY sequence"
         )
-        return self._db.rows(query, sequences.start, sequences.stop - 1)
+        for start in sequences[::RESULTS_AT_ONCE]:
+            for sequence, task, block in self._db.rows(
+                query, start, min(start + RESULTS_AT_ONCE, sequences.stop)
+            ):
+                yield from (
+                    (sequence, task, line.node, line.payout) for line in read_block(block) if line.payout
+                )
 
     def pruned_to(self) -> int:
         return int(self._db.value("SELECT sequence FROM pruned"))
@@ -157,5 +189,5 @@ class ResultStore(Store):
         return str(head)
 
 
-def _assemble(head: str, lines: list[str]) -> bytes:
-    return f'{head[:-1]},"nodes":[{",".join(lines)}]}}'.encode()
+def _assemble(head: str, lines: list[bytes]) -> bytes:
+    return b'%b,"nodes":[%b]}' % (head[:-1].encode(), b",".join(lines))

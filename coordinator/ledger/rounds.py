@@ -10,6 +10,7 @@ from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger.database import Store
+from meritnet.coordinator.ledger.results import LAST
 
 
 class Part(StrEnum):
@@ -32,16 +33,16 @@ class Part(StrEnum):
 
 class RoundStore(Store):
     def add(self, stored: StoredRound, rules: Rules) -> None:
-        statement = "INSERT OR IGNORE INTO rules VALUES (?, ?)"
+        statement = "INSERT INTO rules VALUES (?, ?) ON CONFLICT DO NOTHING"
         self._db.write(statement, stored.announced.rules_hash, rules.dump().decode())
         self._db.write("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *astuple(stored))
-        self._count("opened_rounds")
+        self._db.count("opened_rounds")
 
     def update_state(self, stored: StoredRound) -> None:
         statement = "UPDATE rounds SET state = ?, closed_at = ? WHERE task = ? AND number = ?"
         self._db.write(statement, stored.state, stored.closed_at, stored.task, stored.number)
         if stored.state == "closed":
-            self._count("closed_rounds")
+            self._db.count("closed_rounds")
 
     def find(self, task: str, number: int) -> StoredRound | None:
         return next(self._select("WHERE task = ? AND number = ?", task, number), None)
@@ -90,10 +91,15 @@ class RoundStore(Store):
             raise LookupError(f"the ledger lacks the part '{part}' of {task} round {number}")
         return content
 
-    def drop_part(self, task: str, number: int, part: Part) -> bool:
-        """Whether it was there."""
-        statement = "DELETE FROM parts WHERE name = ? AND task = ? AND round = ?"
-        return self._db.write(statement, part, task, number) > 0
+    def has_part(self, task: str, number: int, part: Part) -> bool:
+        return bool(
+            self._db.value(
+                "SELECT 1 FROM parts WHERE name = ? AND task = ? AND round = ?", part, task, number
+            )
+        )
+
+    def drop_part(self, task: str, number: int, part: Part) -> None:
+        self._db.write("DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", part, task, number)
 
     def drop_parts_before(self, task: str, number: int, part: Part) -> None:
         self._db.write("DELETE FROM parts WHERE name = ? AND task = ? AND round < ?", part, task, number)
@@ -101,10 +107,13 @@ class RoundStore(Store):
     def parts_before(self, task: str, sequence: int, part: Part) -> Iterator[bytes]:
         """Those of the rounds that settled before that result, newest first."""
         query = (
-            "SELECT content FROM parts JOIN results USING (task, round) "
-            "WHERE name = ? AND task = ? AND sequence < ? ORDER BY round DESC"
+            "SELECT round, content FROM parts JOIN results USING (task, round) "
+            "WHERE name = ? AND task = ? AND sequence < ? AND round < ? ORDER BY round DESC LIMIT 32"
         )
-        return (content for (content,) in self._db.rows(query, part, task, sequence))
+        number = LAST
+        while page := list(self._db.rows(query, part, task, sequence, number)):
+            yield from (content for _, content in page)
+            number = page[-1][0]
 
     def draws(self, task: str, after: int = 0) -> Iterator[tuple[int, Keys]]:
         """Each round's number of reshuffles and its row keys, oldest first."""
@@ -120,9 +129,9 @@ class RoundStore(Store):
         self, task: str, number: int, node: str, signed: bytes, spend: Spend | None, revision: int
     ) -> None:
         epsilon, delta = (spend.epsilon, spend.delta) if spend else (None, None)
-        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)"
-        self._db.write(statement, task, number, node, epsilon, delta, signed, revision)
-        self._count("answers")
+        row = (task, number, node, epsilon, delta, signed, revision)
+        self._db.put("answers", "task, round, node", "epsilon, delta, signed, revision", [row])
+        self._db.count("answers")
 
     def revisions(self, task: str, number: int) -> dict[str, int]:
         """Of the nodes that have replaced their answer."""
@@ -135,11 +144,16 @@ class RoundStore(Store):
         row = self._db.row(query, task, number, node)
         return row and (row[0], None if row[1] is None else Spend(*row[1:]))
 
-    def answers(self, task: str, number: int) -> Iterator[tuple[str, bytes]]:
-        """Each node's id and signed answer. They are read one at a time, in the order of the ids."""
-        return self._db.rows(
-            "SELECT node, signed FROM answers WHERE task = ? AND round = ? ORDER BY node", task, number
+    def answers(self, task: str, number: int, at_once: int = 1) -> Iterator[tuple[str, bytes, Spend | None]]:
+        """Each node's id, signed answer and spend, in the order of the ids."""
+        query = (
+            "SELECT node, signed, epsilon, delta FROM answers WHERE task = ? AND round = ? AND node > ? "
+            "ORDER BY node LIMIT ?"
         )
+        last = ""
+        while page := list(self._db.rows(query, task, number, last, at_once)):
+            for last, signed, epsilon, delta in page:
+                yield last, signed, None if epsilon is None else Spend(epsilon, delta)
 
     def answerers(self, task: str, number: int) -> list[str]:
         rows = self._db.rows(

@@ -1,8 +1,11 @@
 """The ledger's tables, as the steps that lead to them.
 
-A released step never changes: add one instead. A ledger's `user_version` is the number of steps that
-it has taken.
+A released step never changes: add one instead. A ledger's format is the number of steps that it has taken.
+The steps are written for SQLite, and `script_for` gives them in PostgreSQL's types. A statement after a line such as
+`-- only sqlite` is for that database alone. Those move old rows, and PostgreSQL has had none before format 3.
 """
+
+import re
 
 APPLICATION_ID = 0x4D524954  # "MRIT"
 
@@ -113,7 +116,9 @@ STEPS = [
     -- `paid` becomes text, because a sum past 2^63 would turn into a float.
     ALTER TABLE totals RENAME TO old_totals;
     CREATE TABLE totals (node TEXT PRIMARY KEY, paid TEXT NOT NULL, sequence INTEGER NOT NULL) WITHOUT ROWID;
+    -- only sqlite
     INSERT INTO totals SELECT node, iif(typeof(paid) = 'real', 0, paid), sequence FROM old_totals;
+    -- only sqlite
     INSERT INTO totals SELECT node, payout, 0 FROM old_totals CROSS JOIN lines USING (node)
         WHERE typeof(paid) = 'real' ON CONFLICT (node) DO UPDATE SET paid = exact_add(paid, excluded.paid);
     DROP TABLE old_totals;
@@ -145,6 +150,26 @@ STEPS = [
     INSERT INTO firsts SELECT node, min(sequence) FROM lines GROUP BY node;
     UPDATE totals SET first = coalesce((SELECT first FROM firsts WHERE firsts.node = totals.node), 1);
     DROP TABLE firsts;
+    -- See line_blocks.py. The weights are compressed too.
+    CREATE TABLE line_blocks (
+        sequence INTEGER, first_node TEXT, content BLOB NOT NULL, PRIMARY KEY (sequence, first_node)
+    );
+    -- only sqlite
+    INSERT INTO line_blocks SELECT sequence, min(node), pack_lines(node, place, payout, content)
+        FROM (SELECT *, (row_number() OVER (PARTITION BY sequence ORDER BY node) - 1) / 48 AS block FROM lines)
+        GROUP BY sequence, block;
+    DROP TABLE lines;
+    ALTER TABLE results ADD COLUMN settled_at TEXT;
+    -- only sqlite
+    UPDATE results SET weights = compress(weights), settled_at = json_extract(head, '$.settled_at');
+    -- Each leader takes a higher epoch, and every transaction that writes checks it. `summary` tells a standby what the
+    -- leader runs. `renewed_at` is its lease, by the database's clock.
+    CREATE TABLE leadership (epoch INTEGER PRIMARY KEY, renewed_at REAL NOT NULL, summary TEXT);
+    INSERT INTO leadership VALUES (0, 0, NULL);
+    -- only postgres
+    CREATE FUNCTION exact_add(text, text) RETURNS text LANGUAGE sql IMMUTABLE RETURN ($1::numeric + $2::numeric)::text;
+    -- only postgres
+    ALTER TABLE answers ALTER signed SET STORAGE EXTERNAL;
     -- By UTC day. The customer '' stands for all of them together.
     CREATE TABLE usage (
         task TEXT, day TEXT, customer TEXT, account TEXT, asked INTEGER NOT NULL, answered INTEGER NOT NULL,
@@ -163,5 +188,50 @@ STAND_INS = [
     CREATE TEMP VIEW rounds AS SELECT *, 0 AS for_requests FROM main.rounds;
     CREATE TEMP TABLE usage (task, day, customer, account, asked, answered);
     CREATE TEMP TABLE accounts (node, account);
+    CREATE TEMP VIEW totals AS SELECT node, paid, sequence, 1 AS first FROM main.totals;
+    CREATE TEMP VIEW line_blocks AS
+        SELECT sequence, '' AS first_node, pack_lines(node, place, payout, content) AS content
+        FROM main.lines GROUP BY sequence;
+    CREATE TEMP VIEW results AS SELECT sequence, task, round, void, hash, head, compress(weights) AS weights,
+        json_extract(head, '$.settled_at') AS settled_at FROM main.results;
     """,
 ]
+
+# Those that a copy of a ledger takes along.
+TABLES = [
+    "owner",
+    "tasks",
+    "rules",
+    "rounds",
+    "parts",
+    "answers",
+    "training_tables",
+    "spends",
+    "readings",
+    "work",
+    "deliveries",
+    "results",
+    "totals",
+    "pruned",
+    "formats",
+    "row_numbers",
+    "progress",
+    "requests",
+    "accounts",
+    "line_blocks",
+    "usage",
+]
+
+_POSTGRES_TYPES = {
+    "BLOB": "BYTEA",
+    "INTEGER": "BIGINT",
+    "REAL": "DOUBLE PRECISION",
+    "TEXT": 'TEXT COLLATE "C"',
+    "WITHOUT ROWID": "",
+}
+
+
+def script_for(step: str, dialect: str) -> str:
+    script = re.sub(rf"-- only (?!{dialect})[^;]*;", "", step)
+    types = rf"\b({'|'.join(_POSTGRES_TYPES)})\b"
+    return re.sub(types, lambda found: _POSTGRES_TYPES[found[0]], script) if dialect == "postgres" else script

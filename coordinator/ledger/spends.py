@@ -14,15 +14,14 @@ class SpendStore(Store):
         return [(number, source, json.loads(header)) for number, source, header in rows]
 
     def set_training_table(self, number: int, source: str, header: list[str]) -> None:
-        statement = "INSERT OR REPLACE INTO training_tables VALUES (?, ?, ?)"
-        self._db.write(statement, number, source, json.dumps(header))
+        self._db.put("training_tables", "number", "source, header", [(number, source, json.dumps(header))])
 
     def spend(self, account: str, node: str) -> Spend:
         row = self._db.row("SELECT epsilon, delta FROM spends WHERE account = ? AND node = ?", account, node)
         return Spend(*row or ())
 
     def set_spend(self, account: str, node: str, spend: Spend) -> None:
-        self._db.write("INSERT OR REPLACE INTO spends VALUES (?, ?, ?, ?)", account, node, *astuple(spend))
+        self._db.put("spends", "account, node", "epsilon, delta", [(account, node, *astuple(spend))])
 
     def reading(self, account: str, node: str, query: str) -> list[float] | None:
         statement = "SELECT content FROM readings WHERE (account, node, query) = (?, ?, ?)"
@@ -31,4 +30,4 @@ class SpendStore(Store):
 
     def add_reading(self, account: str, node: str, query: str, values: list[float]) -> None:
         self._db.write("INSERT INTO readings VALUES (?, ?, ?, ?)", account, node, query, json.dumps(values))
-        self._count("metered_queries")
+        self._db.count("metered_queries")

@@ -17,7 +17,9 @@ class WorkRow(NamedTuple):
 class WorkStore(Store):
     def keys(self, task: str, *, finished: bool) -> Keys:
         """Those that are finished, or those that are to be asked again."""
-        rows = self._db.rows("SELECT key FROM work WHERE task = ? AND (held IS NULL) = ?", task, finished)
+        rows = self._db.rows(
+            "SELECT key FROM work WHERE task = ? AND held IS " + ("NULL" if finished else "NOT NULL"), task
+        )
         return np.fromiter((key for (key,) in rows), np.int64).view(np.uint64)
 
     def find(self, task: str, keys: Keys) -> list[WorkRow | None]:
@@ -26,7 +28,7 @@ class WorkStore(Store):
 
     def put(self, task: str, keys: Keys, rows: Iterable[WorkRow]) -> None:
         values = ((task, key, *row) for key, row in zip(_as_signed(keys), rows, strict=True))
-        self._db.write_many("INSERT OR REPLACE INTO work VALUES (?, ?, ?, ?)", values)
+        self._db.put("work", "task, key", "asks, held", values)
 
     def take_numbers(self, task: str, numbers: Iterable[int], keys: Keys) -> list[int]:
         """For each row, its turn among the rows that have had its number, from 1."""
@@ -36,12 +38,17 @@ class WorkStore(Store):
             holders = dict(self._db.rows(query, task, number))
             turns.append(holders.get(key, len(holders) + 1))
             self._db.write(
-                "INSERT OR IGNORE INTO row_numbers VALUES (?, ?, ?, ?)", task, number, key, turns[-1]
+                "INSERT INTO row_numbers VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                task,
+                number,
+                key,
+                turns[-1],
             )
         return turns
 
     def add_delivery(self, task: str, content: bytes) -> None:
-        self._db.write("INSERT INTO deliveries (task, content) VALUES (?, ?)", task, content)
+        number = (self._db.value("SELECT max(number) FROM deliveries") or 0) + 1
+        self._db.write("INSERT INTO deliveries VALUES (?, ?, NULL, ?)", number, task, content)
 
     def next_delivery(self, task: str) -> tuple[int, int | None, bytes] | None:
         """Its number, where in the file a write of it has begun, and its content."""

@@ -1,6 +1,7 @@
 """A signed answer: checking it on arrival, and reading it for scoring."""
 
 import math
+from collections.abc import Iterator
 
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
@@ -21,6 +22,8 @@ from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import Envelope
 from meritnet.protocol.wire.messages import Announcement, Answer
+
+READ_BYTES = 4 * limits.MB  # of answers, in one query
 
 
 def check_answer(signed: bytes, announced: Announcement, announcement_hash: str) -> tuple[str, Answer]:
@@ -66,13 +69,21 @@ def why_unusable(submission: Submission, rules: Rules, rows: int) -> str | None:
     return found.reason if found.status == "invalid" or submission.revision else None
 
 
+def answers_at_once(stored: StoredRound) -> int:
+    return max(1, READ_BYTES // stored.announced.max_answer)
+
+
 def stored_submissions(ledger: Ledger, stored: StoredRound) -> Submissions:
     def read(node: str) -> Submission:
         if (found := ledger.rounds.answer(stored.task, stored.number, node)) is None:
             raise KeyError(node)
         return read_submission(found[0], stored.announced, found[1])
 
-    return LazySubmissions(ledger.rounds.answerers(stored.task, stored.number), read)
+    def read_all() -> Iterator[Submission]:
+        for _, signed, spend in ledger.rounds.answers(stored.task, stored.number, answers_at_once(stored)):
+            yield read_submission(signed, stored.announced, spend)
+
+    return LazySubmissions(ledger.rounds.answerers(stored.task, stored.number), read, read_all)
 
 
 def _max_items(announced: Announcement) -> int:

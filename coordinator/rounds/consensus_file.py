@@ -67,7 +67,9 @@ def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
         number, offset, content = queued
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("a+b") as file:
+            path.touch()
+            # Not in append mode. A leader that was frozen here then writes the same bytes in the same place.
+            with path.open("r+b") as file:
                 size = file.seek(0, os.SEEK_END)
                 wanted, written = b"", b""
                 if offset is not None and offset <= size:
@@ -82,6 +84,8 @@ def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
                     wanted, written = heading.encode() * (size == 0) + content, b""
                     with ledger.transaction():
                         ledger.work.begin_delivery(number, size)
+                    offset = size
+                file.seek((offset or 0) + len(written))
                 file.write(wanted[len(written) :])
                 file.flush()
                 sync(file.fileno())

@@ -14,6 +14,7 @@ from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.privacy.meter import open_table_account
+from meritnet.coordinator.rounds.answers import answers_at_once
 from meritnet.coordinator.rounds.schedule import OpenRound, Schedule
 from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.tasks.pool import Draw
@@ -118,7 +119,9 @@ class RoundOpener:
     def resume(self, stored: StoredRound) -> OpenRound:
         """A round that was open when the coordinator stopped."""
         store, task, number = self.ledger.rounds, stored.task, stored.number
-        answers = {node: digest(signed) for node, signed in store.answers(task, number)}
+        answers = {
+            node: digest(signed) for node, signed, _ in store.answers(task, number, answers_at_once(stored))
+        }
         rows = self._upload(task, number, store.part(task, number, Part.ROWS))
         return OpenRound(
             stored, store.rules(stored), store.settings(stored), rows, answers, store.revisions(task, number)

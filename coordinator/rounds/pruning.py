@@ -50,7 +50,9 @@ def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
             # An audit of the first round that is kept needs the samples that it looked back on.
             needed = len(latest(samples_before(ledger, task, end + 1)))
             for age, (_, number) in enumerate(ledger.results.judged(task, end + 1)):
-                if age >= needed and not ledger.rounds.drop_part(task, number, Part.SAMPLE):
+                if not ledger.rounds.has_part(task, number, Part.SAMPLE):
                     break
+                if age >= needed:
+                    ledger.rounds.drop_part(task, number, Part.SAMPLE)
         ledger.results.set_pruned_to(end)
     return len(heads) == ROUNDS_AT_ONCE

@@ -2,26 +2,27 @@
 
 They pass through its `state` folder, so only those who may write there can give one.
 
-A caller makes the empty file `command-<verb>-<nonce>`. The coordinator removes it, and writes
-`reply-<verb>-<nonce>`.
+Each coordinator on the folder, such as a leader and its standby, holds the lock `running-<process>`. A caller
+makes the empty file `command-<process>-<verb>-<nonce>`. The coordinator removes it, and writes a file whose name
+starts with `reply`.
 """
 
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import filelock
 
-from meritnet.protocol.errors import MeritnetError, file_errors
+from meritnet.protocol.errors import MeritnetError, UsageError, file_errors
 from meritnet.protocol.files import read_document, write_document
 from meritnet.protocol.records.schema import Stored, key
 
 POLL_SECONDS = 0.1
-STALE_SECONDS = 600  # for a reply whose caller has gone
-_LOCK, _KIND = "commands.lock", "reply"
+STALE_SECONDS = 600  # for a file whose owner has gone
+_KIND = "reply"
 
 Verb = Literal["reload", "members", "keys"]
 
@@ -38,28 +39,33 @@ class Reply(Stored):
     keys: Annotated[list[KnownKey], key("keys")] = []  # of the nodes that are online, or have asked to join
 
 
-def is_running(state: Path) -> bool:
-    if not (path := state / _LOCK).exists():
-        return False
-    with file_errors(f"cannot reach the coordinator in {state}"):
+def _is_held(lock: Path) -> bool:
+    with file_errors(f"cannot reach the coordinator in {lock.parent}"):
         try:
-            with filelock.FileLock(path, blocking=False):
+            with filelock.FileLock(lock, blocking=False) if lock.exists() else nullcontext():
                 return False
         except filelock.Timeout:
             return True
 
 
 def send_command(state: Path, verb: Verb) -> Reply | None:
-    """None if no coordinator is running there. It waits for as long as that one needs."""
-    if not is_running(state):
+    """To every coordinator that is running there, or None if there is none. It waits for as long as they need."""
+    replies = [_send(lock, verb) for lock in sorted(state.glob("running-*")) if _is_held(lock)]
+    if not replies:
         return None
-    name = f"{verb}-{secrets.token_hex(8)}"
-    command, reply = state / f"command-{name}", state / f"reply-{name}"
+    problem = next((reply.problem for reply in replies if reply.problem), None)
+    changes = list(dict.fromkeys(change for reply in replies for change in reply.changes))
+    return Reply(problem=problem, changes=changes, keys=[key for reply in replies for key in reply.keys])
+
+
+def _send(lock: Path, verb: Verb) -> Reply:
+    name = f"{lock.name.partition('-')[2]}-{verb}-{secrets.token_hex(8)}"
+    command, reply = lock.with_name(f"command-{name}"), lock.with_name(f"reply-{name}")
     try:
-        with file_errors(f"cannot reach the coordinator in {state}"):
+        with file_errors(f"cannot reach the coordinator in {lock.parent}"):
             command.touch()
         while (document := read_document(reply, _KIND)) is None:
-            if not is_running(state):
+            if not _is_held(lock):
                 raise MeritnetError(
                     "the coordinator stopped before it replied; it reads its files when it starts"
                 )
@@ -71,25 +77,35 @@ def send_command(state: Path, verb: Verb) -> Reply | None:
                 path.unlink()
 
 
-@contextmanager
-def taking_commands(state: Path) -> Iterator[None]:
-    """Commands from before now are dropped, since their callers have been told that nobody is there."""
-    for path in state.glob("command-*"):
-        path.unlink(missing_ok=True)
-    with filelock.FileLock(state / _LOCK, thread_local=False):  # a caller holds it only for a moment
-        yield
+class Inbox:
+    """One coordinator's commands."""
 
+    def __init__(self, state: Path) -> None:
+        self._state, self._process = state, secrets.token_hex(4)
+        self._lock = filelock.FileLock(state / f"running-{self._process}", thread_local=False)
 
-def take_commands(state: Path) -> Iterator[tuple[str, Path]]:
-    """Each one's verb, and where its reply goes."""
-    with suppress(OSError):
-        for path in state.glob("reply-*"):
-            if path.stat().st_mtime < time.time() - STALE_SECONDS:
-                path.unlink()
-    for path in state.glob("command-*-*"):
+    def __enter__(self) -> Self:
+        for path in (
+            path for kind in ("running", "command", "reply") for path in self._state.glob(f"{kind}-*")
+        ):
+            with suppress(OSError, UsageError):
+                if path.stat().st_mtime < time.time() - STALE_SECONDS and not _is_held(path):
+                    path.unlink()
+        with file_errors(f"cannot write in {self._state}"):
+            self._lock.acquire()  # a caller holds it only for a moment
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
         with suppress(OSError):
-            path.unlink()
-            yield path.name.split("-")[1], path.with_name(path.name.replace("command", "reply", 1))
+            Path(self._lock.lock_file).unlink()
+
+    def take(self) -> Iterator[tuple[str, Path]]:
+        """Each one's verb, and where its reply goes."""
+        for path in self._state.glob(f"command-{self._process}-*"):
+            with suppress(OSError):
+                path.unlink()
+                yield path.name.split("-")[2], path.with_name(path.name.replace("command", "reply", 1))
 
 
 def write_reply(path: Path, reply: Reply) -> None:

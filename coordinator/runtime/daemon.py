@@ -1,40 +1,43 @@
-"""The asyncio shell around the coordinator: sockets and clocks here, all the work on one other thread."""
+"""A coordinator's life: it waits until it can write the ledger, leads until it cannot, and waits again."""
 
 import asyncio
 import contextlib
+import json
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
-from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import StatusSnapshot
-from meritnet.coordinator.ledger import Ledger, LedgerLost, StorageError
+from meritnet.coordinator.ledger import FolderLocation, Ledger, LedgerLost, StorageError
 from meritnet.coordinator.runtime import control
+from meritnet.coordinator.runtime.commands import CommandHandler
 from meritnet.coordinator.runtime.core import CoordinatorCore, subscriptions
 from meritnet.coordinator.runtime.live_setup import ConfigFile, LiveSetup
 from meritnet.coordinator.runtime.setup import Setup
+from meritnet.coordinator.runtime.standby import Standby, Summariser, Summary
+from meritnet.coordinator.runtime.state import take_lead
 from meritnet.coordinator.runtime.status import take_snapshot
+from meritnet.coordinator.runtime.term import Term, now
 from meritnet.coordinator.web.process import dashboard
 from meritnet.protocol.crypto.identity import Identity
-from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.transport.packets import Event, Link
 
 log = logging.getLogger("meritnet.coordinator")
+
 T = TypeVar("T")
 
+POLL_SECONDS = 0.5
 STORAGE_RETRY_SECONDS = 2.0
-QUIET_SECONDS = 1.0  # before exiting, so that whoever missed the last result can ask for it
-MAX_LINGER_SECONDS = 10.0
-
-
-def _moment() -> Moment:
-    return Moment(time.monotonic(), time.time())
+SILENT_SECONDS = 10.0  # without a reply from the database
+CANNOT_WRITE = "the ledger cannot be written"
 
 
 class Daemon:
@@ -44,43 +47,131 @@ class Daemon:
         identity: Identity,
         ledger: Ledger,
         broker: Broker,
-        on_result: Callable[[Result], None] = lambda result: None,
-        rounds: int | None = None,
-        file: ConfigFile | None = None,
-        reload: threading.Event | None = None,
+        on_result: Callable[[Result], None],
+        rounds: int | None,
+        file: ConfigFile | None,
+        reload: threading.Event,
     ) -> None:
         """With `rounds`, `run` returns once every task has settled that many more, or can run no more."""
-        self._config, self._broker, self._rounds = setup.config, broker, rounds
-        self._identity = identity
-        self._ledger = ledger
-        self._on_result = on_result
+        self._config, self._identity, self._ledger, self._broker = setup.config, identity, ledger, broker
+        self._on_result, self._rounds = on_result, rounds
         self._stop_after: dict[str, int] = {}
-        self._connection = Connection(broker, subscriptions(setup.config.network, identity.id))
         self._worker = ThreadPoolExecutor(1, "meritnet-coordinator")
-        self._live = LiveSetup(setup, file, ledger, self._work, self._connection.wake)
-        self._reload = reload or threading.Event()
-        self.storage_failure: str | None = None
+        self._term: Term | None = None  # while it leads
+        self._live = LiveSetup(
+            setup, file, self._work, lambda: self._term.connection.wake() if self._term else None
+        )
+        self._commands = CommandHandler(
+            self._live, reload, lambda: self._term.core.admission if self._term else None, self._work
+        )
+        self._summariser = Summariser()
+        self._last_core: CoordinatorCore | None = None  # for the dashboard, while the ledger fails
+        self._standby: Standby | None = None  # while another leads
+        self._failure: str | None = None
+        self._reached_at = time.monotonic()
 
     async def run(self) -> None:
         # Leaving the executor waits for the step under way, so that the ledger is never closed beneath it.
-        with self._worker, control.taking_commands(self._config.state):
-            self.coordinator = await self._work(self._start)
-            async with self._dashboard(), self._connection:
-                watchers = list(map(asyncio.create_task, (self._live.watch(), self._take_commands())))
-                try:
-                    while self._rounds is None or not self.coordinator.finished:
-                        await self._turn(self.coordinator.wake_at)
-                    await self._linger()
-                finally:
-                    for watcher in watchers:
-                        watcher.cancel()
-                    await asyncio.wait(watchers)
-                    await self._connection.flush(timeout=2)
-        problems = {
-            name: task.failure or task.writer.problem for name, task in self.coordinator.tasks.items()
-        }
+        with self._worker, control.Inbox(self._config.state) as inbox:
+            try:
+                await self._try_to_lead()
+                async with self._dashboard(), _beside(self._live.watch(), self._commands.run(inbox)):
+                    core = await self._serve()
+            except LedgerLost as error:
+                raise MeritnetError(
+                    f"{error}, so the coordinator stops. {await self._work(self._rescue)}"
+                ) from None
+            finally:
+                self._ledger.resign()
+        problems = {name: task.failure or task.writer.problem for name, task in core.tasks.items()}
         if failed := [f"{name}: {problem}" for name, problem in problems.items() if problem]:
             raise MeritnetError(f"not every task could finish. {'; '.join(failed)}")
+
+    async def _serve(self) -> CoordinatorCore:
+        while True:
+            while (term := self._term) is None:
+                await asyncio.sleep(STORAGE_RETRY_SECONDS if self._failure else POLL_SECONDS)
+                await self._try_to_lead()
+            try:
+                async with _beside(self._keep_lead(term), self._tell_standby()):
+                    await term.run(until_finished=self._rounds is not None)
+                return term.core
+            except StorageError as error:
+                self._note_failure(error)
+
+    async def _try_to_lead(self) -> None:
+        try:
+            if await self._work(partial(take_lead, self._config, self._identity, self._ledger)):
+                await self._start_term()
+            else:
+                await self._stand_by()
+        except StorageError as error:
+            self._note_failure(error)
+        else:
+            if self._failure:
+                log.info("the ledger can be %s again", "written" if self._term else "reached")
+            self._failure, self._reached_at = None, time.monotonic()
+
+    async def _start_term(self) -> None:
+        if self._config.ledger_location.is_shared:
+            await self._live.follow_ledger(self._ledger)
+            log.info("this coordinator is now the leader on %s", self._config.ledger_location)
+        core = await self._work(self._make_core)
+        # A new connection, so that the broker sends its retained results, which show a ledger that has fallen behind.
+        connection = Connection(self._broker, subscriptions(self._config.network, self._identity.id))
+        self._term = Term(core, connection, self._ledger, self._work, self._take_change, self._on_result)
+        self._last_core, self._standby = core, None
+
+    async def _stand_by(self) -> None:
+        if self._standby is None:
+            log.info(
+                "another coordinator leads on %s; this one is its standby, and waits",
+                self._config.ledger_location,
+            )
+            self._standby, self._last_core = Standby(self._config, self._identity), None
+        await self._live.follow_ledger(self._ledger)
+        summary = await asyncio.to_thread(self._summariser.summarise, self._live.setup)
+        await self._work(partial(self._standby.look, self._ledger, summary, time.monotonic()))
+
+    def _note_failure(self, error: StorageError) -> None:
+        if isinstance(error, LedgerLost):
+            raise error
+        self._ledger.resign()
+        if self._failure is None:
+            outlook = "rounds are paused here, nothing is lost, and they go on once it can be"
+            log.error("cannot write the ledger (%s); %s", error, outlook)
+        self._failure, self._term, self._live.ledger = str(error), None, None
+
+    async def _keep_lead(self, term: Term) -> None:
+        """The worker may hang on a database that is cut off, and would then never notice."""
+        with suppress(StorageError):
+            while True:
+                self._ledger.check_lead()
+                await asyncio.sleep(POLL_SECONDS)
+        self._ledger.resign()
+        term.connection.wake()
+
+    async def _tell_standby(self) -> None:
+        def store(summary: Summary) -> None:
+            with self._ledger.transaction():
+                self._ledger.set_leaders_summary(json.dumps(summary))
+
+        told = None
+        while self._config.ledger_location.is_shared:
+            if (summary := await asyncio.to_thread(self._summariser.summarise, self._live.setup)) != told:
+                with suppress(StorageError):  # the rounds notice it too
+                    await self._work(partial(store, summary))
+                    told = summary
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _make_core(self) -> CoordinatorCore:
+        self._live.take_change()  # it starts from the latest setup
+        self._live.ledger = self._ledger
+        return CoordinatorCore(self._live.setup, self._identity, self._ledger, now(), self._last_rounds())
+
+    def _take_change(self, core: CoordinatorCore) -> None:
+        if (samplers := self._live.take_change()) is not None:
+            core.configure(self._live.setup, samplers, now(), self._last_rounds())
 
     def _last_rounds(self) -> dict[str, int]:
         """They are counted from when each task was first seen."""
@@ -90,115 +181,43 @@ class Daemon:
             self._stop_after[name] = (latest.number if latest else 0) - unsettled + (self._rounds or 0)
         return self._stop_after
 
-    def _start(self) -> CoordinatorCore:
-        self._live.take_change()  # it starts from the latest setup
-        return CoordinatorCore(self._live.setup, self._identity, self._ledger, _moment(), self._last_rounds())
-
     def _dashboard(self) -> contextlib.AbstractAsyncContextManager[None]:
         config = self._config
-        if config.web is None:
-            return contextlib.nullcontext()
+        return (
+            dashboard(config.web, config.ledger_location, self._snapshot)
+            if config.web
+            else contextlib.nullcontext()
+        )
 
-        def snapshot() -> StatusSnapshot:
-            return take_snapshot(self.coordinator, _moment(), self._broker, self.storage_failure)
+    async def _snapshot(self) -> StatusSnapshot:
+        def take(core: CoordinatorCore | None, problem: str | None) -> StatusSnapshot:
+            return take_snapshot(core, self._identity.id, self._config.network, now(), self._broker, problem)
 
-        return dashboard(config.web, config.ledger_location, lambda: self._work(snapshot))
+        if self._term:
+            return await self._work(partial(take, self._term.core, None))
+        # The worker may be waiting for the database, and no rounds are running.
+        is_cut_off = self._failure or time.monotonic() > self._reached_at + SILENT_SECONDS
+        snapshot = take(self._last_core, CANNOT_WRITE if is_cut_off else None)
+        standby = {"standby": True, "differences": self._standby.differences} if self._standby else {}
+        return snapshot.model_copy(update=standby)
 
     async def _work(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)
 
-    async def _take_commands(self) -> None:
-        state = self._live.setup.config.state
-        while True:
-            if self._reload.is_set():
-                self._reload.clear()
-                await self._obey("reload")
-            for verb, path in list(control.take_commands(state)):
-                reply = await self._obey(verb)
-                with contextlib.suppress(UsageError):  # the disk may be full
-                    await asyncio.to_thread(control.write_reply, path, reply)
-            await asyncio.sleep(control.POLL_SECONDS)
-
-    async def _obey(self, verb: str) -> control.Reply:
-        if verb == "keys":
-            return control.Reply(keys=await self._work(self._known_keys))
-        try:
-            changes = await (self._live.reload_members() if verb == "members" else self._live.reload())
-        except Exception as error:
-            problem = f"{error}. Nothing has changed, and the old settings stay"
-            log.error("%s", problem, exc_info=not isinstance(error, MeritnetError))
-            return control.Reply(problem=problem)
-        for change in changes or ["nothing has changed"]:
-            log.info("reloaded: %s", change)
-        return control.Reply(changes=changes)
-
-    def _known_keys(self) -> list[control.KnownKey]:
-        admission, now = self.coordinator.admission, time.monotonic()
-        online = [control.KnownKey(id=node, name=name) for node, name in admission.roster.online().items()]
-        refused = reversed(admission.applicants.items())
-        return online + [
-            control.KnownKey(id=node, name=one.name, asked_ago=now - one.asked_at) for node, one in refused
-        ]
-
-    async def _turn(self, wake_at: float) -> None:
-        events = await self._connection.receive(min(wake_at - time.monotonic(), 60))
-        loop, coordinator = asyncio.get_running_loop(), self.coordinator
-
-        def step() -> None:
-            if (samplers := self._live.take_change()) is not None:
-                coordinator.configure(self._live.setup, samplers, _moment(), self._last_rounds())
-            # Receipts leave at once, and do not wait for a settlement that may follow.
-            loop.call_soon_threadsafe(self._connection.send, coordinator.receive(events, _moment()))
-            loop.call_soon_threadsafe(self._connection.send, coordinator.advance(_moment()))
-
-        try:
-            await self._work(step)
-        except LedgerLost as error:
-            self._report(coordinator)
-            raise MeritnetError(
-                f"{error}, so the coordinator stops. {await self._work(self._rescue)}"
-            ) from None
-        except (StorageError, OSError) as error:
-            self._report(coordinator)
-            await self._recover(error)
-        else:
-            self._report(coordinator)
-
-    def _report(self, coordinator: CoordinatorCore) -> None:
-        while coordinator.results:
-            self._on_result(coordinator.results.pop(0))
-
     def _rescue(self) -> str:
         try:
-            path = self._config.ledger_location.rescue(self._ledger)
+            path = FolderLocation(str(self._config.state)).rescue(self._ledger)
         except (StorageError, OSError) as error:
             return f"It could not save what it held ({error}); see 'After losing the ledger' in docs/operations.md"
-        return f"It has saved what it held as {path}; restore that file as you would a backup"
+        return f"It has saved what it held as {path}; give its folder to `meritnet restore`"
 
-    async def _recover(self, error: Exception) -> None:
-        """Start again from the ledger, as after a crash, once it can be written."""
-        self.storage_failure = str(error)
-        outlook = "rounds are paused, nothing is lost, and they go on once it can be"
-        log.error("cannot write the ledger (%s); %s", error, outlook)
-        while self.storage_failure:
-            await asyncio.sleep(STORAGE_RETRY_SECONDS)
-            try:
-                await self._work(self._ledger.check_writable)
-                self.coordinator = await self._work(self._start)
-            except LedgerLost:
-                raise
-            except (StorageError, OSError):
-                continue
-            self.storage_failure = None
-        log.info("the ledger can be written again")
-        await self._connection.receive(0, most=2**31)  # drop what arrived meanwhile, since nodes resend
-        events: list[Event] = [Link.UP] if self._connection.up else []
-        self._connection.send(await self._work(lambda: self.coordinator.receive(events, _moment())))
-        self.coordinator.wake_at = 0
 
-    async def _linger(self) -> None:
-        await self._connection.flush()
-        start = time.monotonic()
-        latest, responder = start + MAX_LINGER_SECONDS, self.coordinator.responder
-        while (until := min(max(start, responder.asked_at) + QUIET_SECONDS, latest)) > time.monotonic():
-            await self._turn(min(until, self.coordinator.wake_at))
+@contextlib.asynccontextmanager
+async def _beside(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    tasks = list(map(asyncio.create_task, jobs))
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

@@ -22,7 +22,7 @@ from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.rounds.runner import RETRY_SECONDS
 from meritnet.coordinator.runtime.description import changed_keys, describe_changes, describe_task
-from meritnet.coordinator.runtime.setup import Setup, load_setup, prepare_change
+from meritnet.coordinator.runtime.setup import Setup, follow_ledger, load_setup, prepare_change
 from meritnet.coordinator.tasks.loader import Loader
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
@@ -63,11 +63,10 @@ class ConfigFile(NamedTuple):
 
 
 class LiveSetup:
-    def __init__(
-        self, setup: Setup, file: ConfigFile | None, ledger: Ledger, work: Worker, wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, setup: Setup, file: ConfigFile | None, work: Worker, wake: Callable[[], None]) -> None:
         self.setup = setup
-        self._file, self._ledger, self._work, self._wake = file, ledger, work, wake
+        self.ledger: Ledger | None = None  # while this coordinator leads
+        self._file, self._work, self._wake = file, work, wake
         self._samplers: dict[str, RowSampler] | None = None  # of a change that the rounds have not taken yet
         self._preparing = asyncio.Lock()
         self._watchers: dict[Loader, asyncio.Task[None]] = {}
@@ -137,8 +136,13 @@ class LiveSetup:
         self._wake()
         return list(describe_changes(old, self.setup))
 
+    async def follow_ledger(self, ledger: Ledger) -> None:
+        """While no rounds are running here."""
+        async with self._preparing:
+            self.setup = await self._work(partial(follow_ledger, self.setup, ledger))
+
     def _commit(self, setup: Setup, samplers: list[RowSampler], started: Set[str] | None = None) -> bool:
-        if started is not None and self._ledger.fingerprints().keys() != started:
+        if self.ledger and started is not None and self.ledger.fingerprints().keys() != started:
             return False
         self.setup, self._samplers = setup, (self._samplers or {}) | {one.task.name: one for one in samplers}
         return True

@@ -1,8 +1,7 @@
 """Everything that is read and checked before a coordinator starts."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -10,14 +9,12 @@ from typing import Self
 from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config, TaskConfig
 from meritnet.coordinator.ledger import Ledger
-from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.coordinator.tasks.leaks import protect_private_labels
 from meritnet.coordinator.tasks.loader import Loader
 from meritnet.coordinator.tasks.public_overlap import refuse_published_rows
 from meritnet.coordinator.tasks.readings import refuse_other_ids
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
-from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
 
 log = logging.getLogger("meritnet.coordinator")
@@ -38,7 +35,7 @@ def load_setup(config: Config, ledger: Ledger | None, running: Setup | None = No
     """The tasks of `running` that `config` leaves as they are keep their loaders, so their data is not read again."""
     owner = ledger.owner() if ledger else None
     if owner and owner.network != config.network:
-        problem = f"the ledger in {config.state} belongs to the network {owner.network!r}"
+        problem = f"the ledger in {config.ledger_location} belongs to the network {owner.network!r}"
         raise UsageError(f"{problem}; set that, or choose another `state` folder")
     fingerprints = ledger.fingerprints() if ledger else {}
     members = load_members(config.members) if config.members else None
@@ -51,13 +48,29 @@ def load_setup(config: Config, ledger: Ledger | None, running: Setup | None = No
             formats = ledger.formats(task.name) if ledger else {}
             loaders[task.name] = Loader(task, members is not None, fingerprints.get(task.name), formats)
             loaded.append(loaders[task.name].task)
-    if ledger:
-        for one in loaded:
-            refuse_other_ids(ledger, one)
-    refuse_published_rows(loaded, ledger)
-    return Setup(
-        config, members, loaders, {one.name: protect_private_labels(one, loaded, ledger) for one in loaded}
+    return _checked(Setup(config, members, loaders, {one.name: one for one in loaded}), ledger)
+
+
+def follow_ledger(setup: Setup, ledger: Ledger) -> Setup:
+    """For a standby. The leader may have fixed how a task's files are read since this process read them."""
+    fingerprints, loaders, tasks = ledger.fingerprints(), dict(setup.loaders), dict(setup.tasks)
+    for name in setup.loaders.keys() & fingerprints.keys():
+        if (loader := loaders[name].in_line_with(fingerprints[name], ledger.formats(name))) is not loaders[
+            name
+        ]:
+            loaders[name], tasks[name] = loader, loader.task
+    return (
+        setup if loaders == setup.loaders else _checked(replace(setup, loaders=loaders, tasks=tasks), ledger)
     )
+
+
+def _checked(setup: Setup, ledger: Ledger | None) -> Setup:
+    tasks = setup.tasks.values()
+    if ledger:
+        for task in tasks:
+            refuse_other_ids(ledger, task)
+    refuse_published_rows(tasks, ledger)
+    return replace(setup, tasks={task.name: protect_private_labels(task, tasks, ledger) for task in tasks})
 
 
 def _stays(task: ResolvedTask | None, config: TaskConfig, members_only: bool) -> bool:
@@ -87,34 +100,3 @@ def prepare_change(setup: Setup, changed: ResolvedTask, ledger: Ledger) -> list[
     except UsageError as error:
         log.warning("%s (rounds go on without that change)", error)
         return []
-
-
-def existing_ledger(config: Config) -> AbstractContextManager[Ledger | None]:
-    """For reading only, and None before the first start."""
-    return config.ledger_location.read() if config.ledger_location.has_content() else nullcontext()
-
-
-def coordinator_identity(config: Config) -> Identity:
-    if config.ledger_location.exists() and not config.key_path.exists():
-        problem = f"{config.key_path} is missing, and the ledger beside it belongs to that key"
-        raise UsageError(f"{problem}; restore it from a backup")
-    return Identity.load(config.key_path)
-
-
-@contextmanager
-def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
-    """The key and the ledger, for this process alone."""
-    identity = coordinator_identity(config)
-    if not config.ledger_location.exists():
-        check_watermark(config, None)
-    with config.ledger_location.claim() as ledger:
-        owner = ledger.owner()
-        if owner is None:
-            with ledger.transaction():
-                ledger.set_owner(identity.id, config.network)
-        elif owner.coordinator != identity.id:
-            raise UsageError(
-                f"the ledger in {config.state} belongs to another key, {owner.coordinator}; restore that key"
-            )
-        check_watermark(config, ledger)
-        yield identity, ledger

@@ -4,6 +4,7 @@ import math
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import RoundSnapshot, StatusSnapshot, TaskSnapshot
+from meritnet.coordinator.network.broker_probe import BrokerProbe
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.runtime.core import CoordinatorCore
@@ -14,31 +15,39 @@ SILENT_SECONDS = 10.0
 
 
 def take_snapshot(
-    coordinator: CoordinatorCore, moment: Moment, broker: Broker, storage_failure: str | None
+    core: CoordinatorCore | None,
+    coordinator: str,
+    network: str,
+    moment: Moment,
+    broker: Broker,
+    problem: str | None,
 ) -> StatusSnapshot:
-    probe, problem, now, online = coordinator.probe, None, moment.now, coordinator.roster.online()
-    if storage_failure:
-        problem = "the ledger cannot be written"
-    elif not probe.up or probe.clock.silent_for(now) > SILENT_SECONDS:
-        problem = "the broker is lost"
-    elif probe.ready_at == math.inf:
-        problem = "the broker has not yet passed the coordinator's messages"
+    """`core` is None if no rounds have run here. `problem` is that of the ledger."""
+    now, online = moment.now, core.roster.online() if core else {}
+    problem = problem or (_link_problem(core.probe, now) if core else None)
     return StatusSnapshot(
-        coordinator=coordinator.id,
-        network=coordinator.setup.config.network,
+        coordinator=coordinator,
+        network=network,
         broker=str(broker),
         needs_login=any(address.username for address in broker.addresses),
         taken_at=moment.wall,
         problem=problem,
-        problem_for=min(probe.clock.silent_for(now), now - coordinator.started_at) if problem else 0.0,
+        problem_for=min(core.probe.clock.silent_for(now), now - core.started_at) if core and problem else 0.0,
         online=frozenset(online),
         live_nodes=len(online),
-        refusals=coordinator.refusals.counts,
+        refusals=core.refusals.counts if core else {},
         tasks=[
-            _of_task(task, coordinator.roster, now, probe.clock.estimate(now))
-            for task in coordinator.tasks.values()
-        ],
+            _of_task(task, core.roster, now, core.probe.clock.estimate(now)) for task in core.tasks.values()
+        ]
+        if core
+        else [],
     )
+
+
+def _link_problem(probe: BrokerProbe, now: float) -> str | None:
+    if not probe.up or probe.clock.silent_for(now) > SILENT_SECONDS:
+        return "the broker is lost"
+    return "the broker has not yet passed the coordinator's messages" if probe.ready_at == math.inf else None
 
 
 def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> TaskSnapshot:

@@ -16,7 +16,9 @@ _NOUNS = {
     "closed_rounds": ("closed round", None),
     "metered_queries": ("metered query", "metered queries"),
 }
-_WAY_OUT = "see 'After losing the ledger' in docs/operations.md"
+_WAY_OUT = (
+    "to move a ledger, use `meritnet restore`; otherwise see 'After losing the ledger' in docs/operations.md"
+)
 
 
 class Watermark:
@@ -30,6 +32,16 @@ class Watermark:
             return
         if any(now < before for now, before in zip(progress, self._written, strict=True)):
             raise LedgerLost("the ledger was overwritten with an older one while it was in use")
+        self._write(progress)
+
+    def follow_ledger(self) -> None:
+        """For a standby. It never lowers the mark, since the database may have fallen back to a replica that lagged."""
+        mark, progress = read_document(self._path, _KIND) or {}, self._ledger.progress()
+        marked = Progress(*(mark.get(name, 0) for name in ("sequence", *Progress._fields[1:])))
+        if (highest := Progress(*map(max, marked, progress))) != marked:
+            self._write(highest)
+
+    def _write(self, progress: Progress) -> None:
         counts = progress._asdict()
         with suppress(UsageError):  # it is a second line of defence, and the disk may be full
             write_document(self._path, _KIND, {"sequence": counts.pop("results"), **counts})
@@ -39,7 +51,7 @@ class Watermark:
 def ledger_lag(config: Config, ledger: Ledger | None) -> str | None:
     """How the ledger lags, if it does. The mark is read first, since a running coordinator raises it last."""
     mark = read_document(_path_of(config), _KIND) or {}
-    held, where = ledger.progress() if ledger else Progress(), f"the ledger in {config.state}"
+    held, where = ledger.progress() if ledger else Progress(), f"the ledger in {config.ledger_location}"
     if (signed := mark.get("sequence", 0)) > held.results:
         return f"this coordinator has signed {counted(signed, 'result')}, but {where} holds {held.results}"
     lost = {name: mark.get(name, 0) - count for name, count in held._asdict().items()}

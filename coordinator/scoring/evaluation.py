@@ -43,8 +43,17 @@ Submissions = Mapping[str, Submission]  # by node
 class LazySubmissions(Submissions):
     """Each is read when it is asked for, and not kept."""
 
-    def __init__(self, nodes: Iterable[str], read: Callable[[str], Submission]) -> None:
-        self._nodes, self._read = dict.fromkeys(nodes), read
+    def __init__(
+        self,
+        nodes: Iterable[str],
+        read: Callable[[str], Submission],
+        read_all: Callable[[], Iterable[Submission]] | None = None,
+    ) -> None:
+        """`read_all` is a quicker way to go through them."""
+        self._nodes, self._read, self._read_all = dict.fromkeys(nodes), read, read_all
+
+    def values(self) -> Iterable[Submission]:  # type: ignore[override]
+        return self._read_all() if self._read_all else map(self._read, self._nodes)
 
     def __getitem__(self, node: str) -> Submission:
         return self._read(node)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from meritnet.coordinator.config.members import load_customers
+from meritnet.coordinator.config.members import Customers, load_customers
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
@@ -38,11 +38,15 @@ class Loader:
         members_only: bool,
         known: TaskFingerprint | None,
         formats: Mapping[str, TableFormat],
+        customers: Customers | None = None,
     ) -> None:
         """Raises UsageError if anything is wrong. Later, a broken file is only reported."""
         self._config = config
         self._members_only = members_only
-        self._customers = load_customers(config.customers) if isinstance(config.customers, Source) else None
+        self._customers = customers or (
+            load_customers(config.customers) if isinstance(config.customers, Source) else None
+        )
+        self._given = _reading(known, formats)
         self._known = known
         self._formats = formats
         self._problem: str | None = None
@@ -62,6 +66,12 @@ class Loader:
             self._public = read_public_data(config, self.task.dataset, self.task.formats[DATA])
             self.task = replace(self.task, public=self._public)
         self._known, self._formats = self.task.dataset.fingerprint, self.task.formats
+
+    def in_line_with(self, known: TaskFingerprint, formats: Mapping[str, TableFormat]) -> "Loader":
+        """Itself if it has read its files as the ledger says, and otherwise a new one that has."""
+        if _reading(known, formats) in (self._given, _reading(self._known, self._formats)):
+            return self
+        return Loader(self._config, self._members_only, known, formats, self._customers)
 
     def refresh(self) -> ResolvedTask | None:
         """The task anew, if the files have changed and the change can be used."""
@@ -208,3 +218,8 @@ class Loader:
         if LABELS in self._formats:
             formats.setdefault(LABELS, self._formats[LABELS])
         return formats
+
+
+def _reading(known: TaskFingerprint | None, formats: Mapping[str, TableFormat]) -> object:
+    """Without the path, which may differ between machines."""
+    return known and known.model_copy(update={"source": ""}), dict(formats)

@@ -108,8 +108,8 @@ class ResolvedTask:
             pay_for=config.pay_for,
             opens_at=timestamp(config.opens_at.timestamp()) if config.opens_at else None,
             closes_at=timestamp(config.closes_at.timestamp()) if config.closes_at else None,
-            runs_to_closing=config.runs_to_closing,
-            revisions=config.revisions,
+            runs_to_closing=config.runs_to_closing or None,
+            revisions=config.revisions or None,
             requests=self.requests.offer() if self.requests else None,
         )
 

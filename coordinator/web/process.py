@@ -5,6 +5,7 @@ ends when that input closes. Nothing flows the other way, so no request can chan
 """
 
 import asyncio
+import json
 import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -72,11 +73,12 @@ async def _start(
 ) -> asyncio.subprocess.Process:
     host, port = parse_address(address)
     pipe = asyncio.subprocess.PIPE
-    arguments = ("-P", "-m", "meritnet.coordinator.web.server", host, str(port), ledger.address)
+    arguments = ("-P", "-m", "meritnet.coordinator.web.server", host, str(port))
     process = await asyncio.create_subprocess_exec(
         sys.executable, *arguments, stdin=pipe, stdout=pipe, start_new_session=True
     )
-    assert process.stdout is not None
+    assert process.stdin is not None and process.stdout is not None
+    process.stdin.write(json.dumps(ledger.address).encode() + b"\n")
     await _send(process, await take_snapshot())
     reply = (await process.stdout.readline()).decode().strip()
     if not reply.startswith("http://"):

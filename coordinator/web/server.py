@@ -1,6 +1,7 @@
-"""The dashboard's process: python -m meritnet.coordinator.web.server HOST PORT LEDGER"""
+"""The dashboard's process: python -m meritnet.coordinator.web.server HOST PORT"""
 
 import asyncio
+import json
 import os
 import sys
 import time
@@ -14,14 +15,15 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from meritnet.coordinator.domain.status import StatusSnapshot
-from meritnet.coordinator.ledger import Ledger, LedgerLocation
+from meritnet.coordinator.ledger import Ledger, locate
 from meritnet.coordinator.web import charts, formats
 from meritnet.coordinator.web.paging import MAX_PAGE_SIZE, SORTS, Paging, View
 from meritnet.coordinator.web.process import url_of
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.coordinator.web.views import NotFound, Views
+from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.records.signing import in_utc
-from meritnet.protocol.text import counted, short
+from meritnet.protocol.text import counted, listed, short
 from meritnet.protocol.transport.broker import is_loopback
 
 HERE = Path(__file__).parent
@@ -76,7 +78,13 @@ class Site:
     @property
     def problem(self) -> str | None:
         stale = time.monotonic() - self._heard_at > STALE_SECONDS
-        return "the coordinator is not responding" if stale else self._views.snapshot.problem
+        snapshot = self._views.snapshot
+        differs = (
+            f"this standby differs from the leader in {listed(snapshot.differences)}"
+            if snapshot.differences
+            else None
+        )
+        return "the coordinator is not responding" if stale else snapshot.problem or differs
 
     @property
     def outage(self) -> Outage | None:
@@ -96,12 +104,18 @@ class Site:
                 numbers = f"page, at and explain count from 1, size is 1 to {MAX_PAGE_SIZE}"
                 words = f"reverse and whole are true or false, and sort is one of {', '.join(SORTS)}"
                 return self._error(request, 400, f"{numbers}, {words}.")
+            if self._views.snapshot.standby:
+                return self._error(
+                    request, 503, "This coordinator is the standby. The leader's dashboard shows the network."
+                )
             self._views.knows_who_is_online = self.outage is None
             try:
                 with self._ledger.transaction():  # so that the figures of one page agree
                     content = view(request.match_info.get("key", ""), paging)
             except NotFound as error:
                 return self._error(request, 404, str(error))
+            except MeritnetError:
+                return self._error(request, 503, "The ledger cannot be read just now.")
             if _wants_json(request):
                 return web.json_response(content)
             return self._page(request, template, 200, view=content, paging=paging)
@@ -121,7 +135,8 @@ class Site:
         return self._page(request, "error", status, message=message)
 
     async def _health(self, request: web.Request) -> web.Response:
-        return web.Response(text=f"{self.problem or 'ok'}\n", status=503 if self.problem else 200)
+        state = self.problem or ("standby" if self._views.snapshot.standby else "ok")
+        return web.Response(text=f"{state}\n", status=503 if self.problem else 200)
 
     async def _metrics(self, request: web.Request) -> web.Response:
         body = render_metrics(self._views.snapshot, not self.problem)
@@ -162,5 +177,6 @@ async def serve(host: str, port: int, ledger: Ledger) -> None:
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(5)  # where they share a processor, the coordinator goes first
-    with LedgerLocation(sys.argv[3]).read() as opened:
+    # The address comes first on the input, since it may hold a password.
+    with locate(json.loads(sys.stdin.buffer.readline())).follow() as opened:
         asyncio.run(serve(sys.argv[1], int(sys.argv[2]), opened))

@@ -58,9 +58,11 @@ class Views:
             nodes.sort(key=lambda node: node.name.casefold(), reverse=paging.reverse)
         else:
             nodes.sort(key=partial(_rank, paging.sort), reverse=not paging.reverse)
-        trend = partial(
-            self._results.series, key="performance", sequences=range(1, latest + 1)[-TREND_RESULTS:]
-        )
+        recent = range(1, latest + 1)[-TREND_RESULTS:]
+
+        def trend(node: str) -> list[float | None]:
+            return self._results.series(node, ["performance"], recent)["performance"]
+
         return self.snapshot.model_dump(exclude=NOT_IN_OVERVIEW) | {
             "sequence": latest,
             "paid": sum(node.paid for node in leaders),
@@ -162,8 +164,7 @@ class Views:
             "joint_score": [head.ensemble and head.ensemble.score for head in heads],
             "best_node_score": [head.ensemble and head.ensemble.best_node_score for head in heads],
             "nodes": [
-                {"id": line.id, "name": line.name}
-                | {key: self._results.series(line.id, key, judged) for key in CHARTED}
+                {"id": line.id, "name": line.name} | self._results.series(line.id, CHARTED, judged)
                 for line in sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
             ],
         }

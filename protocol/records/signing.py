@@ -5,11 +5,10 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-import rfc8785
-
 from meritnet.protocol import limits
 from meritnet.protocol.crypto.identity import Identity, verify
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.records.canonical import canonical_json, plain_json
 
 VERSION = 1
 Record = dict[str, Any]
@@ -25,20 +24,7 @@ def in_utc(seconds: float) -> str:
 
 
 def canonical_hash(value: Any) -> str:
-    try:
-        canonical = rfc8785.dumps(value)
-    except rfc8785.IntegerDomainError:
-        # The canonical form writes 2.5e16 without a point, and Python reads that back as an integer.
-        canonical = rfc8785.dumps(json.loads(json.dumps(value), parse_int=_as_double))
-    return hashlib.sha256(canonical).hexdigest()
-
-
-def _as_double(digits: str) -> float:
-    """Refuses digits that are not the double's own, since two different texts must not share one hash."""
-    number = float(digits)
-    if rfc8785.dumps(number) != digits.encode():
-        raise ValueError("an integer is too large to be exact")
-    return number
+    return hashlib.sha256(canonical_json(value)).hexdigest()
 
 
 def sign_record(identity: Identity, record: Record) -> Record:
@@ -47,7 +33,7 @@ def sign_record(identity: Identity, record: Record) -> Record:
 
 
 def dump_record(record: Record) -> bytes:
-    return json.dumps(record, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+    return plain_json(record)
 
 
 def fit_record(identity: Identity, record: Record, content: bytes, max_bytes: int) -> bytes:

@@ -343,8 +343,8 @@ class TaskOffer(Wire):
     pay_for: str | None = None
     opens_at: str | None = None
     closes_at: str | None = None
-    runs_to_closing: bool = False  # its `deadline` does not apply
-    revisions: Count = 0
+    runs_to_closing: bool | None = None  # its `deadline` does not apply
+    revisions: Count | None = None
     requests: RequestOffer | None = None  # if it takes customers
 
 

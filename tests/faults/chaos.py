@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger.location import locate
 from meritnet.protocol.wire.receipts import read_receipts
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
@@ -59,7 +59,7 @@ def kill_at_random(processes, kills, seed):
         for _, signed in read_receipts(folder / f"{name}.receipts.jsonl")
         if signed
     ]
-    with LedgerLocation(str(folder / "state")).read() as ledger:
+    with locate(str(folder / "state")).read() as ledger:
         results = check_ledger(ledger, receipts, watch.records)
     assert watch.records == results and len(receipts) >= len(results)
     summary = f"{len(results)} rounds settled once each, with all {len(receipts)} receipted answers"

@@ -2,9 +2,11 @@
 
 import json
 from contextlib import contextmanager
+from functools import cache
 
 from meritnet.coordinator.ledger.database import Database
 from meritnet.coordinator.ledger.ledger import Ledger
+from meritnet.coordinator.ledger.sqlite import Sqlite
 from meritnet.protocol.wire.messages import Receipt
 from tests.faults.invariants import check_ledger
 from tests.support.network import CoordinatorParty, Network, message_of
@@ -14,24 +16,27 @@ class Crash(BaseException):
     """The process is gone: nothing may catch this."""
 
 
-class FragileDatabase(Database):
-    """Crashes at a chosen step. There is one before each write and each commit of writes, and one after it."""
+class Fragile(Database):
+    """For a database.
+
+    It fails at a chosen step: there is one before each write and each commit of writes, and one after it.
+    """
 
     steps = 0
     crash_at = None
+    failure = Crash
     _has_written = False
 
     def write_many(self, statement, rows):
         self._has_written = True
         self._step()
-        changed = super().write_many(statement, rows)
+        super().write_many(statement, rows)
         self._step()
-        return changed
 
     @contextmanager
-    def transaction(self):
+    def _transaction(self):
         self._has_written = False
-        with super().transaction():
+        with super()._transaction():
             yield
             if self._has_written:
                 self._step()
@@ -41,7 +46,12 @@ class FragileDatabase(Database):
     def _step(self):
         self.steps += 1
         if self.steps == self.crash_at:
-            raise Crash
+            raise self.failure
+
+
+@cache
+def fragile(database):
+    return type(f"Fragile{database.__name__}", (Fragile, database), {})
 
 
 class FragileCoordinator(CoordinatorParty):
@@ -53,10 +63,11 @@ class FragileNetwork(Network):
     broker_up = True
 
     def make_seat(self, filters):
-        # A crash here is the process's, not the machine's.
-        self.database = FragileDatabase(self.ledger.database.connection)
-        self.database.row("PRAGMA synchronous = OFF")
+        self.database = self.ledger.database
+        self.database.__class__ = fragile(type(self.database))
         self.ledger = Ledger(self.database)
+        if isinstance(self.database, Sqlite):  # a crash here is the process's, not the machine's
+            self.database.row("PRAGMA synchronous = OFF")
         return FragileCoordinator(self, filters)
 
     def start(self, setup=None):

@@ -5,9 +5,11 @@ import multiprocessing
 import sys
 import tempfile
 import traceback
+from functools import partial
 from pathlib import Path
 
 from tests.faults.edits import simulate_edits
+from tests.faults.failover_simulation import simulate_failover
 from tests.faults.network import STORMY_SECONDS, Simulation
 from tests.faults.request_simulation import simulate_requests
 from tests.support.data import NUMBERS, TASK, perfect, wrong_on
@@ -42,14 +44,17 @@ def simulate(seed, crash_at=None):
         return net.database.steps
 
 
-def failure_of(seed):
+def every_kind(seed):
+    simulate(seed)
+    others = (simulate_edits, simulate_requests, simulate_failover)  # some of these take longer
+    if seed % 5 < len(others):
+        others[seed % 5](seed // 5)
+
+
+def failure_of(run, seed):
     logging.disable(logging.CRITICAL)
     try:
-        simulate(seed)
-        if seed % 5 == 0:  # these take longer
-            simulate_edits(seed // 5)
-        elif seed % 5 == 1:
-            simulate_requests(seed // 5)
+        run(seed)
     except Exception:
         return f"seed {seed} failed:\n{traceback.format_exc(limit=-2)}"
     return None
@@ -57,8 +62,9 @@ def failure_of(seed):
 
 if __name__ == "__main__":
     seeds, failed = range(int(sys.argv[1]), int(sys.argv[2])), 0
+    chosen = simulate_failover if sys.argv[3:] == ["failover"] else every_kind
     with multiprocessing.get_context("spawn").Pool() as pool:
-        for failure in filter(None, pool.imap_unordered(failure_of, seeds, 20)):
+        for failure in filter(None, pool.imap_unordered(partial(failure_of, chosen), seeds, 20)):
             failed += 1
             print(failure, flush=True)
     print(f"{len(seeds) - failed} passed, {failed} failed")

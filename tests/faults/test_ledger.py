@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger import FolderLocation
 from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
@@ -20,7 +20,7 @@ METERED = {"training_file": "train.csv", "bounds": {"age": [0, 100]}}
 
 def back_up(net):
     (net.folder / "backup").mkdir()
-    location = LedgerLocation(str(net.folder / "backup"))
+    location = FolderLocation(str(net.folder / "backup"))
     location.copy_from(net.ledger)
     return location
 

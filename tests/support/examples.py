@@ -8,7 +8,9 @@ import sys
 from tests.support.processes import MERITNET, ROOT
 
 SECTIONS = dict(
-    re.findall(r"## (\w+):.*?```sh\n(.*?)```", (ROOT / "examples" / "README.md").read_text(), re.DOTALL)
+    re.findall(
+        r"## (\w+):(?:(?!\n## ).)*?```sh\n(.*?)```", (ROOT / "examples" / "README.md").read_text(), re.DOTALL
+    )
 )
 
 

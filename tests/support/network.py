@@ -3,8 +3,10 @@
 import heapq
 import itertools
 import logging
+import os
 import random
 from contextlib import ExitStack
+from functools import lru_cache
 
 import numpy as np
 from paho.mqtt.client import topic_matches_sub
@@ -13,7 +15,9 @@ from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.runtime.core import CoordinatorCore, subscriptions
-from meritnet.coordinator.runtime.setup import claim_state, load_setup, prepare_change
+from meritnet.coordinator.runtime.setup import load_setup, prepare_change
+from meritnet.coordinator.runtime.state import claim_state
+from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.tasks.samplers import make_sampler
 from meritnet.node.models.predictions import encode_predictions
 from meritnet.node.session import Session
@@ -21,6 +25,7 @@ from meritnet.protocol.clients.follower import Follower
 from meritnet.protocol.clients.requester import Requester
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.transport.broker import DEFAULT_URL, Broker
 from meritnet.protocol.transport.packets import Link, Packet
 from meritnet.protocol.transport.topics import Topics, section
 from meritnet.protocol.wire.envelope import Envelope, wrap
@@ -39,6 +44,11 @@ def message_of(packet):
     )
 
 
+@lru_cache(maxsize=4096)
+def matches(filters, topic):
+    return any(topic_matches_sub(pattern, topic) for pattern in filters)
+
+
 def fail_to_store(*_):
     raise StorageError("the disk is full")
 
@@ -49,12 +59,9 @@ class Party:
         self.filters = filters
         self.online = False
         self.wake_at = float("inf")
-        self._matches = {}
 
     def hears(self, topic):
-        if topic not in self._matches:
-            self._matches[topic] = any(topic_matches_sub(pattern, topic) for pattern in self.filters)
-        return self.online and self._matches[topic]
+        return self.online and matches(tuple(self.filters), topic)
 
     def connect(self):
         self.online = True
@@ -165,7 +172,7 @@ class Network:
         self.configure(tasks, settings or {})
 
     def __enter__(self):
-        self.identity, self.ledger = self._stack.enter_context(claim_state(self.config))
+        self.identity, self.ledger = self.open_state()
         self.topics = Topics("default", self.identity.id)
         self.seat = self.make_seat(subscriptions("default", self.identity.id))
         self.parties.append(self.seat)
@@ -179,6 +186,9 @@ class Network:
     def __exit__(self, *_):
         self._stack.close()
 
+    def open_state(self):
+        return self._stack.enter_context(claim_state(self.config))
+
     def make_seat(self, filters):
         return CoordinatorParty(self, filters)
 
@@ -188,8 +198,9 @@ class Network:
 
     def configure(self, tasks, settings=None):
         tasks = [{key: value for key, value in (TASK | task).items() if value is not None} for task in tasks]
+        ledger = {"ledger": url} if (url := os.environ.get("MERITNET_LEDGER")) else {}
         self.config = Config.model_validate(
-            {"task": tasks, **(settings or {})}, context={"folder": self.folder}
+            {"task": tasks, **ledger, **(settings or {})}, context={"folder": self.folder}
         )
 
     def start(self, setup=None):
@@ -224,6 +235,11 @@ class Network:
         samplers = [make_sampler(task, self.ledger) for task in self.setup.tasks.values()]
         self.coordinator.configure(self.setup, samplers, self.moment, {})
         self.seat.wake_at = self.now
+
+    def snapshot(self):
+        return take_snapshot(
+            self.coordinator, self.identity.id, "default", self.moment, Broker.parse(DEFAULT_URL), None
+        )
 
     def node(self, name, model, delay=0.0, identity=None, **options):
         identity = identity or Identity(self.random.randbytes(32))

@@ -12,7 +12,7 @@ import polars
 import pytest
 
 from meritnet.coordinator.audit.statement import used
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger.location import locate
 from meritnet.protocol import MeritnetError, ask
 from meritnet.protocol.crypto.identity import Identity
 from tests.support.data import TASK, write_config, write_csv
@@ -76,7 +76,7 @@ def curl(url, body, *headers, kind="application/json"):
 
 
 def billed(served, key):
-    with LedgerLocation(str(served.folder / "state")).read() as ledger:
+    with locate(str(served.folder / "state")).read() as ledger:
         return sum(one.rows for one in used(ledger, None, None) if one.id == Identity.load(key).id)
 
 

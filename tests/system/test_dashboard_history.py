@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.ledger.location import locate
 from meritnet.coordinator.web.paging import Paging
 from meritnet.coordinator.web.views import Views
 from tests.support.browser import address_of, behind_nginx, chromium, get
@@ -131,7 +131,7 @@ def test_every_node_can_be_found_and_the_pay_adds_up(site, past, page):
 
 def test_a_newcomer_s_history_ends_where_it_began(past, monkeypatch):
     monkeypatch.setattr("meritnet.coordinator.web.views.SEARCHED_RESULTS", 100)
-    with LedgerLocation(str(past.folder / "state")).read() as ledger:
+    with locate(str(past.folder / "state")).read() as ledger:
         views = Views(ledger, SimpleNamespace(tasks=[], online=()))
         history = views.node(by_name(past.results[-1])[LONG_NAME]["id"], Paging())["history"]
     assert 0 < len(history["items"]) <= 5 and history["next"] is None

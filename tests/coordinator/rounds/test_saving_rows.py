@@ -5,7 +5,6 @@ import itertools
 import pytest
 
 from meritnet.coordinator.runtime.setup import prepare_change
-from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.wire import messages as m
@@ -24,7 +23,7 @@ def opened(net):
 
 
 def shown(net):
-    snapshot = take_snapshot(net.coordinator, net.now, None)
+    snapshot = net.snapshot()
     return " ".join(snapshot.tasks[0].warnings), render_metrics(snapshot, True).decode()
 
 
@@ -157,7 +156,7 @@ def test_rounds_that_open_while_changed_data_is_prepared_keep_their_rows_used(ne
     monkeypatch.setattr(
         net.ledger.rounds, "draws", lambda *given: (read.append(one) or one for one in draws(*given))
     )
-    net.coordinator.adopt(sampler)
+    net.coordinator.configure(net.setup.with_samplers([sampler]), [sampler], net.moment, {})
     net.run_for(20)
     assert len(read) <= 3, "the round thread has read the whole history"
     assert sorted(itertools.chain(*(batch["x"].tolist() for batch in node.batches))) == list(range(2500))

@@ -156,7 +156,10 @@ def test_replayed_hellos_do_not_keep_a_dead_node_live(net):
         Column(type="text", shape=[100], values=["0"]),
     ],
 )
-def test_an_authentic_but_malformed_answer_is_invalid(net, column):
+def test_an_authentic_but_malformed_answer_is_invalid(network, column):
+    net = network(interval=30)
+    net.node("honest", wrong_on(10), delay=2)
+    net.open_round()
     net.send_up(STRANGER, submission(net, signed_answer(net, STRANGER, column)))
     lines = by_name(net.run_rounds(1)[0])
     assert (lines["other"]["status"], lines["honest"]["payout"]) == ("invalid", 1_000_000)

@@ -95,7 +95,7 @@ def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network)
             net.ledger.results.add(first.model_copy(update={"sequence": number, "round": number}), b"")
     paid = 1030 * (2**53 - 1)
     assert paid > 2**63 and net.ledger.results.totals() == {node.id: paid}
-    assert net.ledger.results.total_of(node.id) == (paid, 1030)
+    assert net.ledger.results.total_of(node.id) == (paid, 1, 1030)
 
 
 @pytest.mark.parametrize(("rows", "nodes"), [(50, 2), (500, 6)])

@@ -2,7 +2,6 @@ import copy
 
 import numpy as np
 
-from meritnet.coordinator.runtime.status import take_snapshot
 from tests.support.data import perfect, write_csv
 
 PRIVATE = {"classes": [0, 1], "rows": 500, "private_scores": {"epsilon": 5.0, "nodes": 2}}
@@ -21,7 +20,7 @@ def test_a_snapshot_and_a_tasks_questions_touch_neither_the_ledger_nor_the_rows(
         pools = copy.deepcopy([vars(task.sampler.pool) for task in tasks])
         with monkeypatch.context() as patch:
             patch.setattr(net.ledger.database, "connection", None)
-            shares_left.add(take_snapshot(net.coordinator, net.now, None).tasks[0].budget.share_left)
+            shares_left.add(net.snapshot().tasks[0].budget.share_left)
             for task in tasks:
                 task.may_open(net.coordinator.roster, net.moment.wall)
                 task.is_finished(net.moment.wall)

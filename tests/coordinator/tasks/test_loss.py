@@ -90,7 +90,7 @@ def test_a_round_waits_until_a_failing_loss_is_mended(start, meritnet, tmp_path,
 
 @pytest.mark.parametrize(
     ("source", "said"),
-    [("def cost(:", "SyntaxError"), ("", "no attribute 'cost'"), ("def cost(a, b): return 1", "shape")],
+    [("def cost(:", "SyntaxError"), ("", "has no function cost"), ("def cost(a, b): return 1", "shape")],
 )
 def test_a_loss_that_cannot_work_uses_no_rows(start, source, said):
     with pytest.raises(UsageError, match=said):

@@ -1,0 +1,73 @@
+"""One term of leading: the asyncio shell around the core.
+
+Sockets and clocks are here, and the work is on one other thread.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.ledger import Ledger, StorageError
+from meritnet.coordinator.runtime.core import CoordinatorCore
+from meritnet.coordinator.runtime.live_setup import Worker
+from meritnet.protocol.records.result import Result
+from meritnet.protocol.transport.connection import Connection
+
+QUIET_SECONDS = 1.0  # before exiting, so that whoever missed the last result can ask for it
+MAX_LINGER_SECONDS = 10.0
+
+
+def now() -> Moment:
+    return Moment(time.monotonic(), time.time())
+
+
+@dataclass
+class Term:
+    """It ends with StorageError if the ledger fails.
+
+    Memory may then be ahead of the ledger, so a new core must be made.
+    """
+
+    core: CoordinatorCore
+    connection: Connection
+    ledger: Ledger
+    work: Worker
+    take_change: Callable[[CoordinatorCore], None]
+    on_result: Callable[[Result], None]
+
+    async def run(self, until_finished: bool) -> None:
+        async with self.connection:
+            try:
+                while not (until_finished and self.core.finished):
+                    await self._turn(self.core.wake_at)
+                await self._linger()
+            finally:
+                await self.connection.flush(timeout=2)
+
+    async def _turn(self, wake_at: float) -> None:
+        events = await self.connection.receive(min(wake_at - time.monotonic(), 60))
+        loop, core = asyncio.get_running_loop(), self.core
+
+        def step() -> None:
+            self.ledger.check_lead()
+            self.take_change(core)
+            # Receipts leave at once, and do not wait for a settlement that may follow.
+            loop.call_soon_threadsafe(self.connection.send, core.receive(events, now()))
+            loop.call_soon_threadsafe(self.connection.send, core.advance(now()))
+
+        try:
+            await self.work(step)
+        except OSError as error:
+            raise StorageError(str(error)) from error
+        finally:
+            while core.results:
+                self.on_result(core.results.pop(0))
+
+    async def _linger(self) -> None:
+        await self.connection.flush()
+        start = time.monotonic()
+        latest, responder = start + MAX_LINGER_SECONDS, self.core.responder
+        while (until := min(max(start, responder.asked_at) + QUIET_SECONDS, latest)) > time.monotonic():
+            await self._turn(min(until, self.core.wake_at))
