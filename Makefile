@@ -38,6 +38,7 @@ simulate: .venv/tools
 
 chaos: .venv/tools
 	$(BIN)/python -m tests.faults.chaos 100
+	$(BIN)/python -m tests.faults.failover_chaos 100
 
 format: .venv/tools
 	$(BIN)/ruff format .

@@ -22,6 +22,11 @@ def predict(batch):
 """
 
 
+def receipts_in(folder):
+    entries = (signed for path in folder.glob("*.receipts.jsonl") for _, signed in read_receipts(path))
+    return [(signed.to, signed.message) for signed in entries if signed]
+
+
 def kill_at_random(processes, kills, seed):
     folder, chance = processes.folder, random.Random(seed)
     broker = Mosquitto(processes)
@@ -53,12 +58,7 @@ def kill_at_random(processes, kills, seed):
     last = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 1).results(1)
     wait_for(lambda: watch.records[-1:] == last, lambda: watch.err)
 
-    receipts = [
-        (signed.to, signed.message)
-        for name in "ab"
-        for _, signed in read_receipts(folder / f"{name}.receipts.jsonl")
-        if signed
-    ]
+    receipts = receipts_in(folder)
     with locate(str(folder / "state")).read() as ledger:
         results = check_ledger(ledger, receipts, watch.records)
     assert watch.records == results and len(receipts) >= len(results)

@@ -52,7 +52,6 @@ def every_kind(seed):
 
 
 def failure_of(run, seed):
-    logging.disable(logging.CRITICAL)
     try:
         run(seed)
     except Exception:
@@ -63,7 +62,7 @@ def failure_of(run, seed):
 if __name__ == "__main__":
     seeds, failed = range(int(sys.argv[1]), int(sys.argv[2])), 0
     chosen = simulate_failover if sys.argv[3:] == ["failover"] else every_kind
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with multiprocessing.get_context("spawn").Pool(initializer=logging.disable) as pool:
         for failure in filter(None, pool.imap_unordered(partial(failure_of, chosen), seeds, 20)):
             failed += 1
             print(failure, flush=True)

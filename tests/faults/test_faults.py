@@ -8,10 +8,13 @@ from contextlib import closing
 import pytest
 
 from meritnet.coordinator.broker.local import free_port
+from meritnet.coordinator.ledger.database import Database
 from tests.faults.chaos import kill_at_random
 from tests.faults.edits import simulate_edits
+from tests.faults.failover_chaos import fail_over
+from tests.faults.failover_simulation import simulate_failover
 from tests.faults.request_simulation import simulate_requests
-from tests.faults.simulation import simulate
+from tests.faults.simulation import failure_of, simulate
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import wait_for
 
@@ -26,11 +29,24 @@ def test_seeded_edits_and_restores(seed):
     simulate_edits(seed)
 
 
-def test_a_crash_at_every_storage_step():
-    steps = simulate(0, crash_at=0)
+@pytest.mark.parametrize("seed", range(40))
+def test_seeded_failovers(seed):
+    simulate_failover(seed)
+
+
+def test_the_failover_simulation_notices_a_ledger_that_ignores_the_epoch(monkeypatch):
+    monkeypatch.setattr(Database, "_checked_epoch", lambda database: database._epoch)
+    assert any(failure_of(simulate_failover, seed) for seed in range(100))
+
+
+@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("run", [simulate, simulate_requests])
+def test_a_crash_at_every_storage_step(either_ledger, run, part):
+    steps = run(0, crash_at=10**6)
     assert steps > 100
-    for step in range(1, steps + 1):
-        assert simulate(0, crash_at=step) >= step
+    for step in range(1 + part, steps + 1, 4):
+        either_ledger()
+        assert run(0, crash_at=step) >= step
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -38,15 +54,13 @@ def test_requests_under_seeded_faults(seed):
     assert simulate_requests(seed) > 0
 
 
-def test_a_crash_at_every_storage_step_of_requests():
-    steps = simulate_requests(0, crash_at=10**6)
-    assert steps > 100
-    for step in range(1, steps + 1):
-        assert simulate_requests(0, crash_at=step) >= step
-
-
 def test_a_few_random_kills(processes):
     assert "settled once each" in kill_at_random(processes, kills=6, seed=0)
+
+
+def test_a_few_failovers(processes):
+    faults = ["kill", "restart_database", "cut_off", "promote_replica"]
+    assert "settled once each" in fail_over(processes, faults, seed=0)[1]
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ def check(net, location):
         check_watermark(net.config, ledger)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_backup_from_before_a_waiting_round_is_refused(network):
     net = network(id="x", drop=[], classes=[0, 1], labels_file="labels.csv", label="later", interval=10)
     net.node("a", lambda batch: [0] * len(batch))
@@ -41,6 +42,7 @@ def test_a_backup_from_before_a_waiting_round_is_refused(network):
         check(net, backup)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_backup_from_before_a_receipt_is_refused(network):
     net = network(close_early=False)
     net.node("a", perfect, delay=1)
@@ -51,6 +53,7 @@ def test_a_backup_from_before_a_receipt_is_refused(network):
         check(net, backup)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_backup_from_before_a_metered_query_is_refused(network, tmp_path):
     write_csv(tmp_path / "train.csv", ["age"], [[30]] * 100)
     net = network(folder=tmp_path, privacy_loss=METERED)
@@ -82,7 +85,7 @@ def test_a_coordinator_whose_ledger_is_deleted_saves_it_and_stops(processes, run
     assert len(running.records) <= before + 1
     for path in state.glob("ledger.sqlite*"):
         path.unlink()
-    shutil.copy(tmp_path / saved[1], state)
+    processes.meritnet("restore", (tmp_path / saved[1]).parent, "meritnet.toml").ends()
     resumed = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 1).ends()
     assert resumed.records[0]["previous"] == running.records[-1]["hash"]
 

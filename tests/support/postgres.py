@@ -25,6 +25,11 @@ def program(name):
     return str(installed[-1]) if installed else need(name)
 
 
+def url_of(ports, database="postgres"):
+    hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+    return f"postgresql://meritnet:{PASSWORD}@{hosts}/{database}"
+
+
 class Postgres:
     def __init__(self, settings=""):
         # Outside pytest's folders, which only their owner may enter.
@@ -99,10 +104,8 @@ class Postgres:
             self.server.kill()
             self.server.wait()
 
-    def url(self, database, *others):
-        """`others` are more ports to try."""
-        hosts = ",".join(f"127.0.0.1:{port}" for port in (self.port, *others))
-        return f"postgresql://meritnet:{PASSWORD}@{hosts}/{database}"
+    def url(self, database):
+        return url_of([self.port], database)
 
     def new_schema(self):
         """The URL of an empty place for a ledger. It is much quicker to make than a database."""
