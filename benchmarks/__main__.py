@@ -4,9 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-HELPERS = ("__init__", "__main__", "measuring")
+HELPERS = ("__init__", "__main__", "measuring", "load_script")
 names = sys.argv[1:] or sorted(
     path.stem for path in Path(__file__).parent.glob("*.py") if path.stem not in HELPERS
 )
-missed = [name for name in names if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode]
+missed = []
+for name in names:
+    print(f"== {name}", flush=True)
+    if subprocess.run([sys.executable, "-u", "-m", f"benchmarks.{name}"]).returncode:
+        missed.append(name)
 sys.exit(f"missed a target: {', '.join(missed)}" if missed else 0)

@@ -1,34 +1,33 @@
-"""5,000 nodes on an untuned Mosquitto, which drops much of their burst."""
+"""Thousands of nodes on an untuned Mosquitto, which drops much of their burst."""
 
-import asyncio
-
-from benchmarks.measuring import cpu_seconds, finish, memory_mb, mosquitto, report
-from meritnet.cli.commands.load import Load, measure
-from meritnet.cli.options import ConnectionOptions
+from benchmarks.measuring import TODAY, finish, mosquitto, report, run_load, the_release
 
 
-async def main(broker):
-    rounds, used = [], []
-    async for measured in measure(Load(5000, 1000, 5), ConnectionOptions([broker.url]), pause=0):
-        rounds.append(measured)
-        used.append(cpu_seconds(measured.coordinator_pid))
-        peak = memory_mb(measured.coordinator_pid)
-    times = ", ".join(f"{measured.seconds:.0f}" for measured in rounds)
-    dropped = "it dropped messages" if "being dropped" in broker.process.err else "it dropped nothing"
+def crowd(name, version, nodes):
+    """Returns the coordinator's milliseconds for each node in a round."""
+    with mosquitto(tuned=False) as broker:
+        rounds = run_load(version, broker, nodes, rounds=3, at_once=0)
+        dropped = "messages" if "being dropped" in broker.process.err else "nothing"
+    times = ", ".join(f"{one.seconds:.0f}" for one in rounds)
+    beside = f"{times} s; the broker dropped {dropped}; the coordinator's peak is {rounds[-1].peak_mb:.0f} MB"
     report(
-        "nodes scored in the worst of 5 rounds",
-        min(measured.scored for measured in rounds),
-        least=5000,
-        beside=f"{times} s; {dropped}",
+        f"{name}: nodes scored in the worst of 3 rounds",
+        min(one.scored for one in rounds),
+        least=nodes,
+        beside=beside,
     )
-    report(
-        "the coordinator's processor time for each node in a round",
-        1000 * (used[-1] - used[0]) / (4 * 5000),
-        " ms",
-    )
-    report("its peak memory", peak, " MB")
+    return 1000 * (rounds[-1].cpu - rounds[0].cpu) / (2 * nodes)
 
 
-with mosquitto(tuned=False) as started:
-    asyncio.run(main(started))
+with the_release() as release:
+    ours, released = crowd("today", TODAY, 5000), crowd("the release", release, 5000)
+beside = f"{ours:.2f} ms against {released:.2f} ms"
+report(
+    "the coordinator's processor time for an answer, over the release",
+    ours / released,
+    "x",
+    most=0.5,
+    beside=beside,
+)
+crowd("today", TODAY, 10_000)
 finish()

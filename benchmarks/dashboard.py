@@ -38,7 +38,9 @@ def fill(config, nodes=1000, rounds=1000):
                 update=known | {"sequence": number, "round": number}
             )
             weights = make_weights(result, {"t": Standings.after(result)})
-            ledger.results.add(result, dump_record(sign_record(identity, weights.to_record())))
+            ledger.results.add(
+                result, result.to_record(), dump_record(sign_record(identity, weights.to_record()))
+            )
     return next(iter(levels))
 
 

@@ -1,15 +1,19 @@
 """What the benchmarks share."""
 
+import json
 import math
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from meritnet.coordinator.broker.supervisor import allow_many_connections
+from meritnet.coordinator.domain.privacy import Release
 from tests.support.processes import Mosquitto, Processes
 
 _missed = []
@@ -42,13 +46,66 @@ def best_time(work, repeats=3):
 
 def memory_mb(pid="self", field="VmHWM"):
     """The peak resident size, or with VmRSS the present one. Linux only."""
-    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    return _memory_in(Path(f"/proc/{pid}/status").read_text(), field)
 
 
 def cpu_seconds(pid):
     """Linux only."""
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return _cpu_in(Path(f"/proc/{pid}/stat").read_text())
+
+
+def _memory_in(status, field="VmHWM"):
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
+
+
+def _cpu_in(stat):
+    user, system = stat.rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+class Version(NamedTuple):
+    python: tuple
+    env: dict
+
+    def run(self, *arguments, **options):
+        command = [*self.python, *map(str, arguments)]
+        return subprocess.run(
+            command, env=os.environ | self.env, check=True, stdout=subprocess.PIPE, **options
+        ).stdout
+
+
+TODAY = Version((sys.executable, "-P"), {})
+
+
+@contextmanager
+def the_release():
+    with scratch_folder() as folder:
+        release = Release(folder)
+        yield Version(release.python, release.env)
+
+
+class Round(NamedTuple):
+    seconds: float
+    scored: int
+    verified_at: float
+    cpu: float  # the coordinator's seconds so far
+    peak_mb: float
+
+
+def run_load(version, broker, nodes, rows=1000, rounds=5, kind="classification", at_once=32, ledger=None):
+    script = Path(__file__).with_name("load_script.py")
+    lines = map(
+        json.loads,
+        version.run(
+            script, broker.url, nodes, rows, rounds, kind, at_once, *filter(None, [ledger])
+        ).splitlines(),
+    )
+    return [
+        Round(
+            one["seconds"], one["scored"], one["verified_at"], _cpu_in(one["stat"]), _memory_in(one["status"])
+        )
+        for one in lines
+    ]
 
 
 @contextmanager

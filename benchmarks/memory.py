@@ -1,24 +1,18 @@
-"""The coordinator's peak memory while 1,000 nodes answer 100,000 rows of a regression: 800 MB of answers."""
+"""1,000 nodes answer 100,000 rows of a regression, which makes 800 MB of answers."""
 
-import asyncio
+from benchmarks.measuring import TODAY, finish, mosquitto, report, run_load, the_release
 
-from benchmarks.measuring import finish, memory_mb, mosquitto, report
-from meritnet.cli.commands.load import Load, measure
-from meritnet.cli.options import ConnectionOptions
-
-
-async def main(broker):
-    async for measured in measure(Load(1000, 100_000, 1, "regression"), ConnectionOptions([broker.url])):
-        assert measured.scored == 1000
-        report(
-            "the coordinator's peak",
-            memory_mb(measured.coordinator_pid),
-            " MB",
-            most=500,
-            beside=f"the round took {measured.seconds:.0f} s",
-        )
-
-
-with mosquitto() as started:
-    asyncio.run(main(started))
+with mosquitto() as broker, the_release() as release:
+    [ours] = run_load(TODAY, broker, 1000, 100_000, 1, "regression", at_once=0)
+    report("the coordinator's peak", ours.peak_mb, " MB", most=250)
+    [released] = run_load(release, broker, 1000, 100_000, 1, "regression", at_once=0)
+assert ours.scored == released.scored == 1000
+beside = f"{800 / ours.seconds:.0f} MB/s against {800 / released.seconds:.0f}; its peak is {released.peak_mb:.0f} MB"
+report(
+    "answers taken in and scored, over the release",
+    released.seconds / ours.seconds,
+    "x",
+    least=3,
+    beside=beside,
+)
 finish()

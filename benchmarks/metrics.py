@@ -16,7 +16,9 @@ random, ROWS = np.random.default_rng(0), 100_000
 
 
 def compare(what, rules, labels, answers, functions, least):
-    ours = best_time(lambda: evaluate_answers(scorer_of(rules), Truth(labels), submissions_of(answers)), 5)
+    ours = best_time(
+        lambda: evaluate_answers(scorer_of(rules), Truth(labels), submissions_of(answers).values()), 5
+    )
     theirs = best_time(
         lambda: [function(labels, answer) for answer in answers.values() for function in functions], 2
     )
@@ -41,7 +43,7 @@ compare("classification", class_rules(range(10)), classes, guesses, [sk.accuracy
 amounts = random.normal(size=ROWS)
 estimates = {f"n{n}": amounts + random.normal(size=ROWS) for n in range(100)}
 errors = [sk.mean_absolute_error, sk.mean_squared_error, sk.root_mean_squared_error, sk.r2_score]
-compare("regression", number_rules(), amounts, estimates, errors, 12)
+compare("regression", number_rules(), amounts, estimates, errors, 15)
 
 for count, positive in ((2, 1), (10, None)):
     labels = random.integers(0, count, ROWS)

@@ -8,21 +8,31 @@ import contextlib
 import gc
 import logging
 import multiprocessing
+import os
 import socket
 import statistics
 import time
 from functools import partial
 
 import aiomqtt
+import numpy as np
 
-from benchmarks.measuring import best_time, finish, mosquitto, report
-from meritnet.cli.commands.load import Load, measure
-from meritnet.cli.options import ConnectionOptions
+from benchmarks.measuring import (
+    TODAY,
+    best_time,
+    finish,
+    mosquitto,
+    report,
+    run_load,
+    scratch_folder,
+    the_release,
+)
 from meritnet.protocol.crypto.identity import Identity, seal, verify
 from meritnet.protocol.limits import DEFAULT_PACKET_BYTES
+from tests.support.processes import Processes, need
 
 ROUNDS = 5
-REPEATS = 3  # of each side in turn, since a shared machine's speed drifts
+REPEATS = int(os.environ.get("REPEATS", 3))  # of each side in turn, since a shared machine's speed drifts
 # Bytes at 1,000 rows, as the real messages have them. A result has about RESULT_LINE for each node.
 CALL, SUBMIT, RECEIPT, LINE, RESULT_LINE = 8_800, 8_900, 480, 800, 620
 logging.getLogger("mqtt").setLevel(logging.ERROR)
@@ -45,7 +55,7 @@ async def publish_all(hub, messages):
         )
 
 
-async def run_hub(port, nodes, whole, starts, pause):
+async def run_hub(port, nodes, starts, pause):
     async with client(port) as hub:
         await hub.subscribe("up", qos=1)
         for _ in range(ROUNDS):
@@ -57,9 +67,9 @@ async def run_hub(port, nodes, whole, starts, pause):
                 batch = [await anext(hub.messages) for _ in range(max(1, len(hub.messages)))]
                 left -= len(batch)
                 await publish_all(
-                    hub, [(f"node/{int(message.payload[:8])}", bytes(RECEIPT)) for message in batch] * whole
+                    hub, [(f"node/{int(message.payload[:8])}", bytes(RECEIPT)) for message in batch]
                 )
-            size = RESULT_LINE * nodes * whole
+            size = RESULT_LINE * nodes
             excerpt = [0] * (size > DEFAULT_PACKET_BYTES)
             result = [
                 ("result", bytes(min(DEFAULT_PACKET_BYTES, size - start)))
@@ -70,7 +80,7 @@ async def run_hub(port, nodes, whole, starts, pause):
                 [
                     *result,
                     ("result", b"end"),
-                    *[(f"node/{number}", bytes(LINE)) for number in range(nodes)] * whole,
+                    *[(f"node/{number}", bytes(LINE)) for number in range(nodes)],
                 ],
             )
 
@@ -79,9 +89,7 @@ def hub_process(*arguments):
     asyncio.run(run_hub(*arguments))
 
 
-async def bare(port, nodes, whole):
-    """Without `whole`, only the broadcast and its replies: the floor for any protocol."""
-
+async def bare(port, nodes):
     async def answer(node, number):
         async for message in node.messages:
             if message.topic.value == "call":
@@ -98,22 +106,13 @@ async def bare(port, nodes, whole):
         stack.callback(gc.enable)
         context = multiprocessing.get_context("spawn")
         starts, times = context.SimpleQueue(), []
-        hub = context.Process(target=hub_process, args=(port, nodes, whole, starts, 0.2 + nodes / 1500))
+        hub = context.Process(target=hub_process, args=(port, nodes, starts, 0.2 + nodes / 1500))
         hub.start()
         while len(times) < ROUNDS:
             if (await anext(reader.messages)).payload == b"end":
                 times.append(time.time() - starts.get())
         await asyncio.to_thread(hub.join)
     return statistics.median(times)
-
-
-async def real(url, nodes, rows=1000):
-    rounds = [
-        measured
-        async for measured in measure(Load(nodes, rows, ROUNDS, at_once=32), ConnectionOptions([url]))
-    ]
-    assert all(measured.scored == nodes for measured in rounds)
-    return statistics.median(measured.seconds for measured in rounds)
 
 
 def cryptography():
@@ -130,43 +129,79 @@ def cryptography():
     return best_time(lambda: [exchange() for _ in range(200)]) / 200
 
 
-async def main(broker):
-    sides = {
-        **{("real", nodes): partial(real, broker.url, nodes) for nodes in (10, 100, 1000)},
-        **{("bare", nodes): partial(bare, broker.port, nodes, True) for nodes in (10, 1000)},
-        "floor": partial(bare, broker.port, 1000, False),
-        "long": partial(real, broker.url, 100, 10_000),
-    }
-    runs = [{name: await side() for name, side in sides.items()} for _ in range(REPEATS)]
-    seconds = {name: statistics.median(run[name] for run in runs) for name in sides}
-    ours = {nodes: seconds["real", nodes] for nodes in (10, 100, 1000)}
-    theirs, floor = {nodes: seconds["bare", nodes] for nodes in (10, 1000)}, seconds["floor"]
-    beside = f"{ours[1000]:.2f} s against {theirs[1000]:.2f} s; a broadcast and its replies alone take {floor:.2f} s"
+def real(version, broker, nodes, rows=1000, ledger=None):
+    """The median seconds of a round, and of its end: from the last answer's reaching the broker to the result."""
+    listen = [need("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(broker.port), "-t", "meritnet/+/up/+/node"]
+    with scratch_folder() as folder, Processes(folder) as processes:
+        listener = processes.start(*listen, "-F", "%U %l")
+        rounds = run_load(version, broker, nodes, rows, ROUNDS, ledger=ledger)
+        answers = [float(at) for at, size in map(str.split, listener.out.splitlines()) if int(size) > rows]
+    assert all(one.scored == nodes for one in rounds)
+    ends = [one.verified_at - max(at for at in answers if at < one.verified_at) for one in rounds]
+    return statistics.median(one.seconds for one in rounds), statistics.median(ends)
+
+
+def in_turns(**sides):
+    """Each side's median figures."""
+    runs = {name: [] for name in sides}
+    for _ in range(REPEATS):
+        for name, side in sides.items():
+            runs[name].append(figures := np.atleast_1d(side()))
+            print(f"       {name}: {', '.join(f'{one:.3f} s' for one in figures)}", flush=True)
+    return [np.median(figures, axis=0) for figures in runs.values()]
+
+
+def small_rounds(broker, release):
+    (ours, _), (released, _), [exchange] = in_turns(
+        today=partial(real, TODAY, broker, 10),
+        release=partial(real, release, broker, 10),
+        bare=lambda: asyncio.run(bare(broker.port, 10)),
+    )
+    ours, released = 1000 * (ours - exchange), 1000 * (released - exchange)
+    beside = f"{ours:.0f} ms against {released:.0f} ms"
     report(
-        "a round of 1,000 nodes, over the bare exchange",
-        ours[1000] / theirs[1000],
+        "10 nodes beyond the bare exchange, over the release", ours / released, "x", most=2 / 3, beside=beside
+    )
+    report("the same, by itself", ours, " ms", most=50, beside=f"{1000 * exchange:.0f} ms bare")
+
+
+def large_rounds(broker, release):
+    """Returns the seconds of one."""
+    (ours, end), (released, released_end), [exchange], [crypto] = in_turns(
+        today=partial(real, TODAY, broker, 1000),
+        release=partial(real, release, broker, 1000),
+        bare=lambda: asyncio.run(bare(broker.port, 1000)),
+        cryptography=lambda: 1000 * cryptography(),
+    )
+    beside = f"{ours:.2f} s against {exchange:.2f} s + {crypto:.2f} s; the release takes {released:.2f} s"
+    report(
+        "1,000 nodes, over the bare exchange and its cryptography",
+        ours / (exchange + crypto),
         "x",
-        most=2,
+        most=1.25,
         beside=beside,
     )
-    report("its cryptography alone", 1000 * cryptography(), " s")
+    beside = f"{end:.2f} s against {released_end:.2f} s"
     report(
-        "a round of 10 nodes, beyond the bare exchange",
-        1000 * (ours[10] - theirs[10]),
-        " ms",
-        most=50,
-        beside=f"{1000 * theirs[10]:.0f} ms bare",
-    )
-    report("1,000 nodes over 100", ours[1000] / ours[100], "x", most=12, beside=f"{ours[100]:.3f} s for 100")
-    report(
-        "10,000 rows over 1,000, with 100 nodes",
-        seconds["long"] / ours[100],
+        "from the last answer to the verified result, over the release",
+        end / released_end,
         "x",
-        most=12,
+        most=1 / 3,
+        beside=beside,
     )
+    return ours
+
+
+def growth(broker, with_1000):
+    (short, _), (long, _) = in_turns(
+        short=partial(real, TODAY, broker, 100), long=partial(real, TODAY, broker, 100, 10_000)
+    )
+    report("1,000 nodes over 100", with_1000 / short, "x", most=12, beside=f"{short:.3f} s for 100")
+    report("10,000 rows over 1,000, with 100 nodes", long / short, "x", most=12)
 
 
 if __name__ == "__main__":
-    with mosquitto() as started:
-        asyncio.run(main(started))
+    with mosquitto() as started, the_release() as released_version:
+        small_rounds(started, released_version)
+        growth(started, large_rounds(started, released_version))
     finish()

@@ -46,13 +46,12 @@ def read_document(path: Path, kind: str) -> dict[str, Any] | None:
 
 def write_document(path: Path, kind: str, content: dict[str, Any], *, replace: bool = True) -> None:
     """Write all or nothing, for the owner's eyes only. Without `replace`, may raise FileExistsError."""
-    document = {"format": f"meritnet {kind}", "version": FORMAT_VERSION, **content}
     with file_errors(f"cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(json.dumps(document) + "\n")
+            file.write(_as_text(kind, content))
             file.flush()
             sync(file.fileno())
         (os.replace if replace else os.link)(draft, path)
@@ -63,6 +62,21 @@ def write_document(path: Path, kind: str, content: dict[str, Any], *, replace: b
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def update_document(path: Path, kind: str, content: dict[str, Any], is_durable: bool) -> None:
+    """For one that is far shorter than a disk's sector. While its length stays, it is overwritten in place."""
+    text = _as_text(kind, content).encode()
+    with suppress(OSError), path.open("r+b", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size == len(text) and file.write(text) == len(text):
+            if is_durable:
+                sync(file.fileno())
+            return
+    write_document(path, kind, content)
+
+
+def _as_text(kind: str, content: dict[str, Any]) -> str:
+    return json.dumps({"format": f"meritnet {kind}", "version": FORMAT_VERSION, **content}) + "\n"
 
 
 def sync(descriptor: int) -> None:

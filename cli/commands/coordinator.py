@@ -40,6 +40,7 @@ def run_coordinator(
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: coordinator.reload())
     gc.freeze()  # the modules stay, and collecting over them would stall rounds
+    gc.set_threshold(50_000)  # a large result is that many objects, none of which is garbage
     run(coordinator.run(rounds, on_result=partial(_show, as_json=as_json)))
 
 

@@ -45,6 +45,7 @@ class Load:
     # By default all nodes work in step, and their answers reach the broker in one burst. With a few at a time,
     # the first answers are on their way while this process still works on the last.
     at_once: int | None = None
+    ledger: str | None = None  # the URL of an empty database, in place of a temporary file
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ async def measure(
             results = subscribe(start=1, count=load.rounds, coordinator=coordinator, **connect.keywords())
             async for record in await stack.enter_async_context(aclosing(results)):
                 verified_at, result = time.time(), Result.parse(record)
-                with locate(str(folder / "state")).read() as ledger:
+                with locate(load.ledger or str(folder / "state")).read() as ledger:
                     stored = ledger.rounds.get("load", result.round)
                 yield Measured(result, verified_at - stored.opened_at, process.pid)
         finally:
@@ -139,7 +140,7 @@ def _coordinator(
     pace = f"min_nodes = {load.nodes}\ninterval = {pause}\ndeadline = 600\nmax_rounds = {load.rounds}\n"
     (folder / "load.toml").write_text(f'network = "{connect.network}"\n[[task]]\n{task}{pace}')
     # In the environment, since the URL may hold a password.
-    settings = {**connect.tls_files, "broker": ",".join(connect.urls or ())}
+    settings = {**connect.tls_files, "broker": ",".join(connect.urls or ()), "ledger": load.ledger}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("MERITNET_")}
     environment = inherited | {variable_for(flag): str(value) for flag, value in settings.items() if value}
     command = [sys.executable, "-P", "-m", "meritnet.cli", "coordinator", str(folder / "load.toml")]

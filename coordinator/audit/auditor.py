@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Part
-from meritnet.coordinator.rounds.answers import check_answer, read_submission, why_unusable
+from meritnet.coordinator.rounds.answers import as_submission, check_answer, why_unusable
 from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.coordinator.scoring.pay.chance import remembered
@@ -29,6 +29,7 @@ from meritnet.coordinator.scoring.samples import latest
 from meritnet.coordinator.scoring.scorer import LossError
 from meritnet.coordinator.scoring.settlement import Context
 from meritnet.coordinator.tasks.loss import LossFunction
+from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, MeritnetError
 from meritnet.protocol.records.result import NodeResult, Result
 from meritnet.protocol.records.signing import parse_record, verify_record
@@ -145,8 +146,8 @@ class Auditor:
         )
         if named != (result.network, result.coordinator, result.task, result.round, result.announcement):
             raise BadMessage("it does not belong to the announcement in the bundle")
-        rules = Rules.load(self._bundle.read(f"{sequence}/rules.json"))
-        if rules.digest() != announced.rules_hash:
+        rules, rules_hash = _read_rules(self._bundle.read(f"{sequence}/rules.json"))
+        if rules_hash != announced.rules_hash:
             raise BadMessage("its rules are not the ones that were announced before the answers")
         state = self._tasks[announced.task]
         self._check_order(announced, state, rules)
@@ -238,8 +239,8 @@ class Auditor:
                 raise BadMessage(f"the answer of node {short(node)} is not authentic: {error}") from None
             if signer != node:
                 raise BadMessage(f"the answer of node {short(node)} was signed by another")
-            submission = read_submission(
-                signed, announced, self._spend(node, answer, lines.get(node), rules, state)
+            submission = as_submission(
+                node, answer, digest(signed), self._spend(node, answer, lines.get(node), rules, state)
             )
             if submission.revision and (reason := why_unusable(submission, rules, announced.rows)):
                 raise BadMessage(f"the revision of node {short(node)} should have been refused: {reason}")
@@ -295,3 +296,9 @@ class Auditor:
             raise BadMessage("its noised statistics are further from the true ones than noise could be")
         self.unchecked["that the privacy noise and places were drawn fairly, and the budget spent"] += 1
         return release
+
+
+@lru_cache(maxsize=limits.MAX_TASKS)
+def _read_rules(content: bytes) -> tuple[Rules, str]:
+    rules = Rules.load(content)
+    return rules, rules.digest()

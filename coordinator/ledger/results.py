@@ -9,7 +9,7 @@ from typing import NamedTuple
 from meritnet.coordinator.ledger.database import Store
 from meritnet.coordinator.ledger.line_blocks import StoredLine, compress, find_line, pack_blocks, read_block
 from meritnet.protocol.records.result import NodeResult, Result, ResultHead
-from meritnet.protocol.records.signing import dump_record
+from meritnet.protocol.records.signing import Record, dump_record
 
 LAST = 2**62  # a sequence after every real one
 TOTALS_AT_ONCE = 8  # rows in one statement
@@ -23,11 +23,10 @@ class Total(NamedTuple):
 
 
 class ResultStore(Store):
-    def add(self, result: Result, weights: bytes) -> bytes:
-        """Returns the result as it is published."""
-        record, sequence = result.to_record(), result.sequence
-        lines = [dump_record(line) for line in record.pop("nodes")]
-        head = dump_record(record).decode()
+    def add(self, result: Result, record: Record, weights: bytes) -> bytes:
+        """`record` is the result as it was signed. Returns it as it is published."""
+        sequence, lines = result.sequence, list(map(dump_record, record["nodes"]))
+        head = dump_record({key: value for key, value in record.items() if key != "nodes"}).decode()
         values = (
             result.task,
             result.round,

@@ -75,7 +75,8 @@ class Admission:
 
     def allows_request(self, sender: str, message: Message, now: float) -> bool:
         # Each type has its own limit, and a first answer has none, so that replays cannot silence a node.
-        return self._requests.allow(now, (sender, type(message)))
+        cost = max(1, len(message.chunks)) / limits.CHUNKS_PER_FETCH if isinstance(message, Fetch) else 1
+        return self._requests.allow(now, (sender, type(message)), cost)
 
     def check_member(self, node: str) -> None:
         if not self.admits(node):

@@ -13,11 +13,11 @@ class RateLimit:
         self._keys = keys
         self._buckets: OrderedDict[Hashable, tuple[float, float]] = OrderedDict()
 
-    def allow(self, now: float, key: Hashable = None) -> bool:
+    def allow(self, now: float, key: Hashable = None, cost: float = 1) -> bool:
         tokens, then = self._buckets.pop(key, (self._burst, now))
         tokens = min(self._burst, tokens + (now - then) * self._per_second)
-        allowed = tokens >= 1
-        self._buckets[key] = (tokens - allowed, now)
+        allowed = tokens >= cost
+        self._buckets[key] = (tokens - allowed * cost, now)
         if len(self._buckets) > self._keys:
             self._buckets.popitem(last=False)
         return allowed

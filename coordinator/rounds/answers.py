@@ -8,11 +8,10 @@ from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.evaluation import (
-    Evaluations,
     LazySubmissions,
     Submission,
     Submissions,
-    valid_answers,
+    check_submission,
 )
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.protocol import limits
@@ -41,8 +40,11 @@ def check_answer(signed: bytes, announced: Announcement, announcement_hash: str)
 def read_submission(signed: bytes, announced: Announcement, spend: Spend | None = None) -> Submission:
     """For an answer that `check_answer` has passed."""
     opened = Envelope.read(signed, announced.max_answer).reopen(announced.network, _max_items(announced))
-    answer = opened.message
-    assert isinstance(answer, Answer)
+    assert isinstance(opened.message, Answer)
+    return as_submission(opened.sender, opened.message, digest(signed), spend)
+
+
+def as_submission(node: str, answer: Answer, hashed: str, spend: Spend | None = None) -> Submission:
     predictions, status, reason = None, "invalid", "the answer holds no predictions"
     if answer.failure is not None:
         status, reason = answer.failure.status, answer.failure.reason
@@ -51,10 +53,10 @@ def read_submission(signed: bytes, announced: Announcement, spend: Spend | None 
             predictions = decode_column(answer.predictions)
         except BadMessage as error:
             reason = f"the answer cannot be read: {error}"
-    revision, hashed = answer.revision or 0, digest(signed)
+    revision = answer.revision or 0
     if predictions is not None:
-        return Submission(opened.sender, answer.name, hashed, predictions, spend=spend, revision=revision)
-    return Submission(opened.sender, answer.name, hashed, None, status, reason, revision=revision)
+        return Submission(node, answer.name, hashed, predictions, spend=spend, revision=revision)
+    return Submission(node, answer.name, hashed, None, status, reason, revision=revision)
 
 
 def why_unusable(submission: Submission, rules: Rules, rows: int) -> str | None:
@@ -62,11 +64,8 @@ def why_unusable(submission: Submission, rules: Rules, rows: int) -> str | None:
     if submission.revision > rules.revisions:
         allowed = counted(rules.revisions, "revision")
         return f"this round allows {allowed} of an answer, so the earlier one stands"
-    evaluations = Evaluations()
-    if next(valid_answers(kind_of(rules), rows, [submission], evaluations), None):
-        return None
-    found = evaluations[submission.node]
-    return found.reason if found.status == "invalid" or submission.revision else None
+    found, answer = check_submission(kind_of(rules), rows, submission)
+    return found.reason if answer is None and (found.status == "invalid" or submission.revision) else None
 
 
 def answers_at_once(stored: StoredRound) -> int:

@@ -17,6 +17,7 @@ from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.work import record_work
 from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.evaluation import Evaluations
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 
@@ -28,6 +29,7 @@ class ClosedRound:
     settings: RoundSettings
     has_labels: bool
     refusals: Mapping[str, str] = field(default_factory=dict)  # see `OpenRound`; a restart forgets them
+    evaluated: Evaluations = field(default_factory=dict)  # see `EarlyScoring`
 
     @classmethod
     def load(cls, ledger: Ledger, stored: StoredRound) -> Self:
@@ -71,4 +73,7 @@ def close_round(
             final = (consensus.agreed | (not settings.asks_again)).tolist()
             keys = truth.row_keys[settings.work]
             finished = record_work(ledger, stored.task, keys, lines, final, settings.writes_consensus)
-    return ClosedRound(stored, rules, settings, not settings.awaits_labels, current.refusals), finished
+    evaluated = current.scoring.evaluations
+    return ClosedRound(
+        stored, rules, settings, not settings.awaits_labels, current.refusals, evaluated
+    ), finished

@@ -2,14 +2,14 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.privacy.meter import charge_declared_spend
-from meritnet.coordinator.rounds.answers import check_answer, read_submission, why_unusable
+from meritnet.coordinator.rounds.answers import as_submission, check_answer, why_unusable
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.evaluation import Submission
@@ -158,15 +158,18 @@ class Intake:
             raise BadMessage("its answer was signed by another node", "forged")
         if (answer.revision or 0) != revision:
             raise BadMessage("its answer has another revision than it was offered with")
+        submission, spend = as_submission(node, answer, hashed := digest(signed)), None
         if revision or not current.settings.close_early:
-            self._refuse_if_unusable(current, read_submission(signed, stored.announced))
-        spend = None
+            self._refuse_if_unusable(current, submission)
         if account := current.settings.meter_account:
             spend = self.ledger.spends.spend(account, node)
         elif losses := current.rules.privacy_loss:
             spend = charge_declared_spend(self.ledger, stored.task, node, answer, losses)
         self.ledger.rounds.put_answer(stored.task, stored.number, node, signed, spend, revision)
-        current.record(node, digest(signed), self.admission.reserved(stored.task), revision)
+        current.record(node, hashed, self.admission.reserved(stored.task), revision)
+        if spend and submission.predictions is not None:
+            submission = replace(submission, spend=spend)
+        current.scoring.add(submission, lambda: self.ledger.rounds.committed_truth(stored))
         self.admission.roster.touch(node)
         self.outbox.direct(node, _receipt_in(current, node))
 

@@ -9,15 +9,15 @@ from meritnet.coordinator.network.fork_guard import ForkGuard
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.settler import Settled
-from meritnet.protocol.records.result import NodeResult, Result, ResultHead
-from meritnet.protocol.records.signing import parse_record
+from meritnet.protocol.records.result import Result, ResultHead
+from meritnet.protocol.records.signing import Record, parse_record
 from meritnet.protocol.wire.messages import Line, NodeLine
 
 LINES_AT_ONCE = 100
 
 
-def line_message(head: ResultHead, line: NodeResult | None) -> Line:
-    own = NodeLine(**line.to_record()) if line else None
+def line_message(head: ResultHead, line: Record | None) -> Line:
+    own = NodeLine.parse(line) if line else None
     return Line(task=head.task, round=head.round, sequence=head.sequence, void=head.void, line=own)
 
 
@@ -28,7 +28,7 @@ class ResultPublisher:
     roster: Roster
     guard: ForkGuard
     results: list[Result] = field(default_factory=list)  # newly settled, for the driver to take
-    unsent_lines: deque[tuple[Result, NodeResult]] = field(default_factory=deque)
+    unsent_lines: deque[tuple[Result, Record]] = field(default_factory=deque)
 
     def publish(self, settled: Settled, now: float) -> None:
         result = settled.result
@@ -37,7 +37,9 @@ class ResultPublisher:
         self.outbox.record(settled.weights, settled.weights_content)
         self.guard.expect_records(now)
         live = self.roster.serving(result.task)
-        self.unsent_lines += ((result, line) for line in result.nodes if line.answer or line.id in live)
+        self.unsent_lines += (
+            (result, line) for line in settled.record["nodes"] if line["answer"] or line["id"] in live
+        )
         self.results.append(result)
 
     def republish(self, tasks: Iterable[str], now: float) -> None:
@@ -53,4 +55,4 @@ class ResultPublisher:
         """A few at a time and after the result, which would otherwise wait for thousands of signatures."""
         for _ in range(min(LINES_AT_ONCE, len(self.unsent_lines))):
             result, line = self.unsent_lines.popleft()
-            self.outbox.direct(line.id, line_message(result, line))
+            self.outbox.direct(line["id"], line_message(result, line))

@@ -22,6 +22,7 @@ from enum import Enum, auto
 
 from meritnet.coordinator.domain.rounds import Moment, RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.rounds.early_scoring import EarlyScoring
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.messages import Call
 
@@ -58,10 +59,12 @@ class OpenRound:
     extensions: int = 0
     strangers: int = 0  # answers from nodes without a reserved place
     awaited: set[str] = field(init=False)
+    scoring: EarlyScoring = field(init=False)
     broadcast_chunks: set[int] = field(default_factory=set)  # of the rows
 
     def __post_init__(self) -> None:
         self.awaited = set(self.settings.expected) - self.answers.keys()
+        self.scoring = EarlyScoring(self.rules)
 
     @property
     def number(self) -> int:

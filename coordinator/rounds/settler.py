@@ -75,6 +75,7 @@ class Settler:
             stacking=history.stacking,
             pool=history.pool,
             with_ensemble=True,
+            evaluated=closed.evaluated,
             earlier_rows=scored_rows_before(ledger, task) if stored.reused or stored.for_requests else (),
             add_noise=partial(self._add_noise, closed),
             epsilon_spent=closed.settings.epsilon_spent,
@@ -102,7 +103,7 @@ class Settler:
                 ledger.rounds.drop_part(
                     task, last_judged_round(ledger, task, self.sequence + 1), Part.STACKING
                 )
-            content = ledger.results.add(result, weights_content)
+            content = ledger.results.add(result, record, weights_content)
             ledger.rounds.put_parts(stored, parts)
             ledger.rounds.update_state(replace(stored, state="settled"))
             for part in (Part.SETTINGS, Part.CONSENSUS, Part.LOSS):

@@ -189,6 +189,13 @@ class CoordinatorCore:
         self.wake_at = min(now if self._publisher.unsent_lines else math.inf, self._heartbeat.due_at, *wakes)
         return self._collect()
 
+    def expects_more_than(self, nodes: int) -> bool:
+        """Whether so many are still to be heard before any round can close."""
+        return (
+            min((len(one.awaited) for one in self._runner.open_rounds()), default=len(self.roster.nodes))
+            > nodes
+        )
+
     def _collect(self) -> list[Packet]:
         self._watermark.raise_to_ledger()
         return self._outbox.collect()

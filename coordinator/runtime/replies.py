@@ -94,7 +94,10 @@ class Responder:
         results = self._ledger.results
         closed = self._tasks[ask.task].closed if ask.task in self._tasks else []
         if sequence := results.sequence_of(ask.task, ask.round):
-            self._outbox.direct(node, line_message(results.head(sequence), results.line(sequence, node)))
+            line = results.line(sequence, node)
+            self._outbox.direct(
+                node, line_message(results.head(sequence), line.to_record() if line else None)
+            )
         elif any(entry.stored.number == ask.round and not entry.has_labels for entry in closed):
             self._outbox.direct(node, m.Line(task=ask.task, round=ask.round, waiting=True))
 

@@ -14,9 +14,11 @@ from meritnet.coordinator.runtime.core import CoordinatorCore
 from meritnet.coordinator.runtime.live_setup import Worker
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.connection import Connection
+from meritnet.protocol.transport.packets import Packet
 
 QUIET_SECONDS = 1.0  # before exiting, so that whoever missed the last result can ask for it
 MAX_LINGER_SECONDS = 10.0
+CROWD, GATHER_SECONDS = 32, 0.02  # the messages of so many nodes wait a moment, and share one commit
 
 
 def now() -> Moment:
@@ -49,13 +51,20 @@ class Term:
     async def _turn(self, wake_at: float) -> None:
         events = await self.connection.receive(min(wake_at - time.monotonic(), 60))
         loop, core = asyncio.get_running_loop(), self.core
+        if 0 < len(events) < CROWD and core.expects_more_than(CROWD):
+            await asyncio.sleep(GATHER_SECONDS)
+            events += await self.connection.receive(0)
+
+        def send(packets: list[Packet]) -> None:
+            if packets:
+                loop.call_soon_threadsafe(self.connection.send, packets)
 
         def step() -> None:
             self.ledger.check_lead()
             self.take_change(core)
             # Receipts leave at once, and do not wait for a settlement that may follow.
-            loop.call_soon_threadsafe(self.connection.send, core.receive(events, now()))
-            loop.call_soon_threadsafe(self.connection.send, core.advance(now()))
+            send(core.receive(events, now()))
+            send(core.advance(now()))
 
         try:
             await self.work(step)

@@ -6,7 +6,7 @@ from pathlib import Path
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.ledger import Ledger, LedgerLost, Progress
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.files import read_document, write_document
+from meritnet.protocol.files import read_document, update_document
 from meritnet.protocol.text import counted, listed
 
 _KIND = "watermark"
@@ -43,8 +43,10 @@ class Watermark:
 
     def _write(self, progress: Progress) -> None:
         counts = progress._asdict()
+        # A mark that lags does no harm, so the many answers do not each wait for the disk.
+        is_durable = progress._replace(answers=0) != self._written._replace(answers=0)
         with suppress(UsageError):  # it is a second line of defence, and the disk may be full
-            write_document(self._path, _KIND, {"sequence": counts.pop("results"), **counts})
+            update_document(self._path, _KIND, {"sequence": counts.pop("results"), **counts}, is_durable)
             self._written = progress
 
 

@@ -86,25 +86,29 @@ class NodeEvaluation:
 Evaluations = dict[str, NodeEvaluation]  # by node
 
 
+def check_submission(kind: Kind, rows: int, entry: Submission) -> tuple[NodeEvaluation, Array | None]:
+    """Its evaluation, without metrics, and its answer if that is valid."""
+    evaluation = NodeEvaluation(
+        entry.name, entry.status, entry.reason, entry.answer, entry.spend, entry.answered, entry.revision
+    )
+    if entry.checked is None and entry.predictions is not None:
+        try:
+            return evaluation, kind.read_answer(entry.predictions, rows)
+        except InvalidAnswer as error:
+            evaluation.status, evaluation.reason = "invalid", str(error)
+    return evaluation, entry.checked
+
+
 def valid_answers(
     kind: Kind, rows: int, submissions: Iterable[Submission], evaluations: Evaluations | None = None
 ) -> Iterator[tuple[str, Array]]:
     """Each valid answer, with its node. Every submission, valid or not, gets an entry in `evaluations`."""
     for entry in submissions:
-        evaluation = NodeEvaluation(
-            entry.name, entry.status, entry.reason, entry.answer, entry.spend, entry.answered, entry.revision
-        )
+        evaluation, answer = check_submission(kind, rows, entry)
         if evaluations is not None:
             evaluations[entry.node] = evaluation
-        if entry.checked is not None:
-            yield entry.node, entry.checked
-        elif entry.predictions is not None:
-            try:
-                answer = kind.read_answer(entry.predictions, rows)
-            except InvalidAnswer as error:
-                evaluation.status, evaluation.reason = "invalid", str(error)
-            else:
-                yield entry.node, answer
+        if answer is not None:
+            yield entry.node, answer
 
 
 def answers_of(kind: Kind, rows: int, submissions: Submissions, nodes: Iterable[str]) -> Iterator[Array]:
@@ -113,15 +117,24 @@ def answers_of(kind: Kind, rows: int, submissions: Submissions, nodes: Iterable[
 
 
 def evaluate_answers(scorer: Scorer, truth: Truth, submissions: Iterable[Submission]) -> Evaluations:
-    kind, rules, labels, evaluations = scorer.kind, scorer.rules, truth.scored_labels, Evaluations()
+    evaluate = evaluator(scorer, truth)
+    return {one.node: evaluate(one) for one in submissions}
+
+
+def evaluator(scorer: Scorer, truth: Truth) -> Callable[[Submission], NodeEvaluation]:
+    kind, rules, labels = scorer.kind, scorer.rules, truth.scored_labels
     summarise, sample = scorer.summariser(clipped(labels, rules)), answer_sampler(kind, labels, rules)
-    for node, answer in valid_answers(kind, len(truth.labels), submissions, evaluations):
-        if len(labels):
+
+    def evaluate(submission: Submission) -> NodeEvaluation:
+        evaluation, answer = check_submission(kind, len(truth.labels), submission)
+        if answer is not None and len(labels):
             scored = clipped(answer[truth.scored], rules)
-            _record(evaluations[node], summarise(scored), sample(scored), scorer)
-            if not rules.private and evaluations[node].status == "scored":
-                evaluations[node].calibration = kind.calibration(scored[:SAMPLE_ROWS], labels[:SAMPLE_ROWS])
-    return evaluations
+            _record(evaluation, summarise(scored), sample(scored), scorer)
+            if not rules.private and evaluation.status == "scored":
+                evaluation.calibration = kind.calibration(scored[:SAMPLE_ROWS], labels[:SAMPLE_ROWS])
+        return evaluation
+
+    return evaluate
 
 
 def evaluate_against_peers(

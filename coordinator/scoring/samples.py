@@ -1,6 +1,7 @@
 """Taking samples of a round's answers, and putting those of several rounds side by side."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,13 +71,14 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
     present = np.zeros((len(nodes), sum(len(sample.keys) for sample in samples)), bool)
     answers = np.zeros((*present.shape, *samples[0].answers.shape[2:]), dtype)
     wanted, start = {node: place for place, node in enumerate(nodes)}, 0
-    for sample in samples:
-        theirs = [place for place, node in enumerate(sample.nodes) if node in wanted]
-        ours = [wanted[sample.nodes[place]] for place in theirs]
-        columns = slice(start, start + len(sample.keys))
-        answers[ours, columns] = sample.answers[theirs]
-        present[ours, columns] = True if sample.present is None else sample.present[theirs]
-        start = columns.stop
+    for listed, run in groupby(samples, lambda sample: sample.nodes):  # rounds mostly have the same nodes
+        theirs = np.array([place for place, node in enumerate(listed) if node in wanted], np.intp)
+        ours = np.array([wanted[node] for node in listed if node in wanted], np.intp)
+        for sample in run:
+            columns = slice(start, start + len(sample.keys))
+            answers[ours, columns] = sample.answers.take(theirs, axis=0)
+            present[ours, columns] = True if sample.present is None else sample.present[theirs]
+            start = columns.stop
     chosen = distinct_rows(samples, most_rows)
     answers, present = answers[:, chosen], present[:, chosen]
     return AnswerMatrix(answers, present, kind.sample_losses(answers) * present)
@@ -85,5 +87,8 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
 def distinct_rows(samples: Sequence[AnswerSample], most_rows: int) -> NDArray[np.intp] | slice:
     """Selects them from the samples' rows, one after another."""
     keys = np.concatenate([sample.keys for sample in samples])
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():  # the usual case, and much quicker to see
+        return slice(min(len(keys), most_rows))
     first = np.sort(np.unique(keys, return_index=True)[1])[:most_rows]
     return slice(len(first)) if not len(first) or first[-1] == len(first) - 1 else first

@@ -1,6 +1,7 @@
 """The one path from a round's answers to its payouts."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from meritnet.coordinator.domain.checks import Checks, PoolChange
@@ -52,9 +53,7 @@ class Context:
     round: int = 1
     standings: Standings = field(default_factory=Standings)
     live_nodes: Mapping[str, str] = field(default_factory=dict)  # their names when it opened, by id
-    excuses: Mapping[str, str] = field(
-        default_factory=dict
-    )  # why a node has no answer, if it was not too late
+    excuses: Mapping[str, str] = field(default_factory=dict)  # why a node has no answer, if not for time
     history: Sequence[AnswerSample] = ()  # of the latest judged rounds, newest first
     earlier_rows: Iterable[tuple[Keys, float]] = ()  # if rows are reused: those rounds' keys and smoothing
     add_noise: AddNoise | None = None  # for private scores
@@ -63,9 +62,8 @@ class Context:
     loss: OperatorLoss | None = None  # if the rules name one
     stacking: Stacking | None = None  # as the latest judged round left it
     pool: Sequence[Checks] = ()
-    with_ensemble: bool = (
-        False  # whether to judge the joint answer, and learn its weights, though no pay needs them
-    )
+    with_ensemble: bool = False  # whether to judge the joint answer, though no pay needs it
+    evaluated: Evaluations = field(default_factory=dict)  # some of the answers, on these very labels
 
 
 @dataclass(frozen=True)
@@ -97,6 +95,15 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
     rules, before = scorer.rules, context.standings
     if rules.peer_scored:
         evaluations, truth = evaluate_against_peers(scorer, truth, submissions.values())
+    elif known := context.evaluated:
+        rest = evaluate_answers(
+            scorer, truth, (submissions[node] for node in submissions if node not in known)
+        )
+        # Copies, because noise changes them, and settling may be tried again.
+        evaluations = {
+            node: rest.get(node) or (copy(known[node]) if rules.private else known[node])
+            for node in submissions
+        }
     else:
         evaluations = evaluate_answers(scorer, truth, submissions.values())
     names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)

@@ -19,7 +19,10 @@ _ASTRAL = (b"\xf0", b"\xf1", b"\xf2", b"\xf3", b"\xf4")  # begin the characters 
 
 def plain_json(value: Any) -> bytes:
     """Raises ValueError for a number that is not finite."""
-    return _quick(value) or json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+    return (
+        _quick(value)
+        or json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+    )
 
 
 def canonical_json(value: Any) -> bytes:

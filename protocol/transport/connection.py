@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import itertools
 import logging
-import math
 import random
 import secrets
 import socket
@@ -171,7 +170,6 @@ class Connection:
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_client_log,
         )
-        client.pending_calls_threshold = 2 * PACKETS_IN_FLIGHT
         async with client:
             quality = await self._subscribe(client, address)
             self._log.log(self._level, "connected to %s", address)
@@ -226,45 +224,35 @@ class Connection:
             self._inbox_bytes += len(payload)
             (self._deliver if self.up else self._early.append)(Packet(topic, payload))
 
-    async def _send_queued(self, client: aiomqtt.Client, quality: int, rate: float) -> None:
+    async def _send_queued(self, client: MqttClient, quality: int, rate: float) -> None:
         """Several batches may be on their way, since an acknowledgement waits behind whatever else is arriving."""
         most, loop = int(max(1, min(PACKETS_IN_FLIGHT, rate / 20))), asyncio.get_running_loop()
         flights: deque[_Flight] = deque()
-        try:
-            while True:
-                self._queued.clear()
-                self._check_flights(flights)
-                if batch := self._outbox.take(
-                    min(most, PACKETS_IN_FLIGHT - sum(len(one.batch) for one in flights))
-                ):
-                    flights.append(self._publish(client, batch, quality))
-                    await asyncio.sleep(len(batch) / (0.95 * rate))  # one more batch must fit into any second
-                elif flights:
-                    timer = loop.call_later(BUSY_REPORT_SECONDS, self._queued.set)
-                    await self._queued.wait()
-                    timer.cancel()
-                else:
-                    self._drained.set()
-                    await self._queued.wait()
-        finally:
-            for flight in flights:
-                flight.acknowledged.cancel()
-            await asyncio.gather(*(flight.acknowledged for flight in flights), return_exceptions=True)
+        while True:
+            self._queued.clear()
+            self._check_flights(flights)
+            room = PACKETS_IN_FLIGHT - sum(len(one.batch) for one in flights)
+            if batch := self._outbox.take(min(most, room)):
+                flights.append(self._publish(client, batch, quality))
+                await asyncio.sleep(len(batch) / (0.95 * rate))  # one more batch must fit into any second
+            elif flights:
+                timer = loop.call_later(BUSY_REPORT_SECONDS, self._queued.set)
+                await self._queued.wait()
+                timer.cancel()
+            else:
+                self._drained.set()
+                await self._queued.wait()
 
-    def _publish(self, client: aiomqtt.Client, batch: list[Packet], quality: int) -> _Flight:
+    def _publish(self, client: MqttClient, batch: list[Packet], quality: int) -> _Flight:
         now, retain = time.monotonic(), self._hang_ups.may_retain
         self._hang_ups.sent(batch, now)
-        calls = (
-            client.publish(p.topic, p.payload, quality, p.retain and retain, timeout=math.inf) for p in batch
-        )
-        flight = _Flight(batch, now, asyncio.gather(*calls))
+        flight = _Flight(batch, now, client.publish_all(batch, quality, retain))
         flight.acknowledged.add_done_callback(lambda _: self._queued.set())
         return flight
 
     def _check_flights(self, flights: deque[_Flight]) -> None:
         now = time.monotonic()
         while flights and flights[0].acknowledged.done():
-            flights[0].acknowledged.result()
             self._outbox.delivered(flights[0].batch, now - flights.popleft().sent_at)
         if flights and now - flights[0].sent_at > 2 * BUSY_REPORT_SECONDS:
             self._report_busy()

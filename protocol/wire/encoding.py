@@ -13,6 +13,7 @@ from meritnet.protocol.text import printable
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 _FAILURES = (ValueError, TypeError, msgpack.UnpackException)
+_TRYING = contextlib.suppress(*_FAILURES)
 
 
 def digest(content: bytes) -> str:
@@ -20,7 +21,7 @@ def digest(content: bytes) -> str:
 
 
 def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value)
+    packed: bytes = msgpack.packb(value, buf_size=1024)  # by default it would allocate 256 KB each time
     return packed
 
 
@@ -28,7 +29,7 @@ def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[st
     """Decode one map. `max_items` bounds its lists, which take far more room in memory than in bytes."""
     value = None
     if len(content) <= limits.MAX_PACKET_BYTES:
-        with contextlib.suppress(*_FAILURES):
+        with _TRYING:
             value = _unpack(content, limits.MAX_MESSAGE_ITEMS)
     try:
         if value is None:
@@ -65,7 +66,8 @@ def _unpack_long(content: bytes, max_items: int) -> object:
 
 def validate(model: type[Model], fields: object) -> Model:
     try:
-        return model.model_validate(fields)
+        valid: Model = model.__pydantic_validator__.validate_python(fields)
+        return valid
     except pydantic.ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))
@@ -82,4 +84,5 @@ class Wire(pydantic.BaseModel):
         return validate(cls, fields)
 
     def fields(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        fields: dict[str, Any] = self.__pydantic_serializer__.to_python(self, exclude_none=True)
+        return fields

@@ -84,6 +84,7 @@ def test_a_standby_says_so_and_takes_over_the_open_round_with_its_answers(
         assert PASSWORD not in processes.meritnet(command[0], "second.toml", *command[1:]).ends().err
     processes.meritnet("audit", "b.zip", "--receipts", "a.receipts.jsonl").ends()
     assert "a coordinator is running" in processes.refuses("restore", "b", "first.toml")
+    (config := tmp_path / "second.toml").write_text('members = "members.csv"\n' + config.read_text())
     processes.meritnet("members", "second.toml", "add", result["nodes"][0]["id"]).ends()
     assert PASSWORD not in leader.err + standby.err
 

@@ -74,7 +74,26 @@ def link_by_shared_errors(pairs: Pairs, exact_only: bool) -> Matrix:
         return close  # all False, since the caller has merged equal answers already
     votes = {code: (answers == code) & present for code in np.unique(answers).tolist()}
     counts = {code: chosen.sum(axis=0) for code, chosen in votes.items()}
-    differing = rows - _agreement(votes, counts, np.ones(answers.shape[1]))
+    if not pairs.all_present_alike:
+        return _link_by_votes(pairs, votes, counts, close, errors, exact_only)
+    # Only nodes that are close to some other can be linked, and they are usually few.
+    among = np.flatnonzero(close.any(axis=0) | close.any(axis=1))
+    votes, block = {code: chosen[among] for code, chosen in votes.items()}, np.ix_(among, among)
+    close[block] = _link_by_votes(pairs, votes, counts, close[block], errors[among], exact_only)
+    return close
+
+
+def _link_by_votes(
+    pairs: Pairs,
+    votes: dict[int, Matrix],
+    counts: dict[int, Matrix],
+    close: Matrix,
+    errors: Matrix,
+    exact_only: bool,
+) -> Matrix:
+    """`votes` are by class, for the nodes that are compared. `counts` are those of all nodes."""
+    present, rows = pairs.sample.present, pairs.rows
+    differing = rows - _agreement(votes, counts, np.ones(present.shape[1]))
     linked: Matrix = (differing == 0) & (rows > 0 if exact_only else errors >= MIN_SHARED_ERRORS)
     with np.errstate(divide="ignore", invalid="ignore"):  # an undefined term compares as false
         share = differing / rows

@@ -13,6 +13,7 @@ from meritnet.coordinator.domain.keys import Keys
 from meritnet.protocol.records.result import ChanceVariance
 
 FORGOTTEN_BELOW = 0.001
+FEW_KEYS = 1_000  # up to this many a round, one sort is quicker than a search in each round
 NO_VARIANCE = ChanceVariance(rows=0.0, noise=0.0)
 
 
@@ -54,11 +55,19 @@ def remembered(earlier: Iterable[tuple[Keys, float]]) -> Iterator[tuple[Keys, fl
 def carried_weight(keys: Keys, earlier: Iterable[tuple[Keys, float]]) -> float:
     """The sum of v over `keys`, from the scored keys and smoothing of earlier rounds, newest first."""
     ordered, total, kept = np.sort(keys), 0.0, 1.0
-    for past, smoothing in remembered(earlier):
+    rounds = list(remembered(earlier))
+    if len(keys) <= FEW_KEYS and not _has_repeats([ordered, *(past for past, _ in rounds)]):
+        return total
+    for past, smoothing in rounds:
         places = np.searchsorted(ordered, past) % len(ordered)
         total += kept * smoothing / len(past) * int(np.count_nonzero(ordered[places] == past))
         kept *= 1 - smoothing
     return total
+
+
+def _has_repeats(keys: list[Keys]) -> bool:
+    ordered = np.sort(np.concatenate(keys))
+    return bool((ordered[1:] == ordered[:-1]).any())
 
 
 def eventual_threshold(luck_sigmas: float, smoothing: float, rows: int, pool: int | None = None) -> float:

@@ -92,7 +92,8 @@ def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network)
     first = net.ledger.results.get(1)
     with net.ledger.transaction():
         for number in range(2, 1031):
-            net.ledger.results.add(first.model_copy(update={"sequence": number, "round": number}), b"")
+            later = first.model_copy(update={"sequence": number, "round": number})
+            net.ledger.results.add(later, later.to_record(), b"")
     paid = 1030 * (2**53 - 1)
     assert paid > 2**63 and net.ledger.results.totals() == {node.id: paid}
     assert net.ledger.results.total_of(node.id) == (paid, 1, 1030)

@@ -58,7 +58,7 @@ def test_a_good_model_that_adds_little_is_told_why():
     assert lines["small"]["weight"] > 0.3 > 0.03 > lines["echo"]["weight"]
     reason = "to the joint answer, since other nodes already give what it knows; its errors are most like those of big"
     echo = next(line for line in series.result.nodes if line.name == "echo")
-    assert reason in describe_line(line_message(series.result, echo))
+    assert reason in describe_line(line_message(series.result, echo.to_record()))
     assert reason in " ".join(step.how for step in explain(series.result, echo, None))
     small = explain(series.result, next(line for line in series.result.nodes if line.name == "small"), None)
     assert "its contribution, over the sum" in small[-2].how and lines["small"]["reason"] is None
