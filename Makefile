@@ -9,7 +9,7 @@ demo: .venv/product
 	@$(BIN)/meritnet demo
 
 test: .venv/tools
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-all: test test-models
 

@@ -7,13 +7,13 @@ import numpy as np
 from benchmarks.measuring import finish, report, scratch_folder
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.rounds.settler import make_weights
-from meritnet.coordinator.runtime.state import claim_state
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import dump_record, sign_record, timestamp
 from tests.support.browser import address_of, get
 from tests.support.data import TASK, write_config, write_task
+from tests.support.network import claim_state
 from tests.support.processes import Mosquitto, Processes
 from tests.support.scoring import Series, class_rules, with_accuracy
 

@@ -5,11 +5,13 @@ import time
 import numpy as np
 
 from benchmarks.measuring import TODAY, finish, mosquitto, report, scratch_folder, the_release
+from meritnet.coordinator.rounds.pruning import prune
 from tests.support.data import TASK, write_config, write_task
 from tests.support.network import Network
 from tests.support.processes import Processes
 
 ROUNDS = 4000
+PAGE_FACTS = ("page_count", "freelist_count", "page_size")
 MODELS = """
 def model(every):
     return lambda batch: (batch["x"] + (batch["x"] // 2 % every == 0)) % 2
@@ -18,30 +20,23 @@ a, b, c = map(model, (5, 7, 11))
 """
 
 
-def kept_for_each_node():
+def kept_of_a_round(nodes):
+    """Bytes of the ledger's pages, for each further round of 500 rows."""
     with scratch_folder() as folder:
         write_task(folder / "data.csv", 20_000)
-        with Network(folder, [{"min_nodes": 300, "rows": 500}], settings={"keep_answers": 0.01}) as net:
+        with Network(folder, [{"min_nodes": nodes, "rows": 500}]) as net:
             random, sizes = np.random.default_rng(0), []
-            for number, error in enumerate(random.uniform(0.05, 0.3, 300)):
+            for number, error in enumerate(random.uniform(0.05, 0.3, nodes)):
                 net.node(
                     f"model-{number}",
                     lambda batch, error=error: batch["x"] % 2 ^ (random.random(500) < error),
                 )
             for _ in range(2):
-                net.run_rounds(10)
-                net.run_until(lambda: net.ledger.results.pruned_to() >= len(net.results))
-                pages = [
-                    net.ledger.database.value(f"PRAGMA {name}")
-                    for name in ("page_count", "freelist_count", "page_size")
-                ]
-                sizes.append((pages[0] - pages[1]) * pages[2])
-    report(
-        "the ledger keeps for each node and round, of 300 nodes and 500 rows",
-        (sizes[1] - sizes[0]) / 3000,
-        " bytes",
-        most=300,
-    )
+                net.run_rounds(8)
+                prune(net.ledger, net.moment.wall + 10, 0)
+                pages, free, size = (net.ledger.database.value(f"PRAGMA {name}") for name in PAGE_FACTS)
+                sizes.append((pages - free) * size)
+    return (sizes[1] - sizes[0]) / 8
 
 
 def read_again(version, processes, broker):
@@ -77,7 +72,14 @@ def write_history(release, processes, broker):
         node.stop()
 
 
-kept_for_each_node()
+few, many = kept_of_a_round(3), kept_of_a_round(103)
+report(
+    "the ledger keeps for each node and round",
+    (many - few) / 100,
+    " bytes",
+    most=300,
+    beside=f"{few:,.0f} for 3 nodes",
+)
 with (
     mosquitto() as started,
     the_release() as released,

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from meritnet.coordinator.broker.supervisor import allow_many_connections
-from meritnet.coordinator.domain.privacy import Release
+from tests.release.released import Release
 from tests.support.processes import Mosquitto, Processes
 
 _missed = []

@@ -131,7 +131,7 @@ class AskingOptions:
 
 
 def parse_time(text: str, flag: str) -> float:
-    from meritnet.coordinator.config.schema import parse_seconds
+    from meritnet.coordinator.config.values import parse_seconds
 
     with suppress(ValueError):
         if (seconds := float(parse_seconds(text))) > 0:

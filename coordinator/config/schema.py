@@ -1,10 +1,6 @@
 """The keys of a configuration file, with their defaults and ranges."""
 
-import re
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,139 +15,36 @@ from pydantic import (
     model_validator,
 )
 
+from meritnet.coordinator.config.values import (
+    Bounds,
+    Classes,
+    Columns,
+    DateTime,
+    Location,
+    Name,
+    Positive,
+    Seconds,
+    Share,
+    TableSource,
+    Word,
+    anyone_or_table,
+    as_list,
+    beside_the_file,
+    database_url,
+    function_beside_the_file,
+    known_kind,
+    rising_levels,
+    row_count,
+)
 from meritnet.coordinator.domain.rules import Average, PayFor
-from meritnet.coordinator.ledger import URL_SCHEMES, LedgerLocation, locate
+from meritnet.coordinator.ledger import LedgerLocation, locate
 from meritnet.coordinator.scoring.kinds import KINDS, stated_kind
 from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.protocol import limits
-from meritnet.protocol.text import NAME_PATTERN, fold, listed
-from meritnet.protocol.wire.classes import exact_key
+from meritnet.protocol.text import fold, listed
 from meritnet.protocol.wire.columns import ClassName
 from meritnet.tables.class_folders import LABEL, is_class_folder
-from meritnet.tables.source import Frame, Source, is_frame
-
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
-
-def parse_seconds(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    parts = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]*)\s*", value)
-    if not parts or parts[2] not in _UNITS:
-        raise ValueError('must be seconds, or text such as "90s", "15m", "2h" or "7d"')
-    return float(parts[1]) * _UNITS[parts[2]]
-
-
-def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
-    if not isinstance(value, str | Path) or not str(value) or "\0" in str(value):
-        raise ValueError("must be a path, in quotes")
-    folder: Path = info.context["folder"] if info.context else Path()
-    return folder / Path(value).expanduser()
-
-
-def _path_or_frame(value: Any, info: ValidationInfo) -> Source:
-    if isinstance(value, Frame):
-        return value
-    if not is_frame(value) or (info.context or {}).get("is_file"):
-        return _beside_the_file(value, info)
-    # One frame is one source for all the tasks that use it, as one file is.
-    frames = {} if info.context is None else info.context.setdefault("frames", {})
-    task = f" of task {info.data['name']}" if "name" in info.data else ""
-    frame: Frame = frames.setdefault(id(value), Frame(f"{info.field_name}{task}", value))
-    return frame
-
-
-def _moment(value: Any) -> datetime:
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
-        if isinstance(moment, datetime) and moment.utcoffset() is not None and 1970 < moment.year < 9999:
-            return moment
-    raise ValueError("must be a date and time with an offset, such as 2030-01-31T18:00:00Z")
-
-
-def _anyone_or_table(value: Any, info: ValidationInfo) -> Any:
-    if not (isinstance(value, str | Path) or is_frame(value)):
-        raise ValueError('must be the path of a table with the column id, or "anyone"')
-    return value if isinstance(value, str) and value == "anyone" else _path_or_frame(value, info)
-
-
-def _name(value: str) -> str:
-    if not re.fullmatch(NAME_PATTERN, value):
-        raise ValueError("must be 1 to 64 letters, digits, _ or -")
-    return value
-
-
-def _database_url(value: str) -> str:
-    if not value.startswith(URL_SCHEMES):
-        raise ValueError("must be a postgresql:// URL; without it, the ledger is a file in `state`")
-    return value
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _known_kind(value: str) -> str:
-    if value not in KINDS:
-        names = [name for name, kind in KINDS.items() if kind.is_named_by_users]
-        raise ValueError(f"must be {' or '.join(map(repr, names))}")
-    return value
-
-
-def _row_count(value: Any) -> Any:
-    if value != "all" and not (type(value) is int and 1 <= value <= limits.MAX_ROUND_ROWS):
-        raise ValueError(f'must be a whole number from 1 to {limits.MAX_ROUND_ROWS:,}, or "all"')
-    return value
-
-
-def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
-    keys = set(map(exact_key, classes))
-    if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
-        raise ValueError(f"must be 2 to {limits.MAX_CLASSES:,} different classes")
-    if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
-        raise ValueError(f"must each have 1 to {limits.MAX_CLASS_CHARS} characters")
-    return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]
-
-
-def _low_and_high(bounds: list[float]) -> list[float]:
-    if len(bounds) != 2 or not -1e50 < bounds[0] < bounds[1] - 1e-50 < 1e50:
-        raise ValueError("must be [low, high], with low below high")
-    return bounds
-
-
-def _one_or_more(columns: list[str]) -> list[str]:
-    if not columns or len(set(map(fold, columns))) < len(columns):
-        raise ValueError("must be a column, or a list of different columns")
-    return columns
-
-
-def _rising_levels(levels: list[float]) -> list[float]:
-    if not 0 < len(levels) <= limits.MAX_QUANTILES or not all(a < b for a, b in pairwise([0, *levels, 1])):
-        raise ValueError(
-            f"must be 1 to {limits.MAX_QUANTILES} rising numbers between 0 and 1, such as 0.1, 0.5, 0.9"
-        )
-    return levels
-
-
-def _function_beside_the_file(value: Any, info: ValidationInfo) -> str:
-    path, _, name = str(value).rpartition(":")
-    if not (path.endswith(".py") and name.isidentifier()):
-        raise ValueError('must name a file and its function, such as "costs.py:cost"')
-    return f"{_beside_the_file(path, info)}:{name}"
-
-
-Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=10 * 365 * 86_400)]
-Location = Annotated[Path, BeforeValidator(_beside_the_file)]
-TableSource = Annotated[Source, PlainValidator(_path_or_frame)]
-DateTime = Annotated[datetime, BeforeValidator(_moment)]
-Name = Annotated[str, AfterValidator(_name)]
-# A file without a header names its columns by number, and a missing value may be -999.
-Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
-Columns = Annotated[list[Word], BeforeValidator(_as_list), AfterValidator(_one_or_more)]
-Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
-Bounds = Annotated[list[float], AfterValidator(_low_and_high)]
-Share = Annotated[float, Field(gt=0, le=1)]
-Positive = Annotated[int, Field(ge=1, lt=2**53)]
+from meritnet.tables.source import Source
 
 
 class Section(BaseModel):
@@ -204,15 +97,15 @@ class TaskConfig(Section):
     id: Word | None = None
     share_ids: bool = False
     drop: list[Word] = []
-    kind: Annotated[str, AfterValidator(_known_kind)] | None = None
+    kind: Annotated[str, AfterValidator(known_kind)] | None = None
     classes: Classes | None = None
     positive: ClassName | None = None
     average: Average | None = None
-    quantiles: Annotated[list[float], AfterValidator(_rising_levels)] | None = None
+    quantiles: Annotated[list[float], AfterValidator(rising_levels)] | None = None
     separator: Annotated[str, Field(min_length=1, max_length=20)] | None = None
-    loss: Annotated[str, BeforeValidator(_function_beside_the_file)] | None = None
+    loss: Annotated[str, BeforeValidator(function_beside_the_file)] | None = None
 
-    files: Annotated[list[Word], BeforeValidator(_as_list)] = []
+    files: Annotated[list[Word], BeforeValidator(as_list)] = []
     text: list[Word] = []
     missing: list[Word] | None = None
     decimal: Literal[".", ","] | None = None
@@ -220,7 +113,7 @@ class TaskConfig(Section):
 
     keep_repeats: bool = False
     public_data: TableSource | None = None
-    rows: Annotated[int | Literal["all"], BeforeValidator(_row_count)] = 500
+    rows: Annotated[int | Literal["all"], BeforeValidator(row_count)] = 500
     reuse: bool = False
     interval: Seconds = 60
     deadline: Annotated[Seconds, Field(gt=0)] = 30
@@ -248,7 +141,7 @@ class TaskConfig(Section):
     time: Word | None = None
     baseline: Columns = []
 
-    customers: Annotated[Source | Literal["anyone"], PlainValidator(_anyone_or_table)] | None = None
+    customers: Annotated[Source | Literal["anyone"], PlainValidator(anyone_or_table)] | None = None
     rows_per_day: Positive = 100_000
     check_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
 
@@ -264,7 +157,7 @@ class TaskConfig(Section):
         if (
             lacks_label
             and "\0" not in str(keys["data"])
-            and is_class_folder(_beside_the_file(keys["data"] or ".", info))
+            and is_class_folder(beside_the_file(keys["data"] or ".", info))
         ):
             return keys | {"label": LABEL}
         return keys
@@ -409,7 +302,7 @@ class Config(Section):
         limits.DEFAULT_PACKET_BYTES
     )
     state: Location = Field(default="state", validate_default=True)
-    ledger: Annotated[str, AfterValidator(_database_url)] | None = Field(default=None, repr=False)
+    ledger: Annotated[str, AfterValidator(database_url)] | None = Field(default=None, repr=False)
     web: str | None = None
     keep_answers: Seconds = 30 * 86_400
     members: TableSource | None = None

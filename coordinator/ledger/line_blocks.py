@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-BLOCK_LINES = 48
+BLOCK_LINES = 96
 
 
 class StoredLine(NamedTuple):
@@ -15,7 +15,7 @@ class StoredLine(NamedTuple):
 
 
 def compress(content: bytes) -> bytes:
-    return zlib.compress(content, 3)
+    return zlib.compress(content, 5)
 
 
 def pack_block(lines: Iterable[StoredLine]) -> bytes:

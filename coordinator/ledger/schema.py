@@ -156,7 +156,7 @@ STEPS = [
     );
     -- only sqlite
     INSERT INTO line_blocks SELECT sequence, min(node), pack_lines(node, place, payout, content)
-        FROM (SELECT *, (row_number() OVER (PARTITION BY sequence ORDER BY node) - 1) / 48 AS block FROM lines)
+        FROM (SELECT *, (row_number() OVER (PARTITION BY sequence ORDER BY node) - 1) / 96 AS block FROM lines)
         GROUP BY sequence, block;
     DROP TABLE lines;
     ALTER TABLE results ADD COLUMN settled_at TEXT;

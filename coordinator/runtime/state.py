@@ -51,12 +51,3 @@ def open_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
         check_watermark(config, None)
     with config.ledger_location.claim() as ledger:
         yield identity, ledger
-
-
-@contextmanager
-def claim_state(config: Config) -> Iterator[tuple[Identity, Ledger]]:
-    """The key and the ledger, for this process alone."""
-    with open_state(config) as (identity, ledger):
-        if not take_lead(config, identity, ledger):
-            raise UsageError(f"a coordinator is running on {config.ledger_location}; stop it first")
-        yield identity, ledger

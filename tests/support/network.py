@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import random
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 import numpy as np
@@ -16,7 +16,7 @@ from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.runtime.core import CoordinatorCore, subscriptions
 from meritnet.coordinator.runtime.setup import load_setup, prepare_change
-from meritnet.coordinator.runtime.state import claim_state
+from meritnet.coordinator.runtime.state import open_state, take_lead
 from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.tasks.samplers import make_sampler
 from meritnet.node.models.predictions import encode_predictions
@@ -31,6 +31,7 @@ from meritnet.protocol.transport.topics import Topics, section
 from meritnet.protocol.wire.envelope import Envelope, wrap
 from meritnet.protocol.wire.messages import Failure
 from tests.support.data import TASK, write_task
+from tests.support.processes import wait_for
 
 LATENCY = 0.005
 EPOCH = 1_800_000_000
@@ -47,6 +48,14 @@ def message_of(packet):
 @lru_cache(maxsize=4096)
 def matches(filters, topic):
     return any(topic_matches_sub(pattern, topic) for pattern in filters)
+
+
+@contextmanager
+def claim_state(config):
+    with open_state(config) as (identity, ledger):
+        # PostgreSQL frees a lock a moment after its connection has closed.
+        wait_for(lambda: take_lead(config, identity, ledger))
+        yield identity, ledger
 
 
 def fail_to_store(*_):

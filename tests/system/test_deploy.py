@@ -195,6 +195,18 @@ def test_systemd_accepts_the_unit(processes, tmp_path, name):
     assert "\nRestartPreventExitStatus=2\n" in unit.read_text()
 
 
+def test_systemd_adds_the_ledgers_url_to_the_coordinator(processes, tmp_path):
+    name = "meritnet-coordinator.service"
+    unit = adapt(DEPLOY / "systemd" / name, tmp_path / name, {"/opt/meritnet/bin/meritnet": MERITNET})
+    (tmp_path / f"{name}.d").mkdir()
+    shutil.copy(DEPLOY / "systemd/postgres-ledger.conf", tmp_path / f"{name}.d")
+    out = processes.start(need("systemd-analyze"), "verify", unit, SYSTEMD_LOG_LEVEL="debug").ends().out
+    assert re.findall(r"EnvironmentFile: /etc/meritnet/(\S+)", out) == [
+        "accounts/coordinator.env",
+        "ledger.env",
+    ]
+
+
 def test_mosquitto_takes_more_than_a_thousand_clients_under_the_drop_in(processes, tmp_path):
     """systemd cannot run here, so it only reads the drop-in, and the limit in it is then set by hand."""
     (tmp_path / "mosquitto.service.d").mkdir()
@@ -233,6 +245,13 @@ def test_compose_accepts_the_file_and_the_coordinator_its_task(processes, tmp_pa
     set_up(processes, folder / "secrets", "node", "node")
     out = processes.start(need("docker-compose"), "-f", "compose.yaml", "config", cwd=folder).ends().out
     assert re.findall(r"MERITNET_BROKER: mqtts://(\w+):\w+@broker:8883", out) == ["coordinator", "node"]
+
+    (folder / "secrets/database.env").write_text("POSTGRES_PASSWORD=p\n")
+    (folder / "secrets/ledger.env").write_text("MERITNET_LEDGER=postgresql://meritnet:p@database/meritnet\n")
+    files = "compose.yaml:compose.standby.yaml"
+    out = processes.start(need("docker-compose"), "config", cwd=folder, COMPOSE_FILE=files).ends().out
+    assert out.count("MERITNET_LEDGER") == out.count("mqtts://coordinator") == 2
+    assert re.findall(r"(\w+):/var/lib/meritnet", out) == ["coordinator", "node", "standby"]
 
     shutil.copy(ROOT / "examples/quickstart/churn.csv", tmp_path)
     adapt(folder / "meritnet.toml", tmp_path / "meritnet.toml", {"/var/lib/meritnet": tmp_path})

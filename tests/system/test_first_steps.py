@@ -85,3 +85,24 @@ def test_mistakes_get_one_line(processes, tmp_path, arguments, message):
     (tmp_path / "model.py").write_text("def mine(batch): ...")
     (tmp_path / "broken.py").write_text("\nimport no_such_module")
     assert message in processes.refuses(*arguments)
+
+
+def test_the_guide_to_running_a_task_ends_in_a_statement(processes, tmp_path, mosquitto):
+    text = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/running.md").read_text(), re.DOTALL))
+    init, cd, check, start, node, pay = (
+        shlex.split(line)[1:] for line in text.replace("8080", str(free_port())).splitlines()
+    )
+    shutil.copy(ROOT / "examples/quickstart/churn.csv", tmp_path)
+    processes.meritnet(*init).ends()
+    place = {"cwd": tmp_path / cd[0], "MERITNET_BROKER": mosquitto.url}
+    processes.meritnet(*check, **place).ends()
+    processes.meritnet(*node, **place)
+    processes.meritnet(*start, **place).says("result 1:")
+    assert "000" in processes.meritnet(*pay, **place).ends().out
+
+
+def test_an_idle_node_imports_no_heavy_library(processes, tmp_path, mosquitto):
+    (tmp_path / "model.py").write_text("def predict(batch): ...")
+    node = processes.meritnet("node", "model.py", "--broker", mosquitto.url, PYTHONPROFILEIMPORTTIME="1")
+    imported = set(re.findall(r"\| +(\w+)", node.says("connected to").stop().err))
+    assert "numpy" in imported and not imported & {"polars", "aiohttp", "scipy", "psycopg"}

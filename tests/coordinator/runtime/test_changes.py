@@ -113,4 +113,4 @@ def test_what_stays_after_pruning_is_as_large_as_the_manual_says(network, tmp_pa
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             )
         )
-    assert (sizes[1] - sizes[0]) / 60 == pytest.approx(3500 + 1000 * nodes + 32 * rows, rel=0.15)
+    assert (sizes[1] - sizes[0]) / 60 == pytest.approx(3500 + 300 * nodes + 32 * rows, rel=0.15)
