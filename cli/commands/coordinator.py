@@ -12,7 +12,7 @@ from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator import Coordinator
 from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.runtime.control import send_command
+from meritnet.coordinator.runtime.control import refusal, send_command
 from meritnet.coordinator.runtime.description import describe_setup
 from meritnet.coordinator.runtime.setup import load_setup
 from meritnet.coordinator.runtime.state import existing_ledger
@@ -48,7 +48,7 @@ def run_reload(path: Path) -> None:
     try:
         state = load_config(path).state
     except UsageError as error:
-        raise UsageError(f"{error}. Nothing has changed, and the old settings stay") from None
+        raise UsageError(refusal(error)) from None
     if (reply := send_command(state, "reload")) is None:
         raise MeritnetError(
             f"no coordinator is running on {state}; if you have changed `state`, that needs a restart"

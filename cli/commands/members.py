@@ -28,6 +28,7 @@ def run_members(
     config = load_config(path)
     if not isinstance(config.members, Path):
         way_out = 'to admit only some, first put members = "members.csv" above its first [[task]]'
+        way_out += ", then add a member, and reload"
         raise UsageError(f"{path} has no `members`, so any node may take part; {way_out}")
     if node is None:
         _list(config, config.members, as_json)
@@ -46,9 +47,11 @@ def run_members(
 
 def _list(config: Config, path: Path, as_json: bool) -> None:
     members = load_members(path) if path.exists() else Members({}, None)
-    if (reply := send_command(config.state, "keys")) is None:
-        log.info("no coordinator is running, so it is not known who is online or has asked to join")
-    known = {key.id: key for key in reply.keys} if reply else {}
+    reply = send_command(config.state, "keys")
+    if (keys := reply.keys if reply else None) is None:
+        cause = "this coordinator is not the leader just now" if reply else "no coordinator is running"
+        log.info("%s, so it is not known who is online or has asked to join", cause)
+    known = {key.id: key for key in keys or ()}
     rows: list[dict[str, Any]] = []
     with existing_ledger(config) as ledger:
         for node in [*members.accounts, *(node for node in known if node not in members.accounts)]:
@@ -61,7 +64,7 @@ def _list(config: Config, path: Path, as_json: bool) -> None:
                     "member": is_member,
                     "stake": (members.stakes or {}).get(node),
                     "account": members.accounts.get(node),
-                    "live": bool(key and key.asked_ago is None) if reply else None,
+                    "live": bool(key and key.asked_ago is None) if keys is not None else None,
                     "asked_seconds_ago": None
                     if key is None or key.asked_ago is None
                     else round(key.asked_ago),
@@ -81,6 +84,6 @@ def _cells(row: dict[str, Any]) -> list[str]:
     if row["asked_seconds_ago"] is not None:
         state = f"asked to join {duration(row['asked_seconds_ago'])} ago"
     elif not row["member"]:
-        state += ", but no longer in the table; run `meritnet reload`"
+        state += ", but not in the table; add it, or run `meritnet reload` to shut it out"
     stake = "" if row["stake"] is None else f"{row['stake']:g}"
     return [row["id"], printable(row["name"] or ""), stake, printable(row["account"] or "", 100), state]

@@ -46,7 +46,8 @@ class LedgerLocation(ABC):
     def read(self) -> AbstractContextManager[Ledger]:
         """Open it for reading only. Its coordinator may be running."""
         if not self.exists():
-            raise UsageError(f"there is no ledger in {self}: this coordinator has not run yet")
+            way_out = "; to move one there, use `meritnet restore`" * self.is_shared
+            raise UsageError(f"there is no ledger in {self}: this coordinator has not run on it yet{way_out}")
         return closing(Ledger(self._open_to_read()))
 
     def follow(self) -> AbstractContextManager[Ledger]:

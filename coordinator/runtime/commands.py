@@ -38,11 +38,11 @@ class CommandHandler:
     async def _obey(self, verb: str) -> control.Reply:
         if verb == "keys":
             admission = self.admission()
-            return control.Reply(keys=await self.work(partial(_known_keys, admission)) if admission else [])
+            return control.Reply(keys=await self.work(partial(_known_keys, admission)) if admission else None)
         try:
             changes = await (self.live.reload_members() if verb == "members" else self.live.reload())
         except Exception as error:
-            problem = f"{error}. Nothing has changed, and the old settings stay"
+            problem = control.refusal(error)
             log.error("%s", problem, exc_info=not isinstance(error, MeritnetError))
             return control.Reply(problem=problem)
         for change in changes or ["nothing has changed"]:

@@ -36,7 +36,9 @@ class KnownKey(Stored):
 class Reply(Stored):
     problem: Annotated[str | None, key("problem")] = None
     changes: Annotated[list[str], key("changes")] = []
-    keys: Annotated[list[KnownKey], key("keys")] = []  # of the nodes that are online, or have asked to join
+    keys: Annotated[list[KnownKey] | None, key("keys")] = (
+        None  # online, or asking to join. Only a leader knows
+    )
 
 
 def _is_held(lock: Path) -> bool:
@@ -55,7 +57,8 @@ def send_command(state: Path, verb: Verb) -> Reply | None:
         return None
     problem = next((reply.problem for reply in replies if reply.problem), None)
     changes = list(dict.fromkeys(change for reply in replies for change in reply.changes))
-    return Reply(problem=problem, changes=changes, keys=[key for reply in replies for key in reply.keys])
+    keys = next((reply.keys for reply in replies if reply.keys is not None), None)
+    return Reply(problem=problem, changes=changes, keys=keys)
 
 
 def _send(lock: Path, verb: Verb) -> Reply:
@@ -110,3 +113,8 @@ class Inbox:
 
 def write_reply(path: Path, reply: Reply) -> None:
     write_document(path, _KIND, {"reply": reply.model_dump(by_alias=True)})
+
+
+def refusal(error: Exception) -> str:
+    ending = "" if str(error).endswith("?") else "."
+    return f"{error}{ending} The coordinator is unchanged, and the old settings stay"

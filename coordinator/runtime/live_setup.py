@@ -126,7 +126,7 @@ class LiveSetup:
     async def reload_members(self) -> list[str]:
         if (source := self.setup.config.members) is None:
             raise UsageError(
-                "the coordinator is running without `members`; run `meritnet reload` to take up that key"
+                "the coordinator is running without `members`; run `meritnet reload` to take up that setting"
             )
         async with self._preparing:
             old = self.setup

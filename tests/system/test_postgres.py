@@ -11,6 +11,7 @@ from meritnet.coordinator.ledger import StorageError, locate
 from meritnet.coordinator.ledger import postgres as driver
 from meritnet.coordinator.ledger.database import Deposed
 from meritnet.coordinator.ledger.schema import TABLES
+from meritnet.coordinator.runtime.control import send_command
 from meritnet.protocol.crypto.identity import Identity
 from tests.release.released import FIXTURES
 from tests.support.browser import get
@@ -65,6 +66,7 @@ def test_a_standby_says_so_and_takes_over_the_open_round_with_its_answers(
     assert (health(standby), health(leader)) == ((200, "standby\n"), (200, "ok\n"))
     assert "\nmeritnet_standby 1.0" in get(f"{standby.site}/metrics")[1]
     wait_for(lambda: postgres.sql("SELECT 1 FROM answers", url))
+    assert send_command(tmp_path / "second", "keys").keys is None
     (tmp_path / "model.hold").touch()  # so that it could not answer a second time
     leader.kill()
     standby.says("is now the leader")
