@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait for other processes, so there are more workers than cores, with one thread of BLAS each.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist worksteal
 
-.PHONY: demo bench simulate chaos test test-all test-models test-lowest lint format install clean
+.PHONY: demo bench simulate chaos test test-all test-long test-models test-lowest lint format install clean
 
 # The demo and the README need only the product and scikit-learn; the tools come with `test` and `lint`.
 install: .venv/product
@@ -9,9 +11,12 @@ demo: .venv/product
 	@$(BIN)/meritnet demo
 
 test: .venv/tools
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(PYTEST) -m "not long"
 
-test-all: test test-models
+test-all: test test-long test-models
+
+test-long: .venv/tools
+	$(PYTEST) -m long
 
 # Pretrained models and real model servers. The first run downloads a few gigabytes.
 test-models: .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready

@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-random, rows = np.random.default_rng(0), 100_000
+random, rows = np.random.default_rng(0), 250_000
 payments = pd.DataFrame(
     {
         "amount": random.lognormal(3.5, 1, rows).round(2),
@@ -23,8 +23,11 @@ risk = (
 )
 payments["fraud"] = (random.random(rows) < 1 / (1 + np.exp(-risk))).astype(int)
 
-earlier, later = payments[: rows // 2], payments[rows // 2 :]
+earlier, later = payments[:50_000], payments[50_000:]
 later.to_csv("payments.csv", index=False)
-models = {"linear": LogisticRegression(max_iter=1000), "boosted": HistGradientBoostingClassifier(max_depth=3)}
+models = {
+    "linear": LogisticRegression(max_iter=1000),
+    "boosted": HistGradientBoostingClassifier(max_depth=3, random_state=0),
+}
 for name, model in models.items():
     joblib.dump(model.fit(earlier.drop(columns="fraud"), earlier["fraud"]), f"{name}.joblib")

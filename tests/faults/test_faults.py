@@ -39,6 +39,9 @@ def test_the_failover_simulation_notices_a_ledger_that_ignores_the_epoch(monkeyp
     assert any(failure_of(simulate_failover, seed) for seed in range(100))
 
 
+@pytest.mark.parametrize(
+    "either_ledger", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)], indirect=True
+)
 @pytest.mark.parametrize("part", range(4))
 @pytest.mark.parametrize("run", [simulate, simulate_requests])
 def test_a_crash_at_every_storage_step(either_ledger, run, part):
@@ -58,6 +61,7 @@ def test_a_few_random_kills(processes):
     assert "settled once each" in kill_at_random(processes, kills=6, seed=0)
 
 
+@pytest.mark.long
 def test_a_few_failovers(processes):
     faults = ["kill", "restart_database", "cut_off", "promote_replica"]
     assert "settled once each" in fail_over(processes, faults, seed=0)[1]

@@ -87,7 +87,9 @@ def test_a_standby_says_so_and_takes_over_the_open_round_with_its_answers(
     processes.meritnet("audit", "b.zip", "--receipts", "a.receipts.jsonl").ends()
     assert "a coordinator is running" in processes.refuses("restore", "b", "first.toml")
     (config := tmp_path / "second.toml").write_text('members = "members.csv"\n' + config.read_text())
-    processes.meritnet("members", "second.toml", "add", result["nodes"][0]["id"]).ends()
+    (tmp_path / "members.csv").write_text(f"id\n{result['nodes'][0]['id']}\n")
+    processes.meritnet("reload", "second.toml").ends()
+    processes.meritnet("members", "second.toml", "add", result["nodes"][1]["id"]).ends()
     assert PASSWORD not in leader.err + standby.err
 
 

@@ -143,6 +143,7 @@ def test_receipts_still_prove_that_the_latest_revision_was_left_out(network, mer
     second = enter(net, perfect, first.identity, revise=True)
     if cheats:
         net.ledger.rounds.put_answer("t", 1, first.id, earlier, None, 0)
+        net.open_round().scoring.evaluations.clear()
     net.run_rounds(1)
     keep_receipts(tmp_path / "receipts", "default", first.session.receipts + second.session.receipts)
     meritnet("export", "meritnet.toml", "b.zip")
