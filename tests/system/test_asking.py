@@ -169,6 +169,7 @@ def test_serve_needs_a_token_beyond_loopback_and_suits_the_mlflow_adapter(served
     assert "auc 1.000" in processes.meritnet(*trial, MERITNET_MODEL_TOKEN="secret").ends().out
 
 
+@pytest.mark.long
 def test_the_example_s_joint_answer_beats_its_nodes(example, processes, mosquitto, tmp_path):
     coordinator, folder = example("customers"), tmp_path / "customers"
     coordinator.results(1)

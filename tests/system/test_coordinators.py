@@ -4,6 +4,8 @@ import json
 import re
 import sys
 
+import pytest
+
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import dump_record, sign_record, verify_record
 from tests.support.data import TASK, write_config, write_csv, write_task
@@ -76,6 +78,7 @@ def test_a_coordinators_own_node_gets_nothing_and_weights_outlive_one_of_three(
     assert "only 33% of the stake" in latest(lambda merged: not merged["weights"])["reason"]
 
 
+@pytest.mark.long
 def test_the_three_coordinator_example(processes):
     out = processes.start(sys.executable, ROOT / "examples" / "three_coordinators" / "run.py").ends().out
     ids = dict(line.split() for line in out.splitlines()[:6])

@@ -84,6 +84,7 @@ def test_the_week_ahead_pays_honest_intervals_more(example):
     assert 0.7 < sum(lines["honest"]["metrics"]["coverage"] for lines in results) / 60 < 0.9
 
 
+@pytest.mark.long
 def test_the_competition_pays_the_revised_entry_at_its_closing_time(processes, tmp_path, mosquitto):
     folder = shutil.copytree(
         ROOT / "examples/competition", tmp_path / "c", ignore=shutil.ignore_patterns("state", "data")

@@ -107,6 +107,7 @@ def test_a_standby_with_another_key_or_other_data_says_so(coordinator, postgres,
     standby.says("the same data and settings as the leader again")
 
 
+@pytest.mark.long
 def test_an_outage_pauses_the_rounds_and_a_replica_that_lagged_is_caught(coordinator):
     with Postgres() as primary, Postgres() as replica:
         replica.follow(primary.create())
