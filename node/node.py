@@ -19,11 +19,11 @@ from meritnet.protocol.clients.trust import choose_trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError
 from meritnet.protocol.files import exclusive
+from meritnet.protocol.records.receipts import keep_receipts, receipts_path
 from meritnet.protocol.text import check_name, printable
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.wire.messages import Failure
-from meritnet.protocol.wire.receipts import keep_receipts, receipts_path
 
 log = logging.getLogger("meritnet.node")
 

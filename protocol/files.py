@@ -18,7 +18,6 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError, file_errors
 
 FORMAT_VERSION = 1
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".npz")
 
 
 def data_folder() -> Path:

@@ -9,8 +9,9 @@ import polars as pl
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.files import TABLE_SUFFIXES, content_hash
+from meritnet.protocol.files import content_hash
 from meritnet.protocol.text import quoted
+from meritnet.tables.suffixes import TABLE_SUFFIXES
 from meritnet.tables.table import Origin, Table
 
 FILE, LABEL = "file", "label"

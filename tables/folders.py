@@ -10,10 +10,10 @@ import polars as pl
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError, file_errors
-from meritnet.protocol.files import TABLE_SUFFIXES
 from meritnet.protocol.text import quoted
 from meritnet.tables.class_folders import class_files
 from meritnet.tables.source import Frame, Source
+from meritnet.tables.suffixes import TABLE_SUFFIXES
 from meritnet.tables.table import Origin, Table, Values, family
 
 Stamp = tuple[int, int, int] | None  # changes whenever the file does

@@ -22,9 +22,9 @@ from meritnet.coordinator.domain.requests import Usage
 from meritnet.coordinator.runtime.watermark import ledger_lag
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.protocol.records.receipts import read_receipts
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.envelope import Signed
-from meritnet.protocol.wire.receipts import read_receipts
 from meritnet.tables.csv_output import csv_text
 
 log = logging.getLogger("meritnet.accounts")

@@ -19,13 +19,14 @@ from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.offline.options import log_notes, task_from_options
 from meritnet.protocol.clients.customer import Customer, Refused, RowAnswer, Unanswered
 from meritnet.protocol.errors import MeritnetError, UsageError, file_errors
-from meritnet.protocol.files import TABLE_SUFFIXES, data_folder, read_document, sync, write_document
+from meritnet.protocol.files import data_folder, read_document, sync, write_document
 from meritnet.protocol.text import counted, quoted
 from meritnet.protocol.wire.column_types import WrongValue
 from meritnet.protocol.wire.columns import Array, to_fields
 from meritnet.protocol.wire.encoding import digest, pack
 from meritnet.tables.csv_output import csv_text
 from meritnet.tables.reader import read_table
+from meritnet.tables.suffixes import is_other_than_csv
 from meritnet.tables.table import ReadOptions, family
 
 log = logging.getLogger("meritnet.ask")
@@ -50,7 +51,7 @@ def run_ask(
 ) -> None:
     if out and out.resolve() == path.resolve():
         raise UsageError(f"--out would overwrite {out}, which holds the rows")
-    if out and not as_json and out.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
+    if out and not as_json and is_other_than_csv(out):
         raise UsageError(f"--out writes CSV, or JSON Lines with --json; name it {out.with_suffix('.csv')}")
     if out and (out.is_dir() or not os.access(out.parent, os.W_OK)):
         raise UsageError(f"cannot write {out}: it must be a file in a folder that you may write to")

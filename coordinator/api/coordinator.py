@@ -23,7 +23,7 @@ from meritnet.coordinator.runtime.state import (
     open_state,
 )
 from meritnet.coordinator.runtime.watermark import check_watermark
-from meritnet.coordinator.web.process import parse_address
+from meritnet.coordinator.web.addresses import parse_address
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadOption
 from meritnet.protocol.records.result import Result

@@ -9,9 +9,9 @@ from typing import Any
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.scoring import name_files, score_predictions
 from meritnet.protocol.errors import BadOption, UsageError, file_errors
-from meritnet.protocol.files import TABLE_SUFFIXES
 from meritnet.protocol.transport.broker import PathLike
 from meritnet.tables.source import as_source
+from meritnet.tables.suffixes import is_other_than_csv
 
 log = logging.getLogger("meritnet.score")
 
@@ -47,7 +47,7 @@ def score(
     )
     if out and out.resolve() in inputs:
         raise BadOption("consensus", f"would overwrite {out}, which is one of the inputs")
-    if out and out.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
+    if out and is_other_than_csv(out):
         raise BadOption("consensus", f"writes CSV, so name it {out.with_suffix('.csv')}")
     task = task_from_options(
         source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | keys

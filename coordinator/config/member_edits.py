@@ -10,9 +10,10 @@ from pathlib import Path
 
 from meritnet.coordinator.config.members import load_members
 from meritnet.protocol.errors import BadOption, UsageError, file_errors
-from meritnet.protocol.files import TABLE_SUFFIXES, exclusive, sync
+from meritnet.protocol.files import exclusive, sync
 from meritnet.protocol.text import fold
 from meritnet.tables.reader import read_table
+from meritnet.tables.suffixes import is_other_than_csv
 from meritnet.tables.table import ReadOptions
 
 Rows = dict[str, dict[str, str | None]]  # each member's cells, by its id and their column
@@ -45,7 +46,7 @@ def remove_member(path: Path, node: str) -> None:
 
 @contextmanager
 def _editing(path: Path) -> Iterator[Rows]:
-    if path.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
+    if is_other_than_csv(path):
         raise UsageError(
             f"only a CSV table can be edited by this command; edit {path}, and run `meritnet reload`"
         )

@@ -14,6 +14,11 @@ def load_keys(content: bytes) -> Keys:
     return np.frombuffer(content, "<u8")
 
 
+def has_repeats(keys: Keys) -> bool:
+    ordered = np.sort(keys)  # many times quicker than np.unique
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
 class KeyIndex:
     def __init__(self, keys: Keys) -> None:
         self._order = np.argsort(keys)

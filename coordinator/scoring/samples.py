@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from meritnet.coordinator.domain.keys import has_repeats
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
@@ -87,8 +88,7 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
 def distinct_rows(samples: Sequence[AnswerSample], most_rows: int) -> NDArray[np.intp] | slice:
     """Selects them from the samples' rows, one after another."""
     keys = np.concatenate([sample.keys for sample in samples])
-    ordered = np.sort(keys)
-    if (ordered[1:] != ordered[:-1]).all():  # the usual case, and much quicker to see
+    if not has_repeats(keys):
         return slice(min(len(keys), most_rows))
     first = np.sort(np.unique(keys, return_index=True)[1])[:most_rows]
     return slice(len(first)) if not len(first) or first[-1] == len(first) - 1 else first

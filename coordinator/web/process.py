@@ -10,34 +10,17 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from urllib.parse import urlsplit
 
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import LedgerLocation
+from meritnet.coordinator.web.addresses import parse_address
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import printable
 
 log = logging.getLogger("meritnet.web")
 
 FEED_SECONDS = 0.25
 RESTART_SECONDS = 5.0
 TakeSnapshot = Callable[[], Awaitable[StatusSnapshot]]
-
-
-def url_of(host: str, port: int) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-
-
-def parse_address(text: str, what: str = "the dashboard's address") -> tuple[str, int]:
-    """HOST:PORT, where no host means loopback."""
-    try:
-        parts = urlsplit("//" + (text if ":" in text else f":{text}"))
-        if parts.port is not None and not parts.path:
-            return parts.hostname or "127.0.0.1", parts.port
-    except ValueError:
-        pass
-    form = "HOST:PORT, such as 127.0.0.1:8080"
-    raise UsageError(f"{what} must be {form}, not {printable(text, 80)!r}")
 
 
 @asynccontextmanager

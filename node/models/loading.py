@@ -13,7 +13,7 @@ from meritnet.node.models.adapters.table import ReadyPredictions
 from meritnet.node.models.code import load_code, split_reference
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.files import TABLE_SUFFIXES
+from meritnet.tables.suffixes import TABLE_SUFFIXES
 
 _URL = re.compile("https?://", re.IGNORECASE)
 _SERVED_MODEL = re.compile("/v2/models/([^/]+)")

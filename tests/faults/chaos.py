@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from meritnet.coordinator.ledger.location import locate
-from meritnet.protocol.wire.receipts import read_receipts
+from meritnet.protocol.records.receipts import read_receipts
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import Mosquitto, Processes, wait_for

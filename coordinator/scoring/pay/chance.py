@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.keys import Keys, has_repeats
 from meritnet.protocol.records.result import ChanceVariance
 
 FORGOTTEN_BELOW = 0.001
@@ -56,18 +56,13 @@ def carried_weight(keys: Keys, earlier: Iterable[tuple[Keys, float]]) -> float:
     """The sum of v over `keys`, from the scored keys and smoothing of earlier rounds, newest first."""
     ordered, total, kept = np.sort(keys), 0.0, 1.0
     rounds = list(remembered(earlier))
-    if len(keys) <= FEW_KEYS and not _has_repeats([ordered, *(past for past, _ in rounds)]):
+    if len(keys) <= FEW_KEYS and not has_repeats(np.concatenate([keys, *(past for past, _ in rounds)])):
         return total
     for past, smoothing in rounds:
         places = np.searchsorted(ordered, past) % len(ordered)
         total += kept * smoothing / len(past) * int(np.count_nonzero(ordered[places] == past))
         kept *= 1 - smoothing
     return total
-
-
-def _has_repeats(keys: list[Keys]) -> bool:
-    ordered = np.sort(np.concatenate(keys))
-    return bool((ordered[1:] == ordered[:-1]).any())
 
 
 def eventual_threshold(luck_sigmas: float, smoothing: float, rows: int, pool: int | None = None) -> float:

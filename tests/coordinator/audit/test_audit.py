@@ -8,9 +8,9 @@ from meritnet.coordinator.domain.labels import CommittedLabels, Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.records.receipts import keep_receipts
 from meritnet.protocol.records.signing import dump_record, sign_record
 from meritnet.protocol.wire.encoding import digest, pack, unpack
-from meritnet.protocol.wire.receipts import keep_receipts
 from tests.support.data import NUMBERS, TASK, perfect, write_config, write_csv, write_task, wrong_on
 
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from meritnet.protocol.records.receipts import keep_receipts
 from meritnet.protocol.wire.messages import Status
-from meritnet.protocol.wire.receipts import keep_receipts
 from tests.support.data import TASK, perfect, write_config, wrong_on
 from tests.support.network import EPOCH
 

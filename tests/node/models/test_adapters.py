@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from meritnet.node.models.loading import ADAPTERS
-from meritnet.protocol.files import TABLE_SUFFIXES
+from meritnet.tables.suffixes import TABLE_SUFFIXES
 
 FRAME = pd.DataFrame({"body size": np.arange(40.0), "town": ["old", "new"] * 20})
 LABELS = np.where((FRAME["body size"] > 9) & (FRAME["town"] == "old"), "yes", "no")
