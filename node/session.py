@@ -22,7 +22,7 @@ from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import Topics
 from meritnet.protocol.wire import messages as m
-from meritnet.protocol.wire.columns import Column
+from meritnet.protocol.wire.columns import Column, narrowed
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import wrap
 
@@ -294,7 +294,7 @@ class Session(Client):
             epsilon=self._spend[0],
             delta=self._spend[1],
             revision=entry.revision or None,
-            predictions=outcome if isinstance(outcome, Column) else None,
+            predictions=narrowed(outcome) if isinstance(outcome, Column) else None,
             failure=outcome if isinstance(outcome, m.Failure) else None,
         )
         return wrap(self.identity, self.network, entry.announcement.coordinator, answer)

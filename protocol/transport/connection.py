@@ -14,7 +14,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import aiomqtt
 
@@ -25,7 +25,7 @@ from meritnet.protocol.transport.broker import Address, Broker
 from meritnet.protocol.transport.failures import Denied, HangUps, passing_cause, permanent_cause
 from meritnet.protocol.transport.mqtt import MqttClient
 from meritnet.protocol.transport.packets import Event, Link, Packet
-from meritnet.protocol.transport.send_queue import SendQueue
+from meritnet.protocol.transport.sender import Sender
 
 log = logging.getLogger("meritnet.connection")
 _client_log = logging.getLogger("meritnet.mqtt")
@@ -33,16 +33,9 @@ _client_log.setLevel(logging.CRITICAL)  # it repeats what is reported here, with
 
 KEEPALIVE_SECONDS = 20
 MAX_RETRY_SECONDS = 1.5
-PACKETS_IN_FLIGHT = 64
 DENIALS = 8
 FILTERS_AT_ONCE = 8  # the most that AWS IoT takes in one request
 BUSY_REPORT_SECONDS = 0.25
-
-
-class _Flight(NamedTuple):
-    batch: list[Packet]
-    sent_at: float
-    acknowledged: asyncio.Future[Any]
 
 
 class Connection:
@@ -57,17 +50,18 @@ class Connection:
         self._inbox: deque[Event] = deque()
         self._inbox_bytes = 0
         self._early: list[Packet] = []  # that came before all subscriptions were confirmed
-        self._outbox = SendQueue()
+        self._sender: Sender | None = None  # while the link is up
         self._hang_ups = HangUps()
         self._busy_at = self._slow_packet_at = 0.0
         self._arrived = asyncio.Event()
-        self._queued = asyncio.Event()
-        self._drained = asyncio.Event()
-        self._drained.set()
+        self._is_stuck = asyncio.Event()
         self._closing = False
         self._ever_up = False
-        self.up = False
         self._refusals = ThrottledLog(self._log)
+
+    @property
+    def up(self) -> bool:
+        return self._sender is not None
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
@@ -106,18 +100,15 @@ class Connection:
         self._arrived.set()
 
     def send(self, packets: Iterable[Packet]) -> None:
-        if not self.up:
-            return
-        for packet in packets:
-            self._outbox.add(packet)
-            self._drained.clear()
-            self._queued.set()
+        if self._sender:
+            self._sender.send(packets)
 
     async def flush(self, timeout: float = 10) -> None:
         """Wait until the broker has everything that was sent, or the link is lost."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await self._drained.wait()
+                if self._sender:
+                    await self._sender.drained.wait()
 
     async def _stay_connected(self) -> None:
         addresses = self._broker.addresses
@@ -166,28 +157,34 @@ class Connection:
             websocket_path=(address.path or "/mqtt") if address.is_websocket else None,
             tls_context=self._broker.tls if address.tls else None,
             keepalive=KEEPALIVE_SECONDS,
-            max_inflight_messages=PACKETS_IN_FLIGHT,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_client_log,
         )
         async with client:
             quality = await self._subscribe(client, address)
             self._log.log(self._level, "connected to %s", address)
-            self.up = self._ever_up = True
+            self._sender = Sender(
+                client, quality, address.publish_rate, self._hang_ups, self._note_late_batch
+            )
+            self._ever_up = True
             self._hang_ups.connected(time.monotonic())
             self._inbox += [Link.UP, *self._early]
             self._early = []
             self.wake()
-            # A pending publish would outwait a disconnection, so the two directions race.
-            sending = self._send_queued(client, quality, address.publish_rate)
-            pumps = list(map(asyncio.create_task, (client.wait_until_lost(), sending)))
+            watches = list(map(asyncio.create_task, (client.wait_until_lost(), self._raise_when_stuck())))
             try:
-                done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
+                done, _ = await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
             finally:
-                for pump in pumps:
-                    pump.cancel()
-                await asyncio.gather(*pumps, return_exceptions=True)
+                self._sender.close()
+                for watch in watches:
+                    watch.cancel()
+                await asyncio.gather(*watches, return_exceptions=True)
+
+    async def _raise_when_stuck(self) -> None:
+        self._is_stuck.clear()
+        await self._is_stuck.wait()
+        raise TimeoutError
 
     async def _subscribe(self, client: aiomqtt.Client, address: Address) -> int:
         """Returns the QoS that the broker allows."""
@@ -224,40 +221,10 @@ class Connection:
             self._inbox_bytes += len(payload)
             (self._deliver if self.up else self._early.append)(Packet(topic, payload))
 
-    async def _send_queued(self, client: MqttClient, quality: int, rate: float) -> None:
-        """Several batches may be on their way, since an acknowledgement waits behind whatever else is arriving."""
-        most, loop = int(max(1, min(PACKETS_IN_FLIGHT, rate / 20))), asyncio.get_running_loop()
-        flights: deque[_Flight] = deque()
-        while True:
-            self._queued.clear()
-            self._check_flights(flights)
-            room = PACKETS_IN_FLIGHT - sum(len(one.batch) for one in flights)
-            if batch := self._outbox.take(min(most, room)):
-                flights.append(self._publish(client, batch, quality))
-                await asyncio.sleep(len(batch) / (0.95 * rate))  # one more batch must fit into any second
-            elif flights:
-                timer = loop.call_later(BUSY_REPORT_SECONDS, self._queued.set)
-                await self._queued.wait()
-                timer.cancel()
-            else:
-                self._drained.set()
-                await self._queued.wait()
-
-    def _publish(self, client: MqttClient, batch: list[Packet], quality: int) -> _Flight:
-        now, retain = time.monotonic(), self._hang_ups.may_retain
-        self._hang_ups.sent(batch, now)
-        flight = _Flight(batch, now, client.publish_all(batch, quality, retain))
-        flight.acknowledged.add_done_callback(lambda _: self._queued.set())
-        return flight
-
-    def _check_flights(self, flights: deque[_Flight]) -> None:
-        now = time.monotonic()
-        while flights and flights[0].acknowledged.done():
-            self._outbox.delivered(flights[0].batch, now - flights.popleft().sent_at)
-        if flights and now - flights[0].sent_at > 2 * BUSY_REPORT_SECONDS:
-            self._report_busy()
-            if now - max(flights[0].sent_at, self._slow_packet_at) > 3 * KEEPALIVE_SECONDS:
-                raise TimeoutError
+    def _note_late_batch(self, sent_at: float) -> None:
+        self._report_busy()
+        if time.monotonic() - max(sent_at, self._slow_packet_at) > 3 * KEEPALIVE_SECONDS:
+            self._is_stuck.set()
 
     def _note_slow_packet(self) -> None:
         self._slow_packet_at = time.monotonic()
@@ -275,8 +242,7 @@ class Connection:
 
     def _mark_down(self) -> None:
         self._inbox_bytes -= sum(len(packet.payload) for packet in self._early)
-        self._outbox, self._early = SendQueue(), []
-        self._drained.set()
-        if self.up:
-            self.up = False
+        self._early = []
+        if self._sender:
+            self._sender = None
             self._deliver(Link.DOWN)

@@ -1,17 +1,23 @@
-"""aiomqtt's client, changed where it fails or is costly under load, or hides why a connection failed."""
+"""aiomqtt's client, changed where it fails or is costly under load, or hides why a connection failed.
 
-import asyncio
-import threading
+The library connects, subscribes and keeps the link alive, over TCP, TLS or a WebSocket. Messages take a shorter way,
+through frames.py, because its own way costs as much as their signatures do.
+"""
+
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import aiomqtt
+from paho.mqtt.client import MQTT_ERR_CONN_LOST, MQTT_ERR_PROTOCOL, MQTT_ERR_SUCCESS
 
+from meritnet.protocol import limits
+from meritnet.protocol.transport import frames
 from meritnet.protocol.transport.packets import Packet
 
 SLOW_PACKET_SECONDS = 0.2
-READ_BYTES = 65_536
+READ_BYTES = 120 * limits.KB  # a larger buffer would be mapped anew for each read
+READS_AT_ONCE = 16
 
 
 class HungUp(aiomqtt.MqttError):
@@ -29,16 +35,17 @@ class MqttClient(aiomqtt.Client):
     ) -> None:
         """`on_slow` is called again and again while one packet is taking long to arrive."""
         super().__init__(host, port, **settings)
-        self._thread = threading.get_ident()
+        self.on_delivered: Callable[[], None] = lambda: None  # after `unacknowledged` has shrunk
+        self.unacknowledged: set[int] = set()  # the ids of packets that the broker does not have yet
         self._take, self._on_slow = on_message, on_slow
         self._socket_error: OSError | None = None
-        self._arriving: tuple[object, float] = (None, 0.0)  # the unfinished packet, and since when
-        paho: Any = self._client
-        self._read_packets, paho.loop_read, paho._easy_log = paho.loop_read, self._read, self._note_error
-        self._unread, self._read_socket = memoryview(b""), paho._sock_recv
-        if settings.get("transport") != "websockets":  # which have a buffer of their own
-            paho._sock_recv = self._read_buffered
-        self._unacknowledged: dict[int, tuple[set[int], asyncio.Future[None]]] = {}  # by packet, its batch
+        self._unread, self._needed = bytearray(), 0  # the start of a frame, and its whole size
+        self._arriving_since: float | None = None
+        self._written_ids: list[int] = []  # with QoS 0, a packet is delivered once it is written
+        self._is_writing = self._awaits_room = False
+        self._joins_frames = settings.get("transport") != "websockets"  # there, brokers limit a whole write
+        self._paho: Any = self._client
+        self._paho.loop_read, self._paho._easy_log = self._read, self._note_error
         self._connected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         # A disconnection that comes as we are leaving is read by nobody, and asyncio would print it.
         self._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
@@ -47,39 +54,82 @@ class MqttClient(aiomqtt.Client):
         """Raises MqttError then."""
         await anext(self.messages)
 
-    def publish_all(self, packets: Iterable[Packet], quality: int, may_retain: bool) -> asyncio.Future[None]:
-        """Done once the broker has them all. `publish` would make a task and an event for each."""
-        ids, done = set[int](), self._loop.create_future()
+    def publish_all(self, packets: Iterable[Packet], quality: int, may_retain: bool) -> list[int]:
+        """Returns their ids."""
+        ids, parts = [], []
         for packet in packets:
-            sent = self._client.publish(packet.topic, packet.payload, quality, packet.retain and may_retain)
-            if sent.rc:
-                raise aiomqtt.MqttCodeError(sent.rc, "Could not publish message")
-            ids.add(sent.mid)
-            self._unacknowledged[sent.mid] = ids, done
-        return done
+            ids.append(own := self._paho._mid_generate())
+            retain = packet.retain and may_retain
+            head = frames.publish_head(packet.topic, len(packet.payload), own if quality else None, retain)
+            parts.append((head, packet.payload))
+        self.unacknowledged.update(ids)
+        self._written_ids += () if quality else ids
+        self._send(parts)
+        return ids
 
-    def _on_publish(self, client: Any, userdata: Any, mid: int, reason_code: Any, properties: Any) -> None:
-        ids, done = self._unacknowledged.pop(mid)
-        ids.remove(mid)
-        if not ids:
-            done.set_result(None)
-
-    def _read_buffered(self, most: int) -> bytes:
-        """paho reads a packet's header byte by byte, which would be a system call each."""
-        unread = self._unread or memoryview(self._read_socket(max(most, READ_BYTES)))
-        self._unread = unread[most:]
-        return bytes(unread[:most])
+    def _send(self, parts: list[tuple[bytes, ...]]) -> None:
+        """Each frame is given in pieces. Many go into one write, since each write is a system call."""
+        for pieces in [[piece for frame in parts for piece in frame]] if self._joins_frames else parts:
+            self._is_writing = True
+            # With QoS 1 here, paho only writes the bytes.
+            self._paho._packet_queue(frames.PUBLISH << 4, memoryview(b"".join(pieces)), 0, 1)
+        self._write()
 
     def _read(self) -> Any:
-        status = self._read_packets()
-        while self._unread and not status:
-            status = self._read_packets()
-        if (packet := self._client._in_packet)["command"]:
-            if packet is not self._arriving[0]:
-                self._arriving = packet, time.monotonic()
-            elif time.monotonic() - self._arriving[1] > SLOW_PACKET_SECONDS:
-                self._on_slow()
+        self._arriving_since = self._arriving_since or time.monotonic()
+        try:
+            status = self._read_frames()
+        except BlockingIOError:
+            status = MQTT_ERR_SUCCESS
+        except OSError as error:
+            self._socket_error, status = error, MQTT_ERR_CONN_LOST
+        except ValueError:
+            status = MQTT_ERR_PROTOCOL
+        if status:
+            return self._paho._loop_rc_handle(status)
+        now = self._paho._last_bytes_received = time.monotonic()
+        if now - (self._arriving_since or now) > SLOW_PACKET_SECONDS:
+            self._on_slow()
         return status
+
+    def _read_frames(self) -> Any:
+        for _ in range(READS_AT_ONCE):
+            if not (content := self._paho._sock_recv(READ_BYTES)):
+                return MQTT_ERR_CONN_LOST
+            self._unread += content
+            status = self._take_frames() if len(self._unread) >= self._needed else MQTT_ERR_SUCCESS
+            if status or len(content) < READ_BYTES:
+                break
+        return status
+
+    def _take_frames(self) -> Any:
+        start, status, waiting, acknowledgements = 0, MQTT_ERR_SUCCESS, len(self.unacknowledged), []
+        with memoryview(self._unread) as stream:
+            while not status and (body := frames.find_body(stream, start)) and body[1] <= len(stream):
+                first_byte, content, start = stream[start], stream[body[0] : body[1]], body[1]
+                if first_byte >> 4 == frames.PUBLISH:
+                    topic, payload, packet_id = frames.read_publish(first_byte, content)
+                    self._take(topic, payload)
+                    acknowledgements += [(frames.puback(packet_id),)] if packet_id else []
+                elif first_byte >> 4 == frames.PUBACK:
+                    self.unacknowledged.discard(int.from_bytes(content[:2]))
+                else:
+                    status = self._hand_over(first_byte, bytearray(content))
+            self._unread, self._needed = (
+                bytearray(stream[start:]),
+                body[1] - start if body and not status else 0,
+            )
+        if start:
+            self._arriving_since = time.monotonic() if self._unread else None
+        if acknowledgements:
+            self._send(acknowledgements)
+        if len(self.unacknowledged) < waiting:
+            self.on_delivered()
+        return status
+
+    def _hand_over(self, first_byte: int, body: bytearray) -> Any:
+        self._paho._in_packet |= {"command": first_byte, "packet": body, "remaining_length": len(body)}
+        return self._paho._packet_handle()
 
     def _note_error(self, level: int, text: str, *values: object) -> None:
         # paho only logs a socket's errors, and a TLS alert is one.
@@ -93,21 +143,28 @@ class MqttClient(aiomqtt.Client):
             self._connected.set_exception(error)
         super()._on_disconnect(*arguments)
 
-    def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
-        # Past its queue, which has no bound, and whose iterator makes a task for each message.
-        self._take(message.topic, message.payload)
-
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
         # Its own way watches the socket a turn later, and prints a traceback if that has closed by then.
-        loop = self._loop
-        soon = loop.call_soon if threading.get_ident() == self._thread else loop.call_soon_threadsafe
-        soon(self._write, client, sock)
+        if not self._is_writing:
+            self._loop.call_soon_threadsafe(self._write)
 
-    def _write(self, client: Any, sock: Any) -> None:
+    def _on_socket_unregister_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        if self._awaits_room:
+            self._awaits_room = False
+            self._loop.remove_writer(sock.fileno())
+
+    def _write(self) -> None:
+        self._is_writing = True
         try:
-            client.loop_write()
-            if client.want_write() and client.socket() is sock:
-                self._loop.add_writer(sock.fileno(), self._write, client, sock)
+            self._paho.loop_write()
+            if self._paho.want_write() and (sock := self._paho.socket()) and not self._awaits_room:
+                self._awaits_room = True
+                self._loop.add_writer(sock.fileno(), self._write)
         except Exception as error:
             if not self._disconnected.done():
                 self._disconnected.set_exception(error)
+        self._is_writing = False
+        if self._written_ids and not self._paho.want_write():
+            self.unacknowledged.difference_update(self._written_ids)
+            self._written_ids = []
+            self._loop.call_soon(self.on_delivered)

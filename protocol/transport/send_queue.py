@@ -20,6 +20,9 @@ class SendQueue:
         self._pending: set[Packet] = set()  # queued, or sent and not yet acknowledged
         self._subjects: set[str | None] = set()  # of those among them that are for all
 
+    def __bool__(self) -> bool:
+        return bool(self._urgent or self._bulk)
+
     def add(self, packet: Packet) -> None:
         """A resend is dropped while the first copy is still on its way. So is a packet that finds no room."""
         if packet in self._pending or packet.subject in self._subjects:

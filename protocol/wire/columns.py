@@ -100,6 +100,15 @@ def encode_column(values: Array, name: str = "") -> Column:
     return Column(name=name, type=kind, shape=list(values.shape), **content)
 
 
+def narrowed(column: Column) -> Column:
+    """Whole numbers in the smallest type that holds them all. Models give classes as int64, which is mostly zeros."""
+    if column.type not in ("int32", "int64") or not column.data:
+        return column
+    values = decode_column(column)
+    largest = max(~int(values.min()), int(values.max()))
+    return encode_column(values.astype(np.min_scalar_type(~largest)), column.name)
+
+
 def decode_column(column: Column) -> Array:
     """A read-only view of the bytes where that is possible."""
     if column.type in NUMBER_TYPES:
