@@ -74,6 +74,8 @@ def coordinator(
     json: Json = False,
 ) -> None:
     """Run rounds on your data, and publish what each node has earned."""
+    # Before numpy is imported. Its idle threads would spin after each product, and slow the rounds.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from meritnet.cli.commands.coordinator import run_coordinator
 
     run_coordinator(config, connect, rounds, web, check, json)

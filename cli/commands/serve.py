@@ -16,14 +16,13 @@ from aiohttp import web
 from meritnet.cli.commands.ask import connect_customer, read_rows
 from meritnet.cli.options import AskingOptions, ClientOptions, ReadingOptions
 from meritnet.cli.running import run
-from meritnet.coordinator.web.addresses import parse_address
+from meritnet.coordinator.web.addresses import parse_address, url_of
 from meritnet.protocol import limits
 from meritnet.protocol.clients.customer import Customer, Refused
 from meritnet.protocol.errors import MeritnetError, UsageError, file_errors
 from meritnet.protocol.text import counted, listed, printable
 from meritnet.protocol.transport.broker import is_loopback
 from meritnet.protocol.wire.columns import Array
-from tests.support.postgres import url_of
 
 log = logging.getLogger("meritnet.serve")
 

@@ -13,7 +13,7 @@ from meritnet.coordinator.domain.fingerprint import KeyColumns, TaskFingerprint
 from meritnet.coordinator.domain.keys import KeyIndex, Keys, load_keys
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.ledger import Ledger, Part
-from meritnet.coordinator.scoring.kinds.similarity import are_same_labels
+from meritnet.coordinator.privacy.same_labels import are_same_labels
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold
 from meritnet.protocol.wire.columns import Array

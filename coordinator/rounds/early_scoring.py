@@ -5,6 +5,7 @@ This only saves time. Settling evaluates whatever is missing here, such as the a
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
@@ -13,20 +14,25 @@ from meritnet.coordinator.scoring.scorer import scorer_of
 
 
 class EarlyScoring:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, truth: Truth) -> None:
         self.evaluations = Evaluations()
-        self._rules = rules
-        self._evaluate: Callable[[Submission], NodeEvaluation] | None = None
+        self._rules, self._truth = rules, truth
+        self._waiting: dict[str, Submission] = {}
         # With these, the labels or the loss that count are known only when the round settles.
         self._is_possible = not (rules.delayed_labels or rules.peer_scored or rules.pool_rows or rules.loss)
 
-    def add(self, submission: Submission, load_truth: Callable[[], Truth]) -> None:
+    def add(self, submission: Submission) -> None:
         self.evaluations.pop(submission.node, None)
-        if not self._is_possible:
-            return
-        truth = None if self._evaluate else load_truth()
+        if self._is_possible:
+            self._waiting[submission.node] = submission
+
+    def catch_up(self) -> None:
+        """Apart from `add`, so that no receipt waits for it."""
+        waiting, self._waiting = self._waiting, {}
         with suppress(Exception):  # settling meets it again, and there it holds up this task alone
-            if truth is not None:
-                self._evaluate = evaluator(scorer_of(self._rules), truth)
-            if self._evaluate:
-                self.evaluations[submission.node] = self._evaluate(submission)
+            for node, submission in waiting.items():
+                self.evaluations[node] = self._evaluate(submission)
+
+    @cached_property
+    def _evaluate(self) -> Callable[[Submission], NodeEvaluation]:
+        return evaluator(scorer_of(self._rules), self._truth)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from meritnet.coordinator.domain.checks import Checks, PoolChange
@@ -9,6 +10,7 @@ from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.scoring.panel import SettledPanels
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.coordinator.scoring.settlement import Settlement
 
@@ -26,6 +28,10 @@ class History:
         sequence = ledger.results.latest() + 1
         samples = latest(samples_before(ledger, task))
         return cls(samples, stacking_before(ledger, task, sequence), pool_before(ledger, task, sequence))
+
+    @cached_property
+    def panels(self) -> SettledPanels:
+        return SettledPanels(self.samples, self.stacking)
 
     def after(self, settlement: Settlement) -> "History":
         pool = settlement.pool_change.applied_to(self.pool) if settlement.pool_change else self.pool

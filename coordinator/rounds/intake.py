@@ -2,8 +2,9 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
@@ -19,7 +20,7 @@ from meritnet.protocol.text import short
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.chunks import STALL_SECONDS, Download, stride_for
 from meritnet.protocol.wire.encoding import digest
-from meritnet.protocol.wire.messages import Chunk, Receipt, Refusal, Submit
+from meritnet.protocol.wire.messages import Answer, Chunk, Receipt, Refusal, Submit
 
 HEAD_START_SECONDS = 10.0
 
@@ -139,7 +140,7 @@ class Intake:
 
     def _admit(self, node: str, offer: Submit) -> OpenRound:
         # A round that is open takes those who were members when it opened.
-        if not ((current := self._open_round(offer)) and node in current.settings.expected):
+        if not ((current := self._open_round(offer)) and node in current.expected):
             self.admission.check_member(node)
         if offer.task not in self.tasks or offer.round > self.tasks[offer.task].schedule.latest:
             raise BadMessage("there is no such round", "misdirected")
@@ -158,20 +159,21 @@ class Intake:
             raise BadMessage("its answer was signed by another node", "forged")
         if (answer.revision or 0) != revision:
             raise BadMessage("its answer has another revision than it was offered with")
-        submission, spend = as_submission(node, answer, hashed := digest(signed)), None
+        submission = as_submission(node, answer, hashed := digest(signed))
         if revision or not current.settings.close_early:
             self._refuse_if_unusable(current, submission)
-        if account := current.settings.meter_account:
-            spend = self.ledger.spends.spend(account, node)
-        elif losses := current.rules.privacy_loss:
-            spend = charge_declared_spend(self.ledger, stored.task, node, answer, losses)
+        spend = self._charge(node, current, answer)
         self.ledger.rounds.put_answer(stored.task, stored.number, node, signed, spend, revision)
         current.record(node, hashed, self.admission.reserved(stored.task), revision)
-        if spend and submission.predictions is not None:
-            submission = replace(submission, spend=spend)
-        current.scoring.add(submission, lambda: self.ledger.rounds.committed_truth(stored))
+        current.scoring.add(as_submission(node, answer, hashed, spend) if spend else submission)
         self.admission.roster.touch(node)
         self.outbox.direct(node, _receipt_in(current, node))
+
+    def _charge(self, node: str, current: OpenRound, answer: Answer) -> Spend | None:
+        if account := current.settings.meter_account:
+            return self.ledger.spends.spend(account, node)
+        losses = current.rules.privacy_loss
+        return charge_declared_spend(self.ledger, answer.task, node, answer, losses) if losses else None
 
     def _refuse_if_unusable(self, current: OpenRound, submission: Submission) -> None:
         if reason := why_unusable(submission, current.rules, current.stored.announced.rows):

@@ -15,6 +15,7 @@ from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.privacy.meter import open_table_account
 from meritnet.coordinator.rounds.answers import answers_at_once
+from meritnet.coordinator.rounds.early_scoring import EarlyScoring
 from meritnet.coordinator.rounds.schedule import OpenRound, Schedule
 from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.tasks.pool import Draw
@@ -114,7 +115,7 @@ class RoundOpener:
             self.ledger.rounds.add(stored, rules)
             self.ledger.rounds.put_parts(stored, parts | {Part.SETTINGS: settings.dump()})
         sampler.pool.mark(draw)
-        return OpenRound(stored, rules, settings, rows)
+        return OpenRound(stored, rules, settings, rows, EarlyScoring(rules, truth))
 
     def resume(self, stored: StoredRound) -> OpenRound:
         """A round that was open when the coordinator stopped."""
@@ -123,8 +124,10 @@ class RoundOpener:
             node: digest(signed) for node, signed, _ in store.answers(task, number, answers_at_once(stored))
         }
         rows = self._upload(task, number, store.part(task, number, Part.ROWS))
+        rules = store.rules(stored)
+        scoring = EarlyScoring(rules, store.committed_truth(stored))
         return OpenRound(
-            stored, store.rules(stored), store.settings(stored), rows, answers, store.revisions(task, number)
+            stored, rules, store.settings(stored), rows, scoring, answers, store.revisions(task, number)
         )
 
     def _upload(self, task: str, number: int, content: bytes) -> Upload:

@@ -1,15 +1,12 @@
 """Making the joint answer to the requests in an open round, as soon as its voters are in."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from meritnet.coordinator.domain.requests import RequestState, StoredRequest
 from meritnet.coordinator.domain.rounds import Moment
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.schedule import OpenRound
@@ -17,7 +14,6 @@ from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind, Vote
-from meritnet.coordinator.scoring.panel import Panel, settled_panel
 from meritnet.protocol.crypto.identity import seal
 from meritnet.protocol.text import printable
 from meritnet.protocol.wire.columns import Array, encode_column
@@ -25,17 +21,9 @@ from meritnet.protocol.wire.envelope import wrap
 from meritnet.protocol.wire.messages import JointAnswer
 
 
-class KnownPanel(NamedTuple):
-    samples: Sequence[AnswerSample]
-    nodes: list[str]
-    rules: Rules
-    panel: Panel
-
-
 @dataclass
 class RequestAnswerer:
     queue: RequestQueue
-    _panels: dict[str, KnownPanel] = field(default_factory=dict)  # each task's latest
 
     def answer(self, task: TaskState, current: OpenRound, moment: Moment, is_closing: bool) -> bool:
         """Settles the fate of the round's requests, if it is time to. Returns whether it has done so now."""
@@ -49,7 +37,8 @@ class RequestAnswerer:
             else settings.candidates
         )
         coming = {node for node in settings.expected if node in live} - current.answers.keys()
-        panel = self._panel(task.name, current.rules, settings.candidates)
+        panels = self.queue.settler.histories[task.name].panels
+        panel = panels.of(current.rules, settings.candidates)
         if not is_closing and not coming.isdisjoint(panel.nodes):
             return False
         answers = self._valid_answers(current, panel.nodes)
@@ -65,7 +54,7 @@ class RequestAnswerer:
             if not (answers := self._valid_answers(current, settings.candidates)):
                 self.queue.fail(task, requests, self._why_unanswered(current), moment.wall)
                 return True
-            panel = self._panel(task.name, current.rules, list(answers))
+            panel = panels.of(current.rules, list(answers))
         kind = kind_of(current.rules)
         votes = np.array([answers[node] for node in panel.nodes], kind.vote_dtype)
         sealed = {
@@ -74,13 +63,6 @@ class RequestAnswerer:
         }
         self.queue.finish(task, sealed, RequestState.ANSWERED, None, moment.wall)
         return True
-
-    def _panel(self, task: str, rules: Rules, nodes: list[str]) -> Panel:
-        history, known = self.queue.settler.histories[task], self._panels.get(task)
-        if not (known and known.samples is history.samples and (known.nodes, known.rules) == (nodes, rules)):
-            panel = settled_panel(rules, nodes, history.samples, history.stacking)
-            known = self._panels[task] = KnownPanel(history.samples, nodes, rules, panel)
-        return known.panel
 
     def _valid_answers(
         self, current: OpenRound, nodes: Iterable[str], seen: Evaluations | None = None

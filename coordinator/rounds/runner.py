@@ -147,6 +147,8 @@ class RoundRunner:
             self._close(task, moment)
         if closed := task.next_to_settle(wall):
             self._settle(task, closed, moment)
+        elif effect is None:
+            self.settler.look_ahead(task.name)
         if task.is_idle(wall) and task.waiting_for(roster) != task.logged_wait:
             self._finish_held_work(task)
             if waiting := task.waiting_for(roster):
@@ -223,7 +225,8 @@ class RoundRunner:
             log.info(
                 "%s: no answer by two deadlines in a row from %s; most rounds will not wait", task.name, names
             )
-        task.backoff.note(why_empty(self.ledger, closed.stored))
+        has_valid = any(one.status == "scored" for one in closed.scoring.evaluations.values())
+        task.backoff.note(None if has_valid else why_empty(self.ledger, closed.stored))
         if task.backoff.pause:
             task.schedule.paused_until = now + task.backoff.pause
             log.warning("%s: %s", task.name, task.pause)

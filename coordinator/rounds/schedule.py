@@ -47,6 +47,7 @@ class OpenRound:
     rules: Rules
     settings: RoundSettings
     rows: Upload
+    scoring: EarlyScoring
     answers: dict[str, str] = field(default_factory=dict)  # hashes by node
     revisions: dict[str, int] = field(default_factory=dict)  # by node, where it is above 0
     refusals: dict[str, str] = field(default_factory=dict)  # why a node's latest entry was of no use
@@ -58,13 +59,13 @@ class OpenRound:
     reminders: int = 0
     extensions: int = 0
     strangers: int = 0  # answers from nodes without a reserved place
+    expected: frozenset[str] = field(init=False)
     awaited: set[str] = field(init=False)
-    scoring: EarlyScoring = field(init=False)
     broadcast_chunks: set[int] = field(default_factory=set)  # of the rows
 
     def __post_init__(self) -> None:
-        self.awaited = set(self.settings.expected) - self.answers.keys()
-        self.scoring = EarlyScoring(self.rules)
+        self.expected = frozenset(self.settings.expected)
+        self.awaited = set(self.expected) - self.answers.keys()
 
     @property
     def number(self) -> int:

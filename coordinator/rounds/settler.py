@@ -10,11 +10,13 @@ from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.privacy import Release
 from meritnet.coordinator.domain.rounds import StoredRound
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.history import History, last_judged_round, scored_rows_before
+from meritnet.coordinator.scoring.ensemble import ensemble_panel
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.pay.weights import overall_weights
 from meritnet.coordinator.scoring.scorer import LossError
@@ -45,6 +47,9 @@ class Settler:
         self.sequence = ledger.results.latest()
         self.standings: dict[str, Standings] = {}
         self.histories: dict[str, History] = {}
+        self._just_settled: dict[
+            str, tuple[Rules, list[str]]
+        ] = {}  # by task, with the nodes that were scored
 
     def load(self, task: str) -> None:
         sequence = self._ledger.results.last_judged(task)
@@ -74,7 +79,7 @@ class Settler:
             history=history.samples,
             stacking=history.stacking,
             pool=history.pool,
-            with_ensemble=True,
+            panels=history.panels,
             evaluated=closed.evaluated,
             earlier_rows=scored_rows_before(ledger, task) if stored.reused or stored.for_requests else (),
             add_noise=partial(self._add_noise, closed),
@@ -110,7 +115,15 @@ class Settler:
                 ledger.rounds.drop_part(task, stored.number, part)
         self.sequence, self.standings = self.sequence + 1, standings
         self.histories[task] = history.after(settlement)
+        if settlement.sample:
+            self._just_settled[task] = rules, settlement.sample.nodes
         return Settled(result, record, content, weights, weights_content)
+
+    def look_ahead(self, task: str) -> None:
+        """While there is time, make the panel that the next result needs if the same nodes answer again."""
+        if latest := self._just_settled.pop(task, None):
+            rules, nodes = latest
+            ensemble_panel(rules, self.standings[task], nodes, self.histories[task].panels)
 
     def _score(
         self, closed: ClosedRound, truth: Truth, context: Context, latest_loss: LossFunction | None

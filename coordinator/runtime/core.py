@@ -161,6 +161,8 @@ class CoordinatorCore:
 
     def advance(self, moment: Moment) -> list[Packet]:
         now, runner, tasks = moment.now, self._runner, self.tasks.values()
+        for current in runner.open_rounds():
+            current.scoring.catch_up()
         if not self.probe.up:
             self.wake_at = math.inf
             return []

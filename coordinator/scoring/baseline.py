@@ -35,6 +35,11 @@ class Baseline:
     usual_errors: Sequence[float] | None = None  # in a small round, over this round and the latest ones
     luck: float = 1.0  # the variance of a guesser's round score, in units of 1 / rows
 
+    @property
+    def needs_good_round(self) -> bool:
+        """On a handful of rows even the best model often loses a round, so there a loss does not stop its pay."""
+        return self.usual_errors is None
+
     def score(self, statistics: Statistics, scorer: Scorer) -> tuple[dict[str, float], float]:
         """What each paid metric brings to the round score, and their weighted mean."""
         rules = scorer.rules

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.similarity import MIN_SHARED_ERRORS, AnswerMatrix, Pairs
+from meritnet.coordinator.scoring.kinds.similarity import MIN_SHARED_ERRORS, Pairs
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, gather, latest
 from meritnet.protocol.wire.columns import Array
 
@@ -25,16 +25,16 @@ def find_groups(nodes: Sequence[str], samples: Sequence[AnswerSample], rules: Ru
         return []
     kind = kind_of(rules)
     sample = gather(kind, latest(samples, rounds=1), nodes, SAMPLE_ROWS)
-    errors = np.count_nonzero(sample.losses, axis=1)
-    firsts: dict[bytes, int] = {}
-    roots = np.arange(len(nodes))
+    presence, firsts, roots = np.packbits(sample.present, axis=1), dict[bytes, int](), np.arange(len(nodes))
     for place in range(len(nodes)):
-        content = sample.answers[place].tobytes() + np.packbits(sample.present[place]).tobytes()
-        first = firsts.setdefault(content, place)
-        if rules.private or errors[place] >= MIN_SHARED_ERRORS:
+        first = firsts.setdefault(sample.answers[place].tobytes() + presence[place].tobytes(), place)
+        if first != place and (
+            rules.private
+            or np.count_nonzero(sample.of_nodes(slice(place, place + 1)).losses) >= MIN_SHARED_ERRORS
+        ):
             roots[place] = first
     distinct = np.array(list(firsts.values()))[:MAX_COMPARED]
-    pairs = Pairs(AnswerMatrix(sample.answers[distinct], sample.present[distinct], sample.losses[distinct]))
+    pairs = Pairs(sample.of_nodes(slice(len(distinct)) if distinct[-1] < len(distinct) else distinct))
     merged = np.arange(len(nodes))
     merged[distinct] = distinct[_components(kind.link_copies(pairs, exact_only=rules.private is not None))]
     groups: dict[int, list[str]] = {}
@@ -45,6 +45,8 @@ def find_groups(nodes: Sequence[str], samples: Sequence[AnswerSample], rules: Ru
 
 def _components(linked: Array) -> NDArray[np.intp]:
     """For each node, the first node that it is connected to."""
+    if not linked.any():
+        return np.arange(len(linked))
     linked = linked | linked.T
     roots = np.where(linked.any(axis=0), -1, np.arange(len(linked)))
     for start in np.flatnonzero(roots < 0):

@@ -1,15 +1,26 @@
 """What the network's joint answer is worth, on rows that had no part in making it."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.baseline import Baseline
 from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
-from meritnet.coordinator.scoring.panel import MAX_VOTES, Panel
+from meritnet.coordinator.scoring.panel import MAX_VOTES, Panel, SettledPanels, best_earners
+from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.scorer import LossError, Scorer
 from meritnet.protocol.records.result import Ensemble
+
+
+def ensemble_panel(
+    rules: Rules, standings: Standings, scored: Iterable[str], panels: SettledPanels
+) -> Panel | None:
+    """None if a round with these valid answers has no joint answer to judge."""
+    nodes = [] if rules.private or rules.peer_scored else best_earners(standings, set(scored))
+    return panels.of(rules, nodes) if nodes else None
 
 
 def judge_ensemble(

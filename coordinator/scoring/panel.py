@@ -57,11 +57,19 @@ def can_stack(kind: Kind, rules: Rules) -> bool:
     return kind.is_stacked and not (rules.private or rules.peer_scored)
 
 
-def settled_panel(
-    rules: Rules, nodes: list[str], history: Sequence[AnswerSample], stacking: Stacking | None
-) -> Panel:
-    """By what the settled rounds have shown of `nodes`, of which there is at least one."""
-    return make_panel(rules, choose_voters(rules, nodes, history), nodes, history, stacking)
+class SettledPanels:
+    """Panels by what some settled rounds have shown. The latest is kept, since it is often wanted again."""
+
+    def __init__(self, history: Sequence[AnswerSample] = (), stacking: Stacking | None = None) -> None:
+        self._history, self._stacking = history, stacking
+        self._latest: tuple[Rules, list[str], Panel] | None = None
+
+    def of(self, rules: Rules, nodes: list[str]) -> Panel:
+        """There must be at least one node."""
+        if self._latest is None or self._latest[:2] != (rules, nodes):
+            voters = choose_voters(rules, nodes, self._history)
+            self._latest = rules, nodes, make_panel(rules, voters, nodes, self._history, self._stacking)
+        return self._latest[2]
 
 
 def make_panel(

@@ -82,7 +82,7 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
             start = columns.stop
     chosen = distinct_rows(samples, most_rows)
     answers, present = answers[:, chosen], present[:, chosen]
-    return AnswerMatrix(answers, present, kind.sample_losses(answers) * present)
+    return AnswerMatrix(answers, present, kind.sample_losses)
 
 
 def distinct_rows(samples: Sequence[AnswerSample], most_rows: int) -> NDArray[np.intp] | slice:

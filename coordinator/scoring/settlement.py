@@ -12,7 +12,7 @@ from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline
 from meritnet.coordinator.scoring.duplicates import find_groups
-from meritnet.coordinator.scoring.ensemble import judge_ensemble
+from meritnet.coordinator.scoring.ensemble import ensemble_panel, judge_ensemble
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
     NodeEvaluation,
@@ -20,28 +20,29 @@ from meritnet.coordinator.scoring.evaluation import (
     evaluate_against_peers,
     evaluate_answers,
 )
-from meritnet.coordinator.scoring.panel import MOST_CANDIDATES, best_earners, can_stack, settled_panel
+from meritnet.coordinator.scoring.lines import Pay, make_lines
+from meritnet.coordinator.scoring.panel import (
+    MOST_CANDIDATES,
+    SettledPanels,
+    can_stack,
+)
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
 from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, find_contributions
 from meritnet.coordinator.scoring.pay.losses import PrivacyLosses, privacy_losses
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.coordinator.scoring.pay.reasons import (
-    explain_contributions,
-    explain_pay,
     explain_round,
     explain_waiting,
-    with_missed_checks,
 )
-from meritnet.coordinator.scoring.pay.standings import NodeScore, Standing, Standings, mean_by_reward
+from meritnet.coordinator.scoring.pay.standings import NodeScore, Standing, Standings
 from meritnet.coordinator.scoring.pay.weights import allocate
 from meritnet.coordinator.scoring.pooling import pool_checks
 from meritnet.coordinator.scoring.private import AddNoise, apply_noise, privacy_report
 from meritnet.coordinator.scoring.samples import make_sample
 from meritnet.coordinator.scoring.scorer import OperatorLoss, Scorer, scorer_of
 from meritnet.coordinator.scoring.stacking import learn_round
-from meritnet.protocol.records.result import Ensemble, NodeResult, PayRules, Result
+from meritnet.protocol.records.result import Ensemble, PayRules, Result
 
-MOST_LISTED_OUTPUTS = 100_000  # over all lines, so that a result stays within the limit for a record
 ROUNDING = 1e-12  # a constant answer's score is 0 only up to this
 
 
@@ -62,7 +63,7 @@ class Context:
     loss: OperatorLoss | None = None  # if the rules name one
     stacking: Stacking | None = None  # as the latest judged round left it
     pool: Sequence[Checks] = ()
-    with_ensemble: bool = False  # whether to judge the joint answer, though no pay needs it
+    panels: SettledPanels | None = None  # with these, the joint answer is judged too, though no pay needs it
     evaluated: Evaluations = field(default_factory=dict)  # some of the answers, on these very labels
 
 
@@ -93,24 +94,7 @@ def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Contex
 
 def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
     rules, before = scorer.rules, context.standings
-    if rules.peer_scored:
-        evaluations, truth = evaluate_against_peers(scorer, truth, submissions.values())
-    elif known := context.evaluated:
-        rest = evaluate_answers(
-            scorer, truth, (submissions[node] for node in submissions if node not in known)
-        )
-        # Copies, because noise changes them, and settling may be tried again.
-        evaluations = {
-            node: rest.get(node) or (copy(known[node]) if rules.private else known[node])
-            for node in submissions
-        }
-    else:
-        evaluations = evaluate_answers(scorer, truth, submissions.values())
-    names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
-    removed = set(rules.removed or ())
-    for node, name in names.items():
-        if node not in evaluations and node not in removed:
-            evaluations[node] = NodeEvaluation(name, "absent", context.excuses.get(node, "no answer in time"))
+    evaluations, truth = _evaluate(scorer, truth, submissions, context)
     if rules.private is None:
         baseline = exact_baseline(scorer, truth, context.history)
     else:
@@ -127,14 +111,12 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
         variance = next_variance(variance, rules.smoothing, len(keys), carried, baseline.noise, baseline.luck)
         sample = _sample(scorer, truth, evaluations)
     threshold = pay_threshold(variance, rules.luck_sigmas)
-    # On a handful of rows even the best model often loses a round, so there a loss does not stop its pay.
-    needs_good_round = baseline.usual_errors is None
     merits = {
         node: score.standing.task_score - threshold
         for node, score in scores.items()
         if score.standing.task_score > threshold
         and score.round_score is not None
-        and (score.round_score > 0 or not needs_good_round)
+        and (score.round_score > 0 or not baseline.needs_good_round)
     }
     ranked, groups = sorted(merits, key=lambda node: (-merits[node], node)), []
     if sample and rules.discount_duplicates and rules.stakes is None:
@@ -146,54 +128,10 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
         values = {node: one.value for node, one in contributions.items()}
     allocation = allocate(merits, threshold, rules, groups, values)
     payouts, unallocated = split_reward(rules.reward, allocation.weights)
-    lists_outputs = 0 < len(rules.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
-    group_of = {node: group for group in groups for node in group}
-    little = {}
-    if rules.pays_contribution:
-        names = {node: entry.name for node, entry in evaluations.items()}
-        little = explain_contributions(contributions, merits, allocation, group_of, names)
-
-    def line(node: str, entry: NodeEvaluation, score: NodeScore) -> NodeResult:
-        group, reason, exact = group_of.get(node, ()), entry.reason, entry.statistics and not rules.private
-        own = scorer.own(entry.statistics) if exact else None
-        if entry.status == "scored" and baseline.void:
-            reason = "the round is void"
-        elif entry.status == "scored":
-            reason = little.get(node) or explain_pay(
-                node, score, allocation, rules, len(group), needs_good_round
-            )
-            reason = with_missed_checks(reason, entry.answered)
-        others = context.other_tasks
-        elsewhere = [(reward, task.nodes[node].task_score) for reward, task in others if node in task.nodes]
-        return NodeResult.under_rules(
-            rules.version,
-            id=node,
-            name=entry.name,
-            status=entry.status,
-            reason=reason,
-            answer=entry.answer,
-            metrics=entry.metrics,
-            classes=scorer.kind.by_class(own) if exact else None,
-            skills=score.skills,
-            round_score=score.round_score,
-            task_score=score.standing.task_score,
-            absences=score.standing.absences,
-            performance=mean_by_reward([(rules.reward, score.standing.task_score), *elsewhere]),
-            group=group[0] if group else None,
-            weight=allocation.weights.get(node, 0.0),
-            payout=payouts.get(node, 0),
-            **{"outputs": scorer.kind.by_output(own) if exact else None} if lists_outputs else {},
-            **{"revision": entry.revision} if rules.revisions else {},
-            **{"calibration": entry.calibration} if entry.calibration else {},
-            **{} if values is None else {"contribution": values.get(node, 0.0)},
-            **vars(score.losses) if rules.privacy_loss else {},
-            **{} if rules.stakes is None else {"stake": rules.stakes.get(node, 0.0)},
-        )
-
-    lines = sorted((line(node, entry, scores[node]) for node, entry in evaluations.items()), key=_rank)
+    pay = Pay(merits, groups, contributions if rules.pays_contribution else None, allocation, payouts)
+    lines = make_lines(scorer, baseline, evaluations, scores, pay, context.other_tasks)
     report = rules.private and privacy_report(rules, len(keys), baseline.noise, context.epsilon_spent)
-    best = max((one.skill for one in scores.values() if one.skill is not None), default=0.0)
-    ensemble = _ensemble(scorer, truth, submissions, sample, baseline, best, context) if sample else None
+    ensemble = _ensemble(scorer, truth, submissions, sample, baseline, scores, context) if sample else None
     result = Result.unsigned(
         rules.version,
         task=context.task,
@@ -217,6 +155,32 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
     return Settlement(result, keys, sample, stacking)
 
 
+def _evaluate(
+    scorer: Scorer, truth: Truth, submissions: Submissions, context: Context
+) -> tuple[Evaluations, Truth]:
+    """The absent nodes get an entry too. Among peers, the truth is what they say."""
+    rules, before = scorer.rules, context.standings
+    if rules.peer_scored:
+        evaluations, truth = evaluate_against_peers(scorer, truth, submissions.values())
+    elif known := context.evaluated:
+        rest = evaluate_answers(
+            scorer, truth, (submissions[node] for node in submissions if node not in known)
+        )
+        # Copies, because noise changes them, and settling may be tried again.
+        evaluations = {
+            node: rest.get(node) or (copy(known[node]) if rules.private else known[node])
+            for node in submissions
+        }
+    else:
+        evaluations = evaluate_answers(scorer, truth, submissions.values())
+    names = {node: known.name for node, known in before.nodes.items()} | dict(context.live_nodes)
+    removed = set(rules.removed or ())
+    for node, name in names.items():
+        if node not in evaluations and node not in removed:
+            evaluations[node] = NodeEvaluation(name, "absent", context.excuses.get(node, "no answer in time"))
+    return evaluations, truth
+
+
 def _sample(scorer: Scorer, truth: Truth, evaluations: Evaluations) -> AnswerSample:
     answers = {node: one.sample for node, one in sorted(evaluations.items()) if one.sample is not None}
     answered = {node: rows for node in answers if (rows := evaluations[node].answered) is not None}
@@ -231,7 +195,7 @@ def _learn(
     if rules.pays_contribution:
         # An audit does not follow what was learnt without pay, so pay starts afresh.
         before, most = before if before.for_pay else Stacking(for_pay=True), MOST_NODES
-    elif context.with_ensemble and can_stack(kind, rules) and truth.baseline is None:
+    elif context.panels and can_stack(kind, rules) and truth.baseline is None:
         before, most = replace(before, for_pay=False), MOST_CANDIDATES
     else:
         return None
@@ -244,14 +208,15 @@ def _ensemble(
     submissions: Submissions,
     now: AnswerSample,
     baseline: Baseline,
-    best_node_score: float,
+    scores: Mapping[str, NodeScore],
     context: Context,
 ) -> Ensemble | None:
-    rules, nodes = scorer.rules, best_earners(context.standings, set(now.nodes))
-    if not (context.with_ensemble and nodes) or rules.private or rules.peer_scored:
+    if not (
+        panel := context.panels and ensemble_panel(scorer.rules, context.standings, now.nodes, context.panels)
+    ):
         return None
-    panel = settled_panel(rules, nodes, context.history, context.stacking)
-    return judge_ensemble(scorer, truth, submissions, panel, baseline, best_node_score)
+    best = max((skill for one in scores.values() if (skill := one.skill) is not None), default=0.0)
+    return judge_ensemble(scorer, truth, submissions, panel, baseline, best)
 
 
 def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: Scorer) -> NodeScore:
@@ -265,7 +230,3 @@ def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: 
         round_score = skill - (losses.epsilon_loss or 0) - (losses.delta_loss or 0)
         round_score = round_score if abs(round_score) > ROUNDING else 0.0
     return NodeScore(before.after(entry.status, round_score, rules.smoothing), losses, skills, round_score)
-
-
-def _rank(line: NodeResult) -> tuple[float, bool, float, bool, str]:
-    return -line.weight, line.round_score is None, -(line.round_score or 0), line.status != "scored", line.id

@@ -17,6 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger, locate
 from meritnet.coordinator.web import charts, formats
+from meritnet.coordinator.web.addresses import url_of
 from meritnet.coordinator.web.paging import MAX_PAGE_SIZE, SORTS, Paging, View
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.coordinator.web.views import NotFound, Views
@@ -24,7 +25,6 @@ from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, listed, short
 from meritnet.protocol.transport.broker import is_loopback
-from tests.support.postgres import url_of
 
 HERE = Path(__file__).parent
 STALE_SECONDS = 60.0  # without a snapshot, before /healthz fails

@@ -18,15 +18,15 @@ _ASTRAL = (b"\xf0", b"\xf1", b"\xf2", b"\xf3", b"\xf4")  # begin the characters 
 
 
 def plain_json(value: Any) -> bytes:
-    """Raises ValueError for a number that is not finite."""
-    return (
-        _quick(value)
-        or json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
-    )
+    """For a value that has been hashed, which shows that its numbers are finite."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def canonical_json(value: Any) -> bytes:
-    text = _quick([value], orjson.OPT_SORT_KEYS)
+    text = _sorted([value])
     if text is None or any(byte in text for byte in _ASTRAL):
         return _exact(value)
     # JSON has no raw control characters, so two of them can stand for the escapes that would hide a string's end.
@@ -38,9 +38,9 @@ def canonical_json(value: Any) -> bytes:
     return b'"'.join(parts)[1:-1].replace(b"\1", b"\\\\").replace(b"\2", b'\\"')
 
 
-def _quick(value: Any, option: int = 0) -> bytes | None:
+def _sorted(value: Any) -> bytes | None:
     try:
-        text = orjson.dumps(value, option=option)
+        text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except TypeError:
         return None
     # It writes NaN and infinity as null, and they must be refused.

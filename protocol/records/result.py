@@ -36,8 +36,10 @@ class Published(Stored):
     @classmethod
     def under_rules(cls, rules_version: int, **fields: Any) -> Self:
         """Without the fields that these rules did not have yet."""
-        later = cls.added_after(rules_version)
-        return cls(**{name: value for name, value in fields.items() if name not in later})
+        for name in cls.added_after(rules_version).intersection(fields):
+            del fields[name]
+        valid: Self = cls.__pydantic_validator__.validate_python(fields)
+        return valid
 
     def to_record(self) -> Record:
         return self.model_dump(by_alias=True, exclude_unset=True)

@@ -1,9 +1,10 @@
 """Results and weights: signed JSON that any language can verify."""
 
 import hashlib
-import json
 from datetime import UTC, datetime
 from typing import Any
+
+import orjson
 
 from meritnet.protocol import limits
 from meritnet.protocol.crypto.identity import Identity, verify
@@ -58,7 +59,7 @@ def parse_record(content: bytes) -> Record:
     if len(content) > limits.MAX_RECORD_BYTES:
         raise BadMessage(f"it is over the limit of {limits.MAX_RECORD_BYTES:,} bytes")
     try:
-        record = json.loads(content)
+        record = orjson.loads(content)
     except (ValueError, RecursionError):
         raise BadMessage("it is not JSON") from None
     if not isinstance(record, dict) or record.get("version") != VERSION:

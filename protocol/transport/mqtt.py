@@ -5,8 +5,8 @@ through frames.py, because its own way costs as much as their signatures do.
 """
 
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
 import aiomqtt
 from paho.mqtt.client import MQTT_ERR_CONN_LOST, MQTT_ERR_PROTOCOL, MQTT_ERR_SUCCESS
@@ -44,7 +44,7 @@ class MqttClient(aiomqtt.Client):
         self._written_ids: list[int] = []  # with QoS 0, a packet is delivered once it is written
         self._is_writing = self._awaits_room = False
         self._joins_frames = settings.get("transport") != "websockets"  # there, brokers limit a whole write
-        self._paho: Any = self._client
+        self._paho = cast(Any, self._client)
         self._paho.loop_read, self._paho._easy_log = self._read, self._note_error
         self._connected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         # A disconnection that comes as we are leaving is read by nobody, and asyncio would print it.
@@ -67,7 +67,7 @@ class MqttClient(aiomqtt.Client):
         self._send(parts)
         return ids
 
-    def _send(self, parts: list[tuple[bytes, ...]]) -> None:
+    def _send(self, parts: Sequence[Sequence[bytes]]) -> None:
         """Each frame is given in pieces. Many go into one write, since each write is a system call."""
         for pieces in [[piece for frame in parts for piece in frame]] if self._joins_frames else parts:
             self._is_writing = True

@@ -65,11 +65,21 @@ class ClassIndex:
             return np.fromiter(map(known.__getitem__, entries), np.intp, len(entries))
         if values.dtype.kind == "b":
             return np.where(values, self.code(True), self.code(False))
+        if values.dtype == np.int8:  # as nodes send them
+            return self._byte_codes.take(values.view(np.uint8))
         if len(values) and (whole := _small_whole_numbers(values)) is not None:
             offsets, low, span = whole
             return self._lookup(low, span)[offsets]
         distinct, places = np.unique(values, return_inverse=True)
         return np.array([self.code(value) for value in distinct], dtype=np.intp)[places]
+
+    @functools.cached_property
+    def _byte_codes(self) -> NDArray[np.intp]:
+        codes = np.full(256, UNKNOWN, np.intp)
+        for key in (*self._codes, *self._exact):
+            if re.fullmatch(r"-?\d{1,3}", key, re.ASCII) and -128 <= int(key) < 128:
+                codes[int(key)] = self.code(int(key))
+        return codes
 
     def _make_lookup(self, low: int, span: int) -> NDArray[np.intp]:
         return np.array([self.code(low + offset) for offset in range(span)], dtype=np.intp)

@@ -8,6 +8,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import draw_release, plan_private
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.panel import SettledPanels
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.coordinator.scoring.settlement import Context, settle
@@ -50,10 +51,11 @@ class Series:
         self.paid = {}
         self._rows = 0
 
-    def play(self, labels, answers, keys=None, **context):
+    def play(self, labels, answers, keys=None, with_ensemble=False, **context):
         self._rows += len(labels)
         keys = np.arange(self._rows - len(labels), self._rows, dtype=np.uint64) if keys is None else keys
         past = {name: getattr(self, name) for name in ("standings", "history", "stacking", "pool")}
+        past["panels"] = SettledPanels(self.history, self.stacking) if with_ensemble else None
         settlement = settle_answers(self.rules, labels, answers, keys, **past, **context)
         if settlement.pool_change:
             self.pool = settlement.pool_change.applied_to(self.pool)

@@ -41,8 +41,8 @@ class SampledBySignature(Kind):
 def link_by_same_mistakes(pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
     """For signatures from `hashed`, which are then compared as classes are."""
     codes = pairs.sample.answers[..., 1].astype(np.int8)
-    wrong = (codes != 0).astype(np.float32)
-    return link_by_shared_errors(Pairs(AnswerMatrix(codes, pairs.sample.present, wrong)), exact_only)
+    sample = AnswerMatrix(codes, pairs.sample.present, lambda given: (given != 0).astype(np.float32))
+    return link_by_shared_errors(Pairs(sample), exact_only)
 
 
 def with_signatures(losses: Array, signatures: Array) -> Array:

@@ -1,9 +1,11 @@
-"""Evidence that two nodes run copies of one model, or that two tasks have the same labels.
+"""Evidence that two nodes run copies of one model.
 
 Counts are multiplied as float32, which is exact below 2**24, so that every machine finds the same links.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +16,8 @@ MIN_SHARED_ERRORS = 5  # two nodes that are both right have not copied
 NEAR_ROWS, NEAR_NODES = 1_000, 10
 NEAR_DISAGREEMENT, NEAR_EVENNESS, NEAR_CORRELATION = 0.15, 0.15, 0.1
 NEAR_NUMBER_ROWS, NEAR_NUMBER_SHARE = 30, 0.05
-SAME_LABELS = 0.9  # how much of one column of labels the other must explain
 _WEIGHT_STEPS = 4096
+_NODES_AT_ONCE = 16  # whose sums with all others still fit into the processor's cache
 
 Matrix = Array
 
@@ -26,7 +28,15 @@ class AnswerMatrix:
 
     answers: Array
     present: NDArray[np.bool_]
-    losses: NDArray[np.float32]
+    loss_of: Callable[[Array], NDArray[np.float32]]
+
+    @cached_property
+    def losses(self) -> NDArray[np.float32]:
+        losses = self.loss_of(self.answers)
+        return losses if self.present.all() else losses * self.present
+
+    def of_nodes(self, places: NDArray[np.intp] | slice) -> "AnswerMatrix":
+        return AnswerMatrix(self.answers[places], self.present[places], self.loss_of)
 
 
 class Pairs:
@@ -39,7 +49,7 @@ class Pairs:
         self.sample = sample
         numbers: dict[bytes, int] = {}
         self._pattern_of = np.array(
-            [numbers.setdefault(np.packbits(row).tobytes(), len(numbers)) for row in sample.present]
+            [numbers.setdefault(row.tobytes(), len(numbers)) for row in np.packbits(sample.present, axis=1)]
         )
         self._patterns = sample.present[np.unique(self._pattern_of, return_index=True)[1]].astype(np.float64)
         self.all_present_alike = len(self._patterns) == 1
@@ -60,40 +70,49 @@ class Pairs:
 
 def link_by_shared_errors(pairs: Pairs, exact_only: bool) -> Matrix:
     """For classes: equal answers with enough errors among them, or answers that differ only at random."""
-    answers, present = pairs.sample.answers, pairs.sample.present
-    wrong = pairs.sample.losses
-    errors, rows = pairs.of_first(wrong), pairs.rows
-    close = np.zeros((len(answers), len(answers)), bool)
-    if not exact_only and len(answers) >= NEAR_NODES and rows.max() >= NEAR_ROWS:
-        spread = np.sqrt(errors * (rows - errors))
-        enough = (errors >= MIN_SHARED_ERRORS) & (spread > 0) & (rows >= NEAR_ROWS)
-        close = (wrong @ wrong.T) * rows >= errors * errors.T + NEAR_CORRELATION * spread * spread.T
-        close &= enough & enough.T
-        np.fill_diagonal(close, False)
-    if pairs.all_present_alike and not close.any():
-        return close  # all False, since the caller has merged equal answers already
-    votes = {code: (answers == code) & present for code in np.unique(answers).tolist()}
-    counts = {code: chosen.sum(axis=0) for code, chosen in votes.items()}
+    sample = pairs.sample
+    errors, size = pairs.of_first(sample.losses), len(sample.answers)
+    is_enough = not exact_only and size >= NEAR_NODES and pairs.rows.max() >= NEAR_ROWS
+    close = (
+        _have_close_errors(sample.losses, errors, pairs.rows) if is_enough else np.zeros((size, size), bool)
+    )
     if not pairs.all_present_alike:
-        return _link_by_votes(pairs, votes, counts, close, errors, exact_only)
-    # Only nodes that are close to some other can be linked, and they are usually few.
-    among = np.flatnonzero(close.any(axis=0) | close.any(axis=1))
-    votes, block = {code: chosen[among] for code, chosen in votes.items()}, np.ix_(among, among)
-    close[block] = _link_by_votes(pairs, votes, counts, close[block], errors[among], exact_only)
+        return _link_by_votes(pairs, _votes(sample.answers, sample.present), close, errors, exact_only)
+    # The caller has merged equal answers. So only nodes that are close to some other can be linked, and they are few.
+    if len(among := np.flatnonzero(close.any(axis=0) | close.any(axis=1))):
+        votes, block = _votes(sample.answers[among], sample.present[among]), np.ix_(among, among)
+        close[block] = _link_by_votes(pairs, votes, close[block], errors[among], exact_only)
     return close
 
 
+def _have_close_errors(wrong: Matrix, errors: Matrix, rows: Matrix) -> Matrix:
+    shared, spread = wrong @ wrong.T, np.sqrt(errors * (rows - errors))
+    enough = (errors >= MIN_SHARED_ERRORS) & (spread > 0) & (rows >= NEAR_ROWS)
+    close: Matrix = enough & enough.T
+    rows, errors_of_other, spread_of_other = (
+        np.broadcast_to(one, close.shape) for one in (rows, errors.T, spread.T)
+    )
+    for start in range(0, len(close), _NODES_AT_ONCE):
+        some = slice(start, start + _NODES_AT_ONCE)
+        by_chance = errors[some] * errors_of_other[some]
+        close[some] &= (
+            shared[some] * rows[some] >= by_chance + NEAR_CORRELATION * spread[some] * spread_of_other[some]
+        )
+    np.fill_diagonal(close, False)
+    return close
+
+
+def _votes(answers: Array, present: Matrix) -> list[Matrix]:
+    """For each class that is given, which node gives it to which row."""
+    return [(answers == code) & present for code in np.unique(answers).tolist()]
+
+
 def _link_by_votes(
-    pairs: Pairs,
-    votes: dict[int, Matrix],
-    counts: dict[int, Matrix],
-    close: Matrix,
-    errors: Matrix,
-    exact_only: bool,
+    pairs: Pairs, votes: list[Matrix], close: Matrix, errors: Matrix, exact_only: bool
 ) -> Matrix:
-    """`votes` are by class, for the nodes that are compared. `counts` are those of all nodes."""
+    """`votes` are those of the nodes that are compared."""
     present, rows = pairs.sample.present, pairs.rows
-    differing = rows - _agreement(votes, counts, np.ones(present.shape[1]))
+    differing = rows - _agreement(votes, np.ones(present.shape[1]))
     linked: Matrix = (differing == 0) & (rows > 0 if exact_only else errors >= MIN_SHARED_ERRORS)
     with np.errstate(divide="ignore", invalid="ignore"):  # an undefined term compares as false
         share = differing / rows
@@ -101,22 +120,21 @@ def _link_by_votes(
         if not close.any():
             return linked
         # Honest models disagree on the contested rows. Copies with random changes disagree evenly.
-        voters = present.sum(axis=0)
-        contest: Matrix = np.nan_to_num(1 - (np.array(list(counts.values())) ** 2).sum(axis=0) / voters**2)
+        counts = np.array([chosen.sum(axis=0) for chosen in _votes(pairs.sample.answers, present)])
+        contest: Matrix = np.nan_to_num(1 - (counts**2).sum(axis=0) / present.sum(axis=0) ** 2)
         weights = np.rint((contest / contest.max()) ** 4 * _WEIGHT_STEPS)
         total = pairs.of_rows(weights)
-        weighted_share = 1 - _agreement(votes, counts, weights) / total
+        weighted_share = 1 - _agreement(votes, weights) / total
         contrast = pairs.of_rows(weights * contest) / total - pairs.of_rows(contest) / rows
         linked |= close & (contrast > 1e-9) & (weighted_share - share <= NEAR_EVENNESS * contrast)
     return linked
 
 
-def _agreement(votes: dict[int, Matrix], counts: dict[int, Matrix], weights: Matrix) -> Matrix:
+def _agreement(votes: list[Matrix], weights: Matrix) -> Matrix:
     """For each pair of different nodes, the weight of the rows on which they give the same class."""
-    size = len(next(iter(votes.values())))
-    total = np.zeros((size, size), np.float32)
-    for code, chosen in votes.items():
-        rows = (counts[code] > 1) & (weights > 0)
+    total = np.zeros((len(votes[0]),) * 2, np.float32)
+    for chosen in votes:
+        rows = (np.count_nonzero(chosen, axis=0) > 1) & (weights > 0)
         block = np.compress(rows, chosen, axis=1).astype(np.float32)
         total += (block if weights.max() == 1 else block * weights[rows].astype(np.float32)) @ block.T
     return total.astype(np.float64)
@@ -137,25 +155,3 @@ def link_by_distance(pairs: Pairs, exact_only: bool) -> Matrix:
     errors = pairs.of_first(values != 0)
     linked: Matrix = (identical | near) & (np.minimum(errors, errors.T) >= MIN_SHARED_ERRORS)
     return linked
-
-
-def are_same_labels(theirs: Array, ours: Array) -> bool:
-    """Whether two tasks, of any kinds, have the same labels: in any coding or unit, and despite some corrections."""
-    if theirs.ndim > 1:
-        return any(are_same_labels(column, ours) for column in theirs.T)
-    if ours.ndim > 1:
-        return any(are_same_labels(theirs, column) for column in ours.T)
-    if object in (theirs.dtype, ours.dtype):
-        # Texts that all differ would explain any column, so each has to explain the other.
-        first, second = (np.unique(labels, return_inverse=True)[1] for labels in (theirs, ours))
-        return are_same_labels(first, second) and are_same_labels(second, first)
-    if len(ours) < 2 or theirs.min() == theirs.max() or ours.min() == ours.max():
-        return bool(len(ours)) and np.array_equal(theirs, ours)
-    if "f" in (theirs.dtype.kind, ours.dtype.kind):
-        mostly_equal = np.mean(theirs == ours) >= SAME_LABELS
-        return bool(mostly_equal or abs(np.corrcoef(theirs, ours)[0, 1]) >= SAME_LABELS)
-    pairs, counts = np.unique(np.stack([theirs, ours]), axis=1, return_counts=True)
-    likeliest = np.zeros(theirs.max() + 1)
-    np.maximum.at(likeliest, pairs[0], counts)
-    constant = np.bincount(ours).max()
-    return bool(likeliest.sum() - constant >= SAME_LABELS * (len(ours) - constant))

@@ -1,5 +1,6 @@
 import json
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ import rfc8785
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.canonical import canonical_json, plain_json
+from meritnet.protocol.records.signing import sign_record
 
 LOOK_LIKE_JSON = ['"', "\\", "1.0,", "-0.0]", "1e-6}", ":", "null", "\1", "\2", "\x7f", "\uffff", "é", "😀"]
 TEXTS = st.text(max_size=4) | st.lists(st.sampled_from(LOOK_LIKE_JSON), max_size=4).map("".join)
@@ -34,7 +37,9 @@ def test_numbers_of_every_size(powers):
         assert canonical_json([0.0, -0.0, True, *numbers]) == rfc8785.dumps([0, 0, True, *numbers])
 
 
-@pytest.mark.parametrize("write", [canonical_json, plain_json])
+@pytest.mark.parametrize(
+    "write", [canonical_json, partial(sign_record, Identity())], ids=["hashed", "signed"]
+)
 @pytest.mark.parametrize("value", [math.nan, math.inf, "\ud800"])
 def test_what_json_cannot_hold_is_refused(write, value):
     with pytest.raises(ValueError):

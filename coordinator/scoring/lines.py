@@ -1,0 +1,102 @@
+"""Each node's line in a result: its scores, its pay, and the reason for that."""
+
+from collections.abc import Mapping, Sequence
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from meritnet.coordinator.scoring.baseline import Baseline
+from meritnet.coordinator.scoring.evaluation import Evaluations, NodeEvaluation
+from meritnet.coordinator.scoring.kinds.base import Statistics
+from meritnet.coordinator.scoring.pay.contribution import Contribution
+from meritnet.coordinator.scoring.pay.reasons import explain_contributions, explain_pay, with_missed_checks
+from meritnet.coordinator.scoring.pay.standings import NodeScore, Standings, mean_by_reward
+from meritnet.coordinator.scoring.pay.weights import Allocation
+from meritnet.coordinator.scoring.scorer import Scorer
+from meritnet.protocol.records.result import NodeResult
+
+MOST_LISTED_OUTPUTS = 100_000  # over all lines, so that a result stays within the limit for a record
+
+
+class Pay(NamedTuple):
+    merits: Mapping[str, float]
+    groups: Sequence[Sequence[str]]  # of duplicates
+    contributions: Mapping[str, Contribution] | None  # if the round pays for those
+    allocation: Allocation
+    payouts: Mapping[str, int]
+
+
+def make_lines(
+    scorer: Scorer,
+    baseline: Baseline,
+    evaluations: Evaluations,
+    scores: Mapping[str, NodeScore],
+    pay: Pay,
+    other_tasks: Sequence[tuple[int, Standings]],
+) -> list[NodeResult]:
+    """The best paid come first."""
+    rules, kind, allocation = scorer.rules, scorer.kind, pay.allocation
+    lists_outputs = 0 < len(rules.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
+    group_of = {node: group for group in pay.groups for node in group}
+    little = {}
+    if pay.contributions is not None:
+        names = {node: entry.name for node, entry in evaluations.items()}
+        little = explain_contributions(pay.contributions, pay.merits, allocation, group_of, names)
+
+    def reason(node: str, entry: NodeEvaluation) -> str | None:
+        if entry.status != "scored":
+            return entry.reason
+        if baseline.void:
+            return "the round is void"
+        copies = len(group_of.get(node, ()))
+        why = little.get(node) or explain_pay(
+            node, scores[node], allocation, rules, copies, baseline.needs_good_round
+        )
+        return with_missed_checks(why, entry.answered)
+
+    def optional_fields(node: str, entry: NodeEvaluation, own: Statistics) -> dict[str, Any]:
+        fields = dict(vars(scores[node].losses)) if rules.privacy_loss else {}
+        if lists_outputs:
+            fields["outputs"] = own and kind.by_output(own)
+        if rules.revisions:
+            fields["revision"] = entry.revision
+        if entry.calibration:
+            fields["calibration"] = entry.calibration
+        if pay.contributions is not None:
+            fields["contribution"] = pay.contributions[node].value if node in pay.contributions else 0.0
+        if rules.stakes is not None:
+            fields["stake"] = rules.stakes.get(node, 0.0)
+        return fields
+
+    def line(node: str, entry: NodeEvaluation) -> NodeResult:
+        score, own = (
+            scores[node],
+            scorer.own(entry.statistics) if entry.statistics and not rules.private else None,
+        )
+        elsewhere = [
+            (reward, task.nodes[node].task_score) for reward, task in other_tasks if node in task.nodes
+        ]
+        return NodeResult.under_rules(
+            rules.version,
+            id=node,
+            name=entry.name,
+            status=entry.status,
+            reason=reason(node, entry),
+            answer=entry.answer,
+            metrics=entry.metrics,
+            classes=own and kind.by_class(own),
+            skills=score.skills,
+            round_score=score.round_score,
+            task_score=score.standing.task_score,
+            absences=score.standing.absences,
+            performance=mean_by_reward([(rules.reward, score.standing.task_score), *elsewhere]),
+            group=group_of[node][0] if node in group_of else None,
+            weight=allocation.weights.get(node, 0.0),
+            payout=pay.payouts.get(node, 0),
+            **optional_fields(node, entry, own),
+        )
+
+    return sorted(starmap(line, evaluations.items()), key=_rank)
+
+
+def _rank(line: NodeResult) -> tuple[float, bool, float, bool, str]:
+    return -line.weight, line.round_score is None, -(line.round_score or 0), line.status != "scored", line.id
