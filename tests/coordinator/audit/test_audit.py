@@ -105,7 +105,10 @@ def reannounce(files, results, **changes):
 
 def change_answer(files, results):
     name = f"2/answers/{results[1]['nodes'][0]['id']}"
-    files[name] = files[name].replace(bytes([1, 0, 0, 0, 0, 0, 0, 0]), bytes(8), 1)
+    signed = unpack(files[name])
+    answer = unpack(signed["body"])
+    answer["predictions"]["data"] = bytes(len(answer["predictions"]["data"]))
+    files[name] = pack(signed | {"body": pack(answer)})
     results[1]["nodes"][0]["answer"] = digest(files[name])
 
 
