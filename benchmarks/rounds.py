@@ -34,7 +34,7 @@ from tests.support.processes import Processes, need
 ROUNDS = 5
 REPEATS = int(os.environ.get("REPEATS", 3))  # of each side in turn, since a shared machine's speed drifts
 # Bytes at 1,000 rows, as the real messages have them. A result has about RESULT_LINE for each node.
-CALL, SUBMIT, RECEIPT, LINE, RESULT_LINE = 8_800, 8_900, 480, 800, 620
+CALL, SUBMIT, RECEIPT, LINE, RESULT_LINE = 8_800, 1_900, 480, 800, 620
 logging.getLogger("mqtt").setLevel(logging.ERROR)
 
 

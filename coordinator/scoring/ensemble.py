@@ -14,6 +14,8 @@ from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.scorer import LossError, Scorer
 from meritnet.protocol.records.result import Ensemble
 
+ROWS_AT_ONCE = 10_000  # a vote makes several copies of its answers
+
 
 def ensemble_panel(
     rules: Rules, standings: Standings, scored: Iterable[str], panels: SettledPanels
@@ -35,8 +37,12 @@ def judge_ensemble(
     kind, labels = scorer.kind, truth.scored_labels
     if len(panel.nodes) * len(labels) * kind.form.width > MAX_VOTES:
         return None
-    answers = answers_of(kind, len(truth.labels), submissions, panel.nodes)
-    joint = panel.vote(np.array([answer[truth.scored] for answer in answers], kind.vote_dtype)).answers
+    answers = [one[truth.scored] for one in answers_of(kind, len(truth.labels), submissions, panel.nodes)]
+    blocks = (
+        np.array([answer[start : start + ROWS_AT_ONCE] for answer in answers], kind.vote_dtype)
+        for start in range(0, len(labels), ROWS_AT_ONCE)
+    )
+    joint = np.concatenate([panel.vote(block).answers for block in blocks])
     try:
         statistics = scorer.summariser(labels)(joint)
     except LossError:

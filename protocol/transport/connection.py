@@ -36,6 +36,7 @@ MAX_RETRY_SECONDS = 1.5
 DENIALS = 8
 FILTERS_AT_ONCE = 8  # the most that AWS IoT takes in one request
 BUSY_REPORT_SECONDS = 0.25
+EVENTS_AT_ONCE, BYTES_AT_ONCE = 500, 2 * limits.MB  # the caller holds these, and what it makes of them
 
 
 class Connection:
@@ -77,8 +78,8 @@ class Connection:
         if not self._task.cancelled():
             self._task.exception()
 
-    async def receive(self, timeout: float | None = None, most: int = 500) -> list[Event]:
-        """What has arrived, waiting up to `timeout` for something to arrive or for `wake`."""
+    async def receive(self, timeout: float | None = None) -> list[Event]:
+        """The oldest of what has arrived, waiting up to `timeout` for something to arrive or for `wake`."""
         if self._inbox or (timeout is not None and timeout <= 0):
             await asyncio.sleep(0)
         else:
@@ -92,8 +93,11 @@ class Connection:
         self._arrived.clear()
         if self._task.done():
             self._task.result()
-        events = [self._inbox.popleft() for _ in range(min(most, len(self._inbox)))]
-        self._inbox_bytes -= sum(len(event.payload) for event in events if isinstance(event, Packet))
+        events, size = list[Event](), 0
+        while self._inbox and len(events) < EVENTS_AT_ONCE and size < BYTES_AT_ONCE:
+            events.append(event := self._inbox.popleft())
+            size += len(event.payload) if isinstance(event, Packet) else 0
+        self._inbox_bytes -= size
         return events
 
     def wake(self) -> None:

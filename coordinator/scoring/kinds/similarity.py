@@ -18,6 +18,7 @@ NEAR_DISAGREEMENT, NEAR_EVENNESS, NEAR_CORRELATION = 0.15, 0.15, 0.1
 NEAR_NUMBER_ROWS, NEAR_NUMBER_SHARE = 30, 0.05
 _WEIGHT_STEPS = 4096
 _NODES_AT_ONCE = 16  # whose sums with all others still fit into the processor's cache
+_ROWS_AT_ONCE = 500
 
 Matrix = Array
 
@@ -142,16 +143,31 @@ def _agreement(votes: list[Matrix], weights: Matrix) -> Matrix:
 
 def link_by_distance(pairs: Pairs, exact_only: bool) -> Matrix:
     """For numbers: residuals that are much closer to each other than to 0."""
-    values = pairs.sample.answers.astype(np.float64)
-    squares = pairs.of_first(values**2)
-    distance = squares + squares.T - 2 * (values @ values.T)
+    values = pairs.sample.answers
+
+    def sums_of(term: Callable[[Matrix], Matrix]) -> Matrix:
+        blocks = np.split(values, range(_NODES_AT_ONCE, len(values), _NODES_AT_ONCE))
+        return np.concatenate([pairs.of_first(term(block.astype(np.float64))) for block in blocks])
+
+    squares, distance = sums_of(np.square), _products(values)
+    distance *= -2
+    distance += squares + squares.T
     identical: Matrix = (distance <= 1e-12 * squares) & (pairs.rows > 0)
     if exact_only:
         return identical
     # The distance is measured against the errors, because a seasonal series gives all predictions a large spread.
     # The scale is capped by the mean error, or one outlier that all nodes miss would make them all look alike.
-    scale = np.minimum(squares, (2 * pairs.of_first(np.abs(values))) ** 2 / np.maximum(1, pairs.rows))
-    near = (distance <= NEAR_NUMBER_SHARE**2 * np.minimum(scale, scale.T)) & (pairs.rows >= NEAR_NUMBER_ROWS)
-    errors = pairs.of_first(values != 0)
-    linked: Matrix = (identical | near) & (np.minimum(errors, errors.T) >= MIN_SHARED_ERRORS)
+    reach = NEAR_NUMBER_SHARE**2 * np.minimum(squares, (2 * sums_of(np.abs)) ** 2 / np.maximum(1, pairs.rows))
+    near = (distance <= reach) & (distance <= reach.T) & (pairs.rows >= NEAR_NUMBER_ROWS)
+    has_errors = sums_of(lambda block: block != 0) >= MIN_SHARED_ERRORS
+    linked: Matrix = (identical | near) & has_errors & has_errors.T
     return linked
+
+
+def _products(values: Matrix) -> Matrix:
+    """In float64, without a copy of all values in that type."""
+    products = np.zeros((len(values), len(values)))
+    for start in range(0, values.shape[1], _ROWS_AT_ONCE):
+        block = values[:, start : start + _ROWS_AT_ONCE].astype(np.float64)
+        products += block @ block.T
+    return products
