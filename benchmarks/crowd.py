@@ -16,7 +16,7 @@ def crowd(name, version, nodes):
         least=nodes,
         beside=beside,
     )
-    return 1000 * (rounds[-1].cpu - rounds[0].cpu) / (2 * nodes)
+    return 1000 * (rounds[-1].cpu - rounds[0].cpu_at_opening) / (3 * nodes)
 
 
 with the_release() as release:

@@ -88,7 +88,8 @@ class Round(NamedTuple):
     seconds: float
     scored: int
     verified_at: float
-    cpu: float  # the coordinator's seconds so far
+    cpu_at_opening: float  # the coordinator's seconds so far
+    cpu: float
     peak_mb: float
 
 
@@ -102,7 +103,12 @@ def run_load(version, broker, nodes, rows=1000, rounds=5, kind="classification",
     )
     return [
         Round(
-            one["seconds"], one["scored"], one["verified_at"], _cpu_in(one["stat"]), _memory_in(one["status"])
+            one["seconds"],
+            one["scored"],
+            one["verified_at"],
+            _cpu_in(one["stat_at_opening"]),
+            _cpu_in(one["stat"]),
+            _memory_in(one["status"]),
         )
         for one in lines
     ]

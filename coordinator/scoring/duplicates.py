@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.similarity import MIN_SHARED_ERRORS, Pairs
+from meritnet.coordinator.scoring.kinds.similarity import MIN_SHARED_ERRORS, AnswerMatrix, Pairs
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, gather, latest
 from meritnet.protocol.wire.columns import Array
 
@@ -25,15 +25,12 @@ def find_groups(nodes: Sequence[str], samples: Sequence[AnswerSample], rules: Ru
         return []
     kind = kind_of(rules)
     sample = gather(kind, latest(samples, rounds=1), nodes, SAMPLE_ROWS)
-    presence, firsts, roots = np.packbits(sample.present, axis=1), dict[bytes, int](), np.arange(len(nodes))
-    for place in range(len(nodes)):
-        first = firsts.setdefault(sample.answers[place].tobytes() + presence[place].tobytes(), place)
-        if first != place and (
-            rules.private
-            or np.count_nonzero(sample.of_nodes(slice(place, place + 1)).losses) >= MIN_SHARED_ERRORS
-        ):
-            roots[place] = first
-    distinct = np.array(list(firsts.values()))[:MAX_COMPARED]
+    roots = _first_equals(sample)
+    is_distinct = roots == np.arange(len(nodes))
+    for place in () if rules.private else np.flatnonzero(~is_distinct).tolist():
+        if np.count_nonzero(sample.of_nodes(slice(place, place + 1)).losses) < MIN_SHARED_ERRORS:
+            roots[place] = place
+    distinct = np.flatnonzero(is_distinct)[:MAX_COMPARED]
     pairs = Pairs(sample.of_nodes(slice(len(distinct)) if distinct[-1] < len(distinct) else distinct))
     merged = np.arange(len(nodes))
     merged[distinct] = distinct[_components(kind.link_copies(pairs, exact_only=rules.private is not None))]
@@ -41,6 +38,13 @@ def find_groups(nodes: Sequence[str], samples: Sequence[AnswerSample], rules: Ru
     for node, root in zip(nodes, merged[roots].tolist(), strict=True):
         groups.setdefault(root, []).append(node)
     return [members for members in groups.values() if len(members) > 1]
+
+
+def _first_equals(sample: AnswerMatrix) -> NDArray[np.intp]:
+    """For each node, the first node that gave the very same answers to the same rows."""
+    rows, firsts = zip(sample.answers, np.packbits(sample.present, axis=1), strict=True), dict[bytes, int]()
+    keys = (answers.tobytes() + presence.tobytes() for answers, presence in rows)
+    return np.array([firsts.setdefault(key, place) for place, key in enumerate(keys)], np.intp)
 
 
 def _components(linked: Array) -> NDArray[np.intp]:

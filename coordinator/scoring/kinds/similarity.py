@@ -151,7 +151,8 @@ def link_by_distance(pairs: Pairs, exact_only: bool) -> Matrix:
 
     squares, distance = sums_of(np.square), _products(values)
     distance *= -2
-    distance += squares + squares.T
+    distance += squares
+    distance += squares.T
     identical: Matrix = (distance <= 1e-12 * squares) & (pairs.rows > 0)
     if exact_only:
         return identical
