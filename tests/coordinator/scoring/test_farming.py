@@ -98,6 +98,16 @@ def test_near_copies_of_a_regressor_but_not_models_that_share_one_wild_label():
     assert lines["a"]["group"] == lines["copy"]["group"] is not None and lines["b"]["group"] is None
 
 
+def test_near_copies_of_a_regressor_are_found_among_many_nodes_and_rows():
+    random = np.random.default_rng(0)
+    labels = random.normal(0, 10, 1200)
+    answers = {f"n{place:02}": labels + random.normal(size=1200) for place in range(40)}
+    answers["n39"] = answers["n00"] + random.normal(0, 0.01, 1200)
+    answers["n38"][:-100] = answers["n01"][:-100]  # only the last rows tell these two apart
+    lines = by_name(score(number_rules(), labels, answers))
+    assert {name for name, line in lines.items() if line["group"]} == {"n00", "n39"}
+
+
 def test_under_private_scores_only_equal_answers_are_linked():
     lines = by_name(
         score(

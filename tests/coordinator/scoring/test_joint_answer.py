@@ -8,8 +8,10 @@ from sklearn.metrics.pairwise import cosine_similarity
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.rounds.history import samples_before
+from meritnet.coordinator.scoring import ensemble
 from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.panel import SettledPanels
 from tests.support import joint_fields
 from tests.support.data import perfect, wrong_on
 from tests.support.scoring import Series, class_rules, number_rules, submissions_of
@@ -140,6 +142,31 @@ def test_the_ensemble_uses_only_earlier_rounds():
     shifted = 2 * labels[rounds[2]] + 5
     third = series.play(shifted, last, with_ensemble=True)
     assert third["ensemble"]["metrics"]["mse"] == pytest.approx(np.mean((joint - shifted) ** 2))
+
+
+@pytest.mark.parametrize("rules", [number_rules(), CLASSES])
+def test_the_ensemble_is_the_same_when_its_rows_are_voted_on_in_parts(rules, monkeypatch):
+    def second_ensemble():
+        random, series = np.random.default_rng(0), Series(rules)
+        for _ in range(2):
+            labels = random.integers(3, size=1000)
+            answers = {name: np.where(random.random(1000) < 0.7, labels, 0) for name in "abc"}
+            result = series.play(labels, answers, with_ensemble=True)
+        return result["ensemble"]
+
+    whole = second_ensemble()
+    monkeypatch.setattr(ensemble, "ROWS_AT_ONCE", 333)
+    assert second_ensemble() == whole
+
+
+def test_a_kept_panel_serves_only_the_same_nodes_and_rules():
+    series = Series(number_rules())
+    series.play(*halves(1000))
+    panels = SettledPanels(series.history, series.stacking)
+    both = panels.of(series.rules, ["left", "right"])
+    assert panels.of(series.rules, ["left", "right"]) is both
+    assert panels.of(number_rules(pay_by={"mae": 1}), ["left", "right"]) is not both
+    assert list(panels.of(series.rules, ["left"]).nodes) == ["left"]
 
 
 def test_private_scores_publish_no_ensemble_and_keep_no_labels(network):
