@@ -49,11 +49,6 @@ def memory_mb(pid="self", field="VmHWM"):
     return _memory_in(Path(f"/proc/{pid}/status").read_text(), field)
 
 
-def cpu_seconds(pid):
-    """Linux only."""
-    return _cpu_in(Path(f"/proc/{pid}/stat").read_text())
-
-
 def _memory_in(status, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
