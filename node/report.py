@@ -13,7 +13,8 @@ def describe_line(message: Line) -> str:
     measured = (line.metrics or {}).items()
     metrics = ", ".join(f"{name} {value:.4g}" for name, value in measured if value is not None)
     if message.void:
-        return f"{heading}: {metrics or line.status}; void, so nothing is paid or lost: {message.void}"
+        outcome = metrics or ("answered" if line.status == "scored" else line.status)
+        return f"{heading}: {outcome}; void, so nothing is paid or lost: {message.void}"
     pay = f"task score {line.task_score:.3f}, weight {line.weight:.3f}, payout {line.payout:,}"
     if line.contribution is not None:
         pay = f"contribution {line.contribution:.3f}, {pay}"

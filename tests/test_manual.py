@@ -1,10 +1,11 @@
-"""The manual's links, and its worked example."""
+"""The manual's links, and its worked examples."""
 
 import re
 
 import numpy as np
 import pytest
 
+from tests.support.data import perfect, write_csv
 from tests.support.processes import ROOT
 from tests.support.scoring import Series, class_rules
 
@@ -47,3 +48,23 @@ def test_the_three_nodes_of_the_scoring_page_are_paid_what_it_says():
     ]
     np.testing.assert_allclose(np.transpose(computed), table, atol=1e-12)
     assert f"a task score of {threshold:.2f}" in example
+
+
+def test_a_rare_class_raises_the_threshold_as_the_scoring_page_says():
+    labels = (np.arange(400) < 5).astype(int)
+    rules = class_rules(version=2, pay_by={"f1": 1}, positive=1, average="binary")
+    threshold = Series(rules).play(labels, {"a": labels})["pay_threshold"]
+    assert f"the first threshold is {threshold:.2f} " in (ROOT / "docs/scoring.md").read_text()
+
+
+@pytest.mark.parametrize("place", range(5))
+def test_rounds_take_the_labelled_rows_that_the_work_page_says(network, tmp_path, place):
+    pattern = r"\| ([\d,]+) \| ([\d,]+) \| (\d+) labelled, (\d+) of work"
+    row = re.findall(pattern, (ROOT / "docs/work.md").read_text())[place]
+    labelled, work, *taken = (int(cell.replace(",", "")) for cell in row)
+    rows = [(x, x % 2 if x < labelled else "") for x in range(labelled + work)]
+    write_csv(tmp_path / "data.csv", ["x", "y"], rows)
+    net = network(folder=tmp_path, drop=[], rows=500, consensus_file="answers.csv")
+    net.node("a", perfect)
+    [result] = net.run_rounds(1)
+    assert [result["rows"], result["consensus"]["rows"]] == taken

@@ -82,7 +82,7 @@ async def _play(
                     continue  # the dashboard's address must stay in sight
                 best = result.nodes[0]
                 again = " (on rows that were asked before)" * result.reused
-                outcome = f"{best.name} leads, paid {best.payout:,}{again}"
+                outcome = f"{best.name} leads and earns {best.payout:,}{again}"
                 _say(f"  {result.task:8} round {result.round} verified: {outcome}")
 
     parties = list(map(asyncio.create_task, [follow(), coordinator, *(node.run() for node in nodes)]))
@@ -109,7 +109,7 @@ def _leaderboard(results: list[Result]) -> list[str]:
     paid = Counter[str]()
     for line in lines:
         paid[line.id] += line.payout
-    rows = [["node", metric, "score", "paid", ""]]
+    rows = [["node", f"mean {metric}", "task score", "paid in all", ""]]
     for line in sorted(last.nodes, key=lambda line: -paid[line.id]):
         values = [other.metrics[metric] or 0.0 for other in lines if other.id == line.id and other.metrics]
         share = paid[line.id] / max(1, paid.total())

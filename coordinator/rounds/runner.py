@@ -196,7 +196,9 @@ class RoundRunner:
         )
         rows = counted(current.stored.announced.rows, "row")
         if for_requests:
-            rows = f"{counted(len(draft.requests), 'request')} and {counted(len(draft.draw.rows), 'check')}, in {rows},"
+            rows += (
+                f" ({counted(len(draft.requests), 'request')} and {counted(len(draft.draw.rows), 'check')})"
+            )
         nodes = counted(len(current.settings.live_nodes), "node")
         log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)
         for other in self.tasks.values():

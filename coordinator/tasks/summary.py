@@ -112,7 +112,11 @@ def _describe_supply(sampler: RowSampler) -> str:
         return f"the rows are reshuffled after {counted(pool.rounds_left, 'more round')}{limit}"
     if not pool.rounds_left:
         return f"it waits for more data, with {counted(pool.fresh, 'fresh row')} left{limit}"
-    return f"the {counted(pool.fresh, 'fresh row')} last {counted(pool.rounds_left, 'round')}{limit}"
+    seconds = (pool.rounds_left - 1) * (config.interval or 0)
+    rounds = counted(pool.rounds_left, "round") + (
+        f", which take at least {duration(seconds)}" if seconds else ""
+    )
+    return f"the {counted(pool.fresh, 'fresh row')} are enough for {rounds}{limit}"
 
 
 def _describe_work(sampler: WorkSampler) -> str:
@@ -124,7 +128,7 @@ def _describe_work(sampler: WorkSampler) -> str:
     covered = work if task.config.reuse else min(work, math.ceil(sampler.labelled_left() / scored) * room)
     some = f"only about {covered:,} of them (raise `rows`, or label more)"
     reach = "all of them" if covered == work else some
-    pace = f"up to {room:,} a round, hidden among the scored rows"
+    pace = f"up to {min(room, work):,} a round, hidden among the scored rows"
     return f"{waiting}, {pace}; the labelled rows last for {reach}"
 
 

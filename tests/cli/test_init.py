@@ -30,7 +30,7 @@ def write_people(path, count=400):
 def test_from_a_file_to_a_model_that_scores(meritnet, tmp_path):
     write_people(tmp_path / "my people.csv")
     ran = meritnet("init", "my people.csv", "--label", "Y", "--holdout", 0.5, "--out", "run/m.toml")
-    assert "400 rows, 7 columns" in ran.out and "last 1 round" in ran.out
+    assert "400 rows, 7 columns" in ran.out and "enough for 1 round" in ran.out
     assert ran.out.count("gives the label away") == 1 and "'outcome' gives" in ran.out
     assert ran.out.splitlines()[-3:] == [
         "  meritnet coordinator run/m.toml",
@@ -38,7 +38,7 @@ def test_from_a_file_to_a_model_that_scores(meritnet, tmp_path):
         "  meritnet watch",
     ]
     assert tomllib.loads((tmp_path / "run/m.toml").read_text())["task"][0]["id"] == "ID"
-    assert "last 1 round" in meritnet("coordinator", "run/m.toml", "--check").out
+    assert "enough for 1 round" in meritnet("coordinator", "run/m.toml", "--check").out
     trial = meritnet("node", "run/model.py", "--try", "run/my-people-holdout.csv", "--label", "y")
     assert float(trial.out.split("accuracy ")[1].split(",")[0]) > 0.8
 

@@ -18,6 +18,7 @@ from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.encoding import digest, pack, unpack
 from meritnet.protocol.wire.envelope import wrap
 from tests.faults import fuzz
+from tests.support.connections import received
 from tests.support.data import by_name, perfect, write_task
 from tests.support.network import Network, message_of
 
@@ -183,7 +184,7 @@ async def test_the_inbox_is_bounded(mosquitto, monkeypatch, caplog, limit, value
         connection.send(Packet("t", bytes([number]) * size) for number in range(4))
         while dropped not in caplog.messages:
             await asyncio.sleep(0.01)
-        kept = [(packet.payload[0], len(packet.payload)) for packet in await connection.receive()]
+        kept = [(packet.payload[0], len(packet.payload)) for packet in await received(connection, 3)]
         assert kept == [(0, kept_size), (1, kept_size), (2, kept_size)]
         connection.send([Packet("t", b"reading made room")])
         assert await connection.receive() == [Packet("t", b"reading made room")]
