@@ -223,7 +223,7 @@ def test_the_local_broker_does_not_outlive_a_killed_coordinator(processes, tmp_p
 
 def test_check_and_a_refused_start_leave_nothing_behind(processes, tmp_path):
     write_config(tmp_path, TASK)
-    assert "last 20 rounds" in processes.meritnet("coordinator", "meritnet.toml", "--check").ends().out
+    assert "enough for 20 rounds" in processes.meritnet("coordinator", "meritnet.toml", "--check").ends().out
     write_config(tmp_path, TASK | {"label": "w"}, broker=f"local:{free_port()}")
     assert "no column 'w'" in processes.refuses("coordinator", "meritnet.toml")
     assert not (tmp_path / "state").exists()
