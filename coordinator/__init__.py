@@ -1,7 +1,8 @@
 """Running a network, and scoring without one. Only the names exported here are public."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from meritnet.protocol.exports import lazy_exports
 
 if TYPE_CHECKING:
     from meritnet.coordinator.api.coordinator import Coordinator
@@ -10,15 +11,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Coordinator", "payouts", "score"]
 
-_MODULES = {"Coordinator": "coordinator", "payouts": "statements", "score": "scoring"}
-
-
-def __getattr__(name: str) -> object:
-    # Imported when they are first used, since other commands use small parts of this package and must start quickly.
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.api.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_exports(
+    __name__, {"Coordinator": ".api.coordinator", "payouts": ".api.statements", "score": ".api.scoring"}
+)

@@ -101,6 +101,12 @@ def test_the_guide_to_running_a_task_ends_in_a_statement(processes, tmp_path, mo
     assert "000" in processes.meritnet(*pay, **place).ends().out
 
 
+def test_help_imports_no_heavy_library(processes):
+    done = processes.meritnet("--help", PYTHONPROFILEIMPORTTIME="1").ends()
+    imported = set(re.findall(r"\| +(\w+)", done.err))
+    assert "typer" in imported and not imported & {"numpy", "pydantic", "paho", "nacl"}
+
+
 def test_an_idle_node_imports_no_heavy_library(processes, tmp_path, mosquitto):
     (tmp_path / "model.py").write_text("def predict(batch): ...")
     node = processes.meritnet("node", "model.py", "--broker", mosquitto.url, PYTHONPROFILEIMPORTTIME="1")
