@@ -39,6 +39,10 @@ def read_block(block: bytes) -> Iterator[StoredLine]:
         yield StoredLine(node.decode(), int(place), int(payout), content)
 
 
-def find_line(block: bytes, node: str) -> bytes | None:
-    _, found, rest = zlib.decompress(block).partition(b"\n%b\t" % node.encode())
-    return rest.partition(b"\n")[0].split(b"\t")[2] if found else None
+def find_lines(block: bytes, nodes: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Each of these nodes that the block has, with its line."""
+    lines = zlib.decompress(block)
+    for node in nodes:
+        _, found, rest = lines.partition(b"\n%b\t" % node.encode())
+        if found:
+            yield node, rest.partition(b"\n")[0].split(b"\t")[2]

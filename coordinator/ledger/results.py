@@ -3,11 +3,13 @@
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from meritnet.coordinator.ledger.database import Store
-from meritnet.coordinator.ledger.line_blocks import StoredLine, compress, find_line, pack_blocks, read_block
+from meritnet.coordinator.ledger.line_blocks import StoredLine, compress, find_lines, pack_blocks, read_block
 from meritnet.protocol.records.result import NodeResult, Result, ResultHead
 from meritnet.protocol.records.signing import Record, dump_record
 
@@ -122,23 +124,28 @@ class ResultStore(Store):
         return zlib.decompress(self._db.value("SELECT weights FROM results WHERE sequence = ?", sequence))
 
     def line(self, sequence: int, node: str) -> NodeResult | None:
-        content = self._line(sequence, node)
+        content = self._lines(sequence, [node]).get(node)
         return None if content is None else NodeResult.load(content)
 
-    def _line(self, sequence: int, node: str) -> bytes | None:
+    def series(
+        self, nodes: Sequence[str], keys: Sequence[str], sequences: Iterable[int]
+    ) -> dict[str, dict[str, list[float | None]]]:
+        """For each node, some fields of its line in each of these results."""
+        results = [self._lines(sequence, nodes) for sequence in sequences]
+        lines = {node: [json.loads(found.get(node, b"{}")) for found in results] for node in nodes}
+        return {node: {key: [line.get(key) for line in lines[node]] for key in keys} for node in nodes}
+
+    def _lines(self, sequence: int, nodes: Iterable[str]) -> dict[str, bytes]:
+        # Sorted, so that a block is unpacked once for all its nodes.
+        blocks = groupby(sorted(nodes), partial(self._block_for, sequence))
+        return dict(line for block, within in blocks if block for line in find_lines(block, within))
+
+    def _block_for(self, sequence: int, node: str) -> bytes | None:
         query = (
             "SELECT content FROM line_blocks WHERE sequence = ? AND first_node <= ? "
             "ORDER BY first_node DESC LIMIT 1"
         )
-        block = self._db.value(query, sequence, node)
-        return None if block is None else find_line(block, node)
-
-    def series(
-        self, node: str, keys: Sequence[str], sequences: Iterable[int]
-    ) -> dict[str, list[float | None]]:
-        """Some fields of a node's line in each of these results."""
-        lines = [json.loads(self._line(sequence, node) or "{}") for sequence in sequences]
-        return {key: [line.get(key) for line in lines] for key in keys}
+        return self._db.value(query, sequence, node) or None
 
     def totals(self) -> dict[str, int]:
         """All pay so far, of each node that has had any."""

@@ -58,19 +58,17 @@ class Views:
             nodes.sort(key=lambda node: node.name.casefold(), reverse=paging.reverse)
         else:
             nodes.sort(key=partial(_rank, paging.sort), reverse=not paging.reverse)
+        page = paging.cut(nodes, lambda node: asdict(node) | {"live": self._is_live(node.id)})
         recent = range(1, latest + 1)[-TREND_RESULTS:]
-
-        def trend(node: str) -> list[float | None]:
-            return self._results.series(node, ["performance"], recent)["performance"]
-
+        series = self._results.series([row["id"] for row in page["items"]], ["performance"], recent)
+        for row in page["items"]:
+            row["trend"] = series[row["id"]]["performance"]
         return self.snapshot.model_dump(exclude=NOT_IN_OVERVIEW) | {
             "sequence": latest,
             "paid": sum(node.paid for node in leaders),
             "tasks": list(tasks.values()),
             "former_tasks": [name for name in self._results.tasks() if name not in tasks],
-            "nodes": paging.cut(
-                nodes, lambda node: asdict(node) | {"live": self._is_live(node.id), "trend": trend(node.id)}
-            ),
+            "nodes": page,
         }
 
     def task(self, name: str, paging: Paging) -> View:
@@ -158,15 +156,14 @@ class Views:
 
     def _chart(self, judged: list[int]) -> View:
         heads, lines = list(map(self._results.head, judged)), self._result(judged[-1]).nodes if judged else []
+        best = sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
+        series = self._results.series([line.id for line in best], CHARTED, judged)
         return {
             "rounds": [head.round for head in heads],
             "pay_threshold": [head.pay_threshold for head in heads],
             "joint_score": [head.ensemble and head.ensemble.score for head in heads],
             "best_node_score": [head.ensemble and head.ensemble.best_node_score for head in heads],
-            "nodes": [
-                {"id": line.id, "name": line.name} | self._results.series(line.id, CHARTED, judged)
-                for line in sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
-            ],
+            "nodes": [{"id": line.id, "name": line.name} | series[line.id] for line in best],
         }
 
     def _tasks(self) -> dict[str, View]:

@@ -137,6 +137,21 @@ def test_a_newcomer_s_history_ends_where_it_began(past, monkeypatch):
     assert 0 < len(history["items"]) <= 5 and history["next"] is None
 
 
+def test_trends_are_each_node_s_own_when_its_lines_lie_in_different_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("meritnet.coordinator.ledger.line_blocks.BLOCK_LINES", 3)
+    write_task(tmp_path / "data.csv", 1_000)
+    with Network(tmp_path, [CHANCES]) as net:
+        for number in range(10):
+            net.node(f"node {number}", chances(number))
+            if number in (5, 9):
+                net.run_rounds(3)
+        views = Views(net.ledger, net.snapshot())
+        shown = {row["id"]: row["trend"] for row in views.overview(Paging())["nodes"]["items"]}
+        published = [{line["id"]: line["performance"] for line in one["nodes"]} for one in net.results]
+    assert shown == {node: [result.get(node) for result in published] for node in published[-1]}
+    assert len(shown) == 10 and sum(trend[0] is None for trend in shown.values()) == 4
+
+
 def test_on_a_small_phone_no_word_breaks_and_equal_names_can_be_told_apart(site, past, page):
     url, node = site()[1], by_name(past.results[-1])["twin"]["id"]
     page.set_viewport_size({"width": 320, "height": 600})
