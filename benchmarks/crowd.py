@@ -1,4 +1,4 @@
-"""Thousands of nodes on an untuned Mosquitto, which drops much of their burst."""
+"""Thousands of nodes on an untuned Mosquitto, which drops messages if the coordinator falls behind."""
 
 from benchmarks.measuring import TODAY, finish, mosquitto, report, run_load, the_release
 
