@@ -95,3 +95,11 @@ def test_the_starter_model_takes_tensors_and_files(meritnet, tmp_path, form):
         "round score 1.000"
         in meritnet("node", "model.py", "--try", f"d-holdout.{suffix}", "--label", "y").out
     )
+
+
+@pytest.mark.parametrize("kind", ["classification", "probability", "multilabel"])
+@pytest.mark.parametrize("second, is_named", [("Cafe\u0301", True), ("Caf\u00e9", False), ("cafe", False)])
+def test_labels_that_only_look_alike_are_named(meritnet, tmp_path, kind, second, is_named):
+    write_csv(tmp_path / "d.csv", ["x", "y"], enumerate(["caf\u00e9", second, "tea"] * 100))
+    ran = meritnet("init", "d.csv", "--label", "y", "--kind", kind)
+    assert ran.status == 0 and ("differ in their Unicode characters" in ran.out) == is_named

@@ -1,5 +1,6 @@
 """Finding a task's classes among its labels."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import fold, listed, quoted
 from meritnet.protocol.wire.classes import UNKNOWN, class_key
 from meritnet.protocol.wire.columns import Array, ClassName
 
@@ -25,6 +27,21 @@ def find_classes(
             'Free text needs kind = "text"'
         )
     return sorted(spellings.values(), key=lambda x: (1, class_key(x)) if isinstance(x, str) else (0, x))
+
+
+def describe_lookalikes(classes: Sequence[ClassName]) -> list[str]:
+    """They are not merged, since that would change the meaning of labels that a ledger has already used."""
+    first: dict[str, str] = {}
+    lookalikes = [
+        name
+        for name in (fold(one) for one in classes if isinstance(one, str))
+        if first.setdefault(unicodedata.normalize("NFC", name), name) != name
+    ]
+    note = (
+        f"these labels have spellings that look alike but differ in their Unicode characters, and so count "
+        f"as different labels: {listed(map(quoted, lookalikes))}; write each in one way"
+    )
+    return [note] if lookalikes else []
 
 
 def names_of(codes: Array, classes: Sequence[ClassName]) -> Array:

@@ -20,7 +20,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Vote,
 )
 from meritnet.coordinator.scoring.kinds.class_metrics import CLASS_METRICS, precision_and_recall
-from meritnet.coordinator.scoring.kinds.class_names import find_classes, names_of
+from meritnet.coordinator.scoring.kinds.class_names import describe_lookalikes, find_classes, names_of
 from meritnet.coordinator.scoring.kinds.class_votes import (
     FEWEST_OF_A_CLASS,
     MOST_CLASSES,
@@ -120,7 +120,7 @@ class Classification(Kind):
         return column.codes(self._index.code, UNKNOWN, complaint)
 
     def describe_labels(self, column: LabelColumn) -> list[str]:
-        spellings, notes = defaultdict(list), []
+        spellings, notes = defaultdict(list), describe_lookalikes(self.classes)
         for value, _ in () if column.is_numeric else column.counts(2 * limits.MAX_CLASSES):
             spellings[self._index.code(value)].append(value)
         if merged := [

@@ -22,7 +22,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Vote,
 )
 from meritnet.coordinator.scoring.kinds.class_metrics import error_luck, f1_luck, precision_and_recall, ratio
-from meritnet.coordinator.scoring.kinds.class_names import find_classes
+from meritnet.coordinator.scoring.kinds.class_names import describe_lookalikes, find_classes
 from meritnet.coordinator.scoring.kinds.signatures import SampledBySignature, hashed, link_by_same_mistakes
 from meritnet.coordinator.scoring.kinds.similarity import Pairs
 from meritnet.coordinator.scoring.kinds.validity import numbers_in_shape
@@ -191,9 +191,8 @@ class Multilabel(SampledBySignature):
 
     def describe_labels(self, column: LabelColumn) -> list[str]:
         empty = 0 if self.suits(column) else column.texts().count(None)
-        return [f"{counted(empty, 'empty cell')} count as no label; write [] for a row with no tag"] * bool(
-            empty
-        )
+        note = f"{counted(empty, 'empty cell')} count as no label; write [] for a row with no tag"
+        return [note] * bool(empty) + describe_lookalikes(self.classes)
 
     def no_labels(self, rows: int) -> Array:
         return np.full((rows, len(self.classes)), self.missing_label)
