@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from isal import isal_zlib
+
 BLOCK_LINES = 96
 
 
@@ -16,6 +18,11 @@ class StoredLine(NamedTuple):
 
 def compress(content: bytes) -> bytes:
     return zlib.compress(content, 5)
+
+
+def decompress(content: bytes) -> bytes:
+    # Twice as fast as zlib, and a chart unpacks hundreds of blocks.
+    return isal_zlib.decompress(content)
 
 
 def pack_block(lines: Iterable[StoredLine]) -> bytes:
@@ -34,14 +41,14 @@ def pack_blocks(lines: Iterable[StoredLine]) -> Iterator[tuple[str, bytes]]:
 
 
 def read_block(block: bytes) -> Iterator[StoredLine]:
-    for line in zlib.decompress(block).split(b"\n")[1:]:
+    for line in decompress(block).split(b"\n")[1:]:
         node, place, payout, content = line.split(b"\t")
         yield StoredLine(node.decode(), int(place), int(payout), content)
 
 
 def find_lines(block: bytes, nodes: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     """Each of these nodes that the block has, with its line."""
-    lines = zlib.decompress(block)
+    lines = decompress(block)
     for node in nodes:
         _, found, rest = lines.partition(b"\n%b\t" % node.encode())
         if found:

@@ -1,7 +1,6 @@
 """Signed results in the ledger. They are only ever added."""
 
 import json
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -9,7 +8,14 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from meritnet.coordinator.ledger.database import Store
-from meritnet.coordinator.ledger.line_blocks import StoredLine, compress, find_lines, pack_blocks, read_block
+from meritnet.coordinator.ledger.line_blocks import (
+    StoredLine,
+    compress,
+    decompress,
+    find_lines,
+    pack_blocks,
+    read_block,
+)
 from meritnet.protocol.records.result import NodeResult, Result, ResultHead
 from meritnet.protocol.records.signing import Record, dump_record
 
@@ -121,7 +127,7 @@ class ResultStore(Store):
 
     def weights(self, sequence: int) -> bytes:
         """The record of weights that was published with a result."""
-        return zlib.decompress(self._db.value("SELECT weights FROM results WHERE sequence = ?", sequence))
+        return decompress(self._db.value("SELECT weights FROM results WHERE sequence = ?", sequence))
 
     def line(self, sequence: int, node: str) -> NodeResult | None:
         content = self._lines(sequence, [node]).get(node)

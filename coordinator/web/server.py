@@ -66,6 +66,8 @@ class Site:
             undefined=jinja2.StrictUndefined,
         )
         self._templates.filters |= {function.__name__: function for function in FILTERS}
+        for name in self._templates.list_templates():  # so that the first visitor does not wait for them
+            self._templates.get_template(name)
         self.app = web.Application(middlewares=[self._guard])
         self._route("/", "/api/overview", "overview", lambda _, paging: views.overview(paging))
         self._route("/tasks/{key}", "/api/tasks/{key}", "task", views.task)
