@@ -39,9 +39,7 @@ def test_the_failover_simulation_notices_a_ledger_that_ignores_the_epoch(monkeyp
     assert any(failure_of(simulate_failover, seed) for seed in range(100))
 
 
-@pytest.mark.parametrize(
-    "either_ledger", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)], indirect=True
-)
+@pytest.mark.long
 @pytest.mark.parametrize("part", range(4))
 @pytest.mark.parametrize("run", [simulate, simulate_requests])
 def test_a_crash_at_every_storage_step(either_ledger, run, part):
@@ -57,6 +55,7 @@ def test_requests_under_seeded_faults(seed):
     assert simulate_requests(seed) > 0
 
 
+@pytest.mark.long
 def test_a_few_random_kills(processes):
     assert "settled once each" in kill_at_random(processes, kills=6, seed=0)
 

@@ -284,6 +284,7 @@ def start_cluster(processes, folder):
     return servers
 
 
+@pytest.mark.long
 def test_killing_a_nats_server_in_the_middle_of_a_round_loses_nothing(processes, tmp_path):
     set_up(processes, tmp_path / "etc", "certificates", "127.0.0.1")
     servers = start_cluster(processes, tmp_path / "etc")

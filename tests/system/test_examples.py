@@ -30,6 +30,7 @@ def test_the_private_competition_charges_for_epsilon(example):
     assert lines["balanced"]["payout"] > lines["greedy"]["payout"] > 0
 
 
+@pytest.mark.long
 def test_a_competition_with_a_closing_date(processes, tmp_path, mosquitto):
     text = (ROOT / "docs" / "competitions.md").read_text()
     config, commands = (re.search(f"```{kind}\\n(.*?)```", text, re.DOTALL)[1] for kind in ("toml", "sh"))
@@ -45,6 +46,7 @@ def test_a_competition_with_a_closing_date(processes, tmp_path, mosquitto):
     assert "payout 1,000,000" in processes.meritnet(*hand_in, MERITNET_BROKER=mosquitto.url).ends().err
 
 
+@pytest.mark.long
 def test_the_labelling_job_answers_every_row(example, tmp_path):
     coordinator = example("labelling").says("no more rounds")
     coordinator.stop()
@@ -72,12 +74,14 @@ def test_the_sentiment_example_has_enough_rows_to_pay_a_fair_model_in_full(netwo
     assert (line["metrics"]["accuracy"], line["payout"]) == (0.82, 1_000_000)
 
 
+@pytest.mark.long
 def test_the_fraud_example_pays_the_better_ranking_more(example):
     lines = by_name(example("fraud").results(1)[0])
     assert lines["boosted"]["metrics"]["auc"] > lines["linear"]["metrics"]["auc"] > 0.8
     assert lines["boosted"]["payout"] > lines["linear"]["payout"] > 0
 
 
+@pytest.mark.long
 def test_the_week_ahead_pays_honest_intervals_more(example):
     results = [by_name(result) for result in example("week_ahead").results(60)]
     assert sum(lines["honest"]["payout"] - lines["overconfident"]["payout"] for lines in results) > 0

@@ -16,6 +16,7 @@ from tests.support.processes import ROOT, Mosquitto, need
 from tests.support.transfers import slow_round
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("party", ["node", "coordinator"])
 @pytest.mark.parametrize("what", ["rows", "answer"])
 def test_a_slow_link_carries_everything_once(processes, mosquitto, what, party):

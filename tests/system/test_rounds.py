@@ -139,6 +139,7 @@ def test_parties_outlive_the_broker_and_a_cursor_outlives_its_subscriber(process
     assert "Traceback" not in node.ends().err + coordinator.stop().err
 
 
+@pytest.mark.long
 def test_fifty_megabytes_pass_a_broker_that_limits_packets_to_128_kb(processes, tmp_path):
     broker = Mosquitto(processes, "allow_anonymous true\nmax_packet_size 131072").start()
     write_csv(
