@@ -66,13 +66,13 @@ $(BIN)/python:
 	@for part in protocol tables node coordinator cli; do ln -sfn ../../../$$part .venv/typed/meritnet/$$part; done
 	@touch $@ .venv/product
 
-.venv/models/ready: tests/models/requirements/models.txt pyproject.toml constraints.txt
+.venv/models/ready: tests/models/requirements/models.txt tests/models/constraints/models.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -c constraints.txt -r $< -e '.[dev,huggingface]'
+	$(@D)/bin/pip install -q -c constraints.txt -c tests/models/constraints/models.txt -r $< -e '.[dev,huggingface]'
 	@touch $@
 
 # Each server has an environment of its own, since their requirements conflict.
-.venv/%/ready: tests/models/requirements/%.txt
+.venv/%/ready: tests/models/requirements/%.txt tests/models/constraints/%.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -r $<
+	$(@D)/bin/pip install -q -c tests/models/constraints/$*.txt -r $<
 	@touch $@
