@@ -1,4 +1,4 @@
-"""The released version: its code, from the repository's history, and the files that it wrote."""
+"""The released versions: their code, from the repository's history, and the files that they wrote."""
 
 import io
 import json
@@ -10,7 +10,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-COMMIT = "8fd7020aa8db9aa09d6852805e68409ce5099a5a"
+COMMITS = {"v1": "8fd7020aa8db9aa09d6852805e68409ce5099a5a", "v2": "ec33f5e50ecea12a34b5e9c67fd54dd65db58ed3"}
 HERE = Path(__file__).resolve().parent
 FIXTURES = HERE / "v1"
 
@@ -29,9 +29,9 @@ class NoHistory(Exception):
 class Release:
     """Installs it in `folder`. Run `python` or `meritnet` with `env`, and none of today's code is in reach."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, version="v1"):
         self.checkout, self.site = folder / "checkout", folder / "site"
-        with zipfile.ZipFile(io.BytesIO(_archive())) as archive:
+        with zipfile.ZipFile(io.BytesIO(_archive(COMMITS[version]))) as archive:
             archive.extractall(self.checkout)
         pip = (
             sys.executable,
@@ -61,16 +61,16 @@ class Release:
         assert own and not strays, f"the release does not run its own modules: {sorted(strays)[:5]}"
 
 
-def _archive():
+def _archive(commit):
     if shutil.which("git") is None:
         raise NoHistory("git is not installed, so the release cannot be taken from the history")
     git = ("git", "-C", HERE.parents[1])
-    if subprocess.run([*git, "cat-file", "-e", COMMIT], capture_output=True).returncode:
+    if subprocess.run([*git, "cat-file", "-e", commit], capture_output=True).returncode:
         raise NoHistory(
-            f"the release, commit {COMMIT[:7]}, is not in this copy's history; "
+            f"the release, commit {commit[:7]}, is not in this copy's history; "
             "use a full clone, or `git fetch --unshallow`"
         )
-    return subprocess.check_output([*git, "archive", "--format=zip", COMMIT])
+    return subprocess.check_output([*git, "archive", "--format=zip", commit])
 
 
 def read_fixture(name):

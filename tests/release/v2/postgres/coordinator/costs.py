@@ -1,0 +1,2 @@
+def cost(labels, answers):
+    return abs(labels - answers) * (1 + (answers < labels))
