@@ -73,6 +73,10 @@ class Database(ABC):
         """Whether a commit waits for a replica. None if the database has no such thing."""
         return None
 
+    def wait_for_replica(self) -> None:
+        """Once it has returned, a synchronous replica has everything that was read before. Anyone may call it."""
+        return
+
     def row(self, query: str, *values: object) -> Any:
         """The first row, or None."""
         return next(self.rows(query, *values), None)

@@ -46,6 +46,7 @@ class Ledger:
             database.check_lead,
             database.resign,
         )
+        self.wait_for_replica = database.wait_for_replica
         self.rounds = RoundStore(database)
         self.spends = SpendStore(database)
         self.work = WorkStore(database)

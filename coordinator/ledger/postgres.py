@@ -3,23 +3,30 @@
 The leader is whoever holds an advisory lock, on the same connection that writes. When its process ends, the lock
 is free at once. A leader that is frozen or cut off keeps its connection, so it also renews a lease. Once that has
 run out, a standby has the server end the leader's connection.
+
+A commit whose wait for a synchronous replica is cut short, by a cancel, a restart or the end of its connection,
+becomes visible all the same. So what can be read may still be lost, until a later commit has waited in full.
 """
 
-import re
 import socket
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import zip_longest
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.database import Database, refuse_newer
+from meritnet.coordinator.ledger.postgres_session import (
+    Connection,
+    describe_url,
+    is_hopeless,
+    open_session,
+    unusable,
+)
 from meritnet.coordinator.ledger.schema import APPLICATION_ID, STEPS, script_for
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -27,41 +34,15 @@ from meritnet.protocol.text import printable
 
 LEASE_SECONDS = 15.0
 RENEW_SECONDS = 2.0
+IDLE_SECONDS = 10.0  # that the lock's holder may pause while it takes the lead, and has no lease yet
 WAITING_BYTES = 4 * limits.MB  # of writes that are sent together
 
-_SETTINGS: dict[str, Any] = {
-    "connect_timeout": 3,
-    "tcp_user_timeout": 10_000,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "target_session_attrs": "read-write",  # of several hosts, the primary
-    "application_name": "meritnet",
-}
 _LOCK = f"{APPLICATION_ID}, current_schema()::regnamespace::oid::int"
 _HOLDER = (
     f"SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND (classid::int, objid::int) = ({_LOCK}) "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 _NOW = "extract(epoch FROM clock_timestamp())"
-_HOPELESS = re.compile("authentication failed|no password supplied|does not exist|no pg_hba.conf entry")
-
-Connection = psycopg.Connection[Any]
-
-
-def describe_url(url: str) -> str:
-    """Without the user and the password.
-
-    No message quotes a URL, since a malformed one may hold a password anywhere.
-    """
-    with suppress(psycopg.Error):
-        settings, after_scheme = conninfo_to_dict(url), url.partition("://")[2].partition("?")[0]
-        if "@" not in after_scheme.partition("/")[2] and url.count("@") == after_scheme.count("@") <= 1:
-            hosts, ports = (str(settings.get(name, "")).split(",") for name in ("host", "port"))
-            places = ",".join(":".join(filter(None, pair)) for pair in zip_longest(hosts, ports))
-            return f"postgresql://{places}/{settings.get('dbname', '')}"
-    raise UsageError(
-        "`ledger` must look like postgresql://user:password@host/database; percent-encode @ / ? in a password"
-    )
 
 
 class Postgres(Database):
@@ -75,6 +56,7 @@ class Postgres(Database):
         self._waiting: list[tuple[str, list[Sequence[object]]]] = []
         self._waiting_bytes = 0
         self._in_transaction = self._has_to_begin = self._has_begun = self._has_connected = False
+        self._has_skipped_replica = False
 
     def steps_taken(self) -> int:
         """0 if the database has no ledger yet."""
@@ -94,12 +76,12 @@ class Postgres(Database):
             yield from connection.cursor().stream(f"SELECT * FROM {name}", binary=True)
 
     def is_replicated(self) -> bool:
-        return bool(self.value("SHOW synchronous_standby_names")) and self.value(
-            "SHOW synchronous_commit"
-        ) in (
-            "on",
-            "remote_apply",
-        )
+        return bool(self.value("SHOW synchronous_standby_names"))
+
+    def wait_for_replica(self) -> None:
+        """Only a commit that has written something waits, and the replica gets the commits in their order."""
+        with self._connected() as connection:
+            connection.execute("UPDATE meritnet_format SET version = version")
 
     def try_to_lead(self) -> bool:
         if self._lease is not None:
@@ -128,8 +110,8 @@ class Postgres(Database):
     def _take_lock(self) -> bool:
         version = self.steps_taken()
         if not self.value(f"SELECT pg_try_advisory_lock({_LOCK})"):
-            if version and self.value(f"SELECT {_NOW} - renewed_at FROM leadership") > LEASE_SECONDS:
-                self.row(f"SELECT pg_terminate_backend(pid) FROM ({_HOLDER}) AS holder")
+            lease_age = self.value(f"SELECT {_NOW} - renewed_at FROM leadership") if version else 0
+            self._check_holder(is_overdue=lease_age > LEASE_SECONDS)
             return False
         with self._connected() as connection, connection.transaction():
             self._migrate(connection)
@@ -137,6 +119,29 @@ class Postgres(Database):
             self._lease = _Lease(self._connect(), self.value("SELECT pg_backend_pid()"))
         self._lease.start()
         return True
+
+    def _check_holder(self, *, is_overdue: bool) -> None:
+        """End its connection if it has gone silent. If it waits for the server, another leader would do no better."""
+        query = (
+            f"SELECT pid, usename, session_user, wait_event, {_NOW} - extract(epoch FROM state_change) "
+            f"FROM pg_stat_activity WHERE pid IN ({_HOLDER})"
+        )
+        with self._connected() as connection, connection.transaction():
+            connection.execute("SET LOCAL ROLE NONE")  # a connection belongs to the role that logged in
+            for pid, role, own_role, event, seconds in connection.execute(query):
+                if role not in (own_role, None):
+                    cause = (
+                        f"its leader is connected as the role {role!r}, and this coordinator as {own_role!r}"
+                    )
+                    raise unusable(
+                        self._url, f"{cause}; use one role, so that each can end the other's connection"
+                    )
+                if not is_overdue or (seconds is not None and seconds < IDLE_SECONDS):
+                    return
+                if event == "SyncRep":
+                    raise StorageError(f"{self._where}: a commit is waiting for a synchronous replica")
+                if event in ("ClientRead", "ClientWrite"):
+                    connection.execute("SELECT pg_terminate_backend(%s)", [pid])
 
     def _migrate(self, connection: Connection) -> None:
         if not (version := self.steps_taken()):
@@ -200,21 +205,26 @@ class Postgres(Database):
         try:
             if self._connection is None or (self._connection.closed and not (self._lease or self._has_begun)):
                 self._connection = self._connect()
+                self._connection.add_notice_handler(self._hear)
             yield self._connection
+            if self._has_skipped_replica:
+                self._has_skipped_replica = False
+                raise StorageError(f"{self._where}: a commit was cancelled before a replica had it")
         except psycopg.errors.InsufficientPrivilege as error:
-            raise UsageError(f"cannot use the ledger {self._where}: {_first_line(error)}") from None
+            raise unusable(self._url, _first_line(error)) from None
         except psycopg.Error as error:
             raise StorageError(f"{self._where}: {_first_line(error)}") from None
 
+    def _hear(self, notice: psycopg.errors.Diagnostic) -> None:
+        # Such a commit succeeds with a warning, which has no code of its own and may be in any language.
+        self._has_skipped_replica |= notice.source_function == "SyncRepWaitForLSN"
+
     def _connect(self) -> Connection:
         try:
-            return psycopg.connect(
-                make_conninfo("", **_SETTINGS | conninfo_to_dict(self._url)), autocommit=True
-            )
+            return open_session(self._url, read_only=self._read_only)
         except psycopg.Error as error:
             # Once it has worked, even a refused password may pass, so a running coordinator keeps trying.
-            is_hopeless = _HOPELESS.search(str(error)) and not self._has_connected
-            raise (UsageError if is_hopeless else StorageError)(
+            raise (UsageError if is_hopeless(error) and not self._has_connected else StorageError)(
                 f"cannot reach the ledger {self._where}: {_first_line(error)}"
             ) from None
         finally:

@@ -2,7 +2,7 @@
 
 A released step never changes: add one instead. A ledger's format is the number of steps that it has taken.
 The steps are written for SQLite, and `script_for` gives them in PostgreSQL's types. A statement after a line such as
-`-- only sqlite` is for that database alone. Those move old rows, and PostgreSQL has had none before format 3.
+`-- only sqlite` is for that database alone. Only SQLite's move old rows, since PostgreSQL had none before format 3.
 """
 
 import re
@@ -176,6 +176,23 @@ STEPS = [
         PRIMARY KEY (task, day, customer)
     ) WITHOUT ROWID;
     """,
+    """
+    -- PostgreSQL cannot change the rows of a published table that has no primary key. SQLite's have their row id.
+    -- only postgres
+    ALTER TABLE meritnet_format ADD PRIMARY KEY (version);
+    -- only postgres
+    ALTER TABLE owner ADD PRIMARY KEY (coordinator);
+    -- only postgres
+    ALTER TABLE pruned ADD PRIMARY KEY (sequence);
+    -- only postgres
+    ALTER TABLE parts DROP CONSTRAINT parts_name_task_round_key, ADD PRIMARY KEY (name, task, round);
+    -- only postgres
+    ALTER TABLE answers DROP CONSTRAINT answers_task_round_node_key, ADD PRIMARY KEY (task, round, node);
+    -- only postgres
+    ALTER TABLE spends DROP CONSTRAINT spends_account_node_key, ADD PRIMARY KEY (account, node);
+    -- only postgres
+    ALTER TABLE readings DROP CONSTRAINT readings_account_node_query_key, ADD PRIMARY KEY (account, node, query);
+    """,
 ]
 
 # For each step after the first: what lets a reader use a ledger that has not taken it, without changing that ledger.
@@ -195,6 +212,7 @@ STAND_INS = [
     CREATE TEMP VIEW results AS SELECT sequence, task, round, void, hash, head, compress(weights) AS weights,
         json_extract(head, '$.settled_at') AS settled_at FROM main.results;
     """,
+    "",  # a reader needs no primary keys
 ]
 
 # Those that a copy of a ledger takes along.

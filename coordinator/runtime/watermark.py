@@ -39,6 +39,7 @@ class Watermark:
         mark, progress = read_document(self._path, _KIND) or {}, self._ledger.progress()
         marked = Progress(*(mark.get(name, 0) for name in ("sequence", *Progress._fields[1:])))
         if (highest := Progress(*map(max, marked, progress))) != marked:
+            self._ledger.wait_for_replica()  # a commit that it lacks was never reported, and may be lost
             self._write(highest)
 
     def _write(self, progress: Progress) -> None:

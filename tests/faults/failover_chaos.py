@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from meritnet.coordinator.ledger import locate
+from meritnet.coordinator.ledger.postgres import LEASE_SECONDS
 from tests.faults.chaos import receipts_in
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
@@ -104,7 +105,12 @@ class Site:
         start = time.monotonic()
         fault()
         before = sum(machine.settled for machine in machines)
-        wait_for(lambda: sum(machine.settled for machine in machines) > before, self._logs)
+
+        def has_settled():
+            assert all(machine.process.popen.poll() is None for machine in machines), self._logs()
+            return sum(machine.settled for machine in machines) > before
+
+        wait_for(has_settled, self._logs)
         return time.monotonic() - start
 
     def kill(self, leader, standby):
@@ -138,6 +144,18 @@ class Site:
             self.replica.follow(self.primary)
             self.primary.wait_for_commits("replica")
 
+        return self._seconds_until_a_result(promote, *machines)
+
+    def lose_replica_then_primary(self, *machines):
+        """The replica is away for longer than a lease, so the primary has commits that it never gets."""
+
+        def promote():
+            self.primary.kill()
+            self.primary, self.replica = self.replica, self.primary
+            self.primary.start().sql("SELECT pg_promote()")
+
+        self.replica.kill()
+        time.sleep(LEASE_SECONDS + 10)  # the outage itself
         return self._seconds_until_a_result(promote, *machines)
 
     def judge(self):

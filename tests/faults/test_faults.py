@@ -66,6 +66,11 @@ def test_a_few_failovers(processes):
     assert "settled once each" in fail_over(processes, faults, seed=0)[1]
 
 
+@pytest.mark.long
+def test_rounds_go_on_after_losing_the_synchronous_replica_and_then_the_primary(processes):
+    assert "settled once each" in fail_over(processes, ["lose_replica_then_primary"], seed=0)[1]
+
+
 @pytest.fixture
 def running(processes, tmp_path, mosquitto):
     """A coordinator that has settled a round, with one node."""

@@ -6,12 +6,12 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 
-from meritnet.coordinator.broker.local import free_port
+from meritnet.coordinator.broker.local import free_port, is_listening
 from tests.support.processes import need, wait_for
 
 PASSWORD = "s3cret-password"
@@ -111,6 +111,27 @@ class Postgres:
         """The URL of an empty place for a ledger. It is much quicker to make than a database."""
         self.sql(f"CREATE SCHEMA {(name := f'ledger{next(self._names)}')}")
         return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
+
+    def new_database(self, options=""):
+        self.sql(f"CREATE DATABASE {(name := f'database{next(self._names)}')} TEMPLATE template0 {options}")
+        return self.url(name)
+
+    @contextmanager
+    def pooled(self, url, settings):
+        """That URL through a PgBouncer."""
+        port, users, file = free_port(), self.folder / "users", self.folder / "pgbouncer.ini"
+        users.write_text(f'"meritnet" "{PASSWORD}"\n')
+        file.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = {users}\n{settings}\n"
+        )
+        with subprocess.Popen([need("pgbouncer"), "--quiet", file], user=USER, cwd=self.folder) as pooler:
+            try:
+                wait_for(lambda: is_listening(port))
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
     def sql(self, statement, url=None):
         with psycopg.connect(url or self.url("postgres"), autocommit=True) as connection:

@@ -28,6 +28,7 @@ def predict(batch):
         time.sleep(0.02)
     return batch["x"] % 2
 """
+ENDED = "terminating connection|closed the connection"
 
 
 @pytest.fixture
@@ -147,15 +148,16 @@ def test_a_bad_url_is_named_without_its_password(meritnet, postgres, tmp_path, c
 
 def test_a_leader_whose_lease_has_run_out_commits_nothing(postgres, monkeypatch):
     monkeypatch.setattr(driver, "RENEW_SECONDS", 1000)
+    monkeypatch.setattr(driver, "IDLE_SECONDS", 0)
     location = locate(url := postgres.new_schema())
     with location.claim() as old, location.claim() as new:
         assert old.try_to_lead() and not new.try_to_lead()
-        with pytest.raises(StorageError), old.transaction():
+        with pytest.raises(StorageError, match=ENDED), old.transaction():
             old.set_accounts({"a": "half written"})
             assert old.accounts()
             postgres.sql("UPDATE leadership SET renewed_at = 0", url)
             wait_for(new.try_to_lead)
-        with pytest.raises(StorageError), old.transaction():
+        with pytest.raises(StorageError, match=r"connection is (closed|lost)"), old.transaction():
             old.set_accounts({"a": "later"})
         assert new.accounts() == {}
         postgres.sql("UPDATE leadership SET epoch = epoch + 1", url)
