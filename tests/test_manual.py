@@ -52,7 +52,7 @@ def test_the_three_nodes_of_the_scoring_page_are_paid_what_it_says():
 
 def test_a_rare_class_raises_the_threshold_as_the_scoring_page_says():
     labels = (np.arange(400) < 5).astype(int)
-    rules = class_rules(version=2, pay_by={"f1": 1}, positive=1, average="binary")
+    rules = class_rules(pay_by={"f1": 1}, positive=1, average="binary")
     threshold = Series(rules).play(labels, {"a": labels})["pay_threshold"]
     assert f"the first threshold is {threshold:.2f} " in (ROOT / "docs/scoring.md").read_text()
 

@@ -22,6 +22,13 @@ class Members:
     accounts: dict[str, str | None]  # by id, for every member
     stakes: dict[str, float] | None
 
+    def shared_accounts(self) -> list[list[str]]:
+        """The keys of each account that has several."""
+        keys: dict[str | None, list[str]] = {}
+        for node, account in sorted(self.accounts.items()):
+            keys.setdefault(account, []).append(node)
+        return [nodes for account, nodes in keys.items() if account and len(nodes) > 1]
+
 
 @dataclass(frozen=True)
 class Customers:

@@ -1,6 +1,6 @@
 """Everything that decides how a round is scored. Its hash is announced before any answer exists."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
@@ -32,7 +32,7 @@ class LossRules(Stored):
 
 
 class Rules(Stored):
-    version: Annotated[Literal[1, 2], key("version")] = 1  # the first that has all of these rules
+    version: Annotated[Literal[1, 2, 3], key("version")] = 3  # a new round has the newest
     kind: Annotated[str, key("kind")]
     classes: Annotated[list[ClassName] | None, key("classes")] = None
     positive: Annotated[int | None, key("positive")] = None  # an index into `classes`
@@ -53,6 +53,8 @@ class Rules(Stored):
     max_weight: Annotated[float | None, key("max_weight")] = None
     reward: Annotated[int, key("reward")] = 1_000_000
     stakes: Annotated[dict[str, float] | None, key("stakes")] = None
+    # The keys of each member's account that has several.
+    accounts: Annotated[list[list[str]] | None, key("accounts"), Since(3)] = None
     # Nodes with a standing that are no longer members. They lose it, and are left out of the result.
     removed: Annotated[list[str] | None, key("removed"), Since(2)] = None
     revisions: Annotated[int, key("revisions"), Since(2)] = 0
@@ -61,16 +63,6 @@ class Rules(Stored):
     delayed_labels: Annotated[bool, key("delayed_labels")] = False
     private: Annotated[PrivateRules | None, key("private")] = None
     privacy_loss: Annotated[LossRules | None, key("privacy_loss")] = None
-
-    @classmethod
-    def earliest(cls, version: int = 1, **rules: Any) -> Self:
-        """In `version`, or else the first that has these rules, so that as many releases as possible can audit them."""
-        changed = {name for name, value in rules.items() if value != cls.model_fields[name].default}
-        used = [since.version for name, since in cls.marked(Since).items() if name in changed]
-        return cls(**{"version": max([version, *used]), **rules})
-
-    def changed(self, **rules: Any) -> Self:
-        return self.earliest(**dict(self) | rules)
 
     @pydantic.model_validator(mode="after")
     def _has_no_later_rule(self) -> Self:
@@ -83,6 +75,11 @@ class Rules(Stored):
     @property
     def pays_contribution(self) -> bool:
         return self.pay_for == "contribution"
+
+    @property
+    def limits_outliers(self) -> bool:
+        """In what later rounds are paid by."""
+        return self.version >= 3
 
     def dump(self) -> bytes:
         return self.model_dump_json(by_alias=True, exclude=self.added_after(self.version)).encode()

@@ -24,13 +24,16 @@ class AnswerSample:
     labels: Array | None = None  # see `Kind.labels_to_keep`
     layout: str | None = None  # that of the kind, which says what the labels' codes mean
     units: Array | None = None  # of the losses, if there are several outputs
+    seniority: bytes | None = None  # the order among copies, as `Seniority.dump` gives it
 
     def dump(self) -> bytes:
         arrays = {name: to_fields(values) for name in _ARRAYS if (values := getattr(self, name)) is not None}
-        return pack({"keys": dump_keys(self.keys), "nodes": self.nodes, "layout": self.layout, **arrays})
+        plain = {"nodes": self.nodes, "layout": self.layout, "seniority": self.seniority}
+        return pack({"keys": dump_keys(self.keys), **plain, **arrays})
 
     @classmethod
     def load(cls, content: bytes) -> Self:
         fields = unpack(content, 2 * limits.MAX_NODES)
         arrays = {name: from_fields(fields[name]) for name in _ARRAYS if name in fields}
-        return cls(load_keys(fields["keys"]), fields["nodes"], layout=fields.get("layout"), **arrays)
+        keys, layout, seniority = load_keys(fields["keys"]), fields.get("layout"), fields.get("seniority")
+        return cls(keys, fields["nodes"], layout=layout, seniority=seniority, **arrays)

@@ -9,7 +9,9 @@ from pydantic import BaseModel
 from meritnet.protocol.records.result import Result
 
 DURATION_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
-Blocker = Literal["no_rows", "no_labelled_rows", "no_budget", "no_valid_answers", "waiting_for_labels"]
+Blocker = Literal[
+    "no_rows", "no_labelled_rows", "no_budget", "no_valid_answers", "waiting_for_labels", "failed"
+]
 
 
 class Counts(BaseModel):

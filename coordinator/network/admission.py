@@ -23,6 +23,7 @@ class Admission:
     def __init__(self) -> None:
         self.members: Set[str] = frozenset()  # none if anyone may take part
         self.stakes: dict[str, float] | None = None
+        self.shared_accounts: list[list[str]] | None = None
         self.applicants: dict[str, Applicant] = {}  # keys that were turned away, by id, the latest last
         self._former: Set[str] = frozenset()
         self.roster = Roster()
@@ -35,6 +36,7 @@ class Admission:
         """`ever` are all keys that have been members. Returns the live nodes that are now shut out."""
         self.members = members.accounts.keys() if members else frozenset()
         self.stakes, self._former = members.stakes if members else None, ever
+        self.shared_accounts = (members.shared_accounts() or None) if members else None
         self.applicants = {node: one for node, one in self.applicants.items() if not self.admits(node)}
         shut_out = [node for node in self.roster.nodes if not self.admits(node)]
         for node in shut_out:

@@ -14,11 +14,13 @@ from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.consensus_file import consensus_lines
 from meritnet.coordinator.rounds.history import History
+from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.work import record_work
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.consensus import Consensus, find_consensus
 from meritnet.coordinator.scoring.evaluation import Evaluations
 from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 
 
@@ -61,7 +63,13 @@ def close_round(
     if settings.work:
         truth, disputed = ledger.rounds.committed_truth(stored), ledger.work.keys(stored.task, finished=False)
         answers, work = stored_submissions(ledger, stored), np.array(settings.work)
-        consensus = find_consensus(rules, truth, work, answers, history.samples, disputed, history.stacking)
+        try:
+            consensus = find_consensus(
+                rules, truth, work, answers, history.samples, disputed, history.stacking
+            )
+        except NUMERIC_ERRORS as error:
+            log_joint_error(stored.task, stored.number, error)
+            consensus = Consensus.blank(kind_of(rules), len(work))
     with ledger.transaction():
         ledger.rounds.update_state(stored)
         ledger.rounds.drop_part(stored.task, stored.number, Part.ROWS)

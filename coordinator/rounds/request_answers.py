@@ -8,12 +8,14 @@ import numpy as np
 from meritnet.coordinator.domain.requests import RequestState, StoredRequest
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.rounds.answers import stored_submissions
+from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind, Vote
+from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 from meritnet.protocol.crypto.identity import seal
 from meritnet.protocol.text import printable
 from meritnet.protocol.wire.columns import Array, encode_column
@@ -31,6 +33,22 @@ class RequestAnswerer:
         requests = [task.requests[one] for one in settings.requests if one in task.requests]
         if not requests or (is_shared and requests[0].state is RequestState.ALONE):
             return False
+        try:
+            return self._answer(task, current, requests, moment, is_closing)
+        except NUMERIC_ERRORS as error:
+            log_joint_error(task.name, current.number, error)
+            self.queue.fail(task, requests, "the nodes' answers could not be combined", moment.wall)
+            return True
+
+    def _answer(
+        self,
+        task: TaskState,
+        current: OpenRound,
+        requests: list[StoredRequest],
+        moment: Moment,
+        is_closing: bool,
+    ) -> bool:
+        settings, is_shared = current.settings, len(current.settings.requests) > 1
         live = (
             self.queue.roster.serving(task.name)
             if moment.now >= self.queue.knows_nodes_at

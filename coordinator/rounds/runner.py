@@ -186,7 +186,12 @@ class RoundRunner:
             return
         members, known = self.admission, self.settler.standings[task.name].nodes
         removed = sorted(node for node in known if not members.admits(node))
-        draft = replace(draft, rules=draft.rules.changed(stakes=members.stakes, removed=removed or None))
+        of_members = {
+            "stakes": members.stakes,
+            "accounts": members.shared_accounts,
+            "removed": removed or None,
+        }
+        draft = replace(draft, rules=draft.rules.model_copy(update=of_members))
         current = self.opener.open(sampler, draft, task.schedule, task.stragglers, moment.wall)
         task.rounds_left = sampler.rounds_left()
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)

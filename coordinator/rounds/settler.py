@@ -1,6 +1,7 @@
 """Settling closed rounds into the chain of signed results."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +17,9 @@ from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.history import History, last_judged_round, scored_rows_before
+from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.scoring.ensemble import ensemble_panel
+from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.pay.weights import overall_weights
 from meritnet.coordinator.scoring.scorer import LossError
@@ -89,6 +92,8 @@ class Settler:
             ],
         )
         settlement = self._score(closed, truth, context, latest_loss)
+        if settlement.joint_error:
+            log_joint_error(task, stored.number, settlement.joint_error)
         unsigned = self._fill_in(settlement.result, stored, rewards, wall)
         record = sign_record(self._identity, unsigned.to_record())
         result = unsigned.model_copy(update={"hash": record["hash"], "signature": record["signature"]})
@@ -123,7 +128,8 @@ class Settler:
         """While there is time, make the panel that the next result needs if the same nodes answer again."""
         if latest := self._just_settled.pop(task, None):
             rules, nodes = latest
-            ensemble_panel(rules, self.standings[task], nodes, self.histories[task].panels)
+            with suppress(*NUMERIC_ERRORS):  # settling meets it again
+                ensemble_panel(rules, self.standings[task], nodes, self.histories[task].panels)
 
     def _score(
         self, closed: ClosedRound, truth: Truth, context: Context, latest_loss: LossFunction | None

@@ -107,6 +107,8 @@ class TaskState:
     @property
     def blocked(self) -> Blocker | None:
         """Why it cannot go on, though the operator would want it to."""
+        if self.failure:
+            return "failed"
         if self.resolved is None or self.has_run_max_rounds or self.has_closed or self.schedule.current:
             return None
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:

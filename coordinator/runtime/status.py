@@ -60,11 +60,13 @@ def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> T
             expected=len(current.answers) + len(current.awaited),
         )
     if task.failure:
-        note = "it has failed, and is being tried again"  # the failure's own text may quote the data
+        note = "it has failed, and is being tried again"
     elif current is None:
         note = "see the warning below" if task.blocked else task.waiting_for(roster)
     warnings = []
-    if task.blocked and task.shortage:
+    if task.failure:  # the failure's own text may quote the data
+        warnings.append("Its round cannot be finished; the coordinator's log says why.")
+    elif task.blocked and task.shortage:
         warnings.append(f"It cannot go on: {task.shortage.text}. Add rows to its data.")
     elif task.blocked:
         warnings.append(f"It is paused: {task.ended or task.pause}.")

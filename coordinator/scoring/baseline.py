@@ -14,9 +14,11 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds.base import Statistics
+from meritnet.coordinator.scoring.kinds.outliers import outlier_limit
 from meritnet.coordinator.scoring.samples import BASELINE_ROWS
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import BaselineError
+from meritnet.protocol.wire.columns import Array
 
 NO_CONTRAST = "its labels cannot tell one answer from another by the paid metrics"
 SMALL_ROUND = 30  # with fewer rows, a round's own baseline error is too unsteady to measure against
@@ -106,11 +108,19 @@ def exact_baseline(scorer: Scorer, truth: Truth, history: Sequence[AnswerSample]
         return checked_baseline(errors, "the baseline is perfect")
     losses = scorer.row_errors(naive, labels)
     earlier = (past.baseline_losses for past in history if past.baseline_losses.shape[1:] == losses.shape[1:])
-    usual = np.concatenate([losses, *earlier])[:BASELINE_ROWS].mean(axis=0).ravel().tolist()
+    recent = np.concatenate([losses, *earlier])[:BASELINE_ROWS]
+    usual = recent.mean(axis=0).ravel().tolist()
+    if kind.is_unbounded and rules.limits_outliers:
+        usual = [_without_earlier_outliers(own, len(losses)) for own in recent.reshape(len(recent), -1).T]
     if not max(usual) > 0:
         return Baseline(void="the baseline has not yet been wrong")
     now = {scorer.row_metric: losses.mean(axis=0).ravel().tolist()}
     return Baseline(now, usual_errors=usual) if rules.skill else Baseline()
+
+
+def _without_earlier_outliers(losses: Array, now: int) -> float:
+    """Their mean. The first `now` are this round's."""
+    return float(losses[(losses <= outlier_limit(losses)) | (np.arange(len(losses)) < now)].mean())
 
 
 def _mean_skill(skills: list[float]) -> float:

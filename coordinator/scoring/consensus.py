@@ -28,7 +28,10 @@ from meritnet.coordinator.scoring.panel import (
 from meritnet.coordinator.scoring.samples import (
     SAMPLE_ROWS,
     answer_sampler,
+    clip_outliers,
+    gather,
     make_sample,
+    sampled_rows,
 )
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.coordinator.scoring.stacking import learn_round
@@ -45,6 +48,10 @@ class Consensus:
     vote: Vote  # with one entry for each row of the work
     voters: int
     recognised: bool  # whether nodes seem to know which rows have labels
+
+    @classmethod
+    def blank(cls, kind: Kind, rows: int) -> "Consensus":
+        return cls(Vote(kind.no_labels(rows), np.zeros(rows)), 0, False)
 
     @property
     def agreed(self) -> NDArray[np.bool_]:
@@ -80,7 +87,7 @@ def find_consensus(
         sampled[node] = sample(answer[truth.scored])
         first_rows.append(answer[:compared].astype(kind.vote_dtype))
     if not sampled:
-        return Consensus(Vote(kind.no_labels(len(work)), np.zeros(len(work))), 0, False)
+        return Consensus.blank(kind, len(work))
     now = make_sample(Scorer(kind, rules), truth, sampled)
     voters = choose_voters(rules, now.nodes, history, now)
     room = max(1, MAX_VOTES // (len(work) * kind.form.width))
@@ -88,7 +95,7 @@ def find_consensus(
     if room < min(MOST_CANDIDATES, len(now.nodes)):
         stacking = None
     elif can_stack(kind, rules) and len(now.keys) > 1 and voters.best_loss:
-        stacking = _with_this_round(stacking or Stacking(), kind, truth, submissions, now, voters)
+        stacking = _with_this_round(stacking or Stacking(), rules, truth, submissions, now, voters)
     panel = make_panel(rules, voters, now.nodes, [now, *history], stacking)
     votes = np.empty((len(panel.nodes), len(work), *kind.form.shape), kind.vote_dtype)
     for place, answer in enumerate(answers_of(kind, rows, submissions, panel.nodes)):
@@ -100,16 +107,16 @@ def find_consensus(
 
 
 def _with_this_round(
-    before: Stacking, kind: Kind, truth: Truth, submissions: Submissions, now: AnswerSample, voters: Voters
+    before: Stacking, rules: Rules, truth: Truth, submissions: Submissions, now: AnswerSample, voters: Voters
 ) -> Stacking:
     """Merit is not known yet. So a node counts if it votes, had merit lately, or clearly beats a constant."""
-    labels = truth.scored_labels[: len(now.keys)]
+    kind = kind_of(rules)
+    labels = truth.scored_labels[sampled_rows(kind, truth.scored_labels, rules)]
     constant = kind.row_losses(
         kind.constant_answer(next(iter(kind.constants(labels))), labels), labels
     ).mean()
-    clear = kind.sample_losses(now.answers).mean(axis=1) < constant * (
-        1 - SUSPICIOUS_Z / math.sqrt(len(labels))
-    )
+    losses = clip_outliers(kind, gather(kind, [now], now.nodes, SAMPLE_ROWS)).losses.mean(axis=1)
+    clear = losses < constant * (1 - SUSPICIOUS_Z / math.sqrt(len(labels)))
     nodes = {*voters.nodes, *compress(now.nodes, clear), *(before.places.keys() & now.nodes)}
     best = heapq.nsmallest(MOST_CANDIDATES, nodes, lambda node: (voters.losses[node], node))
     return learn_round(before, kind, truth, submissions, best, MOST_CANDIDATES)

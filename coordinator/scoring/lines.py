@@ -8,7 +8,13 @@ from meritnet.coordinator.scoring.baseline import Baseline
 from meritnet.coordinator.scoring.evaluation import Evaluations, NodeEvaluation
 from meritnet.coordinator.scoring.kinds.base import Statistics
 from meritnet.coordinator.scoring.pay.contribution import Contribution
-from meritnet.coordinator.scoring.pay.reasons import explain_contributions, explain_pay, with_missed_checks
+from meritnet.coordinator.scoring.pay.copies import Group
+from meritnet.coordinator.scoring.pay.reasons import (
+    explain_contributions,
+    explain_copies,
+    explain_pay,
+    with_missed_checks,
+)
 from meritnet.coordinator.scoring.pay.standings import NodeScore, Standings, mean_by_reward
 from meritnet.coordinator.scoring.pay.weights import Allocation
 from meritnet.coordinator.scoring.scorer import Scorer
@@ -19,7 +25,7 @@ MOST_LISTED_OUTPUTS = 100_000  # over all lines, so that a result stays within t
 
 class Pay(NamedTuple):
     merits: Mapping[str, float]
-    groups: Sequence[Sequence[str]]  # of duplicates
+    groups: Sequence[Group]  # of duplicates
     contributions: Mapping[str, Contribution] | None  # if the round pays for those
     allocation: Allocation
     payouts: Mapping[str, int]
@@ -36,20 +42,25 @@ def make_lines(
     """The best paid come first."""
     rules, kind, allocation = scorer.rules, scorer.kind, pay.allocation
     lists_outputs = 0 < len(rules.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
-    group_of = {node: group for group in pay.groups for node in group}
-    little = {}
+    first_of = {node: group.first for group in pay.groups for node in group.parts}
+    names, reasons = {node: entry.name for node, entry in evaluations.items()}, {}
     if pay.contributions is not None:
-        names = {node: entry.name for node, entry in evaluations.items()}
-        little = explain_contributions(pay.contributions, pay.merits, allocation, group_of, names)
+        reasons = explain_contributions(pay.contributions, pay.merits, allocation, names)
+    for group in pay.groups:
+        is_paid = any(node in allocation.weights for node in group.parts)
+        reasons |= {
+            node: why
+            for node, why in explain_copies(group, names).items()
+            if is_paid or not group.parts[node]
+        }
 
     def reason(node: str, entry: NodeEvaluation) -> str | None:
         if entry.status != "scored":
             return entry.reason
         if baseline.void:
             return "the round is void"
-        copies = len(group_of.get(node, ()))
-        why = little.get(node) or explain_pay(
-            node, scores[node], allocation, rules, copies, baseline.needs_good_round
+        why = reasons.get(node) or explain_pay(
+            node, scores[node], allocation, rules, baseline.needs_good_round
         )
         return with_missed_checks(why, entry.answered)
 
@@ -89,7 +100,7 @@ def make_lines(
             task_score=score.standing.task_score,
             absences=score.standing.absences,
             performance=mean_by_reward([(rules.reward, score.standing.task_score), *elsewhere]),
-            group=group_of[node][0] if node in group_of else None,
+            group=first_of.get(node),
             weight=allocation.weights.get(node, 0.0),
             payout=pay.payouts.get(node, 0),
             **optional_fields(node, entry, own),

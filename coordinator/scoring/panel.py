@@ -16,11 +16,13 @@ from meritnet.coordinator.domain.stacking import LABELS, Stacking
 from meritnet.coordinator.scoring.duplicates import find_groups
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import BestLoss, Kind, Vote
+from meritnet.coordinator.scoring.kinds.outliers import near_median
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.samples import (
     BASELINE_ROWS,
     RECENT_ROUNDS,
     SAMPLE_ROWS,
+    clip_outliers,
     distinct_rows,
     gather,
     latest,
@@ -31,8 +33,9 @@ from meritnet.protocol.wire.columns import Array
 VOTER_ERRORS = 2  # a voter may be this many paired standard errors behind the best node
 MOST_CANDIDATES = 50
 MAX_VOTES = 20_000_000  # values that are held at once
+# How arithmetic fails. No pay may wait for a joint answer, so its callers catch these.
+NUMERIC_ERRORS = (ArithmeticError, ValueError, RuntimeError)
 FEWEST_STACKED_ROWS = 300  # on fewer, learnt weights often do worse than equal ones
-OUTLIER_ERRORS = 10  # how far from the median an answer counts, in the worst node's typical errors
 
 
 class Voters(NamedTuple):
@@ -108,15 +111,14 @@ def _stacked(
     weights = {node: weight for node, weight in zip(known, fitted.tolist(), strict=True) if weight}
     members = list(dict.fromkeys([*voters, *weights]))
     worst = error_products(stacking.gram, places).diagonal().max() / stacking.gram[LABELS, LABELS]
-    reach = OUTLIER_ERRORS * math.sqrt(max(0.0, worst)) * np.where(stacking.spread > 0, stacking.spread, 1)
+    typical_error = math.sqrt(max(0.0, worst)) * np.where(stacking.spread > 0, stacking.spread, 1)
 
     def vote(answers: Array) -> Vote:
-        vectors = answers.reshape(*answers.shape[:2], -1)
-        middle = np.median(vectors, axis=0)
+        vectors = near_median(answers.reshape(*answers.shape[:2], -1), typical_error)
         joint = np.tile(stacking.mean, (answers.shape[1], 1))
         for node, own in zip(members, vectors, strict=True):
             if node in weights:
-                joint += weights[node] * (own.clip(middle - reach, middle + reach) - stacking.mean)
+                joint += weights[node] * (own - stacking.mean)
         return kind.vote_around(joint, answers[: len(voters)], best_loss)
 
     return Panel(members, vote)
@@ -152,7 +154,7 @@ def _test_voters(
     kind: Kind, samples: Sequence[AnswerSample], nodes: list[str]
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each node's mean loss, and whether these rows fail to show that it is worse than the best node."""
-    sample = gather(kind, samples, nodes, RECENT_ROUNDS * SAMPLE_ROWS)
+    sample = clip_outliers(kind, gather(kind, samples, nodes, RECENT_ROUNDS * SAMPLE_ROWS))
     losses, answered = sample.losses, sample.present.sum(axis=1)
     means = np.where(answered > 0, losses.sum(axis=1, dtype=np.float64) / np.maximum(1, answered), np.inf)
     # The best node must have answered enough rows, or a newcomer's one lucky round would set the standard.

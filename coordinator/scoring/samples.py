@@ -11,6 +11,7 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.outliers import clip_errors, label_shrinkage
 from meritnet.coordinator.scoring.kinds.similarity import AnswerMatrix
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.wire.columns import Array
@@ -21,21 +22,26 @@ RECENT_ROUNDS = 5
 MOST_ROUNDS = 400
 
 
+def sampled_rows(kind: Kind, labels: Array, rules: Rules) -> NDArray[np.intp] | slice:
+    """Without the rows whose label is an outlier, since all nodes would seem to make that mistake together."""
+    if not (kind.is_unbounded and rules.limits_outliers and len(labels)) or rules.private:
+        return slice(SAMPLE_ROWS)
+    is_ordinary = label_shrinkage(labels[:SAMPLE_ROWS]) == 1
+    return np.flatnonzero(is_ordinary.reshape(len(is_ordinary), -1).all(axis=1))
+
+
 def answer_sampler(kind: Kind, labels: Array, rules: Rules) -> Callable[[Array], Array]:
-    sample = kind.error_sampler(None if rules.private else labels[:SAMPLE_ROWS])
-    return lambda answer: sample(answer[:SAMPLE_ROWS])
+    rows = sampled_rows(kind, labels, rules)
+    sample = kind.error_sampler(None if rules.private else labels[rows])
+    return lambda answer: sample(answer[rows])
 
 
 def make_sample(
     scorer: Scorer, truth: Truth, answers: Mapping[str, Array], answered: Mapping[str, Array] | None = None
 ) -> AnswerSample:
     """`answers` have passed through `answer_sampler`. `answered` has the rows of the nodes that missed some."""
-    kind, rules, keys, labels = (
-        scorer.kind,
-        scorer.rules,
-        truth.scored_keys[:SAMPLE_ROWS],
-        truth.scored_labels,
-    )
+    kind, rules, labels = scorer.kind, scorer.rules, truth.scored_labels
+    rows = sampled_rows(kind, labels, rules)
     if answers:
         stacked = np.array(list(answers.values()))
     else:
@@ -44,10 +50,10 @@ def make_sample(
     losses = np.empty(0) if naive is None else scorer.row_errors(kind.as_answer(naive[truth.scored]), labels)
     present = None
     if answered:
-        present = np.array([answered.get(node, np.ones(len(keys), bool))[: len(keys)] for node in answers])
+        present = np.array([answered.get(node, np.ones(len(labels), bool))[rows] for node in answers])
         stacked[~present] = 0
-    kept = None if rules.private or rules.peer_scored else kind.labels_to_keep(labels[:SAMPLE_ROWS])
-    units = kind.output_units(labels[:SAMPLE_ROWS])
+    kept = None if rules.private or rules.peer_scored else kind.labels_to_keep(labels[rows])
+    keys, units = truth.scored_keys[rows], kind.output_units(labels[rows])
     return AnswerSample(
         keys, list(answers), stacked, losses[:BASELINE_ROWS], present, kept, kind.layout, units
     )
@@ -83,6 +89,14 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
     chosen = distinct_rows(samples, most_rows)
     answers, present = answers[:, chosen], present[:, chosen]
     return AnswerMatrix(answers, present, kind.sample_losses)
+
+
+def clip_outliers(kind: Kind, sample: AnswerMatrix) -> AnswerMatrix:
+    """In place, so that a node's few largest errors do not outweigh all its others."""
+    if kind.is_unbounded:
+        for errors in np.moveaxis(np.atleast_3d(sample.answers), 2, 0):
+            clip_errors(errors)
+    return sample
 
 
 def distinct_rows(samples: Sequence[AnswerSample], most_rows: int) -> NDArray[np.intp] | slice:

@@ -60,7 +60,8 @@ class Scorer:
             return 1.0
         variances = [max(map(one.luck, one.parts(statistics))) if one.luck else 0.0 for one, _ in paid]
         spreads = [math.sqrt(max(1.0, rows * variance)) for variance in variances]
-        return float(np.average(spreads, weights=[weight for _, weight in paid])) ** 2
+        luck = float(np.average(spreads, weights=[weight for _, weight in paid])) ** 2
+        return 1.0 if self.rules.version > 2 and luck <= self.kind.negligible_luck else luck
 
 
 @dataclass

@@ -1,8 +1,11 @@
 """The one path from a round's answers to its payouts."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from meritnet.coordinator.domain.checks import Checks, PoolChange
 from meritnet.coordinator.domain.keys import Keys
@@ -11,7 +14,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline
-from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.copy_groups import Copies, find_copies, round_levels
 from meritnet.coordinator.scoring.ensemble import ensemble_panel, judge_ensemble
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
@@ -23,6 +26,7 @@ from meritnet.coordinator.scoring.evaluation import (
 from meritnet.coordinator.scoring.lines import Pay, make_lines
 from meritnet.coordinator.scoring.panel import (
     MOST_CANDIDATES,
+    NUMERIC_ERRORS,
     SettledPanels,
     can_stack,
 )
@@ -74,6 +78,7 @@ class Settlement:
     sample: AnswerSample | None  # a void round leaves none
     stacking: Stacking | None = None  # nor this
     pool_change: PoolChange | None = None
+    joint_error: Exception | None = None  # why it has no `ensemble`, or has learnt nothing for the next one
 
 
 def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
@@ -118,20 +123,32 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
         and score.round_score is not None
         and (score.round_score > 0 or not baseline.needs_good_round)
     }
-    ranked, groups = sorted(merits, key=lambda node: (-merits[node], node)), []
-    if sample and rules.discount_duplicates and rules.stakes is None:
-        groups = find_groups(ranked, [sample, *context.history], rules)
-    stacking = _learn(scorer, truth, submissions, ranked, context) if sample else None
-    contributions, values = {}, None
+    merits, copies = dict(sorted(merits.items(), key=lambda item: (-item[1], item[0]))), Copies()
+    if sample:
+        levels = round_levels(scores, baseline, len(keys), threshold)
+        copies = find_copies(rules, merits, scores, levels, [sample, *context.history], before)
+        sample = replace(sample, seniority=copies.seniority)
+    # A copy that earns nothing must not take weight from its original.
+    unpaid = {node for group in copies.groups for node, part in group.parts.items() if not part}
+    groups, ranked = copies.groups, [node for node in merits if node not in unpaid]
+    stacking, contributions, values = None, {}, None
     if rules.pays_contribution:
-        contributions = find_contributions(stacking, min(len(ranked), MOST_NODES)) if stacking else {}
+        if sample:
+            stacking = _learn_for_pay(scorer, truth, submissions, ranked, context.stacking)
+            contributions = find_contributions(stacking, min(len(ranked), MOST_NODES))
         values = {node: one.value for node, one in contributions.items()}
     allocation = allocate(merits, threshold, rules, groups, values)
     payouts, unallocated = split_reward(rules.reward, allocation.weights)
     pay = Pay(merits, groups, contributions if rules.pays_contribution else None, allocation, payouts)
     lines = make_lines(scorer, baseline, evaluations, scores, pay, context.other_tasks)
     report = rules.private and privacy_report(rules, len(keys), baseline.noise, context.epsilon_spent)
-    ensemble = _ensemble(scorer, truth, submissions, sample, baseline, scores, context) if sample else None
+    ensemble, joint_error = None, None
+    try:
+        if sample and context.panels:
+            stacking = stacking or _learn_for_votes(scorer, truth, submissions, ranked, context.stacking)
+            ensemble = _ensemble(scorer, truth, submissions, sample, baseline, scores, context)
+    except NUMERIC_ERRORS as error:
+        joint_error = error
     result = Result.unsigned(
         rules.version,
         task=context.task,
@@ -152,7 +169,7 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
         **{"ensemble": ensemble} if ensemble else {},
         **{"loss": context.loss.hash} if rules.loss and context.loss else {},
     )
-    return Settlement(result, keys, sample, stacking)
+    return Settlement(result, keys, sample, stacking, joint_error=joint_error)
 
 
 def _evaluate(
@@ -187,19 +204,26 @@ def _sample(scorer: Scorer, truth: Truth, evaluations: Evaluations) -> AnswerSam
     return make_sample(scorer, truth, answers, answered)
 
 
-def _learn(
-    scorer: Scorer, truth: Truth, submissions: Submissions, ranked: list[str], context: Context
-) -> Stacking | None:
+def _learn_for_pay(
+    scorer: Scorer, truth: Truth, submissions: Submissions, ranked: list[str], before: Stacking | None
+) -> Stacking:
     """`ranked` are the nodes with merit, best first."""
-    kind, rules, before = scorer.kind, scorer.rules, context.stacking or Stacking()
-    if rules.pays_contribution:
-        # An audit does not follow what was learnt without pay, so pay starts afresh.
-        before, most = before if before.for_pay else Stacking(for_pay=True), MOST_NODES
-    elif context.panels and can_stack(kind, rules) and truth.baseline is None:
-        before, most = replace(before, for_pay=False), MOST_CANDIDATES
-    else:
+    # An audit does not follow what was learnt without pay, so pay starts afresh.
+    before = before if before and before.for_pay else Stacking(for_pay=True)
+    arguments = before, scorer.kind, truth, submissions, ranked[:MOST_NODES], MOST_NODES
+    if not scorer.rules.limits_outliers:
+        with suppress(*NUMERIC_ERRORS), np.errstate(all="ignore"):  # such a round could never settle
+            return learn_round(*arguments, limits_outliers=False)
+    return learn_round(*arguments)
+
+
+def _learn_for_votes(
+    scorer: Scorer, truth: Truth, submissions: Submissions, ranked: list[str], before: Stacking | None
+) -> Stacking | None:
+    if not can_stack(scorer.kind, scorer.rules) or truth.baseline is not None:
         return None
-    return learn_round(before, kind, truth, submissions, ranked[:most], most)
+    before = replace(before or Stacking(), for_pay=False)
+    return learn_round(before, scorer.kind, truth, submissions, ranked[:MOST_CANDIDATES], MOST_CANDIDATES)
 
 
 def _ensemble(
@@ -229,4 +253,9 @@ def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: 
         skills, skill = baseline.score(entry.statistics, scorer)
         round_score = skill - (losses.epsilon_loss or 0) - (losses.delta_loss or 0)
         round_score = round_score if abs(round_score) > ROUNDING else 0.0
-    return NodeScore(before.after(entry.status, round_score, rules.smoothing), losses, skills, round_score)
+    counted = round_score
+    # Plain metrics have no floor, so an outlier would stop a node's pay for a hundred rounds.
+    may_earn = not all(scorer.metrics[name].is_loss for name in rules.pay_by)
+    if round_score and not rules.skill and may_earn and rules.limits_outliers:
+        counted = max(-1.0, round_score)
+    return NodeScore(before.after(entry.status, counted, rules.smoothing), losses, skills, round_score)

@@ -10,6 +10,7 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.stacking import ALWAYS_ABSENT, LABELS, Stacking
 from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.outliers import label_shrinkage
 from meritnet.protocol.wire.columns import Array
 
 MEMORY_ROWS = 2_000  # after this many later rows, a round counts about 0.4 times as much
@@ -21,7 +22,13 @@ MOST_VALUES = 8_000_000  # held at once; beyond it the answers are read again fo
 
 
 def learn_round(
-    before: Stacking, kind: Kind, truth: Truth, submissions: Submissions, present: Sequence[str], most: int
+    before: Stacking,
+    kind: Kind,
+    truth: Truth,
+    submissions: Submissions,
+    present: Sequence[str],
+    most: int,
+    limits_outliers: bool = True,
 ) -> Stacking:
     """`present` have valid answers. Absent nodes are remembered while there are fewer than `most` in all."""
     here = set(present)
@@ -33,8 +40,9 @@ def learn_round(
     weights, attendance = (np.append(old, [0, 0])[past[:-2]] for old in (before.weights, before.attendance))
 
     labels = truth.scored_labels[:MOST_ROWS]
-    targets = kind.as_vectors(kind.as_answer(labels))
-    products = _products(kind, truth, targets, submissions, present, weights[: len(present)])
+    vectors = _Vectors(kind, labels, limits_outliers and kind.is_unbounded)
+    targets = vectors.targets
+    products = _products(vectors, truth, submissions, present, weights[: len(present)])
     now = np.append(np.minimum(np.arange(len(nodes) + 1), len(present)), LABELS)
     kept = MEMORY_ROWS / (MEMORY_ROWS + len(labels))
     gram = before.gram[np.ix_(past, past)]
@@ -76,22 +84,50 @@ def error_products(gram: Array, places: NDArray[np.intp]) -> Array:
     )
 
 
+class _Vectors:
+    """A round's labels and answers as they enter the sums: less the mean label, in units that make outputs alike."""
+
+    def __init__(self, kind: Kind, labels: Array, limits_outliers: bool) -> None:
+        self.kind, self.targets = kind, kind.as_vectors(kind.as_answer(labels))
+        self._shrinkage = label_shrinkage(self.targets) if limits_outliers else None
+        self._median = np.median(self.targets, axis=0) if limits_outliers else 0.0
+        self.targets = self._shrunk(self.targets, slice(None))
+        units = kind.output_units(self.targets)
+        self._mean, self._units = self.targets.mean(axis=0), np.ones(1) if units is None else units
+        low, high = self.targets.min(axis=0), self.targets.max(axis=0)
+        self._range = low - (high - low) / 2, high + (high - low) / 2
+
+    def of_labels(self, rows: slice) -> Array:
+        return np.ravel((self.targets[rows] - self._mean) / self._units)
+
+    def of_answer(self, answer: Array, rows: slice) -> Array:
+        values = self._shrunk(self.kind.as_vectors(answer[rows]), rows)
+        if self._shrinkage is not None:
+            # Far outside all labels, it counts as the mean. A value near its own label would reward such answers.
+            values = np.where((self._range[0] <= values) & (values <= self._range[1]), values, self._mean)
+        return np.ravel((values - self._mean) / self._units)
+
+    def _shrunk(self, values: Array, rows: slice) -> Array:
+        """An outlier's label and answers move towards the median together, so a node that foresaw it keeps credit."""
+        if self._shrinkage is None or (factors := self._shrinkage[rows]).min() == 1:
+            return values
+        return np.where(factors < 1, self._median + (values - self._median) * factors, values)
+
+
 def _products(
-    kind: Kind, truth: Truth, targets: Array, submissions: Submissions, present: Sequence[str], weights: Array
+    own: _Vectors, truth: Truth, submissions: Submissions, present: Sequence[str], weights: Array
 ) -> Array:
     """One round's Gram matrix: of the present nodes, of what stands for an absent one, and of the labels."""
-    size, mean = len(present), targets.mean(axis=0)
-    units = kind.output_units(truth.scored_labels[:MOST_ROWS])
-    units = np.ones(1) if units is None else units
+    size, targets = len(present), own.targets
     stand_in = weights if weights.any() else np.full(size, 1 / max(1, size))
     products = np.zeros((size + 2, size + 2))
     step = max(1, MOST_VALUES // ((size + 2) * targets.shape[1]))
     for start in range(0, len(targets), step):
         block = slice(start, min(start + step, len(targets)))
         vectors = np.empty((size + 2, targets[block].size))
-        for place, answer in enumerate(answers_of(kind, len(truth.labels), submissions, present)):
-            vectors[place] = ((kind.as_vectors(answer[truth.scored][block]) - mean) / units).ravel()
+        for place, answer in enumerate(answers_of(own.kind, len(truth.labels), submissions, present)):
+            vectors[place] = own.of_answer(answer[truth.scored], block)
         vectors[ALWAYS_ABSENT] = stand_in @ vectors[:size]
-        vectors[LABELS] = ((targets[block] - mean) / units).ravel()
+        vectors[LABELS] = own.of_labels(block)
         products += vectors @ vectors.T
     return products

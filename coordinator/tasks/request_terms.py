@@ -32,7 +32,7 @@ class RequestTerms:
 
     @classmethod
     def of(cls, config: TaskConfig, dataset: Dataset, customers: Customers | None, rules: Rules) -> Self:
-        return cls(config, dataset, customers, rules.changed(pool_rows=config.rows))
+        return cls(config, dataset, customers, rules.model_copy(update={"pool_rows": config.rows}))
 
     @property
     def most_rows(self) -> int:

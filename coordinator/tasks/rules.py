@@ -35,12 +35,10 @@ def make_rules(
     if has_small_rounds(config, dataset):
         unset = SMALL_ROUND_DEFAULTS.keys() - config.model_fields_set
         settings |= {key: SMALL_ROUND_DEFAULTS[key] for key in unset}
-    pay_by, labels = _pay_by(config, dataset), None if config.private_scores else dataset.known_labels
-    return Rules.earliest(
-        kind.rules_version(labels, min(_round_rows(config, dataset), len(dataset)), pay_by),
+    return Rules(
         loss=loss.hash if loss else None,
         kind=kind.name,
-        pay_by=pay_by,
+        pay_by=_pay_by(config, dataset),
         peer_scored=not config.label,
         delayed_labels=config.labels_file is not None,
         private=plan_private(config.private_scores, kind) if config.private_scores else None,

@@ -88,7 +88,9 @@ def _one_skill(
 def _standing(result: Result, line: NodeResult, before: NodeResult | None) -> Iterator[Step]:
     smoothing = result.rules.smoothing
     earlier = before.task_score if before and before.absences < DROP_AFTER_ABSENCES else 0.0
-    latest = term(line.round_score or 0.0)
+    counted_as = (line.task_score - (1 - smoothing) * earlier) / smoothing
+    is_floored = (line.round_score or 0.0) < -1 and math.isclose(counted_as, -1)
+    latest = term(-1.0 if is_floored else line.round_score or 0.0)
     how = f"{term(1 - smoothing)} × {term(earlier)} (before) + {term(smoothing)} × {latest} (this round)."
     yield Step("Task score", line.task_score, "Its standing is kept." if line.status == "skipped" else how)
 
@@ -114,16 +116,16 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
         if other.weight:
             groups.setdefault(other.group or other.id, []).append(other)
     leader = line.group or line.id
-    group = groups[leader]
     together, how = _share(result, groups, leader)
-    if len(group) > 1:
+    if line.group:
+        group = [one for one in result.nodes if one.group == leader]
         counts_as = (
             "with the merit of the best of them"
             if line.contribution is None
             else "with their contributions together"
         )
         others = [{"id": one.id, "name": one.name} for one in group if one.id != line.id][:MOST_NAMED]
-        alike = f"These {len(group)} nodes answer alike. That does not show whose model it is."
+        alike = f"These {len(group)} nodes answer alike."
         named = (
             "The other is:"
             if len(group) == 2
@@ -132,9 +134,7 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
             else "Among the others are:"
         )
         yield Step("Duplicates", together, f"{alike} They count once, {counts_as}. {how} {named}", others)
-        merits = math.fsum(other.task_score - threshold for other in group)
-        own = term(line.task_score - threshold)
-        how = f"{term(together)} × {own} / {term(merits)}: the group splits its weight by merit."
+        how = f"{term(together)} × {term(line.weight / together)}: its part of the group's weight. It is {line.reason}."
     yield Step("Weight", line.weight, how)
     how = f"{line.weight:.7g} × {result.reward:,}: its weight of the reward, in whole units."
     yield Step("Payout", line.payout, how)

@@ -86,7 +86,9 @@ class Site:
             if snapshot.differences
             else None
         )
-        return "the coordinator is not responding" if stale else snapshot.problem or differs
+        failed = [task.name for task in snapshot.tasks if task.blocked == "failed"]
+        stuck = f"task {listed(failed)} cannot finish its round; the log says why" if failed else None
+        return "the coordinator is not responding" if stale else snapshot.problem or differs or stuck
 
     @property
     def outage(self) -> Outage | None:

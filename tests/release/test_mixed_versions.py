@@ -3,26 +3,27 @@
 import pytest
 
 from meritnet.protocol.crypto.identity import Identity
-from tests.release.released import NoHistory, Release
+from tests.release.released import COMMITS, NoHistory, Release
 from tests.support.data import NUMBERS, TASK, by_name, write_config, write_csv, write_task
 from tests.support.processes import wait_for
 
+pytestmark = pytest.mark.long
 MODEL = """
 def predict(batch):
     return batch["x"] % 2 if batch.kind == "classification" else batch["x"] % 17 + 0.5
 """
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=COMMITS)
+def release(request, tmp_path_factory):
     try:
-        return Release(tmp_path_factory.mktemp("release"))
+        return Release(tmp_path_factory.mktemp("release"), request.param)
     except NoHistory as error:
         pytest.skip(str(error))
 
 
 @pytest.mark.parametrize("coordinated_by", ["today", "release"])
-def test_the_other_version_is_paid_and_follows_and_audits(
+def test_the_other_version_is_paid_and_follows_and_today_s_code_audits(
     release, coordinated_by, processes, mosquitto, tmp_path
 ):
     def released(*arguments):
@@ -49,7 +50,7 @@ def test_the_other_version_is_paid_and_follows_and_audits(
     coordinator.stop()
 
     operator("export", "meritnet.toml", "rounds.zip", "--force").ends()
-    audit = guest("audit", "rounds.zip", "--receipts", "node.receipts.jsonl").ends()
+    audit = processes.meritnet("audit", "rounds.zip", "--receipts", "node.receipts.jsonl").ends()
     assert "passed: results 1 to 4" in audit.out and "4 receipts honoured" in audit.out
 
 
@@ -62,6 +63,7 @@ def predict(batch):
 """
 
 
+@pytest.mark.parametrize("release", ["v1"], indirect=True)
 def test_a_slow_released_node_gets_back_in_after_missing_deadlines(release, processes, mosquitto, tmp_path):
     write_task(tmp_path / "data.csv", rows=20_000)
     (tmp_path / "model.py").write_text(MODEL)
@@ -81,6 +83,7 @@ def test_a_slow_released_node_gets_back_in_after_missing_deadlines(release, proc
     wait_for(lambda: latest() == ["scored"] * 3, lambda: coordinator.err)
 
 
+@pytest.mark.parametrize("release", ["v1"], indirect=True)
 @pytest.mark.parametrize("with_an_old_kind", [True, False])
 def test_a_released_member_holds_up_no_task_of_a_new_kind(
     release, processes, mosquitto, tmp_path, with_an_old_kind

@@ -78,7 +78,7 @@ class Field:
             if is_number
             else {"pay_by": {"brier": 1}, "classes": np.unique(self.labels).tolist()}
         )
-        return Rules.earliest(2, kind=self.kind, **own, **more)
+        return Rules(kind=self.kind, **own, **more)
 
     def play(self, answers_of, **rules):
         """Each round's weights by node. `answers_of(round)` gives whole columns of answers."""

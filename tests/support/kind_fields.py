@@ -31,9 +31,7 @@ class Field:
     context: dict = field(default_factory=dict)
 
     def rules_for(self, metric, **more):
-        rules = Rules.earliest(**self.rules, pay_by={metric: 1}, **more)
-        version = max(rules.version, kind_of(rules).rules_version(self.labels, ROWS, [metric]))
-        return rules.model_copy(update={"version": version})
+        return Rules(**self.rules, pay_by={metric: 1}, **more)
 
     def play(self, metric, answers_of, rounds=ROUNDS, **rules):
         """What each key was paid. `answers_of(round, rows)` gives that round's answers."""
@@ -147,7 +145,7 @@ def numbers(seed, outputs=1, levels=None):
         "quantiles": levels,
     }
     rules["outputs"] = ["a", "b"] if outputs > 1 else None
-    shape = (-1, *kind_of(Rules.earliest(**rules, pay_by={})).form.shape)
+    shape = (-1, *kind_of(Rules(**rules, pay_by={})).form.shape)
     constants = [np.reshape(row, shape)[0] for row in (usual, usual * 0 + past.mean(axis=0)[:, None])]
     models = {name: answers.reshape(shape) for name, answers in models.items()}
     labels = y[TRAINING:] if outputs > 1 else y[TRAINING:, 0]

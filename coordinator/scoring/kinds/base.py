@@ -132,6 +132,8 @@ class Kind(ABC):
     missing_label: ClassVar[np.generic | None]
     vote_dtype: ClassVar[type[np.generic]]  # compact, for holding many answers at once
     least_typical_loss: ClassVar[float] = 0.0  # keeps a few rare errors from costing a node its vote
+    is_unbounded: ClassVar[bool] = False  # whether one label or answer can be off by any amount
+    negligible_luck: ClassVar[float] = 1.0  # up to this factor, a rare class does not raise the pay threshold
     noise_model: ClassVar[type[NoiseModel[Any]] | None] = None  # without one, it cannot have private scores
 
     classes: list[ClassName] | None = None  # sent to nodes with the rows
@@ -203,10 +205,6 @@ class Kind(ABC):
 
     def has_skill(self, metric: str) -> bool:
         return self.metrics[metric].constant_error is not None
-
-    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
-        """The earliest that pays fairly on rounds of this many rows. Older releases can audit only earlier versions."""
-        return 2
 
     # Checking and measuring one answer.
 

@@ -41,7 +41,6 @@ from meritnet.protocol.wire.columns import Array, ClassName
 MAX_WHOLE_CLASSES = 20  # with more distinct whole numbers, labels are taken for amounts
 DOMINANT_SHARE = 0.75  # if one class has more, a useful model can be less accurate than a constant
 FEW_ROWS_OF_A_CLASS = 5
-RARE_CLASS_LUCK = 1.5  # times the usual variance; above it, version 1 of the rules would pay guessers
 RIGHT = -2  # stands for a right answer in a sample
 
 
@@ -56,6 +55,7 @@ class Classification(Kind):
     missing_label = np.int32(UNKNOWN)
     vote_dtype: ClassVar[type[np.generic]] = np.int16
     least_typical_loss = 0.1
+    negligible_luck: ClassVar[float] = 1.5
     noise_model: ClassVar[type[NoiseModel[Any]] | None] = NoisedCounts
 
     classes: list[ClassName] = field(default_factory=list)
@@ -148,16 +148,6 @@ class Classification(Kind):
 
     def has_skill(self, metric: str) -> bool:
         return super().has_skill(metric) and (metric, self.average) != ("f1", "weighted")
-
-    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
-        if labels is None or not len(labels):
-            return 1
-        expected = (np.bincount(labels, minlength=len(self.classes)) * rows / len(labels)).tolist()
-        counts = ClassCounts(rows, expected, expected, expected, self.average, self.positive)
-        lucks = [
-            luck(counts) for name, metric in CLASS_METRICS.items() if name in pay_by and (luck := metric.luck)
-        ]
-        return 2 if rows * max(lucks, default=0) > RARE_CLASS_LUCK else 1
 
     @property
     def answer_bytes(self) -> int:

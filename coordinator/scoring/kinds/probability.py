@@ -42,6 +42,7 @@ class Probability(SampledBySignature, Classification):
     name = "probability"
     takes_baseline = takes_peers = False
     is_stacked = True
+    negligible_luck = 1.0
     metrics = PROBABILITY_METRICS
     shown_metrics = ("brier", "log_loss", "auc", "average_precision")
     headline_metric = row_metric = "brier"
@@ -66,9 +67,6 @@ class Probability(SampledBySignature, Classification):
 
     def default_pay_by(self, labels: Array | None) -> dict[str, float]:
         return {"brier": 1.0}
-
-    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
-        return 2
 
     @property
     def form(self) -> AnswerForm:

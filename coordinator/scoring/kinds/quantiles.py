@@ -17,6 +17,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Vote,
     by_column,
 )
+from meritnet.coordinator.scoring.kinds.outliers import near_median
 from meritnet.coordinator.scoring.kinds.regression import UNTESTED_TOLERANCE, Regression
 from meritnet.coordinator.scoring.kinds.signatures import NEGLIGIBLE, SampledBySignature, one_residual_a_row
 from meritnet.coordinator.scoring.kinds.validity import numbers_in_shape
@@ -50,6 +51,7 @@ class Quantiles(SampledBySignature):
     headline_metric = row_metric = "pinball"
     missing_label = np.float64(np.nan)
     vote_dtype = np.float64
+    is_unbounded = True
 
     quantiles: list[float] = field(default_factory=lambda: list(DEFAULT_QUANTILES))
 
@@ -120,7 +122,8 @@ class Quantiles(SampledBySignature):
 
     def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
         """A voter agrees if its quantiles are on average as near as the best voter's are to the labels."""
-        means = answers.mean(axis=0)
+        # The pinball loss of a median is half of its error.
+        means = near_median(answers, None if best_loss is None else 2 * best_loss).mean(axis=0)
         tolerance = UNTESTED_TOLERANCE * float(means.std()) if best_loss is None else 2 * best_loss
         near = np.abs(answers - means).mean(axis=2) <= tolerance + ROUNDING * np.abs(means).mean(axis=1)
         return Vote(means, near.mean(axis=0), by_column(means, self.form))

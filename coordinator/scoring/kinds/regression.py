@@ -18,6 +18,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Vote,
 )
 from meritnet.coordinator.scoring.kinds.noise_models import NoisedErrorSums
+from meritnet.coordinator.scoring.kinds.outliers import near_median
 from meritnet.coordinator.scoring.kinds.signatures import NEGLIGIBLE
 from meritnet.coordinator.scoring.kinds.similarity import Pairs, link_by_distance
 from meritnet.coordinator.scoring.kinds.statistics import ErrorSums, error_summer
@@ -54,7 +55,7 @@ class Regression(Kind):
     name = "regression"
     setting_keys = ("bounds",)
     for_several_labels = "multi_regression"
-    takes_peers = has_vectors = is_stacked = True
+    takes_peers = has_vectors = is_stacked = is_unbounded = True
     metrics = {
         "mae": Metric(_mae, _mae, lambda sums: sums.around_median / sums.rows, is_loss=True),
         "mse": Metric(_mse, _mse, _variance, is_loss=True),
@@ -91,9 +92,6 @@ class Regression(Kind):
     def default_pay_by(self, labels: Array | None) -> dict[str, float]:
         return {"mae": 0.5, "r2": 0.5}
 
-    def rules_version(self, labels: Array | None, rows: int, pay_by: Collection[str]) -> int:
-        return 1
-
     def read_answer(self, values: Array, rows: int) -> Array:
         return as_numbers(one_value_a_row(values, rows, "give one number a row"))
 
@@ -125,7 +123,7 @@ class Regression(Kind):
         return link_by_distance(pairs, exact_only)
 
     def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        return self.vote_around(np.median(answers, axis=0), answers, best_loss)
+        return self.vote_around(np.median(near_median(answers, best_loss), axis=0), answers, best_loss)
 
     def vote_around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
         joint = joint.ravel()

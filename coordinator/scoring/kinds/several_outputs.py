@@ -42,6 +42,7 @@ class SeveralOutputs(SampledBySignature):
     is_named_by_users = False  # they name the kind of one output
     missing_label = np.float64(np.nan)
     vote_dtype = np.float64
+    is_unbounded = True
 
     outputs: list[str] = field(default_factory=list)
 

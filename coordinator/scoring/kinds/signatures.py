@@ -42,7 +42,7 @@ def link_by_same_mistakes(pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
     """For signatures from `hashed`, which are then compared as classes are."""
     codes = pairs.sample.answers[..., 1].astype(np.int8)
     sample = AnswerMatrix(codes, pairs.sample.present, lambda given: (given != 0).astype(np.float32))
-    return link_by_shared_errors(Pairs(sample), exact_only)
+    return link_by_shared_errors(Pairs(sample, pairs.most_differing), exact_only)
 
 
 def with_signatures(losses: Array, signatures: Array) -> Array:

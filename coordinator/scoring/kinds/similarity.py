@@ -14,7 +14,8 @@ from meritnet.protocol.wire.columns import Array
 
 MIN_SHARED_ERRORS = 5  # two nodes that are both right have not copied
 NEAR_ROWS, NEAR_NODES = 1_000, 10
-NEAR_DISAGREEMENT, NEAR_EVENNESS, NEAR_CORRELATION = 0.15, 0.15, 0.1
+MOST_DIFFERING = 0.1  # of the rows; weak models err almost at random, which looks like added noise
+NEAR_EVENNESS, NEAR_CORRELATION = 0.15, 0.1
 NEAR_NUMBER_ROWS, NEAR_NUMBER_SHARE = 30, 0.05
 _WEIGHT_STEPS = 4096
 _NODES_AT_ONCE = 16  # whose sums with all others still fit into the processor's cache
@@ -39,6 +40,9 @@ class AnswerMatrix:
     def of_nodes(self, places: NDArray[np.intp] | slice) -> "AnswerMatrix":
         return AnswerMatrix(self.answers[places], self.present[places], self.loss_of)
 
+    def of_rows(self, rows: slice) -> "AnswerMatrix":
+        return AnswerMatrix(self.answers[:, rows], self.present[:, rows], self.loss_of)
+
 
 class Pairs:
     """Sums over the rows that both nodes of a pair answered.
@@ -46,8 +50,8 @@ class Pairs:
     They are computed once for each pattern of presence, since most nodes took part in the same rounds.
     """
 
-    def __init__(self, sample: AnswerMatrix) -> None:
-        self.sample = sample
+    def __init__(self, sample: AnswerMatrix, most_differing: float = MOST_DIFFERING) -> None:
+        self.sample, self.most_differing = sample, most_differing
         numbers: dict[bytes, int] = {}
         self._pattern_of = np.array(
             [numbers.setdefault(row.tobytes(), len(numbers)) for row in np.packbits(sample.present, axis=1)]
@@ -117,7 +121,7 @@ def _link_by_votes(
     linked: Matrix = (differing == 0) & (rows > 0 if exact_only else errors >= MIN_SHARED_ERRORS)
     with np.errstate(divide="ignore", invalid="ignore"):  # an undefined term compares as false
         share = differing / rows
-        close &= share < NEAR_DISAGREEMENT
+        close &= share < pairs.most_differing
         if not close.any():
             return linked
         # Honest models disagree on the contested rows. Copies with random changes disagree evenly.

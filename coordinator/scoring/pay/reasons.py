@@ -1,12 +1,13 @@
 """Why a node, or everyone, earned nothing or less."""
 
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, Contribution
+from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.standings import NodeScore
 from meritnet.coordinator.scoring.pay.weights import Allocation
 from meritnet.protocol.records.result import CheckCount, NodeResult
@@ -17,10 +18,8 @@ LITTLE = 0.5  # of the share that its merit would bring
 
 
 def explain_pay(
-    node: str, score: NodeScore, allocation: Allocation, rules: Rules, copies: int, needs_good_round: bool
+    node: str, score: NodeScore, allocation: Allocation, rules: Rules, needs_good_round: bool
 ) -> str | None:
-    if copies and node in allocation.weights:
-        return f"one of {copies} nodes with the same or nearly the same answers; they share one model's pay"
     if node in allocation.capped:
         return f"held to the task's max_weight of {rules.max_weight:g}"
     if node in allocation.weights:
@@ -39,11 +38,22 @@ def explain_pay(
     return "it had no stake when the round opened"
 
 
+def explain_copies(group: Group, names: Mapping[str, str]) -> dict[str, str]:
+    alike = f"one of {len(group.parts):,} nodes with the same or nearly the same answers"
+    firsts, name = group.order[0], names[group.first]
+    own = (
+        "it had this model first"
+        if len(firsts) == 1
+        else f"{len(firsts):,} tie for first and share one model's pay"
+    )
+    later = f"{name} had this model first, so it earns only the merit that it has above the keys before it"
+    return dict.fromkeys(group.parts, f"{alike}; {later}") | dict.fromkeys(firsts, f"{alike}; {own}")
+
+
 def explain_contributions(
     contributions: Mapping[str, Contribution],
     merits: Mapping[str, float],
     allocation: Allocation,
-    grouped: Container[str],
     names: Mapping[str, str],
 ) -> dict[str, str]:
     """For each node that gets much less than its skill would bring, why."""
@@ -51,7 +61,7 @@ def explain_contributions(
     reasons, steadiest = {}, max((one.attendance for one in contributions.values()), default=0.0)
     for node, merit in merits.items():
         own, little = contributions.get(node), LITTLE * merit / total_merit * total
-        if node in allocation.capped or (node in grouped and node in allocation.weights):
+        if node in allocation.capped:
             continue
         if own is None:
             reasons[node] = f"only the {MOST_NODES:,} nodes with the most merit can contribute"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.pay.copies import Group
 
 # Weights are whole multiples of this, so that their sum is exact in any order and language.
 GRAIN = 2.0**-52
@@ -24,17 +25,18 @@ def allocate(
     merits: Mapping[str, float],
     threshold: float,
     rules: Rules,
-    groups: Sequence[Sequence[str]] = (),
+    groups: Sequence[Group] = (),
     contributions: Mapping[str, float] | None = None,
 ) -> Allocation:
-    """A group of duplicates counts as its best member, who comes first, and splits that share by merit.
+    """A group of duplicates counts as its best member, and splits that share by its `parts`.
 
     `contributions` take the place of the merits between the groups. A group pools its members' ones.
     """
-    members = {node: [node] for node, merit in merits.items() if merit > 0}
-    for group in groups:
-        for node in group[1:]:
-            members[group[0]] += members.pop(node)
+    grouped = {node for group in groups for node in group.parts}
+    members: dict[str, Mapping[str, float]] = {
+        node: {node: merit} for node, merit in merits.items() if merit > 0 and node not in grouped
+    }
+    members |= {min(one.parts, key=lambda node: (-merits[node], node)): one.parts for one in groups}
     stakes = {node: 1.0 if rules.stakes is None else rules.stakes.get(node, 0.0) for node in members}
     staked, worth = [node for node in members if stakes[node] > 0], merits
     if contributions is not None:
@@ -50,8 +52,8 @@ def allocate(
     shares, capped = _split(paid_share, claims, rules.max_weight or 1.0)
     weights: dict[str, float] = {}
     for leader, share in shares.items():
-        together = math.fsum(merits[node] for node in members[leader])
-        weights |= {node: share * (merits[node] / together) for node in members[leader]}
+        together = math.fsum(members[leader].values())
+        weights |= {node: share * (part / together) for node, part in members[leader].items() if part}
 
     def with_members(leaders: Iterable[str]) -> frozenset[str]:
         return frozenset(node for leader in leaders for node in members[leader])

@@ -137,7 +137,9 @@ def test_no_kind_can_score_a_private_label_exactly(network, keys):
         network(private, {"name": "exact", **keys})
 
 
-@pytest.mark.parametrize(("every", "version"), [(2, 1), (100, 2)])
-def test_only_a_rare_class_makes_a_classification_leave_the_first_rules(network, tmp_path, every, version):
+@pytest.mark.parametrize(("every", "is_raised"), [(2, False), (100, True)])
+def test_only_a_rare_class_raises_the_threshold_of_a_classification(network, tmp_path, every, is_raised):
     write_csv(tmp_path / "data.csv", ["x", "y", "z"], [(x, int(x % every == 0), 0) for x in range(2000)])
-    assert network(folder=tmp_path, rows=500).setup.tasks["t"].rules.version == version
+    net = network(folder=tmp_path, rows=400)
+    net.node("a", lambda batch: batch["x"] % 2)
+    assert (net.run_rounds(1)[0]["pay_threshold"] != pytest.approx(0.03)) == is_raised

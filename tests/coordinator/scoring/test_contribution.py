@@ -12,7 +12,7 @@ from tests.support import joint_fields
 from tests.support.data import TASK, by_name, write_config, write_csv, write_task
 from tests.support.scoring import Series, number_rules, settle_answers
 
-RULES = number_rules(version=2, pay_for="contribution", pay_by={"r2": 1})
+RULES = number_rules(pay_for="contribution", pay_by={"r2": 1})
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,8 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.privacy.same_labels import are_same_labels
 from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring import earlier_rules
+from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.duplicates import find_groups
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.pay import standings
@@ -89,10 +91,12 @@ def test_equal_private_answers_are_copies_even_if_nearly_all_zero():
     assert find_groups("ab", [sample_of(a=answer, b=answer)], private_rules(bounds=[0, 1])) == [["a", "b"]]
 
 
-def test_a_chain_of_near_copies_is_one_group():
+def test_a_chain_of_near_copies_was_one_group_only_under_the_earlier_rules():
     # Only neighbours are within 5% of each other.
     sample = sample_of(**{name: np.full(40, 1.04**place) for place, name in enumerate("abcd")})
-    assert find_groups("abcd", [sample], number_rules()) == [list("abcd")]
+    assert find_groups("abcd", [sample], number_rules()) == [["a", "b"], ["c", "d"]]
+    [group] = earlier_rules.find_groups(dict.fromkeys("abcd", 0.5), [sample], number_rules(version=2))
+    assert group.order == [list("abcd")]
 
 
 @pytest.mark.parametrize(("rows", "rounds"), [(3000, 5), (100, 30)])
@@ -132,8 +136,9 @@ def test_a_tied_unit_goes_to_a_node_and_more_than_the_reward_is_refused():
         split_reward(100, {"a": 0.75, "b": 0.5})
 
 
-def test_copies_split_their_share_by_merit():
-    allocation = allocate({"a": 0.3, "b": 0.1, "c": 0.2}, 0, class_rules(), [["a", "b"]])
+def test_copies_split_their_share_by_their_parts():
+    group = Group([["a", "b"]], {"a": 0.3, "b": 0.1})
+    allocation = allocate({"a": 0.3, "b": 0.1, "c": 0.2}, 0, class_rules(), [group])
     assert allocation.weights == pytest.approx({"a": 0.45, "b": 0.15, "c": 0.4})
 
 

@@ -62,7 +62,7 @@ def test_one_wild_answer_does_not_ruin_a_row():
 
 def test_outputs_in_other_units_get_the_same_joint_answer_and_agreement():
     (first, left), (second, right) = halves(1002), halves(1002, seed=1)
-    rules = Rules.earliest(2, kind="multi_regression", outputs=["a", "b"], pay_by={"r2": 1})
+    rules = Rules(kind="multi_regression", outputs=["a", "b"], pay_by={"r2": 1})
     plain, scaled = (
         consensus(
             rules,

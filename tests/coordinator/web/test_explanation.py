@@ -53,7 +53,7 @@ def test_each_step_from_metrics_to_payout():
 def test_copies():
     steps = steps_of("copy", class_rules(pay_by=ACCURACY), LABELS, {"a": A, "b": B, "copy": A})
     check(steps["Duplicates"], 0.65, "These 2 nodes answer alike", "0.13 / 0.2:")
-    check(steps["Weight"], 0.325, "0.65 × 0.13 / 0.26:")
+    check(steps["Weight"], 0.325, "0.65 × 0.5:", "2 tie for first")
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def configured(name, x=X, dtype=None, **rules):
     outputs = list(values) if len(values) > 1 else None
     kind = KINDS[name].configure(KindSettings("t", outputs=outputs, **SETTINGS.get(name, {})), columns)
     read = kind.read_columns(columns)
-    return Rules.earliest(kind=name, **asdict(kind), **{"pay_by": kind.default_pay_by(read)} | rules), read
+    return Rules(kind=name, **asdict(kind), **{"pay_by": kind.default_pay_by(read)} | rules), read
 
 
 def paid_metrics(name):

@@ -17,7 +17,7 @@ SEEDS, ROWS = st.integers(0, 10**6), st.integers(2, 40)
 
 
 def measured(kind, labels, answer, **rules):
-    rules = Rules.earliest(kind=kind, pay_by={KINDS[kind].row_metric: 1}, **rules)
+    rules = Rules(kind=kind, pay_by={KINDS[kind].row_metric: 1}, **rules)
     return score(rules, labels, {"a": answer})["nodes"][0]
 
 
@@ -119,7 +119,7 @@ def test_the_skill_on_several_outputs_is_the_mean_of_their_own_whatever_the_unit
 @pytest.mark.parametrize("rows", [1, 40])
 def test_quantiles_against_a_baseline(rows):
     labels = np.tile([10.0, 1000], (rows, 1))
-    rules = Rules.earliest(kind="multi_quantiles", quantiles=[0.5], outputs=["a", "b"], pay_by={"pinball": 1})
+    rules = Rules(kind="multi_quantiles", quantiles=[0.5], outputs=["a", "b"], pay_by={"pinball": 1})
     result = score(rules, labels, {"a": labels + np.array([1, 100])}, baseline=labels + np.array([2, 400]))
     assert result["nodes"][0]["round_score"] == (0.5 + 0.75) / 2
     assert result["baseline"]["pinball"]["outputs"]["b"] == {"error": 200, "scale": 200}
@@ -184,6 +184,6 @@ def test_rounded_probabilities_are_scaled_to_sum_to_1():
 
 @pytest.mark.parametrize("metric", ["auc", "average_precision"])
 def test_the_pay_threshold_follows_the_number_of_positive_rows(metric):
-    rules = Rules(version=2, kind="probability", classes=[0, 1], positive=1, pay_by={metric: 1}, smoothing=1)
+    rules = Rules(kind="probability", classes=[0, 1], positive=1, pay_by={metric: 1}, smoothing=1)
     rare, even = (score(rules, np.arange(1000) < count, {})["pay_threshold"] for count in (4, 500))
     assert rare > 0.3 and even < 0.12

@@ -1,0 +1,52 @@
+"""Outliers among numbers, such as a label of 999999999 that stands for "unknown".
+
+A round's metrics count them in full. But later rounds, and a mean over several nodes, must not follow them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.protocol.wire.columns import Array
+
+OUTLIER_FACTOR = 5  # times the largest ordinary value; on normal data, about 13 standard deviations
+FEWEST_SUSPECTS, SUSPECT_SHARE = 3, 0.01  # this many of the largest values may be outliers
+VOTE_ERRORS = 10  # how far from the other nodes an answer counts, in typical errors
+
+
+def outlier_limit(sizes: Array) -> float:
+    """Above it, one of these distances is an outlier. Zeros say nothing about the scale, so they are left out."""
+    sizes = sizes[sizes > 0]
+    if len(sizes) < 2:
+        return 0.0
+    suspects = min(max(FEWEST_SUSPECTS, int(SUSPECT_SHARE * len(sizes))), len(sizes) // 2)
+    return OUTLIER_FACTOR * float(np.partition(sizes, -1 - suspects)[-1 - suspects])
+
+
+def label_shrinkage(labels: Array) -> NDArray[np.float64]:
+    """For each label, the factor that brings its distance from the median within the limit. Most have 1."""
+    distances = np.abs(labels - np.median(labels, axis=0))
+    limits = np.apply_along_axis(outlier_limit, 0, distances)
+    return np.asarray(np.divide(limits, distances, out=np.ones(labels.shape), where=distances > limits))
+
+
+def clip_errors(errors: Array) -> None:
+    """In place, each row within its own limit."""
+    sizes = np.abs(errors)
+    largest = sizes.max(axis=1, keepdims=True, initial=0)
+    is_large = sizes >= largest / OUTLIER_FACTOR
+    may_have_outliers = is_large.sum(axis=1) <= max(FEWEST_SUSPECTS, SUSPECT_SHARE * sizes.shape[1])
+    for row in np.flatnonzero(may_have_outliers).tolist():
+        limit = outlier_limit(sizes[row])
+        errors[row] = errors[row].clip(-limit, limit)
+
+
+def near_median(answers: Array, typical_error: float | Array | None) -> Array:
+    """Each node's answers, clipped around all the nodes' median. Without labels, their distances give the error."""
+    ordered = np.sort(answers, axis=0)
+    # Of two middle values either may be the outlier, and it is seldom the one nearer to 0.
+    middle = np.clip(0, ordered[(len(answers) - 1) // 2], ordered[len(answers) // 2])
+    if typical_error is None:
+        distances = np.abs(answers - middle)
+        typical_error = np.quantile(distances[distances > 0], 0.5, method="lower") if distances.any() else 0
+    reach = VOTE_ERRORS * typical_error
+    return np.asarray(answers.clip(middle - reach, middle + reach))
