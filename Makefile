@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Many tests wait for other processes, so there are more workers than cores, with one thread of BLAS each.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --dist worksteal
 
 .PHONY: demo bench simulate chaos test test-all test-long test-models test-lowest lint format install clean
 
@@ -11,12 +10,13 @@ demo: .venv/product
 	@$(BIN)/meritnet demo
 
 test: .venv/tools
-	$(PYTEST) -m "not long"
+	$(PYTEST) -n 2 -m "not long"
 
 test-all: test test-long test-models
 
+# Many of these wait for other processes, so there are more workers than cores. The property tests get more examples.
 test-long: .venv/tools
-	$(PYTEST) -m long
+	$(PYTEST) -n 4 -m "long or hypothesis" --hypothesis-profile thorough
 
 # Pretrained models and real model servers. The first run downloads a few gigabytes.
 test-models: .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready

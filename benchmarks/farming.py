@@ -39,6 +39,10 @@ few_rows = {
 }
 report("the same on 900 rows", gain(few_rows, 0.03), "x")
 
+for changes, copies in ((False, "four later keys run"), (True, "an older key changes to")):
+    kept = min(fields.kept_by_the_first_key(*large[seed], changes) for seed in seeds)
+    report(f"pay that a key keeps when {copies} its model, worst round and seed", kept, least=0.95)
+
 links = 0
 for seed, (labels, answers) in large.items():
     random = np.random.default_rng(seed)

@@ -10,15 +10,23 @@ from tests.support.network import Network
 from tests.support.postgres import Postgres
 from tests.support.processes import Mosquitto, Processes
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    max_examples=60,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+SEEDED = {"derandomize": True, "deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=8, **SEEDED)
+settings.register_profile("thorough", max_examples=60, **SEEDED)  # for `make test-all`
+settings.load_profile("quick")
+QUICK_SEEDS = 2
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Real processes and all but the first seeds are left to `make test-all`."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        has_processes = {"processes", "postgres"} & {*item.fixturenames, parameters.get("either_ledger")}
+        if (has_processes or parameters.get("seed", 0) >= QUICK_SEEDS) and not item.get_closest_marker(
+            "smoke"
+        ):
+            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(autouse=True)

@@ -35,13 +35,13 @@ JUNK = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=5 * settings().max_examples)
 @given(st.binary(max_size=200) | JUNK.map(pack))
 def test_arbitrary_bytes(content):
     fuzz.decode(content)
 
 
-@settings(max_examples=300)
+@settings(max_examples=5 * settings().max_examples)
 @given(st.lists(st.binary(min_size=4, max_size=4), max_size=30).map(b"".join))
 def test_arbitrary_chunks(script):
     fuzz.assemble(script)
@@ -68,7 +68,7 @@ def busy(tmp_path_factory):
         yield net
 
 
-@settings(max_examples=400)
+@settings(max_examples=7 * settings().max_examples)
 @given(data=st.data())
 def test_a_signed_message_with_any_field_changed_crashes_no_party(busy, data):
     packet, signed = data.draw(st.sampled_from(busy.examples))

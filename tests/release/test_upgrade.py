@@ -18,6 +18,7 @@ from tests.release.released import FIXTURES, read_fixture
 from tests.support.data import by_name, write_config, write_csv, wrong_on
 from tests.support.processes import Mosquitto, Processes, wait_for
 
+pytestmark = pytest.mark.long
 FACTS, OLD = read_fixture("facts.json"), read_fixture("results.jsonl")
 CONFIG = "coordinator/meritnet.toml"
 RECEIPTS = "home/keys/careful.receipts.jsonl"

@@ -97,6 +97,25 @@ def gain_of_copies(labels, answers, changed, seed, **rules):
     return together / alone
 
 
+def kept_by_the_first_key(labels, answers, changes):
+    """The best model's pay in its worst round, over its pay without copies.
+
+    After its second round, four new keys run it too; or, if `changes`, the older key of a middling model does.
+    """
+    ranked = sorted(answers, key=lambda name: -np.mean(answers[name] == labels))
+    best, old, parts = ranked[0], ranked[len(ranked) // 2], np.array_split(np.arange(len(labels)), 10)
+
+    def weights(copies):
+        series = Series(class_rules(range(3)))
+        for number, part in enumerate(parts):
+            field = {name: values for name, values in answers.items() if name != best or number >= 3}
+            field |= dict.fromkeys(copies if number >= 5 else (), answers[best])
+            lines = series.play(labels[part], {name: values[part] for name, values in field.items()})["nodes"]
+            yield from (line["weight"] for line in lines if line["id"] == best and number >= 5)
+
+    return min(np.divide(list(weights([old] if changes else "abcd")), list(weights(()))))
+
+
 def linked_families(lines):
     """The honest nodes that are grouped with a node of another family."""
     return [

@@ -197,6 +197,27 @@ def test_health_follows_the_broker_and_the_ledger_and_the_dashboard_ends_with_it
     assert wait_for(lambda: not is_listening(int(site.rpartition(":")[2])))
 
 
+FRAGILE_LOSS = """
+import os
+
+def cost(labels, answers):
+    assert not os.path.exists("broken")
+    return labels != answers
+"""
+
+
+def test_a_round_that_cannot_settle_fails_the_health_check_until_it_is_mended(start, tmp_path):
+    (tmp_path / "costs.py").write_text(FRAGILE_LOSS)
+    coordinator, site = start(loss="costs.py:cost", interval=60)
+    (tmp_path / "broken").touch()
+    coordinator.node("a")
+    wait_for(lambda: get(f"{site}/healthz") == (503, "task t cannot finish its round; the log says why\n"))
+    assert 'meritnet_task_blocked{reason="failed",task="t"} 1.0' in get(f"{site}/metrics")[1]
+    (tmp_path / "costs.py").write_text(FRAGILE_LOSS.replace("broken", "mended"))
+    coordinator.results(1)
+    wait_for(lambda: get(f"{site}/healthz") == (200, "ok\n"))
+
+
 def test_watch_redraws_in_a_terminal_and_prints_plain_lines_in_a_pipe(start, processes, mosquitto):
     start()[0].node("a")
     arguments = ("watch", "--start", "1", "--count", "2", "--broker", mosquitto.url)

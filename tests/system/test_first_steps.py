@@ -27,6 +27,7 @@ def test_the_demo_pays_real_models_and_leaves_nothing_behind(processes, tmp_path
     assert not is_listening(int(re.search(r"127.0.0.1:(\d+)", demo.err)[1]))
 
 
+@pytest.mark.smoke
 def test_the_readmes_four_terminals_work_and_again_from_a_new_folder(processes, tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     commands = next(block for block in blocks if "meritnet watch" in block).splitlines()

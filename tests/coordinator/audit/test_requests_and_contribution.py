@@ -49,6 +49,7 @@ def rewrite(path, change):
     ],
     ids=["whole", "pruned", "reused"],
 )
+@pytest.mark.long
 def test_an_audit_passes_from_every_point_of_a_chain_with_restarts(play, meritnet, task, settings):
     net = play(KEYS | task, restarts=True, **settings)
     assert sum(bool(result.get("checks")) and not result["void"] for result in net.results) >= 2

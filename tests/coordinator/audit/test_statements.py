@@ -15,6 +15,7 @@ DAY, YEAR = 86_400, 365 * 86_400
 
 
 @pytest.mark.parametrize("jump", [0, -3 * DAY, 3 * DAY, -50 * YEAR, 70 * YEAR], ids=str)
+@pytest.mark.long
 def test_statements_made_day_by_day_add_up_exactly_and_never_change(network, tmp_path, jump):
     write_task(tmp_path / "data.csv", 5000)
     tasks = [TASK | {"interval": 10}, NUMBERS | {"interval": 10, "reward": 777}]

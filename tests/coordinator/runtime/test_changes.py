@@ -74,6 +74,7 @@ def test_old_answers_are_pruned_and_results_and_receipts_remain(network, tmp_pat
 
 
 @pytest.mark.parametrize("fast_rounds", [1, 60])
+@pytest.mark.long
 def test_rounds_under_a_fast_clock_do_not_stop_pruning(network, fast_rounds):
     net = network(rows=10, interval=10, settings={"keep_answers": 35})
     net.node("a", perfect)
@@ -100,6 +101,7 @@ def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network)
 
 
 @pytest.mark.parametrize(("rows", "nodes"), [(50, 2), (500, 6)])
+@pytest.mark.long
 def test_what_stays_after_pruning_is_as_large_as_the_manual_says(network, tmp_path, rows, nodes):
     write_task(tmp_path / "data.csv", 100 * rows)
     net = network(folder=tmp_path, rows=rows, min_nodes=nodes, interval=1, settings={"keep_answers": 1})

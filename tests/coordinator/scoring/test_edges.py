@@ -7,12 +7,12 @@ from sklearn.metrics import mean_squared_error
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.privacy.same_labels import are_same_labels
-from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring import earlier_rules
-from meritnet.coordinator.scoring.pay.copies import Group
+from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.duplicates import find_groups
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.pay import standings
+from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.coordinator.scoring.pay.weights import allocate, overall_weights
 from meritnet.coordinator.scoring.samples import gather, latest

@@ -33,6 +33,7 @@ def halves(rows, seed=0):
 
 
 @pytest.mark.parametrize("name", ["two classes", "digits", "Friedman 1"])
+@pytest.mark.long
 def test_the_joint_answer_of_real_models_beats_the_best_of_them(name):
     assert joint_fields.loss_against_the_best_node(name, seed=0) < 0.95
 

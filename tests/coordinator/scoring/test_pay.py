@@ -190,6 +190,7 @@ def test_the_threshold_is_the_norm_of_the_row_weights(pool):
 
 
 @pytest.mark.parametrize("guessers_change_keys", [False, True])
+@pytest.mark.long
 def test_guessers_take_under_a_hundredth_and_constants_nothing(guessers_change_keys):
     random, series = np.random.default_rng(2), Series(class_rules())
     for number in range(40):

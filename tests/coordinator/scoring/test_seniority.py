@@ -42,6 +42,7 @@ def only_first(_):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.long
 def test_four_later_keys_take_nothing_from_the_first(kind):
     assert kept_by_the_first(later_keys, only_first, 2, 9, kind=kind, rows=400) == pytest.approx(1)
 
@@ -59,6 +60,7 @@ def test_the_order_outlasts_the_answers_that_showed_it(rules):
         ("classification", 500, "junk"),
     ],
 )
+@pytest.mark.long
 def test_an_older_key_that_changes_to_a_newcomers_model_comes_after_it(kind, rows, old_model):
     def keys(number, changes=True):
         old = dict.fromkeys("ab", "best" if number >= 7 and changes else old_model)

@@ -22,7 +22,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=10 * settings().max_examples)
 @given(VALUES)
 def test_any_value_is_written_as_the_reference_library_writes_it(value):
     assert canonical_json(value) == rfc8785.dumps(value)

@@ -22,6 +22,7 @@ from tests.support import kind_fields
         ("sentences", ["token_f1"]),
     ],
 )
+@pytest.mark.long
 def test_guessers_take_under_one_percent(name, metrics):
     made = kind_fields.FIELDS[name](0)
     assert max(made.share_of_guessers(metric, 0, guessers=40, rounds=5) for metric in metrics) < 0.01
