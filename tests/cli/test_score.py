@@ -67,7 +67,8 @@ def test_positive_and_a_table_for_people(meritnet, tmp_path):
     write_csv(tmp_path / "all-a.csv", ["y"], [["a"]] * 100)
     row = meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--positive", "A").out.splitlines()[2]
     assert row.split()[:5] == ["all-a", "0.500", "0.500", "1.000", "0.667"]
-    assert meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--average", "mean").status == 2
+    refused = meritnet("score", "truth.csv", "all-a.csv", "--label", "y", "--average", "mean")
+    assert refused.status == 2 and "--average must be" in refused.err
 
 
 def test_a_shuffled_file_is_never_joined_by_position(meritnet, tmp_path):

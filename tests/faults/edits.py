@@ -145,7 +145,8 @@ class Editing(FragileNetwork):
             self.backup.backup(self.database.connection)
             try:
                 check_watermark(self.config, self.ledger)
-            except UsageError:
+            except UsageError as error:
+                assert "would fork the chain" in str(error)
                 newest.backup(self.database.connection)
 
     def copy(self):

@@ -172,7 +172,7 @@ class Site:
             # Noise that was drawn twice would show as two results for one round.
             results = check_ledger(ledger, receipts, [record for run in runs for record in run.records])
         assert self.watch.records == results and len(receipts) >= len(results)
-        assert all(line["status"] == "scored" for result in results for line in result["nodes"])
+        assert {line["status"] for result in results for line in result["nodes"]} == {"scored"}
         assert not any(PASSWORD in run.err or "Traceback" in run.err for run in runs)
         processes.meritnet("export", "first.toml", "all.zip", "--force", MERITNET_LEDGER=url).ends(
             seconds=600

@@ -10,6 +10,7 @@ def check_ledger(ledger, receipts, heard):
     results = [
         json.loads(ledger.results.content(sequence)) for sequence in range(1, ledger.results.latest() + 1)
     ]
+    assert results and receipts and heard and ledger.fingerprints(), "there is nothing to check"
     previous, by_round = None, {}
     for sequence, result in enumerate(results, start=1):
         verify_record(result, "default")
@@ -23,7 +24,7 @@ def check_ledger(ledger, receipts, heard):
         numbers = sorted(number for name, number in by_round if name == task)
         assert numbers == list(range(1, ledger.rounds.latest(task).number + 1)), "a round was lost"
         keys = [key for _, drawn in ledger.rounds.draws(task) for key in drawn.tolist()]
-        assert len(keys) == len(set(keys)), "a row was asked twice"
+        assert keys and len(keys) == len(set(keys)), "a row was asked twice"
     for node, receipt in receipts:
         result = by_round[receipt.task, receipt.round]
         answers = {line["id"]: line["answer"] for line in result["nodes"]}

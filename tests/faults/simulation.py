@@ -38,9 +38,8 @@ def simulate(seed, crash_at=None):
         results = net.check_ledger()
         assert subscriber.results == results
         if only_outages:
-            assert all(line["status"] == "scored" for result in results for line in result["nodes"]), (
-                "a node paid for an outage"
-            )
+            statuses = {line["status"] for result in results for line in result["nodes"]}
+            assert statuses == {"scored"}, "a node paid for an outage"
         return net.database.steps
 
 

@@ -14,7 +14,7 @@ from tests.faults.edits import simulate_edits
 from tests.faults.failover_chaos import fail_over
 from tests.faults.failover_simulation import simulate_failover
 from tests.faults.request_simulation import simulate_requests
-from tests.faults.simulation import failure_of, simulate
+from tests.faults.simulation import simulate
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import wait_for
 
@@ -36,7 +36,9 @@ def test_seeded_failovers(seed):
 
 def test_the_failover_simulation_notices_a_ledger_that_ignores_the_epoch(monkeypatch):
     monkeypatch.setattr(Database, "_checked_epoch", lambda database: database._epoch)
-    assert any(failure_of(simulate_failover, seed) for seed in range(100))
+    with pytest.raises(AssertionError, match=r"^a former leader wrote"):
+        for seed in range(100):
+            simulate_failover(seed)
 
 
 @pytest.mark.long

@@ -25,6 +25,7 @@ from meritnet.protocol.clients.follower import Follower
 from meritnet.protocol.clients.requester import Requester
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker
 from meritnet.protocol.transport.packets import Link, Packet
 from meritnet.protocol.transport.topics import Topics, section
@@ -296,7 +297,7 @@ class Network:
     def _readable(packet):
         try:
             return message_of(packet) is not None
-        except Exception:
+        except BadMessage:
             return False
 
     def run_until(self, condition, limit=600):

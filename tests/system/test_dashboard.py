@@ -168,7 +168,9 @@ def test_the_api_and_metrics_of_a_private_task(start):
     found = samples()
     assert (found["meritnet_answers_total", "scored", "t"], found["meritnet_live_nodes",]) == (6, 2)
     assert found["meritnet_privacy_budget_left_ratio", "t"] == pytest.approx(0.7)
-    assert all(json.loads(line)["message"] for line in coordinator.stop().err.splitlines())
+    logged = coordinator.stop().err.splitlines()
+    assert logged
+    assert all(json.loads(line)["message"] for line in logged)
 
 
 def test_health_follows_the_broker_and_the_ledger_and_the_dashboard_ends_with_its_coordinator(

@@ -126,7 +126,7 @@ def test_an_outage_pauses_the_rounds_and_a_replica_that_lagged_is_caught(coordin
 
 def test_a_private_task_warns_that_the_database_has_no_synchronous_replica(coordinator, postgres):
     private = {"classes": [0, 1], "private_scores": {"epsilon": 10, "nodes": 1}}
-    coordinator("first", postgres.new_schema(), **private).says("synchronous")
+    coordinator("first", postgres.new_schema(), **private).says("has no synchronous replica")
 
 
 @pytest.mark.parametrize(

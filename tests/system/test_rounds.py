@@ -69,6 +69,7 @@ def test_published_metrics_equal_scikit_learns(processes, tmp_path, broker):
     )  # none is the broker's
     assert not is_listening(port) and noisy.ends().err.count("payout") == 4
 
+    assert len(watch.records) == 4
     for result in watch.records:
         sent = (tmp_path / f"{result['task']}.jsonl").read_text().splitlines()[result["round"] - 1]
         x, predictions = map(np.array, json.loads(sent))

@@ -223,10 +223,9 @@ def test_statements_add_up_and_keep_names_as_text(network, meritnet, tmp_path):
     results = net.run_rounds(5)
 
     def owed(*limits):
-        return [
-            json.loads(line)["payout"]
-            for line in meritnet("payouts", "meritnet.toml", "--json", *limits).out.splitlines()
-        ]
+        ran = meritnet("payouts", "meritnet.toml", "--json", *limits)
+        assert ran.status == 0, ran.err
+        return [json.loads(line)["payout"] for line in ran.out.splitlines()]
 
     whole = [sum(result["nodes"][place]["payout"] for result in results) for place in (0, 1)]
     assert (
@@ -234,7 +233,9 @@ def test_statements_add_up_and_keep_names_as_text(network, meritnet, tmp_path):
         == whole
         == [first + second for first, second in zip(owed("--end", 2), owed("--start", 3), strict=True)]
     )
-    assert owed("--start", 6) == [] and meritnet("payouts", "meritnet.toml", "--end", 6).status == 2
+    assert owed("--start", 6) == []
+    refused = meritnet("payouts", "meritnet.toml", "--end", 6)
+    assert refused.status == 2 and "no range from 1 to 6" in refused.err
     assert meritnet("payouts", "meritnet.toml").out.split()[:2] == [
         "id,name,account,payout",
         f"{keys[0].id},'=cmd(),007,{whole[0]}",

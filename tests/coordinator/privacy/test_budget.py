@@ -89,7 +89,7 @@ def test_noise_is_drawn_once_across_a_crash_before_publishing(network, monkeypat
     net.node("a", perfect)
     draws, draw = [], noise.add_gaussian
     monkeypatch.setattr(noise, "add_gaussian", lambda *arguments: draws.append(draw(*arguments)) or draws[-1])
-    with monkeypatch.context() as patch, pytest.raises(StorageError):
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="the disk is full"):
         patch.setattr(ResultStore, "add", fail_to_store)
         finish(net)
     net.restart()

@@ -117,7 +117,9 @@ def test_any_noise_leaves_every_metric_in_its_range(rules, data):
     release = Release(shared=data.draw(part), nodes={"a": data.draw(part)})
     outcome = score(rules, LABELS, {"a": LABELS}, add_noise=lambda _: release)
     ranges = {"mae": (0, 25), "rmse": (0, 25), "mse": (0, 625), "r2": (-math.inf, 1)}
-    for name, value in outcome["nodes"][0]["metrics"].items():
+    metrics = outcome["nodes"][0]["metrics"]
+    assert metrics
+    for name, value in metrics.items():
         low, high = ranges.get(name, (0, 1))
         assert math.isfinite(value) and low <= value <= high
     assert math.isfinite(outcome["pay_threshold"])

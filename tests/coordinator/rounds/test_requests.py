@@ -109,7 +109,7 @@ def test_a_round_of_requests_publishes_no_metrics_and_changes_no_standing(ready)
     assert net.coordinator.settler.standings["t"] == before
     result = net.results[-1]
     assert (result["reward"], result["checks"]["rows"], result["checks"]["needed"]) == (0, 1, 100)
-    assert all(line["metrics"] is None and line["payout"] == 0 for line in result["nodes"]) and result["void"]
+    assert {(line["metrics"], line["payout"]) for line in result["nodes"]} == {(None, 0)} and result["void"]
 
 
 def test_pooled_checks_are_judged_as_one_round_and_a_missed_one_is_the_blind_answer(ready):

@@ -157,7 +157,7 @@ def test_a_node_that_serves_one_task_is_not_penalised_for_another(network):
     net = network(TASK | {"max_rounds": 2}, NUMBERS | {"max_rounds": 2, "reward": 3_000_000})
     one, both = net.node("one", perfect, tasks=["t"]), net.node("both", perfect)
     net.run_rounds(4)
-    assert all("one" not in by_name(result) for result in net.results if result["task"] == "n")
+    assert [list(by_name(result)) for result in net.results if result["task"] == "n"] == [["both"]] * 2
     line = by_name([result for result in net.results if result["task"] == "t"][-1])["one"]
     assert line["performance"] == line["task_score"] == pytest.approx(0.36)
     weights = json.loads(net.retained[net.topics.weights()].payload)

@@ -80,7 +80,7 @@ def test_answers_are_delivered_exactly_once_across_a_crash(network, tmp_path, mo
     write_job(tmp_path)
     net = network(folder=tmp_path, **JOB)
     net.node("a", perfect)
-    with monkeypatch.context() as patch, pytest.raises(StorageError):
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="the disk is full"):
         patch.setattr(WorkStore, "end_delivery", fail_to_store)
         finish(net)
     os.truncate(path := tmp_path / "answers.csv", max(0, path.stat().st_size - lost_bytes))

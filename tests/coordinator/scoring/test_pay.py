@@ -114,7 +114,7 @@ def test_all_are_perfect():
 def test_all_are_equally_bad():
     outcome = score(class_rules(), LABELS, dict.fromkeys("abc", wrong_in(100)))
     assert outcome["unallocated"] == 1_000_000
-    assert all("guessing" in line["reason"] for line in outcome["nodes"])
+    assert ["guessing" in line["reason"] for line in outcome["nodes"]] == [True] * 3
 
 
 def test_a_negative_score_is_kept_and_takes_nothing_from_others():

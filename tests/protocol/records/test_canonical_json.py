@@ -40,9 +40,12 @@ def test_numbers_of_every_size(powers):
 @pytest.mark.parametrize(
     "write", [canonical_json, partial(sign_record, Identity())], ids=["hashed", "signed"]
 )
-@pytest.mark.parametrize("value", [math.nan, math.inf, "\ud800"])
-def test_what_json_cannot_hold_is_refused(write, value):
-    with pytest.raises(ValueError):
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [(math.nan, "not representable"), (math.inf, "not representable"), ("\ud800", "non-UTF-8")],
+)
+def test_what_json_cannot_hold_is_refused(write, value, cause):
+    with pytest.raises(ValueError, match=cause):
         write({"score": [value]})
 
 

@@ -40,7 +40,9 @@ def configured(name, x=X, dtype=None, **rules):
 
 def paid_metrics(name):
     kind = kind_of(configured(name)[0])
-    return [metric for metric in kind.metrics if kind.has_skill(metric)]
+    paid = [metric for metric in kind.metrics if kind.has_skill(metric)]
+    assert paid
+    return paid
 
 
 def answer(name, error, seed=0, x=X):
@@ -93,7 +95,7 @@ def test_a_constant_answer_scores_0_or_less_by_every_paid_metric(name, seed):
     constants = {f"c{row}": np.repeat(rows[[row]], len(X), axis=0) for row in range(8)}
     for metric in paid_metrics(name):
         lines = score(*configured(name, x, pay_by={metric: 1}, luck_sigmas=0), constants)["nodes"]
-        assert all(line["round_score"] <= 0 and line["payout"] == 0 for line in lines)
+        assert [line["round_score"] <= 0 and line["payout"] == 0 for line in lines] == [True] * len(constants)
 
 
 def test_a_better_answer_earns_more(name):
@@ -113,6 +115,7 @@ def test_a_malformed_answer_is_invalid_and_changes_no_other_line(name):
     }
     lines = by_name(score(*configured(name), {"good": good} | bad))
     assert lines.pop("good") == score(*configured(name), {"good": good})["nodes"][0]
+    assert lines.keys() == bad.keys()
     assert all(line["status"] == "invalid" and line["reason"] for line in lines.values())
 
 
