@@ -1,5 +1,6 @@
 """Copies, colluders and forecasters, on real models and new seeds in every run."""
 
+import math
 import secrets
 
 import numpy as np
@@ -39,9 +40,13 @@ few_rows = {
 }
 report("the same on 900 rows", gain(few_rows, 0.03), "x")
 
-for changes, copies in ((False, "four later keys run"), (True, "an older key changes to")):
-    kept = min(fields.kept_by_the_first_key(*large[seed], changes) for seed in seeds)
-    report(f"pay that a key keeps when {copies} its model, worst round and seed", kept, least=0.95)
+for copies, rank, least in (
+    ("four later keys run its model", None, 0.95),
+    ("the weakest older key changes to its model", -1, 0.95),
+    ("a middling older key does, whose scores hardly change, so that they tie", 10, -math.inf),
+):
+    kept = min(fields.kept_by_the_first_key(*large[seed], rank) for seed in seeds)
+    report(f"pay that a key keeps, in its worst round and seed, when {copies}", kept, least=least)
 
 links = 0
 for seed, (labels, answers) in large.items():

@@ -97,13 +97,13 @@ def gain_of_copies(labels, answers, changed, seed, **rules):
     return together / alone
 
 
-def kept_by_the_first_key(labels, answers, changes):
+def kept_by_the_first_key(labels, answers, rank=None):
     """The best model's pay in its worst round, over its pay without copies.
 
-    After its second round, four new keys run it too; or, if `changes`, the older key of a middling model does.
+    After its second round, four new keys run it too; or the older key of the model with this `rank` does.
     """
     ranked = sorted(answers, key=lambda name: -np.mean(answers[name] == labels))
-    best, old, parts = ranked[0], ranked[len(ranked) // 2], np.array_split(np.arange(len(labels)), 10)
+    best, old, parts = ranked[0], ranked[rank or 0], np.array_split(np.arange(len(labels)), 10)
 
     def weights(copies):
         series = Series(class_rules(range(3)))
@@ -113,7 +113,7 @@ def kept_by_the_first_key(labels, answers, changes):
             lines = series.play(labels[part], {name: values[part] for name, values in field.items()})["nodes"]
             yield from (line["weight"] for line in lines if line["id"] == best and number >= 5)
 
-    return min(np.divide(list(weights([old] if changes else "abcd")), list(weights(()))))
+    return min(np.divide(list(weights([old] if rank else "abcd")), list(weights(()))))
 
 
 def linked_families(lines):
