@@ -5,13 +5,13 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from meritnet.protocol.errors import BadOption
+from meritnet.protocol.errors import BadOption, hide_passwords
 
 
 class _Plain(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        return f"{self.formatTime(record, '%H:%M:%S')} {level}{record.message}"
+        return f"{self.formatTime(record, '%H:%M:%S')} {level}{hide_passwords(record.message)}"
 
 
 class _Json(logging.Formatter):
@@ -21,7 +21,7 @@ class _Json(logging.Formatter):
             "time": time,
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": hide_passwords(record.getMessage()),
         }
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
@@ -51,7 +51,7 @@ def start_logging(as_json: bool) -> None:
 
 def report_failure(error: Exception) -> None:
     root = logging.getLogger("meritnet")
-    message = error.with_flag if isinstance(error, BadOption) else error
+    message = error.with_flag if isinstance(error, BadOption) else hide_passwords(str(error))
     if any(isinstance(handler.formatter, _Json) for handler in root.handlers):
         root.error("%s", message)
     else:

@@ -2,17 +2,32 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from meritnet.cli import options
 from meritnet.cli.logs import report_failure, start_logging
 from meritnet.cli.options import ClientOptions, ConfigFile, ConnectionOptions, End, Json, Start, option
+from meritnet.protocol.errors import MeritnetError, UsageError, hide_passwords
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """The parser's own errors quote the argument that they are about."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = hide_passwords(message)
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Pay independent AI models for how good they really are. Start with: meritnet demo",
     no_args_is_help=True,
     add_completion=False,
@@ -21,8 +36,10 @@ app = typer.Typer(
 )
 
 
-def command(*name: str, **settings: Any) -> Callable[[Callable[..., None]], object]:
-    return lambda function: app.command(*name, **settings)(options.with_groups(function))
+def command(
+    *name: str, without: Collection[str] = (), **settings: Any
+) -> Callable[[Callable[..., None]], object]:
+    return lambda function: app.command(*name, **settings)(options.with_groups(function, without))
 
 
 def _show_version(wanted: bool) -> None:
@@ -108,6 +125,7 @@ def members(
 
 @command()
 def node(
+    context: typer.Context,
     model: Annotated[
         str,
         typer.Argument(
@@ -149,8 +167,13 @@ def node(
 
     settings = ModelOptions(label[0] if label else None, table.id, llm, prompt, table.missing, table.decimal)
     if trial is not None:
+        serving = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]
+        options.refuse_typed(context, serving, "has no effect with --try")
         run_trial(model, settings, trial, table.keys(label=label))
         return
+    # A table of predictions is read by the others.
+    trying = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
+    options.refuse_typed(context, trying, "has no effect without --try")
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
     run_node(model, settings, name, rounds, revise, keywords)
 
@@ -266,7 +289,7 @@ def init(
     run_init(data, table.keys(label=label), holdout, out)
 
 
-@command()
+@command(without=["files", "date_order"])
 def score(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A table with the labels.")],
     predictions: Annotated[
@@ -277,6 +300,10 @@ def score(
     ],
     pay_by: Annotated[
         str | None, option("--pay-by", "The paid metrics, such as auc=1,brier=1.", "METRIC=WEIGHT,...")
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        option("--baseline", "The truth file's column with a naive prediction; may be repeated.", "COLUMN"),
     ] = None,
     pay_for: Annotated[str | None, option("--pay-for", "skill or contribution.", "WHAT")] = None,
     average: Annotated[
@@ -294,7 +321,11 @@ def score(
     from meritnet.cli.commands.score import run_score
 
     keys = table.keys(
-        label=label, average=average, pay_for=pay_for, pay_by=pay_by and options.parse_weights(pay_by)
+        label=label,
+        baseline=baseline,
+        average=average,
+        pay_for=pay_for,
+        pay_by=pay_by and options.parse_weights(pay_by),
     )
     if not run_score(truth, predictions, keys, consensus, json):
         raise typer.Exit(1)
@@ -421,8 +452,6 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has left, as `head` does
     except Exception as error:
-        from meritnet.protocol.errors import MeritnetError, UsageError
-
         if not isinstance(error, MeritnetError | OSError):
             raise
         report_failure(error)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, refuse_url
 from meritnet.protocol.text import quoted
 
 if TYPE_CHECKING:
@@ -32,14 +32,24 @@ def option(flag: str, description: str, metavar: str | None = None, **settings: 
     return typer.Option(flag, help=description, metavar=metavar, **settings)
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer reads options from a signature, so each dataclass parameter is shown to it as its fields."""
+def with_groups(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
+    """Typer reads options from a signature, so each dataclass parameter is shown to it as its fields.
+
+    The command does not offer the fields in `without`.
+    """
     own = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    fields = {
+        name: {key: field for key, field in inspect.signature(group).parameters.items() if key not in without}
+        for name, group in groups.items()
+    }
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        for value in given.values():
+            for one in value if isinstance(value, list) else [value]:
+                if isinstance(one, Path):
+                    refuse_url(one)
         made = {name: groups[name](**{key: given.pop(key) for key in fields[name]}) for name in groups}
         command(**given, **made)
 
@@ -47,6 +57,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
     return run
+
+
+def refuse_typed(context: typer.Context, names: Iterable[str], problem: str) -> None:
+    """A MERITNET_* variable is no mistake, since it may be set for other commands."""
+    flags = {one.name: one.opts[0] for one in context.command.params}
+    for name in names:
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+            raise UsageError(f"{flags[name]} {problem}; leave it out")
 
 
 Json = Annotated[bool, option("--json", "Print one JSON object a line, and nothing else.")]

@@ -1,12 +1,14 @@
 """A round's rows as a file, for working on them by hand."""
 
 import csv
+import io
 from pathlib import Path
 
 import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.protocol.errors import file_errors
+from meritnet.protocol.files import write_new
 from meritnet.protocol.wire.columns import Array, File, type_of
 
 
@@ -24,11 +26,13 @@ def save_batch(batch: Batch, folder: Path, stem: str) -> Path:
         if any(values.ndim > 1 for values in columns.values()):
             path = folder / f"{stem}.npz"
             arrays = {k: np.array(_cells(v), str) if v.dtype.kind == "O" else v for k, v in columns.items()}
-            np.savez(path, **arrays)  # type: ignore[arg-type]
+            np.savez(content := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+            write_new(path, content.getvalue())
             return path
         path = folder / f"{stem}.csv"
-        with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([list(columns), *zip(*map(_cells, columns.values()), strict=True)])
+        text = io.StringIO()
+        csv.writer(text).writerows([list(columns), *zip(*map(_cells, columns.values()), strict=True)])
+        write_new(path, text.getvalue().encode())
     return path
 
 
@@ -44,6 +48,6 @@ def _save_files(files: Array, folder: Path, subfolder: str, place: int) -> Array
             # The suffix comes from the network.
             suffix = "".join(c for c in file.suffix[:12] if c.isascii() and c.isalnum())
             name = f"{subfolder}/{row + 1}-{place}" + (f".{suffix}" if suffix else "")
-            (folder / name).write_bytes(file.data)
+            write_new(folder / name, file.data)
         names.append(name if isinstance(file, File) else None)
     return np.array(names, dtype=object)

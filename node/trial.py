@@ -20,8 +20,9 @@ async def try_model(
 ) -> dict[str, Any]:
     """Run `model` on a table as a round would, with no broker. `data` is a path, a data frame or a dict of columns.
 
-    `model` is whatever `Node` takes. `keys` are those of a task, such as `id`, `kind` or `drop`. The result has `rows`,
-    `seconds` and `predictions`. With `label`, it also has `metrics`, `round_score` and `void`, as in a round's result.
+    `model` is whatever `Node` takes. `keys` are those of a task that bear on what a model gets or on its round score,
+    such as `id`, `kind` or `drop`; any other is refused. The result has `rows`, `seconds` and `predictions`. With
+    `label`, it also has `metrics`, `round_score` and `void`, as in a round's result.
     Raises `MeritnetError` if a round would not score the answer.
     """
     from meritnet.coordinator.offline.trial import Trial
@@ -29,7 +30,7 @@ async def try_model(
     runner = ModelRunner(model, log)
     trial = Trial(data, keys | {"label": label if label is None or isinstance(label, str) else list(label)})
     task, kind, rows = trial.task, trial.dataset.kind, len(trial.rows)
-    content = trial.dataset.pack(trial.rows, share_ids=True)
+    content = trial.dataset.pack(trial.rows, trial.shares_ids)
     batch = decode_batch(content, rows=rows, task=task.name, kind=kind.name, id_prefix="row")
 
     started = time.perf_counter()

@@ -1,11 +1,31 @@
 """Errors, told apart by whose mistake they are."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# A path keeps one of a URL's two slashes. A password may hold any sign, so it ends at the last @.
+_USER_AND_PASSWORD = re.compile(
+    r"(?<=\w\w:[/\\])([/\\]?+)(?!\[?user:password@)"  # that is how messages show the form
+    r"(?:[^\s:@/]{0,256}+:(?!\d+\b)[^\n]{0,1024}|\S{1,1024})@"
+)
+_SECRET_SETTING = re.compile(
+    r"(?i)(password|passwd|pwd|secret|token|sig|signature|[?&_-](?:api)?key)=[^\s&'\"]+"
+)
+_URL = re.compile(r"(?i)(?:[a-z][a-z0-9+.-]{1,30}:){1,2}[/\\]")
+
+
+def hide_passwords(text: str) -> str:
+    if "@" in text:
+        text = _USER_AND_PASSWORD.sub(r"\1***@", text)
+    return _SECRET_SETTING.sub(r"\1=***", text) if "=" in text else text
 
 
 class MeritnetError(Exception):
     """The work could not go on. The message names the cause and, where there is one, the way out."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(hide_passwords(one) if isinstance(one, str) else one for one in args))
 
 
 class UsageError(MeritnetError):
@@ -17,7 +37,7 @@ class BadOption(UsageError):
 
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"`{name}` {problem}")
-        self.with_flag = f"--{name.replace('_', '-')} {problem}"
+        self.with_flag = hide_passwords(f"--{name.replace('_', '-')} {problem}")
 
 
 class BadMessage(MeritnetError):
@@ -34,6 +54,16 @@ class ChainError(MeritnetError):
     def __init__(self, message: str, records: tuple[dict[str, object], ...] = ()) -> None:
         super().__init__(message)
         self.records = records
+
+
+def is_url(path: object) -> bool:
+    return bool(_URL.match(str(path)))
+
+
+def refuse_url(path: object) -> None:
+    if is_url(path):
+        scheme = str(path).partition(":")[0]
+        raise UsageError(f"a path on this machine is needed, not a URL ({scheme}://…)")
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:

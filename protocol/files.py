@@ -1,4 +1,4 @@
-"""Small files that must survive a crash: keys, cursors, trust."""
+"""Small files that must survive a crash: keys, cursors, trust. And users' files, which must not be overwritten."""
 
 import functools
 import hashlib
@@ -15,7 +15,7 @@ import filelock
 import platformdirs
 
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.protocol.errors import UsageError, file_errors, refuse_url
 
 FORMAT_VERSION = 1
 
@@ -23,6 +23,31 @@ FORMAT_VERSION = 1
 def data_folder() -> Path:
     """Where this user's keys and trust are kept."""
     return Path(os.environ.get("MERITNET_HOME") or platformdirs.user_data_dir("meritnet"))
+
+
+def as_path(value: str | os.PathLike[str]) -> Path:
+    refuse_url(os.fspath(value))
+    return Path(value)
+
+
+def refuse_if_taken(path: Path) -> None:
+    """An empty file has nothing to lose, and neither has a pipe or a device."""
+    with file_errors(f"cannot write {path}"):
+        if path.is_file() and path.stat().st_size:
+            raise UsageError(f"will not overwrite {path}; move it away, or choose another name")
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """For a file that the user asked for. One that already has this content is left as it is."""
+    with file_errors(f"cannot write {path}"):
+        if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+            return
+        refuse_if_taken(path)
+        with path.open("ab") as file:  # so that even a file that has just appeared loses nothing
+            file.write(content)
+            file.flush()
+            if path.is_file():
+                sync(file.fileno())
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any] | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, hide_passwords
 
 NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"
 
@@ -34,12 +34,15 @@ def rounded(value: float) -> str:
 
 def check_name(name: str, what: str) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
-        raise UsageError(f"{what} name {printable(name, 80)!r} must be 1 to 64 letters, digits, _ or -")
+        raise UsageError(
+            f"{what} name {printable(hide_passwords(name), 80)!r} must be 1 to 64 letters, digits, _ or -"
+        )
     return name
 
 
 def quoted(value: object) -> str:
-    return f"'{printable(value, 60)}'"
+    # Before it is cut short, which could leave the start of a password without the @ that marks it.
+    return f"'{printable(hide_passwords(str(value)[:2000]), 60)}'"
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.files import as_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def is_frame(value: object) -> bool:
 
 def as_source(value: Any, name: str) -> Source:
     if isinstance(value, str | os.PathLike):
-        return Path(value)
+        return as_path(value)
     if not (isinstance(value, Frame) or is_frame(value)):
         raise UsageError(
             f"{name} must be a path, a data frame or a dict of columns, not a {type(value).__name__}"

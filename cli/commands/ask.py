@@ -18,8 +18,8 @@ from meritnet.cli.running import run
 from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.offline.options import log_notes, task_from_options
 from meritnet.protocol.clients.customer import Customer, Refused, RowAnswer, Unanswered
-from meritnet.protocol.errors import MeritnetError, UsageError, file_errors
-from meritnet.protocol.files import data_folder, read_document, sync, write_document
+from meritnet.protocol.errors import MeritnetError, UsageError
+from meritnet.protocol.files import data_folder, read_document, refuse_if_taken, write_document, write_new
 from meritnet.protocol.text import counted, quoted
 from meritnet.protocol.wire.column_types import WrongValue
 from meritnet.protocol.wire.columns import Array, to_fields
@@ -49,8 +49,8 @@ def run_ask(
     connect: ClientOptions,
     as_json: bool,
 ) -> None:
-    if out and out.resolve() == path.resolve():
-        raise UsageError(f"--out would overwrite {out}, which holds the rows")
+    if out:
+        refuse_if_taken(out)
     if out and not as_json and is_other_than_csv(out):
         raise UsageError(f"--out writes CSV, or JSON Lines with --json; name it {out.with_suffix('.csv')}")
     if out and (out.is_dir() or not os.access(out.parent, os.W_OK)):
@@ -145,9 +145,5 @@ def _write(records: list[dict[str, Any]], out: Path | None, as_json: bool) -> No
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
         return
-    with file_errors(f"cannot write {out}"), out.open("wb") as file:
-        file.write(text.encode())
-        file.flush()
-        if out.is_file():
-            sync(file.fileno())
+    write_new(out, text.encode())
     log.info("wrote %s to %s", counted(len(records), "answer"), out)

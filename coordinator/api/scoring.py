@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from meritnet.coordinator.offline.options import task_from_options
+from meritnet.coordinator.offline.options import SCORE_KEYS, refuse_idle_keys, task_from_options
 from meritnet.coordinator.offline.scoring import name_files, score_predictions
-from meritnet.protocol.errors import BadOption, UsageError, file_errors
+from meritnet.protocol.errors import BadOption, UsageError
+from meritnet.protocol.files import as_path, refuse_if_taken, write_new
 from meritnet.protocol.transport.broker import PathLike
 from meritnet.tables.source import as_source
 from meritnet.tables.suffixes import is_other_than_csv
@@ -28,29 +28,28 @@ def score(
 
     `truth` is a table: a path, a data frame or a dict of columns. `predictions` has a table or an array for each
     model's name, or is a list of paths. Tables are joined by their `id` column if both have one, and otherwise by
-    position. `keys` are those of a task, such as `kind`, `id`, `pay_by` or `pay_for`. With `consensus`, the joint
-    answer to the rows without a label is written to that CSV file. Predictions that cannot be scored get the
-    status `invalid`.
+    position. `keys` are those of a task that bear on one round's scores and pay, such as `kind`, `id`, `baseline` or
+    `pay_by`; any other is refused. With `consensus`, the joint answer to the rows without a label is written to that
+    CSV file, which must be new. Predictions that cannot be scored get the status `invalid`.
     """
+    refuse_idle_keys(keys, SCORE_KEYS, "on the scores of ready predictions")
     source = as_source(truth, "truth")
     if not isinstance(predictions, Mapping):
         if not isinstance(predictions, list | tuple) or not all(
             isinstance(one, str | os.PathLike) for one in predictions
         ):
             raise UsageError('name each model\'s predictions, as in {"forest": predictions}')
-        predictions = name_files(map(Path, predictions))
+        predictions = name_files(map(as_path, predictions))
     if not predictions:
         raise UsageError("there are no predictions to score")
-    out = None if consensus is None else Path(consensus)
-    inputs = (
-        Path(one).resolve() for one in (source, *predictions.values()) if isinstance(one, str | os.PathLike)
-    )
-    if out and out.resolve() in inputs:
-        raise BadOption("consensus", f"would overwrite {out}, which is one of the inputs")
+    out = None if consensus is None else as_path(consensus)
+    if out:
+        refuse_if_taken(out)
     if out and is_other_than_csv(out):
         raise BadOption("consensus", f"writes CSV, so name it {out.with_suffix('.csv')}")
+    given = {key: value for key, value in keys.items() if value is not None}
     task = task_from_options(
-        source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | keys
+        source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | given
     )
     result, answers = score_predictions(
         task, {str(name): one for name, one in predictions.items()}, out is not None
@@ -58,6 +57,5 @@ def score(
     if out and not (result.consensus and result.consensus.voters):
         log.warning("%s is not written, since no model has a valid answer", out)
     elif out:
-        with file_errors(f"cannot write {out}"):
-            out.write_bytes(answers.encode())
+        write_new(out, answers.encode())
     return result.to_record()

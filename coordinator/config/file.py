@@ -13,7 +13,8 @@ from pydantic_core import ErrorDetails
 from meritnet.coordinator.config.key_lines import KeyLines
 from meritnet.coordinator.config.schema import Config, PrivacyLoss, PrivateScores, Section, TaskConfig
 from meritnet.protocol import limits
-from meritnet.protocol.errors import UsageError
+from meritnet.protocol.errors import UsageError, hide_passwords, is_url
+from meritnet.protocol.files import as_path
 from meritnet.protocol.text import printable
 from meritnet.tables.decoding import read_text
 from meritnet.tables.source import is_frame
@@ -68,7 +69,7 @@ def as_config(config: ConfigSource) -> Config:
         return _validate(dict(config), "the configuration", "", {"folder": Path.cwd()})
     if not isinstance(config, str | os.PathLike):
         raise UsageError(f"a configuration is a TOML file's path or a dict, not a {type(config).__name__}")
-    return load_config(Path(config))
+    return load_config(as_path(config))
 
 
 def _validate(settings: dict[str, Any], name: str, text: str, context: dict[str, Any]) -> Config:
@@ -109,8 +110,8 @@ def _explain(details: ErrorDetails, settings: dict[str, Any]) -> str:
         return f"{where}{key + ': ' if key else ''}{message}"
     shown = (
         ""
-        if key in ("broker", "ledger") or isinstance(value, list)
-        else f", not {printable(repr(value), 60)}"
+        if key in ("broker", "ledger") or isinstance(value, list) or is_url(value)
+        else f", not {printable(hide_passwords(repr(value)), 60)}"
     )
     return f"{where}`{key}` {message}{shown}"
 

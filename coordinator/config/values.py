@@ -18,6 +18,7 @@ from pydantic import (
 from meritnet.coordinator.ledger import URL_SCHEMES
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol import limits
+from meritnet.protocol.errors import is_url
 from meritnet.protocol.text import NAME_PATTERN, fold
 from meritnet.protocol.wire.classes import exact_key
 from meritnet.protocol.wire.columns import ClassName
@@ -38,6 +39,8 @@ def parse_seconds(value: Any) -> Any:
 def beside_the_file(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or not str(value) or "\0" in str(value):
         raise ValueError("must be a path, in quotes")
+    if is_url(value):
+        raise ValueError("must be a path on this machine, and no URL")
     folder: Path = info.context["folder"] if info.context else Path()
     return folder / Path(value).expanduser()
 

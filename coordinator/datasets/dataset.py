@@ -13,7 +13,7 @@ from meritnet.coordinator.datasets.row_keys import checked_hashes, key_columns_o
 from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
-from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, advise_kind, configure_kind, infer_kind
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
@@ -53,6 +53,16 @@ class Dataset:
     @property
     def known_labels(self) -> Array:
         return self.labels[has_label(self.labels)]
+
+    @property
+    def has_baseline(self) -> NDArray[np.bool_]:
+        """True for every row, if the task needs none."""
+        return np.ones(len(self), bool) if self.baseline is None else has_label(self.baseline)
+
+    def truth(self, rows: NDArray[np.intp]) -> Truth:
+        return Truth(
+            self.labels[rows], self.keys[rows], None if self.baseline is None else self.baseline[rows]
+        )
 
     def names(self, rows: NDArray[np.intp]) -> list[str]:
         """What the operator knows these rows by: their ids, or else their numbers from 1."""

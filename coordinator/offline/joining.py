@@ -59,7 +59,7 @@ def join_table(path: Source, task: TaskConfig, dataset: Dataset, rows: Array) ->
         return file.values(rows + 1)
     if len(file.table) != len(dataset):
         raise UsageError(f"{len(file.table):,} predictions for {len(dataset):,} rows")
-    _refuse_if_shuffled(file, dataset)
+    _refuse_if_shuffled(file, dataset, task.drop)
     if file.ids is not None or dataset.ids is not None:
         log.warning("%s is joined by position, since only one of the two files has the id column", path)
     return file.values(rows)
@@ -89,7 +89,7 @@ def _with_row_names(file: PredictionFile, dataset: Dataset) -> tuple[PredictionF
     return file, None
 
 
-def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
+def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset, dropped: list[str]) -> None:
     """Going by position would give a wrong score if the two files share distinct values in another order."""
 
     def distinct_columns(table: Table, besides: list[str]) -> Iterator[tuple[str, pl.Series]]:
@@ -98,8 +98,9 @@ def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset) -> None:
             if is_candidate and isinstance(values, pl.Series) and values.is_unique().all():
                 yield name, values.cast(pl.String).str.strip_chars_start("0")
 
+    unused = [*dataset.fingerprint.labels, *filter(None, map(dataset.table.match, dropped))]
     for name, ours in distinct_columns(file.table, file.columns):
-        for other, theirs in distinct_columns(dataset.table, dataset.fingerprint.labels):
+        for other, theirs in distinct_columns(dataset.table, unused):
             if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
                 problem = f"its column {quoted(name)} has the truth's {quoted(other)} in another order"
                 if name == other:

@@ -13,9 +13,9 @@ import numpy as np
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
-from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.offline.joining import join_array, join_table
-from meritnet.coordinator.offline.options import log_notes
+from meritnet.coordinator.offline.options import as_one_round, log_notes
 from meritnet.coordinator.rounds.consensus_file import consensus_header, consensus_lines
 from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.evaluation import Submission
@@ -40,15 +40,18 @@ def score_predictions(
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
     task, dataset = _load_truth(task)
     loss = loss_of(task)
-    rules, labelled, text = make_rules(task, dataset, loss=loss), has_label(dataset.labels), ""
+    rules, labelled, text = make_rules(as_one_round(task), dataset, loss=loss), has_label(dataset.labels), ""
+    scored = labelled & dataset.has_baseline
     if with_consensus and labelled.all():
         problem = f"every row of {task.data} has a label"
         raise UsageError(f"{problem}, so there is nothing for --consensus to answer")
-    if not with_consensus and not labelled.all():
-        log.info("%s: %s without a label, and not scored", task.data, counted(int((~labelled).sum()), "row"))
+    asked = scored | (~labelled & with_consensus)
+    if not asked.all():
+        lack = "label or baseline" if task.baseline else "label"
+        log.info("%s: %s without a %s, and not scored", task.data, counted(int((~asked).sum()), "row"), lack)
     # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(labelled | with_consensus))
-    truth = Truth(dataset.labels[rows])
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(asked))
+    truth = dataset.truth(rows)
     submissions = {entry.node: entry for entry in _submissions(predictions, task, dataset, rows)}
     result = settle(rules, truth, submissions, Context(task.name, loss=loss)).result
     if with_consensus:
@@ -66,8 +69,8 @@ def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:
     # A column named id is the id, since going by position would silently misread a shuffled file.
     table = read_table(task.data, replace(options, text=[*options.text, task.id or "id"], labels_only=True))
     found = table.match("id")
-    is_label = found in map(table.match, task.label)
-    if task.id is None and found and not is_label and table.series(found).is_unique().all():
+    is_taken = found in map(table.match, [*task.label, *task.baseline, *task.drop])
+    if task.id is None and found and not is_taken and table.series(found).is_unique().all():
         task = task.model_copy(update={"id": found})
     dataset = build_dataset(task, table)
     log_notes(task.data, dataset.notes)

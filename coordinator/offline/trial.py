@@ -8,8 +8,15 @@ from typing import Any
 import numpy as np
 
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
-from meritnet.coordinator.domain.labels import Truth, has_label
-from meritnet.coordinator.offline.options import log_notes, task_from_options
+from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.offline.options import (
+    METRIC_KEYS,
+    TRIAL_KEYS,
+    as_one_round,
+    log_notes,
+    refuse_idle_keys,
+    task_from_options,
+)
 from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
@@ -18,6 +25,7 @@ from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol import limits
 from meritnet.protocol.clients.public_data import settings_beside
+from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.reader import read_table
@@ -28,6 +36,7 @@ log = logging.getLogger("meritnet.node")
 
 class Trial:
     def __init__(self, table_or_path: Any, keys: Mapping[str, Any]) -> None:
+        refuse_idle_keys(keys, TRIAL_KEYS, "in a trial of one model")
         data = as_source(table_or_path, "data")
         given = {key: value for key, value in keys.items() if value is not None}
         if downloaded := settings_beside(data) if isinstance(data, Path) else None:
@@ -38,7 +47,10 @@ class Trial:
                     "that task pays by its operator's own loss, so its round scores will differ from this one"
                 )
                 log.warning("%s; ask the operator for the function, and give it with --loss", problem)
-        task = task_from_options(data, **{"smoothing": 1} | given)
+        task = as_one_round(task_from_options(data, **{"smoothing": 1} | given))
+        if not task.label:
+            refuse_idle_keys(keys, TRIAL_KEYS - METRIC_KEYS, "without a label to score against")
+        self.shares_ids: bool = given.get("share_ids", True)
         if not task.label and task.stated_kind is None:
             task = task.model_copy(update={"kind": UNLABELLED_KIND})
         table = read_table(data, read_options(task))
@@ -46,13 +58,16 @@ class Trial:
         self.task, self._loss = task, loss_of(task)
         self.dataset = build_dataset(task.model_copy(update={"files": files}), table)
         log_notes(data, self.dataset.notes)
-        self.rows = np.flatnonzero(has_label(self.dataset.labels) | (not task.label))[: limits.MAX_ROUND_ROWS]
+        rows = np.flatnonzero((has_label(self.dataset.labels) | (not task.label)) & self.dataset.has_baseline)
+        if not len(rows):
+            raise UsageError(f"{data} has no row with both a label and a baseline")
+        self.rows = rows[: limits.MAX_ROUND_ROWS]
+        if len(self.rows) < len(rows):
+            most = f"the first {len(self.rows):,} of its {len(rows):,} rows"
+            log.warning("%s: only %s are tried, since a round may have no more", data, most)
 
     def score(self, predictions: Array) -> Result:
-        dataset, rows = self.dataset, self.rows
-        truth = Truth(
-            dataset.labels[rows], baseline=None if dataset.baseline is None else dataset.baseline[rows]
-        )
+        dataset, truth = self.dataset, self.dataset.truth(self.rows)
         submissions = {"model": Submission("model", "model", predictions=predictions)}
         return settle(
             make_rules(self.task, dataset, loss=self._loss), truth, submissions, Context(loss=self._loss)

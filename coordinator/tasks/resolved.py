@@ -52,10 +52,9 @@ class ResolvedTask:
     @property
     def askable(self) -> NDArray[np.bool_]:
         """The rows that are asked in their own right. Work that is mixed in with them is not among them."""
-        config, baseline = self.config, self.dataset.baseline
+        config = self.config
         unlabelled_too = config.labels_file or not config.label or (config.time and config.consensus_file)
-        has_baseline = True if baseline is None else has_label(baseline)
-        askable = (has_label(self.dataset.labels) | bool(unlabelled_too)) & has_baseline
+        askable = (has_label(self.dataset.labels) | bool(unlabelled_too)) & self.dataset.has_baseline
         askable[self.withheld] = False
         return askable
 
@@ -64,12 +63,11 @@ class ResolvedTask:
         if self.config.rows != "all":
             return self.config.rows
         available = len(self.dataset) if self.config.mixes_work else int(np.count_nonzero(self.askable))
-        return min(max(1, available), limits.MAX_ROUND_ROWS)
+        return max(1, available)
 
     def truth(self, rows: NDArray[np.intp]) -> Truth:
         dataset, later = self.dataset, self.delayed_labels
-        baseline = None if dataset.baseline is None else dataset.baseline[rows]
-        truth = Truth(dataset.labels[rows], dataset.keys[rows], baseline)
+        truth = dataset.truth(rows)
         return truth.completed(later.lookup(dataset.names(rows), dataset.kind)) if later else truth
 
     def work(self, rows: NDArray[np.intp]) -> list[int]:
@@ -148,6 +146,10 @@ def _find_problem(task: ResolvedTask) -> str | None:
         return "the key `label` is missing. Without labels a task needs `members`, as strangers could agree on anything"
     if (config.labels_file or not config.label) and (missing := dataset.kind.missing_settings()):
         return missing
+    if task.round_size > limits.MAX_ROUND_ROWS and not config.time:
+        most = limits.MAX_ROUND_ROWS
+        problem = f'rows = "all" would be {task.round_size:,} rows, and a round may have {most:,}'
+        return f"{problem}; set rows = {most} or fewer, and the rows are asked in several rounds"
     if config.time and not config.baseline and dataset.rows_per_step == 1:
         return "a round of one row can be judged only against a `baseline` column"
     if config.mixes_work and config.label and task.round_size < 4:

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import printable
+from meritnet.protocol.text import quoted
 
 
 def url_of(host: str, port: int) -> str:
@@ -19,4 +19,4 @@ def parse_address(text: str, what: str = "the dashboard's address") -> tuple[str
     except ValueError:
         pass
     form = "HOST:PORT, such as 127.0.0.1:8080"
-    raise UsageError(f"{what} must be {form}, not {printable(text, 80)!r}")
+    raise UsageError(f"{what} must be {form}, not {quoted(text)}")
