@@ -280,13 +280,19 @@ def init(
         ),
     ] = None,
     out: Annotated[Path, option("--out", "The configuration to write.", "CONFIG")] = Path("meritnet.toml"),
+    contains_label: Annotated[
+        list[str] | None,
+        option(
+            "--contains-label", "A column in which nodes are to find the label; may be repeated.", "COLUMN"
+        ),
+    ] = None,
     *,
     table: options.TableOptions,
 ) -> None:
     """Look at a data file, and write a configuration for it."""
     from meritnet.cli.commands.init import run_init
 
-    run_init(data, table.keys(label=label), holdout, out)
+    run_init(data, table.keys(label=label, contains_label=contains_label), holdout, out)
 
 
 @command(without=["files", "date_order"])

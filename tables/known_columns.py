@@ -30,7 +30,7 @@ class KnownColumn:
             return cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None), None
         if self.format.type == "dates":
             return self._choose(
-                dates.read_each(cells, options, self.format.convention), "date_order", options.date_order
+                dates.read_each(cells, options, self.format.convention), "date_order", options
             )
         # In a column that has had no thousands marks, "2,500" is more likely a slip for 2.5.
         doubted = (
@@ -39,7 +39,7 @@ class KnownColumn:
             else None
         )
         readings = {mark: numbers.read_each(cells, mark, thousands=mark != doubted) for mark in ".,"}
-        return self._choose(readings, "decimal", options.decimal)
+        return self._choose(readings, "decimal", options)
 
     def bad_rows(self, values: pl.Series) -> list[BadRows]:
         rows = (values.is_null() & self.cells.is_not_null()).arg_true().to_numpy().astype(np.intp)
@@ -54,8 +54,9 @@ class KnownColumn:
         return [BadRows(rows, self.name, f"{problem}; correct it, or see {setting}`missing` or `text`")]
 
     def _choose(
-        self, readings: dict[str, pl.Series], setting: str, stated: str | None
+        self, readings: dict[str, pl.Series], setting: str, options: ReadOptions
     ) -> tuple[pl.Series, str | None]:
+        stated: str | None = getattr(options, setting)
         found = {key: self._examples_in(values) for key, values in readings.items()}
         fits = {key: values.count() for key, values in readings.items()}
         # The earlier values show the convention. It differs from the known one if the file was saved in another way.
@@ -68,6 +69,9 @@ class KnownColumn:
         # One slip cannot overrule the usual decimal mark, but a day above 12 is proof of its order.
         least = self.cells.count() * (1 if setting == "date_order" else MOSTLY)
         usual = self.usual if self.usual and fits[self.usual] >= min(least, max(fits.values())) else None
+        # Both orders give the earlier dates if those mirror each other. Then no later row may turn them round.
+        if self.usual and not options.is_new_file and found[self.usual] > len(self.format.examples) / 2:
+            usual = self.usual
         best_fit = max(fits, key=fits.__getitem__) if len(set(fits.values())) > 1 else self.default
         chosen = stated or shown or usual or best_fit
         first, second = readings.values()

@@ -50,6 +50,7 @@ class ReadOptions:
     classes: Collection[str] = ()  # words that may join a label column that has held only numbers
     # How the file was read before; empty the first time. With None, no format is worked out.
     format: TableFormat | None = None
+    is_new_file: bool = False  # whether `format` is that of other files
     version: int = READER_VERSION
 
     def is_text(self, column: str) -> bool:

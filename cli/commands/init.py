@@ -28,7 +28,8 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
     if holdout is not None and not 0 < holdout < 1:
         raise UsageError("--holdout is the share of the rows kept for scoring, between 0 and 1, such as 0.5")
     task, dataset, notes = propose_task(task_from_options(data, **keys))
-    leaking = survey.leaking_columns(dataset)
+    meant = list(map(dataset.table.match, task.contains_label))
+    leaking = [name for name in survey.leaking_columns(dataset) if name not in meant]
     files: dict[Path, bytes] = {}
     said = [f"{data}: {counted(len(dataset), 'row')}, {counted(len(dataset.table.columns), 'column')}"]
     said += [f"  {note}" for note in notes]

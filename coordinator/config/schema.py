@@ -97,6 +97,7 @@ class TaskConfig(Section):
     id: Word | None = None
     share_ids: bool = False
     drop: list[Word] = []
+    contains_label: Annotated[list[Word], BeforeValidator(as_list)] = []
     kind: Annotated[str, AfterValidator(known_kind)] | None = None
     classes: Classes | None = None
     positive: ClassName | None = None
@@ -112,6 +113,7 @@ class TaskConfig(Section):
     date_order: Literal["dmy", "mdy"] | None = None
 
     keep_repeats: bool = False
+    removed_rows: Annotated[int, Field(ge=0)] = 0
     public_data: TableSource | None = None
     rows: Annotated[int | Literal["all"], BeforeValidator(row_count)] = 500
     reuse: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,12 +10,20 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.attachments import Attachments
+from meritnet.coordinator.datasets.likeness import label_runs, loose_hashes
 from meritnet.coordinator.datasets.row_keys import checked_hashes, key_columns_of, numbered
 from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth, has_label
-from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, advise_kind, configure_kind, infer_kind
+from meritnet.coordinator.scoring.kinds import (
+    KINDS,
+    UNLABELLED_KIND,
+    advise_kind,
+    configure_kind,
+    infer_kind,
+    why_classes_reveal,
+)
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
@@ -40,6 +49,7 @@ class Dataset:
     notes: list[str]  # every reading that the user might not expect
     time_steps: TimeSteps | None = None
     baseline: Array | None = None
+    revealing_classes: str | None = None  # why its classes may not be sent, if they may not
     _packed_sizes: dict[bool, tuple[int, float]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -58,6 +68,12 @@ class Dataset:
     def has_baseline(self) -> NDArray[np.bool_]:
         """True for every row, if the task needs none."""
         return np.ones(len(self), bool) if self.baseline is None else has_label(self.baseline)
+
+    @cached_property
+    def likeness(self) -> tuple[Keys, Keys]:
+        """Of each row's features, and of the labels from it on."""
+        known = self.fingerprint
+        return loose_hashes(self.table, known.features), label_runs(self.table, known.labels)
 
     def truth(self, rows: NDArray[np.intp]) -> Truth:
         return Truth(
@@ -192,6 +208,7 @@ def build_dataset(
         [*table.notes, *label_notes, *(time_steps.notes if time_steps else ())],
         time_steps,
         baseline,
+        _why_classes_reveal(task, kind, labels, later),
     )
 
 
@@ -243,6 +260,12 @@ def _read_labels(
     if groups and is_inferred and (advice := advise_kind(name, groups[0][0])):
         notes.append(f'consider kind = "{advice.kind}" (--kind {advice.kind}): {advice.reason}')
     return kind, labels, notes
+
+
+def _why_classes_reveal(task: TaskConfig, kind: Kind, labels: Array, later: Table | None) -> str | None:
+    if kind.classes and later is not None and (columns := _label_columns(task, later)):
+        labels = np.concatenate([labels, kind.read_columns(columns)])
+    return why_classes_reveal(kind, task.kind_settings, labels, task.stated_kind is not None)
 
 
 def _label_columns(task: TaskConfig, table: Table) -> list[TableColumn]:

@@ -29,6 +29,10 @@ class Part(StrEnum):
     SCORED_KEYS = "scored"  # of the rows that it was judged on
     STACKING = "stacking"  # as it left it
     POOL_CHANGE = "checks"
+    INVENTORY = "inventory"  # of the task's rows. It belongs to no round; see `put_large_part`
+
+
+PIECE_BYTES = 2**24
 
 
 class RoundStore(Store):
@@ -80,6 +84,17 @@ class RoundStore(Store):
     def put_parts(self, stored: StoredRound, parts: Mapping[Part, bytes]) -> None:
         for part, content in parts.items():
             self._db.write("INSERT INTO parts VALUES (?, ?, ?, ?)", stored.task, stored.number, part, content)
+
+    def put_large_part(self, task: str, part: Part, content: bytes) -> None:
+        """Replaces a part of the whole task. Its pieces are numbered in place of rounds, as one value has a limit."""
+        self._db.write("DELETE FROM parts WHERE name = ? AND task = ?", part, task)
+        for number, start in enumerate(range(0, len(content), PIECE_BYTES)):
+            piece = content[start : start + PIECE_BYTES]
+            self._db.write("INSERT INTO parts VALUES (?, ?, ?, ?)", task, number, part, piece)
+
+    def large_part(self, task: str, part: Part) -> bytes:
+        query = "SELECT content FROM parts WHERE name = ? AND task = ? ORDER BY round"
+        return b"".join(piece for (piece,) in self._db.rows(query, part, task))
 
     def find_part(self, task: str, number: int, part: Part) -> bytes | None:
         query = "SELECT content FROM parts WHERE name = ? AND task = ? AND round = ?"

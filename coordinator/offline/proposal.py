@@ -12,6 +12,7 @@ from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_o
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.kinds import advise_kind, infer_kind, kinds_in_doubt
+from meritnet.coordinator.tasks.giveaways import refuse_giveaways, refuse_revealing_classes
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol import limits
@@ -63,6 +64,7 @@ def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset, list[str]]:
     files = task.files or find_files_columns(table, [name for name in table.columns if name not in hidden])
     task = task.model_copy(update={"label": label, "id": id_column} | ({"files": files} if files else {}))
     dataset = build_dataset(task, table)
+    refuse_revealing_classes(task, dataset, None)  # before any are written into the configuration
     proposed = task.model_copy(update=dataset.kind.proposed_keys(dataset.known_labels))
     is_changed = proposed.kind_settings != task.kind_settings
     return proposed, build_dataset(proposed, table) if is_changed else dataset, dataset.notes
@@ -83,6 +85,7 @@ def task_for_holdout(
     keys["classes"] = (classes if len(task.label) == 1 else None) or task.classes
     orders = set(filter(None, map(order_of, table.date_formats.values())))
     keys |= {"files": list(dataset.attachments) or None, "drop": task.drop or None}
+    keys["contains_label"] = task.contains_label or None
     keys["date_order"] = orders.pop() if len(orders) == 1 else task.date_order
     missing = list[str]() if kept_words or task.missing else None
     task = task_from_options(path, **keys, text=doubtful or None, missing=missing)
@@ -92,6 +95,7 @@ def task_for_holdout(
 def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
     loss = loss_of(task)
     resolved = resolve_task(task.model_copy(update={"rows": 10}), dataset, loss=loss)
+    refuse_giveaways(resolved, None)
     row_bytes = resolved.round_bytes() / min(10, len(dataset))
     most = min(MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes)))
     wanted = min(max(resolved.labelled // WANTED_ROUNDS, FEWEST_ROWS), most)

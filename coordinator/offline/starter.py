@@ -10,6 +10,7 @@ _COMMENTS = {
     "positive": "the class that is sought",
     "label": "never sent to nodes",
     "id": "identifies a row; never a feature",
+    "contains_label": "columns in which nodes are meant to find the label",
     "files": "columns of paths, whose bytes are sent",
     "missing": "words for a missing value, besides an empty cell",
     "text": "columns to keep exactly as written",

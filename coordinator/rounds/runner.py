@@ -77,9 +77,11 @@ class RoundRunner:
         if task.resolved is None or task.resolved.config.interval != resolved.config.interval:
             for ordinary in self.ledger.rounds.latest_ordinary(task.name, 1):
                 task.schedule.set_interval(resolved.config.interval, ordinary.opened_at, moment)
+        if task.sampler:
+            sampler.catch_up(self.ledger, task.sampler)
+        sampler.store_inventory(self.ledger)
         unused_rows = sampler.unused_rows()
         if task.sampler:  # the summary at the start has the first warnings
-            sampler.catch_up(self.ledger, task.sampler)
             new = [warning for warning in unused_rows if warning not in task.unused_rows]
             for warning in [*new, *surprises(task.sampler, sampler)]:
                 log.warning("%s: %s", task.name, warning)

@@ -9,6 +9,7 @@ from typing import Self
 from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config, TaskConfig
 from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.tasks.giveaways import refuse_giveaways
 from meritnet.coordinator.tasks.leaks import protect_private_labels
 from meritnet.coordinator.tasks.loader import Loader
 from meritnet.coordinator.tasks.public_overlap import refuse_published_rows
@@ -66,8 +67,9 @@ def follow_ledger(setup: Setup, ledger: Ledger) -> Setup:
 
 def _checked(setup: Setup, ledger: Ledger | None) -> Setup:
     tasks = setup.tasks.values()
-    if ledger:
-        for task in tasks:
+    for task in tasks:
+        refuse_giveaways(task, ledger)
+        if ledger:
             refuse_other_ids(ledger, task)
     refuse_published_rows(tasks, ledger)
     return replace(setup, tasks={task.name: protect_private_labels(task, tasks, ledger) for task in tasks})
@@ -94,6 +96,7 @@ def prepare_change(setup: Setup, changed: ResolvedTask, ledger: Ledger) -> list[
         task for task in tasks if task is changed or (changed.rules.private and not task.rules.private)
     ]
     try:
+        refuse_giveaways(changed, ledger)
         refuse_published_rows(tasks, ledger, changed.name)
         with ledger.transaction():
             return [make_sampler(protect_private_labels(task, tasks, ledger), ledger) for task in affected]

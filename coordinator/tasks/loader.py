@@ -137,6 +137,7 @@ class Loader:
             # A last line without its end may be half written. Only those that were there from the first count.
             complete_last_lines=known.unended_lines if known else None,
             format=self._formats.get(name) or self._inherited_format(is_labels),
+            is_new_file=name not in self._formats,
         )
         table = read_table(path, options)
         if known and known.first_reading and known.first_reading.missing != config.missing and not is_labels:

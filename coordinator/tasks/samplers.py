@@ -1,6 +1,7 @@
 """The rows that a task can still ask, and drawing the next round from them."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.domain.status import Blocker, BudgetSnapshot
-from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.privacy.budget import Budget, keys_by
 from meritnet.coordinator.privacy.scores import fewest_rows
+from meritnet.coordinator.tasks.inventory import Review, review_rows
 from meritnet.coordinator.tasks.pool import Draw, Pool
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
@@ -50,17 +52,45 @@ class RowSampler:
         size, reuse = task.round_size, task.config.reuses_rows
         fewest = fewest_rows(task.rules) if task.rules.private else 1
         self.pool = Pool(task.dataset.keys, task.askable, history, size=size, reuse=reuse, fewest=fewest)
+        self._review = Review()
+        self._doubted = np.zeros(len(task.dataset), bool)  # rows that may be used ones, edited
+        if ledger:
+            self._review_rows(ledger)
 
     def catch_up(self, ledger: Ledger, previous: "RowSampler") -> None:
         """Take note of what `previous` has done since this sampler was made."""
+        has_lost_rows = False
         for shuffles, drawn in ledger.rounds.draws(self.task.name, self._made_after):
             rows = np.flatnonzero(KeyIndex(drawn).find(self.task.dataset.keys) >= 0)
             self.pool.mark(Draw(rows, shuffles, reused=False))
+            has_lost_rows |= len(rows) < len(drawn)
+        if has_lost_rows:
+            self._review_rows(ledger)
         self.finish_work(previous.finished_work())
         self.count_spends(ledger)
 
+    def _review_rows(self, ledger: Ledger) -> None:
+        self._review = review_rows(self.task, ledger)
+        if doubted := self._review.doubted:
+            self._doubted[doubted.rows] = True
+            self.pool.usable &= ~self._doubted
+
+    def store_inventory(self, ledger: Ledger) -> None:
+        """Before the first draw."""
+        if inventory := self._review.inventory:
+            with ledger.transaction():
+                ledger.rounds.put_large_part(self.task.name, Part.INVENTORY, inventory)
+            self._review = replace(self._review, inventory=None)
+
     def shortage(self) -> Shortage | None:
-        return Shortage("no_rows", "its data has too few fresh rows left") if self.pool.exhausted else None
+        return self._no_rows("its data has too few fresh rows left") if self.pool.exhausted else None
+
+    def _no_rows(self, text: str, cause: Blocker | None = "no_rows") -> Shortage:
+        if self._review.doubted:
+            return Shortage(
+                "no_rows", "its new rows may be used ones that were edited; its log says what to do"
+            )
+        return Shortage(cause, text)
 
     def rounds_left(self) -> int | None:
         """About how many can be drawn before there is a shortage, or None if none is in sight."""
@@ -69,6 +99,8 @@ class RowSampler:
     def unused_rows(self) -> list[str]:
         """Warnings about rows that will not be asked, though the operator may expect it. They may quote the data."""
         warnings = list(self.task.read_warnings)
+        if doubted := self._review.doubted:
+            warnings.append(doubted.describe(self.task.dataset.table.origin))
         if rows := len(self.task.withheld):
             warnings.append(
                 f"{counted(rows, 'row')} left out, since a task with private scores has the same labels"
@@ -156,7 +188,7 @@ class SeriesSampler(RowSampler):
         self._ranks, self._far_ahead = task.dataset.time_steps.ranks, task.dataset.time_steps.far_ahead
 
     def shortage(self) -> Shortage | None:
-        return None if self.coming().any() else Shortage("no_rows", "its data has no later rows")
+        return None if self.coming().any() else self._no_rows("its data has no later rows")
 
     def rounds_left(self) -> int | None:
         is_live = self.task.config.labels_file is not None  # its rows come one step at a time
@@ -205,13 +237,17 @@ class WorkSampler(RowSampler):
     def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
         super().__init__(task, ledger)
         self._index = KeyIndex(task.dataset.keys)
-        self.pending = ~has_label(task.dataset.labels)
+        self._unfinished = ~has_label(task.dataset.labels)
         if ledger:
             self.finish_work(ledger.work.keys(task.name, finished=True))
 
+    @property
+    def pending(self) -> NDArray[np.bool_]:
+        return self._unfinished & ~self._doubted
+
     def shortage(self) -> Shortage | None:
         if not self.pending.any():
-            return Shortage(None, "every row without a label has its answer")
+            return self._no_rows("every row without a label has its answer", cause=None)
         if self.task.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5):
             return None
         waiting = counted(int(self.pending.sum()), "row")
@@ -246,8 +282,8 @@ class WorkSampler(RowSampler):
         return Draw(rows, scored.shuffles, scored.reused or repeats)
 
     def finished_work(self) -> Keys:
-        return self.task.dataset.keys[~self.pending & ~has_label(self.task.dataset.labels)]
+        return self.task.dataset.keys[~self._unfinished & ~has_label(self.task.dataset.labels)]
 
     def finish_work(self, keys: Keys) -> None:
         rows = self._index.find(keys)
-        self.pending[rows[rows >= 0]] = False
+        self._unfinished[rows[rows >= 0]] = False

@@ -90,11 +90,6 @@ def surprises(before: RowSampler, after: RowSampler) -> Iterator[str]:
     old, new = before.task.dataset.kind, after.task.dataset.kind
     if old.classes != new.classes:
         yield f"its labels have changed its classes; it now has {'; '.join(new.describe_settings())}"
-    gone, added = int(before.pool.seen.sum() - after.pool.seen.sum()), after.pool.fresh - before.pool.fresh
-    if gone > 0 and added > 0:
-        what = "ids" if after.task.dataset.fingerprint.keyed_by_id else "features"
-        change = f"{counted(gone, 'used row')} left its data, and {counted(added, 'fresh row')} came"
-        yield f"{change}. If those are the same rows with edited {what}, undo the edit, or they are asked again"
 
 
 def _describe_supply(sampler: RowSampler) -> str:

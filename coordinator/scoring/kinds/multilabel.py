@@ -22,7 +22,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Vote,
 )
 from meritnet.coordinator.scoring.kinds.class_metrics import error_luck, f1_luck, precision_and_recall, ratio
-from meritnet.coordinator.scoring.kinds.class_names import describe_lookalikes, find_classes
+from meritnet.coordinator.scoring.kinds.class_names import describe_lookalikes, find_classes, is_structured
 from meritnet.coordinator.scoring.kinds.signatures import SampledBySignature, hashed, link_by_same_mistakes
 from meritnet.coordinator.scoring.kinds.similarity import Pairs
 from meritnet.coordinator.scoring.kinds.validity import numbers_in_shape
@@ -138,6 +138,8 @@ class Multilabel(SampledBySignature):
             if labels.is_numeric
             else [(str(cell), rows) for cell, rows in labels.counts(limits.MAX_CLASSES)]
         )
+        if any(is_structured(cell) for cell, _ in cells):
+            return None
         tags, rows = _count_tags(cells, None), sum(rows for _, rows in cells)
         several = sum(rows for cell, rows in cells if len(split_tags(cell, None)) > 1)
         are_lists = all(parse_list(cell) is not None for cell, _ in cells)

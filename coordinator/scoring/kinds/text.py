@@ -17,6 +17,7 @@ from meritnet.coordinator.scoring.kinds.base import (
     Starter,
     Vote,
 )
+from meritnet.coordinator.scoring.kinds.class_names import why_not_classes
 from meritnet.coordinator.scoring.kinds.signatures import SampledBySignature, hashed, link_by_same_mistakes
 from meritnet.coordinator.scoring.kinds.similarity import Pairs
 from meritnet.coordinator.scoring.kinds.text_metrics import (
@@ -35,7 +36,6 @@ from meritnet.protocol.wire.lists import split_texts
 
 JOINER = "\x1e"  # between the accepted texts of one label
 MOST_ACCEPTED = 50
-NEARLY_UNIQUE, FEWEST_LABELS = 0.5, 10
 MOST_COMPARED = 20  # different answers to one row, in a vote
 
 
@@ -56,9 +56,8 @@ class Text(SampledBySignature):
     @classmethod
     def is_better_for(cls, labels: LabelColumn) -> str | None:
         counts = [] if labels.is_numeric else labels.counts(limits.MAX_ROUND_ROWS)
-        if len(counts) < max(FEWEST_LABELS, NEARLY_UNIQUE * sum(rows for _, rows in counts)):
-            return None
-        return "most of its labels are different, and as classes they would all be sent to the nodes"
+        reason = why_not_classes([name for name, _ in counts], np.array([rows for _, rows in counts]), False)
+        return reason and f"{reason}, and as classes they would all be sent to the nodes"
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:

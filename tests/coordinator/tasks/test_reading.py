@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import pytest
 
+from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from tests.support.data import append, perfect, write_csv
 
@@ -217,7 +218,8 @@ def test_replaced_work_gets_ids_of_its_own(network, tmp_path, restart):
 
     net = start(network, tmp_path, ["x", "y"], rows(0), consensus_file="answers.csv", rows=300)
     write_csv(tmp_path / "data.csv", ["x", "y"], rows(300))
-    asked_after_change(net, restart)
+    assert asked_after_change(net, restart) == []
+    asked_after_change(net, restart=True, removed_rows=len({x for one in net.batches for x in one["x"]}))
     with (tmp_path / "answers.csv").open(newline="") as file:
         ids = [line["id"] for line in csv.DictReader(file)]
     assert sorted(ids) == sorted(f"{number}{turn}" for number in range(1, 101) for turn in ("", "#2"))
@@ -277,9 +279,14 @@ def test_an_export_that_is_appended_again_is_left_out(network, tmp_path, restart
     assert asked_after_change(net, restart) == sorted(xs[200:])
 
 
-def test_changes_that_are_often_mistakes_are_warned_of(network, tmp_path, caplog):
+def test_a_new_class_is_warned_of(network, tmp_path, caplog):
     net = start(network, tmp_path, ["id", "x", "y"], [(f"0{x}", x, x % 2) for x in range(50)], id="id")
-    write_csv(tmp_path / "data.csv", ["id", "x", "y"], [(x, x, x % 2 if x else 11) for x in range(50)])
+    write_csv(tmp_path / "data.csv", ["id", "x", "y"], [(f"0{x}", x, x % 2 if x else 11) for x in range(50)])
     net.refresh()
-    assert "50 used rows left its data, and 50 fresh rows came" in caplog.text
     assert "it now has 3 classes" in caplog.text
+
+
+def test_all_rows_are_never_cut_short(network, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROUND_ROWS", 1999)
+    with pytest.raises(UsageError, match="would be 2,000 rows, and a round may have 1,999"):
+        network(rows="all")

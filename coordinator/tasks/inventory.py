@@ -1,0 +1,116 @@
+"""Telling new rows from used rows that were edited. An edit changes a row's key, so the row would seem fresh.
+
+The ledger keeps an inventory of the rows that a task's data last had, and of the used rows that have left it.
+New rows are in doubt while used rows are missing, since nothing can prove that they are not the same. Used rows
+that went with a whole file, or that the operator has counted in `removed_rows`, are not missing. For those, and for
+an edited copy beside the original, there is only the weaker test of whether the new rows resemble used ones.
+"""
+
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.datasets.dataset import Dataset
+from meritnet.coordinator.datasets.likeness import NO_RUN, share_too_many
+from meritnet.coordinator.domain.keys import KeyIndex, Keys
+from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.protocol.text import counted
+from meritnet.tables.table import BadRows
+
+# It is stored, so another layout needs a new `Part`.
+ENTRY = np.dtype([("key", "<u8"), ("features", "<u8"), ("labels", "<u8"), ("file", "<u4")])
+REMOVED_FILE, ONLY_FILE = 0, 1  # the other numbers are hashes of the names in a folder
+Entries = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Review:
+    inventory: bytes | None = None  # to be stored, if it has changed. Rows in doubt never enter it
+    doubted: BadRows | None = None
+
+
+def review_rows(task: ResolvedTask, ledger: Ledger) -> Review:
+    if task.config.reuse:
+        return Review()
+    now, stored = _entries(task.dataset), ledger.rounds.large_part(task.name, Part.INVENTORY)
+    used = np.concatenate([np.empty(0, np.uint64), *(keys for _, keys in ledger.rounds.draws(task.name))])
+    is_used = _among(now["key"], used)
+    # A release kept no inventory, so there only the used rows are known.
+    before = np.frombuffer(stored, ENTRY) if stored else now[is_used]
+    gone = _gone_entries(before, now, used, _file_numbers(task.dataset))
+    absent = np.unique(used[~_among(used, now["key"])])
+    missing = len(absent) - int(np.count_nonzero(gone["file"] == REMOVED_FILE))
+    is_new = ~is_used & ~_among(now["key"], before["key"])
+    if is_new.any() and missing > task.config.removed_rows:
+        problem = (
+            f"it may be a used row that was edited, since the data lacks {counted(missing, 'used row')}. Undo the "
+            "edit of the file or of its reading settings, or if you removed used rows and the new ones are "
+            f"really others, set removed_rows = {missing}"
+        )
+        return Review(doubted=BadRows(np.flatnonzero(is_new), None, problem))
+    if len(rows := _like_used_rows(task, now, is_used, before[_among(before["key"], used)], before)):
+        problem = (
+            "many of the new or changed rows seem to be used rows, saved in another way or under other ids. "
+            "Undo that, or if these are new observations, set keep_repeats = true"
+        )
+        return Review(doubted=BadRows(rows, None, problem))
+    inventory = np.concatenate([now, gone]).tobytes()
+    return Review(None if inventory == stored else inventory)
+
+
+def _gone_entries(before: Entries, now: Entries, used: Keys, files: list[int]) -> Entries:
+    """Of the used rows that are not in the data."""
+    gone = before[~_among(before["key"], now["key"])]
+    gone = gone[_among(gone["key"], used)]
+    if ONLY_FILE not in files:
+        is_removed = ~np.isin(before["file"], [*files, ONLY_FILE, REMOVED_FILE])
+        # Equal rows are numbered through all files, so the keys that go with a file may have been another file's.
+        gone["file"][_among(gone["features"], before["features"][is_removed])] = REMOVED_FILE
+    return gone
+
+
+def _like_used_rows(
+    task: ResolvedTask, now: Entries, is_used: NDArray[np.bool_], used: Entries, before: Entries
+) -> NDArray[np.intp]:
+    """All the new and changed rows, if too many of them resemble used ones."""
+    if task.config.keep_repeats or not len(used):
+        return np.empty(0, np.intp)
+    is_changed = ~is_used & ~_are_unchanged(now, before)
+    changed = now[is_changed & task.askable]
+    # Under ids, equal features are normal, unless they have left the id that was asked.
+    others = used[~_are_unchanged(used, now)] if task.dataset.fingerprint.keyed_by_id else used
+    runs = (one["labels"][one["labels"] != NO_RUN] for one in (changed, used))
+    is_copy = share_too_many(changed["features"], others["features"]) or share_too_many(*runs)
+    return np.flatnonzero(is_changed & is_copy)
+
+
+def _are_unchanged(entries: Entries, others: Entries) -> NDArray[np.bool_]:
+    places = KeyIndex(others["key"]).find(entries["key"])
+    return np.asarray((places >= 0) & (others["features"][places] == entries["features"]))
+
+
+def _among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+    return KeyIndex(others).find(keys) >= 0
+
+
+def _entries(dataset: Dataset) -> Entries:
+    entries, origin = np.empty(len(dataset), ENTRY), dataset.table.origin
+    entries["key"], (entries["features"], entries["labels"]) = dataset.keys, dataset.likeness
+    ends = np.cumsum([rows for _, rows in origin.parts])
+    files = np.searchsorted(ends, origin.places(np.arange(len(dataset))), side="right")
+    entries["file"] = np.array(_file_numbers(dataset))[files]
+    return entries
+
+
+def _file_numbers(dataset: Dataset) -> list[int]:
+    """Without suffixes, so that a file which is saved in another format stays the same file."""
+    names = (
+        os.fsencode(Path(part.path.name.removesuffix(".gz")).stem) for part, _ in dataset.table.origin.parts
+    )
+    return [max(ONLY_FILE + 1, zlib.crc32(name)) for name in names] or [ONLY_FILE]
