@@ -1,4 +1,4 @@
-"""A million rows by 20 columns, from CSV to a task that is ready to run."""
+"""From CSV to a task that is ready to run: a million rows, and ten thousand columns."""
 
 import logging
 import multiprocessing
@@ -12,9 +12,15 @@ import polars as pl
 from benchmarks.measuring import best_time, finish, memory_mb, report
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.tasks.loader import Loader
 from meritnet.tables.reader import read_table
 
 ROWS = 1_000_000
+CELLS = 2_500_000
+CONTENTS = {
+    "numbers": lambda random, rows: random.normal(size=rows).round(5),
+    "words": lambda random, rows: random.choice(["northern", "southern", "eastern"], rows),
+}
 
 
 def write(path):
@@ -25,6 +31,25 @@ def write(path):
         name: random.choice(["north", "south", "east", "west"], ROWS) for name in ("home", "work", "y")
     }
     pl.DataFrame(columns).write_csv(path)
+
+
+def load_time(folder, content, width):
+    random, rows = np.random.default_rng(0), CELLS // width
+    task = TaskConfig(name="t", data=Path(folder, "wide.csv"), label="y")
+    columns = {f"c{n}": CONTENTS[content](random, rows) for n in range(width - 1)}
+    pl.DataFrame(columns | {"y": random.integers(0, 2, rows)}).write_csv(task.data)
+    return best_time(lambda: Loader(task, False, None, {}))
+
+
+def report_width():
+    logging.disable(logging.INFO)
+    with tempfile.TemporaryDirectory() as folder:
+        for content in CONTENTS:
+            narrow, wide = (load_time(folder, content, width) for width in (100, 10_000))
+            beside = f"{wide:.2f} s against {narrow:.2f} s"
+            report(
+                f"the same {content} in 10,000 columns, over 100", wide / narrow, "x", most=2, beside=beside
+            )
 
 
 if __name__ == "__main__":
@@ -55,4 +80,5 @@ if __name__ == "__main__":
         most=3,
         beside=f"{added:.0f} MB for {size:.0f} MB",
     )
+    report_width()
     finish()

@@ -1,19 +1,19 @@
 """Inferring the type of a column of text cells, from all of its cells."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.formats import ColumnFormat, TableFormat
+from meritnet.tables.grid import Grid, grids
 from meritnet.tables.known_columns import KnownColumn
+from meritnet.tables.survey import Survey, split_missing, survey_columns, with_nulls
 from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, without_nulls
-
-_MISSING_SIGNS = {"", "?", "-", "--", "–", "—", ".", "\\n", "<na>", "#n/a", "#na"}
-MISSING_WORDS = _MISSING_SIGNS | {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing"}
 
 
 def infer_type(name: str, cells: pl.Series, options: ReadOptions, origin: Origin) -> pl.Series:
@@ -37,62 +37,75 @@ class TypeInferrer:
     _missing_seen: set[str] = field(default_factory=set)  # among numbers, booleans and dates
     _kept_missing_words: bool = False
 
-    def read_plain_numbers(self, name: str, cells: pl.Series) -> pl.Series | None:
-        """One block of a column as numbers, or None if the block alone does not show that they are."""
+    def read_plain_numbers(self, block: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+        """Those columns of a block that the block alone shows to be numbers."""
+        names, found = list(filter(self._may_be_plain, block)), {}
+        readings = (one for grid in grids([block[name] for name in names]) for one in self._read_plain(grid))
+        for name, (values, missing_words) in zip(names, readings, strict=True):
+            if values is None or (missing_words and not values.count()):
+                continue
+            known, are_floats = self.options.known_format(name), values.dtype == pl.Float64
+            if known and are_floats and (known.has_thousands_mark or not known.convention):
+                continue  # its points may be thousands marks
+            self._missing_seen.update(missing_words)
+            if are_floats and values.count():
+                self._decimals_seen.add(".")
+            found[name] = values
+        return found
+
+    def _may_be_plain(self, name: str) -> bool:
         known = self.options.known_format(name)
-        if self.options.is_text(name) or self.options.decimal == ",":
-            return None
-        if known and (known.type != "numbers" or known.convention == ","):
-            return None
-        missing_words: set[str] = set()
-        values = None if self.options.missing else numbers.read_plain(cells)
-        if values is None or values.null_count() > cells.null_count():
-            present, missing_words = self._split_missing(cells)
-            values = numbers.read_plain(present)
-        if values is None or (missing_words and not values.count()):
-            return None
-        if known and values.dtype == pl.Float64 and (known.has_thousands_mark or not known.convention):
-            return None  # its points may be thousands marks
-        self._missing_seen |= missing_words
-        if values.dtype == pl.Float64 and values.count():
-            self._decimals_seen.add(".")
-        return values
+        is_other = known and (known.type != "numbers" or known.convention == ",")
+        return not (is_other or self.options.is_text(name) or self.options.decimal == ",")
+
+    def _read_plain(self, grid: Grid) -> Iterator[tuple[pl.Series | None, Collection[str]]]:
+        """Most grids have no word for a missing value, so those are sought only if a cell is no number."""
+        columns = [None] if self.options.missing else numbers.read_plain(grid)
+        if sum(values.count() for values in columns if values is not None) == grid.cells.count() > 0:
+            return ((values, ()) for values in columns)
+        present, missing_words = split_missing(grid, self.options)
+        if self.options.missing or any(missing_words):
+            columns = numbers.read_plain(present)
+        return zip(columns, missing_words, strict=True)
 
     def infer_table(self, columns: dict[str, pl.Series], origin: Origin) -> Table:
         """Type the text columns. They are replaced in `columns`, so that their text can be freed."""
         # Numbers and words are finished last, because they depend on what all the other columns show.
-        number_columns, word_columns, known_columns = {}, [], []
-        for name, cells in columns.items():
-            if cells.dtype != pl.String:
-                continue
-            if self.options.is_text(name):
-                columns[name] = _with_nulls(cells, self.options.missing_in(name))
-                continue
-            present, missing_words = self._split_missing(cells)
-            known = self._known_format(name, present)
+        number_columns, word_columns, known_columns = {}, {}, []
+        texts = [name for name, cells in columns.items() if cells.dtype == pl.String]
+        for name in filter(self.options.is_text, texts):
+            columns[name] = with_nulls(columns[name], self.options.missing_in(name))
+        names = [name for name in texts if not self.options.is_text(name)]
+        surveys = survey_columns([columns[name] for name in names], self.options)
+        for name, survey in zip(names, surveys, strict=True):
+            known = self._known_format(name, survey.present)
             if known and known.type != "text":
-                known_columns.append((name, present, known))
-            elif not known and (readings := self._read_numbers(name, present)):
-                number_columns[name] = readings
-            elif not known and (values := self._read_booleans_or_dates(name, present, origin)) is not None:
+                known_columns.append((name, survey, known))
+            elif not known and survey.numbers:
+                self._note_numbers(name, survey)
+                number_columns[name] = survey
+            elif not known and (values := self._read_booleans_or_dates(name, survey, origin)) is not None:
                 columns[name] = values
             else:
-                word_columns.append(name)
+                word_columns[name] = survey
                 continue
-            self._missing_seen |= missing_words
+            self._missing_seen.update(survey.missing_words)
         # Those with a convention come first, since they show the decimal mark to the others.
-        for name, present, known in sorted(known_columns, key=lambda entry: entry[2].convention is None):
-            columns[name] = self._read_known(name, present, known, origin)
+        for name, survey, known in sorted(known_columns, key=lambda entry: entry[2].convention is None):
+            values = self._read_unchanged(name, survey, known)
+            columns[name] = (
+                self._read_known(name, survey.present, known, origin) if values is None else values
+            )
         for name in filter(self.options.is_used, number_columns):
             columns[name] = self._choose_decimal(name, columns[name], number_columns[name], origin)
         for name in filter(self.options.is_used, word_columns):
-            columns[name] = self._read_words(name, columns[name], origin)
+            columns[name] = self._read_words(name, columns[name], word_columns[name], origin)
         if self.options.missing and self.options.version > 1:
             columns |= {
                 name: without_numbers(values, self.options.missing) for name, values in columns.items()
             }
         return Table(
-            dict(columns),
+            {name: values.alias(name) for name, values in columns.items()},
             origin,
             notes=self.notes,
             kept_missing_words=self._kept_missing_words,
@@ -108,6 +121,21 @@ class TypeInferrer:
             if known.type == "numbers" and not numbers.looks_like_number(words).all():
                 return None
         return known
+
+    def _read_unchanged(self, name: str, survey: Survey, known: ColumnFormat) -> pl.Series | None:
+        """The quick way, for a column in which every cell fits and nothing has changed."""
+        if known.type == "booleans" and survey.booleans is not None:
+            self._formats[fold(name)] = ColumnFormat(type=known.type)
+            return survey.booleans
+        mark, earlier = known.convention or "", self.options.format
+        if not (earlier and earlier.separator == self.separator and survey.signs - {"%"} == {mark}):
+            return None
+        values = survey.numbers.get(mark)
+        if values is None or not set(known.examples) <= set(values.to_numpy().tolist()):
+            return None
+        self._note_decimal(name, survey.signs, mark)
+        self._decimals_seen.add(mark)
+        return values
 
     def _read_known(self, name: str, cells: pl.Series, known: ColumnFormat, origin: Origin) -> pl.Series:
         earlier, is_numeric = self.options.format, known.type == "numbers"
@@ -125,46 +153,33 @@ class TypeInferrer:
         if known.type == "dates":
             self._note_spelling(name, cells, values)
         if is_numeric and convention:
-            self._note_decimal(name, cells.filter(values.is_not_null()), convention)
+            fitting = cells.filter(values.is_not_null())
+            signs = {sign for sign in ".," if fitting.str.contains(sign, literal=True).any()}
+            self._note_decimal(name, signs, convention)
             self._decimals_seen.add(convention)
         return values
 
     def _shown_decimal(self) -> str | None:
         return next(iter(self._decimals_seen)) if len(self._decimals_seen) == 1 else None
 
-    def _note_decimal(self, name: str, cells: pl.Series, mark: str) -> None:
+    def _note_decimal(self, name: str, signs: set[str], mark: str) -> None:
         if mark != numbers.EITHER:
-            thousands = cells.str.contains(numbers.OTHER_MARK[mark], literal=True).any()
+            thousands = numbers.OTHER_MARK[mark] in signs
             self._formats[fold(name)] = ColumnFormat(
                 type="numbers", convention=mark, has_thousands_mark=thousands
             )
 
-    def _split_missing(self, cells: pl.Series) -> tuple[pl.Series, set[str]]:
-        """The cells with null for every word that may mean "missing", and the usual words that were found."""
-        cells = _with_nulls(cells, self.options.missing or ())
-        candidates = cells
-        if len(cells) > numbers.FEW_CELLS:
-            short = cells.filter(cells.str.len_bytes() <= 7).unique()
-            candidates = short.filter(~short.str.contains("[0-9]"))
-        found = {word for word in candidates.to_list() if word and word.casefold() in MISSING_WORDS}
-        return _with_nulls(cells, found), found
-
-    def _read_numbers(self, name: str, cells: pl.Series) -> dict[str, pl.Series]:
-        readings = numbers.read_formatted(cells, self.options.decimal) if cells.count() else {}
+    def _note_numbers(self, name: str, survey: Survey) -> None:
+        readings = survey.numbers
         if len(readings) == 1 and next(iter(readings.values())).dtype == pl.Float64:
             self._decimals_seen |= readings.keys() - {numbers.EITHER}
-        if readings and cells.str.ends_with("%").any():
+        if "%" in survey.signs and survey.present.str.ends_with("%").any():
             self.notes.append(f"column {quoted(name)}: percentages are read as fractions, 50% as 0.5")
-        return readings
 
-    def _read_booleans_or_dates(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series | None:
-        if (
-            all(cell is None or cell.lower() in ("true", "false") for cell in cells[:20].to_list())
-            and cells.count()
-        ):
-            lower = cells.str.to_lowercase()
-            if lower.is_in(["true", "false"]).all():
-                return lower == "true"
+    def _read_booleans_or_dates(self, name: str, survey: Survey, origin: Origin) -> pl.Series | None:
+        if survey.booleans is not None or survey.is_words:
+            return survey.booleans
+        cells = survey.present
         if not cells.count() or self.options.is_label(name) or not self.options.is_used(name):
             return None
         if (found := dates.read_dates(name, cells, self.options, origin)) is None:
@@ -177,14 +192,13 @@ class TypeInferrer:
         if spelling := dates.spelling_of(cells, values):
             self._date_formats[name] = spelling
 
-    def _choose_decimal(
-        self, name: str, cells: pl.Series, readings: dict[str, pl.Series], origin: Origin
-    ) -> pl.Series:
+    def _choose_decimal(self, name: str, cells: pl.Series, survey: Survey, origin: Origin) -> pl.Series:
+        readings = survey.numbers
         if len(readings) == 1:
             [(only, values)] = readings.items()
-            self._note_decimal(name, cells, only)
+            self._note_decimal(name, survey.signs, only)
             return values
-        row = first_true(readings["."] != readings[","])
+        row = int(numbers.differences(readings).argmax())
         mark = self._shown_decimal() or self.default_decimal
         if mark is None or (self.from_workbook and "," in self._decimals_seen):
             doubt = f"{quoted(cells[row])} could be {readings['.'][row]} or {readings[','][row]}"
@@ -193,15 +207,15 @@ class TypeInferrer:
             )
         if mark != "." or "," in cells[row]:
             self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {readings[mark][row]}")
-        self._note_decimal(name, cells, mark)
+        self._note_decimal(name, survey.signs, mark)
         return readings[mark]
 
-    def _read_words(self, name: str, cells: pl.Series, origin: Origin) -> pl.Series:
-        present, missing_words = self._split_missing(cells)
+    def _read_words(self, name: str, cells: pl.Series, survey: Survey, origin: Origin) -> pl.Series:
+        present, missing_words = survey.present, survey.missing_words
         known = self.options.known_format(name)
-        if known is None or known.type != "text":
+        if not survey.is_words and (known is None or known.type != "text"):
             self._check_for_numbers(name, present, origin)
-        if not self.options.is_label(name) and dates.look_like_dates(present):
+        if not (survey.is_words or self.options.is_label(name)) and dates.look_like_dates(present):
             example = f"{quoted(present.drop_nulls()[0])} and the others"
             self.notes.append(
                 f"column {quoted(name)} is read as text; if {example} are dates, write them as 2027-01-25"
@@ -212,16 +226,17 @@ class TypeInferrer:
         if present.count():
             self._formats[fold(name)] = ColumnFormat(type="text", missing_words=is_missing)
         if self.options.missing is not None:
-            return _with_nulls(cells, self.options.missing)
+            return with_nulls(cells, self.options.missing) if missing_words else present
         for word in sorted(missing_words):
-            times = counted(int((cells == word).sum()), "row")
+            times = counted(missing_words[word], "row")
             kept = not is_missing[word]
             self._kept_missing_words |= kept
             reading = "a value, not as missing" if kept else "missing, as it is among this file's numbers"
             self.notes.append(
                 f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing` settles it"
             )
-        return _with_nulls(cells, [word for word in missing_words if is_missing[word]])
+        words = [word for word in missing_words if is_missing[word]]
+        return present if len(words) == len(missing_words) else with_nulls(cells, words)
 
     def _check_for_numbers(self, name: str, cells: pl.Series, origin: Origin) -> None:
         """If most cells of a text column are numbers, refuse the column or note why it is text."""
@@ -253,15 +268,12 @@ class TypeInferrer:
         self.notes.append(f"column {quoted(name)} is read as text, since {reason}")
 
 
-def _with_nulls(cells: pl.Series, words: Collection[str]) -> pl.Series:
-    return cells.set(cells.is_in(list(words)).fill_null(False), None) if words else cells
-
-
 def without_numbers(values: pl.Series, words: Collection[str]) -> pl.Series:
     """Null for each number that one of the words spells, so that -200 also stands for -200.0."""
     if not values.dtype.is_numeric():
         return values
-    return values.set(values.cast(pl.Float64).is_in(_spelt_numbers(tuple(words))).fill_null(False), None)
+    rows = np.flatnonzero(np.isin(values.cast(pl.Float64).to_numpy(), _spelt_numbers(tuple(words))))
+    return values.clone().scatter(rows, None) if len(rows) else values
 
 
 @functools.lru_cache

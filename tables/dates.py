@@ -88,6 +88,11 @@ def look_like_dates(cells: pl.Series) -> bool:
     return bool(head) and _mostly_match(head, rf"{spelt}|\d{{1,4}}([-/.])\d\d?\1\d{{2,4}}(?![.\d])")
 
 
+def may_be_dates(cells: pl.Series) -> pl.Series:
+    """True for every cell that `read_dates` or `look_like_dates` could count, and for some others."""
+    return cells.str.contains(rf"^({'|'.join(_SHAPES)})|\d[-/.]\d\d?[-/.]\d|\b(19|20)\d\d\b")
+
+
 def spelling_of(cells: pl.Series, values: pl.Series) -> str | None:
     """The strftime format that gives the cells back from their values, if there is one."""
     rows = values.is_not_null().arg_true()

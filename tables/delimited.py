@@ -8,19 +8,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import fold, quoted
 from meritnet.tables.decoding import TextFile
+from meritnet.tables.grid import grids
 from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout, has_value_columns
 from meritnet.tables.table import ReadOptions
 
 SEPARATORS = "\t;|,"  # the comma is last: if another separator fits as well, the commas are decimal marks
 NO_SEPARATOR = "\x1f"  # for a file with one column
+WIDE = 1500  # columns
+WIDE_SAMPLE_LINES = 64
 
 _QUOTED = re.compile(r' *"((?:[^"]|"")*+)" *')
-Block = tuple[pl.DataFrame, pl.Series]  # rows of text cells, and the line on which each row starts
+Block = tuple[list[pl.Series], pl.Series]  # columns of text cells, and the line on which each row starts
 
 csv.field_size_limit(limits.MAX_LINE_CHARS)
 
@@ -29,6 +33,8 @@ class DelimitedFile:
     def __init__(self, file: TextFile, options: ReadOptions) -> None:
         self.file, self._version = file, options.version
         head = list(itertools.islice(file.lines(), 5 * SAMPLE_RECORDS))
+        if head and max(map(head[-1].count, SEPARATORS)) > WIDE and '"' not in head[-1]:
+            head = head[:WIDE_SAMPLE_LINES]  # the usual sample could be most of the file
         hint = re.fullmatch(r'"?sep=(.)"?.?', head[0]) if head else None  # Excel's line for the separator
         if hint:
             head[0] = ""
@@ -47,7 +53,8 @@ class DelimitedFile:
 
     def blocks(self) -> Iterator[Block]:
         """The rows below the header. The csv module defines the format; Polars is a faster way to read it."""
-        source = self.file.blocks()
+        # Each column of a block has a fixed cost, so a wide file needs larger blocks.
+        source = _joined(self.file.blocks(), 1 + len(self.layout.names) // WIDE)
         number, to_skip = 1 + self._lines_above, self._lines_above
         for lines in source:
             lines, to_skip = lines[to_skip:], max(0, to_skip - len(lines))
@@ -153,19 +160,32 @@ class DelimitedFile:
 
 def strip_cells(cells: pl.DataFrame, numbers: pl.Series) -> Block:
     """Remove the spaces around cells, make empty cells null, and drop empty rows."""
-    cells = cells.select(pl.all().str.strip_chars())
-    cells = cells.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return (cells, numbers) if filled.all() else (cells.filter(filled), numbers.filter(filled))
+    columns: list[pl.Series] = []
+    filled = np.zeros(len(numbers), bool)
+    for grid in grids(cells.get_columns()):
+        stripped = grid.cells.str.strip_chars()
+        is_empty = (stripped == "").fill_null(False)
+        clean = grid.of(stripped.set(is_empty, None) if is_empty.any() else stripped)
+        filled |= grid.matrix(clean.cells.is_not_null()).any(axis=0) if clean.cells.has_nulls() else True
+        columns += map(clean.column, range(grid.width))
+    if filled.all():
+        return columns, numbers
+    mask = pl.Series(filled)
+    return [column.filter(mask) for column in columns], numbers.filter(mask)
 
 
-def _sample(head: list[str], separator: str) -> dict[int, list[str]]:
+def _joined(blocks: Iterator[list[str]], count: int) -> Iterator[list[str]]:
+    while lines := list(itertools.chain.from_iterable(itertools.islice(blocks, count))):
+        yield lines
+
+
+def _sample(head: list[str], separator: str, most: int = SAMPLE_RECORDS) -> dict[int, list[str]]:
     """The first records that are not blank, by the number of their last line."""
     reader = csv.reader((line + "\n" for line in head), delimiter=separator, skipinitialspace=True)
-    records = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    records = ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
     sample: dict[int, list[str]] = {}
     with suppress(csv.Error):  # a cell is over the limit, which is reported when the rows are read
-        sample.update(itertools.islice((record for record in records if any(record[1])), SAMPLE_RECORDS))
+        sample.update(itertools.islice((record for record in records if any(record[1])), most))
     return sample
 
 
@@ -173,10 +193,16 @@ def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
     """The best separator finds a known column name, or else splits most records into the same width."""
     scores = {}
     for separator in SEPARATORS:
-        if records := list(_sample(head, separator).values()):
+        # One that no line holds gives one cell a record, and the first record shows that as well as all do.
+        most = SAMPLE_RECORDS if any(separator in line for line in head) else 1
+        if records := list(_sample(head, separator, most).values()):
             width, times = Counter(map(len, reversed(records))).most_common(1)[0]
-            top = {fold(cell) for cells in records[:MAX_TITLE_RECORDS] if len(cells) > 1 for cell in cells}
-            scores[separator] = bool(top & known_names), width > 1, times / len(records)
+            top = (fold(cell) for cells in records[:MAX_TITLE_RECORDS] if len(cells) > 1 for cell in cells)
+            scores[separator] = (
+                bool(known_names) and not known_names.isdisjoint(top),
+                width > 1,
+                times / len(records),
+            )
     best = max(scores, key=scores.__getitem__, default=NO_SEPARATOR)
     finds_name, splits, _ = scores.get(best, (False, False, 0))
     first_line = next((line.strip().strip('"') for line in head if line.strip()), "")
@@ -185,7 +211,7 @@ def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
 
 def _has_aligned_columns(head: list[str], separator: str, known_names: frozenset[str]) -> bool:
     """Whether spaces separate the columns. Sentences have spaces too, but no fixed number of them around values."""
-    first = next(iter(_sample(head, separator).values()), [])
+    first = next(iter(_sample(head, separator, 1).values()), [])
     if len(first) > 1 or fold("".join(first)) in known_names:
         return False
     records = list(_sample([line.rstrip() for line in head], " ").values())

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from meritnet.protocol.records.schema import Stored, key
 
 
@@ -11,10 +13,9 @@ class ColumnFormat(Stored):
     convention: Annotated[str | None, key("convention")] = None
     has_thousands_mark: Annotated[bool, key("has_thousands_mark")] = False
     # Values that the other convention would change. They show whether the whole file was saved in another way.
-    examples: Annotated[list[float], key("examples")] = []
-    missing_words: Annotated[
-        dict[str, bool], key("missing_words")
-    ] = {}  # whether "NA" and the like are missing
+    examples: Annotated[list[float], key("examples")] = Field(default_factory=list)
+    # Whether "NA" and the like are missing.
+    missing_words: Annotated[dict[str, bool], key("missing_words")] = Field(default_factory=dict)
 
 
 class TableFormat(Stored):

@@ -70,8 +70,9 @@ class KnownColumn:
         least = self.cells.count() * (1 if setting == "date_order" else MOSTLY)
         usual = self.usual if self.usual and fits[self.usual] >= min(least, max(fits.values())) else None
         # Both orders give the earlier dates if those mirror each other. Then no later row may turn them round.
-        if self.usual and not options.is_new_file and found[self.usual] > len(self.format.examples) / 2:
-            usual = self.usual
+        own = None if options.is_new_file else self.format.convention
+        if own and own == self.usual and found[own] > len(self.format.examples) / 2:
+            usual = own
         best_fit = max(fits, key=fits.__getitem__) if len(set(fits.values())) > 1 else self.default
         chosen = stated or shown or usual or best_fit
         first, second = readings.values()
@@ -89,12 +90,12 @@ def examples_of(values: Values) -> list[float]:
     """Some values that the other decimal mark or the other order of day and month could change."""
     if not isinstance(values, pl.Series) or family(values) not in ("numbers", "dates"):
         return []
-    floats = _as_floats(values)
+    floats = _as_floats(values).to_numpy()
     if values.dtype.is_temporal():
-        telling = floats.filter(values.dt.day() != values.dt.month())
+        telling = floats[(values.dt.day() != values.dt.month()).fill_null(False).to_numpy()]
     else:
-        telling = floats.filter(floats.is_finite() & ((floats != floats.floor()) | (floats.abs() >= 1000)))
-    return list(dict.fromkeys(telling.gather_every(1 + len(telling) // EXAMPLES)))
+        telling = floats[np.isfinite(floats) & ((floats != np.floor(floats)) | (np.abs(floats) >= 1000))]
+    return list(dict.fromkeys(telling[:: 1 + len(telling) // EXAMPLES].tolist()))
 
 
 def _as_floats(values: pl.Series) -> pl.Series:

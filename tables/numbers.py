@@ -3,7 +3,10 @@
 import math
 import re
 
+import numpy as np
 import polars as pl
+
+from meritnet.tables.grid import Flags, Grid
 
 EITHER = ""  # in place of a decimal mark, if both marks give the same numbers
 OTHER_MARK = {".": ",", ",": "."}
@@ -11,10 +14,7 @@ _THOUSANDS = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009
 _CURRENCY = r"^([-+]?)[$€£¥]\s*|\s*[$€£¥]$"
 _IDENTIFIER = r"^[-+]?(?:0[0-9]|[0-9]{19,}$)"  # a leading zero, or more digits than a number keeps
 _MAYBE_THOUSANDS = r"^[-+]?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
-_IS_IDENTIFIER, _MAY_BE_THOUSANDS = re.compile(_IDENTIFIER).match, re.compile(_MAYBE_THOUSANDS).match
 _HAS_DIGIT = re.compile("(?i)[0-9]|inf").search
-# A Polars expression costs as much as this many cells do in Python, which matters with thousands of columns.
-FEW_CELLS = 100
 
 
 def _pattern(mark: str) -> str:
@@ -26,33 +26,44 @@ def _pattern(mark: str) -> str:
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 
-def read_plain(cells: pl.Series) -> pl.Series | None:
-    """The numbers, if they are written as a program writes them and can mean nothing else."""
-    values = _cast(cells)
-    if values is None:
-        return None
-    head, rest = list(filter(None, cells[:FEW_CELLS].to_list())), cells[FEW_CELLS:]
-    if any(map(_IS_IDENTIFIER, head)) or (len(rest) and rest.str.contains(_IDENTIFIER).any()):
-        return None
-    is_doubtful = values.dtype == pl.Float64 and all(map(_MAY_BE_THOUSANDS, head))
-    return None if is_doubtful and (not len(rest) or rest.str.contains(_MAYBE_THOUSANDS).all()) else values
+def read_plain(grid: Grid) -> list[pl.Series | None]:
+    """Each column's numbers, if they are written as a program writes them and can mean nothing else."""
+    columns, head = _cast_columns(grid), grid.head(20)
+    if all(values is None for values in columns):
+        return columns
+    are_ids = grid.any(grid.cells.str.contains(_IDENTIFIER))
+    doubts = np.array([values is not None and values.dtype == pl.Float64 for values in columns])
+    for part in (head, grid):
+        if doubts.any():
+            doubts &= part.all(part.cells.str.contains(_MAYBE_THOUSANDS))
+    return [None if is_other else values for values, is_other in zip(columns, are_ids | doubts, strict=True)]
 
 
 def read_formatted(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
     """Every way of reading all the cells as numbers, by decimal mark."""
-    if are_words(cells[:20]) or not looks_like_number(cells.drop_nulls()[:20]).all():
-        return {}
-    bare = _strip_symbols(cells)
-    if bare.str.contains(_IDENTIFIER).any():
-        return {}
-    readings = {}
+    return read_formatted_columns(Grid(cells), decimal)[0]
+
+
+def read_formatted_columns(grid: Grid, decimal: str | None) -> list[dict[str, pl.Series]]:
+    readings: list[dict[str, pl.Series]] = [{} for _ in range(grid.width)]
+    head = grid.head(20)
+    if not head.all(looks_like_number(head.cells)).any():
+        return readings
+    bare = _strip_symbols(grid.cells)
+    may_be = grid.any(grid.cells.is_not_null()) & ~grid.any(bare.str.contains(_IDENTIFIER))
     for mark in decimal or ".,":
-        fits = bare.str.contains(_PATTERNS[mark]).all()
-        if fits and (values := _cast(_digits(bare, cells, mark))) is not None:
-            readings[mark] = values
-    if len(readings) == 2 and (readings["."] == readings[","]).all():
-        return {EITHER: readings["."]}
-    return readings
+        if (fits := may_be & grid.all(bare.str.contains(_PATTERNS[mark]))).any():
+            columns = _cast_columns(grid.of(_digits(bare, grid.cells, mark)))
+            for own, values, ok in zip(readings, columns, fits, strict=True):
+                if ok and values is not None:
+                    own[mark] = values
+    return [{EITHER: own["."]} if len(own) == 2 and not differences(own).any() else own for own in readings]
+
+
+def differences(readings: dict[str, pl.Series]) -> Flags:
+    """The rows in which the two decimal marks give different numbers."""
+    point, comma = readings["."].to_numpy(), readings[","].to_numpy()
+    return np.asarray((point != comma) & ~np.isnan(point))
 
 
 def read_each(cells: pl.Series, mark: str, *, thousands: bool) -> pl.Series:
@@ -66,7 +77,7 @@ def read_each(cells: pl.Series, mark: str, *, thousands: bool) -> pl.Series:
         fits &= ~bare.str.contains(rf"^[-+]?[0-9]{{1,3}}[{OTHER_MARK[mark]}][0-9]{{3}}$")
     fitting = bare.set(~fits.fill_null(False), None)
     digits = _digits(fitting, cells, mark)
-    values = _cast(digits)
+    [values] = _cast_columns(Grid(digits))
     return digits.cast(pl.Float64, strict=False) if values is None else values
 
 
@@ -101,10 +112,16 @@ def _digits(bare: pl.Series, cells: pl.Series, mark: str) -> pl.Series:
     return (digits + "e-2").zip_with(percent, digits) if percent.any() else digits
 
 
-def _cast(cells: pl.Series) -> pl.Series | None:
+def _cast_columns(grid: Grid) -> list[pl.Series | None]:
+    """As whole numbers where they all are, else as floats."""
+    columns: list[pl.Series | None] = [None] * grid.width
+    head, left = grid.head(20), np.ones(grid.width, bool)
     for dtype in (pl.Int64, pl.Float64):
-        if cells[:20].cast(dtype, strict=False).null_count() == cells[:20].null_count():
-            values = cells.cast(dtype, strict=False)
-            if values.null_count() == cells.null_count():
-                return values.fill_nan(None) if math.isnan(values.sum()) else values
-    return None
+        if (left & head.kept_in(head.cells.cast(dtype, strict=False))).any():
+            values = grid.cells.cast(dtype, strict=False)
+            fits = left & grid.kept_in(values)
+            typed = grid.of(values.fill_nan(None) if math.isnan(values.sum()) else values)
+            for place in np.flatnonzero(fits).tolist():
+                columns[place] = typed.column(place)
+            left &= ~fits
+    return columns

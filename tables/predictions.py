@@ -14,10 +14,10 @@ from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, TEXT, AnswerForm, tag_matrix, tags_problem
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import parse_list, split_tags
-from meritnet.tables.cells import MISSING_WORDS
 from meritnet.tables.ids import find_ids, read_ids
 from meritnet.tables.reader import read_table
 from meritnet.tables.source import Source
+from meritnet.tables.survey import MISSING_WORDS
 from meritnet.tables.table import ReadOptions, Table
 
 log = logging.getLogger("meritnet.data")

@@ -44,7 +44,7 @@ def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> T
     found, columns = table.format or TableFormat(), dict(known.columns)
     is_same_dialect = found.separator == known.separator
     for name, values in table.columns.items():
-        kind, column = family(values), found.columns.get(fold(name))
+        kind, column = family(values), found.columns.get(key := fold(name))
         if column is None and kind in ("numbers", "booleans", "dates"):
             column = ColumnFormat(
                 type=kind,
@@ -52,14 +52,15 @@ def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> T
             )
         if column is None or kind == "empty" or options.is_text(name) or not options.is_used(name):
             continue
-        old = columns.get(fold(name), column)
-        changes = {
-            "convention": column.convention
+        old = columns.get(key, column)
+        columns[key] = ColumnFormat(
+            type=column.type,
+            convention=column.convention
             or (old.convention if is_same_dialect and old.type == kind else None),
-            "has_thousands_mark": column.has_thousands_mark or old.has_thousands_mark,
-            "examples": examples_of(values) or old.examples,
-        }
-        columns[fold(name)] = column.model_copy(update=changes)
+            has_thousands_mark=column.has_thousands_mark or old.has_thousands_mark,
+            examples=examples_of(values) or old.examples,
+            missing_words=column.missing_words,
+        )
     return TableFormat(
         columns=columns,
         separator=found.separator if len(table) else known.separator,

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,8 +54,12 @@ class ReadOptions:
     is_new_file: bool = False  # whether `format` is that of other files
     version: int = READER_VERSION
 
+    @cached_property
+    def _texts(self) -> set[str]:
+        return set(map(fold, self.text))
+
     def is_text(self, column: str) -> bool:
-        return fold(column) in map(fold, self.text)
+        return bool(self.text) and fold(column) in self._texts
 
     def is_label(self, column: str) -> bool:
         return fold(column) in map(fold, self.labels)
@@ -68,7 +73,8 @@ class ReadOptions:
         return not self.labels_only or self.is_label(column)
 
     def known_format(self, column: str) -> ColumnFormat | None:
-        return self.format.columns.get(fold(column)) if self.format and self.is_used(column) else None
+        is_known = self.format and self.format.columns and self.is_used(column)
+        return self.format.columns.get(fold(column)) if self.format and is_known else None
 
     @property
     def known_names(self) -> frozenset[str]:
@@ -218,10 +224,16 @@ def family(values: Values) -> str:
         return "tensors"
     if not values.count():
         return "empty"
-    if values.dtype == embedded_files.DTYPE:
-        return "files"
-    if values.dtype.is_numeric():
+    dtype = values.dtype
+    return (
+        "files" if isinstance(dtype, pl.Struct) and dtype == embedded_files.DTYPE else _family_of(type(dtype))
+    )
+
+
+@cache
+def _family_of(dtype: type[pl.DataType]) -> str:
+    if dtype.is_numeric():
         return "numbers"
-    if values.dtype.is_temporal():
+    if dtype.is_temporal():
         return "dates"
-    return "booleans" if values.dtype == pl.Boolean else "text"
+    return "booleans" if dtype is pl.Boolean else "text"

@@ -52,22 +52,25 @@ def _read_columns(source: DelimitedFile, inferrer: TypeInferrer) -> tuple[dict[s
     """The columns and each row's line. Plain numbers are converted block by block, to save memory."""
     names = source.layout.names
     parts: dict[str, list[pl.Series]] = {name: [] for name in names}
-    text_columns = set()
+    text_columns = set[str]()
     lines = pl.Series(dtype=pl.Int64)
     for block, starts in _prefetch(source.blocks()):
-        for name, cells in zip(names, block, strict=True):
-            values = None if name in text_columns else inferrer.read_plain_numbers(name, cells)
-            if values is None:
-                text_columns.add(name)
-            parts[name].append(cells if values is None else values)
+        cells = dict(zip(names, block, strict=True))
+        numbers = inferrer.read_plain_numbers(
+            {name: cells[name] for name in names if name not in text_columns}
+        )
+        text_columns |= cells.keys() - numbers.keys()
+        for name, values in (cells | numbers).items():
+            parts[name].append(values)
         lines.append(starts)
         source.file.log_progress(len(lines))
     # If a column began with numbers and turned out to be text, its text must be read again.
     if reread := {name for name in text_columns if parts[name][0].dtype != pl.String}:
         parts |= {name: [] for name in reread}
         for block, _ in source.blocks():
-            for name in reread:
-                parts[name].append(block.to_series(names.index(name)))
+            for name, values in zip(names, block, strict=True):
+                if name in reread:
+                    parts[name].append(values)
     return {name: _concat(parts[name]) for name in names}, lines
 
 
@@ -83,5 +86,11 @@ def _prefetch(blocks: Iterator[Block]) -> Iterator[Block]:
 def _concat(parts: list[pl.Series]) -> pl.Series:
     if any(part.dtype == pl.Float64 for part in parts):
         parts = [part.cast(pl.Float64) for part in parts]
-    joined = pl.concat(parts, rechunk=False) if parts else pl.Series(dtype=pl.String)
+    joined = (
+        pl.concat(parts, rechunk=False)
+        if len(parts) > 1
+        else parts[0]
+        if parts
+        else pl.Series(dtype=pl.String)
+    )
     return joined if joined.count() else joined.cast(pl.String)

@@ -8,7 +8,7 @@ import polars as pl
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, printable, quoted
 from meritnet.tables.cells import TypeInferrer
-from meritnet.tables.delimited import Block, strip_cells
+from meritnet.tables.delimited import strip_cells
 from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout
 from meritnet.tables.table import Origin, ReadOptions, Table
 from meritnet.tables.text_table import build_table
@@ -41,7 +41,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, options: ReadOptions) -> tuple[st
     return max(found, key=found.__getitem__, default=book.sheet_names[0]), len(found)
 
 
-def _read_cells(book: fastexcel.ExcelReader, name: str) -> Block:
+def _read_cells(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, pl.Series]:
     texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     if texts.is_empty():
@@ -52,4 +52,4 @@ def _read_cells(book: fastexcel.ExcelReader, name: str) -> Block:
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
         columns.append(number.cast(pl.String).zip_with(rounded, text))
     cells, rows = strip_cells(pl.DataFrame(columns), pl.int_range(1, texts.height + 1, eager=True))
-    return pl.DataFrame([column for column in cells if column.count()]), rows
+    return pl.DataFrame({str(place): one for place, one in enumerate(cells) if one.count()}), rows

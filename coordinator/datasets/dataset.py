@@ -27,12 +27,15 @@ from meritnet.coordinator.scoring.kinds import (
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
+from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, pack_rows, type_of
 from meritnet.protocol.wire.messages import ColumnOffer
 from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
 from meritnet.tables.table import READER_VERSION, ReadOptions, Table, family
+
+SIZED_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,25 @@ class Dataset:
         """The bytes that `pack` gives for no rows, and about how many each row adds."""
         if share_ids not in self._packed_sizes:
             sample = np.linspace(0, len(self) - 1, min(len(self), 50)).astype(np.intp)
-            empty, filled = (len(self.pack(rows, share_ids)) for rows in (sample[:0], sample))
-            self._packed_sizes[share_ids] = empty, (filled - empty) / max(1, len(sample))
+            # Of thousands of plain columns, some stand for the others.
+            plain = [
+                name
+                for name in self.features
+                if not self.holds_files(name) and isinstance(self.table.columns[name], pl.Series)
+            ]
+            some = plain[:: 1 + len(plain) // SIZED_COLUMNS]
+            sized = replace(self, features=[*some, *(set(self.features) - set(plain))])
+            more = len(plain) / max(1, len(some)) - 1
+            empty, filled = (
+                len(sized.pack(rows, share_ids))
+                + (
+                    more
+                    and more
+                    * len(pack_rows({name: self.take(name, rows) for name in some}, None, AnswerForm()))
+                )
+                for rows in (sample[:0], sample)
+            )
+            self._packed_sizes[share_ids] = int(empty), (filled - empty) / max(1, len(sample))
         return self._packed_sizes[share_ids]
 
 
@@ -168,7 +188,8 @@ def build_dataset(
         raise UsageError(next(iter(table.warnings), f"{table.path} has a header but no rows"))
     kind, labels, label_notes = _read_labels(task, table, later, known.kind if known else task.stated_kind)
     ids = read_ids(table, id_column) if id_column else None
-    key_columns = key_columns_of(table, [id_column] if id_column else features)
+    first_features = known.features if known else key_columns_of(table, features)
+    key_columns = key_columns_of(table, [id_column]) if id_column else first_features
     fingerprint = TaskFingerprint(
         kind=kind.name,
         label=label[0] if label else "",
@@ -176,7 +197,7 @@ def build_dataset(
         unended_lines=known.unended_lines if known else [],
         key_columns=known.key_columns if known else key_columns,
         keyed_by_id=known.keyed_by_id if known else bool(id_column),
-        features=known.features if known else key_columns_of(table, features),
+        features=first_features,
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
         first_reading=known.first_reading if known else None,

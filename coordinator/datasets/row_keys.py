@@ -5,7 +5,8 @@ Polars' own hashes are not used, because they may change from one release to the
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from meritnet.coordinator.domain.fingerprint import KeyColumns
 from meritnet.coordinator.domain.keys import KeyIndex, Keys
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
-from meritnet.tables.numbers import FEW_CELLS
+from meritnet.tables.grid import SHORT_ROWS, grids
 from meritnet.tables.table import Table, Values, family
 
 SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
@@ -56,12 +57,30 @@ def checked_hashes(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
 def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
     """Equal for rows that are equal in these columns."""
     hashes = np.zeros(len(table), np.uint64)
-    for name in columns:
-        values = table.columns[table.find(name, "row keys")]
-        for start in range(0, len(table), SLICE_ROWS):
-            rows = slice(start, start + SLICE_ROWS)
-            hashes[rows] = _mix(hashes[rows] + _cell_hashes(values[rows]))
+    chosen = [table.columns[table.find(name, "row keys")] for name in columns]
+    for start in range(0, len(table), SLICE_ROWS):
+        rows = slice(start, start + SLICE_ROWS)
+        for cells in _hashes_by_column(
+            chosen if len(table) <= SLICE_ROWS else [values[rows] for values in chosen]
+        ):
+            hashes[rows] = _mix(hashes[rows] + cells)
     return hashes
+
+
+def _hashes_by_column(columns: Sequence[Values]) -> Iterable[Keys]:
+    """Short columns of one type are hashed together."""
+    if not columns or len(columns[0]) > SHORT_ROWS:
+        return map(_cell_hashes, columns)
+    found, by_type = dict[int, Keys](), defaultdict[object, dict[int, pl.Series]](dict)
+    for place, values in enumerate(columns):
+        if isinstance(values, pl.Series):
+            by_type[values.dtype][place] = values
+        else:
+            found[place] = _cell_hashes(values)
+    for group in by_type.values():
+        parts = (_cell_hashes(grid.cells).reshape(grid.width, -1) for grid in grids(list(group.values())))
+        found.update(zip(group, np.concatenate(list(parts)), strict=True))
+    return map(found.__getitem__, range(len(columns)))
 
 
 def _mix(values: Keys) -> Keys:
@@ -80,8 +99,6 @@ def _cell_hashes(values: Values) -> Keys:
     hashes: NDArray[Any]
     if family(values) == "files":
         hashes = _hash_all(data or b"" for data in values.struct.field("bytes"))
-    elif values.dtype == pl.String and len(values) <= FEW_CELLS:
-        hashes = _hash_all((text or "").encode() for text in values.to_list())
     elif values.dtype == pl.String:
         texts = values.fill_null("")
         distinct = texts.unique()

@@ -1,0 +1,60 @@
+"""Columns of one length, end to end. A call to Polars costs as much as thousands of cells, so they share it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+SHORT_ROWS = 4096
+GRID_CELLS = 2**17
+Flags = NDArray[np.bool_]  # one for each column
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: pl.Series
+    width: int = 1
+
+    @cached_property
+    def rows(self) -> int:
+        return len(self.cells) // self.width
+
+    def of(self, cells: pl.Series) -> "Grid":
+        """Other values in the same places."""
+        return Grid(cells, self.width)
+
+    def column(self, place: int) -> pl.Series:
+        return self.cells.slice(place * self.rows, self.rows)
+
+    def head(self, rows: int) -> "Grid":
+        places = np.arange(self.width)[:, None] * self.rows + np.arange(min(rows, self.rows))
+        return self.of(self.cells.gather(places.ravel()))
+
+    def matrix(self, mask: pl.Series) -> NDArray[np.bool_]:
+        """By column and row, and false for a null."""
+        return mask.fill_null(False).to_numpy().reshape(self.width, self.rows)
+
+    def any(self, mask: pl.Series) -> Flags:
+        return np.asarray(self.matrix(mask).any(axis=1)) if mask.any() else np.zeros(self.width, bool)
+
+    def all(self, mask: pl.Series) -> Flags:
+        """Nulls do not count."""
+        return np.ones(self.width, bool) if mask.all() else ~self.any(~mask)
+
+    def kept_in(self, values: pl.Series) -> Flags:
+        """Whether each filled cell has a value there."""
+        if values.null_count() == self.cells.null_count():
+            return np.ones(self.width, bool)
+        return ~self.any(values.is_null() & self.cells.is_not_null())
+
+
+def grids(columns: Sequence[pl.Series]) -> Iterator[Grid]:
+    """A long column is a grid by itself."""
+    rows = len(columns[0]) if columns else 0
+    step = GRID_CELLS // rows if 0 < rows <= SHORT_ROWS else 1
+    for start in range(0, len(columns), step):
+        some = columns[start : start + step]
+        yield Grid(pl.concat(some, rechunk=True) if len(some) > 1 else some[0], len(some))
