@@ -45,6 +45,7 @@ def reading(path, **options):
         yield table.notes, table.format, row_keys.row_hashes(table, table.columns).tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("missing", [None, ["-999"]])
 def test_columns_are_read_together_as_they_are_alone(tmp_path, monkeypatch, missing):
     path, options = random_table(tmp_path / "d.csv", 50, missing), {"missing": missing}

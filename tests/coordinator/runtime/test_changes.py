@@ -23,7 +23,7 @@ def test_used_rows_stay_used_and_standings_carry_on_whatever_happens_to_the_file
         ["new", "Y", "x", "z", "id"],
         [(1, (x + (x in used)) % 2, x, 0, f"r{x}") for x in kept],
     )
-    net.restart({"id": id_column, "rows": "all", "reward": 7})
+    net.restart({"id": id_column, "rows": "all", "reward": 7, "removed_rows": len(used - set(kept))})
     line = net.run_rounds(1)[0]["nodes"][0]
     assert set(node.batches[1]["x"].tolist()) == set(kept) - used
     assert (line["task_score"], line["payout"]) == (pytest.approx(0.36), 7)

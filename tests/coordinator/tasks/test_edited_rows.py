@@ -34,13 +34,11 @@ class Running:
         (folder / name).parent.mkdir(exist_ok=True)
         self.save(self.rows)
         self.task = {"data": name.split("/")[0], "drop": [], "rows": 50, "deadline": 1} | keys
-        self.net = network(folder=folder, **self.task)
+        self.net = network(folder=folder, **self.task, max_rounds=2)
         node = self.net.node("a", lambda batch: [0] * len(batch))
-        self.net.run_rounds(1)
-        self.net.run_until(lambda: len(node.batches) == 2)
+        self.net.run_rounds(2)
         self.net.remove(node)
         self.net.restart(self.task | {"min_nodes": 2})
-        self.net.run_for(3)
         self.used = {x for batch in node.batches for x in batch["x"].tolist()}
         assert len(self.used) == 100
 
@@ -55,15 +53,14 @@ class Running:
             self.net.refresh()
 
     def asked(self, **keys):
-        """Once the change is taken up, and again after a restart."""
+        """Once the change is taken up. A restart must then find no more."""
         self.take_up(**keys)
         nodes = [self.net.node(name, lambda batch: [0] * len(batch)) for name in "bc"]
-        self.net.run_for(3)
-        self.net.restart()
-        self.net.run_for(3)
+        self.net.run_until(lambda: self.net.coordinator.finished)
         for node in nodes:
             self.net.remove(node)
         self.net.restart()
+        assert self.net.coordinator.tasks["t"].ended
         return {x for batch in nodes[0].batches for x in batch["x"].tolist()}
 
     def forget_inventory(self):
