@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 
-def run(work: Coroutine[Any, Any, object]) -> None:
-    """SIGINT and SIGTERM cancel the work, let it clean up, and count as success. A second one kills."""
+def run(work: Coroutine[Any, Any, object], on_stop: Callable[[], None] = lambda: None) -> None:
+    """SIGINT and SIGTERM cancel the work, let it clean up, and count as success. A second one kills.
+
+    `on_stop` is for what the work's threads may be waiting for.
+    """
 
     async def supervised() -> None:
         loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
@@ -18,6 +21,7 @@ def run(work: Coroutine[Any, Any, object]) -> None:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
             loop.call_soon_threadsafe(task.cancel)
+            on_stop()
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)

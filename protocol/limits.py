@@ -69,6 +69,11 @@ KEY_REQUESTS_BURST = 1_000
 STRANGER_MESSAGES_PER_SECOND = 4_000  # shared by all keys that are neither members nor earning
 STRANGER_MESSAGES_BURST = 30_000
 
+# The operator's own loss.
+LOSS_LOAD_SECONDS = 30.0  # for its file, with what that imports
+LOSS_CALL_SECONDS = 10.0  # for one answer
+LOSS_PRINTED_LINES = 100  # of one process, that are logged
+
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression

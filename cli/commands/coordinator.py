@@ -17,6 +17,7 @@ from meritnet.coordinator.runtime.description import describe_setup
 from meritnet.coordinator.runtime.setup import load_setup
 from meritnet.coordinator.runtime.state import existing_ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
+from meritnet.coordinator.tasks.loss_process import abandon_losses
 from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import Record
@@ -41,7 +42,7 @@ def run_coordinator(
         signal.signal(signal.SIGHUP, lambda *_: coordinator.reload())
     gc.freeze()  # the modules stay, and collecting over them would stall rounds
     gc.set_threshold(50_000)  # a large result is that many objects, none of which is garbage
-    run(coordinator.run(rounds, on_result=partial(_show, as_json=as_json)))
+    run(coordinator.run(rounds, on_result=partial(_show, as_json=as_json)), abandon_losses)
 
 
 def run_reload(path: Path) -> None:

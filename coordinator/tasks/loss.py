@@ -1,10 +1,7 @@
 """The operator's own loss: a function in a Python file. A round commits to the hash of its source."""
 
-import functools
-import sys
-import traceback
-import types
-from collections.abc import Callable
+import threading
+import weakref
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +10,17 @@ from typing import Self
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.scorer import LOSS_METRIC, LossError, scorer_of
+from meritnet.coordinator.tasks.loss_process import LossProcess
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError, file_errors
-from meritnet.protocol.text import printable
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.encoding import digest, pack, unpack
 from meritnet.tables.decoding import read_text
 
 TRIAL_ROWS = 1000
+
+_processes = weakref.WeakValueDictionary[tuple[str, str, str], LossProcess]()
+_processes_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,29 +53,15 @@ class LossFunction:
         return digest(f"{self.name}\n{self.source}".encode())
 
     def __call__(self, labels: Array, answers: Array) -> object:
-        try:
-            return _define(self)(labels, answers)
-        except (Exception, SystemExit) as error:
-            lines = [
-                frame.lineno
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == self.path
-            ]
-            place = f"{Path(self.path).name}:{self.name}" + (f", line {lines[-1]}" if lines else "")
-            raise LossError(
-                f"the task's loss failed ({place}: {type(error).__name__}: {printable(error, 120)})"
-            ) from None
+        """Raises LossError if the function raises, crashes or takes too long. Any thread may call it."""
+        return self._process.call(labels, answers)
 
-
-@functools.lru_cache(maxsize=limits.MAX_TASKS)
-def _define(loss: LossFunction) -> Callable[[Array, Array], object]:
-    module = types.ModuleType(f"meritnet_loss_{loss.hash[:12]}")
-    module.__file__, sys.modules[module.__name__] = loss.path, module  # dataclasses look their module up
-    exec(compile(loss.source, loss.path, "exec"), vars(module))
-    if not hasattr(module, loss.name):
-        raise NameError(f"the file has no function {loss.name}")
-    function: Callable[[Array, Array], object] = getattr(module, loss.name)
-    return function
+    @cached_property
+    def _process(self) -> LossProcess:
+        """Equal losses share one, so that a round's copy need not load the file again."""
+        definition = self.path, self.name, self.source
+        with _processes_lock:
+            return _processes.setdefault(definition, LossProcess(*definition))
 
 
 def try_loss(task: str, rules: Rules, loss: LossFunction, labels: Array) -> None:
