@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 import aiomqtt
-from paho.mqtt.client import MQTT_ERR_CONN_LOST, MQTT_ERR_PROTOCOL, MQTT_ERR_SUCCESS
+from paho.mqtt.client import MQTT_ERR_CONN_LOST, MQTT_ERR_PROTOCOL, MQTT_ERR_SUCCESS, _WebsocketWrapper
 
 from meritnet.protocol import limits
 from meritnet.protocol.transport import frames
 from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.websocket import WebSocket
 
 SLOW_PACKET_SECONDS = 0.2
 READ_BYTES = 120 * limits.KB  # a larger buffer would be mapped anew for each read
@@ -142,6 +143,11 @@ class MqttClient(aiomqtt.Client):
             error.__cause__ = self._socket_error
             self._connected.set_exception(error)
         super()._on_disconnect(*arguments)
+
+    def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
+        if isinstance(sock, _WebsocketWrapper):
+            sock.__class__ = WebSocket  # paho has no way to be given another class
+        super()._on_socket_open(client, userdata, sock)
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
         # Its own way watches the socket a turn later, and prints a traceback if that has closed by then.
