@@ -5,8 +5,9 @@ x-party: &party
     dockerfile: deploy/docker/Dockerfile
   environment:
     MERITNET_CA_FILE: /etc/meritnet/ca.crt
-  # Limited, since Docker cannot tell exit status 2 from a failure that passes.
-  restart: on-failure:5
+  # With on-failure, a party would stay down after Docker itself restarts.
+  restart: unless-stopped
+  init: true # it collects the processes that a model or a loss leaves behind
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
