@@ -18,7 +18,7 @@ PEEKS_BEFORE_WARNING = 4
 class RowDownloader(Client):
     """If no round is open, it waits for the first that opens."""
 
-    role = "node"  # rows are for node accounts only
+    roles = ("node",)  # rows are for node accounts only
 
     def __init__(self, network: str, trust: Trust, coordinators: int) -> None:
         super().__init__(Identity(), network, trust, logging.getLogger("meritnet.tasks"))

@@ -48,7 +48,7 @@ class Peer:
 
 
 class Session(Client):
-    role = "node"
+    roles = ("node",)
 
     def __init__(
         self,

@@ -36,6 +36,7 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import counted
 from meritnet.protocol.throttled_log import ThrottledLog
+from meritnet.protocol.transport.accounts import IsDenied, wrong_account
 from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
 from meritnet.protocol.transport.topics import Topics, role_of, section
 from meritnet.protocol.wire import messages as m
@@ -49,6 +50,15 @@ PRUNE_SECONDS = 10.0
 def subscriptions(network: str, coordinator: str) -> list[str]:
     own = Topics(network, coordinator)
     return [own.up("+"), Topics(network, ANY).up("+"), own.results("+"), own.weights()]
+
+
+async def check_account(network: str, coordinator: str, is_denied: IsDenied) -> list[str]:
+    # Only this coordinator's account may write there, and nobody listens.
+    if await is_denied(Topics(network, coordinator).direct("node", coordinator)):
+        raise wrong_account(
+            f"meritnet/{network}/down/{coordinator}/#", "the account of this coordinator's id"
+        )
+    return subscriptions(network, coordinator)
 
 
 class CoordinatorCore:

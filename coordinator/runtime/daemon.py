@@ -16,7 +16,7 @@ from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import FolderLocation, Ledger, LedgerLost, StorageError
 from meritnet.coordinator.runtime import control
 from meritnet.coordinator.runtime.commands import CommandHandler
-from meritnet.coordinator.runtime.core import CoordinatorCore, subscriptions
+from meritnet.coordinator.runtime.core import CoordinatorCore, check_account, subscriptions
 from meritnet.coordinator.runtime.live_setup import ConfigFile, LiveSetup
 from meritnet.coordinator.runtime.setup import Setup
 from meritnet.coordinator.runtime.standby import Standby, Summariser, Summary
@@ -118,7 +118,8 @@ class Daemon:
             log.info("this coordinator is now the leader on %s", self._config.ledger_location)
         core = await self._work(self._make_core)
         # A new connection, so that the broker sends its retained results, which show a ledger that has fallen behind.
-        connection = Connection(self._broker, subscriptions(self._config.network, self._identity.id))
+        own = self._config.network, self._identity.id
+        connection = Connection(self._broker, subscriptions(*own), check_account=partial(check_account, *own))
         self._term = Term(core, connection, self._ledger, self._work, self._take_change, self._on_result)
         self._last_core, self._standby = core, None
 

@@ -1,11 +1,8 @@
 """The node's side of metered queries: find the task, and resend one query until it is answered."""
 
-from typing import ClassVar
-
 from meritnet.protocol import limits
 from meritnet.protocol.clients.catalogue import CatalogueClient
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.transport.topics import Role
 from meritnet.protocol.wire.encoding import pack, unpack
 from meritnet.protocol.wire.messages import Message, Query, Reading, Reply, TrainingOffer
 
@@ -14,7 +11,7 @@ SENDS_BEFORE_WARNING = 4
 
 
 class Querier(CatalogueClient):
-    role: ClassVar[Role] = "node"
+    roles = ("node",)
     outcome: Reading | str | None = None  # or the reason for a refusal
     _coordinator = ""
     _query: Query | None = None

@@ -30,7 +30,7 @@ class ListedTask(NamedTuple):
 
 
 class CatalogueClient(Client):
-    role: ClassVar[Role] = "reader"
+    roles: ClassVar[tuple[Role, ...]] = ("reader", "node")
 
     def __init__(self, network: str, trust: Trust, identity: Identity | None = None) -> None:
         super().__init__(identity or Identity(), network, trust, logging.getLogger("meritnet.tasks"))

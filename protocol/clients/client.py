@@ -17,6 +17,7 @@ from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.throttled_log import ThrottledLog
+from meritnet.protocol.transport.accounts import IsDenied, wrong_account
 from meritnet.protocol.transport.broker import Broker
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
@@ -31,9 +32,10 @@ MAX_BEAT_SECONDS = 100.0  # so that no coordinator can claim a place for ever
 
 
 class Client:
-    role: ClassVar[Role]
+    roles: ClassVar[tuple[Role, ...]]  # it takes the first that its account allows
 
     def __init__(self, identity: Identity, network: str, trust: Trust, log: logging.Logger) -> None:
+        self.role = self.roles[0]
         self.identity = identity
         self.network = network
         self.trust = trust
@@ -93,7 +95,9 @@ class Client:
 
     @asynccontextmanager
     async def connect(self, broker: Broker, *, quiet: bool = False) -> AsyncIterator[Connection]:
-        async with Connection(broker, self.subscriptions(), quiet=quiet) as connection:
+        async with Connection(
+            broker, self.subscriptions(), check_account=self._choose_role, quiet=quiet
+        ) as connection:
             survey = asyncio.create_task(self._explain_silence(broker, connection))
             try:
                 yield connection
@@ -105,6 +109,23 @@ class Client:
         """One turn of the usual driver."""
         events = await connection.receive(min(self.wake_at - time.monotonic(), 60))
         connection.send(self.step(events, time.monotonic()))
+
+    async def _choose_role(self, is_denied: IsDenied) -> list[str]:
+        async def allows(role: Role) -> bool:
+            if not await is_denied(Topics(self.network, ANY).up(role)):
+                return True
+            # An account may be for one coordinator only. That coordinator's own writes there too, but reads no reply.
+            for topics in (Topics(self.network, party) for party in sorted(self.trust.named)):
+                if not await is_denied(topics.up(role)):
+                    return await is_denied(topics.direct(role, self.identity.id))
+            return False
+
+        for role in self.roles:
+            if await allows(role):
+                self.role = role
+                return self.subscriptions()
+        kinds = " or ".join(f"a {role}'s" for role in self.roles)
+        raise wrong_account(Topics(self.network, "+").up(self.role), f"{kinds} account")
 
     async def _explain_silence(self, broker: Broker, connection: Connection) -> None:
         await self._is_unheard.wait()

@@ -20,7 +20,7 @@ STALLS_BEFORE_WARNING = 3
 
 
 class Follower(Client):
-    role = "reader"
+    roles = ("reader", "node")
 
     def __init__(
         self,
@@ -42,7 +42,8 @@ class Follower(Client):
 
     def subscriptions(self) -> list[str]:
         everyone = Topics(self.network, "+")
-        return [*super().subscriptions(), everyone.results("+"), everyone.all_readers()]
+        shared = [everyone.all_readers()] if self.role == "reader" else []
+        return [*super().subscriptions(), everyone.results("+"), *shared]
 
     def pop(self) -> Record | None:
         for chain in self._chains.values():

@@ -3,7 +3,6 @@
 import logging
 import os
 from pathlib import Path
-from typing import ClassVar
 
 from meritnet.protocol import limits
 from meritnet.protocol.clients.client import Client
@@ -12,14 +11,13 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, MeritnetError, UsageError, file_errors
 from meritnet.protocol.files import content_hash, read_document, write_document
 from meritnet.protocol.transport.chunks import Download
-from meritnet.protocol.transport.topics import Role
 from meritnet.protocol.wire.messages import Chunk, Message, PublicOffer, TrialSettings
 
 _KIND = "task settings"
 
 
 class PublicDataClient(Client):
-    role: ClassVar[Role] = "reader"
+    roles = ("reader", "node")
 
     def __init__(self, network: str, coordinator: str, task: str, offer: PublicOffer) -> None:
         super().__init__(Identity(), network, Trust([coordinator]), logging.getLogger("meritnet.tasks"))

@@ -5,7 +5,6 @@ import math
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 from meritnet.protocol import limits
 from meritnet.protocol.clients.catalogue import GATHER_SECONDS, read_catalogue
@@ -15,7 +14,6 @@ from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed
 from meritnet.protocol.transport.chunks import Download, Upload
-from meritnet.protocol.transport.topics import Role
 from meritnet.protocol.wire.columns import Array, encode_column
 from meritnet.protocol.wire.encoding import digest, pack
 from meritnet.protocol.wire.envelope import Envelope
@@ -60,7 +58,7 @@ class PendingRequest:
 class Requester(Client):
     """It keeps to the first trusted coordinator that it hears offering the task."""
 
-    role: ClassVar[Role] = "reader"
+    roles = ("reader",)
 
     def __init__(self, identity: Identity, network: str, trust: Trust, task: str) -> None:
         super().__init__(identity, network, trust, log)

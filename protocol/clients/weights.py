@@ -31,7 +31,7 @@ AGEING_SECONDS = 1.0
 
 
 class WeightsFollower(Client):
-    role = "reader"
+    roles = ("reader", "node")
 
     def __init__(self, network: str, trust: Trust) -> None:
         super().__init__(Identity(), network, trust, logging.getLogger("meritnet.weights"))

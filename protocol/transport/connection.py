@@ -21,6 +21,7 @@ import aiomqtt
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.throttled_log import ThrottledLog
+from meritnet.protocol.transport.accounts import AccountCheck, is_denied
 from meritnet.protocol.transport.broker import Address, Broker
 from meritnet.protocol.transport.failures import Denied, HangUps, passing_cause, permanent_cause
 from meritnet.protocol.transport.mqtt import MqttClient
@@ -41,9 +42,19 @@ EVENTS_AT_ONCE, BYTES_AT_ONCE = 500, 2 * limits.MB  # the caller holds these, an
 
 class Connection:
     def __init__(
-        self, broker: Broker, subscriptions: Sequence[str], *, quiet: bool = False, silent: bool = False
+        self,
+        broker: Broker,
+        subscriptions: Sequence[str],
+        *,
+        check_account: AccountCheck | None = None,
+        quiet: bool = False,
+        silent: bool = False,
     ) -> None:
-        """With `quiet` it logs only its troubles, and with `silent` not even those."""
+        """With `quiet` it logs only its troubles, and with `silent` not even those.
+
+        `check_account` runs once, when a password or a certificate has first been accepted.
+        """
+        self._check_account = check_account
         self._log = _client_log if silent else log
         self._broker = broker
         self._subscriptions = subscriptions
@@ -147,8 +158,8 @@ class Connection:
             pause = max(min(0.05 * 2**failures, MAX_RETRY_SECONDS), self._hang_ups.pause)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
-    async def _run_session(self, address: Address) -> None:
-        client = MqttClient(
+    def _new_client(self, address: Address, protocol: aiomqtt.ProtocolVersion) -> MqttClient:
+        return MqttClient(
             address.host,
             address.port,
             self._accept,
@@ -163,8 +174,17 @@ class Connection:
             keepalive=KEEPALIVE_SECONDS,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_client_log,
+            protocol=protocol,
         )
+
+    async def _run_session(self, address: Address) -> None:
+        client = self._new_client(address, aiomqtt.ProtocolVersion.V311)
         async with client:
+            if self._check_account and (address.username or address.tls):
+                self._subscriptions = await self._check_account(
+                    lambda topic: is_denied(self._new_client(address, aiomqtt.ProtocolVersion.V5), topic)
+                )
+                self._check_account = None
             quality = await self._subscribe(client, address)
             self._log.log(self._level, "connected to %s", address)
             self._sender = Sender(

@@ -19,6 +19,7 @@ from meritnet.protocol.transport.websocket import WebSocket
 SLOW_PACKET_SECONDS = 0.2
 READ_BYTES = 120 * limits.KB  # a larger buffer would be mapped anew for each read
 READS_AT_ONCE = 16
+NOT_AUTHORIZED = b"\x87"
 
 
 class HungUp(aiomqtt.MqttError):
@@ -38,6 +39,7 @@ class MqttClient(aiomqtt.Client):
         super().__init__(host, port, **settings)
         self.on_delivered: Callable[[], None] = lambda: None  # after `unacknowledged` has shrunk
         self.unacknowledged: set[int] = set()  # the ids of packets that the broker does not have yet
+        self.was_denied = False  # a publish; only MQTT 5 says so
         self._take, self._on_slow = on_message, on_slow
         self._socket_error: OSError | None = None
         self._unread, self._needed = bytearray(), 0  # the start of a frame, and its whole size
@@ -114,6 +116,7 @@ class MqttClient(aiomqtt.Client):
                     acknowledgements += [(frames.puback(packet_id),)] if packet_id else []
                 elif first_byte >> 4 == frames.PUBACK:
                     self.unacknowledged.discard(int.from_bytes(content[:2]))
+                    self.was_denied |= content[2:3] == NOT_AUTHORIZED
                 else:
                     status = self._hand_over(first_byte, bytearray(content))
             self._unread, self._needed = (

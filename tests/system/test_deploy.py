@@ -6,104 +6,26 @@ import resource
 import shutil
 import socket
 import stat
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from meritnet.coordinator.broker.local import free_port, is_listening
+from meritnet.coordinator.broker.local import free_port
 from meritnet.coordinator.broker.supervisor import allow_many_connections
 from meritnet.protocol.limits import MAX_NODES, MAX_PACKET_BYTES
 from tests.support.data import TASK, by_name, write_config, write_task
+from tests.support.deployment import DEPLOY, MODELS, OTHER_ID, Secured, adapt, set_up
+from tests.support.postgres import USER, Postgres
 from tests.support.processes import MERITNET, ROOT, Mosquitto, need, wait_for
-
-DEPLOY = ROOT / "deploy"
-OTHER_ID = "a" * 52
-MODELS = """
-import os, pathlib, time
-
-def perfect(batch):
-    return batch["x"] % 2
-
-def held(batch):
-    pathlib.Path(f"{os.getpid()}.asked").touch()
-    while not pathlib.Path("go").exists():
-        time.sleep(0.02)
-    return perfect(batch)
-"""
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path):
     write_task(tmp_path / "data.csv")
     (tmp_path / "model.py").write_text(MODELS)
-
-
-def adapt(source, target, changes):
-    text = source.read_text()
-    for old, new in changes.items():
-        assert old in text
-        text = text.replace(old, str(new))
-    target.write_text(text)
-    return target
-
-
-def set_up(processes, folder, *arguments, status=0):
-    need("openssl")
-    need("mosquitto_passwd")
-    return processes.start(DEPLOY / "mosquitto/setup.sh", folder, *arguments).ends(status)
-
-
-class Secured:
-    """Mosquitto with an account of each role, and one for another coordinator."""
-
-    def __init__(self, processes):
-        self.processes, self.folder, self.port = processes, processes.folder / "etc", free_port()
-        write_config(processes.folder, TASK | {"max_rounds": 1})
-        self.id = processes.meritnet("id", "--config", "meritnet.toml").ends().out.strip()
-        set_up(processes, self.folder, "certificates", "127.0.0.1")
-        set_up(processes, self.folder, "coordinator", "coordinator", self.id)
-        set_up(processes, self.folder, "coordinator", "other", OTHER_ID)
-        set_up(processes, self.folder, "node", "node")
-        set_up(processes, self.folder, "reader", "reader")
-        # As root it would switch to a user that cannot read the test's folder.
-        user = "user root\n" if os.geteuid() == 0 else ""
-        settings = adapt(
-            DEPLOY / "mosquitto/mosquitto.conf",
-            processes.folder / "mosquitto.conf",
-            {"listener 8883": f"{user}listener {self.port} 127.0.0.1", "/etc/meritnet": self.folder},
-        )
-        broker = processes.start(need("mosquitto"), "-c", settings)
-        wait_for(lambda: is_listening(self.port), lambda: broker.err, 20)
-
-    def url(self, account):
-        line = (self.folder / f"accounts/{account}.env").read_text().strip()
-        return line.removeprefix("MERITNET_BROKER=").replace(":8883", f":{self.port}")
-
-    def meritnet(self, account, *arguments, **changes):
-        env = {"MERITNET_BROKER": self.url(account), "MERITNET_CA_FILE": str(self.folder / "ca.crt")}
-        return self.processes.meritnet(*arguments, **env | changes)
-
-    def client(self, program, account, *arguments):
-        return self.processes.start(
-            need(program),
-            *("-h", "127.0.0.1", "-p", self.port, "--cafile", self.folder / "ca.crt", "-q", 1),
-            *("-u", account, "-P", urlsplit(self.url(account)).password, *arguments),
-        )
-
-    def may_write(self, account, topic):
-        """MQTT 5 says when a message is denied. Each is retained, for `readable`."""
-        topic = f"meritnet/default/{topic}"
-        sent = self.client("mosquitto_pub", account, "-V", 5, "-r", "-t", topic, "-m", "x").ends()
-        return "Not authorized" not in sent.err
-
-    def readable(self, account, last):
-        """The retained topics that reach an account; `last` is asked for again to mark their end."""
-        last = f"meritnet/default/{last}"
-        reader = self.client("mosquitto_sub", account, "-F", "%t", "-t", "meritnet/#", "-t", last)
-        reader.says(last, times=2).kill()
-        return {topic.removeprefix("meritnet/default/") for topic in reader.out.split()}
 
 
 @pytest.fixture
@@ -131,18 +53,6 @@ def test_a_wrong_password_and_an_untrusted_certificate_are_named(secured, proces
     set_up(processes, tmp_path / "stranger", "certificates", "127.0.0.1")
     err = secured.meritnet("reader", "watch", MERITNET_CA_FILE="stranger/ca.crt").ends(2).err
     assert "is not trusted" in err and "--ca-file" in err
-
-
-def test_a_coordinator_on_a_nodes_account_names_the_denied_topic(secured):
-    coordinator = secured.meritnet("node", "coordinator", "meritnet.toml").says("no round can start")
-    assert f"meritnet/default/up/{secured.id}/node; let this account read and write it" in coordinator.err
-
-
-def test_a_node_on_a_readers_account_names_the_denied_topic(secured):
-    secured.meritnet("coordinator", "coordinator", "meritnet.toml")
-    node = secured.meritnet("reader", "node", "model.py:perfect")
-    denied = re.compile(r"account.*meritnet/default/up/\S+/node|meritnet/default/up/\S+/node.*account")
-    assert wait_for(lambda: denied.search(node.err), lambda: node.err, 25)
 
 
 def test_each_account_has_only_the_topics_of_its_role(secured):
@@ -207,6 +117,32 @@ def test_systemd_adds_the_ledgers_url_to_the_coordinator(processes, tmp_path):
     ]
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("unit", ["meritnet-coordinator.service", "meritnet-node.service"])
+def test_libpq_uses_tls_with_the_home_that_the_unit_gives_it(processes, tmp_path, unit):
+    """systemd cannot run here, so /home is made by hand as systemd.exec(5) describes it."""
+    setting = re.search(r"^ProtectHome=(.*)", (DEPLOY / "systemd" / unit).read_text(), re.MULTILINE)[1]
+    modes = {"yes": 0o000, "tmpfs": 0o555}
+    # Root could enter any folder.
+    unprivileged = [need("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if USER else []
+    query = "print(psycopg.connect(sys.argv[1]).pgconn.ssl_in_use)"
+
+    def connect(protection, url):
+        (home := tmp_path / protection).mkdir(modes[protection], exist_ok=True)
+        command = [*unprivileged, sys.executable, "-c", f"import psycopg, sys; {query}", url]
+        return processes.start(*command, HOME=str(home / "meritnet"))
+
+    set_up(processes, tmp_path / "etc", "certificates", "127.0.0.1")
+    with Postgres("ssl=on ssl_cert_file=../server.crt ssl_key_file=../server.key fsync=off") as cluster:
+        for name in ("server.crt", "server.key"):
+            shutil.chown(shutil.copy(tmp_path / "etc/broker" / name, cluster.folder), USER or os.geteuid())
+        url = cluster.create().url("postgres")
+        assert connect("yes", url).ends().out == "False\n"
+        assert "Permission denied" in connect("yes", f"{url}?sslmode=require").ends(1).err
+        for options in ("", "?sslmode=require", f"?sslmode=verify-full&sslrootcert={tmp_path}/etc/ca.crt"):
+            assert connect(setting, url + options).ends().out == "True\n"
+
+
 def test_mosquitto_takes_more_than_a_thousand_clients_under_the_drop_in(processes, tmp_path):
     """systemd cannot run here, so it only reads the drop-in, and the limit in it is then set by hand."""
     (tmp_path / "mosquitto.service.d").mkdir()
@@ -252,6 +188,8 @@ def test_compose_accepts_the_file_and_the_coordinator_its_task(processes, tmp_pa
     out = processes.start(need("docker-compose"), "config", cwd=folder, COMPOSE_FILE=files).ends().out
     assert out.count("MERITNET_LEDGER") == out.count("mqtts://coordinator") == 2
     assert re.findall(r"(\w+):/var/lib/meritnet", out) == ["coordinator", "node", "standby"]
+    # For the broker, the database and three parties. Docker's own restart brings back no container of on-failure.
+    assert re.findall(r"restart: (\S+)", out) == ["unless-stopped"] * 5
 
     shutil.copy(ROOT / "examples/quickstart/churn.csv", tmp_path)
     adapt(folder / "meritnet.toml", tmp_path / "meritnet.toml", {"/var/lib/meritnet": tmp_path})
