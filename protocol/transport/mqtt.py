@@ -150,6 +150,8 @@ class MqttClient(aiomqtt.Client):
     def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
         if isinstance(sock, _WebsocketWrapper):
             sock.__class__ = WebSocket  # paho has no way to be given another class
+            for option in self._socket_options:  # aiomqtt sets them on other sockets only
+                sock._socket.setsockopt(*option)
         super()._on_socket_open(client, userdata, sock)
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
