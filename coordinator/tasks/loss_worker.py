@@ -14,7 +14,6 @@ import traceback
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 
 def serve() -> None:
@@ -28,6 +27,8 @@ def serve() -> None:
     os.dup2(2, 1)
 
     path, name, source, sys.path[:] = pickle.load(requests)
+    import numpy as np  # it starts threads, so not before the fork
+
     module = types.ModuleType("meritnet_loss")
     module.__file__, sys.modules[module.__name__] = path, module  # dataclasses look their module up
 
@@ -35,6 +36,13 @@ def serve() -> None:
         exec(compile(source, path, "exec"), vars(module))
         if not hasattr(module, name):
             raise NameError(f"the file has no function {name}")
+
+    def call() -> object:
+        returned = getattr(module, name)(*pickle.load(requests))
+        try:
+            return np.asarray(returned, np.float64)
+        except (TypeError, ValueError):
+            return "returned something other than numbers"
 
     def reply(job: Callable[[], object]) -> None:
         try:
@@ -48,16 +56,7 @@ def serve() -> None:
 
     reply(define)
     while requests.peek(1):
-        reply(lambda: _as_numbers(getattr(module, name)(*pickle.load(requests))))
-
-
-def _as_numbers(returned: Any) -> object:
-    import numpy as np  # it starts threads, so not before the fork
-
-    try:
-        return np.asarray(returned, np.float64)
-    except (TypeError, ValueError):
-        return "returned something other than numbers"
+        reply(call)
 
 
 def _end_with_parent(pipe: int) -> None:

@@ -32,6 +32,7 @@ def cost(labels, answers):
 """
 HOLDS_THE_GIL = "re.match('(a*)*b', 'a' * 99)"
 PRINTS = "print('{', flush=True); os.write(1, b'[\\xff\\n'); os.write(2, b'\\x1b[2J\\n'); sys.stdin.read()"
+MODEL = "def predict(batch):\n    return batch['x'] % 2 ^ (batch['x'] % 9 == 0)"
 LABELS = np.arange(10) % 2
 FLAWED = np.r_[1, LABELS[1:]]
 
@@ -142,14 +143,20 @@ def test_what_it_prints_is_logged_as_text_up_to_a_limit(loss, processes, tmp_pat
     assert "costs.py:cost printed: {" in scored.err and "\x1b" not in scored.err
 
 
+def test_a_trial_of_a_model_names_a_crash_of_the_loss(loss, processes, tmp_path):
+    loss("ctypes.string_at(0)")
+    write_task(tmp_path / "data.csv", 200)
+    (tmp_path / "model.py").write_text(MODEL)
+    trial = ("node", "model.py", "--try", "data.csv", "--label", "y", "--loss", "costs.py:cost")
+    assert "its process ended: Segmentation fault" in processes.refuses(*trial, status=1)
+
+
 @pytest.fixture
 def hanging(loss, calls, processes, mosquitto, tmp_path):
     """A coordinator whose task `t` is in the middle of a call that never returns."""
     loss(HOLDS_THE_GIL)
     write_task(tmp_path / "data.csv", 20_000)
-    (tmp_path / "model.py").write_text(
-        "def predict(batch):\n    return batch['x'] % 2 ^ (batch['x'] % 9 == 0)"
-    )
+    (tmp_path / "model.py").write_text(MODEL)
     tasks = TASK | {"loss": "costs.py:cost"}, TASK | {"name": "other", "interval": 0.5}
     write_config(tmp_path, *tasks, broker=mosquitto.url)
     coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
