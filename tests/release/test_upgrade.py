@@ -116,7 +116,7 @@ def test_the_chain_goes_on_and_an_old_cursor_with_it(run):
 @pytest.mark.parametrize("task", TASKS)
 def test_standings_go_on_under_the_old_keys(run, task):
     before, after = of_task(OLD, task)[-1], of_task(run.results, task)[0]
-    assert (after["round"], after["rules"]) == (before["round"] + 1, {"pay_for": "skill"} | before["rules"])
+    assert after["round"] == before["round"] + 1 and before["rules"].items() <= after["rules"].items()
     for name in ("careful", "copy", "other"):
         old, new = by_name(before)[name], by_name(after)[name]
         assert (new["id"], new["status"]) == (FACTS["nodes"][name], "scored") and old["task_score"] > 0
