@@ -20,7 +20,7 @@ import pydantic
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
-from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.records.schema import Stored
 
 VERSION = 1
 
@@ -28,14 +28,14 @@ VERSION = 1
 class Manifest(Stored):
     model_config = pydantic.ConfigDict(extra="ignore")
 
-    format: Annotated[Literal["meritnet bundle"], key("format")] = "meritnet bundle"
-    version: Annotated[int, key("version")] = VERSION
-    network: Annotated[str, key("network")]
-    coordinator: Annotated[str, key("coordinator")]
-    start: Annotated[int, key("start"), pydantic.Field(ge=1)]
-    end: Annotated[int, key("end")]
-    pruned_to: Annotated[int, key("pruned_to")]
-    smoothings: Annotated[dict[str, list[float]], key("smoothings")] = {}  # of each task's `scored` files
+    format: Literal["meritnet bundle"] = "meritnet bundle"
+    version: int = VERSION
+    network: str
+    coordinator: str
+    start: Annotated[int, pydantic.Field(ge=1)]
+    end: int
+    pruned_to: int
+    smoothings: dict[str, list[float]] = {}  # of each task's `scored` files
 
 
 class Bundle:

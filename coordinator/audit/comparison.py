@@ -57,7 +57,7 @@ def _fields(record: type[Audited], stage: Audit, rules_version: int) -> list[tup
     """The names and keys of the fields that this stage compares."""
     later, marks = record.added_after(rules_version), record.marked(Audit)
     names = [name for name in marks if marks[name] is stage and name not in later]
-    return [(name, str(record.model_fields[name].alias)) for name in names]
+    return [(name, record.model_fields[name].alias or name) for name in names]
 
 
 def _who(line: NodeResult) -> str:

@@ -4,24 +4,22 @@ import bisect
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, datetime
-from typing import Annotated
 
 from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.domain.requests import Usage
 from meritnet.coordinator.ledger import Ledger
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Published
-from meritnet.protocol.records.schema import key
 
 FAR_SECONDS = 366 * 86_400
 
 
 class Payout(Published):
-    id: Annotated[str, key("id")]
-    name: Annotated[str, key("name")]
-    account: Annotated[str | None, key("account")]
-    task: Annotated[str | None, key("task")] = None  # only in a statement by task
-    payout: Annotated[int, key("payout")]
+    id: str
+    name: str
+    account: str | None
+    task: str | None = None  # only in a statement by task
+    payout: int
 
 
 def check_range(ledger: Ledger, start: int | None, end: int | None) -> range:

@@ -1,9 +1,8 @@
 """A node's privacy spend, and the statistics that a private round releases."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.records.schema import Stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,5 +17,5 @@ class Spend:
 class Release(Stored):
     """The integers that depend on the labels: those shared by all nodes, and each node's own."""
 
-    shared: Annotated[list[int], key("shared")]
-    nodes: Annotated[dict[str, list[int]], key("nodes")]
+    shared: list[int]
+    nodes: dict[str, list[int]]

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated
 
 import numpy as np
 
 from meritnet.protocol.records.result import Published
-from meritnet.protocol.records.schema import key
 
 
 class RequestState(StrEnum):
@@ -33,10 +31,10 @@ class StoredRequest:
 
 
 class Usage(Published):
-    id: Annotated[str, key("id")]
-    account: Annotated[str | None, key("account")]
-    task: Annotated[str, key("task")]
-    rows: Annotated[int, key("rows")]
+    id: str
+    account: str | None
+    task: str
+    rows: int
 
 
 def day_of(wall: float) -> str:

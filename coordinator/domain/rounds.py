@@ -39,19 +39,19 @@ class StoredRound:
 class RoundSettings(Stored):
     """Fixed when a round opens, like its rules, and kept until it settles. They are not announced."""
 
-    deadline: Annotated[float, key("deadline")]
-    closes_at: Annotated[float | None, key("closes_at")] = None  # the task's closing time, by the wall clock
-    close_early: Annotated[bool, key("close_early")]
-    expected: Annotated[list[str], key("expected")]  # the nodes that it waits for
+    deadline: float
+    closes_at: float | None = None  # the task's closing time, by the wall clock
+    close_early: bool
+    expected: list[str]  # the nodes that it waits for
     live_nodes: Annotated[dict[str, str], key("served")]  # their names, by id
-    epsilon_spent: Annotated[float, key("epsilon_spent")]
-    meter_account: Annotated[str | None, key("meter_account")]
-    ids: Annotated[list[str], key("ids")]  # of its rows, if it has work or awaits labels
-    work: Annotated[list[int], key("work")]  # the rows whose consensus is wanted
-    asks_again: Annotated[bool, key("asks_again")]  # for work that the nodes do not agree on
+    epsilon_spent: float
+    meter_account: str | None
+    ids: list[str]  # of its rows, if it has work or awaits labels
+    work: list[int]  # the rows whose consensus is wanted
+    asks_again: bool  # for work that the nodes do not agree on
     writes_consensus: Annotated[bool, key("delivers")]
-    awaits_labels: Annotated[bool, key("awaits_labels")]
-    labels_timeout: Annotated[float | None, key("labels_timeout")]
+    awaits_labels: bool
+    labels_timeout: float | None
     # If it carries customers' rows: the places of each request's rows, and the nodes from which its panel is chosen.
-    requests: Annotated[dict[str, list[int]], key("requests")] = {}
-    candidates: Annotated[list[str], key("candidates")] = []
+    requests: dict[str, list[int]] = {}
+    candidates: list[str] = []

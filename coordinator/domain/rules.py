@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from meritnet.protocol.records.schema import Since, Stored, key
+from meritnet.protocol.records.schema import Since, Stored
 from meritnet.protocol.records.signing import canonical_hash
 from meritnet.protocol.wire.columns import ClassName
 
@@ -13,56 +13,56 @@ PayFor = Literal["skill", "contribution"]
 
 
 class PrivateRules(Stored):
-    epsilon: Annotated[float, key("epsilon")]
-    delta: Annotated[float, key("delta")]
-    budget: Annotated[float, key("budget")]  # each label's budget, as the rho of zCDP
-    rho: Annotated[float, key("rho")]  # what one round takes from each of its labels
-    nodes: Annotated[int, key("nodes")]
-    sigma: Annotated[float, key("sigma")]  # the noise on a statistic of sensitivity 1
-    bounds: Annotated[tuple[float, float] | None, key("bounds")] = None
+    epsilon: float
+    delta: float
+    budget: float  # each label's budget, as the rho of zCDP
+    rho: float  # what one round takes from each of its labels
+    nodes: int
+    sigma: float  # the noise on a statistic of sensitivity 1
+    bounds: tuple[float, float] | None = None
 
 
 class LossRules(Stored):
-    epsilon_weight: Annotated[float, key("epsilon_weight")]
-    alpha: Annotated[float, key("alpha")]
-    beta: Annotated[float, key("beta")]
-    max_epsilon: Annotated[float, key("max_epsilon")]
-    training_rows: Annotated[int, key("training_rows")]
-    metered: Annotated[bool, key("metered")] = False
+    epsilon_weight: float
+    alpha: float
+    beta: float
+    max_epsilon: float
+    training_rows: int
+    metered: bool = False
 
 
 class Rules(Stored):
-    version: Annotated[Literal[1, 2, 3], key("version")] = 3  # a new round has the newest
-    kind: Annotated[str, key("kind")]
-    classes: Annotated[list[ClassName] | None, key("classes")] = None
-    positive: Annotated[int | None, key("positive")] = None  # an index into `classes`
-    average: Annotated[Average, key("average")] = "macro"
-    quantiles: Annotated[list[float] | None, key("quantiles"), Since(2)] = None
-    outputs: Annotated[list[str] | None, key("outputs"), Since(2)] = None
-    separator: Annotated[str | None, key("separator"), Since(2)] = None
-    loss: Annotated[str | None, key("loss"), Since(2)] = None  # the hash of the operator's function
-    pay_by: Annotated[dict[str, float], key("pay_by")]
-    pay_for: Annotated[PayFor, key("pay_for"), Since(2)] = "skill"
+    version: Literal[1, 2, 3] = 3  # a new round has the newest
+    kind: str
+    classes: list[ClassName] | None = None
+    positive: int | None = None  # an index into `classes`
+    average: Average = "macro"
+    quantiles: Annotated[list[float] | None, Since(2)] = None
+    outputs: Annotated[list[str] | None, Since(2)] = None
+    separator: Annotated[str | None, Since(2)] = None
+    loss: Annotated[str | None, Since(2)] = None  # the hash of the operator's function
+    pay_by: dict[str, float]
+    pay_for: Annotated[PayFor, Since(2)] = "skill"
     # Set in a round that carries customers' rows. Its checks are judged once this many have gathered.
-    pool_rows: Annotated[int | None, key("pool_rows"), Since(2)] = None
-    skill: Annotated[bool, key("skill")] = True
-    smoothing: Annotated[float, key("smoothing")] = 0.2
-    luck_sigmas: Annotated[float, key("luck_sigmas")] = 3.0
-    power: Annotated[float, key("power")] = 1.0
-    top: Annotated[int | None, key("top")] = None
-    max_weight: Annotated[float | None, key("max_weight")] = None
-    reward: Annotated[int, key("reward")] = 1_000_000
-    stakes: Annotated[dict[str, float] | None, key("stakes")] = None
+    pool_rows: Annotated[int | None, Since(2)] = None
+    skill: bool = True
+    smoothing: float = 0.2
+    luck_sigmas: float = 3.0
+    power: float = 1.0
+    top: int | None = None
+    max_weight: float | None = None
+    reward: int = 1_000_000
+    stakes: dict[str, float] | None = None
     # The keys of each member's account that has several.
-    accounts: Annotated[list[list[str]] | None, key("accounts"), Since(3)] = None
+    accounts: Annotated[list[list[str]] | None, Since(3)] = None
     # Nodes with a standing that are no longer members. They lose it, and are left out of the result.
-    removed: Annotated[list[str] | None, key("removed"), Since(2)] = None
-    revisions: Annotated[int, key("revisions"), Since(2)] = 0
-    discount_duplicates: Annotated[bool, key("discount_duplicates")] = True
-    peer_scored: Annotated[bool, key("peer_scored")] = False  # the task has no labels
-    delayed_labels: Annotated[bool, key("delayed_labels")] = False
-    private: Annotated[PrivateRules | None, key("private")] = None
-    privacy_loss: Annotated[LossRules | None, key("privacy_loss")] = None
+    removed: Annotated[list[str] | None, Since(2)] = None
+    revisions: Annotated[int, Since(2)] = 0
+    discount_duplicates: bool = True
+    peer_scored: bool = False  # the task has no labels
+    delayed_labels: bool = False
+    private: PrivateRules | None = None
+    privacy_loss: LossRules | None = None
 
     @pydantic.model_validator(mode="after")
     def _has_no_later_rule(self) -> Self:

@@ -12,13 +12,13 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import filelock
 
 from meritnet.protocol.errors import MeritnetError, UsageError, file_errors
 from meritnet.protocol.files import read_document, write_document
-from meritnet.protocol.records.schema import Stored, key
+from meritnet.protocol.records.schema import Stored
 
 POLL_SECONDS = 0.1
 STALE_SECONDS = 600  # for a file whose owner has gone
@@ -28,17 +28,15 @@ Verb = Literal["reload", "members", "keys"]
 
 
 class KnownKey(Stored):
-    id: Annotated[str, key("id")]
-    name: Annotated[str, key("name")]
-    asked_ago: Annotated[float | None, key("asked_ago")] = None  # in seconds, if it was turned away
+    id: str
+    name: str
+    asked_ago: float | None = None  # in seconds, if it was turned away
 
 
 class Reply(Stored):
-    problem: Annotated[str | None, key("problem")] = None
-    changes: Annotated[list[str], key("changes")] = []
-    keys: Annotated[list[KnownKey] | None, key("keys")] = (
-        None  # online, or asking to join. Only a leader knows
-    )
+    problem: str | None = None
+    changes: list[str] = []
+    keys: list[KnownKey] | None = None  # online, or asking to join. Only a leader knows
 
 
 def _is_held(lock: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from meritnet.protocol.records.schema import Since, Stored, key
+from meritnet.protocol.records.schema import Since, Stored
 from meritnet.protocol.records.signing import VERSION, Record
 from meritnet.protocol.wire.encoding import validate
 
@@ -48,38 +48,35 @@ class Published(Stored):
 class Audited(Published):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        super().__pydantic_init_subclass__()
         if forgotten := cls.model_fields.keys() - cls.marked(Audit):
             raise TypeError(f"{cls.__name__}.{min(forgotten)} must declare what the audit does with it")
 
 
 class NodeResult(Audited):
-    id: Annotated[str, key("id"), Audit.FROM_ANSWER]
-    name: Annotated[str, key("name"), Audit.FROM_ANSWER]
-    status: Annotated[str, key("status"), Audit.FROM_ANSWER]
-    reason: Annotated[str | None, key("reason"), Audit.NOT_CHECKED]
-    answer: Annotated[str | None, key("answer"), Audit.FROM_ANSWER]
-    revision: Annotated[int, key("revision"), Audit.FROM_ANSWER, Since(2)] = 0
-    metrics: Annotated[dict[str, float | None] | None, key("metrics"), Audit.FROM_ANSWER]
-    classes: Annotated[dict[str, list[float]] | None, key("classes"), Audit.FROM_ANSWER]
-    outputs: Annotated[
-        dict[str, dict[str, float | None]] | None, key("outputs"), Audit.FROM_ANSWER, Since(2)
-    ] = None
-    calibration: Annotated[list[list[float]] | None, key("calibration"), Audit.FROM_ANSWER, Since(2)] = None
-    skills: Annotated[dict[str, float] | None, key("skills"), Audit.FROM_SCORES]
-    epsilon: Annotated[float | None, key("epsilon"), Audit.FROM_SCORES] = None
-    delta: Annotated[float | None, key("delta"), Audit.FROM_SCORES] = None
-    epsilon_loss: Annotated[float | None, key("epsilon_loss"), Audit.FROM_SCORES] = None
-    delta_loss: Annotated[float | None, key("delta_loss"), Audit.FROM_SCORES] = None
-    round_score: Annotated[float | None, key("round_score"), Audit.FROM_SCORES]
-    task_score: Annotated[float, key("task_score"), Audit.FROM_SCORES]
-    absences: Annotated[int, key("absences"), Audit.FROM_SCORES]
-    performance: Annotated[float, key("performance"), Audit.FROM_SCORES]
-    group: Annotated[str | None, key("group"), Audit.FROM_SCORES]
-    contribution: Annotated[float | None, key("contribution"), Audit.FROM_SCORES, Since(2)] = None
-    weight: Annotated[float, key("weight"), Audit.FROM_SCORES]
-    payout: Annotated[int, key("payout"), Audit.FROM_WEIGHTS]
-    stake: Annotated[float | None, key("stake"), Audit.FROM_ROUND] = None
+    id: Annotated[str, Audit.FROM_ANSWER]
+    name: Annotated[str, Audit.FROM_ANSWER]
+    status: Annotated[str, Audit.FROM_ANSWER]
+    reason: Annotated[str | None, Audit.NOT_CHECKED]
+    answer: Annotated[str | None, Audit.FROM_ANSWER]
+    revision: Annotated[int, Audit.FROM_ANSWER, Since(2)] = 0
+    metrics: Annotated[dict[str, float | None] | None, Audit.FROM_ANSWER]
+    classes: Annotated[dict[str, list[float]] | None, Audit.FROM_ANSWER]
+    outputs: Annotated[dict[str, dict[str, float | None]] | None, Audit.FROM_ANSWER, Since(2)] = None
+    calibration: Annotated[list[list[float]] | None, Audit.FROM_ANSWER, Since(2)] = None
+    skills: Annotated[dict[str, float] | None, Audit.FROM_SCORES]
+    epsilon: Annotated[float | None, Audit.FROM_SCORES] = None
+    delta: Annotated[float | None, Audit.FROM_SCORES] = None
+    epsilon_loss: Annotated[float | None, Audit.FROM_SCORES] = None
+    delta_loss: Annotated[float | None, Audit.FROM_SCORES] = None
+    round_score: Annotated[float | None, Audit.FROM_SCORES]
+    task_score: Annotated[float, Audit.FROM_SCORES]
+    absences: Annotated[int, Audit.FROM_SCORES]
+    performance: Annotated[float, Audit.FROM_SCORES]
+    group: Annotated[str | None, Audit.FROM_SCORES]
+    contribution: Annotated[float | None, Audit.FROM_SCORES, Since(2)] = None
+    weight: Annotated[float, Audit.FROM_SCORES]
+    payout: Annotated[int, Audit.FROM_WEIGHTS]
+    stake: Annotated[float | None, Audit.FROM_ROUND] = None
 
     @property
     def privacy_loss(self) -> float:
@@ -89,102 +86,96 @@ class NodeResult(Audited):
 class PayRules(Published):
     """The rules that turn scores into weights."""
 
-    pay_by: Annotated[dict[str, float], key("pay_by")]
-    pay_for: Annotated[str, key("pay_for"), Since(2)] = "skill"
-    skill: Annotated[bool, key("skill")]
-    smoothing: Annotated[float, key("smoothing")]
-    luck_sigmas: Annotated[float, key("luck_sigmas")]
-    power: Annotated[float, key("power")]
-    top: Annotated[int | None, key("top")]
-    max_weight: Annotated[float | None, key("max_weight")]
+    pay_by: dict[str, float]
+    pay_for: Annotated[str, Since(2)] = "skill"
+    skill: bool
+    smoothing: float
+    luck_sigmas: float
+    power: float
+    top: int | None
+    max_weight: float | None
 
 
 class BaselineError(Published):
     """A node with the error e has the skill (error - e) / scale."""
 
-    error: Annotated[float, key("error")]
-    scale: Annotated[float, key("scale")]
-    outputs: Annotated[dict[str, "BaselineError"] | None, key("outputs")] = (
-        None  # the two above are their means
-    )
+    error: float
+    scale: float
+    outputs: dict[str, "BaselineError"] | None = None  # the two above are their means
 
 
 class ChanceVariance(Published):
     """The two parts of the variance that chance gives a guesser's task score."""
 
-    rows: Annotated[float, key("rows")]  # from the choice of rows
-    noise: Annotated[float, key("noise")]  # from privacy noise
+    rows: float  # from the choice of rows
+    noise: float  # from privacy noise
 
 
 class PrivacyReport(Published):
-    epsilon: Annotated[float, key("epsilon")]
-    delta: Annotated[float, key("delta")]
-    budget: Annotated[dict[str, float], key("budget")]
-    noise: Annotated[dict[str, float], key("noise")]
+    epsilon: float
+    delta: float
+    budget: dict[str, float]
+    noise: dict[str, float]
 
 
 class ConsensusSummary(Published):
-    rows: Annotated[int, key("rows")]
-    agreed: Annotated[float | None, key("agreed")]
-    voters: Annotated[int, key("voters")]
-    warning: Annotated[bool, key("warning")]
+    rows: int
+    agreed: float | None
+    voters: int
+    warning: bool
 
 
 class Ensemble(Published):
     """How the network's joint answer did on a round's rows. It was made from what earlier rounds showed."""
 
-    metrics: Annotated[dict[str, float | None], key("metrics")]
-    score: Annotated[float, key("score")]  # as a node's round score, without privacy losses
-    best_node_score: Annotated[
-        float, key("best_node_score")
-    ]  # the same, of the node that did best in this round
-    nodes: Annotated[int, key("nodes")]  # whose answers went into it
+    metrics: dict[str, float | None]
+    score: float  # as a node's round score, without privacy losses
+    best_node_score: float  # the same, of the node that did best in this round
+    nodes: int  # whose answers went into it
 
 
 class CheckCount(Published):
     """The labelled rows of a round that carried customers' rows."""
 
-    rows: Annotated[int, key("rows")]
-    waiting: Annotated[int, key("waiting")]  # in the pool, after this round
-    needed: Annotated[int, key("needed")]  # for the pool to be judged
-    discarded: Annotated[int, key("discarded")]  # from the pool, because the form of the answer has changed
+    rows: int
+    waiting: int  # in the pool, after this round
+    needed: int  # for the pool to be judged
+    discarded: int  # from the pool, because the form of the answer has changed
 
 
 class ResultHead(Audited):
     """A result without its nodes. When files are scored with no coordinator, what only it knows is null."""
 
-    version: Annotated[int, key("version"), Audit.VERIFIED]
-    network: Annotated[str | None, key("network"), Audit.VERIFIED]
-    coordinator: Annotated[str | None, key("coordinator"), Audit.VERIFIED]
-    sequence: Annotated[int | None, key("sequence"), Audit.VERIFIED]
-    task: Annotated[str, key("task"), Audit.VERIFIED]
-    round: Annotated[int, key("round"), Audit.VERIFIED]
-    reused: Annotated[bool, key("reused"), Audit.NOT_CHECKED]
-    closed_at: Annotated[str | None, key("closed_at"), Audit.NOT_CHECKED]
-    kind: Annotated[str, key("kind"), Audit.FROM_ROUND]
-    rows: Annotated[int, key("rows"), Audit.FROM_ROUND]
-    void: Annotated[str | None, key("void"), Audit.ONLY_IF_SET]
-    reward: Annotated[int, key("reward"), Audit.FROM_ROUND]
-    unallocated: Annotated[int, key("unallocated"), Audit.FROM_WEIGHTS]
-    reason: Annotated[str | None, key("reason"), Audit.NOT_CHECKED]
-    rules: Annotated[PayRules, key("rules"), Audit.FROM_ROUND]
-    baseline: Annotated[dict[str, BaselineError] | None, key("baseline"), Audit.FROM_ROUND]
-    loss: Annotated[str | None, key("loss"), Audit.VERIFIED, Since(2)] = (
-        None  # the hash of the operator's function
-    )
-    pay_threshold: Annotated[float, key("pay_threshold"), Audit.FROM_ROUND]
-    paid_share: Annotated[float, key("paid_share"), Audit.FROM_SCORES]
-    luck: Annotated[ChanceVariance, key("luck"), Audit.FROM_ROUND]
-    privacy: Annotated[PrivacyReport | None, key("privacy"), Audit.FROM_ROUND] = None
-    consensus: Annotated[ConsensusSummary | None, key("consensus"), Audit.NOT_CHECKED] = None
-    ensemble: Annotated[Ensemble | None, key("ensemble"), Audit.NOT_CHECKED] = None
-    checks: Annotated[CheckCount | None, key("checks"), Audit.FROM_ROUND, Since(2)] = None
-    settled_at: Annotated[str | None, key("settled_at"), Audit.NOT_CHECKED]
-    tasks: Annotated[dict[str, int] | None, key("tasks"), Audit.NOT_CHECKED]
-    announcement: Annotated[str | None, key("announcement"), Audit.VERIFIED]
-    previous: Annotated[str | None, key("previous"), Audit.VERIFIED]
-    hash: Annotated[str | None, key("hash"), Audit.VERIFIED]
-    signature: Annotated[str | None, key("signature"), Audit.VERIFIED]
+    version: Annotated[int, Audit.VERIFIED]
+    network: Annotated[str | None, Audit.VERIFIED]
+    coordinator: Annotated[str | None, Audit.VERIFIED]
+    sequence: Annotated[int | None, Audit.VERIFIED]
+    task: Annotated[str, Audit.VERIFIED]
+    round: Annotated[int, Audit.VERIFIED]
+    reused: Annotated[bool, Audit.NOT_CHECKED]
+    closed_at: Annotated[str | None, Audit.NOT_CHECKED]
+    kind: Annotated[str, Audit.FROM_ROUND]
+    rows: Annotated[int, Audit.FROM_ROUND]
+    void: Annotated[str | None, Audit.ONLY_IF_SET]
+    reward: Annotated[int, Audit.FROM_ROUND]
+    unallocated: Annotated[int, Audit.FROM_WEIGHTS]
+    reason: Annotated[str | None, Audit.NOT_CHECKED]
+    rules: Annotated[PayRules, Audit.FROM_ROUND]
+    baseline: Annotated[dict[str, BaselineError] | None, Audit.FROM_ROUND]
+    loss: Annotated[str | None, Audit.VERIFIED, Since(2)] = None  # the hash of the operator's function
+    pay_threshold: Annotated[float, Audit.FROM_ROUND]
+    paid_share: Annotated[float, Audit.FROM_SCORES]
+    luck: Annotated[ChanceVariance, Audit.FROM_ROUND]
+    privacy: Annotated[PrivacyReport | None, Audit.FROM_ROUND] = None
+    consensus: Annotated[ConsensusSummary | None, Audit.NOT_CHECKED] = None
+    ensemble: Annotated[Ensemble | None, Audit.NOT_CHECKED] = None
+    checks: Annotated[CheckCount | None, Audit.FROM_ROUND, Since(2)] = None
+    settled_at: Annotated[str | None, Audit.NOT_CHECKED]
+    tasks: Annotated[dict[str, int] | None, Audit.NOT_CHECKED]
+    announcement: Annotated[str | None, Audit.VERIFIED]
+    previous: Annotated[str | None, Audit.VERIFIED]
+    hash: Annotated[str | None, Audit.VERIFIED]
+    signature: Annotated[str | None, Audit.VERIFIED]
 
     @property
     def carries_only_requests(self) -> bool:
@@ -193,7 +184,7 @@ class ResultHead(Audited):
 
 
 class Result(ResultHead):
-    nodes: Annotated[list[NodeResult], key("nodes"), Audit.VERIFIED]  # each is audited field by field
+    nodes: Annotated[list[NodeResult], Audit.VERIFIED]  # each is audited field by field
 
     @classmethod
     def unsigned(cls, rules_version: int, **fields: Any) -> Self:
@@ -206,10 +197,10 @@ class Result(ResultHead):
 class Weights(Published):
     """Each node's weight across all tasks, as of one result."""
 
-    version: Annotated[int, key("version")]
-    network: Annotated[str, key("network")]
-    coordinator: Annotated[str, key("coordinator")]
-    sequence: Annotated[int, key("sequence")]
-    settled_at: Annotated[str, key("settled_at")]
-    result: Annotated[str, key("result")]
-    weights: Annotated[dict[str, float], key("weights")]
+    version: int
+    network: str
+    coordinator: str
+    sequence: int
+    settled_at: str
+    result: str
+    weights: dict[str, float]

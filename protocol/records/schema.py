@@ -1,8 +1,8 @@
 """The base of the types that are stored or published as JSON.
 
-Each field declares its key, so renaming it in Python changes no file:
+A field's key in the JSON is its name. A field that was renamed in Python declares the key that it keeps:
 
-    smoothing: Annotated[float, key("smoothing")]
+    live_nodes: Annotated[dict[str, str], key("served")]
 
 A field that version 1 of the scoring rules lacked also declares `Since(version)`. It is then left out of
 everything that belongs to earlier rules: their hash, their results, and the audit of those results.
@@ -28,12 +28,6 @@ class Since:
 
 class Stored(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        for name, field in cls.model_fields.items():
-            if field.alias is None:
-                raise TypeError(f"{cls.__name__}.{name} must declare its key")
 
     @classmethod
     def marked(cls, marker: type[T]) -> dict[str, T]:

@@ -1,4 +1,4 @@
-"""Stored types: their keys, what they declare, and fields that a later version adds."""
+"""Stored types: what they declare, and fields that a later version adds."""
 
 from typing import Annotated
 
@@ -9,26 +9,24 @@ from meritnet.coordinator.audit.comparison import compare
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.records.result import Audit, NodeResult, Result
-from meritnet.protocol.records.schema import Since, Stored, key
+from meritnet.protocol.records.schema import Since
 from tests.support.scoring import class_rules, score
 
 RECORD = score(class_rules(), [0, 1] * 50, {"a": [0, 1] * 50})
 
 
 class LaterResult(Result):
-    bonus: Annotated[float | None, key("bonus"), Audit.FROM_SCORES, Since(2)] = None
+    bonus: Annotated[float | None, Audit.FROM_SCORES, Since(2)] = None
 
 
 class LaterRules(Rules):
-    version: Annotated[int, key("version")] = 2
-    rounding: Annotated[str, key("rounding"), Since(2)] = "down"
+    version: int = 2
+    rounding: Annotated[str, Since(2)] = "down"
 
 
-def test_a_field_must_declare_its_key_and_its_audit():
-    with pytest.raises(TypeError, match="must declare its key"):
-        pydantic.create_model("Unkeyed", __base__=Stored, size=(int, 0))
+def test_a_field_must_declare_its_audit():
     with pytest.raises(TypeError, match="must declare what the audit does"):
-        pydantic.create_model("Unaudited", __base__=NodeResult, size=(Annotated[int, key("size")], 0))
+        pydantic.create_model("Unaudited", __base__=NodeResult, size=(int, 0))
 
 
 @pytest.mark.parametrize("record", [RECORD, RECORD | {"unknown": [1]}], ids=["older", "newer"])
