@@ -10,7 +10,7 @@ from meritnet.protocol.clients.client import Client
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.transport.topics import Topics
-from meritnet.protocol.wire.messages import Call, Chunk, Message, Peek, Status
+from meritnet.protocol.wire.messages import Call, CallRequest, Chunk, Message, Status
 
 PEEKS_BEFORE_WARNING = 4
 
@@ -86,7 +86,7 @@ class RowDownloader(Client):
                 del wanted[task]
             elif entry is None or entry.announcement.round < open_now[task]:
                 wanted[task] = None
-                self.send(coordinator, Peek(task=task))
+                self.send(coordinator, CallRequest(task=task))
         self._peeks = self._peeks + 1 if None in wanted.values() else 0
         if self._peeks == PEEKS_BEFORE_WARNING:
             topic = Topics(self.network, coordinator).up("node")

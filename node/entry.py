@@ -9,7 +9,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.chunks import Download, Upload
 from meritnet.protocol.wire.columns import Column
 from meritnet.protocol.wire.encoding import digest, unpack
-from meritnet.protocol.wire.messages import Announcement, Ask, Call, Chunk, Failure, Message, Submit
+from meritnet.protocol.wire.messages import Announcement, Call, Chunk, Failure, LineRequest, Message, Submit
 
 FIRST_RESEND_SECONDS = 1.5
 MAX_RESEND_SECONDS = 8.0
@@ -100,7 +100,7 @@ class Entry:
         self.sends += 1
         task, number = self.announcement.task, self.announcement.round
         if self.upload is None:
-            return Ask(task=task, round=number)
+            return LineRequest(task=task, round=number)
         sealed = self.upload.content if self.upload.fits_one_packet else None
         return Submit(
             task=task,

@@ -186,7 +186,7 @@ class Session(Client):
             peer.ended[name] = task.ended
             self._close_before(peer, name, task.round + (not task.open), now)
             if task.open and task.round > peer.joined.get(name, 0) and self._places > 0 and not peer.refusal:
-                self.send(coordinator, m.Peek(task=name))
+                self.send(coordinator, m.CallRequest(task=name))
 
     def _say_hello(self, coordinator: str, peer: Peer) -> None:
         peer.hello_at = float("inf")

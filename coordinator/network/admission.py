@@ -11,7 +11,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import role_of
 from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
-from meritnet.protocol.wire.messages import Chunk, Echo, Fetch, Hello, Message, Request, Who
+from meritnet.protocol.wire.messages import Chunk, Echo, Fetch, Hello, Message, Request, StatusRequest
 
 
 class Applicant(NamedTuple):
@@ -65,12 +65,12 @@ class Admission:
         if is_stranger and not self._strangers.allow(now):
             raise BadMessage("keys that are neither members nor earning are sending too much", "rate")
         signed = envelope.open(network)
-        if signed.coordinator != (ANY if isinstance(signed.message, Who) else own_id):
+        if signed.coordinator != (ANY if isinstance(signed.message, StatusRequest) else own_id):
             raise BadMessage("it was made for another coordinator", "misdirected")
         if (signed.sender == own_id) != isinstance(signed.message, Echo):
             raise BadMessage("its sender may not send it")
         if role_of(packet.topic) == "reader" and not isinstance(
-            signed.message, Who | Fetch | Request | Chunk
+            signed.message, StatusRequest | Fetch | Request | Chunk
         ):
             raise BadMessage("only nodes may send it")
         return signed

@@ -10,7 +10,7 @@ from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.wire.encoding import digest, pack
-from meritnet.protocol.wire.messages import Answer, Query, Reading
+from meritnet.protocol.wire.messages import Answer, Query, QueryResult
 
 _EVERYONE = ""  # the table's own total is kept as one more spender's
 
@@ -45,18 +45,18 @@ def open_table_account(ledger: Ledger, table: TrainingTable) -> str:
     return f"table {number}"
 
 
-def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, max_cells: int) -> Reading:
+def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, max_cells: int) -> QueryResult:
     """Charged and stored. The caller commits before it sends."""
     store, account, settings = ledger.spends, open_table_account(ledger, table), table.settings
     before = store.spend(account, node)
     if query.kind == "spent":
-        return Reading(values=[], epsilon=before.epsilon, delta=before.delta)
+        return QueryResult(values=[], epsilon=before.epsilon, delta=before.delta)
     # The bounds and categories are part of a query's meaning, so they are hashed with it.
     asked = query.model_dump(exclude={"task", "where"})
     meaning = [asked, sorted(query.where.items()), settings.bounds, settings.categories]
     query_hash = digest(pack(meaning))
     if (earlier := store.reading(account, node, query_hash)) is not None:
-        return Reading(values=earlier, epsilon=before.epsilon, delta=before.delta)
+        return QueryResult(values=earlier, epsilon=before.epsilon, delta=before.delta)
     _check_range("epsilon", query.epsilon, limits.MIN_QUERY_EPSILON, settings.max_epsilon)
     if query.delta:
         _check_range("delta", query.delta, limits.MIN_QUERY_DELTA, settings.max_delta)
@@ -70,7 +70,7 @@ def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, ma
         )
     else:
         noised = noise.add_laplace(exact.values, exact.l1, query.epsilon)
-    reading = Reading(values=table.interpret(query, noised), epsilon=own.epsilon, delta=own.delta)
+    reading = QueryResult(values=table.interpret(query, noised), epsilon=own.epsilon, delta=own.delta)
     store.set_spend(account, node, own)
     store.set_spend(account, _EVERYONE, total)
     store.add_reading(account, node, query_hash, reading.values)

@@ -38,9 +38,9 @@ class Responder:
         if not self._runner.admission.allows_request(sender, request, now):
             raise BadMessage("its key is asking too often", "rate")
         match request:
-            case m.Who():
+            case m.StatusRequest():
                 self._outbox.direct(sender, self._heartbeat.status(now), role)
-            case m.Peek():
+            case m.CallRequest():
                 if current := self._open_round(request.task):
                     call = current.call(self._runner.clock.estimate(now), self._outbox.max_packet)
                     self._outbox.direct(sender, call, bulk=True)
@@ -49,7 +49,7 @@ class Responder:
             case m.Query():
                 if self._runner.running:  # not before the ledger is known to be the latest
                     self._answer_query(sender, request)
-            case m.Ask():
+            case m.LineRequest():
                 self._send_line(sender, request)
             case _:
                 raise BadMessage("a coordinator takes no message of its type")
@@ -90,7 +90,7 @@ class Responder:
             else:
                 self._outbox.direct(node, chunk, bulk=True)
 
-    def _send_line(self, node: str, ask: m.Ask) -> None:
+    def _send_line(self, node: str, ask: m.LineRequest) -> None:
         results = self._ledger.results
         closed = self._tasks[ask.task].closed if ask.task in self._tasks else []
         if sequence := results.sequence_of(ask.task, ask.round):
@@ -110,9 +110,9 @@ class Responder:
             # The reply repeats the query, and a value takes nine bytes.
             room = (stride_for(self._outbox.max_packet) - len(pack(query.fields()))) // 9
             reading = read_meter(self._ledger, task.training, node, query, min(limits.MAX_QUERY_CELLS, room))
-            self._outbox.direct(node, m.Reply(query=query, sealed=seal(node, pack(reading.fields()))))
+            self._outbox.direct(node, m.QueryReply(query=query, sealed=seal(node, pack(reading.fields()))))
         except BadMessage as error:
-            self._outbox.direct(node, m.Reply(query=query, refusal=str(error)))
+            self._outbox.direct(node, m.QueryReply(query=query, refusal=str(error)))
 
     def _load_record(self, what: str, sequence: int) -> Upload:
         load = self._ledger.results.content if what == "result" else self._ledger.results.weights

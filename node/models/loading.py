@@ -44,7 +44,7 @@ def default_name(reference: str, options: ModelOptions) -> str:
         served = _SERVED_MODEL.search(urlsplit(reference).path)
         # The port tells two servers on one machine apart, which need two keys.
         name = options.llm or (served[1] if served else f"mlflow-{urlsplit(reference).port or 'model'}")
-    elif _is_hugging_face(reference):
+    elif reference.startswith("hf:"):
         name = reference.removeprefix("hf:")
     else:
         source, _ = split_reference(reference)
@@ -55,18 +55,13 @@ def default_name(reference: str, options: ModelOptions) -> str:
 def load_model(reference: str, options: ModelOptions) -> object:
     if _URL.match(reference):
         return _connect(reference, options)
-    if _is_hugging_face(reference) and not options.llm:
+    if reference.startswith("hf:") and not options.llm:
         return load_hugging_face(reference.removeprefix("hf:"), options.prompt)
     if options.llm or options.prompt:
         raise UsageError(
             "--llm and --prompt are for a chat server, so MODEL must be its URL, such as http://host/v1"
         )
     return _load_file_or_module(reference, options)
-
-
-def _is_hugging_face(reference: str) -> bool:
-    """`hf:predict` has always meant a function in the user's own hf.py."""
-    return reference.startswith("hf:") and not (reference[3:].isidentifier() and Path("hf.py").exists())
 
 
 def _connect(url: str, options: ModelOptions) -> object:

@@ -4,7 +4,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.clients.catalogue import CatalogueClient
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.encoding import pack, unpack
-from meritnet.protocol.wire.messages import Message, Query, Reading, Reply, TrainingOffer
+from meritnet.protocol.wire.messages import Message, Query, QueryReply, QueryResult, TrainingOffer
 
 RESEND_SECONDS = 2.0
 SENDS_BEFORE_WARNING = 4
@@ -12,7 +12,7 @@ SENDS_BEFORE_WARNING = 4
 
 class Querier(CatalogueClient):
     roles = ("node",)
-    outcome: Reading | str | None = None  # or the reason for a refusal
+    outcome: QueryResult | str | None = None  # or the reason for a refusal
     _coordinator = ""
     _query: Query | None = None
     _resend_at = 0.0
@@ -40,12 +40,12 @@ class Querier(CatalogueClient):
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         super().on_message(coordinator, message, raw, now)
         asked = pack(self._query.fields()) if self._query and coordinator == self._coordinator else None
-        if isinstance(message, Reply) and pack(message.query.fields()) == asked:
+        if isinstance(message, QueryReply) and pack(message.query.fields()) == asked:
             if message.sealed is None:
                 self.outcome = message.refusal or "no reason was given"
             else:
                 content = self.identity.unseal(message.sealed)
-                self.outcome = Reading.parse(unpack(content, limits.MAX_QUERY_CELLS))
+                self.outcome = QueryResult.parse(unpack(content, limits.MAX_QUERY_CELLS))
             self._query = None
 
     def on_time(self, now: float) -> float:

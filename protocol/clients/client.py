@@ -23,7 +23,7 @@ from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
 from meritnet.protocol.transport.topics import Role, Topics, section
 from meritnet.protocol.wire.envelope import ANY, Envelope, wrap
-from meritnet.protocol.wire.messages import Chunk, Message, Status, Who
+from meritnet.protocol.wire.messages import Chunk, Message, Status, StatusRequest
 
 WHO_SECONDS = 2.0
 SILENT_BEATS = 4
@@ -192,6 +192,6 @@ class Client:
         return self._ask_who(now)
 
     def _ask_who(self, now: float) -> float:
-        self.send(ANY, Who())
+        self.send(ANY, StatusRequest())
         self._who_at = now + WHO_SECONDS * min(1 + self._unanswered, 5)
         return self._who_at

@@ -41,7 +41,7 @@ class AboutRound(Message):
     round: Count
 
 
-class Who(Message, tag="who"):
+class StatusRequest(Message, tag="who"):
     """Asks every coordinator for its status."""
 
 
@@ -111,7 +111,7 @@ class Call(Message, tag="call"):
     rows: bytes | None = None
 
 
-class Peek(Message, tag="peek"):
+class CallRequest(Message, tag="peek"):
     """Asks for the call of a task's open round."""
 
     task: Name
@@ -169,7 +169,7 @@ class Refusal(AboutRound, tag="refusal"):
     is_unusable: bool | None = None  # the round is still open, and would take a mended answer
 
 
-class Ask(AboutRound, tag="ask"):
+class LineRequest(AboutRound, tag="ask"):
     """Asks for one's own line of a round."""
 
 
@@ -208,15 +208,15 @@ class Query(Message, tag="query"):
     delta: float = 0.0
 
 
-class Reading(Wire):
-    """Travels sealed to the node that asked, inside a `Reply`."""
+class QueryResult(Wire):
+    """Travels sealed to the node that asked, inside a `QueryReply`."""
 
     values: list[float]
     epsilon: float  # the node's total, with this query
     delta: float
 
 
-class Reply(Message, tag="reply"):
+class QueryReply(Message, tag="reply"):
     query: Query
     sealed: bytes | None = None
     refusal: Reason | None = None

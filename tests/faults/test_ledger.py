@@ -60,7 +60,7 @@ def test_a_backup_from_before_a_metered_query_is_refused(network, tmp_path):
     net.run_for(5)
     backup = back_up(net)
     net.send_up(Identity(), m.Query(task="t", kind="count", epsilon=1.0))
-    net.run_until(lambda: net.messages(m.Reply))
+    net.run_until(lambda: net.messages(m.QueryReply))
     with pytest.raises(UsageError, match="lacks 1 metered query"):
         check(net, backup)
 

@@ -127,7 +127,7 @@ def test_rates_are_limited_by_key_and_for_all_strangers(network, monkeypatch, ca
     net.open_round()
     key = Identity()
     net.publish(
-        [Packet(net.topics.up("node"), wrap(key, "default", net.identity.id, m.Peek(task="t")))] * 3000
+        [Packet(net.topics.up("node"), wrap(key, "default", net.identity.id, m.CallRequest(task="t")))] * 3000
     )
     assert net.run_rounds(1)[0]["nodes"][0]["payout"] == 1_000_000
     assert len(net.messages(m.Call, to=key.id)) == limits.KEY_REQUESTS_BURST

@@ -8,7 +8,7 @@ import pytest
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.wire.columns import decode_column, pack_rows, unpack_rows
 from meritnet.protocol.wire.envelope import Envelope, wrap
-from meritnet.protocol.wire.messages import Announcement, Catalogue, Reading
+from meritnet.protocol.wire.messages import Announcement, Catalogue, QueryResult
 from tests.release.released import FIXTURES, read_fixture
 
 # As they are on the wire, whatever their classes are called.
@@ -41,7 +41,7 @@ def test_what_was_sealed_opens(sender_of):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("announcement", Announcement), ("catalogue", Catalogue), ("reading", Reading)]
+    ("name", "kind"), [("announcement", Announcement), ("catalogue", Catalogue), ("reading", QueryResult)]
 )
 def test_a_payload_has_the_same_fields_and_bytes(name, kind):
     sent = PAYLOADS[name]

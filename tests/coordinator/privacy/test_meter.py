@@ -25,11 +25,11 @@ def net(network, tmp_path):
 
 def ask(net, identity, kind="count", task="t", **query):
     net.run_until(lambda: net.now >= net.coordinator.probe.ready_at)
-    earlier = len(net.messages(m.Reply, to=identity.id))
+    earlier = len(net.messages(m.QueryReply, to=identity.id))
     net.send_up(identity, m.Query(task=task, kind=kind, **query))
     net.run_for(0.1)
-    [reply] = net.messages(m.Reply, to=identity.id)[earlier:]
-    return reply.refusal or m.Reading.parse(unpack(identity.unseal(reply.sealed)))
+    [reply] = net.messages(m.QueryReply, to=identity.id)[earlier:]
+    return reply.refusal or m.QueryResult.parse(unpack(identity.unseal(reply.sealed)))
 
 
 @pytest.mark.parametrize("delta", [0.0, 1e-6])
@@ -52,7 +52,7 @@ def test_no_query_is_answered_until_a_stale_ledger_would_have_been_noticed(net):
     key = Identity()
     net.send_up(key, m.Query(task="t", kind="count", epsilon=0.5))
     net.run_for(0.1)
-    assert not net.messages(m.Reply)
+    assert not net.messages(m.QueryReply)
     assert ask(net, key, "spent", epsilon=0.0).epsilon == 0
 
 

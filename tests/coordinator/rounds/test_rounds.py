@@ -237,9 +237,11 @@ def test_a_node_that_lost_its_line_asks_for_it(network, caplog):
     caplog.set_level("INFO")
     net = network(max_rounds=1)
     node = net.node("a", perfect, rounds=1)
-    net.delays = lambda packet: [] if b"task_score" in packet.payload and not net.messages(m.Ask) else [0.01]
+    net.delays = lambda packet: (
+        [] if b"task_score" in packet.payload and not net.messages(m.LineRequest) else [0.01]
+    )
     net.run_until(lambda: node.session.finished)
-    assert net.messages(m.Ask)
+    assert net.messages(m.LineRequest)
     assert (
         caplog.text.count(
             "t round 1: accuracy 1, precision 1, recall 1, f1 1, macro_f1 1; "

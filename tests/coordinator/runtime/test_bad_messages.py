@@ -61,8 +61,14 @@ def altered(payload, **changes):
             "signature is wrong",
         ),
         (lambda net, good: altered(good, body=unpack(good)["body"] + b" "), "signature is wrong"),
-        (lambda net, good: wrap(STRANGER, "other", net.identity.id, m.Peek(task="t")), "another network"),
-        (lambda net, good: wrap(STRANGER, "default", STRANGER.id, m.Peek(task="t")), "another coordinator"),
+        (
+            lambda net, good: wrap(STRANGER, "other", net.identity.id, m.CallRequest(task="t")),
+            "another network",
+        ),
+        (
+            lambda net, good: wrap(STRANGER, "default", STRANGER.id, m.CallRequest(task="t")),
+            "another coordinator",
+        ),
         (
             lambda net, good: wrap(STRANGER, "default", net.identity.id, m.Echo(run=b"", number=1)),
             "may not send",

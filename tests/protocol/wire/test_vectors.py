@@ -8,7 +8,7 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import parse_record, sign_record
 from meritnet.protocol.wire.encoding import unpack
 from meritnet.protocol.wire.envelope import wrap
-from meritnet.protocol.wire.messages import Who
+from meritnet.protocol.wire.messages import StatusRequest
 from tests.support.processes import ROOT
 
 VECTORS = dict(re.findall(r"^(\w+)  +(\S+)$", (ROOT / "docs" / "protocol.md").read_text(), re.MULTILINE))
@@ -16,7 +16,7 @@ KEY = Identity(bytes(range(32)))
 
 
 def test_the_envelope():
-    envelope = unpack(wrap(KEY, "default", "any", Who()))
+    envelope = unpack(wrap(KEY, "default", "any", StatusRequest()))
     assert [KEY.id, envelope["body"].hex(), envelope["signature"].hex()] == [
         VECTORS[name] for name in ("id", "body", "signature")
     ]
