@@ -21,7 +21,7 @@ from meritnet.tables.table import ReadOptions
 SEPARATORS = "\t;|,"  # the comma is last: if another separator fits as well, the commas are decimal marks
 NO_SEPARATOR = "\x1f"  # for a file with one column
 WIDE = 1500  # columns
-WIDE_SAMPLE_LINES = 64
+WIDE_SAMPLE_LINES = 40
 
 _QUOTED = re.compile(r' *"((?:[^"]|"")*+)" *')
 Block = tuple[list[pl.Series], pl.Series]  # columns of text cells, and the line on which each row starts
@@ -164,8 +164,8 @@ def strip_cells(cells: pl.DataFrame, numbers: pl.Series) -> Block:
     filled = np.zeros(len(numbers), bool)
     for grid in grids(cells.get_columns()):
         stripped = grid.cells.str.strip_chars()
-        is_empty = (stripped == "").fill_null(False)
-        clean = grid.of(stripped.set(is_empty, None) if is_empty.any() else stripped)
+        is_empty = stripped == ""
+        clean = grid.of(stripped.set(is_empty.fill_null(False), None) if is_empty.any() else stripped)
         filled |= grid.matrix(clean.cells.is_not_null()).any(axis=0) if clean.cells.has_nulls() else True
         columns += map(clean.column, range(grid.width))
     if filled.all():

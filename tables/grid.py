@@ -30,24 +30,29 @@ class Grid:
         return self.cells.slice(place * self.rows, self.rows)
 
     def head(self, rows: int) -> "Grid":
+        if self.width == 1:
+            return Grid(self.cells[:rows])
         places = np.arange(self.width)[:, None] * self.rows + np.arange(min(rows, self.rows))
         return self.of(self.cells.gather(places.ravel()))
 
     def matrix(self, mask: pl.Series) -> NDArray[np.bool_]:
         """By column and row, and false for a null."""
-        return mask.fill_null(False).to_numpy().reshape(self.width, self.rows)
+        return (mask.fill_null(False) if mask.has_nulls() else mask).to_numpy().reshape(self.width, self.rows)
 
     def any(self, mask: pl.Series) -> Flags:
-        return np.asarray(self.matrix(mask).any(axis=1)) if mask.any() else np.zeros(self.width, bool)
+        if not (is_any := mask.any()) or self.width == 1:
+            return np.full(self.width, is_any)
+        return np.asarray(self.matrix(mask).any(axis=1))
 
     def all(self, mask: pl.Series) -> Flags:
         """Nulls do not count."""
-        return np.ones(self.width, bool) if mask.all() else ~self.any(~mask)
+        is_all = mask.all()
+        return np.full(self.width, is_all) if is_all or self.width == 1 else ~self.any(~mask)
 
     def kept_in(self, values: pl.Series) -> Flags:
         """Whether each filled cell has a value there."""
-        if values.null_count() == self.cells.null_count():
-            return np.ones(self.width, bool)
+        if (is_all := values.null_count() == self.cells.null_count()) or self.width == 1:
+            return np.full(self.width, is_all)
         return ~self.any(values.is_null() & self.cells.is_not_null())
 
 

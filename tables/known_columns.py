@@ -9,7 +9,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.formats import ColumnFormat
-from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Values, family
+from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Values
 
 EXAMPLES = 16
 
@@ -87,8 +87,8 @@ class KnownColumn:
 
 
 def examples_of(values: Values) -> list[float]:
-    """Some values that the other decimal mark or the other order of day and month could change."""
-    if not isinstance(values, pl.Series) or family(values) not in ("numbers", "dates"):
+    """Some of these numbers or dates that the other decimal mark or the other order of day and month could change."""
+    if not isinstance(values, pl.Series):
         return []
     floats = _as_floats(values).to_numpy()
     if values.dtype.is_temporal():
@@ -99,4 +99,6 @@ def examples_of(values: Values) -> list[float]:
 
 
 def _as_floats(values: pl.Series) -> pl.Series:
-    return (values.dt.epoch("us") if values.dtype.is_temporal() else values).cast(pl.Float64)
+    if isinstance(dtype := values.dtype, pl.Float64):
+        return values
+    return (values.dt.epoch("us") if dtype.is_temporal() else values).cast(pl.Float64)

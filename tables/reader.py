@@ -24,6 +24,7 @@ from meritnet.tables.workbook import read_workbook
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_NO_FORMAT = ColumnFormat(type="")
 
 
 def read_table(path: Source, options: ReadOptions | None = None) -> Table:
@@ -45,21 +46,18 @@ def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> T
     is_same_dialect = found.separator == known.separator
     for name, values in table.columns.items():
         kind, column = family(values), found.columns.get(key := fold(name))
-        if column is None and kind in ("numbers", "booleans", "dates"):
-            column = ColumnFormat(
-                type=kind,
-                convention="." if isinstance(values, pl.Series) and values.dtype.is_float() else None,
-            )
-        if column is None or kind == "empty" or options.is_text(name) or not options.is_used(name):
+        is_typed = kind in ("numbers", "booleans", "dates")
+        if not (column or is_typed) or kind == "empty" or options.is_text(name) or not options.is_used(name):
             continue
-        old = columns.get(key, column)
+        point = "." if isinstance(values, pl.Series) and values.dtype.is_float() else None
+        new, old = column or _NO_FORMAT, columns.get(key, _NO_FORMAT)
+        earlier = old.convention if is_same_dialect and old.type == kind else None
         columns[key] = ColumnFormat(
-            type=column.type,
-            convention=column.convention
-            or (old.convention if is_same_dialect and old.type == kind else None),
-            has_thousands_mark=column.has_thousands_mark or old.has_thousands_mark,
-            examples=examples_of(values) or old.examples,
-            missing_words=column.missing_words,
+            type=new.type or kind,
+            convention=(column.convention if column else point) or earlier,
+            has_thousands_mark=new.has_thousands_mark or old.has_thousands_mark,
+            examples=(examples_of(values) if kind in ("numbers", "dates") else []) or old.examples,
+            missing_words=new.missing_words,
         )
     return TableFormat(
         columns=columns,

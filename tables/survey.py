@@ -71,6 +71,8 @@ def _booleans(grid: Grid) -> list[pl.Series | None]:
 
 
 def _are_words(grid: Grid) -> Flags:
+    if not grid.cells.str.contains(r"(?i)\d|inf").any():
+        return np.ones(grid.width, bool)
     filled = grid.matrix(grid.cells.is_not_null()).sum(axis=1)
     are_few_numbers = 2 * grid.matrix(numbers.looks_like_number(grid.cells)).sum(axis=1) <= filled
     return np.asarray(are_few_numbers & ~grid.any(dates.may_be_dates(grid.cells)))

@@ -22,6 +22,8 @@ from meritnet.tables.table import Table, Values, family
 
 SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
 _MISSING = np.uint64(0x9E3779B97F4A7C15)
+_SHIFTS = [np.array(bits, np.uint64) for bits in (30, 27, 31)]
+_FACTORS = [np.array(factor, np.uint64) for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)]
 
 
 def key_columns_of(table: Table, columns: Iterable[str]) -> KeyColumns:
@@ -85,11 +87,11 @@ def _hashes_by_column(columns: Sequence[Values]) -> Iterable[Keys]:
 
 def _mix(values: Keys) -> Keys:
     """The finaliser of SplitMix64."""
-    mixed = values ^ (values >> np.uint64(30))
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    mixed ^= mixed >> np.uint64(27)
-    mixed *= np.uint64(0x94D049BB133111EB)
-    mixed ^= mixed >> np.uint64(31)
+    mixed = values ^ (values >> _SHIFTS[0])
+    mixed *= _FACTORS[0]
+    mixed ^= mixed >> _SHIFTS[1]
+    mixed *= _FACTORS[1]
+    mixed ^= mixed >> _SHIFTS[2]
     return mixed
 
 
