@@ -39,7 +39,7 @@ app = typer.Typer(
 def command(
     *name: str, without: Collection[str] = (), **settings: Any
 ) -> Callable[[Callable[..., None]], object]:
-    return lambda function: app.command(*name, **settings)(options.with_groups(function, without))
+    return lambda function: app.command(*name, **settings)(options.flatten_option_groups(function, without))
 
 
 def _show_version(wanted: bool) -> None:
@@ -167,13 +167,13 @@ def node(
 
     settings = ModelOptions(label[0] if label else None, table.id, llm, prompt, table.missing, table.decimal)
     if trial is not None:
-        serving = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]
-        options.refuse_typed(context, serving, "has no effect with --try")
+        for_rounds = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]
+        options.refuse_flags(context, for_rounds, "has no effect with --try")
         run_trial(model, settings, trial, table.keys(label=label))
         return
-    # A table of predictions is read by the others.
-    trying = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
-    options.refuse_typed(context, trying, "has no effect without --try")
+    # These three also say how a table of predictions is read.
+    for_trials = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
+    options.refuse_flags(context, for_trials, "has no effect without --try")
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
     run_node(model, settings, name, rounds, revise, keywords)
 
@@ -187,7 +187,7 @@ def ask(
     out: Annotated[Path | None, option("--out", "Write the answers here.", "FILE")] = None,
     *,
     reading: options.ReadingOptions,
-    asking: options.AskingOptions,
+    asking: options.CustomerOptions,
     connect: ClientOptions,
     json: Json = False,
 ) -> None:
@@ -204,7 +204,7 @@ def serve(
         str, option("--listen", "Beyond loopback, it needs the token MERITNET_SERVE_TOKEN.", "HOST:PORT")
     ] = "127.0.0.1:5000",
     *,
-    asking: options.AskingOptions,
+    asking: options.CustomerOptions,
     connect: ClientOptions,
 ) -> None:
     """Offer the network's answers over HTTP, as an MLflow model server."""
@@ -457,8 +457,6 @@ def main() -> None:
         app(prog_name="meritnet")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has left, as `head` does
-    except Exception as error:
-        if not isinstance(error, MeritnetError | OSError):
-            raise
+    except (MeritnetError, OSError) as error:
         report_failure(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)

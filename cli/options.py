@@ -1,4 +1,4 @@
-"""Options that several commands share. A dataclass of options is declared once, and `with_groups` spreads it."""
+"""Options that several commands share. Each group of them is a dataclass."""
 
 import dataclasses
 import functools
@@ -13,13 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from meritnet.protocol.errors import UsageError, refuse_url
-from meritnet.protocol.text import quoted
+from meritnet.protocol.text import check_name, quoted
+from meritnet.protocol.transport.broker import DEFAULT_URL, Broker
 
 if TYPE_CHECKING:
     from meritnet.protocol.clients.trust import Trust
-    from meritnet.protocol.transport.broker import Broker
-
-DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 
 
 def variable_for(flag: str) -> str:
@@ -32,7 +30,7 @@ def option(flag: str, description: str, metavar: str | None = None, **settings: 
     return typer.Option(flag, help=description, metavar=metavar, **settings)
 
 
-def with_groups(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
+def flatten_option_groups(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
     """Typer reads options from a signature, so each dataclass parameter is shown to it as its fields.
 
     The command does not offer the fields in `without`.
@@ -59,7 +57,7 @@ def with_groups(command: Callable[..., None], without: Collection[str] = ()) -> 
     return run
 
 
-def refuse_typed(context: typer.Context, names: Iterable[str], problem: str) -> None:
+def refuse_flags(context: typer.Context, names: Iterable[str], problem: str) -> None:
     """A MERITNET_* variable is no mistake, since it may be set for other commands."""
     flags = {one.name: one.opts[0] for one in context.command.params}
     for name in names:
@@ -119,7 +117,6 @@ class TableOptions(ReadingOptions):
     classes: Annotated[
         list[str] | None, option("--classes", "All the classes, with commas; or repeat it.", "A,B")
     ] = None
-
     positive: Annotated[str | None, option("--positive", "The class that is sought, of two.", "CLASS")] = None
     quantiles: Annotated[str | None, option("--quantiles", "Such as 0.1,0.5,0.9.", "LEVELS")] = None
     separator: Annotated[str | None, option("--separator", "What stands between a row's tags.", "TEXT")] = (
@@ -134,7 +131,7 @@ class TableOptions(ReadingOptions):
 
 
 @dataclass(frozen=True)
-class AskingOptions:
+class CustomerOptions:
     key: Annotated[
         Path | None,
         option("--key", "The customer's key; by default it is kept under the name customer.", "FILE"),
@@ -186,8 +183,6 @@ class ConnectionOptions:
 
     @property
     def checked_network(self) -> str:
-        from meritnet.protocol.text import check_name
-
         return check_name(self.network or "default", "the network")
 
     @property
@@ -196,12 +191,10 @@ class ConnectionOptions:
 
     def keywords(self) -> dict[str, Any]:
         """For `Node`, `subscribe` and `follow_weights`."""
-        return {"broker": self.urls or DEFAULT_BROKER, "network": self.checked_network, **self.tls_files}
+        return {"broker": self.urls or DEFAULT_URL, "network": self.checked_network, **self.tls_files}
 
-    def broker(self) -> "Broker":
-        from meritnet.protocol.transport.broker import Broker
-
-        return Broker.parse(self.urls or DEFAULT_BROKER, **self.tls_files)
+    def broker(self) -> Broker:
+        return Broker.parse(self.urls or DEFAULT_URL, **self.tls_files)
 
 
 @dataclass(frozen=True)

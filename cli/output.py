@@ -21,11 +21,8 @@ def print_json(value: object) -> None:
     sys.stdout.flush()
 
 
-def print_result(result: Result, as_json: bool) -> None:
-    if as_json:
-        print_json(result.to_record())
-    else:
-        print("\n".join([describe_round(result), *result_table(result)]) + "\n", flush=True)
+def print_result(result: Result) -> None:
+    print("\n".join([describe_round(result), *result_table(result)]) + "\n", flush=True)
 
 
 def describe_round(result: Result) -> str:
@@ -70,7 +67,7 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
     if width is not None:
         sizes = {name: 2 + max(map(cell_len, [name, *cells])) for name, cells in columns.items()}
         sizes[""] = min(sizes[""], LEAST_REASON_WIDTH)
-        for name in (
+        optional = [
             *metrics[:0:-1],
             "task score",
             "round score",
@@ -78,7 +75,8 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
             "id",
             *metrics[:1],
             "weight",
-        ):
+        ]
+        for name in optional:
             if sum(sizes[kept] for kept in columns) > width:
                 columns.pop(name, None)
     left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}

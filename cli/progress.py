@@ -11,8 +11,7 @@ from rich.progress import Progress
 def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Gives a function that takes the amount done so far."""
     console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    ) as bar:
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+    with bar:
         task = bar.add_task(title, total=total)
         yield lambda done: bar.update(task, completed=done)

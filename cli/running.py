@@ -29,9 +29,8 @@ def run(work: Coroutine[Any, Any, object], on_stop: Callable[[], None] = lambda:
             await task
 
     # The MQTT client needs add_reader, which Windows' default loop lacks.
-    with asyncio.Runner(
-        loop_factory=asyncio.SelectorEventLoop if sys.platform == "win32" else None
-    ) as runner:
+    loop_factory = asyncio.SelectorEventLoop if sys.platform == "win32" else None
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
         runner.run(supervised())
 
 

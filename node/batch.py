@@ -32,7 +32,7 @@ class Batch:
         self._columns = columns
         self.columns = list(columns)
         self._ids = ids
-        self._written: dict[str, Array] = {}  # columns of dates, as text
+        self._date_texts: dict[str, Array] = {}  # columns of dates, as text
         self._expires_at: float | None = None  # the round's deadline, on the monotonic clock
         self.task = task
         self.kind = kind
@@ -108,8 +108,7 @@ def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: 
         outputs=form.outputs,
     )
     batch._form = form
-    spelt = (
-        column for column in decoded.columns if column.type == "date" and len(column.values or ()) == rows
-    )
-    batch._written = {column.name: np.array(column.values, dtype=object) for column in spelt}
+    for column in decoded.columns:
+        if column.type == "date" and len(column.values or ()) == rows:
+            batch._date_texts[column.name] = np.array(column.values, dtype=object)
     return batch

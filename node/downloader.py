@@ -28,7 +28,7 @@ class RowDownloader(Client):
         self._more_to_come: dict[str, bool] = {}
         self._peeks = 0
         self.reasons: dict[str, str] = {}  # why each task has no open round
-        self._said: set[tuple[str, str]] = set()
+        self._logged: set[tuple[str, str]] = set()
 
     @property
     def done(self) -> bool:
@@ -61,14 +61,14 @@ class RowDownloader(Client):
                 if entry.rows is not None:
                     self.batches.append(((coordinator, entry.announcement.round), entry.decode(entry.rows)))
                     del wanted[entry.announcement.task]
-                elif request := entry.due(now, random.Random(), self.busy_until):
+                elif request := entry.next_message(now, random.Random(), self.busy_until):
                     self.send(coordinator, request)
                 wake_at = min(wake_at, entry.wake_at)
         for task, reason in self.reasons.items() if self._idle and not self.done else ():
             # A countdown changes with every heartbeat, so the numbers are not compared.
-            gist = task, re.sub(r"in [\d.]+ \w+$", "", reason)
-            if gist not in self._said and len(self._said) < 1000:
-                self._said.add(gist)
+            key = task, re.sub(r"in [\d.]+ \w+$", "", reason)
+            if key not in self._logged and len(self._logged) < 1000:
+                self._logged.add(key)
                 self.log.info("%s: no round is open, so there are no rows to save yet; %s", task, reason)
         return wake_at
 

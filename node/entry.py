@@ -26,7 +26,7 @@ class Stage(Enum):
 
 
 class Entry:
-    def __init__(self, call: Call, beat: float = 0.0) -> None:
+    def __init__(self, call: Call, beat: float = 0.0, now: float = 0.0) -> None:
         self.announcement = Announcement.parse(unpack(call.announcement))
         self.hash = digest(call.announcement)
         self.answer_shape = self.announcement.answer_shape or ()
@@ -36,18 +36,16 @@ class Entry:
         self.answer_hash: str | None = None
         self.upload: Upload | None = None
         self.revision, self.revisions = 0, call.revisions or 0  # its own, and the most that the round allows
-        self.outcome: Column | Failure | None = (
-            None  # kept while it may have to be signed as a higher revision
-        )
+        # Kept while it may have to be signed again, as a higher revision.
+        self.outcome: Column | Failure | None = None
         # Receipts take longer in a large network, which is known by its slower heartbeat.
-        self.patience = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
+        self.resend_seconds = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
         self.is_long = call.remaining > LONG_ROUND_SECONDS
         # A key may answer only once. In a long round that does not close early, a failure is therefore
         # not handed in, so that the owner can mend the model and answer later.
         self.allows_retry = self.is_long and not call.close_early
         self.max_packet = call.max_packet
-        self.remaining = call.remaining  # when the call came
-        self.called_at = 0.0
+        self.expires_at = now + call.remaining
         self.sends = 0  # of the message that is now awaiting its reply
         self.was_fetched = False  # whether the coordinator has begun to take in its answer
         self.wake_at = 0.0
@@ -78,13 +76,13 @@ class Entry:
             rows, rows=announced.rows, task=announced.task, kind=announced.kind, id_prefix=self.hash[:12]
         )
 
-    def move(self, stage: Stage, wake_at: float = 0.0) -> None:
+    def move_to(self, stage: Stage, wake_at: float = 0.0) -> None:
         self.stage, self.sends, self.wake_at = stage, 0, wake_at
         self.rows = self._download = None
         if stage is not Stage.SUBMITTING:
             self.upload = self.outcome = None
 
-    def due(self, now: float, jitter: random.Random, busy_until: float) -> Message | None:
+    def next_message(self, now: float, jitter: random.Random, busy_until: float) -> Message | None:
         """The message to send now, if any. Afterwards `wake_at` says when to ask again."""
         if self._download is not None:
             request = self._download.request(now, busy_until)
@@ -95,7 +93,7 @@ class Entry:
         if now < self.wake_at:
             return None
         # Jitter keeps a crowd whose burst the broker dropped from repeating it in step.
-        pause = min(self.patience * (1 + self.sends), MAX_RESEND_SECONDS)
+        pause = min(self.resend_seconds * (1 + self.sends), MAX_RESEND_SECONDS)
         self.wake_at = now + pause * jitter.uniform(0.7, 1.3)
         self.sends += 1
         task, number = self.announcement.task, self.announcement.round

@@ -5,7 +5,6 @@ import logging
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 from meritnet.node.entry import Entry, Stage
@@ -94,9 +93,16 @@ class Node:
 
         With `revise`, it replaces an answer that its key has already given to an open round, if the task allows that.
         """
-        new_session = partial(Session, self._identity, self._network, self._trust, log)
-        session = new_session(
-            name=self._name, tasks=self._tasks, rounds=rounds, spend=self._spend, revise=revise
+        session = Session(
+            self._identity,
+            self._network,
+            self._trust,
+            log,
+            name=self._name,
+            tasks=self._tasks,
+            rounds=rounds,
+            spend=self._spend,
+            revise=revise,
         )
         busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
         jobs: dict[Entry, asyncio.Task[None]] = {}
@@ -109,7 +115,7 @@ class Node:
                         for entry in [entry for entry in jobs if entry.stage is not Stage.PREDICTING]:
                             jobs.pop(entry).cancel()
                         if session.receipts:
-                            self._keep(session.receipts)
+                            self._keep_receipts(session.receipts)
                         while session.ready:
                             entry = session.ready.pop()
                             jobs[entry] = asyncio.create_task(self._predict(session, entry, connection))
@@ -119,10 +125,10 @@ class Node:
                     await asyncio.gather(*jobs.values(), return_exceptions=True)
                     connection.send(session.leave())
                     await connection.flush(timeout=1)
-        if session.withheld:
-            raise MeritnetError(f"{session.withheld} has taken no answer from this run")
+        if session.unanswered_round:
+            raise MeritnetError(f"{session.unanswered_round} has taken no answer from this run")
 
-    def _keep(self, receipts: list[bytes]) -> None:
+    def _keep_receipts(self, receipts: list[bytes]) -> None:
         path = receipts_path(self._key_path)
         try:
             keep_receipts(path, self._network, receipts)
@@ -138,11 +144,11 @@ class Node:
             batch = await asyncio.to_thread(entry.decode, content)
         except BadMessage as error:
             log.error("%s: cannot read the rows: %s", entry.label, error)
-            session.hand_in(entry, Failure(status="error", reason="the node could not read the rows"))
+            session.submit(entry, Failure(status="error", reason="the node could not read the rows"))
         else:
             del content
-            batch._expires_at = entry.called_at + entry.remaining
-            session.hand_in(entry, await self._runner.run(batch, entry.label, entry.answer_shape))
+            batch._expires_at = entry.expires_at
+            session.submit(entry, await self._runner.run(batch, entry.label, entry.answer_shape))
         connection.wake()
 
 

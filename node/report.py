@@ -1,6 +1,20 @@
-"""A round's outcome in one line, for the node's owner."""
+"""A round's receipt and outcome, each in one line for the node's owner."""
 
-from meritnet.protocol.wire.messages import Line
+from meritnet.node.entry import Entry
+from meritnet.protocol.text import counted
+from meritnet.protocol.wire.messages import Line, Receipt
+
+
+def describe_receipt(entry: Entry, receipt: Receipt) -> str | None:
+    """None if the outcome will follow soon, and there is nothing else to say."""
+    held = receipt.revision or 0
+    left = counted(entry.revisions - held, "revision")
+    if receipt.answer != entry.answer_hash:
+        way_out = f"; to replace it, add --revise ({left} left)" if held < entry.revisions else ""
+        return f"this key had answered already, and that answer stands{way_out}"
+    if held:
+        return f"the answer is receipted as revision {held}, with {left} left"
+    return "the answer is receipted; it counts even if this node now stops" if entry.is_long else None
 
 
 def describe_line(message: Line) -> str:

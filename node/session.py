@@ -1,6 +1,6 @@
 """The node's side of the protocol, with no socket, clock or model in it.
 
-The driver takes entries from `ready`, calls `hand_in` with each one's predictions, and gives up on an
+The driver takes entries from `ready`, calls `submit` with each one's predictions, and gives up on an
 entry whose stage has moved on from PREDICTING.
 """
 
@@ -11,18 +11,18 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from meritnet.node.entry import Entry, Stage
-from meritnet.node.report import describe_line
+from meritnet.node.report import describe_line, describe_receipt
 from meritnet.protocol import limits
 from meritnet.protocol.clients.client import Client
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.text import counted, short
+from meritnet.protocol.text import short
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import Topics
 from meritnet.protocol.wire import messages as m
-from meritnet.protocol.wire.columns import Column, narrowed
+from meritnet.protocol.wire.columns import Column, downcast_integers
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import wrap
 
@@ -36,11 +36,11 @@ class Peer:
 
     status: m.Status
     tasks: list[str] | None = None
-    welcomed: bytes | None = None  # the run in which it was
+    welcomed: bytes | None = None  # the `run` of the coordinator that has welcomed this node
     refusal: str | None = None
     hello_at: float = float("inf")
-    count: int = 0
-    hellos: int = 0  # sent since the last welcome
+    hello_count: int = 0  # of all that were sent
+    greetings: int = 0  # sent since the last welcome
     joined: dict[str, int] = field(default_factory=dict)  # the latest round of each task
     entries: dict[tuple[str, int], Entry] = field(default_factory=dict)
     ended: dict[str, str | None] = field(default_factory=dict)
@@ -67,26 +67,25 @@ class Session(Client):
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
         self.receipts: list[bytes] = []  # as they were signed, for the driver to keep
-        self.withheld: str | None = (
-            None  # the latest round in which an answer of no use was held back or refused
-        )
+        # The latest in which an answer of no use was held back or refused.
+        self.unanswered_round: str | None = None
         self._name = name
         self._spend = spend
         self._revise = revise
         self._tasks = tasks
-        self._places = float("inf") if rounds is None else rounds  # rounds that may still be joined
+        self._rounds_left = float("inf") if rounds is None else rounds  # that may still be joined
         self._jitter = jitter or random.Random()
         self._peers: dict[str, Peer] = {}
 
     @property
     def finished(self) -> bool:
-        return self._places <= 0 and not any(peer.entries for peer in self._peers.values())
+        return self._rounds_left <= 0 and not any(peer.entries for peer in self._peers.values())
 
     def subscriptions(self) -> list[str]:
         everyone = Topics(self.network, "+")
         return super().subscriptions() + [everyone.task(task) for task in self._tasks or ["+"]]
 
-    def hand_in(self, entry: Entry, outcome: Column | m.Failure) -> None:
+    def submit(self, entry: Entry, outcome: Column | m.Failure) -> None:
         if entry.stage is not Stage.PREDICTING:
             return
         announced = entry.announcement
@@ -99,24 +98,25 @@ class Session(Client):
         if isinstance(outcome, m.Failure) and entry.allows_retry:
             way_out = "nothing is handed in, so you can mend it and start the node again"
             self.log.error("%s: %s; %s", entry.label, outcome.reason, way_out)
-            self.withheld = entry.label
-            self._peers[announced.coordinator].entries.pop((announced.task, announced.round)).move(Stage.DONE)
+            self.unanswered_round = entry.label
+            self._peers[announced.coordinator].entries.pop((announced.task, announced.round)).move_to(
+                Stage.DONE
+            )
             return
         entry.outcome = outcome if self._revise else None
-        self._submit(entry, signed)
+        self._start_upload(entry, signed)
 
-    def _submit(self, entry: Entry, signed: bytes) -> None:
-        entry.move(Stage.SUBMITTING)
+    def _start_upload(self, entry: Entry, signed: bytes) -> None:
+        entry.move_to(Stage.SUBMITTING)
         entry.answer_hash = digest(signed)
-        entry.upload = Upload(
-            entry.resource("answer"), seal(entry.announcement.coordinator, signed), entry.max_packet
-        )
+        sealed = seal(entry.announcement.coordinator, signed)
+        entry.upload = Upload(entry.resource("answer"), sealed, entry.max_packet)
 
     def leave(self) -> list[Packet]:
         """Goodbyes, so that no round is opened for a node that is gone."""
-        self._places = 0
+        self._rounds_left = 0
         for coordinator, peer in self._peers.items():
-            self._say_hello(coordinator, peer)
+            self._send_hello(coordinator, peer)
         packets, self._outbox = self._outbox, []
         return packets
 
@@ -140,13 +140,13 @@ class Session(Client):
         wake_at = float("inf")
         for coordinator, peer in self._peers.items():
             if now >= peer.hello_at:
-                self._say_hello(coordinator, peer)
+                self._send_hello(coordinator, peer)
             wake_at = min(wake_at, peer.hello_at)
             for entry in peer.entries.values():
                 if entry.stage is Stage.FETCHING and entry.rows is not None:
                     entry.stage = Stage.PREDICTING
                     self.ready.append(entry)
-                if message := entry.due(now, self._jitter, self.busy_until):
+                if message := entry.next_message(now, self._jitter, self.busy_until):
                     self.send(coordinator, message)
                     if isinstance(message, m.Submit) and entry.sends == SENDS_BEFORE_WARNING:
                         hint = f"the coordinator may be down, or {self._acl_hint(coordinator)}"
@@ -158,7 +158,7 @@ class Session(Client):
 
     def forget(self, coordinator: str) -> None:
         for entry in self._peers.pop(coordinator).entries.values():
-            entry.move(Stage.DONE)
+            entry.move_to(Stage.DONE)
 
     def _on_status(self, coordinator: str, peer: Peer, status: m.Status, now: float) -> None:
         new_roll_call = peer.tasks is None or status.nonce != peer.status.nonce
@@ -184,19 +184,26 @@ class Session(Client):
             if task.ended and peer.ended.get(name) != task.ended:
                 self.log.info("%s: no more rounds for now: %s", name, task.ended)
             peer.ended[name] = task.ended
-            self._close_before(peer, name, task.round + (not task.open), now)
-            if task.open and task.round > peer.joined.get(name, 0) and self._places > 0 and not peer.refusal:
+            self._close_rounds_before(peer, name, task.round + (not task.open), now)
+            if (
+                task.open
+                and task.round > peer.joined.get(name, 0)
+                and self._rounds_left > 0
+                and not peer.refusal
+            ):
                 self.send(coordinator, m.CallRequest(task=name))
 
-    def _say_hello(self, coordinator: str, peer: Peer) -> None:
+    def _send_hello(self, coordinator: str, peer: Peer) -> None:
         peer.hello_at = float("inf")
-        peer.count += 1
+        peer.hello_count += 1
         greet = peer.welcomed != peer.status.run or peer.refusal is not None
-        tasks = peer.tasks if peer.tasks and self._places > 0 else []
-        hello = m.Hello(nonce=peer.status.nonce, count=peer.count, name=self._name, tasks=tasks, greet=greet)
+        tasks = peer.tasks if peer.tasks and self._rounds_left > 0 else []
+        hello = m.Hello(
+            nonce=peer.status.nonce, count=peer.hello_count, name=self._name, tasks=tasks, greet=greet
+        )
         self.send(coordinator, hello)
-        peer.hellos += greet
-        if peer.hellos == SENDS_BEFORE_WARNING and greet:
+        peer.greetings += greet
+        if peer.greetings == SENDS_BEFORE_WARNING and greet:
             who, hint = short(coordinator), self._acl_hint(coordinator)
             self.log.warning("coordinator %s is heard, but does not hear this node; %s", who, hint)
 
@@ -210,30 +217,30 @@ class Session(Client):
             self.log.warning("coordinator %s refuses this node: %s", short(coordinator), welcome.refusal)
         elif peer.refusal and not welcome.refusal:
             self.log.info("coordinator %s has admitted this node", short(coordinator))
-        peer.welcomed, peer.refusal, peer.hellos = welcome.run, welcome.refusal, 0
+        peer.welcomed, peer.refusal, peer.greetings = welcome.run, welcome.refusal, 0
 
     def _on_call(self, coordinator: str, peer: Peer, call: m.Call, now: float) -> None:
-        entry = Entry(call, peer.status.beat)
+        entry = Entry(call, peer.status.beat, now)
         announced = entry.announcement
         if (announced.network, announced.coordinator) != (self.network, coordinator):
             raise BadMessage("its announcement was made for another network or coordinator")
         if announced.task not in (peer.tasks or ()) or announced.round <= peer.joined.get(announced.task, 0):
             return
-        self._close_before(peer, announced.task, announced.round, now)
+        self._close_rounds_before(peer, announced.task, announced.round, now)
         latest = peer.status.tasks[announced.task]
-        if self._places > 0 and not peer.refusal and announced.round >= latest.round + (not latest.open):
-            self._places, entry.called_at = self._places - 1, now
+        if self._rounds_left > 0 and not peer.refusal and announced.round >= latest.round + (not latest.open):
+            self._rounds_left -= 1
             peer.joined[announced.task] = announced.round
             peer.entries[announced.task, announced.round] = entry
             if len(peer.entries) > limits.MAX_NODE_ROUNDS:
-                peer.entries.pop(next(iter(peer.entries))).move(Stage.DONE)
+                peer.entries.pop(next(iter(peer.entries))).move_to(Stage.DONE)
 
-    def _close_before(self, peer: Peer, task: str, number: int, now: float) -> None:
+    def _close_rounds_before(self, peer: Peer, task: str, number: int, now: float) -> None:
         """Rounds never reopen, so even a replayed message may be believed about this."""
         for (entry_task, entry_number), entry in peer.entries.items():
             unfinished = entry.stage in (Stage.FETCHING, Stage.PREDICTING, Stage.RECEIPTED)
             if unfinished and entry_task == task and entry_number < number:
-                entry.move(Stage.CLOSED, now + entry.patience)
+                entry.move_to(Stage.CLOSED, now + entry.resend_seconds)
 
     def _on_transfer(self, coordinator: str, peer: Peer, message: m.Chunk | m.Fetch, now: float) -> None:
         for entry in peer.entries.values():
@@ -251,35 +258,23 @@ class Session(Client):
         if isinstance(reply, m.Refusal):
             if reply.hash == entry.upload.hash:
                 self.log.warning("%s: the answer was refused: %s", entry.label, reply.reason)
-                self.withheld = entry.label if reply.is_unusable else self.withheld
-                peer.entries.pop((reply.task, reply.round)).move(Stage.DONE)
+                self.unanswered_round = entry.label if reply.is_unusable else self.unanswered_round
+                peer.entries.pop((reply.task, reply.round)).move_to(Stage.DONE)
         elif reply.announcement == entry.hash and (held := reply.revision or 0) >= entry.revision:
-            left = counted(entry.revisions - held, "revision")
             if reply.answer != entry.answer_hash and entry.outcome is not None:
                 entry.revision = held + 1
-                self._submit(entry, self._sign_answer(entry, entry.outcome))
+                self._start_upload(entry, self._sign_answer(entry, entry.outcome))
                 return
-            if reply.answer != entry.answer_hash:
-                way_out = f"; to replace it, add --revise ({left} left)" * (held < entry.revisions)
-                self.log.info(
-                    "%s: this key had answered already, and that answer stands%s", entry.label, way_out
-                )
-            elif held:
-                self.log.info(
-                    "%s: the answer is receipted as revision %d, with %s left", entry.label, held, left
-                )
-            elif entry.is_long:
-                self.log.info(
-                    "%s: the answer is receipted; it counts even if this node now stops", entry.label
-                )
+            if news := describe_receipt(entry, reply):
+                self.log.info("%s: %s", entry.label, news)
             self.receipts.append(raw)
-            entry.move(Stage.RECEIPTED)
-            self._close_before(peer, reply.task, peer.joined[reply.task], now)
+            entry.move_to(Stage.RECEIPTED)
+            self._close_rounds_before(peer, reply.task, peer.joined[reply.task], now)
 
     def _on_line(self, peer: Peer, line: m.Line) -> None:
         entry = peer.entries.pop((line.task, line.round), None)
         if entry is not None:
-            entry.move(Stage.DONE)
+            entry.move_to(Stage.DONE)
         if entry is not None or (line.sequence or 0) > peer.reported:
             peer.reported = max(peer.reported, line.sequence or 0)
             self.log.info("%s", describe_line(line))
@@ -294,7 +289,7 @@ class Session(Client):
             epsilon=self._spend[0],
             delta=self._spend[1],
             revision=entry.revision or None,
-            predictions=narrowed(outcome) if isinstance(outcome, Column) else None,
+            predictions=downcast_integers(outcome) if isinstance(outcome, Column) else None,
             failure=outcome if isinstance(outcome, m.Failure) else None,
         )
         return wrap(self.identity, self.network, entry.announcement.coordinator, answer)

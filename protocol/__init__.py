@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from meritnet.protocol.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from meritnet.protocol.clients.catalogue import list_tasks
     from meritnet.protocol.clients.customer import ask
-    from meritnet.protocol.clients.listing import list_tasks
     from meritnet.protocol.clients.subscriber import subscribe
     from meritnet.protocol.clients.weights import follow_weights
     from meritnet.protocol.errors import ChainError, MeritnetError
@@ -21,7 +21,7 @@ __getattr__, __dir__ = lazy_exports(
         "MeritnetError": ".errors",
         "ask": ".clients.customer",
         "follow_weights": ".clients.weights",
-        "list_tasks": ".clients.listing",
+        "list_tasks": ".clients.catalogue",
         "merge_weights": ".records.merging",
         "subscribe": ".clients.subscriber",
     },

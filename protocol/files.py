@@ -52,15 +52,14 @@ def write_new(path: Path, content: bytes) -> None:
 
 def read_document(path: Path, kind: str) -> dict[str, Any] | None:
     """The content of a file that `write_document` made, or None if there is no such file."""
-    try:
-        with path.open("rb") as file:
-            document = json.loads(file.read(2 * limits.MAX_RECORD_BYTES))
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError):
-        document = None
+    with file_errors(f"cannot read {path}"):
+        try:
+            with path.open("rb") as file:
+                document = json.loads(file.read(2 * limits.MAX_RECORD_BYTES))
+        except FileNotFoundError:
+            return None
+        except (ValueError, RecursionError):
+            document = None
     if not isinstance(document, dict) or document.get("format") != f"meritnet {kind}":
         raise UsageError(f"{path} is not a meritnet {kind} file; name another file")
     if document.get("version") != FORMAT_VERSION:

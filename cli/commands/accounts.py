@@ -51,10 +51,9 @@ def _print_rows(header: list[str], rows: Sequence[Mapping[str, Any]], as_json: b
         for row in rows:
             print_json(row)
     else:
+        text = csv_text([header, *([row[name] for name in header] for row in rows)])
         sys.stdout.flush()
-        sys.stdout.buffer.write(
-            csv_text([header, *([row[name] for name in header] for row in rows)]).encode()
-        )
+        sys.stdout.buffer.write(text.encode())
 
 
 def run_export(config_path: Path, path: Path, start: int | None, end: int | None, force: bool) -> None:

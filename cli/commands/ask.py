@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from meritnet.cli.options import AskingOptions, ClientOptions, ReadingOptions
+from meritnet.cli.options import ClientOptions, CustomerOptions, ReadingOptions
 from meritnet.cli.progress import progress_bar
 from meritnet.cli.running import run
 from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.offline.options import log_notes, task_from_options
-from meritnet.protocol.clients.customer import Customer, Refused, RowAnswer, Unanswered
+from meritnet.protocol.clients.customer import Customer, Refused, RowAnswer, TimedOut
 from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.files import data_folder, read_document, refuse_if_taken, write_document, write_new
 from meritnet.protocol.text import counted, quoted
@@ -32,6 +32,7 @@ from meritnet.tables.table import ReadOptions, family
 log = logging.getLogger("meritnet.ask")
 
 _JOURNAL = "unfinished request"
+_HOW_TO_RESUME = "run the command again to go on, and no row is counted twice"
 
 
 def connect_customer(
@@ -45,7 +46,7 @@ def run_ask(
     task: str,
     reading: ReadingOptions,
     out: Path | None,
-    asking: AskingOptions,
+    asking: CustomerOptions,
     connect: ClientOptions,
     as_json: bool,
 ) -> None:
@@ -73,19 +74,15 @@ def run_ask(
                     raise
                 kept = f"{counted(error.answered, 'row')} are answered; run the command again later to go on"
                 raise MeritnetError(f"{error}. {kept}") from None
-            except Unanswered as error:
-                raise MeritnetError(
-                    f"{error}; run the command again to go on, and no row is counted twice"
-                ) from None
+            except TimedOut as error:
+                raise MeritnetError(f"{error}; {_HOW_TO_RESUME}") from None
         _write(list(map(RowAnswer.to_record, answers, ids)), out, as_json)
         journal.unlink(missing_ok=True)
         is_done = True
 
     run(work())
     if not is_done:
-        raise MeritnetError(
-            "stopped before the answer came; run the command again to go on, and no row is counted twice"
-        )
+        raise MeritnetError(f"stopped before the answer came; {_HOW_TO_RESUME}")
 
 
 def read_rows(path: Path, customer: Customer, reading: ReadingOptions) -> tuple[list[Any], dict[str, Array]]:
@@ -93,12 +90,10 @@ def read_rows(path: Path, customer: Customer, reading: ReadingOptions) -> tuple[
     wanted = customer.terms.columns
     files = [one.name for one in wanted if one.type == "file"]
     text = [*filter(None, [reading.id]), *files, *(one.name for one in wanted if one.type == "text")]
-    stated = task_from_options(path, name="rows", **reading.keys()).model_dump(
-        include={"missing", "decimal", "date_order"}
-    )
-    table = read_table(
-        path, ReadOptions(text=text, files=files, expect=[one.name for one in wanted], **stated)
-    )
+    task = task_from_options(path, name="rows", **reading.keys())
+    stated = task.model_dump(include={"missing", "decimal", "date_order"})
+    options = ReadOptions(text=text, files=files, expect=[one.name for one in wanted], **stated)
+    table = read_table(path, options)
     if not len(table):
         raise UsageError(f"{path} has a header but no rows")
     log_notes(path, table.notes)
@@ -108,26 +103,19 @@ def read_rows(path: Path, customer: Customer, reading: ReadingOptions) -> tuple[
         has_paths = one.type == "file" and family(table.columns[name]) != "files"
         given[one.name] = Attachments(table, name).read(rows) if has_paths else table.take(name, rows)
     try:
-        columns = customer.typed(given)
+        columns = customer.typed_columns(given)
     except WrongValue as error:
-        place = (
-            f"{path}, column {quoted(error.column)}"
-            if error.row is None
-            else table.origin.of(error.row, error.column)
-        )
-        raise UsageError(f"{place}: {error.problem}") from None
-    return table.series(table.find(reading.id, "id")).to_list() if reading.id else (
-        rows + 1
-    ).tolist(), columns
+        if error.row is None:
+            raise UsageError(f"{path}, column {quoted(error.column)}: {error.problem}") from None
+        raise UsageError(f"{table.origin.of(error.row, error.column)}: {error.problem}") from None
+    ids = table.series(table.find(reading.id, "id")).to_list() if reading.id else (rows + 1).tolist()
+    return ids, columns
 
 
 def _journal(customer: Customer, columns: dict[str, Array]) -> tuple[Path, str]:
     """A request's id is kept until its answers are written, so that a command that was cut short can be run again."""
-    subject = [
-        customer.id,
-        customer.offer.name,
-        *(digest(pack(to_fields(values))) for values in columns.values()),
-    ]
+    hashes = [digest(pack(to_fields(values))) for values in columns.values()]
+    subject = [customer.id, customer.offer.name, *hashes]
     path = data_folder() / "requests" / f"{digest(pack(subject))[:32]}.json"
     if document := read_document(path, _JOURNAL):
         log.info("going on with an unfinished request for these rows")

@@ -65,7 +65,7 @@ def _show(record: Record, as_json: bool) -> None:
         if as_json:
             print_json(record)
         else:
-            print_result(Result.parse(record), as_json)
+            print_result(Result.parse(record))
     except BrokenPipeError:
         raise
     except OSError as error:  # a full disk under the output must not stop the rounds

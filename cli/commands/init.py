@@ -28,11 +28,11 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
     if holdout is not None and not 0 < holdout < 1:
         raise UsageError("--holdout is the share of the rows kept for scoring, between 0 and 1, such as 0.5")
     task, dataset, notes = propose_task(task_from_options(data, **keys))
-    meant = list(map(dataset.table.match, task.contains_label))
-    leaking = [name for name in survey.leaking_columns(dataset) if name not in meant]
+    declared = list(map(dataset.table.match, task.contains_label))
+    leaking = [name for name in survey.leaking_columns(dataset) if name not in declared]
     files: dict[Path, bytes] = {}
-    said = [f"{data}: {counted(len(dataset), 'row')}, {counted(len(dataset.table.columns), 'column')}"]
-    said += [f"  {note}" for note in notes]
+    lines = [f"{data}: {counted(len(dataset), 'row')}, {counted(len(dataset.table.columns), 'column')}"]
+    lines += [f"  {note}" for note in notes]
     model, training = out.parent / "model.py", None
     if holdout is not None:
         held = survey.choose_holdout(dataset, holdout, np.random.default_rng())
@@ -44,44 +44,45 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
         suffix = split_suffix(dataset.table)
         training, scoring = (folder / f"{task.name}-{part}{suffix}" for part in ("train", "holdout"))
         files = {training: dump_rows(dataset.table, ~held), scoring: dump_rows(dataset.table, held)}
-        files[model] = model_text(dataset, _from(out, training), _from(out, base), leaking).encode()
+        files[model] = model_text(
+            dataset, _relative_to(out, training), _relative_to(out, base), leaking
+        ).encode()
         kept = f"{int(held.sum()):,} are held out for scoring"
-        said.append(f"  {int((~held).sum()):,} rows go to {training} for training, and {kept}")
+        lines.append(f"  {int((~held).sum()):,} rows go to {training} for training, and {kept}")
         if abs(held.mean() - holdout) > max(0.01, 1 / len(held)):
-            together = "rows with equal features stay on one side"
-            reason = (
-                together
-                if has_label(dataset.labels).all()
-                else f"rows without a label are all held out, and {together}"
-            )
-            said.append(f"  that is {held.mean():.0%} and not {holdout:.0%}, because {reason}")
+            reason = "rows with equal features stay on one side"
+            if not has_label(dataset.labels).all():
+                reason = f"rows without a label are all held out, and {reason}"
+            lines.append(f"  that is {held.mean():.0%} and not {holdout:.0%}, because {reason}")
         task, dataset = task_for_holdout(task, dataset, held, scoring)
     resolved = size_rounds(task, dataset)
     settings = resolved.config.model_dump(mode="json", exclude_unset=True, exclude_none=True) | {
-        "data": _from(out, Path(str(task.data))),
+        "data": _relative_to(out, Path(str(task.data))),
         "label": task.label if len(task.label) > 1 else task.label[0],
     }
     if resolved.loss:
-        settings["loss"] = f"{_from(out, Path(resolved.loss.path))}:{resolved.loss.name}"
-    files[out] = config_text(settings, leaking, _from(out, training) if training else None).encode()
+        settings["loss"] = f"{_relative_to(out, Path(resolved.loss.path))}:{resolved.loss.name}"
+    files[out] = config_text(settings, leaking, _relative_to(out, training) if training else None).encode()
     _write_new(files)
 
     summary = summarise_task(make_sampler(resolved, None))
-    said += [summary.heading, *(f"  {fact}" for fact in summary.facts if fact not in notes)]
+    lines += [summary.heading, *(f"  {fact}" for fact in summary.facts if fact not in notes)]
     for name in leaking:
-        said.append(f"warning: the column {quoted(name)} gives the label away; list it under `drop` in {out}")
-    said += [f"warning: {warning}" for warning in summary.warnings]
-    said += ["", f"wrote {', '.join(map(str, files))}"]
+        lines.append(
+            f"warning: the column {quoted(name)} gives the label away; list it under `drop` in {out}"
+        )
+    lines += [f"warning: {warning}" for warning in summary.warnings]
+    lines += ["", f"wrote {', '.join(map(str, files))}"]
     if holdout is None:
         forms = "file.py:function, a .joblib, .pkl or .onnx file, hf:NAME or a server's URL"
-        said.append(f"MODEL is your own: {forms} (--holdout 0.5 writes a starter)")
+        lines.append(f"MODEL is your own: {forms} (--holdout 0.5 writes a starter)")
     node = shlex.quote(f"{model}:predict") if holdout else "MODEL"
     commands = [f"coordinator {shlex.quote(str(out))}", f"node {node}", "watch"]
-    said += ["next, each in its own terminal:", *(f"  meritnet {command}" for command in commands)]
-    print("\n".join(said))
+    lines += ["next, each in its own terminal:", *(f"  meritnet {command}" for command in commands)]
+    print("\n".join(lines))
 
 
-def _from(config: Path, path: Path) -> str:
+def _relative_to(config: Path, path: Path) -> str:
     return Path(os.path.relpath(path.absolute(), config.absolute().parent)).as_posix()
 
 

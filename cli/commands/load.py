@@ -41,7 +41,7 @@ class Load:
     nodes: int
     rows: int
     rounds: int
-    kind: str = next(iter(KINDS))
+    kind: str
     # By default all nodes work in step, and their answers reach the broker in one burst. With a few at a time,
     # the first answers are on their way while this process still works on the last.
     at_once: int | None = None
@@ -167,6 +167,6 @@ async def _serve(session: Session, connection: Connection, load: Load, turns: as
                     entry = session.ready.pop()
                     if entry.rows is not None:
                         answer = KINDS[load.kind].example_answer(entry.decode(entry.rows)["x"], error, random)
-                        session.hand_in(entry, encode_column(answer))
+                        session.submit(entry, encode_column(answer))
                         connection.send(session.step([], time.monotonic()))
                 await asyncio.sleep(0)

@@ -34,10 +34,8 @@ def run_trial(reference: str, options: ModelOptions, data: Path, keys: dict[str,
             print("name the label column with --label to see its metrics")
             return
         print(", ".join(f"{name} {number(value)}" for name, value in (trial["metrics"] or {}).items()))
-        print(
-            trial["void"]
-            or f"round score {number(trial['round_score'])}, where guessing is 0 and perfect is 1"
-        )
+        score = f"round score {number(trial['round_score'])}, where guessing is 0 and perfect is 1"
+        print(trial["void"] or score)
 
     exit_on_signals()
     run(report(load_model(reference, options)))

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from meritnet.cli.commands.ask import connect_customer, read_rows
-from meritnet.cli.options import AskingOptions, ClientOptions, ReadingOptions
+from meritnet.cli.options import ClientOptions, CustomerOptions, ReadingOptions
 from meritnet.cli.running import run
 from meritnet.coordinator.web.addresses import parse_address, url_of
 from meritnet.protocol import limits
@@ -28,9 +28,16 @@ log = logging.getLogger("meritnet.serve")
 
 TOKEN_VARIABLE = "MERITNET_SERVE_TOKEN"
 FORMS = "dataframe_split, dataframe_records, inputs or instances"
+# MLflow's names for errors, by HTTP status.
+ERROR_CODES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    409: "INVALID_STATE",
+    504: "DEADLINE_EXCEEDED",
+}
 
 
-def run_serve(task: str, listen: str, asking: AskingOptions, connect: ClientOptions) -> None:
+def run_serve(task: str, listen: str, asking: CustomerOptions, connect: ClientOptions) -> None:
     (host, port), token = parse_address(listen, "--listen"), os.environ.get(TOKEN_VARIABLE)
     if not token and not is_loopback(host):
         problem = f"on {host}, others could send requests that are billed to your key"
@@ -39,9 +46,8 @@ def run_serve(task: str, listen: str, asking: AskingOptions, connect: ClientOpti
     async def serve() -> None:
         async with connect_customer(connect, task, asking.key, asking.seconds) as customer:
             columns = listed(one.name for one in customer.terms.columns)
-            runner = web.AppRunner(
-                Gateway(customer, token, asking.seconds).app, access_log=None, shutdown_timeout=1
-            )
+            gateway = Gateway(customer, token, asking.seconds)
+            runner = web.AppRunner(gateway.app, access_log=None, shutdown_timeout=1)
             await runner.setup()
             try:
                 with file_errors(f"cannot listen on {listen}"):
@@ -63,47 +69,36 @@ class Gateway:
         self.app.add_routes([web.post("/invocations", self._invocations), *health])
 
     async def _health(self, request: web.Request) -> web.Response:
-        is_up = self._customer.hears_coordinator
-        return web.Response(
-            text="ok\n" if is_up else "no coordinator is heard\n", status=200 if is_up else 503
-        )
+        if self._customer.hears_coordinator:
+            return web.Response(text="ok\n")
+        return web.Response(text="no coordinator is heard\n", status=503)
 
     async def _invocations(self, request: web.Request) -> web.Response:
         if self._token:
             given = request.headers.get("Authorization", "").encode(errors="replace")
             if not hmac.compare_digest(given, f"Bearer {self._token}".encode(errors="replace")):
-                return _error(401, "UNAUTHENTICATED", "send the header 'Authorization: Bearer TOKEN'")
+                return _error(401, "send the header 'Authorization: Bearer TOKEN'")
         elif not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             # Another site can point its own name at 127.0.0.1, and would then ask at the customer's cost.
-            return _error(
-                403, "PERMISSION_DENIED", "without a token, this server answers only to a loopback Host"
-            )
-        if request.content_type not in (
-            "application/json",
-            "text/csv",
-        ):  # a web page can send neither unasked
-            return _error(415, "BAD_REQUEST", "send the header 'Content-Type: application/json', or text/csv")
+            return _error(403, "without a token, this server answers only to a loopback Host")
+        # A web page can send neither of these unasked.
+        if request.content_type not in ("application/json", "text/csv"):
+            return _error(415, "send the header 'Content-Type: application/json', or text/csv")
         try:
-            columns = await asyncio.to_thread(
-                self._read, await request.read(), request.content_type == "text/csv"
-            )
+            body = await request.read()
+            columns = await asyncio.to_thread(self._read, body, request.content_type == "text/csv")
             answers = await self._customer.ask(columns, request.headers.get("Idempotency-Key"), self._timeout)
         except web.HTTPRequestEntityTooLarge:
-            return _error(
-                413,
-                "BAD_REQUEST",
-                f"the body is over the limit of {limits.MAX_HTTP_BODY_BYTES // limits.MB} MB",
-            )
+            return _error(413, f"the body is over the limit of {limits.MAX_HTTP_BODY_BYTES // limits.MB} MB")
         except UsageError as error:
-            return _error(400, "BAD_REQUEST", str(error))
+            return _error(400, str(error))
         except Refused as error:
-            return _error(409, "INVALID_STATE", str(error))
+            return _error(409, str(error))
         except MeritnetError as error:
-            return _error(504, "DEADLINE_EXCEEDED", str(error))
+            return _error(504, str(error))
         predictions = [one.values or one.answer for one in answers]
-        return web.json_response(
-            {"predictions": predictions, "agreement": [round(one.agreement, 6) for one in answers]}
-        )
+        agreement = [round(one.agreement, 6) for one in answers]
+        return web.json_response({"predictions": predictions, "agreement": agreement})
 
     def _read(self, body: bytes, is_csv: bool) -> dict[str, Array]:
         if is_csv:
@@ -122,7 +117,7 @@ class Gateway:
             raise UsageError(
                 printable(f"the body must be JSON with one of {FORMS}; it fails on: {error}")
             ) from None
-        return self._customer.typed(columns)
+        return self._customer.typed_columns(columns)
 
 
 def columns_in(body: Any, names: list[str]) -> dict[str, Any]:
@@ -143,5 +138,7 @@ def columns_in(body: Any, names: list[str]) -> dict[str, Any]:
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
 
-def _error(status: int, code: str, message: str) -> web.Response:
-    return web.json_response({"error_code": code, "message": message}, status=status)
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response(
+        {"error_code": ERROR_CODES.get(status, "BAD_REQUEST"), "message": message}, status=status
+    )

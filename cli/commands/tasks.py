@@ -13,7 +13,7 @@ from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
-from meritnet.protocol.clients.listing import fetch_catalogues
+from meritnet.protocol.clients.catalogue import fetch_catalogues
 from meritnet.protocol.clients.public_data import PublicDataClient, refuse_to_overwrite, save_public_data
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.errors import MeritnetError

@@ -2,7 +2,7 @@
 
 import sys
 import textwrap
-from contextlib import ExitStack, aclosing
+from contextlib import aclosing, nullcontext
 from pathlib import Path
 
 from rich.console import Console
@@ -29,17 +29,14 @@ def run_watch(
 
     async def follow() -> None:
         latest: dict[tuple[str | None, str], Result] = {}
-        with ExitStack() as stack:
-            live = Live(auto_refresh=False, vertical_overflow="crop")
-            screen = stack.enter_context(live) if is_live else None
-            async with aclosing(
-                subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
-            ) as results:
+        results = subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
+        with Live(auto_refresh=False, vertical_overflow="crop") if is_live else nullcontext() as screen:
+            async with aclosing(results):
                 async for record in results:
                     if as_json:
                         print_json(record)
                     elif screen is None:
-                        print_result(Result.parse(record), as_json)
+                        print_result(Result.parse(record))
                     else:
                         result = Result.parse(record)
                         latest[result.coordinator, result.task] = result

@@ -12,11 +12,11 @@ from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import split_tags
 
 
-class Unusable(Exception):
+class InvalidPredictions(Exception):
     """The message is published as the node's reason."""
 
 
-def arranged(returned: Any, form: AnswerForm) -> Any:
+def in_answer_form(returned: Any, form: AnswerForm) -> Any:
     """Values that have names go by those, and lists of tags become 0 and 1. Anything else stays as it is."""
     if not form.shape or isinstance(returned, str | bytes | Mapping | Set):
         return returned
@@ -31,10 +31,10 @@ def arranged(returned: Any, form: AnswerForm) -> Any:
         return _from_tags(list(returned), form) if is_names else returned
     rows = list(returned)
     if rows and all(isinstance(row, Mapping) for row in rows):
-        names, absent = list(dict.fromkeys(name for row in rows for name in row)), 0 if form.classes else None
-        return _by_name(
-            names, np.array([[row.get(name, absent) for name in names] for row in rows], object), form
-        )
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        absent = 0 if form.classes else None
+        values = np.array([[row.get(name, absent) for name in names] for row in rows], object)
+        return _by_name(names, values, form)
     return _from_tags(rows, form) if form.type == TAGS else rows
 
 
@@ -51,7 +51,9 @@ def _by_name(names: list[Any], values: Array, form: AnswerForm) -> Array:
     places = form.find_columns(names)
     has_stray = len(names) > len(places) - places.count(None)  # beside a lacking class, it is likely misspelt
     if all(place is None for place in places) or (None in places and (has_stray or not form.classes)):
-        raise Unusable(f"the predictions are named {listed(names, 5)}, not {listed(form.column_names, 5)}")
+        raise InvalidPredictions(
+            f"the predictions are named {listed(names, 5)}, not {listed(form.column_names, 5)}"
+        )
     if len(names) == 1 and form.positive is not None and places[form.positive] == 0:
         return values
     padded = np.column_stack([values, np.zeros(len(values), values.dtype)])
@@ -67,7 +69,7 @@ def _from_tags(rows: list[Any], form: AnswerForm) -> Any:
     except TypeError:
         return rows
     if problem := tags_problem(matrix, classes):
-        raise Unusable(problem)
+        raise InvalidPredictions(problem)
     return lists if has_numbers else matrix[:, :-1]
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from meritnet.node.models.adapters.huggingface import load_hugging_face
 from meritnet.node.models.adapters.onnx import OnnxModel
 from meritnet.node.models.adapters.pickles import load_pickle
-from meritnet.node.models.adapters.table import ReadyPredictions
+from meritnet.node.models.adapters.table import PredictionTable
 from meritnet.node.models.code import load_code, split_reference
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -94,15 +94,12 @@ def _load_file_or_module(reference: str, options: ModelOptions) -> object:
     source, _ = split_reference(reference)
     if source != reference or not (suffix in ADAPTERS or is_table):
         if not source.endswith(".py") and not all(part.isidentifier() for part in source.split(".")):
-            forms = (
-                f"file.py:name, package.module:name, hf:NAME, a URL, or a {', '.join(ADAPTERS)} or table file"
-            )
+            files = f"a {', '.join(ADAPTERS)} or table file"
+            forms = f"file.py:name, package.module:name, hf:NAME, a URL, or {files}"
             raise UsageError(f"{reference} is not a model; give {forms}")
         return load_code(reference)
     if not path.is_file():
         raise UsageError(f"the model file {path} does not exist")
-    return (
-        ADAPTERS[suffix](path)
-        if suffix in ADAPTERS
-        else ReadyPredictions(path, options.label, options.id_column, options.missing, options.decimal)
-    )
+    if suffix in ADAPTERS:
+        return ADAPTERS[suffix](path)
+    return PredictionTable(path, options.label, options.id_column, options.missing, options.decimal)

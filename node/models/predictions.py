@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from meritnet.node.models.arranging import Unusable, arranged
+from meritnet.node.models.arranging import InvalidPredictions, in_answer_form
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import TEXT, AnswerForm
 from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, Column, encode_column
@@ -18,21 +18,22 @@ def encode_predictions(
 ) -> Column | Failure:
     """`shape` is that of one row's answer, as the round announces it."""
     try:
-        values = _as_array(arranged(returned, form), max(2, 1 + len(shape)))
+        values = _as_array(in_answer_form(returned, form), max(2, 1 + len(shape)))
         if len(values) != rows:
             wanted = f"; give {_wanted(rows, form, shape)}" if values.ndim > 1 and shape else ""
-            raise Unusable(f"{len(values):,} predictions for {rows:,} rows{wanted}")
+            raise InvalidPredictions(f"{len(values):,} predictions for {rows:,} rows{wanted}")
         is_lone = form.positive is not None and values.size == rows
-        if [size for size in values.shape[1:] if size != 1] != [
-            size for size in shape if size != 1
-        ] and not is_lone:
-            raise Unusable(
-                f"the predictions have the shape {values.shape}; give {_wanted(rows, form, shape)}"
-            )
+        if _squeezed(values.shape[1:]) != _squeezed(shape) and not is_lone:
+            wanted = _wanted(rows, form, shape)
+            raise InvalidPredictions(f"the predictions have the shape {values.shape}; give {wanted}")
         values = _as_numbers(values) if form.shape else values
         return encode_column(values.reshape(rows, *([] if is_lone else shape)))
-    except Unusable as problem:
+    except InvalidPredictions as problem:
         return Failure(status="invalid", reason=str(problem))
+
+
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _wanted(rows: int, form: AnswerForm, shape: Sequence[int]) -> str:
@@ -45,11 +46,11 @@ def _as_numbers(values: Array) -> Array:
     try:
         return values.astype(np.float64) if values.dtype == object else values
     except ValueError:
-        raise Unusable("the predictions are text, and this task wants numbers") from None
+        raise InvalidPredictions("the predictions are text, and this task wants numbers") from None
 
 
 def _as_array(returned: Any, most_dimensions: int) -> Array:
-    wrong_type = Unusable(f"the model returned {_describe(returned)}, not one prediction a row")
+    wrong_type = InvalidPredictions(f"the model returned {_describe(returned)}, not one prediction a row")
     if isinstance(returned, str | bytes | Mapping | Set | None):
         raise wrong_type
     if hasattr(returned, "detach"):  # a tensor, which may carry gradients or a type that numpy lacks
@@ -91,7 +92,7 @@ def _scalar(entry: object) -> str | float | None:
     if isinstance(entry, numbers.Number) and not isinstance(entry, complex):
         number = float(entry)  # type: ignore[arg-type]
         return None if number != number else number
-    raise Unusable(f"a prediction is {_describe(entry)}, not a number, text or boolean")
+    raise InvalidPredictions(f"a prediction is {_describe(entry)}, not a number, text or boolean")
 
 
 def _describe(value: object) -> str:

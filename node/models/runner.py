@@ -52,15 +52,13 @@ class ModelRunner:
             if isinstance(answer, Column) and (hint := class_hint(decode_column(answer), batch._form)):
                 self._log.warning("%s: %s", label, hint)
             return answer
-        except _Raised as raised:
+        except _ModelRaised as raised:
             error = raised.error
             if isinstance(error, UsageError):  # from an adapter, and clear without a traceback
                 self._log.error("%s: %s", label, error)
-                unfit = "the model does not fit the task's rows"
-                return Failure(
-                    status="error",
-                    reason="the model's server failed" if isinstance(error, ServerError) else unfit,
-                )
+                if isinstance(error, ServerError):
+                    return Failure(status="error", reason="the model's server failed")
+                return Failure(status="error", reason="the model does not fit the task's rows")
             self._log.error("%s: the model raised", label, exc_info=(type(error), error, _own_frames(error)))
             # Only the type leaves the node: the message and the traceback may hold its owner's secrets.
             return Failure(status="error", reason=f"the model raised {type(error).__name__}")
@@ -71,7 +69,7 @@ class ModelRunner:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             task = asyncio.current_task()
             if not (task and task.cancelling()):
-                raise _Raised(error) from None
+                raise _ModelRaised(error) from None
             self._report_stuck(label, traceback.format_tb(_own_frames(error)))
             raise asyncio.CancelledError from None
 
@@ -83,7 +81,7 @@ class ModelRunner:
             try:
                 value = call()
             except BaseException as error:
-                value = _Raised(error)
+                value = _ModelRaised(error)
             with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
                 loop.call_soon_threadsafe(lambda: None if outcome.done() else outcome.set_result(value))
 
@@ -98,7 +96,7 @@ class ModelRunner:
                 stack = [item for item in traceback.extract_stack(frame) if item.filename not in _OWN_FILES]
                 self._report_stuck(label, traceback.format_list(stack))
             raise
-        if isinstance(value, _Raised):
+        if isinstance(value, _ModelRaised):
             raise value
         return value
 
@@ -110,7 +108,7 @@ class ModelRunner:
 _OWN_FILES = (__file__, threading.__file__)
 
 
-class _Raised(Exception):
+class _ModelRaised(Exception):
     def __init__(self, error: BaseException) -> None:
         self.error = error
 

@@ -12,7 +12,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import ClassVar
 
 from meritnet.protocol import limits
-from meritnet.protocol.clients.survey import other_networks
+from meritnet.protocol.clients.other_networks import other_networks
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
@@ -25,9 +25,9 @@ from meritnet.protocol.transport.topics import Role, Topics, section
 from meritnet.protocol.wire.envelope import ANY, Envelope, wrap
 from meritnet.protocol.wire.messages import Chunk, Message, Status, StatusRequest
 
-WHO_SECONDS = 2.0
+DISCOVERY_SECONDS = 2.0  # between requests for a status, while no coordinator is heard
 SILENT_BEATS = 4
-SURVEY_SECONDS = 8.0  # several heartbeats of a network with up to 400 nodes
+OTHER_NETWORKS_SECONDS = 8.0  # several heartbeats of a network with up to 400 nodes
 MAX_BEAT_SECONDS = 100.0  # so that no coordinator can claim a place for ever
 
 
@@ -43,9 +43,9 @@ class Client:
         self.wake_at = float("inf")
         self.live_until: dict[str, float] = {}  # by admitted coordinator
         self.busy_until = 0.0  # see `Link.BUSY`
-        self._refusals = ThrottledLog(log)
+        self._dropped = ThrottledLog(log)
         self._outbox: list[Packet] = []
-        self._who_at: float | None = None  # None while the link is down
+        self._discover_at: float | None = None  # None while the link is down
         self._unanswered = 0
         self._is_unheard = asyncio.Event()  # set when the first calls have had no reply
         self.other_networks: list[str] | None = None  # those that were heard instead, once that is known
@@ -78,32 +78,31 @@ class Client:
                 self.busy_until = now + BUSY_SECONDS
                 continue
             if isinstance(event, Link):
-                self._who_at = None
+                self._discover_at = None
                 if event is Link.UP:
-                    self._ask_who(now)
+                    self._request_status(now)
                 continue
             try:
                 self._receive(event, now)
             except BadMessage as error:
-                self._refusals.add(now, "dropped a message", error)
-        if self._who_at is None:
+                self._dropped.add(now, "dropped a message", error)
+        if self._discover_at is None:
             self.wake_at = float("inf")
         else:
-            self.wake_at = min(self.on_time(now), self._search(now, self._who_at))
+            self.wake_at = min(self.on_time(now), self._discover(now, self._discover_at))
         packets, self._outbox = self._outbox, []
         return packets
 
     @asynccontextmanager
     async def connect(self, broker: Broker, *, quiet: bool = False) -> AsyncIterator[Connection]:
-        async with Connection(
-            broker, self.subscriptions(), check_account=self._choose_role, quiet=quiet
-        ) as connection:
-            survey = asyncio.create_task(self._explain_silence(broker, connection))
+        connection = Connection(broker, self.subscriptions(), check_account=self._choose_role, quiet=quiet)
+        async with connection:
+            diagnosis = asyncio.create_task(self._explain_silence(broker, connection))
             try:
                 yield connection
             finally:
-                survey.cancel()
-                await asyncio.wait([survey])
+                diagnosis.cancel()
+                await asyncio.wait([diagnosis])
 
     async def exchange(self, connection: Connection) -> None:
         """One turn of the usual driver."""
@@ -132,7 +131,7 @@ class Client:
         heard: list[str] = []
         with suppress(TimeoutError):
             async with (
-                asyncio.timeout(SURVEY_SECONDS),
+                asyncio.timeout(OTHER_NETWORKS_SECONDS),
                 aclosing(other_networks(broker, self.network)) as names,
             ):
                 async for name in names:
@@ -159,10 +158,9 @@ class Client:
             self.live_until[signed.sender] = now + SILENT_BEATS * min(signed.message.beat, MAX_BEAT_SECONDS)
             self._unanswered = 0
         if signed.sender in self.live_until:
-            if (
-                isinstance(signed.message, Chunk) and self._who_at is not None
-            ):  # heartbeats wait behind chunks
-                self._who_at = max(self._who_at, now + 2 * WHO_SECONDS)
+            # Heartbeats wait behind chunks.
+            if isinstance(signed.message, Chunk) and self._discover_at is not None:
+                self._discover_at = max(self._discover_at, now + 2 * DISCOVERY_SECONDS)
             self.on_message(signed.sender, signed.message, packet.payload, now)
 
     def _admit(self, coordinator: str, now: float) -> bool:
@@ -180,18 +178,18 @@ class Client:
             self.forget(quietest)
         return True
 
-    def _search(self, now: float, who_at: float) -> float:
+    def _discover(self, now: float, discover_at: float) -> float:
         live_until = max(self.live_until.values(), default=0.0)
-        if now < (patience := max(live_until, who_at, self.busy_until + WHO_SECONDS)):
-            return patience
+        if now < (wait_until := max(live_until, discover_at, self.busy_until + DISCOVERY_SECONDS)):
+            return wait_until
         self._unanswered += 1
         if self._unanswered == 1:
             self.log.info("waiting for a coordinator on network %r", self.network)
             if not self.live_until:
                 self._is_unheard.set()
-        return self._ask_who(now)
+        return self._request_status(now)
 
-    def _ask_who(self, now: float) -> float:
+    def _request_status(self, now: float) -> float:
         self.send(ANY, StatusRequest())
-        self._who_at = now + WHO_SECONDS * min(1 + self._unanswered, 5)
-        return self._who_at
+        self._discover_at = now + DISCOVERY_SECONDS * min(1 + self._unanswered, 5)
+        return self._discover_at

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,7 @@ class Refused(MeritnetError):
     answered = 0  # the rows of the earlier parts
 
 
-class Unanswered(MeritnetError):
+class TimedOut(MeritnetError):
     """The time is up. The request may still be answered."""
 
 
@@ -60,9 +60,9 @@ class Customer:
     """One connection, on which any number of requests may wait at once."""
 
     def __init__(
-        self, requester: Requester, connection: Connection, pump: "asyncio.Task[None]", turns: asyncio.Event
+        self, requester: Requester, connection: Connection, pump: "asyncio.Task[None]", stepped: asyncio.Event
     ) -> None:
-        self._requester, self._connection, self._pump, self._turns = requester, connection, pump, turns
+        self._requester, self._connection, self._pump, self._stepped = requester, connection, pump, stepped
 
     @classmethod
     @asynccontextmanager
@@ -76,18 +76,19 @@ class Customer:
         timeout: float | None = None,
     ) -> AsyncIterator[Self]:
         identity = Identity.load(default_key_path(DEFAULT_KEY_NAME) if key is None else Path(key))
-        requester, turns = Requester(identity, network, trust, check_name(task, "the task")), asyncio.Event()
+        requester = Requester(identity, network, trust, check_name(task, "the task"))
+        stepped = asyncio.Event()  # set whenever the requester may have changed
 
         async def pump() -> None:
             try:
                 while True:
                     await requester.exchange(connection)
-                    turns.set()
+                    stepped.set()
             finally:
-                turns.set()
+                stepped.set()
 
         async with requester.connect(broker, quiet=True) as connection:
-            customer = cls(requester, connection, asyncio.create_task(pump()), turns)
+            customer = cls(requester, connection, asyncio.create_task(pump()), stepped)
             try:
                 silence = f"no coordinator answers on the network {network!r} at {broker}"
                 await customer._wait(lambda: requester.offer is not None, timeout or FINDING_SECONDS, silence)
@@ -120,7 +121,7 @@ class Customer:
             raise Refused(f"task {self.offer.name} takes no customers; {way_out}")
         return self.offer.requests
 
-    def typed(self, rows: Any) -> dict[str, Array]:
+    def typed_columns(self, rows: Any) -> dict[str, Array]:
         """The task's columns of a data frame or a dict of columns. Other columns never leave this process."""
         names = list(rows) if isinstance(rows, Mapping) else getattr(rows, "columns", None)
         if names is None:
@@ -146,11 +147,9 @@ class Customer:
         timeout: float | None = None,
         show_progress: Callable[[int], None] = lambda rows: None,
     ) -> list[RowAnswer]:
-        """`columns` come from `typed`. They go in parts, one after another, and `timeout` is for each."""
-        seed, total = (
-            secrets.token_hex(16) if request_id is None else request_id,
-            len(next(iter(columns.values()))),
-        )
+        """`columns` come from `typed_columns`. They go in parts, one after another, and `timeout` is for each."""
+        seed = secrets.token_hex(16) if request_id is None else request_id
+        total = _row_count(columns)
         answers: list[RowAnswer] = []
         for part in _parts(columns, self.terms.rows):
             salt = bytes.fromhex(digest(pack([seed.encode(errors="replace"), part.start])))
@@ -160,13 +159,7 @@ class Customer:
             except Refused as error:
                 error.answered = part.start
                 raise
-            values = {one.name: decode_column(one).tolist() for one in answer.columns}
-            for row, (own, agreement) in enumerate(
-                zip(answer.answers, decode_column(answer.agreement).tolist(), strict=True)
-            ):
-                answers.append(
-                    RowAnswer(own, agreement, {name: column[row] for name, column in values.items()})
-                )
+            answers += _row_answers(answer)
             show_progress(len(answers))
         return answers
 
@@ -190,10 +183,20 @@ class Customer:
                 while not condition():
                     if self._pump.done():
                         self._pump.result()
-                    self._turns.clear()
-                    await self._turns.wait()
+                    self._stepped.clear()
+                    await self._stepped.wait()
         except TimeoutError:
-            raise Unanswered(otherwise) from None
+            raise TimedOut(otherwise) from None
+
+
+def _row_count(columns: dict[str, Array]) -> int:
+    return len(next(iter(columns.values())))
+
+
+def _row_answers(joint: JointAnswer) -> Iterator[RowAnswer]:
+    values = {one.name: decode_column(one).tolist() for one in joint.columns}
+    for row, agreement in enumerate(decode_column(joint.agreement).tolist()):
+        yield RowAnswer(joint.answers[row], agreement, {name: values[name][row] for name in values})
 
 
 def _parts(columns: dict[str, Array], most_rows: int) -> list[slice]:
@@ -210,9 +213,8 @@ def _parts(columns: dict[str, Array], most_rows: int) -> list[slice]:
 def _row_bytes(values: Array) -> Array:
     if values.dtype != object:
         return np.full(len(values), values[:1].nbytes)
-    return np.array(
-        [32 + len(cell.data if isinstance(cell, File) else str(cell).encode()) for cell in values], int
-    )
+    contents = (cell.data if isinstance(cell, File) else str(cell).encode() for cell in values)
+    return np.array([32 + len(content) for content in contents], int)
 
 
 async def ask(
@@ -242,14 +244,11 @@ async def ask(
     address = Broker.parse(broker, ca_file, cert_file, key_file)
     trust = choose_trust(address, check_name(network, "the network"), coordinator)
     async with Customer.connect(address, network, trust, task, key, timeout) as customer:
-        columns = customer.typed(rows)
+        columns = customer.typed_columns(rows)
         if id is not None and id not in rows:
             raise UsageError(f"the rows have no column {quoted(id)} for the id")
-        ids = (
-            range(1, len(next(iter(columns.values()))) + 1)
-            if id is None
-            else np.asarray(rows[id], object).tolist()
-        )
-        if len(ids) != len(next(iter(columns.values()))):
+        count = _row_count(columns)
+        ids = range(1, count + 1) if id is None else np.asarray(rows[id], object).tolist()
+        if len(ids) != count:
             raise UsageError(f"the column {quoted(id)} has another length than the others")
         return list(map(RowAnswer.to_record, await customer.ask(columns, request_id, timeout), ids))

@@ -33,10 +33,10 @@ class Follower(Client):
     ) -> None:
         """Begin after `resume`'s record for a coordinator, else at `start`, else at its latest result."""
         super().__init__(Identity(), network, trust, logging.getLogger("meritnet.subscriber"))
-        self._born = now
+        self._started_at = now
         self._start = start
         self._task = task
-        self._greeted: set[str] = set()
+        self._announced: set[str] = set()
         self._chains = {party: Chain(last["sequence"] + 1, last) for party, last in resume.items()}
         self._downloads: dict[tuple[str, str], Download] = {}
 
@@ -55,24 +55,23 @@ class Follower(Client):
     def on_record(self, packet: Packet, now: float) -> None:
         coordinator = packet.topic.split("/")[3]
         if coordinator in self.live_until or coordinator in self.trust.named:
-            self._take(coordinator, packet.payload, now)
+            self._accept_record(coordinator, packet.payload, now)
 
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         if isinstance(message, Status):
             # Whoever was listening before the coordinator started expects to see its whole run.
-            was_waiting = message.uptime <= now - self._born
+            was_waiting = message.uptime <= now - self._started_at
             first = message.started_at_sequence + 1 if was_waiting else message.sequence
             chain = self._chain(coordinator, first)
             chain.newest = max(chain.newest, message.sequence)
-            if coordinator not in self._greeted:
-                self._greet(coordinator, message, chain)
-        elif isinstance(message, Chunk) and (
-            download := self._downloads.get((coordinator, message.resource))
-        ):
+            if coordinator not in self._announced:
+                self._announce(coordinator, message, chain)
+        elif isinstance(message, Chunk) and (coordinator, message.resource) in self._downloads:
+            download = self._downloads[coordinator, message.resource]
             download.add(message, now)
             if download.done:
                 del self._downloads[coordinator, message.resource]
-                self._take(coordinator, download.take(), now)
+                self._accept_record(coordinator, download.take(), now)
 
     def on_time(self, now: float) -> float:
         live = {party: chain for party, chain in self._chains.items() if party in self.live_until}
@@ -89,15 +88,15 @@ class Follower(Client):
 
     def forget(self, coordinator: str) -> None:
         self._chains.pop(coordinator, None)
-        self._greeted.discard(coordinator)
+        self._announced.discard(coordinator)
 
-    def _greet(self, coordinator: str, status: Status, chain: Chain) -> None:
-        self._greeted.add(coordinator)
+    def _announce(self, coordinator: str, status: Status, chain: Chain) -> None:
+        self._announced.add(coordinator)
         self.log.info("following coordinator %s from its result %d", coordinator, chain.next)
         if self._task not in (None, *status.tasks):
             self.log.warning("it has no task %s; it offers %s", self._task, ", ".join(status.tasks))
 
-    def _take(self, coordinator: str, content: bytes, now: float) -> None:
+    def _accept_record(self, coordinator: str, content: bytes, now: float) -> None:
         record = parse_record(content)
         if record["coordinator"] != coordinator or "nodes" not in record:
             raise BadMessage("it is not a result of the coordinator that its topic names")
@@ -107,7 +106,7 @@ class Follower(Client):
             if record.get("truncated"):
                 resource = f"result/{record['sequence']}"
                 download = Download(resource, limits.MAX_RECORD_BYTES)
-                download.await_unasked(now)
+                download.expect_broadcast(now)
                 self._downloads.setdefault((coordinator, resource), download)
 
     def _chain(self, coordinator: str, default_start: int) -> Chain:

@@ -27,11 +27,9 @@ class PublicDataClient(Client):
         self._download = Download(f"public/{task}", limits.MAX_ROWS_BYTES, expected_hash=offer.hash)
 
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
-        if (
-            isinstance(message, Chunk)
-            and message.resource == self._download.resource
-            and self.content is None
-        ):
+        if self.content is not None:
+            return
+        if isinstance(message, Chunk) and message.resource == self._download.resource:
             if message.hash != self._hash:
                 raise MeritnetError("the public data has changed during the download; run the command again")
             self._download.add(message, now)

@@ -14,26 +14,16 @@ from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed
 from meritnet.protocol.transport.chunks import Download, Upload
+from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.columns import Array, encode_column
 from meritnet.protocol.wire.encoding import digest, pack
 from meritnet.protocol.wire.envelope import Envelope
-from meritnet.protocol.wire.messages import (
-    Chunk,
-    Fetch,
-    JointAnswer,
-    Message,
-    Outcome,
-    Request,
-    RequestRows,
-    Status,
-    TaskOffer,
-)
 
 log = logging.getLogger("meritnet.ask")
 
 RESEND_SECONDS = 1.5
 OFFER_SECONDS = 10.0  # a task's offer is fetched again this often, since its data and settings may change
-MOST_ANSWER_BYTES = 4 * limits.MAX_ANSWER_BYTES
+MAX_SEALED_ANSWER_BYTES = 4 * limits.MAX_ANSWER_BYTES
 
 
 @dataclass(eq=False)
@@ -47,7 +37,7 @@ class PendingRequest:
     is_stored: bool = False
     send_at: float = 0.0
     download: Download | None = None  # of a large answer
-    answer: JointAnswer | None = None
+    answer: m.JointAnswer | None = None
     refusal: str | None = None
 
     @property
@@ -63,10 +53,10 @@ class Requester(Client):
     def __init__(self, identity: Identity, network: str, trust: Trust, task: str) -> None:
         super().__init__(identity, network, trust, log)
         self.task = task
-        self.offer: TaskOffer | None = None
+        self.offer: m.TaskOffer | None = None
         self.pending: dict[str, PendingRequest] = {}  # by id
         self._coordinator = ""
-        self._status: Status | None = None
+        self._status: m.Status | None = None
         self._catalogue: Download | None = None
         self._offer_at = 0.0
         self._other_tasks: set[str] = set()
@@ -75,23 +65,22 @@ class Requester(Client):
     def add(self, columns: Mapping[str, Array], salt: bytes, more_rows: int = 0) -> PendingRequest:
         """Once it has the `offer`. The same rows and salt are the same request."""
         encoded = [encode_column(values, name) for name, values in columns.items()]
-        content = pack(
-            RequestRows(salt=salt, customer=self.identity.id, task=self.task, columns=encoded).fields()
-        )
-        request_id, self.wake_at = digest(content), 0
+        rows = m.RequestRows(salt=salt, customer=self.identity.id, task=self.task, columns=encoded)
+        content = pack(rows.fields())
+        request_id = digest(content)
         upload = Upload(f"request/{request_id}", seal(self._coordinator, content), limits.MIN_PACKET_BYTES)
-        return self.pending.setdefault(
-            request_id, PendingRequest(request_id, encoded[0].shape[0], more_rows, upload)
-        )
+        request = PendingRequest(request_id, encoded[0].shape[0], more_rows, upload)
+        self.wake_at = 0
+        return self.pending.setdefault(request_id, request)
 
-    def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
-        if isinstance(message, Status):
+    def on_message(self, coordinator: str, message: m.Message, raw: bytes, now: float) -> None:
+        if isinstance(message, m.Status):
             self._on_status(coordinator, message, now)
         elif coordinator != self._coordinator:
             return
-        elif isinstance(message, Outcome) and (request := self.pending.get(message.request)):
+        elif isinstance(message, m.Outcome) and (request := self.pending.get(message.request)):
             self._on_outcome(request, message)
-        elif isinstance(message, Chunk | Fetch):
+        elif isinstance(message, m.Chunk | m.Fetch):
             self._on_transfer(message, now)
 
     def on_time(self, now: float) -> float:
@@ -114,9 +103,9 @@ class Requester(Client):
                 wake_at = min(wake_at, request.send_at)
         return wake_at
 
-    def _message(self, request: PendingRequest, nonce: bytes) -> Request:
+    def _message(self, request: PendingRequest, nonce: bytes) -> m.Request:
         upload = request.upload
-        return Request(
+        return m.Request(
             task=self.task,
             id=request.id,
             nonce=nonce,
@@ -128,7 +117,7 @@ class Requester(Client):
             sealed=upload.content if upload.fits_one_packet and not request.is_stored else None,
         )
 
-    def _on_status(self, coordinator: str, status: Status, now: float) -> None:
+    def _on_status(self, coordinator: str, status: m.Status, now: float) -> None:
         if self.task not in status.tasks or self._coordinator not in ("", coordinator):
             self._other_tasks = set(sorted({*self._other_tasks, *status.tasks})[: limits.MAX_TASKS])
             self._gather_until = min(self._gather_until, now + GATHER_SECONDS)
@@ -138,22 +127,22 @@ class Requester(Client):
         if is_new_run or now >= max(self._offer_at, self.busy_until):
             self._catalogue, self._offer_at = Download("tasks", limits.MAX_RECORD_BYTES), now + OFFER_SECONDS
 
-    def _on_outcome(self, request: PendingRequest, outcome: Outcome) -> None:
+    def _on_outcome(self, request: PendingRequest, outcome: m.Outcome) -> None:
         if outcome.sealed is not None:
             self._open_answer(request, outcome.sealed)
         elif outcome.hash is not None:
             resource = f"joint/{request.id}"
             request.download = request.download or Download(
-                resource, MOST_ANSWER_BYTES, expected_hash=outcome.hash
+                resource, MAX_SEALED_ANSWER_BYTES, expected_hash=outcome.hash
             )
         elif outcome.attempt == request.attempt:
             request.is_stored, request.refusal = True, outcome.refusal
             if request.is_done:
                 del self.pending[request.id]
 
-    def _on_transfer(self, message: Chunk | Fetch, now: float) -> None:
+    def _on_transfer(self, message: m.Chunk | m.Fetch, now: float) -> None:
         request = self.pending.get(message.resource.partition("/")[2])
-        if isinstance(message, Fetch):
+        if isinstance(message, m.Fetch):
             for chunk in request.upload.chunks(message.chunks) if request else ():
                 self.send(self._coordinator, chunk, bulk=True)
         elif request and request.download:
@@ -170,14 +159,13 @@ class Requester(Client):
 
     def _open_answer(self, request: PendingRequest, sealed: bytes) -> None:
         content = self.identity.unseal(sealed)
-        signed = Envelope.read(content, MOST_ANSWER_BYTES).open(self.network, len(content))
+        signed = Envelope.read(content, MAX_SEALED_ANSWER_BYTES).open(self.network, len(content))
         answer = signed.message
         is_ours = (signed.sender, signed.to) == (self._coordinator, self.identity.id)
-        if not (is_ours and isinstance(answer, JointAnswer) and answer.request == request.id):
+        if not (is_ours and isinstance(answer, m.JointAnswer) and answer.request == request.id):
             raise BadMessage("its answer was made for another request")
-        if {len(answer.answers), *(one.shape[0] for one in (answer.agreement, *answer.columns))} != {
-            request.rows
-        }:
+        lengths = {len(answer.answers), *(one.shape[0] for one in (answer.agreement, *answer.columns))}
+        if lengths != {request.rows}:
             raise BadMessage("its answer is not one for each row")
         request.answer = answer
         del self.pending[request.id]

@@ -31,7 +31,7 @@ class Trust:
         return False
 
 
-class FirstHeard(Trust):
+class TrustOnFirstUse(Trust):
     """The first coordinator that was ever heard on a broker and network."""
 
     def __init__(self, broker: Broker, network: str) -> None:
@@ -57,4 +57,4 @@ def choose_trust(broker: Broker, network: str, coordinators: str | Sequence[str]
         raise UsageError(f"at most {limits.MAX_COORDINATORS} coordinators can be followed")
     if named or broker.is_loopback:
         return Trust([check_id(party_id, "coordinator") for party_id in named])
-    return FirstHeard(broker, network)
+    return TrustOnFirstUse(broker, network)

@@ -44,16 +44,16 @@ class WeightsFollower(Client):
         return super().subscriptions() + records
 
     def on_record(self, packet: Packet, now: float) -> None:
-        self._take(packet.topic.split("/")[3], packet.payload)
+        self._accept_record(packet.topic.split("/")[3], packet.payload)
 
     def on_message(self, coordinator: str, message: Message, raw: bytes, now: float) -> None:
         download = self._downloads.get(coordinator)
         if isinstance(message, Status):
-            self._want(coordinator, message.sequence)
+            self._fetch_if_newer(coordinator, message.sequence)
         elif isinstance(message, Chunk) and download and message.resource == download.resource:
             download.add(message, now)
             if download.done:
-                self._take(coordinator, self._downloads.pop(coordinator).take())
+                self._accept_record(coordinator, self._downloads.pop(coordinator).take())
 
     def on_time(self, now: float) -> float:
         for coordinator, download in self._downloads.items():
@@ -61,12 +61,12 @@ class WeightsFollower(Client):
                 self.send(coordinator, request)
         return min([now + AGEING_SECONDS, *(download.wake_at for download in self._downloads.values())])
 
-    def _want(self, coordinator: str, sequence: int) -> None:
+    def _fetch_if_newer(self, coordinator: str, sequence: int) -> None:
         if sequence > self._newest.get(coordinator, 0):
             self._newest[coordinator] = sequence
             self._downloads[coordinator] = Download(f"weights/{sequence}", limits.MAX_RECORD_BYTES)
 
-    def _take(self, coordinator: str, content: bytes) -> None:
+    def _accept_record(self, coordinator: str, content: bytes) -> None:
         record = parse_record(content)
         sequence = record["sequence"]
         held = self.records.get(coordinator, {}).get("sequence", 0)
@@ -74,7 +74,7 @@ class WeightsFollower(Client):
             return
         if record.get("truncated"):
             verify_record(record, self.network)
-            self._want(coordinator, sequence)
+            self._fetch_if_newer(coordinator, sequence)
         elif is_usable(record, self.network):
             self.records[coordinator] = record
             if sequence >= self._newest.get(coordinator, 0):

@@ -20,7 +20,7 @@ log = logging.getLogger("meritnet.identity")
 class Identity:
     def __init__(self, seed: bytes | None = None) -> None:
         self._key = SigningKey.generate() if seed is None else SigningKey(seed)
-        self.id = _spell(bytes(self._key.verify_key))
+        self.id = _id_of(bytes(self._key.verify_key))
 
     @classmethod
     def load(cls, path: Path) -> "Identity":
@@ -79,7 +79,7 @@ def check_id(text: str, what: str) -> str:
     return party_id
 
 
-def _spell(public: bytes) -> str:
+def _id_of(public: bytes) -> str:
     return base64.b32encode(public).decode().rstrip("=").lower()
 
 
@@ -87,7 +87,7 @@ def _spell(public: bytes) -> str:
 def _public_key(party_id: str) -> VerifyKey:
     public = base64.b32decode(party_id.upper() + "====")
     # The last character has spare bits: without this check one key could go by sixteen ids.
-    if _spell(public) != party_id:
+    if _id_of(public) != party_id:
         raise ValueError(party_id)
     return VerifyKey(public)
 

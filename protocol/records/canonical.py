@@ -1,6 +1,6 @@
-"""Writing JSON: plainly, and in the canonical form of RFC 8785, which is what gets hashed.
+"""JSON in the canonical form of RFC 8785, which is what gets hashed.
 
-orjson writes both, many times faster than `rfc8785`. That library is still the authority: it writes the numbers that
+orjson writes it many times faster than `rfc8785`. That library is still the authority: it writes the numbers that
 orjson spells differently, and any value that orjson would get wrong.
 """
 
@@ -15,14 +15,6 @@ import rfc8785
 _EXPONENT = re.compile(rb"e[-+]?\d+")
 _LONG_INTEGER = re.compile(rb"[-:,\[]\d{16}")
 _ASTRAL = (b"\xf0", b"\xf1", b"\xf2", b"\xf3", b"\xf4")  # begin the characters that UTF-16 sorts differently
-
-
-def plain_json(value: Any) -> bytes:
-    """For a value that has been hashed, which shows that its numbers are finite."""
-    try:
-        return orjson.dumps(value)
-    except TypeError:
-        return json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def canonical_json(value: Any) -> bytes:

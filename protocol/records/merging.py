@@ -38,11 +38,11 @@ def merge_weights(
             latest[record["coordinator"]] = record
     ages = {party: moment - _seconds(record["settled_at"]) for party, record in latest.items()}
     rows = {party: latest[party]["weights"] for party, age in ages.items() if age <= max_age}
-    exact = {party: _as_typed(stakes[party]) for party in sorted(stakes)}
+    exact = {party: _exact_decimal(stakes[party]) for party in sorted(stakes)}
     shares = {party: stake / sum(exact.values()) for party, stake in exact.items()}
-    weights, trust = _merge({party: rows.get(party, {}) for party in shares}, shares, _as_typed(kappa))
+    weights, trust = _merge({party: rows.get(party, {}) for party in shares}, shares, _exact_decimal(kappa))
     heard, reason = sum(shares[party] for party in rows), None
-    if heard < _as_typed(kappa):
+    if heard < _exact_decimal(kappa):
         quiet = ", ".join(short(party) for party in shares if party not in rows)
         lack = f"only {float(heard):.0%} of the stake has weights from the last {float(max_age):g} s"
         reason = f"{lack}, and {float(kappa):.0%} is needed; quiet: {quiet}"
@@ -94,12 +94,11 @@ def _merge(
     }
     total = math.fsum(merged.values())
     ordered = sorted(merged, key=lambda node: -merged[node]) if total > 0 else []
-    return {node: merged[node] / total for node in ordered}, {
-        party: math.fsum(row.values()) for party, row in clipped.items()
-    }
+    trust = {party: math.fsum(row.values()) for party, row in clipped.items()}
+    return {node: merged[node] / total for node in ordered}, trust
 
 
-def _as_typed(number: float) -> Fraction:
+def _exact_decimal(number: float) -> Fraction:
     """The decimal that was typed, so that 51 of 100 reaches 0.51. It may be a number from numpy."""
     return Fraction(str(number))
 

@@ -1,6 +1,6 @@
 """Results and weights: signed JSON that any language can verify."""
 
-import hashlib
+import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,7 +9,8 @@ import orjson
 from meritnet.protocol import limits
 from meritnet.protocol.crypto.identity import Identity, verify
 from meritnet.protocol.errors import BadMessage
-from meritnet.protocol.records.canonical import canonical_json, plain_json
+from meritnet.protocol.records.canonical import canonical_json
+from meritnet.protocol.wire.encoding import digest
 
 VERSION = 1
 Record = dict[str, Any]
@@ -25,7 +26,7 @@ def in_utc(seconds: float) -> str:
 
 
 def canonical_hash(value: Any) -> str:
-    return hashlib.sha256(canonical_json(value)).hexdigest()
+    return digest(canonical_json(value))
 
 
 def sign_record(identity: Identity, record: Record) -> Record:
@@ -34,7 +35,11 @@ def sign_record(identity: Identity, record: Record) -> Record:
 
 
 def dump_record(record: Record) -> bytes:
-    return plain_json(record)
+    """For a record that has been hashed, which shows that its numbers are finite."""
+    try:
+        return orjson.dumps(record)
+    except TypeError:
+        return json.dumps(record, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def fit_record(identity: Identity, record: Record, content: bytes, max_bytes: int) -> bytes:

@@ -10,7 +10,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.transport.mqtt import MqttClient
 from meritnet.protocol.transport.packets import Packet
 
-ASKING_SECONDS = 3.0
+PROBE_SECONDS = 3.0
 
 IsDenied = Callable[[str], Awaitable[bool]]  # whether the broker says that the account may not write a topic
 AccountCheck = Callable[[IsDenied], Awaitable[Sequence[str]]]  # returns what to subscribe to, or raises
@@ -23,9 +23,9 @@ def wrong_account(topic: str, wanted: str) -> UsageError:
 async def is_denied(client: MqttClient, topic: str) -> bool:
     """`client` speaks MQTT 5, and is not yet connected. False also if the broker does not say."""
     replied = asyncio.Event()
-    client.on_delivered, client.timeout = replied.set, ASKING_SECONDS
+    client.on_delivered, client.timeout = replied.set, PROBE_SECONDS
     with suppress(aiomqtt.MqttError, OSError):  # a time-out is one
-        async with client, asyncio.timeout(ASKING_SECONDS):
+        async with client, asyncio.timeout(PROBE_SECONDS):
             # MQTT 5 reads this byte as "no properties". So the message is empty, and every party ignores it.
             client.publish_all([Packet(topic, b"\0")], 1, may_retain=False)
             await replied.wait()

@@ -60,10 +60,8 @@ class Address:
 
     def _with_settings(self, query: str) -> "Address":
         settings = dict(parse_qsl(query, keep_blank_values=True))
-        prefix, rate = (
-            settings.pop("client_id_prefix", self.client_id_prefix),
-            settings.pop("publish_rate", None),
-        )
+        prefix = settings.pop("client_id_prefix", self.client_id_prefix)
+        rate = settings.pop("publish_rate", None)
         if settings:
             raise UsageError(
                 "after ?, a broker's URL may have only client_id_prefix=… and publish_rate=…, joined by &"

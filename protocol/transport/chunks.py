@@ -78,7 +78,7 @@ class Download:
         self._layout = (size, stride)
         self._missing = dict.fromkeys(range(max(1, -(-size // stride))))
 
-    def await_unasked(self, now: float) -> None:
+    def expect_broadcast(self, now: float) -> None:
         """The chunks are on their way, so ask only once they stop coming."""
         self._awaited, self.wake_at = {-1}, now + STALL_SECONDS
 

@@ -23,7 +23,7 @@ from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.accounts import AccountCheck, is_denied
 from meritnet.protocol.transport.broker import Address, Broker
-from meritnet.protocol.transport.failures import Denied, HangUps, passing_cause, permanent_cause
+from meritnet.protocol.transport.failures import Denied, DisconnectTracker, permanent_cause, transient_cause
 from meritnet.protocol.transport.mqtt import MqttClient
 from meritnet.protocol.transport.packets import Event, Link, Packet
 from meritnet.protocol.transport.sender import Sender
@@ -34,7 +34,7 @@ _client_log.setLevel(logging.CRITICAL)  # it repeats what is reported here, with
 
 KEEPALIVE_SECONDS = 20
 MAX_RETRY_SECONDS = 1.5
-DENIALS = 8
+MAX_DENIALS = 8
 FILTERS_AT_ONCE = 8  # the most that AWS IoT takes in one request
 BUSY_REPORT_SECONDS = 0.25
 EVENTS_AT_ONCE, BYTES_AT_ONCE = 500, 2 * limits.MB  # the caller holds these, and what it makes of them
@@ -61,15 +61,15 @@ class Connection:
         self._level = logging.DEBUG if quiet else logging.INFO
         self._inbox: deque[Event] = deque()
         self._inbox_bytes = 0
-        self._early: list[Packet] = []  # that came before all subscriptions were confirmed
+        self._early: list[Packet] = []  # held back until all subscriptions are confirmed
         self._sender: Sender | None = None  # while the link is up
-        self._hang_ups = HangUps()
+        self._disconnects = DisconnectTracker()
         self._busy_at = self._slow_packet_at = 0.0
         self._arrived = asyncio.Event()
         self._is_stuck = asyncio.Event()
         self._closing = False
         self._ever_up = False
-        self._refusals = ThrottledLog(self._log)
+        self._dropped = ThrottledLog(self._log)
 
     @property
     def up(self) -> bool:
@@ -136,26 +136,26 @@ class Connection:
                 self._mark_down()
                 # A cluster in trouble also fails subscriptions, so one denial proves nothing.
                 denials += isinstance(error, Denied)
-                if cause and (denials >= DENIALS or not isinstance(error, Denied)):
+                if cause and (denials >= MAX_DENIALS or not isinstance(error, Denied)):
                     hopeless.add(address)
                 if cause and hopeless == set(addresses) and not self._ever_up:
                     raise UsageError(cause) from None
                 if was_up:
                     self._log.warning("lost the broker at %s; reconnecting", address)
-                    self._hang_ups.lost(address, time.monotonic())
+                    self._disconnects.lost(address, time.monotonic())
                     failures, complaints = 0, set()
                 else:
-                    self._hang_ups.in_a_row = 0
+                    self._disconnects.in_a_row = 0
                     if address not in complaints:
                         complaints.add(address)
-                        cause = cause or await passing_cause(error, address)
+                        cause = cause or await transient_cause(error, address)
                         self._log.warning("waiting for the broker at %s (%s)", address, cause)
             finally:
                 self._mark_down()
             if self._closing:
                 return
             failures = min(failures + 1, 20)
-            pause = max(min(0.05 * 2**failures, MAX_RETRY_SECONDS), self._hang_ups.pause)
+            pause = max(min(0.05 * 2**failures, MAX_RETRY_SECONDS), self._disconnects.pause)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     def _new_client(self, address: Address, protocol: aiomqtt.ProtocolVersion) -> MqttClient:
@@ -166,8 +166,8 @@ class Connection:
             self._note_slow_packet,
             username=address.username,
             password=address.password,
-            identifier=address.client_id_prefix
-            + secrets.token_hex(7),  # a repeated id would evict its first holder
+            # A repeated id would evict its first holder.
+            identifier=address.client_id_prefix + secrets.token_hex(7),
             transport="websockets" if address.is_websocket else "tcp",
             websocket_path=(address.path or "/mqtt") if address.is_websocket else None,
             tls_context=self._broker.tls if address.tls else None,
@@ -185,13 +185,11 @@ class Connection:
                     lambda topic: is_denied(self._new_client(address, aiomqtt.ProtocolVersion.V5), topic)
                 )
                 self._check_account = None
-            quality = await self._subscribe(client, address)
+            qos = await self._subscribe(client, address)
             self._log.log(self._level, "connected to %s", address)
-            self._sender = Sender(
-                client, quality, address.publish_rate, self._hang_ups, self._note_late_batch
-            )
+            self._sender = Sender(client, qos, address.publish_rate, self._disconnects, self._note_late_batch)
             self._ever_up = True
-            self._hang_ups.connected(time.monotonic())
+            self._disconnects.connected(time.monotonic())
             self._inbox += [Link.UP, *self._early]
             self._early = []
             self.wake()
@@ -216,9 +214,8 @@ class Connection:
         wanted, allowed = 1 if len(self._broker.addresses) == 1 else 0, 1
         for start in range(0, len(self._subscriptions), FILTERS_AT_ONCE):
             topics = self._subscriptions[start : start + FILTERS_AT_ONCE]
-            for topic, code in zip(
-                topics, await client.subscribe([(topic, wanted) for topic in topics]), strict=False
-            ):
+            codes = await client.subscribe([(topic, wanted) for topic in topics])
+            for topic, code in zip(topics, codes, strict=False):
                 granted: Any = getattr(code, "value", code)
                 if granted >= 0x80:
                     raise Denied(
@@ -232,13 +229,10 @@ class Connection:
         return allowed
 
     def _accept(self, topic: str, payload: bytes) -> None:
-        full = (
-            len(self._inbox) + len(self._early) >= limits.INBOX_PACKETS
-            or self._inbox_bytes >= limits.INBOX_BYTES
-        )
-        if full:
+        packets = len(self._inbox) + len(self._early)
+        if packets >= limits.INBOX_PACKETS or self._inbox_bytes >= limits.INBOX_BYTES:
             reason = BadMessage("more is arriving than this process can keep up with", "rate")
-            self._refusals.add(time.monotonic(), "dropped a message", reason)
+            self._dropped.add(time.monotonic(), "dropped a message", reason)
         elif payload:
             # One byte past the limit is enough for the protocol to refuse it with the reason.
             payload = payload[: limits.MAX_PACKET_BYTES + 1]

@@ -20,7 +20,7 @@ _CREDENTIALS_REFUSED = (4, 5, 134, 135)
 _MAY_BE_FULL = "it hangs up at once, so it may be full; see its limits on connections and open files"
 JUST_AFTER_SECONDS = 1.0  # a hang-up this soon after a publish may be the broker's reply to it
 SHORT_SESSION_SECONDS = 10.0
-SUSPICIOUS_HANG_UPS = 3
+SUSPICIOUS_DISCONNECTS = 3
 MAX_PAUSE_SECONDS = 30.0
 
 
@@ -49,7 +49,7 @@ def permanent_cause(error: Exception, address: Address) -> str | None:
     return None
 
 
-async def passing_cause(error: Exception, address: Address) -> str:
+async def transient_cause(error: Exception, address: Address) -> str:
     origin = error.__cause__ or error.__context__
     if isinstance(origin, ConnectionRefusedError):
         return "nothing listens there yet"
@@ -80,7 +80,7 @@ async def _speaks_tls(address: Address) -> bool:
     return True
 
 
-class HangUps:
+class DisconnectTracker:
     """MQTT 3.1.1 has no way to refuse a publish, so brokers hang up. This finds out what they object to."""
 
     def __init__(self) -> None:
@@ -102,15 +102,14 @@ class HangUps:
         is_short = now - self._connected_at < SHORT_SESSION_SECONDS
         self.in_a_row = self.in_a_row + 1 if is_short and now - self._sent_at < JUST_AFTER_SECONDS else 0
         if self._first_retained_at <= now:
-            self._after_retained = (
-                self._after_retained + 1 if now - self._first_retained_at < JUST_AFTER_SECONDS else 0
-            )
+            is_just_after = now - self._first_retained_at < JUST_AFTER_SECONDS
+            self._after_retained = self._after_retained + 1 if is_just_after else 0
         if self.may_retain and self._after_retained >= 2:
             self.may_retain, self.in_a_row = False, 0
             log.warning(
                 "the broker at %s hangs up on retained messages, so they are sent as plain ones", address
             )
-        elif self.in_a_row == SUSPICIOUS_HANG_UPS and self._largest:
+        elif self.in_a_row == SUSPICIOUS_DISCONNECTS and self._largest:
             what = f"{len(self._largest.payload):,} bytes on {self._largest.topic}"
             hint = "it may refuse that topic or size, or QoS 1"
             log.error(
@@ -120,5 +119,5 @@ class HangUps:
     @property
     def pause(self) -> float:
         """In seconds, before the next try."""
-        beyond = self.in_a_row - SUSPICIOUS_HANG_UPS
+        beyond = self.in_a_row - SUSPICIOUS_DISCONNECTS
         return min(2.0 ** min(beyond + 1, 10), MAX_PAUSE_SECONDS) if beyond >= 0 else 0.0

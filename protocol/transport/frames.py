@@ -32,8 +32,8 @@ def find_body(stream: memoryview, start: int) -> tuple[int, int] | None:
 
 def read_publish(first_byte: int, body: memoryview) -> tuple[str, bytes, bytes]:
     """The topic, the payload, and the id to acknowledge. That is empty for QoS 0."""
-    quality, topic_end = first_byte >> 1 & 3, 2 + int.from_bytes(body[:2])
-    start = topic_end + 2 * quality
-    if quality > 1 or start > len(body):  # no subscription asks for QoS 2
+    qos, topic_end = first_byte >> 1 & 3, 2 + int.from_bytes(body[:2])
+    start = topic_end + 2 * qos
+    if qos > 1 or start > len(body):  # no subscription asks for QoS 2
         raise ValueError("it is no PUBLISH of QoS 0 or 1")
     return str(body[2:topic_end], "utf-8", "replace"), bytes(body[start:]), bytes(body[topic_end:start])

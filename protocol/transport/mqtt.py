@@ -40,7 +40,7 @@ class MqttClient(aiomqtt.Client):
         self.on_delivered: Callable[[], None] = lambda: None  # after `unacknowledged` has shrunk
         self.unacknowledged: set[int] = set()  # the ids of packets that the broker does not have yet
         self.was_denied = False  # a publish; only MQTT 5 says so
-        self._take, self._on_slow = on_message, on_slow
+        self._on_publish_frame, self._on_slow = on_message, on_slow
         self._socket_error: OSError | None = None
         self._unread, self._needed = bytearray(), 0  # the start of a frame, and its whole size
         self._arriving_since: float | None = None
@@ -57,16 +57,16 @@ class MqttClient(aiomqtt.Client):
         """Raises MqttError then."""
         await anext(self.messages)
 
-    def publish_all(self, packets: Iterable[Packet], quality: int, may_retain: bool) -> list[int]:
+    def publish_all(self, packets: Iterable[Packet], qos: int, may_retain: bool) -> list[int]:
         """Returns their ids."""
         ids, parts = [], []
         for packet in packets:
             ids.append(own := self._paho._mid_generate())
             retain = packet.retain and may_retain
-            head = frames.publish_head(packet.topic, len(packet.payload), own if quality else None, retain)
+            head = frames.publish_head(packet.topic, len(packet.payload), own if qos else None, retain)
             parts.append((head, packet.payload))
         self.unacknowledged.update(ids)
-        self._written_ids += () if quality else ids
+        self._written_ids += () if qos else ids
         self._send(parts)
         return ids
 
@@ -112,17 +112,15 @@ class MqttClient(aiomqtt.Client):
                 first_byte, content, start = stream[start], stream[body[0] : body[1]], body[1]
                 if first_byte >> 4 == frames.PUBLISH:
                     topic, payload, packet_id = frames.read_publish(first_byte, content)
-                    self._take(topic, payload)
+                    self._on_publish_frame(topic, payload)
                     acknowledgements += [(frames.puback(packet_id),)] if packet_id else []
                 elif first_byte >> 4 == frames.PUBACK:
                     self.unacknowledged.discard(int.from_bytes(content[:2]))
                     self.was_denied |= content[2:3] == NOT_AUTHORIZED
                 else:
-                    status = self._hand_over(first_byte, bytearray(content))
-            self._unread, self._needed = (
-                bytearray(stream[start:]),
-                body[1] - start if body and not status else 0,
-            )
+                    status = self._pass_to_paho(first_byte, bytearray(content))
+            self._unread = bytearray(stream[start:])
+            self._needed = body[1] - start if body and not status else 0
         if start:
             self._arriving_since = time.monotonic() if self._unread else None
         if acknowledgements:
@@ -131,7 +129,7 @@ class MqttClient(aiomqtt.Client):
             self.on_delivered()
         return status
 
-    def _hand_over(self, first_byte: int, body: bytearray) -> Any:
+    def _pass_to_paho(self, first_byte: int, body: bytearray) -> Any:
         self._paho._in_packet |= {"command": first_byte, "packet": body, "remaining_length": len(body)}
         return self._paho._packet_handle()
 

@@ -5,9 +5,8 @@ from collections import deque
 from meritnet.protocol import limits
 from meritnet.protocol.transport.packets import Packet
 
-QUICK_SECONDS = (
-    0.5  # a batch of chunks that is quicker doubles the next, and one that takes twice as long halves it
-)
+# A batch of chunks that is quicker doubles the next, and one that takes twice as long halves it.
+QUICK_SECONDS = 0.5
 
 
 class SendQueue:

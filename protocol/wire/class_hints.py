@@ -18,11 +18,8 @@ def class_hint(answers: Array, form: AnswerForm) -> str | None:
         problem = f"the task's classes have quotes around them, as in {printable(classes[0], 40)}"
         return f"{problem}, and the predictions have none; add them, or remove them from the labels"
     # For the classes 1, 2, 3, the answers 0, 1, 2 are valid, but mostly wrong.
-    if (
-        given <= set(map(str, range(len(classes))))
-        and (strays := sorted(given - names))
-        and not _are_booleans(names)
-    ):
+    strays = sorted(given - names)
+    if strays and given <= set(map(str, range(len(classes)))) and not _are_booleans(names):
         problem = f"{strays[0]} is not one of the classes {listed(classes)}"
         way_out = "give the classes themselves, as in batch.classes[index]"
         return f"the predictions look like class indices, since {problem}; {way_out}"

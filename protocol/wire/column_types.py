@@ -5,7 +5,7 @@ customer's, and could make their models raise.
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any
@@ -23,9 +23,8 @@ _BOOLEANS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "
 
 class WrongValue(UsageError):
     def __init__(self, column: str, row: int | None, problem: str) -> None:
-        super().__init__(
-            ("" if row is None else f"row {row + 1:,}, ") + f"column {quoted(column)}: {problem}"
-        )
+        place = "" if row is None else f"row {row + 1:,}, "
+        super().__init__(f"{place}column {quoted(column)}: {problem}")
         self.column, self.row, self.problem = column, row, problem
 
 
@@ -45,11 +44,8 @@ def as_column(given: Any, wanted: ColumnType) -> Array:
 def conform(values: Array, wanted: ColumnType) -> Array:
     """Raises WrongValue. An array that fits already comes back equal."""
     if list(values.shape[1:]) != wanted.shape:
-        shapes = [
-            f"the shape {tuple(shape)}" if shape else "one value"
-            for shape in (values.shape[1:], wanted.shape)
-        ]
-        raise WrongValue(wanted.name, None, f"each row has {shapes[0]}, and the task's have {shapes[1]}")
+        given, expected = _describe_shape(values.shape[1:]), _describe_shape(wanted.shape)
+        raise WrongValue(wanted.name, None, f"each row has {given}, and the task's have {expected}")
     flat, width = values.ravel(), math.prod(wanted.shape)
 
     def refuse(cells: Array, problem: str) -> None:
@@ -71,28 +67,21 @@ def conform(values: Array, wanted: ColumnType) -> Array:
         typed = flat if flat.dtype.kind in "iuf" else np.array(convert(_as_number, "a number"), object)
         floats = typed.astype(np.float64)
         missing, bounds = np.isnan(floats), np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        refuse(
-            (np.abs(floats) > LARGEST) | (floats < bounds.min) | (floats >= float(bounds.max) + 1),
-            "{} is out of range",
-        )
+        too_large = (np.abs(floats) > LARGEST) | (floats < bounds.min) | (floats >= float(bounds.max) + 1)
+        refuse(too_large, "{} is out of range")
         if wanted.whole or dtype.kind != "f":
-            refuse(
-                ~missing & (floats != np.rint(floats)), "{} is not a whole number, as all of the task's are"
-            )
+            fractions = ~missing & (floats != np.rint(floats))
+            refuse(fractions, "{} is not a whole number, as all of the task's are")
         # One form of NaN and of zero, since their bits could mark a row.
-        typed = (
-            np.where(missing, np.nan, floats + 0.0) if dtype.kind == "f" else np.where(missing, 0, typed)
-        ).astype(dtype)
+        typed = np.where(missing, np.nan, floats + 0.0) if dtype.kind == "f" else np.where(missing, 0, typed)
+        typed = typed.astype(dtype)
     elif wanted.type == "date":
-        typed = np.array(
-            convert(partial(_as_date, wanted.date_format), "a date such as 2030-01-31"), "M8[us]"
-        )
+        dates = convert(partial(_as_date, wanted.date_format), "a date such as 2030-01-31")
+        typed = np.array(dates, "M8[us]")
         missing = np.isnat(typed)
         if wanted.whole:
-            refuse(
-                ~missing & (typed != typed.astype("M8[D]")),
-                "{} has a time of day, which the task's dates lack",
-            )
+            with_time = ~missing & (typed != typed.astype("M8[D]"))
+            refuse(with_time, "{} has a time of day, which the task's dates lack")
     else:
         cells = convert(*_reader(wanted))
         missing = np.array([cell is None for cell in cells], bool)
@@ -100,6 +89,10 @@ def conform(values: Array, wanted: ColumnType) -> Array:
     if not wanted.missing:
         refuse(missing, "the value is missing, which it never is in the task's own rows")
     return typed.reshape(values.shape)
+
+
+def _describe_shape(shape: Sequence[int]) -> str:
+    return f"the shape {tuple(shape)}" if shape else "one value"
 
 
 def _reader(wanted: ColumnType) -> tuple[Callable[[Any], Any], str]:
@@ -130,12 +123,12 @@ def _as_text(composed: bool, cell: Any) -> str:
     return unicodedata.normalize("NFC", text) if composed else text
 
 
-def _as_date(written: str | None, cell: Any) -> np.datetime64:
+def _as_date(date_format: str | None, cell: Any) -> np.datetime64:
     if isinstance(cell, str):
         try:
             cell = datetime.fromisoformat(cell.strip())
         except ValueError:
-            cell = datetime.strptime(cell.strip(), written or "")
+            cell = datetime.strptime(cell.strip(), date_format or "")
     if isinstance(cell, datetime) and cell.tzinfo:
         cell = cell.astimezone(UTC).replace(tzinfo=None)
     if not isinstance(cell, date | np.datetime64):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,26 +57,22 @@ def pack_rows(
     columns: dict[str, Array],
     ids: list[str] | None,
     form: AnswerForm,
-    written: Mapping[str, list[str | None]] | None = None,
+    date_texts: Mapping[str, list[str | None]] | None = None,
 ) -> bytes:
-    """`written` has columns of dates as text, for models that were trained on that."""
-    encoded = [encode_column(values, name) for name, values in columns.items()]
-    encoded = [
-        one.model_copy(update={"values": written[one.name]}) if written and one.name in written else one
-        for one in encoded
-    ]
+    """`date_texts` has columns of dates as text, for models that were trained on that."""
+    encoded = {name: encode_column(values, name) for name, values in columns.items()}
+    for name, texts in (date_texts or {}).items():
+        encoded[name] = encoded[name].model_copy(update={"values": texts})
     answer = form.model_copy(update={"classes": None})
-    is_plain = answer == AnswerForm()
-    return pack(
-        Rows(columns=encoded, ids=ids, classes=form.classes, answer=None if is_plain else answer).fields()
-    )
+    stated = None if answer == AnswerForm() else answer
+    return pack(Rows(columns=list(encoded.values()), ids=ids, classes=form.classes, answer=stated).fields())
 
 
 def unpack_rows(content: bytes) -> Rows:
     return Rows.parse(unpack(content, max_items=len(content)))
 
 
-def type_of(values: Array) -> Literal["boolean", "date", "file", "text"] | str:
+def type_of(values: Array) -> str:
     """The wire type of an array. Objects are booleans, files or text, with None for a missing one."""
     if values.dtype.kind == "O":
         first = next((value for value in values if value is not None), "")
@@ -100,7 +96,7 @@ def encode_column(values: Array, name: str = "") -> Column:
     return Column(name=name, type=kind, shape=list(values.shape), **content)
 
 
-def narrowed(column: Column) -> Column:
+def downcast_integers(column: Column) -> Column:
     """Whole numbers in the smallest type that holds them all. Models give classes as int64, which is mostly zeros."""
     if column.type not in ("int32", "int64") or not column.data:
         return column

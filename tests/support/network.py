@@ -109,7 +109,7 @@ class NodeParty(Party):
             outcome = encode_predictions(self.model(batch), len(batch), batch._form, entry.answer_shape)
         except ZeroDivisionError:
             outcome = Failure(status="error", reason="the model raised ZeroDivisionError")
-        self.session.hand_in(entry, outcome)
+        self.session.submit(entry, outcome)
         self.turn([])
 
 

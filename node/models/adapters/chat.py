@@ -19,10 +19,8 @@ class ChatModel:
         self._server, self._name, self._prompt = ModelServer(url), name, Prompt(prompt)
 
     async def predict(self, batch: Batch) -> Any:
-        prompts, settings = (
-            self._prompt.for_rows(batch),
-            {"model": self._name, "temperature": 0, "max_tokens": MAX_TOKENS},
-        )
+        prompts = self._prompt.for_rows(batch)
+        settings = {"model": self._name, "temperature": 0, "max_tokens": MAX_TOKENS}
         if batch._form.type == PROBABILITIES:
             settings |= {"logprobs": True, "top_logprobs": LIKELIEST_TOKENS}
         async with self._server.connect(batch) as calls:

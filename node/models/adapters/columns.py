@@ -41,16 +41,15 @@ def wrong_width(batch: Batch, wanted: int, width: int) -> UsageError:
 
 
 def as_text(batch: Batch, column: str) -> Array:
-    """A column of dates as the task's file spells them. Any other column stays as it is."""
+    """A column of dates as the task's file spells them, or else as in 2030-01-31. Any other column stays as it is."""
     values = batch[column]
     if values.dtype.kind != "M":
         return values
-    if (written := batch._written.get(column)) is not None:
-        return written
-    # An older coordinator sends no spelling.
+    if column in batch._date_texts:
+        return batch._date_texts[column]
+    # A typed file, such as Parquet, has dates without a spelling.
     whole_days = (np.isnat(values) | (values == values.astype("M8[D]"))).all()
-    texts = np.char.replace(np.datetime_as_string(values, "D" if whole_days else "s"), "T", " ").astype(
-        object
-    )
+    iso = np.datetime_as_string(values, "D" if whole_days else "s")
+    texts = np.char.replace(iso, "T", " ").astype(object)
     texts[np.isnat(values)] = None
     return texts

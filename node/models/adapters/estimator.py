@@ -50,8 +50,7 @@ def _inputs(estimator: Any, batch: Batch) -> Iterator[Any]:
     if wanted not in (None, width):
         raise wrong_width(batch, wanted, width)
     if matrix.dtype == object and width == len(batch.columns):
-        yield from (
-            frame.to_numpy() for frame in frames_for(estimator, batch, {name: name for name in batch.columns})
-        )
+        for frame in frames_for(estimator, batch, {name: name for name in batch.columns}):
+            yield frame.to_numpy()
     else:
         yield matrix.reshape(len(batch), width)

@@ -22,9 +22,8 @@ def frames_for(estimator: Any, batch: Batch, columns: dict[str, str]) -> Iterato
     dates_as_text, as_from_csv = typed.copy(), typed.copy()
     for name, column in columns.items():
         if batch[column].dtype.kind == "M":
-            dates_as_text[name] = as_from_csv[name] = [
-                np.nan if text is None else text for text in as_text(batch, column)
-            ]
+            texts = [np.nan if text is None else text for text in as_text(batch, column)]
+            dates_as_text[name] = as_from_csv[name] = texts
         elif type_of(batch[column]) == "text":
             as_from_csv[name] = _as_from_csv(typed[name])
     likeliest = dates_as_text.copy()

@@ -32,8 +32,8 @@ CALLS_AT_ONCE = 4
 ROWS_A_CALL = 256
 BYTES_A_CALL = 1 * limits.MB  # of rows, before they are written as JSON
 MAX_PAUSE_SECONDS = 10.0
-TRIAL_SECONDS = 10.0  # for how long a call is tried again where there is no deadline
-SILENT_SECONDS = 300.0
+RETRY_SECONDS = 10.0  # for how long a call is tried again where there is no deadline
+READ_TIMEOUT_SECONDS = 300.0
 
 
 class _TooLarge(ServerError):
@@ -50,13 +50,13 @@ class ModelServer:
         if not (self._token.isascii() and self._token.isprintable()):
             raise UsageError(f"{TOKEN_VARIABLE} must be one line of plain characters")
         self.name = f"{self._url.scheme}://{self._url.netloc}{self._url.path}"  # a query may hold a secret
-        self._places = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._call_slots = asyncio.Semaphore(CALLS_AT_ONCE)
         self._log = ThrottledLog(log)
 
     @asynccontextmanager
     async def connect(self, batch: Batch) -> AsyncIterator["Calls"]:
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
-        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENT_SECONDS)
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=READ_TIMEOUT_SECONDS)
         async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
             yield Calls(self, session, batch)
 
@@ -65,15 +65,14 @@ class ModelServer:
     ) -> Any:
         """POST, or GET if there is no body. It is tried again while the server is busy or down."""
         url = self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
+        method = "GET" if body is None else "POST"
         pause = 0.25
-        async with self._places:
+        async with self._call_slots:
             while True:
                 asked_pause = 0.0
                 try:
                     # A redirect could take the token to another host.
-                    async with session.request(
-                        "GET" if body is None else "POST", url, json=body, allow_redirects=False
-                    ) as reply:
+                    async with session.request(method, url, json=body, allow_redirects=False) as reply:
                         content = await self._read(reply)
                         if reply.status != 429 and reply.status < 500:
                             return self._parse(reply.status, content)
@@ -81,13 +80,11 @@ class ModelServer:
                         with suppress(ValueError):
                             asked_pause = float(reply.headers.get("Retry-After", 0))
                 except (aiohttp.ClientError, TimeoutError) as error:
-                    cause = (
-                        error.os_error.strerror or error.os_error
-                        if isinstance(error, aiohttp.ClientConnectorError)
-                        else type(error).__name__
-                    )
+                    cause: object = type(error).__name__
+                    if isinstance(error, aiohttp.ClientConnectorError):
+                        cause = error.os_error.strerror or error.os_error
                     problem = f"cannot reach {self.name} ({cause})"
-                expires_at = expires_at or time.monotonic() + TRIAL_SECONDS
+                expires_at = expires_at or time.monotonic() + RETRY_SECONDS
                 wait = max(pause * random.uniform(0.5, 1), asked_pause)
                 if time.monotonic() + wait >= expires_at:
                     raise ServerError(f"{problem}, and no time is left to try again")
@@ -142,7 +139,7 @@ class Calls:
     async def in_parts(self, call: Callable[[slice], Awaitable[list[T]]], most: int = ROWS_A_CALL) -> list[T]:
         """One entry for each row, in order. The first failure stops the other calls."""
         batch = self.batch
-        size = max(1, min(most, BYTES_A_CALL * len(batch) // max(1, _bytes_of(batch))))
+        size = max(1, min(most, BYTES_A_CALL * len(batch) // max(1, _size_in_bytes(batch))))
         starts, results = iter(range(0, len(batch), size)), {}
 
         async def call_for(start: int, stop: int) -> list[T]:
@@ -183,12 +180,11 @@ def as_json(values: Array) -> list[Any]:
     return list(values.tolist())
 
 
-def _bytes_of(batch: Batch) -> int:
+def _size_in_bytes(batch: Batch) -> int:
     columns = [batch[name] for name in batch.columns]
     cells = (cell for values in columns if values.dtype == object for cell in values)
-    return sum(values.nbytes for values in columns) + sum(
-        len(cell.data if isinstance(cell, File) else str(cell)) for cell in cells
-    )
+    contents = (cell.data if isinstance(cell, File) else str(cell) for cell in cells)
+    return sum(values.nbytes for values in columns) + sum(map(len, contents))
 
 
 def as_array(answers: list[Any]) -> Array:

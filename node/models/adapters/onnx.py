@@ -44,13 +44,11 @@ class OnnxModel:
             return np.asarray(others[0])
         # A tensor does not name its classes, but an estimator has them sorted.
         classes = sorted(batch.classes or (), key=lambda name: (isinstance(name, str), name))
-        return (
-            in_task_order(others[0], classes, batch) if others[0].shape[1:] == (len(classes),) else others[0]
-        )
+        scores = others[0]
+        return in_task_order(scores, classes, batch) if scores.shape[1:] == (len(classes),) else scores
 
 
 def _describe(entry: Any) -> TensorInput:
     kind = entry.type.removeprefix("tensor(").removesuffix(")")
-    return TensorInput(
-        entry.name, _DTYPES.get(kind, kind), [size if isinstance(size, int) else None for size in entry.shape]
-    )
+    shape = [size if isinstance(size, int) else None for size in entry.shape]
+    return TensorInput(entry.name, _DTYPES.get(kind, kind), shape)

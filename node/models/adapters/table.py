@@ -10,7 +10,7 @@ from meritnet.protocol.text import listed
 from meritnet.protocol.wire.columns import Array
 
 
-class ReadyPredictions:
+class PredictionTable:
     """A table of predictions by id. It is read anew for every round, so that it can be added to."""
 
     def __init__(

@@ -28,16 +28,14 @@ class TensorInput(NamedTuple):
 def feeds_for(batch: Batch, inputs: Sequence[TensorInput]) -> dict[str, Array]:
     """Inputs are matched to columns by name. A lone input that fits no single column takes all of them."""
     if len(inputs) == 1 and not _is_for_one_column(batch, inputs[0]):
-        return {inputs[0].name: _fit(batch.to_numpy(), inputs[0], batch)}
+        return {inputs[0].name: _as_input(batch.to_numpy(), inputs[0], batch)}
     columns = match_columns(batch, [entry.name for entry in inputs])
-    return {
-        entry.name: _fit(
-            as_text(batch, columns[entry.name]) if entry.dtype == "object" else batch[columns[entry.name]],
-            entry,
-            batch,
-        )
-        for entry in inputs
-    }
+    feeds = {}
+    for entry in inputs:
+        column = columns[entry.name]
+        values = as_text(batch, column) if entry.dtype == "object" else batch[column]
+        feeds[entry.name] = _as_input(values, entry, batch)
+    return feeds
 
 
 def _is_for_one_column(batch: Batch, entry: TensorInput) -> bool:
@@ -48,7 +46,7 @@ def _is_for_one_column(batch: Batch, entry: TensorInput) -> bool:
     return entry.width == math.prod(batch[column].shape[1:])
 
 
-def _fit(values: Array, entry: TensorInput, batch: Batch) -> Array:
+def _as_input(values: Array, entry: TensorInput, batch: Batch) -> Array:
     if entry.dtype == "object":
         texts = [
             "" if value is None else value if isinstance(value, File) else str(value)

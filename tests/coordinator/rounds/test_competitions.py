@@ -113,7 +113,7 @@ def test_only_a_deliberate_higher_revision_replaces_an_answer(network, caplog):
 def test_an_entry_of_the_wrong_shape_is_refused_and_uses_nothing_up(network, caplog, wrong):
     net = network(close_early=False, deadline=60, min_nodes=0, revisions=1)
     mended, given_up = enter(net, wrong), enter(net, wrong)
-    assert mended.session.withheld and "the answer was refused" in caplog.text
+    assert mended.session.unanswered_round and "the answer was refused" in caplog.text
     enter(net, perfect, mended.identity)
     enter(net, wrong, mended.identity, revise=True)
     net.restart()

@@ -69,6 +69,16 @@ def test_dates_come_as_the_file_spells_them(saved, trial, days):
     assert "accuracy 1.000" in trial(encoded().fit(x, y))
 
 
+@pytest.mark.parametrize(
+    "days", [["2027-01-25", "2027-01-26"], ["2027-01-25 08:00:00", "2027-01-25 09:30:00"]]
+)
+def test_dates_of_a_typed_file_come_as_pandas_would_write_them(saved, meritnet, tmp_path, days):
+    x, y = saved(day=days * 10, size=1, y=[0, 1] * 10)
+    joblib.dump(encoded().fit(x, y), tmp_path / "m.joblib")
+    x.assign(day=pd.to_datetime(x["day"]), y=y).to_parquet(tmp_path / "d.parquet")
+    assert "accuracy 1.000" in meritnet("node", "m.joblib", "--try", "d.parquet", "--label", "y").out
+
+
 def test_codes_with_leading_zeros_come_as_the_numbers_that_pandas_made(saved, trial):
     x, y = saved(code=["007", "012"] * 10, size=1, y=[0, 1] * 10)
     assert "accuracy 1.000" in trial(encoded().fit(x, y))

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meritnet.protocol.crypto.identity import Identity
-from meritnet.protocol.records.canonical import canonical_json, plain_json
-from meritnet.protocol.records.signing import sign_record
+from meritnet.protocol.records.canonical import canonical_json
+from meritnet.protocol.records.signing import dump_record, sign_record
 
 LOOK_LIKE_JSON = ['"', "\\", "1.0,", "-0.0]", "1e-6}", ":", "null", "\1", "\2", "\x7f", "\uffff", "é", "😀"]
 TEXTS = st.text(max_size=4) | st.lists(st.sampled_from(LOOK_LIKE_JSON), max_size=4).map("".join)
@@ -26,7 +26,7 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_any_value_is_written_as_the_reference_library_writes_it(value):
     assert canonical_json(value) == rfc8785.dumps(value)
-    assert json.loads(plain_json(value)) == value
+    assert json.loads(dump_record(value)) == value
 
 
 @pytest.mark.parametrize("powers", [range(-323, 15), range(15, 22), range(22, 307)])

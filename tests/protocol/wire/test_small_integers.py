@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from meritnet.protocol.wire.classes import ClassIndex
-from meritnet.protocol.wire.columns import decode_column, encode_column, narrowed
+from meritnet.protocol.wire.columns import decode_column, downcast_integers, encode_column
 from tests.support.scoring import class_rules, number_rules, score
 
 
@@ -23,7 +23,7 @@ from tests.support.scoring import class_rules, number_rules, score
     ],
 )
 def test_the_smallest_type_keeps_every_value(values, wanted):
-    column = narrowed(encode_column(np.array(values)))
+    column = downcast_integers(encode_column(np.array(values)))
     assert (column.type, decode_column(column).tolist()) == (wanted, values)
 
 

@@ -25,8 +25,10 @@ async def other_networks(broker: Broker, own: str) -> AsyncGenerator[str, None]:
         async with Connection(broker, [Topics("+", "+").status()], silent=True) as connection:
             while len(heard) <= limits.MAX_COORDINATORS:
                 for event in await connection.receive():
-                    network = event.topic.split("/")[1] if isinstance(event, Packet) else own
-                    if isinstance(event, Packet) and network not in heard and _is_heartbeat(event, network):
+                    if not isinstance(event, Packet):
+                        continue
+                    network = event.topic.split("/")[1]
+                    if network not in heard and _is_heartbeat(event, network):
                         heard.add(network)
                         yield network
 
