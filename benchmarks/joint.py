@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.measuring import best_time, finish, report
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.stacking import Stacking
-from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.pay.contribution import find_contributions
-from meritnet.coordinator.scoring.stacking import learn_round
+from meritnet.coordinator.scoring.scorer import scorer_of
+from meritnet.coordinator.scoring.stacking import Stacking, learn_round
 from tests.support import fields, joint_fields
 from tests.support.scoring import submissions_of
 
@@ -58,16 +58,19 @@ for name in joint_fields.DATA_SETS.keys() - {"digits"}:  # which has too few row
     on_checks = joint_fields.share_of_guessers_on_checks(made[0], checks=5)
     report(f"{name}: 100 guessers, on pooled checks", 100 * on_checks, "%", most=1)
 
-random, kind = np.random.default_rng(seeds[0]), KINDS["probability"](classes=[0, 1])
+random, scorer = (
+    np.random.default_rng(seeds[0]),
+    scorer_of(Rules(kind="probability", classes=[0, 1], pay_by={"brier": 1})),
+)
 logits = random.normal(0, 2, 1000)
 truth = Truth((random.random(1000) < 1 / (1 + np.exp(-logits))).astype(np.int32))
 chances = 1 / (1 + np.exp(-logits - random.normal(size=(1000, 1000))))
 crowd = submissions_of({str(node): np.column_stack([1 - own, own]) for node, own in enumerate(chances)})
-first = learn_round(Stacking(), kind, truth, crowd, list(crowd), 1000)
+first = learn_round(Stacking(), scorer, truth, crowd, list(crowd), 1000)
 
 
 def contribution():
-    return find_contributions(learn_round(first, kind, truth, crowd, list(crowd), 1000), 1000)
+    return find_contributions(learn_round(first, scorer, truth, crowd, list(crowd), 1000), 1000)
 
 
 report("contribution for 1,000 nodes on 1,000 rows of two classes", best_time(contribution), " s", most=2)

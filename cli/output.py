@@ -101,7 +101,7 @@ def _metrics_to_show(result: Result, lines: Sequence[NodeResult]) -> list[str]:
     def values(name: str) -> list[float | None]:
         return [(line.metrics or {}).get(name) for line in lines]
 
-    usual = KINDS[result.kind].shown_metrics if result.kind in KINDS else ()
+    usual = KINDS[result.kind]().metrics.shown if result.kind in KINDS else ()
     if result.privacy:  # private scores have only some of them
         usual = tuple(name for name in usual if any(name in (line.metrics or ()) for line in lines))
     return [*usual, *(name for name in result.rules.pay_by if values(name) not in map(values, usual))]

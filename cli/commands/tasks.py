@@ -9,7 +9,6 @@ from meritnet.cli.options import ClientOptions
 from meritnet.cli.output import align, print_json
 from meritnet.cli.progress import progress_bar
 from meritnet.cli.running import run
-from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
@@ -96,7 +95,7 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
     facts = [
         ("about", printable(offer.description or "", 2000)),
         ("coordinator", coordinator + (" (members only)" if offer.members_only else "")),
-        ("predict", printable(offer.predict or _earlier_answer(offer), 2000)),
+        ("predict", printable(offer.predict or "", 2000)),
         (
             "rounds",
             f"{counted(offer.rows, 'row')}, {pace}, with {deadline} to answer; {progress}",
@@ -151,8 +150,3 @@ def _describe_public_data(offer: PublicOffer) -> str:
     label = offer.settings.label
     rows = f"{counted(offer.rows, 'row')} with the label {quoted(label) if isinstance(label, str) else listed(label)}"
     return f"{rows}; --download FOLDER saves them"
-
-
-def _earlier_answer(offer: TaskOffer) -> str:
-    """A coordinator of the first release does not put it into words."""
-    return KINDS[offer.kind](offer.classes).describe_answer() if offer.kind in KINDS else ""

@@ -104,7 +104,8 @@ async def _play(
 
 def _leaderboard(results: list[Result]) -> list[str]:
     last = results[-1]
-    metric = KINDS[last.kind].headline_metric
+    known = KINDS[last.kind]().metrics.table
+    metric = min(last.rules.pay_by, key=lambda name: known[name].is_loss)  # more is easier to read as better
     lines = [line for result in results for line in result.nodes]
     paid = Counter[str]()
     for line in lines:

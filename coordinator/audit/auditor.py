@@ -11,23 +11,22 @@ import numpy as np
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.comparison import check_payouts
 from meritnet.coordinator.audit.rescoring import score_again
-from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.domain.labels import CommittedLabels, Truth, load_labels
 from meritnet.coordinator.domain.privacy import Release, Spend
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
-from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Part
 from meritnet.coordinator.rounds.answers import as_submission, check_answer, why_unusable
 from meritnet.coordinator.rounds.history import History
+from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.private import noise_model
-from meritnet.coordinator.scoring.samples import latest
+from meritnet.coordinator.scoring.samples import AnswerSample, latest
 from meritnet.coordinator.scoring.scorer import LossError
 from meritnet.coordinator.scoring.settlement import Context
+from meritnet.coordinator.scoring.stacking import Stacking
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, MeritnetError

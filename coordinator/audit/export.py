@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from meritnet.coordinator.audit.bundle import Manifest
 from meritnet.coordinator.config.schema import Config
-from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.answers import answers_at_once
@@ -15,6 +14,7 @@ from meritnet.coordinator.rounds.history import (
     scored_rows_before,
     stacking_before,
 )
+from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.result import ResultHead

@@ -31,7 +31,7 @@ def score_again(
         raise BadMessage("it does not name the loss that its rules have")
     if rules.loss and not losses:
         unchecked["the operator's loss, and the scores and weights of its rounds; give it with --loss"] += 1
-        pay_by = {kind_of(rules).row_metric: 1.0} if LOSS in rules.pay_by else rules.pay_by
+        pay_by = {kind_of(rules).metrics.row_metric: 1.0} if LOSS in rules.pay_by else rules.pay_by
         plain = rules.model_copy(update={"loss": None, "pay_by": pay_by})
         settlement = settle(plain, truth, submissions, context)
         # The loss also chooses the blind answer to pooled checks that a node missed.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,12 +12,12 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationInfo,
+    create_model,
     model_validator,
 )
 
 from meritnet.coordinator.config.values import (
     Bounds,
-    Classes,
     Columns,
     DateTime,
     Location,
@@ -33,16 +33,16 @@ from meritnet.coordinator.config.values import (
     database_url,
     function_beside_the_file,
     known_kind,
-    rising_levels,
     row_count,
 )
-from meritnet.coordinator.domain.rules import Average, PayFor
+from meritnet.coordinator.domain.rules import PayFor
 from meritnet.coordinator.ledger import LedgerLocation, locate
-from meritnet.coordinator.scoring.kinds import KINDS, stated_kind
+from meritnet.coordinator.scoring.kinds import KINDS, SETTING_TYPES
 from meritnet.coordinator.scoring.kinds.base import KindSettings
+from meritnet.coordinator.scoring.kinds.inference import stated_kind
+from meritnet.coordinator.scoring.kinds.parts.class_names import Classes
 from meritnet.protocol import limits
 from meritnet.protocol.text import fold, listed
-from meritnet.protocol.wire.columns import ClassName
 from meritnet.tables.class_folders import LABEL, is_class_folder
 from meritnet.tables.source import Source
 
@@ -89,7 +89,7 @@ class PrivacyLoss(Section):
         return self
 
 
-class TaskConfig(Section):
+class _FirstKeys(Section):
     name: Name
     data: TableSource
     label: Columns = []
@@ -99,11 +99,17 @@ class TaskConfig(Section):
     drop: list[Word] = []
     contains_label: Annotated[list[Word], BeforeValidator(as_list)] = []
     kind: Annotated[str, AfterValidator(known_kind)] | None = None
-    classes: Classes | None = None
-    positive: ClassName | None = None
-    average: Average | None = None
-    quantiles: Annotated[list[float], AfterValidator(rising_levels)] | None = None
-    separator: Annotated[str, Field(min_length=1, max_length=20)] | None = None
+
+
+# The settings that the kinds declare. Each is optional here, and a kind refuses those that it does not have.
+_KIND_KEYS: dict[str, Any] = {key: (Optional[accepts], None) for key, accepts in SETTING_TYPES.items()}  # noqa: UP045
+if TYPE_CHECKING:
+    _KindKeys = _FirstKeys
+else:
+    _KindKeys = create_model("KindKeys", __base__=_FirstKeys, **_KIND_KEYS)
+
+
+class TaskConfig(_KindKeys):
     loss: Annotated[str, BeforeValidator(function_beside_the_file)] | None = None
 
     files: Annotated[list[Word], BeforeValidator(as_list)] = []
@@ -180,16 +186,18 @@ class TaskConfig(Section):
 
     @property
     def kind_settings(self) -> KindSettings:
-        bounds = self.private_scores.bounds if self.private_scores else None
-        outputs = self.label if len(self.label) > 1 else None
-        return KindSettings(
-            self.name, bounds=bounds, outputs=outputs, **self.model_dump(include={*KindSettings._fields})
-        )
+        keys = self.model_dump(include={*SETTING_TYPES}, exclude_none=True)
+        return KindSettings(self.name, keys, self.label if len(self.label) > 1 else None)
+
+    @property
+    def _kind_keys(self) -> set[str]:
+        has_bounds = bool(self.private_scores and self.private_scores.bounds)
+        return {*self.kind_settings.keys, *["bounds"] * has_bounds}
 
     @property
     def stated_kind(self) -> str | None:
         """The kind, if the configuration alone says."""
-        return stated_kind(self.kind, self.kind_settings)
+        return stated_kind(self.kind, self._kind_keys, len(self.label) > 1)
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -245,8 +253,7 @@ class TaskConfig(Section):
             raise ValueError(
                 f"private scores do not cover {what}, where {reason}; they cover {listed(needs)}"
             )
-        given = {key for key in needs.values() if getattr(self.kind_settings, key) is not None}
-        if given != {needs.get(self.stated_kind or "")}:
+        if self._kind_keys & {*needs.values()} != {needs.get(self.stated_kind or "")}:
             choices = ", or ".join(f"`{key}` for a {name}" for name, key in needs.items())
             raise ValueError(
                 f"private scores need the task's {choices}: taking them from the labels would leak"

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,12 +15,10 @@ from pydantic import (
 )
 
 from meritnet.coordinator.ledger import URL_SCHEMES
-from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.coordinator.scoring.kinds import KINDS, NAMED_KINDS
 from meritnet.protocol import limits
 from meritnet.protocol.errors import is_url
 from meritnet.protocol.text import NAME_PATTERN, fold
-from meritnet.protocol.wire.classes import exact_key
-from meritnet.protocol.wire.columns import ClassName
 from meritnet.tables.source import Frame, Source, is_frame
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -89,8 +86,7 @@ def as_list(value: Any) -> Any:
 
 def known_kind(value: str) -> str:
     if value not in KINDS:
-        names = [name for name, kind in KINDS.items() if kind.is_named_by_users]
-        raise ValueError(f"must be {' or '.join(map(repr, names))}")
+        raise ValueError(f"must be {' or '.join(repr(kind.name) for kind in NAMED_KINDS)}")
     return value
 
 
@@ -98,15 +94,6 @@ def row_count(value: Any) -> Any:
     if value != "all" and not (type(value) is int and 1 <= value <= limits.MAX_ROUND_ROWS):
         raise ValueError(f'must be a whole number from 1 to {limits.MAX_ROUND_ROWS:,}, or "all"')
     return value
-
-
-def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
-    keys = set(map(exact_key, classes))
-    if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
-        raise ValueError(f"must be 2 to {limits.MAX_CLASSES:,} different classes")
-    if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
-        raise ValueError(f"must each have 1 to {limits.MAX_CLASS_CHARS} characters")
-    return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]
 
 
 def _low_and_high(bounds: list[float]) -> list[float]:
@@ -119,14 +106,6 @@ def _one_or_more(columns: list[str]) -> list[str]:
     if not columns or len(set(map(fold, columns))) < len(columns):
         raise ValueError("must be a column, or a list of different columns")
     return columns
-
-
-def rising_levels(levels: list[float]) -> list[float]:
-    if not 0 < len(levels) <= limits.MAX_QUANTILES or not all(a < b for a, b in pairwise([0, *levels, 1])):
-        raise ValueError(
-            f"must be 1 to {limits.MAX_QUANTILES} rising numbers between 0 and 1, such as 0.1, 0.5, 0.9"
-        )
-    return levels
 
 
 def function_beside_the_file(value: Any, info: ValidationInfo) -> str:
@@ -144,7 +123,6 @@ Name = Annotated[str, AfterValidator(_name)]
 # A file without a header names its columns by number, and a missing value may be -999.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Columns = Annotated[list[Word], BeforeValidator(as_list), AfterValidator(_one_or_more)]
-Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
 Bounds = Annotated[list[float], AfterValidator(_low_and_high)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]

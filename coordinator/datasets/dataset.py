@@ -16,15 +16,10 @@ from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth, has_label
-from meritnet.coordinator.scoring.kinds import (
-    KINDS,
-    UNLABELLED_KIND,
-    advise_kind,
-    configure_kind,
-    infer_kind,
-    why_classes_reveal,
-)
+from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, configure_kind
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.disclosure import why_classes_reveal
+from meritnet.coordinator.scoring.kinds.inference import advise_kind, infer_kind
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
 from meritnet.protocol.wire.answer_form import AnswerForm
@@ -151,9 +146,9 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
     unread = [name for name in task.drop if fold(name) not in needed]
     ids = [*filter(None, [task.id]), *task.files, *(keyed if known and known.keyed_by_id else ())]
     labels, kind = [*task.label, *task.baseline], known.kind if known else task.stated_kind
-    written = labels if kind and KINDS[kind].reads_text and len(task.label) == 1 else []
+    written = labels if kind and KINDS[kind]().labels.are_text and len(task.label) == 1 else []
     stated = task.model_dump(include={"missing", "decimal", "date_order"})
-    classes = list(map(str, task.classes or ()))
+    classes = list(map(str, task.kind_settings.keys.get("classes", ())))
     version = known.reader_version if known else READER_VERSION
     return ReadOptions(
         text=[*ids, *task.text, *unread, *written],
@@ -215,7 +210,7 @@ def build_dataset(
     if naive and not kind.takes_baseline:
         problem = f"the kind {kind.name} takes no `baseline`, since a constant answer could beat it"
         raise UsageError(f"task {task.name}: {problem}")
-    baseline = kind.read_columns(naive) if naive else None
+    baseline = kind.labels.read(naive) if naive else None
     return Dataset(
         table,
         fingerprint,
@@ -276,16 +271,16 @@ def _read_labels(
         raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
     kind = configure_kind(name, task.kind_settings, [column for columns in groups for column in columns])
     is_labelled = bool(groups) and groups[0][0].table is table
-    labels = kind.read_columns(groups[0]) if is_labelled else kind.no_labels(len(table))
-    notes = kind.describe_labels(groups[0][0]) if groups else []
+    labels = kind.labels.read(groups[0]) if is_labelled else kind.labels.blank(len(table))
+    notes = kind.labels.notes(groups[0][0]) if groups else []
     if groups and is_inferred and (advice := advise_kind(name, groups[0][0])):
         notes.append(f'consider kind = "{advice.kind}" (--kind {advice.kind}): {advice.reason}')
     return kind, labels, notes
 
 
 def _why_classes_reveal(task: TaskConfig, kind: Kind, labels: Array, later: Table | None) -> str | None:
-    if kind.classes and later is not None and (columns := _label_columns(task, later)):
-        labels = np.concatenate([labels, kind.read_columns(columns)])
+    if kind.form.classes and later is not None and (columns := _label_columns(task, later)):
+        labels = np.concatenate([labels, kind.labels.read(columns)])
     return why_classes_reveal(kind, task.kind_settings, labels, task.stated_kind is not None)
 
 

@@ -23,10 +23,10 @@ class DelayedLabels:
         self._rows |= zip(ids, range(len(ids)), strict=True)
         self._rows |= zip(asked, find_ids(asked, ids).tolist(), strict=True)
         columns = [TableColumn(table, table.find(name, "label")) for name in label if len(table)]
-        labels = [kind.read_columns(columns)] if columns else []
-        self._labels = np.concatenate([*labels, kind.no_labels(1)])  # the last is for an unknown id
+        labels = [kind.labels.read(columns)] if columns else []
+        self._labels = np.concatenate([*labels, kind.labels.blank(1)])  # the last is for an unknown id
         self._kind = kind
 
     def lookup(self, ids: Sequence[str], kind: Kind) -> Array:
         """`kind` has the settings of the round that asks, which may be older than the task's."""
-        return kind.recode(self._labels[[self._rows.get(name, -1) for name in ids]], self._kind)
+        return kind.labels.recode(self._labels[[self._rows.get(name, -1) for name in ids]], self._kind.form)

@@ -44,7 +44,9 @@ class PublicData:
         settings = TrialSettings(
             label=dataset.fingerprint.labels if config.kind_settings.outputs else dataset.fingerprint.label,
             kind=rules.kind,
-            pay_by={name: weight for name, weight in rules.pay_by.items() if name in dataset.kind.metrics}
+            pay_by={
+                name: weight for name, weight in rules.pay_by.items() if name in dataset.kind.metrics.table
+            }
             or None,
             pays_by_own_loss=LOSS in rules.pay_by,
             skill=rules.skill,

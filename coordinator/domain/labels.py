@@ -22,6 +22,10 @@ def has_label(labels: Array) -> NDArray[np.bool_]:
     return known if known.ndim == 1 else np.asarray(known.all(axis=1))
 
 
+def all_equal(labels: Array) -> bool:
+    return bool((labels == labels[0]).all())
+
+
 def label_order(labels: Array) -> NDArray[np.intp]:
     """The order that sorts labels, none of which is missing."""
     return np.argsort(labels) if labels.ndim == 1 else np.lexsort(labels.T)

@@ -1,14 +1,13 @@
 """Everything that decides how a round is scored. Its hash is announced before any answer exists."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 import pydantic
 
 from meritnet.protocol.records.schema import Since, Stored
 from meritnet.protocol.records.signing import canonical_hash
-from meritnet.protocol.wire.columns import ClassName
 
-Average = Literal["binary", "macro", "micro", "weighted"]
+NEWEST_VERSION: Final = 3
 PayFor = Literal["skill", "contribution"]
 
 
@@ -32,14 +31,12 @@ class LossRules(Stored):
 
 
 class Rules(Stored):
-    version: Literal[1, 2, 3] = 3  # a new round has the newest
+    """The fields of the kind are stored beside these."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    version: Literal[1, 2, 3] = NEWEST_VERSION
     kind: str
-    classes: list[ClassName] | None = None
-    positive: int | None = None  # an index into `classes`
-    average: Average = "macro"
-    quantiles: Annotated[list[float] | None, Since(2)] = None
-    outputs: Annotated[list[str] | None, Since(2)] = None
-    separator: Annotated[str | None, Since(2)] = None
     loss: Annotated[str | None, Since(2)] = None  # the hash of the operator's function
     pay_by: dict[str, float]
     pay_for: Annotated[PayFor, Since(2)] = "skill"
@@ -75,11 +72,6 @@ class Rules(Stored):
     @property
     def pays_contribution(self) -> bool:
         return self.pay_for == "contribution"
-
-    @property
-    def limits_outliers(self) -> bool:
-        """In what later rounds are paid by."""
-        return self.version >= 3
 
     def dump(self) -> bytes:
         return self.model_dump_json(by_alias=True, exclude=self.added_after(self.version)).encode()

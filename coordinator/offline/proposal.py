@@ -11,7 +11,7 @@ from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.survey import find_files_columns
-from meritnet.coordinator.scoring.kinds import advise_kind, infer_kind, kinds_in_doubt
+from meritnet.coordinator.scoring.kinds.inference import advise_kind, infer_kind, kinds_in_doubt
 from meritnet.coordinator.tasks.giveaways import refuse_giveaways, refuse_revealing_classes
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
@@ -78,11 +78,11 @@ def task_for_holdout(
     texts = [name for name in dataset.features if family(table.columns[name]) == "text"]
     doubtful = [name for name in texts if numbers.looks_like_number(table.series(name)).any()]
     kept_words = dataset.table.kept_missing_words
-    classes = dataset.kind.classes if len(dataset.kind.classes or ()) <= 50 else None
-    keys = task.model_dump(
-        include={"name", "label", "id", "kind", "positive", "quantiles", "separator", "loss"}
-    )
-    keys["classes"] = (classes if len(task.label) == 1 else None) or task.classes
+    classes = dataset.kind.form.classes if len(dataset.kind.form.classes or ()) <= 50 else None
+    settings = dict(task.kind_settings.keys)
+    stated_classes = settings.pop("classes", None)
+    keys = task.model_dump(include={"name", "label", "id", "kind"}) | settings | {"loss": task.loss}
+    keys["classes"] = (classes if len(task.label) == 1 else None) or stated_classes
     orders = set(filter(None, map(order_of, table.date_formats.values())))
     keys |= {"files": list(dataset.attachments) or None, "drop": task.drop or None}
     keys["contains_label"] = task.contains_label or None

@@ -95,7 +95,7 @@ def _submissions(
             else:
                 predictions = join_array(name, value, task, dataset, rows)
             if hint := class_hint(predictions, dataset.kind.form):
-                if have_quotes(dataset.kind.classes or ()):
+                if have_quotes(dataset.kind.form.classes or ()):
                     raise UsageError(hint)
                 log.warning("%s: %s", path, hint)
             yield Submission(name, name, predictions=predictions)

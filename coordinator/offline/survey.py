@@ -38,10 +38,10 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     random = np.random.default_rng(0)
     rows = random.permutation(np.flatnonzero(has_label(dataset.labels)))[:SAMPLE_ROWS]
     labels = dataset.labels[rows]
-    answers = dataset.kind.as_answer(labels)
+    answers = dataset.kind.answers.perfect(labels)
 
     def roughness(order: NDArray[np.intp]) -> float:
-        return float(dataset.kind.row_losses(answers[order[1:]], labels[order[:-1]]).mean())
+        return float(dataset.kind.metrics.row_losses(answers[order[1:]], labels[order[:-1]]).mean())
 
     if len(rows) < 10 or not (shuffled := roughness(np.arange(len(rows)))):
         return []

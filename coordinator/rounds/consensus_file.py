@@ -21,7 +21,7 @@ RETRY_SECONDS = 5.0
 
 
 def consensus_header(kind: Kind, *more: str) -> str:
-    return csv_text([["id", "answer", "agreement", "agreed", *more, *kind.consensus_columns]])
+    return csv_text([["id", "answer", "agreement", "agreed", *more, *kind.voting.columns]])
 
 
 def consensus_lines(consensus: Consensus, ids: Sequence[str], kind: Kind, *more: object) -> Iterator[str]:
@@ -29,10 +29,8 @@ def consensus_lines(consensus: Consensus, ids: Sequence[str], kind: Kind, *more:
     vote, agreed = consensus.vote, consensus.agreed.tolist()
     votes = zip(vote.answers.tolist(), vote.agreement.tolist(), strict=True)
     for row, (answer, agreement) in enumerate(votes):
-        extras = [
-            vote.extras[key][row].item() if consensus.voters else None for key in kind.consensus_columns
-        ]
-        spelt = kind.spell(answer) if consensus.voters else None
+        extras = [vote.extras[key][row].item() if consensus.voters else None for key in kind.voting.columns]
+        spelt = kind.answers.spell(answer) if consensus.voters else None
         yield csv_text([[ids[row], spelt, round(agreement, 6), agreed[row], *more, *extras]])
 
 

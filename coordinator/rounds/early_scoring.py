@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.domain.rules import NEWEST_VERSION, Rules
 from meritnet.coordinator.scoring.evaluation import Evaluations, NodeEvaluation, Submission, evaluator
 from meritnet.coordinator.scoring.scorer import scorer_of
 
@@ -19,7 +19,8 @@ class EarlyScoring:
         self._rules, self._truth = rules, truth
         self._waiting: dict[str, Submission] = {}
         # With these, the labels or the loss that count are known only when the round settles.
-        self._is_possible = not (rules.delayed_labels or rules.peer_scored or rules.pool_rows or rules.loss)
+        waits = rules.delayed_labels or rules.peer_scored or rules.pool_rows or rules.loss
+        self._is_possible = not waits and rules.version == NEWEST_VERSION
 
     def add(self, submission: Submission) -> None:
         self.evaluations.pop(submission.node, None)

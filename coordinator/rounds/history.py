@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from meritnet.coordinator.domain.checks import Checks, PoolChange
 from meritnet.coordinator.domain.keys import Keys, load_keys
-from meritnet.coordinator.domain.samples import AnswerSample
-from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.scoring.checks import Checks, PoolChange
 from meritnet.coordinator.scoring.panel import SettledPanels
-from meritnet.coordinator.scoring.samples import latest
+from meritnet.coordinator.scoring.samples import AnswerSample, latest
 from meritnet.coordinator.scoring.settlement import Settlement
+from meritnet.coordinator.scoring.stacking import Stacking
 
 
 @dataclass(frozen=True)

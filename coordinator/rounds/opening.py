@@ -80,7 +80,7 @@ class RoundOpener:
             rules_hash=rules.digest(),
             commitment=digest(labels),
             max_answer=min(
-                limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(truth.labels) * kind.answer_bytes
+                limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(truth.labels) * kind.answers.max_bytes
             ),
             answer_shape=list(kind.form.shape) or None,
         )

@@ -3,9 +3,9 @@
 import bisect
 import itertools
 
-from meritnet.coordinator.domain.checks import PoolChange
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.history import last_judged_round, samples_before
+from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.signing import timestamp
 

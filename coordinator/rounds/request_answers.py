@@ -14,7 +14,8 @@ from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import Kind, Vote
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.voting import Vote
 from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 from meritnet.protocol.crypto.identity import seal
 from meritnet.protocol.text import printable
@@ -74,7 +75,7 @@ class RequestAnswerer:
                 return True
             panel = panels.of(current.rules, list(answers))
         kind = kind_of(current.rules)
-        votes = np.array([answers[node] for node in panel.nodes], kind.vote_dtype)
+        votes = np.array([answers[node] for node in panel.nodes], kind.answers.dtype)
         sealed = {
             one: self._seal(current, one, kind, panel.vote(votes[:, settings.requests[one.id]]))
             for one in requests
@@ -102,7 +103,7 @@ class RequestAnswerer:
             task=request.task,
             round=current.number,
             request=request.id,
-            answers=list(map(kind.spell, vote.answers.tolist())),
+            answers=list(map(kind.answers.spell, vote.answers.tolist())),
             agreement=encode_column(vote.agreement),
             columns=[
                 encode_column(vote.extras[name], name)

@@ -100,7 +100,7 @@ class RequestQueue:
             return None
         dataset, sizes = sampler.task.dataset, [task.requests[one].rows for one in taken]
         draw = sampler.pool.draw(random, terms.checks_for(sum(sizes)))
-        blank = dataset.kind.no_labels(sum(sizes))
+        blank = dataset.kind.labels.blank(sum(sizes))
         unknown = Truth(blank, np.zeros(len(blank), np.uint64), None if dataset.baseline is None else blank)
         order = random.permutation(len(blank) + len(draw.rows))
         columns = {

@@ -10,12 +10,10 @@ from statistics import fmean
 
 import numpy as np
 
-from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
-from meritnet.coordinator.scoring.kinds.base import Statistics
-from meritnet.coordinator.scoring.kinds.outliers import outlier_limit
-from meritnet.coordinator.scoring.samples import BASELINE_ROWS
+from meritnet.coordinator.domain.labels import Truth, all_equal
+from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
+from meritnet.coordinator.scoring.kinds.parts.outliers import outlier_limit
+from meritnet.coordinator.scoring.samples import BASELINE_ROWS, AnswerSample
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import BaselineError
 from meritnet.protocol.wire.columns import Array
@@ -62,7 +60,8 @@ class Baseline:
         total = math.fsum(rules.pay_by.values())
         return skills, math.fsum(weight / total * skills[name] for name, weight in rules.pay_by.items())
 
-    def published(self, rules: Rules) -> dict[str, BaselineError] | None:
+    def published(self, scorer: Scorer) -> dict[str, BaselineError] | None:
+        rules = scorer.rules
         if self.void or not rules.skill or rules.peer_scored:
             return None
 
@@ -71,7 +70,7 @@ class Baseline:
             each = [BaselineError(error=error, scale=scale) for error, scale in pairs]
             if len(each) == 1:
                 return each[0]
-            outputs = dict(zip(rules.outputs or (), each, strict=True))
+            outputs = dict(zip(scorer.kind.form.outputs or (), each, strict=True))
             return BaselineError(
                 error=fmean(errors), scale=fmean(self.usual_errors or errors), outputs=outputs
             )
@@ -96,12 +95,12 @@ def exact_baseline(scorer: Scorer, truth: Truth, history: Sequence[AnswerSample]
         too_few = "too few nodes answered to check each other"
         return Baseline(void=too_few if rules.peer_scored else "none of its rows has a label")
     if truth.baseline is None:
-        if kind.all_equal(labels):
+        if all_equal(labels):
             return Baseline(void="all its labels are equal, so a constant answer would be perfect")
         statistics = scorer.perfect(labels)
         baseline = checked_baseline(constant_errors(statistics, scorer))
         return baseline if baseline.void else replace(baseline, luck=scorer.luck(statistics, len(labels)))
-    naive = kind.as_answer(truth.baseline[truth.scored])
+    naive = kind.answers.perfect(truth.baseline[truth.scored])
     if len(labels) >= SMALL_ROUND:
         statistics = scorer.summariser(labels)(naive)
         errors = {name: own for name in rules.pay_by if (own := scorer.metrics[name].errors(statistics))}
@@ -110,7 +109,7 @@ def exact_baseline(scorer: Scorer, truth: Truth, history: Sequence[AnswerSample]
     earlier = (past.baseline_losses for past in history if past.baseline_losses.shape[1:] == losses.shape[1:])
     recent = np.concatenate([losses, *earlier])[:BASELINE_ROWS]
     usual = recent.mean(axis=0).ravel().tolist()
-    if kind.is_unbounded and rules.limits_outliers:
+    if scorer.limits_outliers:
         usual = [_without_earlier_outliers(own, len(losses)) for own in recent.reshape(len(recent), -1).T]
     if not max(usual) > 0:
         return Baseline(void="the baseline has not yet been wrong")

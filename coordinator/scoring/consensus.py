@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
-from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.scoring.evaluation import Submissions, answers_of, valid_answers
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import Kind, Vote
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.voting import Vote
 from meritnet.coordinator.scoring.panel import (
     MAX_VOTES,
     MOST_CANDIDATES,
@@ -27,6 +26,7 @@ from meritnet.coordinator.scoring.panel import (
 )
 from meritnet.coordinator.scoring.samples import (
     SAMPLE_ROWS,
+    AnswerSample,
     answer_sampler,
     clip_outliers,
     gather,
@@ -34,7 +34,7 @@ from meritnet.coordinator.scoring.samples import (
     sampled_rows,
 )
 from meritnet.coordinator.scoring.scorer import Scorer
-from meritnet.coordinator.scoring.stacking import learn_round
+from meritnet.coordinator.scoring.stacking import Stacking, learn_round
 from meritnet.protocol.records.result import ConsensusSummary
 from meritnet.protocol.wire.columns import Array
 
@@ -51,7 +51,7 @@ class Consensus:
 
     @classmethod
     def blank(cls, kind: Kind, rows: int) -> "Consensus":
-        return cls(Vote(kind.no_labels(rows), np.zeros(rows)), 0, False)
+        return cls(Vote(kind.labels.blank(rows), np.zeros(rows)), 0, False)
 
     @property
     def agreed(self) -> NDArray[np.bool_]:
@@ -79,25 +79,26 @@ def find_consensus(
     that nodes can tell the work from the labelled rows.
     """
     kind, rows = kind_of(rules), len(truth.labels)
+    scorer = Scorer(kind, rules)
     compared = max(
         FEWEST_COMPARED, SAMPLE_ROWS // kind.form.width
     )  # rows on which all nodes' answers are held
-    sample, sampled, first_rows = answer_sampler(kind, truth.scored_labels, rules), {}, []
+    sample, sampled, first_rows = answer_sampler(scorer, truth.scored_labels), {}, []
     for node, answer in valid_answers(kind, rows, submissions.values()):
         sampled[node] = sample(answer[truth.scored])
-        first_rows.append(answer[:compared].astype(kind.vote_dtype))
+        first_rows.append(answer[:compared].astype(kind.answers.dtype))
     if not sampled:
         return Consensus.blank(kind, len(work))
-    now = make_sample(Scorer(kind, rules), truth, sampled)
+    now = make_sample(scorer, truth, sampled)
     voters = choose_voters(rules, now.nodes, history, now)
     room = max(1, MAX_VOTES // (len(work) * kind.form.width))
     voters = voters._replace(nodes=voters.nodes[:room])
     if room < min(MOST_CANDIDATES, len(now.nodes)):
         stacking = None
     elif can_stack(kind, rules) and len(now.keys) > 1 and voters.best_loss:
-        stacking = _with_this_round(stacking or Stacking(), rules, truth, submissions, now, voters)
+        stacking = _with_this_round(stacking or Stacking(), scorer, truth, submissions, now, voters)
     panel = make_panel(rules, voters, now.nodes, [now, *history], stacking)
-    votes = np.empty((len(panel.nodes), len(work), *kind.form.shape), kind.vote_dtype)
+    votes = np.empty((len(panel.nodes), len(work), *kind.form.shape), kind.answers.dtype)
     for place, answer in enumerate(answers_of(kind, rows, submissions, panel.nodes)):
         votes[place] = answer[work]
     new = ~np.isin(truth.row_keys[:compared], [] if disputed is None else disputed)
@@ -107,25 +108,30 @@ def find_consensus(
 
 
 def _with_this_round(
-    before: Stacking, rules: Rules, truth: Truth, submissions: Submissions, now: AnswerSample, voters: Voters
+    before: Stacking,
+    scorer: Scorer,
+    truth: Truth,
+    submissions: Submissions,
+    now: AnswerSample,
+    voters: Voters,
 ) -> Stacking:
     """Merit is not known yet. So a node counts if it votes, had merit lately, or clearly beats a constant."""
-    kind = kind_of(rules)
-    labels = truth.scored_labels[sampled_rows(kind, truth.scored_labels, rules)]
-    constant = kind.row_losses(
-        kind.constant_answer(next(iter(kind.constants(labels))), labels), labels
+    kind = scorer.kind
+    labels = truth.scored_labels[sampled_rows(scorer, truth.scored_labels)]
+    constant = kind.metrics.row_losses(
+        kind.answers.constant(next(iter(kind.metrics.constants(labels))), labels), labels
     ).mean()
     losses = clip_outliers(kind, gather(kind, [now], now.nodes, SAMPLE_ROWS)).losses.mean(axis=1)
     clear = losses < constant * (1 - SUSPICIOUS_Z / math.sqrt(len(labels)))
     nodes = {*voters.nodes, *compress(now.nodes, clear), *(before.places.keys() & now.nodes)}
     best = heapq.nsmallest(MOST_CANDIDATES, nodes, lambda node: (voters.losses[node], node))
-    return learn_round(before, kind, truth, submissions, best, MOST_CANDIDATES)
+    return learn_round(before, scorer, truth, submissions, best, MOST_CANDIDATES)
 
 
 def _is_recognised(kind: Kind, answers: Array, labelled: NDArray[np.bool_]) -> bool:
     if min(labelled.sum(), (~labelled).sum()) < 10:
         return False
-    disagreement = kind.disagreement(answers)
+    disagreement = kind.voting.disagreement(answers)
     difference = disagreement[labelled].mean() - disagreement[~labelled].mean()
     standard_error = disagreement.std() * math.sqrt(1 / labelled.sum() + 1 / (~labelled).sum())
     return bool(abs(difference) > SUSPICIOUS_Z * standard_error + 1e-12)

@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.similarity import (
+from meritnet.coordinator.scoring.kinds.parts.similarity import (
     MIN_SHARED_ERRORS,
     MOST_DIFFERING,
     NEAR_ROWS,
     AnswerMatrix,
     Pairs,
 )
-from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, clip_outliers, gather, latest
+from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, AnswerSample, clip_outliers, gather, latest
 
 MAX_COMPARED = 1_000  # distinct nodes, best first; exact copies are found among all
 RECENT_ROWS = (30, 100, 300, NEAR_ROWS)  # on which a node may have changed to another's model
@@ -38,7 +37,7 @@ class Links:
                 roots[place] = place
         distinct = np.flatnonzero(is_distinct)[:MAX_COMPARED]
         compared = sample.of_nodes(slice(len(distinct)) if distinct[-1] < len(distinct) else distinct)
-        linked = kind_of(rules).link_copies(Pairs(compared, most_differing), rules.private is not None)
+        linked = kind_of(rules).sampler.link(Pairs(compared, most_differing), rules.private is not None)
         np.fill_diagonal(linked, False)
         self._linked = np.pad(linked | linked.T, (0, 1))  # the last place is for all that were not compared
         places = np.full(len(roots), -1)

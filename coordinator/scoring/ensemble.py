@@ -39,7 +39,7 @@ def judge_ensemble(
         return None
     answers = [one[truth.scored] for one in answers_of(kind, len(truth.labels), submissions, panel.nodes)]
     blocks = (
-        np.array([answer[start : start + ROWS_AT_ONCE] for answer in answers], kind.vote_dtype)
+        np.array([answer[start : start + ROWS_AT_ONCE] for answer in answers], kind.answers.dtype)
         for start in range(0, len(labels), ROWS_AT_ONCE)
     )
     joint = np.concatenate([panel.vote(block).answers for block in blocks])

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.kinds.base import InvalidAnswer, Kind, Statistics
-from meritnet.coordinator.scoring.kinds.validity import OVERFLOW
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.answers import OVERFLOW, InvalidAnswer
+from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, answer_sampler
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.wire.columns import Array
@@ -32,7 +33,7 @@ class Submission:
     spend: Spend | None = None
     revision: int = 0
     checked: Array | None = (
-        None  # for pooled checks, in place of predictions: what `Kind.read_answer` made of them
+        None  # for pooled checks, in place of predictions: what `Answers.read` made of them
     )
     answered: NDArray[np.bool_] | None = None  # if it missed some of those, which then have the blind answer
 
@@ -93,7 +94,7 @@ def check_submission(kind: Kind, rows: int, entry: Submission) -> tuple[NodeEval
     )
     if entry.checked is None and entry.predictions is not None:
         try:
-            return evaluation, kind.read_answer(entry.predictions, rows)
+            return evaluation, kind.answers.read(entry.predictions, rows)
         except InvalidAnswer as error:
             evaluation.status, evaluation.reason = "invalid", str(error)
     return evaluation, entry.checked
@@ -123,7 +124,7 @@ def evaluate_answers(scorer: Scorer, truth: Truth, submissions: Iterable[Submiss
 
 def evaluator(scorer: Scorer, truth: Truth) -> Callable[[Submission], NodeEvaluation]:
     kind, rules, labels = scorer.kind, scorer.rules, truth.scored_labels
-    summarise, sample = scorer.summariser(clipped(labels, rules)), answer_sampler(kind, labels, rules)
+    summarise, sample = scorer.summariser(clipped(labels, rules)), answer_sampler(scorer, labels)
 
     def evaluate(submission: Submission) -> NodeEvaluation:
         evaluation, answer = check_submission(kind, len(truth.labels), submission)
@@ -131,7 +132,7 @@ def evaluator(scorer: Scorer, truth: Truth) -> Callable[[Submission], NodeEvalua
             scored = clipped(answer[truth.scored], rules)
             _record(evaluation, summarise(scored), sample(scored), scorer)
             if not rules.private and evaluation.status == "scored":
-                evaluation.calibration = kind.calibration(scored[:SAMPLE_ROWS], labels[:SAMPLE_ROWS])
+                evaluation.calibration = kind.metrics.calibration(scored[:SAMPLE_ROWS], labels[:SAMPLE_ROWS])
         return evaluation
 
     return evaluate
@@ -144,12 +145,13 @@ def evaluate_against_peers(
 
     Only this function holds all answers at once. It is used for members only, whose number is known.
     """
-    kind, rules, evaluations = scorer.kind, scorer.rules, Evaluations()
+    kind, evaluations = scorer.kind, Evaluations()
     valid = dict(valid_answers(kind, len(truth.labels), submissions, evaluations))
     if len(valid) < MIN_PEERS:
         return evaluations, truth
+    assert kind.peer_labels is not None
     common, others = kind.peer_labels(np.array(list(valid.values())))
-    sample = answer_sampler(kind, common, rules)
+    sample = answer_sampler(scorer, common)
     for (node, answer), labels in zip(valid.items(), others, strict=True):
         _record(evaluations[node], scorer.summariser(labels)(answer), sample(answer), scorer)
     return evaluations, truth.completed(common)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from meritnet.coordinator.scoring.baseline import Baseline
 from meritnet.coordinator.scoring.evaluation import Evaluations, NodeEvaluation
-from meritnet.coordinator.scoring.kinds.base import Statistics
+from meritnet.coordinator.scoring.kinds.parts.metrics import Details
 from meritnet.coordinator.scoring.pay.contribution import Contribution
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.reasons import (
@@ -41,7 +41,7 @@ def make_lines(
 ) -> list[NodeResult]:
     """The best paid come first."""
     rules, kind, allocation = scorer.rules, scorer.kind, pay.allocation
-    lists_outputs = 0 < len(rules.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
+    lists_outputs = 0 < len(kind.form.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
     first_of = {node: group.first for group in pay.groups for node in group.parts}
     names, reasons = {node: entry.name for node, entry in evaluations.items()}, {}
     if pay.contributions is not None:
@@ -64,10 +64,10 @@ def make_lines(
         )
         return with_missed_checks(why, entry.answered)
 
-    def optional_fields(node: str, entry: NodeEvaluation, own: Statistics) -> dict[str, Any]:
+    def optional_fields(node: str, entry: NodeEvaluation, details: Details) -> dict[str, Any]:
         fields = dict(vars(scores[node].losses)) if rules.privacy_loss else {}
         if lists_outputs:
-            fields["outputs"] = own and kind.by_output(own)
+            fields["outputs"] = details.outputs
         if rules.revisions:
             fields["revision"] = entry.revision
         if entry.calibration:
@@ -79,10 +79,8 @@ def make_lines(
         return fields
 
     def line(node: str, entry: NodeEvaluation) -> NodeResult:
-        score, own = (
-            scores[node],
-            scorer.own(entry.statistics) if entry.statistics and not rules.private else None,
-        )
+        score, is_exact = scores[node], entry.statistics and not rules.private
+        details = kind.metrics.details(scorer.own(entry.statistics)) if is_exact else Details()
         elsewhere = [
             (reward, task.nodes[node].task_score) for reward, task in other_tasks if node in task.nodes
         ]
@@ -94,7 +92,7 @@ def make_lines(
             reason=reason(node, entry),
             answer=entry.answer,
             metrics=entry.metrics,
-            classes=own and kind.by_class(own),
+            classes=details.classes,
             skills=score.skills,
             round_score=score.round_score,
             task_score=score.standing.task_score,
@@ -103,7 +101,7 @@ def make_lines(
             group=first_of.get(node),
             weight=allocation.weights.get(node, 0.0),
             payout=pay.payouts.get(node, 0),
-            **optional_fields(node, entry, own),
+            **optional_fields(node, entry, details),
         )
 
     return sorted(starmap(line, evaluations.items()), key=_rank)

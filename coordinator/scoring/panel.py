@@ -11,23 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
-from meritnet.coordinator.domain.stacking import LABELS, Stacking
 from meritnet.coordinator.scoring.duplicates import find_groups
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import BestLoss, Kind, Vote
-from meritnet.coordinator.scoring.kinds.outliers import near_median
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.outliers import near_median
+from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, Vote
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.samples import (
     BASELINE_ROWS,
     RECENT_ROUNDS,
     SAMPLE_ROWS,
+    AnswerSample,
     clip_outliers,
     distinct_rows,
     gather,
     latest,
 )
-from meritnet.coordinator.scoring.stacking import error_products, fit_weights
+from meritnet.coordinator.scoring.stacking import LABELS, Stacking, error_products, fit_weights
 from meritnet.protocol.wire.columns import Array
 
 VOTER_ERRORS = 2  # a voter may be this many paired standard errors behind the best node
@@ -57,7 +57,7 @@ def best_earners(standings: Standings, among: Container[str]) -> list[str]:
 
 
 def can_stack(kind: Kind, rules: Rules) -> bool:
-    return kind.is_stacked and not (rules.private or rules.peer_scored)
+    return kind.voting.is_stacked and not (rules.private or rules.peer_scored)
 
 
 class SettledPanels:
@@ -95,9 +95,9 @@ def make_panel(
     labelled = [one for one in latest(samples) if one.labels is not None and one.layout == kind.layout]
     if labelled:
         labels = np.concatenate([one.labels for one in labelled])[distinct_rows(labelled, SAMPLE_ROWS)]
-        if learnt := kind.learn_vote(gather(kind, labelled, voters.nodes, SAMPLE_ROWS), labels):
+        if learnt := kind.voting.learn(gather(kind, labelled, voters.nodes, SAMPLE_ROWS), labels):
             return Panel(voters.nodes, learnt)
-    return Panel(voters.nodes, partial(kind.vote, best_loss=best_loss))
+    return Panel(voters.nodes, partial(kind.voting.vote, best_loss=best_loss))
 
 
 def _stacked(
@@ -119,7 +119,7 @@ def _stacked(
         for node, own in zip(members, vectors, strict=True):
             if node in weights:
                 joint += weights[node] * (own - stacking.mean)
-        return kind.vote_around(joint, answers[: len(voters)], best_loss)
+        return kind.voting.around(joint, answers[: len(voters)], best_loss)
 
     return Panel(members, vote)
 
@@ -165,7 +165,7 @@ def _test_voters(
         behind = losses[place, shared].astype(np.float64) - losses[best, shared]
         if len(behind) > 1:
             # The spread is capped, or one huge error would raise it enough to let a bad node pass.
-            spread = min(behind.std(ddof=1), 10 * max(means[best], kind.least_typical_loss))
+            spread = min(behind.std(ddof=1), 10 * max(means[best], kind.metrics.least_typical_loss))
             passes[place] = behind.mean() <= VOTER_ERRORS * spread / math.sqrt(len(behind))
         else:
             passes[place] = len(behind) == 1

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meritnet.coordinator.domain.checks import Checked, Checks, PoolChange
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.scoring.baseline import Baseline, constant_errors
+from meritnet.coordinator.scoring.checks import Checked, Checks, PoolChange
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
     LazySubmissions,
@@ -100,7 +100,7 @@ def _submissions(
         answered = np.zeros(len(truth.labels), bool)
         for rows, _ in parts.get(node, ()):
             answered[rows] = True
-        answer = (scorer.kind.as_answer(truth.labels) if answered.all() else blind()).copy()
+        answer = (scorer.kind.answers.perfect(truth.labels) if answered.all() else blind()).copy()
         for rows, one in parts.get(node, ()):
             answer[rows] = one.answer
         last = entry if entry and entry.status == "scored" else parts[node][-1][1]
@@ -121,7 +121,7 @@ def _blind_answer(scorer: Scorer, truth: Truth) -> Array:
     """The baseline column, or else the constant with the best score."""
     kind, labels = scorer.kind, truth.labels
     if truth.baseline is not None:
-        return kind.as_answer(truth.baseline)
+        return kind.answers.perfect(truth.baseline)
     summarise, baseline = scorer.summariser(labels), Baseline(constant_errors(scorer.perfect(labels), scorer))
-    constants = (kind.constant_answer(row, labels) for row in kind.constants(labels))
+    constants = (kind.answers.constant(row, labels) for row in kind.metrics.constants(labels))
     return max(constants, key=lambda answer: baseline.score(summarise(answer), scorer)[1])

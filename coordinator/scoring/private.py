@@ -3,25 +3,26 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.privacy import Release
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.baseline import Baseline, checked_baseline, constant_errors
 from meritnet.coordinator.scoring.evaluation import Evaluations, clipped
-from meritnet.coordinator.scoring.kinds import KINDS, kind_of
-from meritnet.coordinator.scoring.kinds.base import Statistics
-from meritnet.coordinator.scoring.kinds.noise_models import NoiseModel
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
+from meritnet.coordinator.scoring.kinds.parts.noise_models import NoiseModel
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import PrivacyReport
 
 AddNoise = Callable[[Release], Release]  # from the exact release, to the noised one of the nodes with a place
 
 
-def noise_model(rules: Rules) -> NoiseModel[Statistics]:
-    model = KINDS[rules.kind].noise_model
-    assert model is not None
-    return model(rules)
+def noise_model(rules: Rules) -> NoiseModel[Statistics, Any]:
+    kind = kind_of(rules)
+    assert kind.noise_model is not None
+    return kind.noise_model(rules, kind.metrics)
 
 
 def apply_noise(rules: Rules, truth: Truth, evaluations: Evaluations, add_noise: AddNoise) -> Baseline:
@@ -35,8 +36,8 @@ def apply_noise(rules: Rules, truth: Truth, evaluations: Evaluations, add_noise:
     for node, entry in valid.items():
         if node in release.nodes:
             entry.statistics = model.rebuild(release.shared, release.nodes[node], entry.statistics)
-            names = model.metrics or kind.metrics
-            entry.metrics = {name: kind.metrics[name].value(entry.statistics) for name in names}
+            names = model.covers or kind.metrics.table
+            entry.metrics = {name: kind.metrics.table[name].value(entry.statistics) for name in names}
         else:
             entry.statistics, entry.sample, entry.status = None, None, "skipped"
             entry.reason = "the privacy budget has no place for this many nodes; its standing is kept"
@@ -50,7 +51,7 @@ def apply_noise(rules: Rules, truth: Truth, evaluations: Evaluations, add_noise:
     def score(statistics: Statistics) -> float:
         parts = []
         for name, weight in rules.pay_by.items():
-            metric = kind.metrics[name]
+            metric = kind.metrics.table[name]
             if rules.skill and metric.error and metric.constant_error:
                 lead = metric.constant_errors(statistics)[0] - metric.errors(statistics)[0]
                 parts.append(weight * lead / baseline.errors[name][0])

@@ -1,38 +1,66 @@
-"""Taking samples of a round's answers, and putting those of several rounds side by side."""
+"""What a judged round leaves for later rounds, which look for copies, voters and a baseline's usual error."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.keys import has_repeats
+from meritnet.coordinator.domain.keys import Keys, dump_keys, has_repeats, load_keys
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.scoring.kinds.base import Kind
-from meritnet.coordinator.scoring.kinds.outliers import clip_errors, label_shrinkage
-from meritnet.coordinator.scoring.kinds.similarity import AnswerMatrix
+from meritnet.coordinator.scoring.kinds.parts.outliers import clip_errors, label_shrinkage
+from meritnet.coordinator.scoring.kinds.parts.similarity import AnswerMatrix
 from meritnet.coordinator.scoring.scorer import Scorer
-from meritnet.protocol.wire.columns import Array
+from meritnet.protocol import limits
+from meritnet.protocol.wire.columns import Array, from_fields, to_fields
+from meritnet.protocol.wire.encoding import pack, unpack
 
 SAMPLE_ROWS = 3_000  # the first of a round, whose rows are in random order
 BASELINE_ROWS = 200
 RECENT_ROUNDS = 5
 MOST_ROUNDS = 400
+_ARRAYS = ("answers", "baseline_losses", "present", "labels", "units")  # these names are stored
 
 
-def sampled_rows(kind: Kind, labels: Array, rules: Rules) -> NDArray[np.intp] | slice:
+@dataclass(frozen=True)
+class AnswerSample:
+    keys: Keys  # of the sampled rows
+    nodes: list[str]
+    answers: Array  # a row for each node, in the form that `Kind.sampler` gives
+    baseline_losses: NDArray[np.float64]
+    present: NDArray[np.bool_] | None = None  # by node and row, if some nodes missed some rows
+    labels: Array | None = None  # see `Voting.labels_to_keep`
+    layout: str | None = None  # that of the kind, which says what the labels' codes mean
+    units: Array | None = None  # of the losses, if there are several outputs
+    seniority: bytes | None = None  # the order among copies, as `Seniority.dump` gives it
+
+    def dump(self) -> bytes:
+        arrays = {name: to_fields(values) for name in _ARRAYS if (values := getattr(self, name)) is not None}
+        plain = {"nodes": self.nodes, "layout": self.layout, "seniority": self.seniority}
+        return pack({"keys": dump_keys(self.keys), **plain, **arrays})
+
+    @classmethod
+    def load(cls, content: bytes) -> Self:
+        fields = unpack(content, 2 * limits.MAX_NODES)
+        arrays = {name: from_fields(fields[name]) for name in _ARRAYS if name in fields}
+        keys, layout, seniority = load_keys(fields["keys"]), fields.get("layout"), fields.get("seniority")
+        return cls(keys, fields["nodes"], layout=layout, seniority=seniority, **arrays)
+
+
+def sampled_rows(scorer: Scorer, labels: Array) -> NDArray[np.intp] | slice:
     """Without the rows whose label is an outlier, since all nodes would seem to make that mistake together."""
-    if not (kind.is_unbounded and rules.limits_outliers and len(labels)) or rules.private:
+    if not (scorer.limits_outliers and len(labels)):
         return slice(SAMPLE_ROWS)
     is_ordinary = label_shrinkage(labels[:SAMPLE_ROWS]) == 1
     return np.flatnonzero(is_ordinary.reshape(len(is_ordinary), -1).all(axis=1))
 
 
-def answer_sampler(kind: Kind, labels: Array, rules: Rules) -> Callable[[Array], Array]:
-    rows = sampled_rows(kind, labels, rules)
-    sample = kind.error_sampler(None if rules.private else labels[rows])
+def answer_sampler(scorer: Scorer, labels: Array) -> Callable[[Array], Array]:
+    rows = sampled_rows(scorer, labels)
+    sample = scorer.kind.sampler.for_labels(None if scorer.rules.private else labels[rows])
     return lambda answer: sample(answer[rows])
 
 
@@ -41,19 +69,21 @@ def make_sample(
 ) -> AnswerSample:
     """`answers` have passed through `answer_sampler`. `answered` has the rows of the nodes that missed some."""
     kind, rules, labels = scorer.kind, scorer.rules, truth.scored_labels
-    rows = sampled_rows(kind, labels, rules)
+    rows = sampled_rows(scorer, labels)
     if answers:
         stacked = np.array(list(answers.values()))
     else:
-        stacked = answer_sampler(kind, labels, rules)(kind.as_answer(labels))[None][:0]
+        stacked = answer_sampler(scorer, labels)(kind.answers.perfect(labels))[None][:0]
     naive = truth.baseline
-    losses = np.empty(0) if naive is None else scorer.row_errors(kind.as_answer(naive[truth.scored]), labels)
+    losses = (
+        np.empty(0) if naive is None else scorer.row_errors(kind.answers.perfect(naive[truth.scored]), labels)
+    )
     present = None
     if answered:
         present = np.array([answered.get(node, np.ones(len(labels), bool))[rows] for node in answers])
         stacked[~present] = 0
-    kept = None if rules.private or rules.peer_scored else kind.labels_to_keep(labels[rows])
-    keys, units = truth.scored_keys[rows], kind.output_units(labels[rows])
+    kept = None if rules.private or rules.peer_scored else kind.voting.labels_to_keep(labels[rows])
+    keys, units = truth.scored_keys[rows], kind.metrics.output_units(labels[rows])
     return AnswerSample(
         keys, list(answers), stacked, losses[:BASELINE_ROWS], present, kept, kind.layout, units
     )
@@ -88,12 +118,12 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
             start = columns.stop
     chosen = distinct_rows(samples, most_rows)
     answers, present = answers[:, chosen], present[:, chosen]
-    return AnswerMatrix(answers, present, kind.sample_losses)
+    return AnswerMatrix(answers, present, kind.sampler.losses)
 
 
 def clip_outliers(kind: Kind, sample: AnswerMatrix) -> AnswerMatrix:
     """In place, so that a node's few largest errors do not outweigh all its others."""
-    if kind.is_unbounded:
+    if kind.metrics.is_unbounded:
         for errors in np.moveaxis(np.atleast_3d(sample.answers), 2, 0):
             clip_errors(errors)
     return sample

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import Kind, Metric, Statistics
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Statistics
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.wire.columns import Array
 
@@ -33,35 +34,47 @@ class OperatorLoss(Protocol):
 class Scorer:
     def __init__(self, kind: Kind, rules: Rules) -> None:
         self.kind, self.rules = kind, rules
-        self.metrics: Mapping[str, Metric] = kind.metrics
-        self.row_metric = kind.row_metric
+        self.metrics: Mapping[str, Metric] = kind.metrics.table
+        self.row_metric = kind.metrics.row_metric
 
     def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
-        return self.kind.summariser(labels)
+        return self.kind.metrics.summariser(labels)
 
     def perfect(self, labels: Array) -> Statistics:
-        return self.summariser(labels)(self.kind.as_answer(labels))
+        return self.summariser(labels)(self.kind.answers.perfect(labels))
 
     def own(self, statistics: Statistics) -> Statistics:
         """The part that the kind made."""
         return statistics
 
     def measure(self, statistics: Statistics) -> dict[str, float | None]:
-        return self.kind.measure(statistics, self.rules.version)
+        metrics = self.kind.metrics.table.items()
+        return {name: one.value(statistics) for name, one in metrics if one.since <= self.rules.version}
 
     def row_errors(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         """Their mean is the error by `row_metric`. There is a column for each output, if there are several."""
-        return self.kind.output_losses(answer, labels)
+        return self.kind.metrics.output_losses(answer, labels)
 
     def luck(self, statistics: Statistics, rows: int) -> float:
         """The variance of a guesser's round score, in units of 1 / rows. The statistics of any answer will do."""
+        luck = self._exact_luck(statistics, rows)
+        return luck if luck > self.kind.metrics.negligible_luck else 1.0
+
+    def _exact_luck(self, statistics: Statistics, rows: int) -> float:
         paid = [(self.metrics[name], weight) for name, weight in self.rules.pay_by.items()]
-        if self.rules.version == 1 or not any(metric.luck for metric, _ in paid):
-            return 1.0
         variances = [max(map(one.luck, one.parts(statistics))) if one.luck else 0.0 for one, _ in paid]
         spreads = [math.sqrt(max(1.0, rows * variance)) for variance in variances]
-        luck = float(np.average(spreads, weights=[weight for _, weight in paid])) ** 2
-        return 1.0 if self.rules.version > 2 and luck <= self.kind.negligible_luck else luck
+        return float(np.average(spreads, weights=[weight for _, weight in paid])) ** 2
+
+    @property
+    def limits_outliers(self) -> bool:
+        """In what later rounds are paid by. Private labels and answers are within public bounds already."""
+        return self.kind.metrics.is_unbounded and not self.rules.private
+
+    def counted_score(self, round_score: float) -> float:
+        """As it enters a standing. Plain metrics have no floor, so an outlier would stop a node's pay for long."""
+        may_earn = not all(self.metrics[name].is_loss for name in self.rules.pay_by)
+        return max(-1.0, round_score) if may_earn and not self.rules.skill else round_score
 
 
 @dataclass
@@ -104,17 +117,17 @@ class LossScorer(Scorer):
     def __init__(self, kind: Kind, rules: Rules, loss: OperatorLoss) -> None:
         super().__init__(kind, rules)
         self._loss = loss
-        self.metrics = {name: metric.over(self.own) for name, metric in kind.metrics.items()} | {
+        self.metrics = {name: metric.over(self.own) for name, metric in kind.metrics.table.items()} | {
             LOSS: LOSS_METRIC
         }
-        self.row_metric = LOSS if LOSS in rules.pay_by else kind.row_metric
+        self.row_metric = LOSS if LOSS in rules.pay_by else kind.metrics.row_metric
 
     def summariser(self, labels: Array) -> Callable[[Array], _LossSums]:
         def of_constant(row: Any) -> NDArray[np.float64]:
-            return self._losses(self.kind.constant_answer(row, labels), labels)
+            return self._losses(self.kind.answers.constant(row, labels), labels)
 
-        summarise = self.kind.summariser(labels)
-        constants = _Constants(lambda: map(of_constant, self.kind.constants(labels)))
+        summarise = self.kind.metrics.summariser(labels)
+        constants = _Constants(lambda: map(of_constant, self.kind.metrics.constants(labels)))
         return lambda answer: _LossSums(summarise(answer), _mean(self._losses(answer, labels)), constants)
 
     def own(self, statistics: _LossSums) -> Statistics:
@@ -128,7 +141,7 @@ class LossScorer(Scorer):
 
     def _losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         # Copies, because the function may write to its arguments.
-        returned = self._loss(*(values.copy() for values in self.kind.shown_to_loss(labels, answer)))
+        returned = self._loss(self.kind.labels.shown(labels).copy(), self.kind.answers.shown(answer).copy())
         try:
             losses = np.asarray(returned, np.float64)
         except (TypeError, ValueError):

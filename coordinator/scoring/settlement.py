@@ -1,20 +1,16 @@
 """The one path from a round's answers to its payouts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from meritnet.coordinator.domain.checks import Checks, PoolChange
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.domain.samples import AnswerSample
-from meritnet.coordinator.domain.stacking import Stacking
+from meritnet.coordinator.domain.rules import NEWEST_VERSION, Rules
+from meritnet.coordinator.scoring import earlier_rules
 from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline
-from meritnet.coordinator.scoring.copy_groups import Copies, find_copies, round_levels
+from meritnet.coordinator.scoring.checks import Checks, PoolChange
+from meritnet.coordinator.scoring.copy_groups import Copies, JudgedRound, find_copies
 from meritnet.coordinator.scoring.ensemble import ensemble_panel, judge_ensemble
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
@@ -31,7 +27,7 @@ from meritnet.coordinator.scoring.panel import (
     can_stack,
 )
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
-from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, find_contributions
+from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, find_contributions, learn_for_pay
 from meritnet.coordinator.scoring.pay.losses import PrivacyLosses, privacy_losses
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.coordinator.scoring.pay.reasons import (
@@ -42,11 +38,12 @@ from meritnet.coordinator.scoring.pay.standings import NodeScore, Standing, Stan
 from meritnet.coordinator.scoring.pay.weights import allocate
 from meritnet.coordinator.scoring.pooling import pool_checks
 from meritnet.coordinator.scoring.private import AddNoise, apply_noise, privacy_report
-from meritnet.coordinator.scoring.samples import make_sample
+from meritnet.coordinator.scoring.samples import AnswerSample, make_sample
 from meritnet.coordinator.scoring.scorer import OperatorLoss, Scorer, scorer_of
-from meritnet.coordinator.scoring.stacking import learn_round
+from meritnet.coordinator.scoring.stacking import Stacking, learn_round
 from meritnet.protocol.records.result import Ensemble, PayRules, Result
 
+_NEWEST_STEPS = earlier_rules.Steps(scorer_of, find_copies, learn_for_pay)
 ROUNDING = 1e-12  # a constant answer's score is 0 only up to this
 
 
@@ -83,9 +80,10 @@ class Settlement:
 
 def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
     """Raises LossError if the operator's own loss fails."""
-    scorer = scorer_of(rules, context.loss)
+    steps = _NEWEST_STEPS if rules.version == NEWEST_VERSION else earlier_rules.STEPS
+    scorer = steps.scorer_of(rules, context.loss)
     if rules.pool_rows is None:
-        return _judge(scorer, truth, submissions, context)
+        return _judge(steps, scorer, truth, submissions, context)
     pooled = pool_checks(scorer, truth, submissions, context.pool, context.standings)
     changes: dict[str, object] = {"checks": pooled.checks}
     if not pooled.is_judged:  # it lists only those who answered, and has no reward to pay
@@ -93,11 +91,13 @@ def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Contex
         context = replace(context, standings=replace(context.standings, nodes=known), live_nodes={})
         why = explain_waiting(pooled.checks)
         changes |= {"void": why, "reason": why, "reward": 0, "unallocated": 0}
-    settlement = _judge(scorer, pooled.truth, pooled.submissions, context)
+    settlement = _judge(steps, scorer, pooled.truth, pooled.submissions, context)
     return replace(settlement, result=settlement.result.model_copy(update=changes), pool_change=pooled.change)
 
 
-def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
+def _judge(
+    steps: earlier_rules.Steps, scorer: Scorer, truth: Truth, submissions: Submissions, context: Context
+) -> Settlement:
     rules, before = scorer.rules, context.standings
     evaluations, truth = _evaluate(scorer, truth, submissions, context)
     if rules.private is None:
@@ -124,9 +124,9 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
         and (score.round_score > 0 or not baseline.needs_good_round)
     }
     merits, copies = dict(sorted(merits.items(), key=lambda item: (-item[1], item[0]))), Copies()
-    if sample:
-        levels = round_levels(scores, baseline, len(keys), threshold)
-        copies = find_copies(rules, merits, scores, levels, [sample, *context.history], before)
+    if sample and rules.discount_duplicates and rules.stakes is None:
+        judged = JudgedRound(rules, merits, scores, baseline, len(keys), threshold)
+        copies = steps.find_copies(judged, [sample, *context.history], before)
         sample = replace(sample, seniority=copies.seniority)
     # A copy that earns nothing must not take weight from its original.
     unpaid = {node for group in copies.groups for node, part in group.parts.items() if not part}
@@ -134,7 +134,7 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
     stacking, contributions, values = None, {}, None
     if rules.pays_contribution:
         if sample:
-            stacking = _learn_for_pay(scorer, truth, submissions, ranked, context.stacking)
+            stacking = steps.learn_for_pay(context.stacking, scorer, truth, submissions, ranked)
             contributions = find_contributions(stacking, min(len(ranked), MOST_NODES))
         values = {node: one.value for node, one in contributions.items()}
     allocation = allocate(merits, threshold, rules, groups, values)
@@ -160,7 +160,7 @@ def _judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Cont
         unallocated=unallocated,
         reason=baseline.void or explain_round(lines, unallocated, allocation),
         rules=PayRules.under_rules(rules.version, **rules.model_dump(include=set(PayRules.model_fields))),
-        baseline=baseline.published(rules),
+        baseline=baseline.published(scorer),
         pay_threshold=threshold,
         paid_share=allocation.paid_share,
         luck=variance,
@@ -204,26 +204,20 @@ def _sample(scorer: Scorer, truth: Truth, evaluations: Evaluations) -> AnswerSam
     return make_sample(scorer, truth, answers, answered)
 
 
-def _learn_for_pay(
-    scorer: Scorer, truth: Truth, submissions: Submissions, ranked: list[str], before: Stacking | None
-) -> Stacking:
-    """`ranked` are the nodes with merit, best first."""
-    # An audit does not follow what was learnt without pay, so pay starts afresh.
-    before = before if before and before.for_pay else Stacking(for_pay=True)
-    arguments = before, scorer.kind, truth, submissions, ranked[:MOST_NODES], MOST_NODES
-    if not scorer.rules.limits_outliers:
-        with suppress(*NUMERIC_ERRORS), np.errstate(all="ignore"):  # such a round could never settle
-            return learn_round(*arguments, limits_outliers=False)
-    return learn_round(*arguments)
-
-
 def _learn_for_votes(
     scorer: Scorer, truth: Truth, submissions: Submissions, ranked: list[str], before: Stacking | None
 ) -> Stacking | None:
     if not can_stack(scorer.kind, scorer.rules) or truth.baseline is not None:
         return None
     before = replace(before or Stacking(), for_pay=False)
-    return learn_round(before, scorer.kind, truth, submissions, ranked[:MOST_CANDIDATES], MOST_CANDIDATES)
+    return learn_round(
+        before,
+        Scorer(scorer.kind, scorer.rules),
+        truth,
+        submissions,
+        ranked[:MOST_CANDIDATES],
+        MOST_CANDIDATES,
+    )
 
 
 def _ensemble(
@@ -253,9 +247,5 @@ def _score(entry: NodeEvaluation, before: Standing, baseline: Baseline, scorer: 
         skills, skill = baseline.score(entry.statistics, scorer)
         round_score = skill - (losses.epsilon_loss or 0) - (losses.delta_loss or 0)
         round_score = round_score if abs(round_score) > ROUNDING else 0.0
-    counted = round_score
-    # Plain metrics have no floor, so an outlier would stop a node's pay for a hundred rounds.
-    may_earn = not all(scorer.metrics[name].is_loss for name in rules.pay_by)
-    if round_score and not rules.skill and may_earn and rules.limits_outliers:
-        counted = max(-1.0, round_score)
+    counted = round_score and scorer.counted_score(round_score)
     return NodeScore(before.after(entry.status, counted, rules.smoothing), losses, skills, round_score)

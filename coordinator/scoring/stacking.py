@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.stacking import ALWAYS_ABSENT, LABELS, Stacking
 from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
 from meritnet.coordinator.scoring.kinds.base import Kind
-from meritnet.coordinator.scoring.kinds.outliers import label_shrinkage
-from meritnet.protocol.wire.columns import Array
+from meritnet.coordinator.scoring.kinds.parts.outliers import label_shrinkage
+from meritnet.coordinator.scoring.scorer import Scorer
+from meritnet.protocol import limits
+from meritnet.protocol.wire.columns import Array, from_fields, to_fields
+from meritnet.protocol.wire.encoding import pack, unpack
 
 MEMORY_ROWS = 2_000  # after this many later rows, a round counts about 0.4 times as much
 ATTENDANCE_SMOOTHING = 0.2
@@ -19,19 +24,58 @@ FORGOTTEN_BELOW = 0.01  # attendance
 RIDGE = 1e-7  # large enough that every machine splits a weight alike between equal answers
 MOST_ROWS = 20_000  # the first of a round, whose rows are in random order
 MOST_VALUES = 8_000_000  # held at once; beyond it the answers are read again for each block of rows
+ALWAYS_ABSENT, LABELS = -2, -1  # the last two rows and columns of the Gram matrix
+
+
+@dataclass(frozen=True)
+class Stacking:
+    """What a task remembers of its rounds."""
+
+    nodes: list[str] = field(default_factory=list)
+    # The inner products of the nodes' answers, each less its round's mean label. Earlier rows count less.
+    gram: Array = field(default_factory=lambda: np.zeros((2, 2)))
+    weights: Array = field(default_factory=lambda: np.zeros(0))  # in the latest round; 0 for an absent node
+    attendance: Array = field(default_factory=lambda: np.zeros(0))
+    rows: float = 0.0  # counted as in the matrix
+    layout: str = ""  # that of the kind, which says what the columns of the next two mean
+    mean: Array = field(default_factory=lambda: np.zeros(0))  # of the labels
+    spread: Array = field(default_factory=lambda: np.zeros(0))
+    for_pay: bool = False  # whether only rounds that paid for contribution have entered it
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {node: place for place, node in enumerate(self.nodes)}
+
+    def dump(self) -> bytes:
+        arrays = {name: to_fields(getattr(self, name)) for name in _ARRAYS}
+        triangle = to_fields(self.gram[np.triu_indices(len(self.gram))])
+        return pack({name: getattr(self, name) for name in _PLAIN} | arrays | {"gram": triangle})
+
+    @classmethod
+    def load(cls, content: bytes) -> Self:
+        fields = unpack(content, limits.MAX_NODES)
+        gram = np.zeros((len(fields["nodes"]) + 2,) * 2)
+        upper = np.triu_indices(len(gram))
+        gram[upper] = gram.T[upper] = from_fields(fields["gram"])
+        fields |= {name: from_fields(fields[name]) for name in _ARRAYS}
+        return cls(gram=gram, **{name: fields[name] for name in (*_PLAIN, *_ARRAYS)})
+
+
+# These names are stored.
+_PLAIN = ("nodes", "rows", "layout", "for_pay")
+_ARRAYS = ("weights", "attendance", "mean", "spread")
 
 
 def learn_round(
     before: Stacking,
-    kind: Kind,
+    scorer: Scorer,
     truth: Truth,
     submissions: Submissions,
     present: Sequence[str],
     most: int,
-    limits_outliers: bool = True,
 ) -> Stacking:
     """`present` have valid answers. Absent nodes are remembered while there are fewer than `most` in all."""
-    here = set(present)
+    kind, here = scorer.kind, set(present)
     remembered = sorted(zip(-before.attendance, before.nodes, strict=True))
     absent = [node for rank, node in remembered if node not in here and -rank >= FORGOTTEN_BELOW]
     nodes = [*present, *absent][:most]
@@ -40,7 +84,7 @@ def learn_round(
     weights, attendance = (np.append(old, [0, 0])[past[:-2]] for old in (before.weights, before.attendance))
 
     labels = truth.scored_labels[:MOST_ROWS]
-    vectors = _Vectors(kind, labels, limits_outliers and kind.is_unbounded)
+    vectors = _Vectors(kind, labels, scorer.limits_outliers)
     targets = vectors.targets
     products = _products(vectors, truth, submissions, present, weights[: len(present)])
     now = np.append(np.minimum(np.arange(len(nodes) + 1), len(present)), LABELS)
@@ -88,11 +132,11 @@ class _Vectors:
     """A round's labels and answers as they enter the sums: less the mean label, in units that make outputs alike."""
 
     def __init__(self, kind: Kind, labels: Array, limits_outliers: bool) -> None:
-        self.kind, self.targets = kind, kind.as_vectors(kind.as_answer(labels))
+        self.kind, self.targets = kind, kind.answers.as_vectors(kind.answers.perfect(labels))
         self._shrinkage = label_shrinkage(self.targets) if limits_outliers else None
         self._median = np.median(self.targets, axis=0) if limits_outliers else 0.0
         self.targets = self._shrunk(self.targets, slice(None))
-        units = kind.output_units(self.targets)
+        units = kind.metrics.output_units(self.targets)
         self._mean, self._units = self.targets.mean(axis=0), np.ones(1) if units is None else units
         low, high = self.targets.min(axis=0), self.targets.max(axis=0)
         self._range = low - (high - low) / 2, high + (high - low) / 2
@@ -101,7 +145,7 @@ class _Vectors:
         return np.ravel((self.targets[rows] - self._mean) / self._units)
 
     def of_answer(self, answer: Array, rows: slice) -> Array:
-        values = self._shrunk(self.kind.as_vectors(answer[rows]), rows)
+        values = self._shrunk(self.kind.answers.as_vectors(answer[rows]), rows)
         if self._shrinkage is not None:
             # Far outside all labels, it counts as the mean. A value near its own label would reward such answers.
             values = np.where((self._range[0] <= values) & (values <= self._range[1]), values, self._mean)

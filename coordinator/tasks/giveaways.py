@@ -9,7 +9,8 @@ from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.ledger import Ledger
-from meritnet.coordinator.scoring.kinds import label_texts
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.disclosure import label_texts
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, quoted
@@ -33,8 +34,8 @@ def refuse_revealing_classes(config: TaskConfig, dataset: Dataset, ledger: Ledge
     """Classes that a round has sent are no secret any more, so a task may go on with those."""
     if not (reason := dataset.revealing_classes):
         return
-    classes, latest = dataset.kind.classes or [], ledger and ledger.rounds.latest(config.name)
-    sent = ledger.rounds.rules(latest).classes or [] if ledger and latest else []
+    classes, latest = dataset.kind.form.classes or [], ledger and ledger.rounds.latest(config.name)
+    sent = kind_of(ledger.rounds.rules(latest)).form.classes or [] if ledger and latest else []
     if set(map(class_key, classes)) <= set(map(class_key, sent)):
         return
     problem = f"{reason}, and would be sent to the nodes as {counted(len(classes), 'class', 'classes')}"

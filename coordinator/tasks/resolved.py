@@ -11,7 +11,7 @@ from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
 from meritnet.coordinator.datasets.public_data import PublicData
-from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.domain.labels import Truth, all_equal, has_label
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import refuse_if_too_noisy
 from meritnet.coordinator.privacy.training import TrainingTable
@@ -88,10 +88,10 @@ class ResolvedTask:
             description=config.description,
             kind=self.rules.kind,
             columns=list(map(self.dataset.column_offer, self.dataset.features)),
-            classes=self.rules.classes,
-            quantiles=self.rules.quantiles,
-            outputs=self.rules.outputs,
-            predict=self.dataset.kind.describe_answer(),
+            classes=self.dataset.kind.form.classes,
+            quantiles=self.dataset.kind.form.quantiles,
+            outputs=self.dataset.kind.form.outputs,
+            predict=self.dataset.kind.answers.describe(),
             rows=self.dataset.rows_per_step if config.time else min(self.round_size, len(table)),
             interval=config.interval,
             deadline=config.deadline,
@@ -136,7 +136,7 @@ def _find_problem(task: ResolvedTask) -> str | None:
     config, dataset, labels = task.config, task.dataset, task.dataset.known_labels
     if task.training and task.training.source == dataset.fingerprint.source:
         return "the training file is the task's own data, whose labels nodes could then query"
-    if not config.label and not dataset.kind.takes_peers:
+    if not config.label and not dataset.kind.peer_labels:
         return (
             f"the key `label` is missing, and nodes cannot score each other in the kind {dataset.kind.name}"
         )
@@ -160,7 +160,7 @@ def _find_problem(task: ResolvedTask) -> str | None:
         )
     if not dataset.features and not config.share_ids:
         return f"{dataset.table.path} has no column left for nodes to predict from"
-    if len(labels) and dataset.kind.all_equal(labels) and not (config.labels_file or config.baseline):
+    if len(labels) and all_equal(labels) and not (config.labels_file or config.baseline):
         return f"every label in {dataset.table.path} is the same, so no round could be judged"
     if (width := dataset.kind.form.width) * 8 * min(
         task.round_size, len(dataset)

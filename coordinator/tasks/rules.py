@@ -8,7 +8,7 @@ from meritnet.coordinator.domain.rules import LossRules, Rules
 from meritnet.coordinator.privacy.scores import plan_private
 from meritnet.coordinator.privacy.training import TrainingTable
 from meritnet.coordinator.scoring.baseline import SMALL_ROUND
-from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.coordinator.scoring.kinds import NAMED_KINDS
 from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import UsageError
@@ -26,8 +26,8 @@ def make_rules(
     loss: LossFunction | None = None,
 ) -> Rules:
     kind, settings = dataset.kind, config.model_dump(include=_COPIED_KEYS)
-    if config.pay_for == "contribution" and not kind.has_vectors:
-        kinds = listed(name for name, one in KINDS.items() if one.has_vectors and one.is_named_by_users)
+    if config.pay_for == "contribution" and not kind.answers.has_vectors:
+        kinds = listed(one.name for one in NAMED_KINDS if one().answers.has_vectors)
         problem = (
             f'pay_for = "contribution" is measured by squared error, which does not suit the kind {kind.name}'
         )
@@ -64,23 +64,23 @@ def _loss_rules(settings: PrivacyLoss, training: TrainingTable | None) -> LossRu
 
 def _pay_by(config: TaskConfig, dataset: Dataset) -> dict[str, float]:
     kind, key = dataset.kind, f"task {config.name}: `pay_by`"
-    metrics = [*kind.metrics, *[LOSS] * bool(config.loss)]
-    private = (kind.noise_model.metrics if kind.noise_model and config.private_scores else None) or metrics
+    metrics = [*kind.metrics.table, *[LOSS] * bool(config.loss)]
+    private = (kind.noise_model.covers if kind.noise_model and config.private_scores else None) or metrics
     if config.pay_by is None:
         if config.loss:
             return {LOSS: 1.0}
         if has_small_rounds(config, dataset):
-            return {kind.row_metric: 1.0}
-        return kind.default_pay_by(None if config.private_scores else dataset.known_labels)
+            return {kind.metrics.row_metric: 1.0}
+        return kind.metrics.default_pay_by(None if config.private_scores else dataset.known_labels)
     weights: dict[str, float] = {}
     for given, weight in config.pay_by.items():
-        name = kind.metric_aliases.get(given.lower(), given.lower())
+        name = kind.metrics.aliases.get(given.lower(), given.lower())
         if name not in metrics:
             choices = f"the metrics of a {kind.name} are {listed(metrics)}"
             raise UsageError(f"{key} names {quoted(given)}, but {choices}")
         if weight and name not in private:
             raise UsageError(f"{key} names {name}, but private scores measure only {listed(private)}")
-        if weight and config.skill and name != LOSS and not kind.has_skill(name):
+        if weight and config.skill and name != LOSS and not kind.metrics.has_skill(name):
             problem = f"{key} names {name}, which has no baseline to measure skill against here"
             raise UsageError(f"{problem}; pay by another metric, or set skill = false")
         if weight:

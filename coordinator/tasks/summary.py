@@ -57,7 +57,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     total = sum(rules.pay_by.values())
     paid = " and ".join(f"{name} ({weight / total:.0%})" for name, weight in rules.pay_by.items())
     model = dataset.kind.noise_model if rules.private else None
-    measured = (model and model.metrics) or scorer_of(rules, task.loss).metrics
+    measured = (model and model.covers) or scorer_of(rules, task.loss).metrics
     if task.loss:
         facts.append(f"the metric loss is {config.loss}, whose source has the hash {task.loss.hash[:12]}")
     facts.append(f"measures {', '.join(measured)}; pays {rules.reward:,} a round by {paid}")
@@ -88,7 +88,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
 def surprises(before: RowSampler, after: RowSampler) -> Iterator[str]:
     """Warnings about a change of the data that is allowed, but is often a mistake."""
     old, new = before.task.dataset.kind, after.task.dataset.kind
-    if old.classes != new.classes:
+    if old.form.classes != new.form.classes:
         yield f"its labels have changed its classes; it now has {'; '.join(new.describe_settings())}"
 
 
@@ -223,7 +223,7 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
         summary.warnings.append(
             "reuse = true is for trials: from their scores on repeated rows, nodes can work out the labels"
         )
-    summary.warnings += task.dataset.kind.warnings(task.dataset.known_labels, rows, rules.pay_by)
+    summary.warnings += task.dataset.kind.metrics.warnings(task.dataset.known_labels, rows, rules.pay_by)
 
 
 def _level(task: ResolvedTask, skill: float) -> str:
@@ -236,4 +236,4 @@ def _level(task: ResolvedTask, skill: float) -> str:
         )
     if not task.labelled or LOSS in task.rules.pay_by:
         return f"{skill:.0%} less error than a constant"
-    return task.dataset.kind.describe_skill(skill, task.dataset.known_labels, task.rules.pay_by)
+    return task.dataset.kind.metrics.describe_skill(skill, task.dataset.known_labels, task.rules.pay_by)

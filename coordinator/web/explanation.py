@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from meritnet.coordinator.scoring.kinds import KINDS
-from meritnet.coordinator.scoring.kinds.base import Kind, Metric
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.metrics import Metric
 from meritnet.coordinator.scoring.pay.standings import DROP_AFTER_ABSENCES
 from meritnet.coordinator.scoring.scorer import LOSS, LOSS_METRIC
 from meritnet.coordinator.web.formats import number, term
@@ -39,7 +40,7 @@ def _score(result: Result, line: NodeResult) -> Iterator[Step]:
     shown = ", ".join(f"{name} {number(value)}" for name, value in metrics.items())
     yield Step("Metrics", None, f"On {counted(result.rows, 'row')}{noised}: {shown}.")
     for name, baseline in (result.baseline or {}).items():
-        yield Step(f"Skill by {name}", skills[name], _skill(KINDS[result.kind], name, line, baseline))
+        yield Step(f"Skill by {name}", skills[name], _skill(KINDS[result.kind](), name, line, baseline))
     weights = {name: rules.pay_by.get(name, 1.0) for name in skills}
     shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
     terms = " + ".join(f"{term(shares[name])} × {term(value)} ({name})" for name, value in skills.items())
@@ -59,8 +60,8 @@ def _score(result: Result, line: NodeResult) -> Iterator[Step]:
     yield Step("Round score", line.round_score, f"{terms} − {term(losses)} (losses). {meaning}.")
 
 
-def _skill(kind: type[Kind], name: str, line: NodeResult, baseline: BaselineError) -> str:
-    known = {**kind.metrics, LOSS: LOSS_METRIC}
+def _skill(kind: Kind, name: str, line: NodeResult, baseline: BaselineError) -> str:
+    known = {**kind.metrics.table, LOSS: LOSS_METRIC}
     metric = known[name].error_shown_as or name
     if baseline.outputs is None:
         return _one_skill(metric, known[metric], line.metrics or {}, baseline)

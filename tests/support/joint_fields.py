@@ -130,10 +130,10 @@ def loss_against_the_best_node(name, seed, labelled=1000):
     field = Field(name, seed, labelled + 5000)
     rules, work = field.rules(), np.arange(labelled, len(field.labels))
     kind = kind_of(rules)
-    known = np.concatenate([field.labels[:labelled], kind.no_labels(len(work))])
+    known = np.concatenate([field.labels[:labelled], kind.labels.blank(len(work))])
     joint = find_consensus(rules, Truth(known), work, submissions_of(field.models)).vote.answers
     errors = [
-        np.square(one - kind.as_answer(field.labels[work])).sum()
+        np.square(one - kind.answers.perfect(field.labels[work])).sum()
         for one in (joint, *(one[work] for one in field.models.values()))
     ]
     return errors[0] / min(errors[1:])

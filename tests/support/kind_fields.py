@@ -223,7 +223,7 @@ FIELDS = {
 
 def paid_metrics(made):
     kind = kind_of(made.rules_for("any"))
-    return ["loss"] if made.context else [name for name in kind.metrics if kind.has_skill(name)]
+    return ["loss"] if made.context else [name for name in kind.metrics.table if kind.metrics.has_skill(name)]
 
 
 def honest_and_bent_probabilities(seed):

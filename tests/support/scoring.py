@@ -27,7 +27,7 @@ def number_rules(**rules):
 
 
 def settle_answers(rules, labels, answers, keys=None, baseline=None, **context):
-    labels = np.asarray(labels, dtype=kind_of(rules).no_labels(0).dtype)
+    labels = np.asarray(labels, dtype=kind_of(rules).labels.blank(0).dtype)
     return settle(rules, Truth(labels, keys, baseline), submissions_of(answers), Context(**context))
 
 

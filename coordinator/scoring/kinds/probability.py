@@ -1,86 +1,35 @@
 """Probability: the label is a class, and the answer to a row is a probability for each class."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.base import (
-    BestLoss,
-    InvalidAnswer,
-    LabelColumn,
-    Starter,
-    Statistics,
-    Vote,
-    by_column,
-)
-from meritnet.coordinator.scoring.kinds.class_names import names_of
-from meritnet.coordinator.scoring.kinds.classification import FEW_ROWS_OF_A_CLASS, Classification
-from meritnet.coordinator.scoring.kinds.probability_metrics import (
-    PROBABILITY_METRICS,
-    brier_scale,
-    probability_summer,
-)
-from meritnet.coordinator.scoring.kinds.probability_noise import NoisedBrier
-from meritnet.coordinator.scoring.kinds.signatures import NEGLIGIBLE, SampledBySignature, with_signatures
-from meritnet.coordinator.scoring.kinds.validity import numbers_in_shape
+from meritnet.coordinator.scoring.kinds.classification import Classification
+from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
+from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
+from meritnet.coordinator.scoring.kinds.parts.probability_metrics import ProbabilityMetrics, one_hot
+from meritnet.coordinator.scoring.kinds.parts.probability_noise import NoisedBrier
+from meritnet.coordinator.scoring.kinds.parts.samplers import NEGLIGIBLE, Sampler, Signatures, with_signatures
+from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, ColumnVoting, Vote, Voting
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import PROBABILITIES, AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
 
-RARE_SHARE = 0.1
 ROUNDING = 0.005  # what each probability may add to the error of a row's sum, as two decimals do
 MOST_ROUNDING = 0.05
 EXACT = 1e-5  # a sum this close to 1 is left as it is, since scaling could break ties
-MOST_GROUPS, LEAST_GROUP_ROWS = 10, 20  # for calibration; a smaller group would give its labels away
 
 
 @dataclass(frozen=True)
-class Probability(SampledBySignature, Classification):
-    name = "probability"
-    takes_baseline = takes_peers = False
-    is_stacked = True
-    negligible_luck = 1.0
-    metrics = PROBABILITY_METRICS
-    shown_metrics = ("brier", "log_loss", "auc", "average_precision")
-    headline_metric = row_metric = "brier"
-    vote_dtype = np.float64
-    noise_model = NoisedBrier
+class ProbabilityAnswers(Answers):
+    has_vectors = True
 
-    classes: list[ClassName] = field(default_factory=list)
+    classes: list[ClassName]
 
-    @classmethod
-    def is_better_for(cls, labels: LabelColumn) -> str | None:
-        counts = [rows for _, rows in labels.counts(3)]
-        if len(counts) != 2 or counts[1] > RARE_SHARE * sum(counts):
-            return None
-        rare = f"one class has only {counts[1] / sum(counts):.1%} of the rows"
-        return f"{rare}, so a model's probabilities say more than its likeliest class"
-
-    def proposed_keys(self, labels: Array) -> dict[str, Any]:
-        """Of two classes, the rarer one is the one that is sought."""
-        keys = super().proposed_keys(labels)
-        is_open = len(self.classes) == 2 and self.positive is None
-        return keys | {"positive": self.classes[int(labels.mean() <= 0.5)]} if is_open else keys
-
-    def default_pay_by(self, labels: Array | None) -> dict[str, float]:
-        return {"brier": 1.0}
-
-    @property
-    def form(self) -> AnswerForm:
-        positive = self.positive if len(self.classes) == 2 else None
-        return AnswerForm(type=PROBABILITIES, classes=self.classes, positive=positive)
-
-    def as_answer(self, labels: Array) -> Array:
-        return np.asarray(labels[:, None] == np.arange(len(self.classes)), np.float64)
-
-    @property
-    def answer_bytes(self) -> int:
-        return 24 + 8 * len(self.classes)
-
-    def read_answer(self, values: Array, rows: int) -> Array:
+    def read(self, values: Array, rows: int) -> Array:
         classes, positive = len(self.classes), self.form.positive
         is_lone = values.size == len(values) and positive is not None
         advice = "give a probability for each class, in the order of batch.classes"
@@ -105,89 +54,85 @@ class Probability(SampledBySignature, Classification):
             raise InvalidAnswer(f"the probabilities of {counted(int(wrong), 'row')} do not sum to about 1")
         return numbers / np.where(gaps > EXACT, sums, 1)[:, None] if gaps.max(initial=0) > EXACT else numbers
 
-    def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
-        return probability_summer(labels, len(self.classes), self.average, self.positive)
+    def describe(self) -> str:
+        positive = self.form.positive
+        lone = "" if positive is None else f", or only that of {quoted(self.classes[positive])}"
+        return f"a probability for each of {listed(self.classes, 30)}{lone}"
 
-    def by_class(self, statistics: Statistics) -> dict[str, list[float]] | None:
-        return super().by_class(statistics.counts)
+    def spell(self, answer: Any) -> object:
+        return self.classes[int(np.argmax(answer))]
 
-    def calibration(self, answer: Array, labels: Array) -> list[list[float]] | None:
-        """For groups of rows of equal size: the mean probability, and how often that class was the right one."""
-        if not (groups := min(MOST_GROUPS, len(labels) // LEAST_GROUP_ROWS)):
-            return None
-        about = answer.argmax(axis=1) if self.form.positive is None else self.form.positive
-        said = answer[np.arange(len(labels)), about]
-        pairs = np.column_stack([said, labels == about])[np.argsort(said, kind="stable")]
-        return [
-            [float(f"{mean:.3g}") for mean in group.mean(axis=0)] for group in np.array_split(pairs, groups)
-        ]
+    def perfect(self, labels: Array) -> Array:
+        return one_hot(labels, len(self.classes))
 
-    def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
-        squared = np.square(answer - self.as_answer(labels)).sum(axis=1)
-        return np.asarray(squared / 2 * brier_scale(len(self.classes)))
 
-    def constants(self, labels: Array) -> Iterable[Any]:
-        yield np.bincount(labels, minlength=len(self.classes)) / len(labels)
-        yield from (self.as_answer(np.array([code]))[0] for code in range(len(self.classes)))
-
-    def shown_to_loss(self, labels: Array, answer: Array) -> tuple[Array, Array]:
-        return names_of(labels, self.classes), answer
-
-    def error_sampler(self, labels: Array | None) -> Callable[[Array], Array]:
+class WrongProbability(Signatures):
+    def for_labels(self, labels: Array | None) -> Callable[[Array], Array]:
         """The signature is the probability of the wrong classes."""
         if labels is None:
             return lambda answer: with_signatures(answer[:, 0], answer.argmax(axis=1) + answer.max(axis=1))
 
         def sample(answer: Array) -> Array:
             wrong = 1 - answer[np.arange(len(labels)), labels]
-            return with_signatures(self.row_losses(answer, labels), wrong) * (wrong > NEGLIGIBLE)[:, None]
+            return (
+                with_signatures(self.metrics.row_losses(answer, labels), wrong)
+                * (wrong > NEGLIGIBLE)[:, None]
+            )
 
         return sample
 
+
+class ProbabilityVoting(ColumnVoting):
+    is_stacked = True
+
     def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        return self.vote_around(answers.mean(axis=0), answers, best_loss)
+        return self.around(answers.mean(axis=0), answers, best_loss)
 
-    def labels_to_keep(self, labels: Array) -> None:
-        return None
-
-    def as_vectors(self, answer: Array) -> NDArray[np.float64]:
-        return answer
-
-    def vote_around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
+    def around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
         # Never below every voter's, since the log loss of a certain mistake has no bound.
         joint = np.maximum(joint, answers.min(axis=0))
         joint = joint / joint.sum(axis=1, keepdims=True)
         agreement = (answers.argmax(axis=2) == joint.argmax(axis=1)).mean(axis=0)
-        return Vote(joint, agreement, by_column(joint, self.form))
+        return self.with_columns(joint, agreement)
 
     def disagreement(self, answers: Array) -> Array:
         return np.asarray(answers.var(axis=0).sum(axis=1))
 
-    def spell(self, answer: Any) -> object:
-        return self.classes[int(np.argmax(answer))]
 
-    @property
-    def starter(self) -> Starter:
-        predictions = "pd.DataFrame(model.predict_proba(x), columns=model.classes_)"
-        return super().starter._replace(predictions=predictions)
+@dataclass(frozen=True)
+class Probability(Classification):
+    name = "probability"
+    takes_baseline = False
+    noise_model = NoisedBrier
+    peer_labels = None
+    starter = Classification.starter._replace(
+        predictions="pd.DataFrame(model.predict_proba(x), columns=model.classes_)"
+    )
 
-    def describe_answer(self) -> str:
-        positive = self.form.positive
-        lone = "" if positive is None else f", or only that of {quoted(self.classes[positive])}"
-        return f"a probability for each of {listed(self.classes, 30)}{lone}"
+    @cached_property
+    def answers(self) -> Answers:
+        positive = self.positive if len(self.classes) == 2 else None
+        return ProbabilityAnswers(
+            AnswerForm(type=PROBABILITIES, classes=self.classes, positive=positive), self.classes
+        )
 
-    def describe_skill(self, skill: float, labels: Array, pay_by: Collection[str]) -> str:
-        if "brier" in pay_by:
-            return f"a Brier score {skill:.0%} below that of the classes' shares"
-        return f"an AUC of about {(1 + skill) / 2:.2f}" if "auc" in pay_by else f"a skill of {skill:.2f}"
+    @cached_property
+    def metrics(self) -> Metrics:
+        return ProbabilityMetrics(self.classes, self.positive, self.average)
 
-    def warnings(self, labels: Array, rows: int, pay_by: Collection[str]) -> list[str]:
-        counts = np.bincount(labels, minlength=2)
-        expected = (len(labels) - counts.max()) / max(1, len(labels)) * rows
-        if not len(labels) or expected >= FEW_ROWS_OF_A_CLASS:
-            return []
-        problem = f"a round expects only {expected:.1f} rows outside the commonest class"
-        return [f"{problem}, so scores are noisy and some rounds are void; use more rows a round"]
+    @cached_property
+    def sampler(self) -> Sampler:
+        return WrongProbability(self.metrics)
+
+    @cached_property
+    def voting(self) -> Voting:
+        return ProbabilityVoting(self.form)
+
+    def proposed_keys(self, labels: Array) -> dict[str, Any]:
+        """Of two classes, the rarer one is the one that is sought."""
+        keys = super().proposed_keys(labels)
+        is_open = len(self.classes) == 2 and self.positive is None
+        return keys | {"positive": self.classes[int(labels.mean() <= 0.5)]} if is_open else keys
 
     @classmethod
     def example_answer(cls, x: Array, error: float, random: np.random.Generator) -> Array:

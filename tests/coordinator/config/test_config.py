@@ -91,15 +91,15 @@ def test_a_file_from_notepad_with_times_as_text(tmp_path, encoding):
         (["no", "Yes", "yes", "no"], "classification", "binary", ["accuracy", "macro_f1"]),
         (["cat", "dog"], "classification", "macro", ["accuracy", "macro_f1"]),
         ([0] * 9 + [1], "classification", "binary", ["macro_f1"]),
-        (range(20), "classification", "macro", ["accuracy", "macro_f1"]),
-        (range(21), "regression", "macro", ["mae", "r2"]),
-        ([0.5, 1], "regression", "macro", ["mae", "r2"]),
+        ([*range(20)] * 3, "classification", "macro", ["accuracy", "macro_f1"]),
+        ([*range(21)] * 3, "regression", None, ["mae", "r2"]),
+        ([0.5, 1], "regression", None, ["mae", "r2"]),
     ],
 )
 def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     write_csv(tmp_path / "data.csv", ["x", "y"], enumerate(labels))
     rules = load(TASK | {"drop": []}).tasks["t"].rules
-    assert (rules.kind, rules.average, list(rules.pay_by)) == (kind, average, pay_by)
+    assert (rules.kind, getattr(rules, "average", None), list(rules.pay_by)) == (kind, average, pay_by)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def load(tmp_path):
 
 def test_classes_ignore_letter_case(load):
     dataset = load("x,y\n1,Cat\n2,cat\n3,DOG\n4,cat\n5,\n")
-    assert (dataset.kind.classes, dataset.labels.tolist()) == (["cat", "DOG"], [0, 0, 1, 0, -1])
+    assert (dataset.kind.form.classes, dataset.labels.tolist()) == (["cat", "DOG"], [0, 0, 1, 0, -1])
 
 
 def test_keys_survive_reordering_new_columns_and_corrected_labels(load):

@@ -10,6 +10,7 @@ from meritnet.coordinator.domain.privacy import Release, Spend
 from meritnet.coordinator.domain.rules import LossRules
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.pay.losses import delta_loss
 from meritnet.coordinator.scoring.pay.standings import Standing, Standings
 from meritnet.coordinator.scoring.private import noise_model
@@ -89,7 +90,7 @@ def test_one_label_moves_the_release_by_at_most_its_sensitivity(rules, value, da
         *(np.subtract(first.nodes[n], second.nodes[n]) for n in "abc"),
     ]
     assert all(np.abs(move).max() <= unit for move in moves)
-    if rules.classes:
+    if kind_of(rules).form.classes:
         assert np.sum(moves[0] ** 2) <= 2 and all(np.sum(move**2) <= 1 for move in moves[1:])
     assert sum(np.sum(move**2) for move in moves) <= noise_model(rules).squared_sensitivity(3) * unit**2
 
@@ -97,7 +98,7 @@ def test_one_label_moves_the_release_by_at_most_its_sensitivity(rules, value, da
 @pytest.mark.parametrize("rules", [CLASSES, NUMBERS], ids=["classes", "numbers"])
 def test_with_the_noised_statistics_fixed_the_labels_change_nothing(rules):
     random = np.random.default_rng(0)
-    labels = random.integers(0, 3, 3000) * (1 if rules.classes else 7)
+    labels = random.integers(0, 3, 3000) * (1 if kind_of(rules).form.classes else 7)
     answers = {"right": labels, "constant": np.zeros(3000), "huge": np.full(3000, 1e300), "short": labels[1:]}
     release = noise_source(rules)(exact_release(rules, labels, answers))
     outcomes = [
@@ -112,7 +113,7 @@ def test_with_the_noised_statistics_fixed_the_labels_change_nothing(rules):
 )
 @given(data=st.data())
 def test_any_noise_leaves_every_metric_in_its_range(rules, data):
-    width, reach = len(rules.classes or "ab"), 3000 * noise_model(rules).unit
+    width, reach = len(kind_of(rules).form.classes or "ab"), 3000 * noise_model(rules).unit
     part = st.lists(st.integers(-reach, reach), min_size=width, max_size=width)
     release = Release(shared=data.draw(part), nodes={"a": data.draw(part)})
     outcome = score(rules, LABELS, {"a": LABELS}, add_noise=lambda _: release)

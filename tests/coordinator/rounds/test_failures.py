@@ -5,7 +5,7 @@ import pytest
 
 from meritnet.coordinator.rounds import settler
 from meritnet.coordinator.scoring import stacking
-from meritnet.coordinator.scoring.kinds.regression import Regression
+from meritnet.coordinator.scoring.kinds.parts.voting import MedianVoting
 from tests.support.data import NUMBERS, TASK, write_csv
 from tests.support.requests import OPEN, billed, noisy, rows, warmed_up
 
@@ -14,7 +14,7 @@ def fail(*_, **__):
     raise np.linalg.LinAlgError("the matrix is not positive definite")
 
 
-@pytest.mark.parametrize(("owner", "name"), [(stacking, "fit_weights"), (Regression, "vote_around")])
+@pytest.mark.parametrize(("owner", "name"), [(stacking, "fit_weights"), (MedianVoting, "around")])
 def test_pay_by_skill_does_not_depend_on_the_joint_answer(
     network, tmp_path, monkeypatch, caplog, owner, name
 ):
@@ -34,7 +34,7 @@ def test_pay_by_skill_does_not_depend_on_the_joint_answer(
 
 def test_a_request_fails_unbilled_if_the_answers_cannot_be_combined(network, monkeypatch):
     net = warmed_up(network(OPEN | {"label": "z", "drop": ["y"]}))
-    monkeypatch.setattr(Regression, "vote_around", fail)
+    monkeypatch.setattr(MedianVoting, "around", fail)
     assert "could not be combined" in net.customer().ask(x=rows(3)).refusal
     net.run_until(lambda: len(net.results) == 2)
     assert not any(billed(net).values())

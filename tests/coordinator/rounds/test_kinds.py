@@ -121,10 +121,12 @@ def test_one_label_moves_a_private_brier_score_by_at_most_its_unit(seed, classes
     rules = Rules(kind="probability", classes=list(range(classes)), pay_by={"brier": 1})
     kind = kind_of(rules)
     model = noise_model(rules.model_copy(update={"private": plan_private(PrivateScores(epsilon=1), kind)}))
-    answer = kind.read_answer(random.dirichlet([0.01] * classes, 20), 20)
+    answer = kind.answers.read(random.dirichlet([0.01] * classes, 20), 20)
     labels = random.integers(0, classes, 20)
     neighbour = np.append(labels[:-1], (labels[-1] + 1) % classes)
-    first, second = (np.concatenate(model.split(kind.summariser(one)(answer))) for one in (labels, neighbour))
+    first, second = (
+        np.concatenate(model.split(kind.metrics.summariser(one)(answer))) for one in (labels, neighbour)
+    )
     assert np.square((first - second) / model.unit).sum() <= model.squared_sensitivity(1)
 
 

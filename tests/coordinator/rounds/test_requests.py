@@ -321,7 +321,7 @@ def test_large_rows_and_answers_travel_in_chunks_over_a_lossy_link(network, tmp_
 def test_every_kind_answers_requests_and_judges_their_checks(network, tmp_path, name):
     kind, x = KINDS[name], np.arange(1000)
     np.savez(tmp_path / "data.npz", x=x, **(labels := kind.example_columns(x)))
-    stated = name if kind.is_named_by_users else name.removeprefix("multi_")
+    stated = name.removeprefix("multi_")
     net = network(
         OPEN
         | {

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear
 
-from meritnet.coordinator.domain.stacking import Stacking
 from meritnet.coordinator.rounds.publisher import line_message
+from meritnet.coordinator.scoring.stacking import Stacking
 from meritnet.coordinator.web.explanation import explain
 from meritnet.node.report import describe_line
 from tests.support import joint_fields

@@ -5,7 +5,6 @@ import pytest
 from sklearn.metrics import mean_squared_error
 
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.samples import AnswerSample
 from meritnet.coordinator.privacy.same_labels import are_same_labels
 from meritnet.coordinator.scoring import earlier_rules
 from meritnet.coordinator.scoring.consensus import find_consensus
@@ -15,7 +14,7 @@ from meritnet.coordinator.scoring.pay import standings
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.coordinator.scoring.pay.weights import allocate, overall_weights
-from meritnet.coordinator.scoring.samples import gather, latest
+from meritnet.coordinator.scoring.samples import AnswerSample, gather, latest
 from tests.support.data import by_name
 from tests.support.scoring import Series, class_rules, number_rules, private_rules, score, submissions_of
 
@@ -148,7 +147,7 @@ def test_overall_weights_go_by_reward():
 
 @pytest.mark.parametrize(("common", "paid"), [(75, {"accuracy", "macro_f1"}), (76, {"macro_f1"})])
 def test_accuracy_is_not_paid_where_a_class_has_over_three_quarters(common, paid):
-    assert set(kind_of(class_rules()).default_pay_by((np.arange(100) < common).astype(int))) == paid
+    assert set(kind_of(class_rules()).metrics.default_pay_by((np.arange(100) < common).astype(int))) == paid
 
 
 def test_precision_and_recall_by_class():
@@ -188,7 +187,7 @@ def test_in_a_void_round_an_invalid_answer_keeps_its_own_reason():
 
 
 def test_without_labels_numbers_agree_within_a_tenth_of_the_answers_spread():
-    vote = kind_of(number_rules()).vote(np.array([[0, 100], [0, 100], [4.9, 105.1]]), None)
+    vote = kind_of(number_rules()).voting.vote(np.array([[0, 100], [0, 100], [4.9, 105.1]]), None)
     assert vote.agreement.tolist() == [1, 2 / 3]
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from tests.support import fields
@@ -148,7 +149,7 @@ def test_the_others_answer_leaves_out_ones_own(rows):
 
 def consensus_of(rules, labels, answers):
     work = np.arange(len(labels), len(next(iter(answers.values()))))
-    padded = np.concatenate([labels, np.full(len(work), -1 if rules.classes else np.nan)])
+    padded = np.concatenate([labels, np.full(len(work), -1 if kind_of(rules).form.classes else np.nan)])
     return find_consensus(rules, Truth(padded), work, submissions_of(answers))
 
 

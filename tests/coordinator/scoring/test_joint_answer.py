@@ -21,7 +21,7 @@ CLASSES = class_rules(range(3))
 
 def consensus(rules, labels, answers, labelled):
     kind = kind_of(rules)
-    known = np.concatenate([labels[:labelled], kind.no_labels(len(labels) - labelled)])
+    known = np.concatenate([labels[:labelled], kind.labels.blank(len(labels) - labelled)])
     return find_consensus(rules, Truth(known), np.arange(labelled, len(labels)), submissions_of(answers)).vote
 
 

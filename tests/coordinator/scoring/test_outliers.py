@@ -16,7 +16,7 @@ ROWS, WILD_ROUND = 150, 5
 ERRORS = {"a": 0.1, "b": 0.1, "c": 0.11}
 SIZES = st.sampled_from([1e3, -999999999, 1e9, 1e30, -1e100, 1e149])
 CASES = [(name, "skill") for name in KINDS] + [
-    (name, "contribution") for name, kind in KINDS.items() if kind.has_vectors
+    (name, "contribution") for name, kind in KINDS.items() if kind().answers.has_vectors
 ]
 
 
@@ -120,7 +120,7 @@ def test_plain_metrics_pay_again_soon_after_a_wild_answer():
     assert line["payout"] == 1_000_000
 
 
-@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind.is_unbounded])
+@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind().metrics.is_unbounded])
 @pytest.mark.parametrize("voters", [2, 3])
 @pytest.mark.parametrize("labelled", [0, 100, 400])
 def test_one_voters_wild_value_does_not_ruin_the_joint_answer(name, voters, labelled):
@@ -128,7 +128,7 @@ def test_one_voters_wild_value_does_not_ruin_the_joint_answer(name, voters, labe
     (rules, labels), random = configured(name, x), np.random.default_rng(0)
     kind = kind_of(rules)
     answers = {f"n{place}": KINDS[name].example_answer(x, 0.1, random) for place in range(voters)}
-    truth = Truth(np.concatenate([labels[:labelled], kind.no_labels(20)]))
+    truth = Truth(np.concatenate([labels[:labelled], kind.labels.blank(20)]))
     clean, spoilt = (
         find_consensus(rules, truth, x[labelled:], submissions_of(answers | more))
         for more in ({}, {"n0": with_wild_cell(answers["n0"], labelled, 1e9)})

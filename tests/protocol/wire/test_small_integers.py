@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.protocol.wire.classes import ClassIndex
 from meritnet.protocol.wire.columns import decode_column, downcast_integers, encode_column
 from tests.support.scoring import class_rules, number_rules, score
@@ -41,6 +42,6 @@ def test_scores_do_not_overflow_in_a_small_type(rules):
     random = np.random.default_rng(0)
     labels = random.integers(3, size=300)
     answers = {name: np.where(random.random(300) < 0.8, labels, 2 - labels) * 120 - 120 for name in "ab"}
-    labels = labels if rules.classes else labels * 120 - 120
+    labels = labels if kind_of(rules).form.classes else labels * 120 - 120
     small = {name: values.astype(np.int8) for name, values in answers.items()}
     assert score(rules, labels, small) == score(rules, labels, answers)

@@ -33,14 +33,14 @@ def configured(name, x=X, dtype=None, **rules):
     }
     columns = [TableColumn(Table(values, Origin(Path("data.csv"), X)), key) for key in values]
     outputs = list(values) if len(values) > 1 else None
-    kind = KINDS[name].configure(KindSettings("t", outputs=outputs, **SETTINGS.get(name, {})), columns)
-    read = kind.read_columns(columns)
-    return Rules(kind=name, **asdict(kind), **{"pay_by": kind.default_pay_by(read)} | rules), read
+    kind = KINDS[name].configure(KindSettings("t", SETTINGS.get(name, {}), outputs), columns)
+    read = kind.labels.read(columns)
+    return Rules(kind=name, **asdict(kind), **{"pay_by": kind.metrics.default_pay_by(read)} | rules), read
 
 
 def paid_metrics(name):
     kind = kind_of(configured(name)[0])
-    paid = [metric for metric in kind.metrics if kind.has_skill(metric)]
+    paid = [metric for metric in kind.metrics.table if kind.metrics.has_skill(metric)]
     assert paid
     return paid
 
@@ -63,7 +63,7 @@ def test_nothing_depends_on_the_order_of_rows_or_of_arrival(name, seed):
     shuffled = score(rules, labels[order], {node: values[order] for node, values in answers.items()})
     assert first["nodes"][0]["payout"] > 0
     for line, other in zip(first["nodes"], shuffled["nodes"], strict=True):
-        assert list(line["metrics"]) == list(KINDS[name].metrics)
+        assert list(line["metrics"]) == list(KINDS[name]().metrics.table)
         assert other["metrics"] == pytest.approx(line["metrics"], rel=1e-12)
         assert (other["id"], other["payout"]) == (line["id"], line["payout"])
 
@@ -131,20 +131,23 @@ def test_copies_share_one_models_pay(name):
 def test_the_three_forms_of_a_rows_loss_agree(name):
     rules, labels = configured(name)
     kind = kind_of(rules)
-    checked = kind.read_answer(answer(name, 0.2), len(X))
-    losses = kind.row_losses(checked, labels)
-    errors = kind.metrics[kind.row_metric].errors(kind.summariser(labels)(checked))
-    assert kind.output_losses(checked, labels).mean(axis=0).ravel() == pytest.approx(errors)
-    assert kind.sample_losses(kind.error_sampler(labels)(checked)) == pytest.approx(losses, abs=1e-3)
+    checked = kind.answers.read(answer(name, 0.2), len(X))
+    losses = kind.metrics.row_losses(checked, labels)
+    errors = kind.metrics.table[kind.metrics.row_metric].errors(kind.metrics.summariser(labels)(checked))
+    assert kind.metrics.output_losses(checked, labels).mean(axis=0).ravel() == pytest.approx(errors)
+    assert kind.sampler.losses(kind.sampler.for_labels(labels)(checked)) == pytest.approx(losses, abs=1e-3)
 
 
 def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
     rules, labels = configured(name)
     kind, answers = kind_of(rules), {"a": answer(name, 0), "b": answer(name, 0), "poor": answer(name, 0.3)}
-    truth = Truth(np.concatenate([labels[:150], kind.no_labels(50)]))
+    truth = Truth(np.concatenate([labels[:150], kind.labels.blank(50)]))
     consensus = find_consensus(rules, truth, X[150:], submissions_of(answers))
-    assert consensus.vote.answers.tolist() == kind.as_answer(labels[150:]).tolist() and consensus.agreed.all()
-    assert tuple(consensus.vote.extras) == tuple(kind.consensus_columns)
+    assert (
+        consensus.vote.answers.tolist() == kind.answers.perfect(labels[150:]).tolist()
+        and consensus.agreed.all()
+    )
+    assert tuple(consensus.vote.extras) == tuple(kind.voting.columns)
 
 
 def test_a_round_is_paid_and_passes_its_audit(name, network, meritnet, tmp_path):
@@ -208,7 +211,7 @@ def test_init_writes_a_task_and_a_starter_model_that_run(name, meritnet, tmp_pat
 
 def test_any_kind_can_be_paid_by_the_operators_loss(name):
     def wrong(labels, answers):
-        perfect = kind.shown_to_loss(read, kind.as_answer(read))[1]
+        perfect = kind.answers.shown(kind.answers.perfect(read))
         return (answers != perfect).reshape(len(labels), -1).mean(axis=1)
 
     wrong.hash = "0" * 64

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from meritnet.coordinator.scoring.kinds.base import Metric
+from meritnet.coordinator.scoring.kinds.parts.metrics import Metric
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.protocol.wire.classes import ClassIndex, class_key
 from tests.support.scoring import class_rules, number_rules, score
@@ -159,7 +159,7 @@ def test_number_metrics_equal_scikit_learns(pairs):
 
 
 def test_a_later_metric_stays_out_of_rounds_under_older_rules(monkeypatch):
-    monkeypatch.setitem(Regression.metrics, "later", Metric(lambda sums: 1.0, since=2))
+    monkeypatch.setitem(Regression.metrics.table, "later", Metric(lambda sums: 1.0, since=2))
     for version, has_it in ((1, False), (2, True)):
         rules = number_rules().model_copy(update={"version": version})
         assert ("later" in score(rules, [1, 2], {"a": [1, 3]})["nodes"][0]["metrics"]) is has_it

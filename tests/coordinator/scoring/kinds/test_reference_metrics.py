@@ -17,7 +17,7 @@ SEEDS, ROWS = st.integers(0, 10**6), st.integers(2, 40)
 
 
 def measured(kind, labels, answer, **rules):
-    rules = Rules(kind=kind, pay_by={KINDS[kind].row_metric: 1}, **rules)
+    rules = Rules(kind=kind, pay_by={KINDS[kind]().metrics.row_metric: 1}, **rules)
     return score(rules, labels, {"a": answer})["nodes"][0]
 
 

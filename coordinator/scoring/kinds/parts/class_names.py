@@ -1,23 +1,29 @@
 """Finding a task's classes among its labels."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, listed, quoted
-from meritnet.protocol.wire.classes import UNKNOWN, class_key
+from meritnet.protocol.wire.classes import UNKNOWN, class_key, exact_key
 from meritnet.protocol.wire.columns import Array, ClassName
 
-RARE_ROWS = 2  # the name of a class with no more rows says what those rows' labels are
-FEWEST_RARE, RARE_SHARE = 5, 0.1
-FEWEST_TEXTS = 10
-_STRUCTURE = re.compile(r"""\s*(\{\s*["'][^"']*["']\s*:|[\[(]\s*(\{|\(|\[[^]]*[, ]|array\())""")
-_FREE_TEXT = re.compile(rf"^{_STRUCTURE.pattern}|\S+(\s+\S+){{3}}|[^\0-\x7f]{{20}}")
+
+def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
+    keys = set(map(exact_key, classes))
+    if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
+        raise ValueError(f"must be 2 to {limits.MAX_CLASSES:,} different classes")
+    if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
+        raise ValueError(f"must each have 1 to {limits.MAX_CLASS_CHARS} characters")
+    return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]
+
+
+Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
 
 
 def find_classes(
@@ -64,23 +70,3 @@ def _as_class_name(value: Any) -> ClassName:
     if not isinstance(value, int | float) or abs(value) >= 2**53:
         return str(value)
     return int(value) if value == int(value) else value
-
-
-def why_not_classes(classes: Sequence[ClassName], rows: Array, is_stated: bool) -> str | None:
-    """Why publishing these classes would publish labels, if it would. `rows` has the number of each class's rows."""
-    is_rare = (rows > 0) & (rows <= RARE_ROWS)
-    is_text = np.array([bool(_FREE_TEXT.search(str(name))) for name in classes], bool)
-    rare, others = int(is_rare.sum()), int(rows.sum() - rows.max(initial=0))  # one may stand for "nothing"
-    is_long_tail = 2 * rare <= np.count_nonzero(rows) or rows[is_rare].sum() < RARE_SHARE * others
-    if (rare >= FEWEST_RARE and not is_long_tail) or (len(classes) > 2 and rows.max() == 1):
-        return "most of its labels are different"
-    if np.count_nonzero(is_rare & is_text) >= FEWEST_RARE or (
-        not is_stated and np.count_nonzero(is_text) > max(FEWEST_TEXTS, len(classes) / 2)
-    ):
-        return "its labels hold free text or JSON"
-    return None
-
-
-def is_structured(label: str) -> bool:
-    """Objects, or lists of lists such as spans. Split at their commas, they would give no tags."""
-    return bool(_STRUCTURE.match(label))

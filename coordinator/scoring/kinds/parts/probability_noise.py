@@ -5,16 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from meritnet.coordinator.scoring.kinds.noise_models import CLEAR_OF_NOISE, NoisedCounts, NoiseModel
-from meritnet.coordinator.scoring.kinds.probability_metrics import ProbabilitySums, brier_scale
+from meritnet.coordinator.scoring.kinds.parts.noise_models import CLEAR_OF_NOISE, NoisedCounts, NoiseModel
+from meritnet.coordinator.scoring.kinds.parts.probability_metrics import (
+    ProbabilityMetrics,
+    ProbabilitySums,
+    brier_scale,
+)
 
 
-class NoisedBrier(NoiseModel[ProbabilitySums]):
+class NoisedBrier(NoiseModel[ProbabilitySums, ProbabilityMetrics]):
     """Counted in whole steps, like `NoisedErrorSums`. A row is a whole `unit` in the counts of the classes."""
 
     public_setting = "classes"
     unit = 2**20
-    metrics = ("brier",)
+    covers = ("brier",)
     _STEPS = unit - 2**6  # a row's probabilities may add up to slightly more than 1
 
     @staticmethod
@@ -30,7 +34,7 @@ class NoisedBrier(NoiseModel[ProbabilitySums]):
         return replace(self.guesser(shared, rows), squared=min(max(own[0] / self._STEPS, 0.0), rows))
 
     def guesser(self, shared: list[int], rows: int) -> ProbabilitySums:
-        counts = NoisedCounts(self.rules).guesser(shared, rows)
+        counts = NoisedCounts(self.rules, self.metrics).guesser(shared, rows)
         return ProbabilitySums(counts, math.fsum(count * (1 - count / rows) for count in counts.actual) / 2)
 
     def is_too_noisy(self, guesser: ProbabilitySums) -> bool:
@@ -43,7 +47,7 @@ class NoisedBrier(NoiseModel[ProbabilitySums]):
         return [replace(guesser, squared=guesser.squared + self.sigma), *others]
 
     def metric_noise(self, rows: int) -> dict[str, float]:
-        return {"brier": self.sigma / rows * brier_scale(len(self.rules.classes or ()))}
+        return {"brier": self.sigma / rows * brier_scale(len(self.metrics.classes))}
 
     def score_noise_factor(self) -> float:
         return 4  # on two even classes, a constant's Brier score is a quarter

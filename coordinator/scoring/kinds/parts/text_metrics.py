@@ -8,14 +8,17 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.base import Metric
+from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Metrics
+from meritnet.protocol.wire.columns import Array
 
+JOINER = "\x1e"  # between the accepted texts of one label
 COMMON_LABELS = 10
 WORD_COUNTS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 50)  # of the commonest words, in a constant answer
 TRIAL_ROWS = 500  # on which the constant answers are compared
@@ -145,4 +148,21 @@ def _metric(name: str, is_loss: bool) -> Metric:
     return Metric(error if is_loss else lambda sums: 1 - error(sums), error, constant_error, is_loss)
 
 
-TEXT_METRICS = {name: _metric(name, is_loss=name in ("wer", "cer")) for name in TextErrors._fields}
+class TextMetrics(Metrics):
+    table = {name: _metric(name, is_loss=name in ("wer", "cer")) for name in TextErrors._fields}
+    row_metric = "token_f1"
+    least_typical_loss = 0.1
+
+    def summariser(self, labels: Array) -> Callable[[Array], TextSums]:
+        references = _references(labels)
+        return lambda answer: TextSums(references.errors(answer), references)
+
+    def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        return np.array(_references(labels).row_losses(answer))
+
+    def constants(self, labels: Array) -> Iterable[Any]:
+        return _references(labels).constants()
+
+
+def _references(labels: Array) -> References:
+    return References([label.split(JOINER) for label in labels])

@@ -11,20 +11,29 @@ from dataclasses import replace
 from typing import ClassVar, Generic, TypeVar
 
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.kinds.statistics import ClassCounts, ErrorSums
+from meritnet.coordinator.scoring.kinds.parts.class_metrics import ClassCounts, ClassMetrics
+from meritnet.coordinator.scoring.kinds.parts.number_metrics import ErrorSums
 
-S = TypeVar("S")
+S = TypeVar("S")  # the statistics
+M = TypeVar("M")  # the metrics
 CLEAR_OF_NOISE = 3  # standard deviations
 
 
-class NoiseModel(ABC, Generic[S]):
+class NoiseModel(ABC, Generic[S, M]):
     public_setting: ClassVar[str]  # the task's key that says in public what the labels can be
     unit: ClassVar[int]  # the most that one label can move one of the integers
-    metrics: ClassVar[tuple[str, ...] | None] = None  # those that follow from the integers, if not all do
+    covers: ClassVar[tuple[str, ...] | None] = (
+        None  # the metrics that follow from the integers, if not all do
+    )
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, metrics: M) -> None:
         assert rules.private is not None
-        self.rules, self.private, self.sigma = rules, rules.private, rules.private.sigma
+        self.rules, self.metrics, self.private, self.sigma = (
+            rules,
+            metrics,
+            rules.private,
+            rules.private.sigma,
+        )
 
     @staticmethod
     @abstractmethod
@@ -60,7 +69,7 @@ class NoiseModel(ABC, Generic[S]):
         """The noise in a round score is about sigma times this, over the number of rows."""
 
 
-class NoisedCounts(NoiseModel[ClassCounts]):
+class NoisedCounts(NoiseModel[ClassCounts, ClassMetrics]):
     public_setting = "classes"
     unit = 1
 
@@ -79,7 +88,7 @@ class NoisedCounts(NoiseModel[ClassCounts]):
         counts = [max(0, count) for count in shared] if max(shared) > 0 else [1] * len(shared)
         actual = [count * rows / sum(counts) for count in counts]
         correct = [count * count / rows for count in actual]
-        return ClassCounts(rows, actual, actual, correct, self.rules.average, self.rules.positive)
+        return ClassCounts(rows, actual, actual, correct, self.metrics.average, self.metrics.positive)
 
     def is_too_noisy(self, guesser: ClassCounts) -> bool:
         return guesser.rows - max(guesser.actual) < CLEAR_OF_NOISE * self.sigma
@@ -96,10 +105,10 @@ class NoisedCounts(NoiseModel[ClassCounts]):
         return {"accuracy": self.sigma / rows * self.score_noise_factor()}
 
     def score_noise_factor(self) -> float:
-        return math.sqrt(len(self.rules.classes or ()))
+        return math.sqrt(len(self.metrics.classes))
 
 
-class NoisedErrorSums(NoiseModel[ErrorSums]):
+class NoisedErrorSums(NoiseModel[ErrorSums, object]):
     """Each sum is counted in whole steps. One label moves it by at most `unit` of them, rounding included."""
 
     public_setting = "bounds"

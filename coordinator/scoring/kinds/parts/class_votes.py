@@ -1,8 +1,13 @@
 """Combining several nodes' classes into one. Here `answers` has a row of codes for each voter, the best first."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
-from meritnet.coordinator.scoring.kinds.base import Vote
+from meritnet.coordinator.scoring.kinds.parts.samplers import RIGHT
+from meritnet.coordinator.scoring.kinds.parts.similarity import AnswerMatrix
+from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, Vote, Voting
 from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array
 
@@ -12,17 +17,33 @@ MOST_VOTERS = 200  # the others count only towards the agreement
 ROWS_AT_ONCE = 256
 
 
-def plurality(answers: Array) -> Vote:
-    """A tie goes to the side with the earliest voter."""
-    voters = len(answers)
-    winners, best = np.full(answers.shape[1], UNKNOWN), np.zeros(answers.shape[1], np.intp)
-    for code in np.unique(answers[answers != UNKNOWN]).tolist():
-        chosen = answers == code
-        earliness = np.where(chosen.any(axis=0), voters - chosen.argmax(axis=0), 0)
-        standing = chosen.sum(axis=0) * (voters + 1) + earliness
-        winners[standing > best] = code
-        best = np.maximum(best, standing)
-    return Vote(winners, best // (voters + 1) / voters)
+@dataclass
+class ClassVoting(Voting):
+    classes: int
+
+    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
+        """The plurality. A tie goes to the side with the earliest voter."""
+        voters = len(answers)
+        winners, best = np.full(answers.shape[1], UNKNOWN), np.zeros(answers.shape[1], np.intp)
+        for code in np.unique(answers[answers != UNKNOWN]).tolist():
+            chosen = answers == code
+            earliness = np.where(chosen.any(axis=0), voters - chosen.argmax(axis=0), 0)
+            standing = chosen.sum(axis=0) * (voters + 1) + earliness
+            winners[standing > best] = code
+            best = np.maximum(best, standing)
+        return Vote(winners, best // (voters + 1) / voters)
+
+    def disagreement(self, answers: Array) -> Array:
+        return 1 - self.vote(answers, None).agreement
+
+    def labels_to_keep(self, labels: Array) -> Array | None:
+        return labels.astype(np.int8) if self.classes <= MOST_CLASSES else None
+
+    def learn(self, voters: AnswerMatrix, labels: Array) -> Callable[[Array], Vote] | None:
+        if np.bincount(labels, minlength=self.classes).min() < FEWEST_OF_A_CLASS:
+            return None
+        codes = np.where(voters.present, np.where(voters.answers == RIGHT, labels, voters.answers), UNKNOWN)
+        return ConfusionVote(codes, labels, self.classes)
 
 
 class ConfusionVote:
