@@ -4,9 +4,11 @@ After you add a field or a type, list it in field_names.txt. A key that a releas
 such a field in Python, give it `key("its old name")`.
 """
 
+import dataclasses
 import importlib
 import pkgutil
 
+from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.records.schema import Stored
 from meritnet.protocol.wire.encoding import Wire
 from tests.release.released import HERE
@@ -33,4 +35,5 @@ def keys_in_the_source():
 
 def test_every_stored_and_sent_key_is_the_listed_one():
     lines = [line.split(":") for line in (HERE / "field_names.txt").read_text().splitlines()]
-    assert keys_in_the_source() == {(model, key) for model, keys in lines for key in keys.split()}
+    of_kinds = {("Rules", field.name) for kind in KINDS.values() for field in dataclasses.fields(kind)}
+    assert keys_in_the_source() | of_kinds == {(model, key) for model, keys in lines for key in keys.split()}
