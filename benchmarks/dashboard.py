@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks.measuring import finish, report, scratch_folder
 from meritnet.coordinator.config.file import load_config
-from meritnet.coordinator.rounds.settler import make_weights
+from meritnet.coordinator.ledger import PackedResult
+from meritnet.coordinator.rounds.settling import make_weights
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.result import Result
@@ -38,9 +39,8 @@ def fill(config, nodes=1000, rounds=1000):
                 update=known | {"sequence": number, "round": number}
             )
             weights = make_weights(result, {"t": Standings.after(result)})
-            ledger.results.add(
-                result, result.to_record(), dump_record(sign_record(identity, weights.to_record()))
-            )
+            content = dump_record(sign_record(identity, weights.to_record()))
+            ledger.results.add(PackedResult.of(result, result.to_record(), content))
     return next(iter(levels))
 
 

@@ -73,9 +73,9 @@ TODAY = Version((sys.executable, "-P"), {})
 
 
 @contextmanager
-def the_release():
+def the_release(version="v1"):
     with scratch_folder() as folder:
-        release = Release(folder)
+        release = Release(folder, version)
         yield Version(release.python, release.env)
 
 

@@ -12,6 +12,8 @@ from meritnet.coordinator.ledger.location import (
     is_ledger_file,
     locate,
 )
+from meritnet.coordinator.ledger.proxy import LedgerProxy
+from meritnet.coordinator.ledger.results import PackedResult
 from meritnet.coordinator.ledger.rounds import Part
 from meritnet.coordinator.ledger.work import WorkRow
 
@@ -21,6 +23,8 @@ __all__ = [
     "Ledger",
     "LedgerLocation",
     "LedgerLost",
+    "LedgerProxy",
+    "PackedResult",
     "Part",
     "Progress",
     "StorageError",

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meritnet.coordinator.ledger.database import Store
 from meritnet.coordinator.ledger.line_blocks import (
@@ -30,26 +30,35 @@ class Total(NamedTuple):
     last: int
 
 
-class ResultStore(Store):
-    def add(self, result: Result, record: Record, weights: bytes) -> bytes:
-        """`record` is the result as it was signed. Returns it as it is published."""
-        sequence, lines = result.sequence, list(map(dump_record, record["nodes"]))
+class PackedResult(NamedTuple):
+    """Ready to be stored. Packing a large result takes a while, and needs no database."""
+
+    result: Result
+    content: bytes  # as it is published
+    head: str
+    blocks: list[tuple[str, bytes]]
+    weights: bytes
+
+    @classmethod
+    def of(cls, result: Result, record: Record, weights: bytes) -> Self:
+        """`record` is the result as it was signed."""
+        lines = list(map(dump_record, record["nodes"]))
         head = dump_record({key: value for key, value in record.items() if key != "nodes"}).decode()
-        values = (
-            result.task,
-            result.round,
-            result.void is not None,
-            result.hash,
-            head,
-            compress(weights),
-            result.settled_at,
-        )
-        self._db.write("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", sequence, *values)
         blocks = pack_blocks(
             StoredLine(node.id, n, node.payout, lines[n]) for n, node in enumerate(result.nodes)
         )
+        return cls(result, _assemble(head, lines), head, list(blocks), compress(weights))
+
+
+class ResultStore(Store):
+    def add(self, packed: PackedResult) -> None:
+        result, sequence = packed.result, packed.result.sequence
+        row = (sequence, result.task, result.round, result.void is not None, result.hash, packed.head)
+        self._db.write(
+            "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row, packed.weights, result.settled_at
+        )
         self._db.write_many(
-            "INSERT INTO line_blocks VALUES (?, ?, ?)", ((sequence, *block) for block in blocks)
+            "INSERT INTO line_blocks VALUES (?, ?, ?)", ((sequence, *one) for one in packed.blocks)
         )
         for start in range(0, len(result.nodes), TOTALS_AT_ONCE):
             nodes = result.nodes[start : start + TOTALS_AT_ONCE]
@@ -58,7 +67,6 @@ class ResultStore(Store):
                 "DO UPDATE SET paid = exact_add(totals.paid, excluded.paid), sequence = excluded.sequence",
                 *(value for node in nodes for value in (node.id, str(node.payout), sequence, sequence)),
             )
-        return _assemble(head, lines)
 
     def latest(self) -> int:
         """The latest sequence number, or 0."""

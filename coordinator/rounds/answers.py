@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.ledger import LedgerProxy
 from meritnet.coordinator.scoring.evaluation import (
     LazySubmissions,
     Submission,
@@ -72,17 +72,22 @@ def answers_at_once(stored: StoredRound) -> int:
     return max(1, READ_BYTES // stored.announced.max_answer)
 
 
-def stored_submissions(ledger: Ledger, stored: StoredRound) -> Submissions:
+def stored_submissions(proxy: LedgerProxy, stored: StoredRound) -> Submissions:
+    """Each is read when it is needed, since together they may not fit into memory."""
+    task, number, at_once = stored.task, stored.number, answers_at_once(stored)
+
     def read(node: str) -> Submission:
-        if (found := ledger.rounds.answer(stored.task, stored.number, node)) is None:
+        if (found := proxy.call(lambda ledger: ledger.rounds.answer(task, number, node))) is None:
             raise KeyError(node)
         return read_submission(found[0], stored.announced, found[1])
 
     def read_all() -> Iterator[Submission]:
-        for _, signed, spend in ledger.rounds.answers(stored.task, stored.number, answers_at_once(stored)):
+        for _, signed, spend in proxy.iterate(
+            lambda ledger: ledger.rounds.answers(task, number, at_once), at_once
+        ):
             yield read_submission(signed, stored.announced, spend)
 
-    return LazySubmissions(ledger.rounds.answerers(stored.task, stored.number), read, read_all)
+    return LazySubmissions(proxy.call(lambda ledger: ledger.rounds.answerers(task, number)), read, read_all)
 
 
 def _max_items(announced: Announcement) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from meritnet.coordinator.domain.rounds import StoredRound
-from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, LedgerProxy
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
 from meritnet.coordinator.scoring.kinds import kind_of
@@ -55,10 +55,8 @@ class Backoff:
 def why_empty(ledger: Ledger, stored: StoredRound) -> str | None:
     """None if the round has a valid answer. That needs no labels, so it is known as soon as the round closes."""
     kind, evaluations = kind_of(ledger.rounds.rules(stored)), Evaluations()
-    if next(
-        valid_answers(kind, stored.announced.rows, stored_submissions(ledger, stored).values(), evaluations),
-        None,
-    ):
+    submissions = stored_submissions(LedgerProxy(ledger), stored).values()
+    if next(valid_answers(kind, stored.announced.rows, submissions, evaluations), None):
         return None
     return next(
         (f"node {one.name}: {one.reason}" for one in evaluations.values()), "no node answered in time"

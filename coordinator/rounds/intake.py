@@ -165,7 +165,7 @@ class Intake:
         spend = self._charge(node, current, answer)
         self.ledger.rounds.put_answer(stored.task, stored.number, node, signed, spend, revision)
         current.record(node, hashed, self.admission.reserved(stored.task), revision)
-        current.scoring.add(as_submission(node, answer, hashed, spend) if spend else submission)
+        current.scoring.add(as_submission(node, answer, hashed, spend) if spend else submission, len(signed))
         self.admission.roster.touch(node)
         self.outbox.direct(node, _receipt_in(current, node))
 

@@ -8,9 +8,9 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.fork_guard import ForkGuard
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.network.roster import Roster
-from meritnet.coordinator.rounds.settler import Settled
+from meritnet.coordinator.rounds.settling import Signed
 from meritnet.protocol.records.result import Result, ResultHead
-from meritnet.protocol.records.signing import Record, parse_record
+from meritnet.protocol.records.signing import Record, dump_record, parse_record
 from meritnet.protocol.wire.messages import Line, NodeLine
 
 LINES_AT_ONCE = 100
@@ -30,15 +30,15 @@ class ResultPublisher:
     results: list[Result] = field(default_factory=list)  # newly settled, for the driver to take
     unsent_lines: deque[tuple[Result, Record]] = field(default_factory=deque)
 
-    def publish(self, settled: Settled, now: float) -> None:
-        result = settled.result
-        self.outbox.record(settled.record, settled.content)
-        self.outbox.rest_of_result(settled.record["sequence"], settled.content)
-        self.outbox.record(settled.weights, settled.weights_content)
+    def publish(self, signed: Signed, now: float) -> None:
+        result, content = signed.result, signed.packed.content
+        self.outbox.record(signed.record, content)
+        self.outbox.rest_of_result(signed.record["sequence"], content)
+        self.outbox.record(signed.weights, dump_record(signed.weights))
         self.guard.expect_records(now)
         live = self.roster.serving(result.task)
         self.unsent_lines += (
-            (result, line) for line in settled.record["nodes"] if line["answer"] or line["id"] in live
+            (result, line) for line in signed.record["nodes"] if line["answer"] or line["id"] in live
         )
         self.results.append(result)
 

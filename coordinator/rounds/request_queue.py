@@ -15,7 +15,6 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.opening import Draft
-from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.panel import MAX_VOTES, best_earners
 from meritnet.protocol import limits
@@ -49,11 +48,10 @@ class RequestQueue:
     ledger: Ledger
     outbox: Outbox
     roster: Roster
-    settler: Settler
-    knows_nodes_at: float = math.inf  # from then on, a node that is not live is gone
+    roll_call_ends_at: float = math.inf  # from then on, a node that is not live is gone
 
     def start(self, now: float) -> None:
-        self.knows_nodes_at = now + ROLL_CALL_SECONDS
+        self.roll_call_ends_at = now + ROLL_CALL_SECONDS
 
     def obstacle(self, task: TaskState, customer: str, rows: int, now: float) -> str | None:
         """Why this request cannot be answered, if it cannot."""
@@ -76,20 +74,22 @@ class RequestQueue:
         )
         if needed > left:
             return f"task {task.name} has too few labelled rows left to check the nodes: {left:,}, of {needed:,} needed"
-        if not self.settler.standings[task.name].earning:
+        if not task.standings.earning:
             return f"task {task.name} has no voters yet: no node has shown skill in a settled round"
-        if now >= self.knows_nodes_at and not self._candidates(task):
+        if now >= self.roll_call_ends_at and not self._candidates(task):
             return f"task {task.name} has no voters now: none of the nodes that have shown skill is online"
         return None
 
     def are_ready(self, task: TaskState, moment: Moment) -> bool:
         """Whether a round can open for the requests that wait. Those that cannot be answered fail here."""
-        if not task.requests or not task.is_idle(moment.wall):
+        if not task.requests or not task.is_idle:
             return False
         while first := next(iter(task.requests.values()), None):
             if (obstacle := self.obstacle(task, first.customer, first.rows, moment.now)) is None:
-                earning = self.settler.standings[task.name].earning
-                return moment.now >= self.knows_nodes_at or earning <= self.roster.serving(task.name).keys()
+                earning = task.standings.earning
+                return (
+                    moment.now >= self.roll_call_ends_at or earning <= self.roster.serving(task.name).keys()
+                )
             self.fail(task, [first], obstacle, moment.wall)
         return False
 
@@ -120,7 +120,7 @@ class RequestQueue:
         )
 
     def _candidates(self, task: TaskState) -> list[str]:
-        return best_earners(self.settler.standings[task.name], self.roster.serving(task.name))
+        return best_earners(task.standings, self.roster.serving(task.name))
 
     def _take_rows(self, task: TaskState, moment: Moment) -> dict[str, dict[str, Array]]:
         """By request. The task may have changed since they were accepted, so they are checked again."""

@@ -1,20 +1,20 @@
 """Moving each task's rounds along. The schedule says what is due, and the runner carries it out."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger, StorageError
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.link_clock import LinkClock
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.backoff import Backoff, why_empty
-from meritnet.coordinator.rounds.closing import ClosedRound, close_round
+from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.opening import RoundOpener, draft_ordinary
 from meritnet.coordinator.rounds.publisher import ResultPublisher
-from meritnet.coordinator.rounds.request_answers import RequestAnswerer
+from meritnet.coordinator.rounds.request_answers import Answering, RequestAnswerer
 from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
@@ -24,7 +24,7 @@ from meritnet.coordinator.tasks.readings import store_reading
 from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.coordinator.tasks.summary import surprises
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.text import counted, listed, printable, short
+from meritnet.protocol.text import counted, listed, short
 from meritnet.protocol.wire.messages import Line
 
 log = logging.getLogger("meritnet.coordinator")
@@ -50,10 +50,7 @@ class RoundRunner:
     def restore(self, task: TaskState, sampler: RowSampler | None, moment: Moment) -> None:
         """Take a task up where the ledger left it."""
         store, schedule, task.wall = self.ledger.rounds, task.schedule, moment.wall
-        self.settler.load(task.name)
-        self.admission.earning[task.name] = self.settler.standings[task.name].earning
-        closed = [one for one in store.unsettled() if (one.task, one.state) == (task.name, "closed")]
-        task.closed = [ClosedRound.load(self.ledger, stored) for stored in closed]
+        self.settler.restore(task)
         if sampler is not None:
             self.adopt(sampler, moment)
         if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
@@ -87,7 +84,7 @@ class RoundRunner:
                 log.warning("%s: %s", task.name, warning)
         task.sampler, task.unused_rows, task.retry_at = sampler, unused_rows, 0.0
         task.writer.due_at = 0.0
-        task.shortage, task.rounds_left = sampler.shortage(), sampler.rounds_left()
+        task.count_rows_left()
         for closed in task.closed:
             closed.look_for_labels(self.ledger, resolved)
 
@@ -113,10 +110,15 @@ class RoundRunner:
         task.wall = moment.wall
         if current := task.schedule.current:
             current.follow_calendar(self.clock.estimate(moment.now), moment.wall)
-        if moment.now < task.retry_at:
-            return task.retry_at
         try:
-            wake_at = self._step(task, moment)
+            # Also while it waits to try again, since other tasks may wait for their turn to sign.
+            if task.job and task.job.is_done:
+                self.settler.collect(task, moment)
+                wake_at = moment.now  # a result leaves before anything else is done
+            elif moment.now < task.retry_at:
+                return task.retry_at
+            else:
+                wake_at = self._step(task, moment)
         except StorageError:
             raise
         except Exception as error:
@@ -126,20 +128,23 @@ class RoundRunner:
                 "%s: %s; trying again in %d s", task.name, task.failure, RETRY_SECONDS, exc_info=unexpected
             )
             return task.retry_at
-        task.failure = None
+        if not task.is_settling and moment.now >= task.retry_at:  # a second try counts once it has worked
+            task.failure = None
         return wake_at
 
     def _step(self, task: TaskState, moment: Moment) -> float:
-        now, wall, schedule, roster = moment.now, moment.wall, task.schedule, self.admission.roster
+        now, schedule, roster = moment.now, task.schedule, self.admission.roster
         if roster.arrivals[task.name] != task.backoff.arrivals:
             schedule.paused_until = 0.0
         has_requests = self.requests.are_ready(task, moment)
-        effect = schedule.due(now, self.clock.time, task.may_open(roster, wall), has_requests)
-        if (current := schedule.current) and self.answerer.answer(
-            task, current, moment, effect is Effect.CLOSE
-        ):
-            current.close_soon(self.clock.estimate(now))
-            return now  # the answers leave before anything else is done
+        effect = schedule.due(now, self.clock.time, task.may_open(roster), has_requests)
+        if current := schedule.current:
+            answering = self.answerer.answer(task, current, moment, effect is Effect.CLOSE)
+            if answering is Answering.JUST_ENDED:
+                current.close_soon(self.clock.estimate(now))
+                return now  # the answers leave before anything else is done
+            if answering is Answering.FITTING and effect is Effect.CLOSE:
+                return math.inf
         if effect in (Effect.OPEN, Effect.OPEN_FOR_REQUESTS):
             self._open(task, moment, effect is Effect.OPEN_FOR_REQUESTS)
         elif effect is Effect.REMIND:
@@ -147,32 +152,24 @@ class RoundRunner:
             self.remind(now)
         elif effect is Effect.CLOSE:
             self._close(task, moment)
-        if closed := task.next_to_settle(wall):
-            self._settle(task, closed, moment)
-        elif effect is None:
-            self.settler.look_ahead(task.name)
-        if task.is_idle(wall) and task.waiting_for(roster) != task.logged_wait:
+        elif not task.is_settling:
+            self.settler.prefit_panel(task)
+        self.settler.start(task)
+        if task.is_idle and task.waiting_for(roster) != task.logged_wait:
             self._finish_held_work(task)
-            if waiting := task.waiting_for(roster):
-                log.log(
-                    logging.WARNING if task.ended and task.blocked else logging.INFO,
-                    "%s: %s",
-                    task.name,
-                    waiting,
-                )
-            task.logged_wait = waiting
-        if bool(task.running_low) != task.logged_low:
-            task.logged_low = not task.logged_low
-            if task.running_low:
-                log.warning("%s: %s", task.name, task.running_low)
+            task.logged_wait = task.waiting_for(roster)
+            if task.logged_wait:
+                level = logging.WARNING if task.ended and task.blocked else logging.INFO
+                log.log(level, "%s: %s", task.name, task.logged_wait)
+        if task.running_low and not task.logged_low:
+            log.warning("%s: %s", task.name, task.running_low)
+        task.logged_low = bool(task.running_low)
         task.writer.write(self.ledger, task.resolved, now)
+        if has_requests and not schedule.current:
+            return now
         # A timeout for labels, an opening time or the end of the first roll call needs no wake of its own.
         # The heartbeat comes often enough.
-        return (
-            now
-            if closed or (has_requests and not schedule.current)
-            else min(schedule.wake_at(task.may_open(roster, wall)), task.writer.due_at)
-        )
+        return min(schedule.wake_at(task.may_open(roster)), task.writer.due_at)
 
     def _open(self, task: TaskState, moment: Moment, for_requests: bool) -> None:
         sampler, link_time = task.sampler, self.clock.estimate(moment.now)
@@ -186,7 +183,7 @@ class RoundRunner:
             draft = None if task.shortage else draft_ordinary(sampler, self.opener.random())
         if draft is None:
             return
-        members, known = self.admission, self.settler.standings[task.name].nodes
+        members, known = self.admission, task.standings.nodes
         removed = sorted(node for node in known if not members.admits(node))
         of_members = {
             "stakes": members.stakes,
@@ -215,11 +212,11 @@ class RoundRunner:
     def _close(self, task: TaskState, moment: Moment) -> None:
         current, wall = task.schedule.current, moment.wall
         assert current is not None
-        closed, finished = close_round(self.ledger, current, self.settler.histories[task.name], wall)
+        closed = ClosedRound.close(self.ledger, current, wall)
         task.schedule.closed()
         task.closed.append(closed)
         task.counts.add_duration(max(0.0, wall - current.stored.opened_at))
-        self._note_finished_work(task, finished)
+        task.count_rows_left()
         if not current.stored.for_requests:  # a customer's rows may be what made the nodes fail
             self._note_answers(task, current, moment.now)
         closed.look_for_labels(self.ledger, task.resolved)
@@ -240,23 +237,6 @@ class RoundRunner:
             task.schedule.paused_until = now + task.backoff.pause
             log.warning("%s: %s", task.name, task.pause)
 
-    def _settle(self, task: TaskState, closed: ClosedRound, moment: Moment) -> None:
-        loss = task.resolved.loss if task.resolved else None
-        listed_nodes = {*self.settler.standings[task.name].nodes, *closed.settings.live_nodes}
-        excuses = {node: printable(f"its answer was refused: {why}") for node, why in closed.refusals.items()}
-        excuses |= {
-            node: "it has been removed from the members"
-            for node in listed_nodes
-            if not self.admission.admits(node)
-        }
-        settled = self.settler.settle(
-            closed, closed.truth(self.ledger, task.resolved), moment.wall, loss, excuses
-        )
-        task.closed.remove(closed)
-        task.counts.add_result(settled.result)
-        self.admission.earning[task.name] = self.settler.standings[task.name].earning
-        self.publisher.publish(settled, moment.now)
-
     def _finish_held_work(self, task: TaskState) -> None:
         """Rows that reached no agreement get their latest answer once they cannot be asked again."""
         resolved = task.resolved
@@ -268,10 +248,4 @@ class RoundRunner:
             with self.ledger.transaction():
                 write = resolved.config.consensus_file is not None
                 finished = finish_held_work(self.ledger, task.name, write)
-            self._note_finished_work(task, finished)
-
-    def _note_finished_work(self, task: TaskState, keys: Keys) -> None:
-        task.writer.due_at = 0
-        if task.sampler:
-            task.sampler.finish_work(keys)
-            task.shortage, task.rounds_left = task.sampler.shortage(), task.sampler.rounds_left()
+            task.note_finished_work(finished)

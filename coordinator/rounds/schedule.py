@@ -23,6 +23,8 @@ from enum import Enum, auto
 from meritnet.coordinator.domain.rounds import Moment, RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.rounds.early_scoring import EarlyScoring
+from meritnet.coordinator.rounds.jobs import Job
+from meritnet.coordinator.scoring.panel import Panel
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.messages import Call
 
@@ -62,6 +64,9 @@ class OpenRound:
     expected: frozenset[str] = field(init=False)
     awaited: set[str] = field(init=False)
     broadcast_chunks: set[int] = field(default_factory=set)  # of the rows
+    panels: dict[tuple[str, ...], Job[Panel]] = field(
+        default_factory=dict
+    )  # for its requests, by their nodes
 
     def __post_init__(self) -> None:
         self.expected = frozenset(self.settings.expected)

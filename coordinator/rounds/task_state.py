@@ -1,16 +1,20 @@
-"""Where a task stands at run time. Its methods only answer questions; `RoundRunner` makes the changes."""
+"""Where a task stands at run time. `RoundRunner` and `Settler` move it along."""
 
 import math
 from dataclasses import dataclass, field
 
+from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.requests import StoredRequest
 from meritnet.coordinator.domain.status import Blocker, Counts
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.backoff import Backoff
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.consensus_file import ConsensusWriter
+from meritnet.coordinator.rounds.history import History
+from meritnet.coordinator.rounds.jobs import Job
 from meritnet.coordinator.rounds.schedule import Schedule
 from meritnet.coordinator.rounds.stragglers import Stragglers
+from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, Shortage
 from meritnet.protocol import limits
@@ -36,6 +40,10 @@ class TaskState:
     stragglers: Stragglers = field(default_factory=Stragglers)
     schedule: Schedule = field(default_factory=Schedule)
     closed: list[ClosedRound] = field(default_factory=list)
+    job: Job[object] | None = None  # on one of those
+    waits_to_sign: bool = False
+    standings: Standings = field(default_factory=Standings)
+    history: History = field(default_factory=History)
     requests: dict[str, StoredRequest] = field(default_factory=dict)  # that wait, by id, oldest first
     writer: ConsensusWriter = field(default_factory=ConsensusWriter)
     counts: Counts = field(default_factory=Counts)
@@ -141,17 +149,35 @@ class TaskState:
         so_far = f" ({live} so far)" if 0 < live < 10 else ""
         return f"waiting for {counted(wanted, 'node')}{so_far}" if live < wanted else None
 
-    def next_to_settle(self, wall: float) -> ClosedRound | None:
-        return next((closed for closed in self.closed if closed.is_ready(wall)), None)
+    @property
+    def next_to_settle(self) -> ClosedRound | None:
+        unvoted = (closed for closed in self.closed if closed.needs_consensus)
+        return next(unvoted, None) or next((one for one in self.closed if one.is_ready(self.wall)), None)
 
-    def is_idle(self, wall: float) -> bool:
-        return self.schedule.current is None and not self.next_to_settle(wall)
+    @property
+    def is_settling(self) -> bool:
+        return self.job is not None or self.waits_to_sign
 
-    def may_open(self, roster: Roster, wall: float) -> bool:
-        return self.is_idle(wall) and not self.waiting_for(roster)
+    @property
+    def is_idle(self) -> bool:
+        return self.schedule.current is None and not self.is_settling and not self.next_to_settle
 
-    def is_finished(self, wall: float) -> bool:
+    def may_open(self, roster: Roster) -> bool:
+        return self.is_idle and not self.waiting_for(roster)
+
+    @property
+    def is_finished(self) -> bool:
         settled = self.schedule.latest - len(self.closed)
         settled_enough = self.stop_after is not None and settled >= self.stop_after
         has_ended = self.resolved is None or bool(self.ended and not self.closed)
-        return self.is_idle(wall) and (settled_enough or has_ended)
+        return self.is_idle and (settled_enough or has_ended)
+
+    def note_finished_work(self, keys: Keys) -> None:
+        self.writer.due_at = 0
+        if self.sampler:
+            self.sampler.finish_work(keys)
+            self.count_rows_left()
+
+    def count_rows_left(self) -> None:
+        if self.sampler:
+            self.shortage, self.rounds_left = self.sampler.shortage(), self.sampler.rounds_left()

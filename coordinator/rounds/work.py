@@ -1,28 +1,69 @@
-"""When a row without a label is finished. Until then, its latest answer is held in the ledger."""
+"""Work, the rows without a label: the consensus on them, and when a row is finished.
 
-from collections.abc import Iterable
+Until then, its latest answer is held in the ledger.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
 
 from meritnet.coordinator.domain.keys import Keys
-from meritnet.coordinator.ledger import Ledger, WorkRow
+from meritnet.coordinator.ledger import Ledger, LedgerProxy, Part, WorkRow
+from meritnet.coordinator.rounds.answers import stored_submissions
+from meritnet.coordinator.rounds.closing import ClosedRound
+from meritnet.coordinator.rounds.consensus_file import consensus_lines
+from meritnet.coordinator.rounds.history import History
+from meritnet.coordinator.rounds.joint_errors import log_joint_error
+from meritnet.coordinator.scoring.consensus import Consensus, find_consensus
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 
 MAX_ASKS = 3
 
 
-def record_work(
-    ledger: Ledger, task: str, keys: Keys, lines: Iterable[str], final: Iterable[bool], write: bool
-) -> Keys:
-    """Take a round's answers, each as a line of CSV. Returns the keys of the rows that are now finished."""
+@dataclass(frozen=True)
+class VotedWork:
+    closed: ClosedRound
+    consensus: Consensus
+    keys: Keys
+    lines: list[str]  # of CSV, one for each key
+
+
+def vote_on_work(closed: ClosedRound, history: History, proxy: LedgerProxy) -> VotedWork:
+    """A job."""
+    stored, rules, work = closed.stored, closed.rules, np.array(closed.settings.work)
+    truth = proxy.call(lambda ledger: ledger.rounds.committed_truth(stored))
+    disputed = proxy.call(lambda ledger: ledger.work.keys(stored.task, finished=False))
+    answers = stored_submissions(proxy, stored)
+    try:
+        consensus = find_consensus(rules, truth, work, answers, history.samples, disputed, history.stacking)
+    except NUMERIC_ERRORS as error:
+        log_joint_error(stored.task, stored.number, error)
+        consensus = Consensus.blank(kind_of(rules), len(work))
+    ids = [closed.settings.ids[row] for row in closed.settings.work]
+    lines = list(consensus_lines(consensus, ids, kind_of(rules), stored.number))
+    return VotedWork(closed, consensus, truth.row_keys[work], lines)
+
+
+def record_work(ledger: Ledger, voted: VotedWork) -> Keys:
+    """Stores the consensus and queues its lines, in one transaction. Returns the keys of the finished rows."""
+    stored, settings, consensus = voted.closed.stored, voted.closed.settings, voted.consensus
     rows, ready = [], []
-    for before, line, is_final in zip(ledger.work.find(task, keys), lines, final, strict=True):
-        asks, was_finished = (before.asks + 1, before.held is None) if before else (1, False)
-        is_finished = was_finished or is_final or asks >= MAX_ASKS
-        rows.append(WorkRow(asks, None if is_finished else line))
-        if is_finished and not was_finished:
-            ready.append(line)
-    ledger.work.put(task, keys, rows)
-    if ready and write:
-        ledger.work.add_delivery(task, "".join(ready).encode())
-    return keys[[row.held is None for row in rows]]
+    with ledger.transaction():
+        ledger.rounds.put_parts(stored, {Part.CONSENSUS: consensus.summary(stored.reused).dump()})
+        if settings.asks_again and not consensus.voters:
+            return voted.keys[:0]
+        earlier = ledger.work.find(stored.task, voted.keys)
+        for before, line, is_agreed in zip(earlier, voted.lines, consensus.agreed.tolist(), strict=True):
+            asks, was_finished = (before.asks + 1, before.held is None) if before else (1, False)
+            is_finished = was_finished or is_agreed or not settings.asks_again or asks >= MAX_ASKS
+            rows.append(WorkRow(asks, None if is_finished else line))
+            if is_finished and not was_finished:
+                ready.append(line)
+        ledger.work.put(stored.task, voted.keys, rows)
+        if ready and settings.writes_consensus:
+            ledger.work.add_delivery(stored.task, "".join(ready).encode())
+    return voted.keys[[row.held is None for row in rows]]
 
 
 def finish_held_work(ledger: Ledger, task: str, write: bool) -> Keys:

@@ -1,8 +1,9 @@
 """The whole coordinator, with no socket or clock in it. It connects the parts, and passes packets to them.
 
 The driver calls `receive` with whatever has arrived, and then `advance`. It calls `advance` again by
-`wake_at`, and sends what both return. Both store before they return. If either raises StorageError, memory
-may be ahead of the ledger. The driver must then drop this object and make a new one, as after a crash.
+`wake_at`, and sends what both return. Both store before they return. It also runs the `jobs` (see rounds/jobs.py).
+After a StorageError, memory may be ahead of the ledger. The driver must then drop this object with its jobs, and
+make a new one, as after a crash.
 """
 
 import logging
@@ -18,6 +19,7 @@ from meritnet.coordinator.network.broker_probe import BrokerProbe
 from meritnet.coordinator.network.fork_guard import ForkGuard
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.intake import Intake
+from meritnet.coordinator.rounds.jobs import JobQueue
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
 from meritnet.coordinator.rounds.publisher import ResultPublisher
@@ -82,15 +84,16 @@ class CoordinatorCore:
         self.admission = admission = Admission()
         self._guard = ForkGuard(ledger, outbox)
         self.roster, self.probe, self.refusals = admission.roster, BrokerProbe(outbox), ThrottledLog(log)
-        self.settler = Settler(ledger, identity)
+        self.jobs = JobQueue()
         self._publisher = ResultPublisher(ledger, outbox, self.roster, self._guard)
+        self.settler = Settler(tasks, ledger, admission, self._publisher, self.jobs)
         self.results = self._publisher.results  # newly settled, for the driver to take
         self._intake = Intake(tasks, ledger, outbox, admission, self.refusals)
         self._heartbeat = Heartbeat(
             tasks, outbox, admission, self.probe, self.settler, self.refusals, entropy, moment.now
         )
         opener, remind = RoundOpener(ledger, outbox, admission, entropy), self._heartbeat.broadcast
-        requests = RequestQueue(ledger, outbox, self.roster, self.settler)
+        requests = RequestQueue(ledger, outbox, self.roster)
         self._requests = RequestIntake(tasks, requests, admission, self.refusals)
         self._runner = RoundRunner(
             tasks,
@@ -102,7 +105,7 @@ class CoordinatorCore:
             self.settler,
             self._publisher,
             requests,
-            RequestAnswerer(requests),
+            RequestAnswerer(requests, self.jobs),
             remind,
         )
         self.responder = Responder(self._runner, self._heartbeat, self._requests, moment.now)
@@ -172,7 +175,7 @@ class CoordinatorCore:
     def advance(self, moment: Moment) -> list[Packet]:
         now, runner, tasks = moment.now, self._runner, self.tasks.values()
         for current in runner.open_rounds():
-            current.scoring.catch_up()
+            current.scoring.collect()
         if not self.probe.up:
             self.wake_at = math.inf
             return []
@@ -182,10 +185,14 @@ class CoordinatorCore:
             runner.start(moment)
         self._publisher.send_lines()
         wakes = [runner.advance(task, moment) for task in tasks] if runner.running else []
+        if runner.running:
+            self.settler.sign_next(moment.wall)
+        for current in runner.open_rounds():
+            current.scoring.start(self.jobs)
         for task in [one for one in tasks if one.sampler is None and runner.running]:
             if not (task.schedule.current or task.closed or task.requests):
                 del self.tasks[task.name], self.admission.earning[task.name]
-        all_done = runner.running and all(task.failure or task.is_finished(moment.wall) for task in tasks)
+        all_done = runner.running and all(task.failure or task.is_finished for task in tasks)
         self.finished = all_done and not self._publisher.unsent_lines
         if runner.running and now >= self._prune_at:
             keep = self.setup.config.keep_answers

@@ -120,7 +120,7 @@ class Daemon:
         # A new connection, so that the broker sends its retained results, which show a ledger that has fallen behind.
         own = self._config.network, self._identity.id
         connection = Connection(self._broker, subscriptions(*own), check_account=partial(check_account, *own))
-        self._term = Term(core, connection, self._ledger, self._work, self._take_change, self._on_result)
+        self._term = Term(core, connection, self._ledger, self._worker, self._take_change, self._on_result)
         self._last_core, self._standby = core, None
 
     async def _stand_by(self) -> None:

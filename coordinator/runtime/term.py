@@ -1,17 +1,19 @@
 """One term of leading: the asyncio shell around the core.
 
-Sockets and clocks are here, and the work is on one other thread.
+Sockets and clocks are here. The core's steps run on one other thread, and its jobs on a few more.
 """
 
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger, StorageError
 from meritnet.coordinator.runtime.core import CoordinatorCore
-from meritnet.coordinator.runtime.live_setup import Worker
+from meritnet.coordinator.runtime.job_threads import JobThreads
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.transport.packets import Packet
@@ -35,16 +37,19 @@ class Term:
     core: CoordinatorCore
     connection: Connection
     ledger: Ledger
-    work: Worker
+    core_thread: Executor
     take_change: Callable[[CoordinatorCore], None]
     on_result: Callable[[Result], None]
 
     async def run(self, until_finished: bool) -> None:
+        loop = asyncio.get_running_loop()
+        self._jobs = JobThreads(self.core_thread, lambda: loop.call_soon_threadsafe(self.connection.wake))
         async with self.connection:
             try:
-                while not (until_finished and self.core.finished):
-                    await self._turn(self.core.wake_at)
-                await self._linger()
+                with closing(self._jobs):
+                    while not (until_finished and self.core.finished):
+                        await self._turn(self.core.wake_at)
+                    await self._linger()
             finally:
                 await self.connection.flush(timeout=2)
 
@@ -62,17 +67,19 @@ class Term:
         def step() -> None:
             self.ledger.check_lead()
             self.take_change(core)
-            # Receipts leave at once, and do not wait for a settlement that may follow.
+            self._jobs.hand_back()
+            # Receipts leave at once, and do not wait for the rest of the step.
             send(core.receive(events, now()))
             send(core.advance(now()))
 
         try:
-            await self.work(step)
+            await loop.run_in_executor(self.core_thread, step)
         except OSError as error:
             raise StorageError(str(error)) from error
         finally:
             while core.results:
                 self.on_result(core.results.pop(0))
+        self._jobs.start(core.jobs.take())
 
     async def _linger(self) -> None:
         await self.connection.flush()

@@ -15,7 +15,7 @@ from meritnet.coordinator.scoring.pay.reasons import (
     explain_pay,
     with_missed_checks,
 )
-from meritnet.coordinator.scoring.pay.standings import NodeScore, Standings, mean_by_reward
+from meritnet.coordinator.scoring.pay.standings import NodeScore, Standings, performance_of
 from meritnet.coordinator.scoring.pay.weights import Allocation
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import NodeResult
@@ -81,9 +81,6 @@ def make_lines(
     def line(node: str, entry: NodeEvaluation) -> NodeResult:
         score, is_exact = scores[node], entry.statistics and not rules.private
         details = kind.metrics.details(scorer.own(entry.statistics)) if is_exact else Details()
-        elsewhere = [
-            (reward, task.nodes[node].task_score) for reward, task in other_tasks if node in task.nodes
-        ]
         return NodeResult.under_rules(
             rules.version,
             id=node,
@@ -97,7 +94,7 @@ def make_lines(
             round_score=score.round_score,
             task_score=score.standing.task_score,
             absences=score.standing.absences,
-            performance=mean_by_reward([(rules.reward, score.standing.task_score), *elsewhere]),
+            performance=performance_of(node, rules.reward, score.standing.task_score, other_tasks),
             group=first_of.get(node),
             weight=allocation.weights.get(node, 0.0),
             payout=pay.payouts.get(node, 0),

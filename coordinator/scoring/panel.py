@@ -69,10 +69,15 @@ class SettledPanels:
 
     def of(self, rules: Rules, nodes: list[str]) -> Panel:
         """There must be at least one node."""
-        if self._latest is None or self._latest[:2] != (rules, nodes):
+        latest = self._latest  # read once, since another thread may replace it
+        if latest is None or latest[:2] != (rules, nodes):
             voters = choose_voters(rules, nodes, self._history)
-            self._latest = rules, nodes, make_panel(rules, voters, nodes, self._history, self._stacking)
-        return self._latest[2]
+            self._latest = latest = (
+                rules,
+                nodes,
+                make_panel(rules, voters, nodes, self._history, self._stacking),
+            )
+        return latest[2]
 
 
 def make_panel(

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -77,25 +76,25 @@ class Scorer:
         return max(-1.0, round_score) if may_earn and not self.rules.skill else round_score
 
 
-@dataclass
 class _Constants:
     """What answers that ignore the features lose. It is worked out when it is first needed."""
 
-    losses: Callable[[], Iterable[NDArray[np.float64]]]
+    def __init__(self, losses: Callable[[], Iterable[NDArray[np.float64]]]) -> None:
+        self.losses = losses
+        # Not `cached_property`: before Python 3.12 all instances share its lock, so a slow loss would stop others.
+        self.best, self.luck = cache(self._best), cache(self._luck)
 
-    @cached_property
-    def best(self) -> NDArray[np.float64]:
+    def _best(self) -> NDArray[np.float64]:
         return min(self.losses(), key=_mean)
 
-    @cached_property
-    def luck(self) -> float:
+    def _luck(self) -> float:
         """A guesser gives another constant on a share of the rows. That costs on average, but may hit a dear row."""
-        rates, rows, reach = GUESSING_RATES, len(self.best), 0.0
+        rates, rows, reach = GUESSING_RATES, len(self.best()), 0.0
         for losses in self.losses():
-            extra = losses - self.best
+            extra = losses - self.best()
             spread = np.sqrt(rates * (1 - rates) * extra.var() / rows)
             reach = max(reach, float((spread - rates * extra.mean() / LUCK_SIGMAS).max()))
-        return (reach / float(self.best.mean())) ** 2
+        return (reach / float(self.best().mean())) ** 2
 
 
 class _LossSums(NamedTuple):
@@ -107,9 +106,9 @@ class _LossSums(NamedTuple):
 LOSS_METRIC = Metric(
     lambda sums: sums.loss,
     lambda sums: sums.loss,
-    lambda sums: _mean(sums.constants.best),
+    lambda sums: _mean(sums.constants.best()),
     is_loss=True,
-    luck=lambda sums: sums.constants.luck,
+    luck=lambda sums: sums.constants.luck(),
 )
 
 

@@ -50,19 +50,25 @@ def abandon_losses() -> None:
 
 
 class LossProcess:
-    """It starts when it is needed, and ends when this object is dropped. Threads take turns at it."""
+    """It starts when it is needed, and ends when this object is dropped. No thread waits for another's call."""
 
     def __init__(self, path: str, name: str, source: str) -> None:
         self._definition = path, name, source
         self._label, self._key = f"{Path(path).name}:{name}", digest(repr(self._definition).encode())
         self._lock = threading.Lock()
         self._child: _Child | None = None
+        self._spare: LossProcess | None = None  # for a call that comes while this one is busy
 
     def call(self, labels: Array, answers: Array) -> object:
-        with self._lock:
+        if not self._lock.acquire(blocking=False):
+            self._spare = self._spare or LossProcess(*self._definition)
+            return self._spare.call(labels, answers)
+        try:
             if self._child is None or self._child.has_ended:
                 self._start()
             return self._ask(pickle.dumps((labels, answers)), limits.LOSS_CALL_SECONDS, "return")
+        finally:
+            self._lock.release()
 
     def _start(self) -> None:
         request = pickle.dumps((*self._definition, sys.path))

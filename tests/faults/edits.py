@@ -110,7 +110,7 @@ class Editing(FragileNetwork):
         )()
         self.save()
         if self.coordinator and self.random.random() < 0.7:
-            self.surviving(self.refresh)
+            self.seat.guard(self.refresh)
         else:
             self.crash()
 

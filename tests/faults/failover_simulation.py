@@ -21,13 +21,15 @@ from meritnet.protocol.crypto.identity import Identity
 from tests.faults.fragile import Crash, fragile
 from tests.faults.network import Simulation
 from tests.support.data import TASK, perfect, wrong_on
-from tests.support.network import Network, Party
+from tests.support.network import CoordinatorParty, Network
 
 TASKS = [TASK | {"rows": 12, "max_rounds": 2, "deadline": 20}]
 
 
-class Seat(Party):
+class Seat(CoordinatorParty):
     """One coordinator's process."""
+
+    core = None  # its own, and not the network's
 
     def __init__(self, network):
         super().__init__(network, subscriptions("default", network.identity.id))
@@ -50,23 +52,18 @@ class Seat(Party):
     def turn(self, events):
         if self.held is not None:
             self.held += events
-        elif self.core:
-            self.guard(lambda: self._step(events))
-
-    def _step(self, events):
-        net, before = self.network, self.network.ledger.database.connection.total_changes
-        net.publish(self.core.receive(events, net.moment))
-        net.publish(self.core.advance(net.moment))
-        self.wake_at = self.core.wake_at
-        assert net.leader is self or net.ledger.database.connection.total_changes == before, (
-            "a former leader wrote"
-        )
+        else:
+            super().turn(events)
 
     def guard(self, work):
+        net, connection = self.network, self.network.ledger.database.connection
+        before = connection.total_changes
         try:
             work()
         except (Crash, StorageError):
             self.fall()
+        else:
+            assert net.leader is self or connection.total_changes == before, "a former leader wrote"
 
     def fall(self):
         self.core, self.online, self.wake_at = None, False, math.inf
@@ -92,7 +89,8 @@ def first_start():
 
 
 class Pair(Network):
-    lose_packets, check_ledger = Simulation.lose_packets, Simulation.check_ledger
+    lose_packets, delay_jobs = Simulation.lose_packets, Simulation.delay_jobs
+    check_ledger = Simulation.check_ledger
 
     def __init__(self, seed):
         super().__init__(Path(first_start()[0].name), TASKS, seed)
@@ -152,6 +150,7 @@ def simulate_failover(seed):
                 random.uniform(1.9, 3.2),
                 random.choice([net.kill_leader, net.freeze_leader, net.freeze_leader]),
             )
+        net.delay_jobs(random.choice([0, 0.1, 0.5]))
         if seed % 3 == 0:
             net.lose_packets(random.uniform(0, 0.1), 0.05)
         net.run_until(

@@ -55,8 +55,11 @@ def fragile(database):
 
 
 class FragileCoordinator(CoordinatorParty):
-    def turn(self, events):
-        self.network.surviving(lambda: CoordinatorParty.turn(self, events))
+    def guard(self, work):
+        try:
+            work()
+        except Crash:
+            self.network.crash()
 
 
 class FragileNetwork(Network):
@@ -89,12 +92,6 @@ class FragileNetwork(Network):
 
     def restart_setup(self):
         return self.setup
-
-    def surviving(self, step):
-        try:
-            step()
-        except Crash:
-            self.crash()
 
     def check_ledger(self):
         signed = [message_of(packet) for packet in self.sent if b"receipt" in packet.payload]

@@ -23,6 +23,10 @@ class Simulation(FragileNetwork):
 
         self.delays = delays
 
+    def delay_jobs(self, most):
+        """So that faults come while jobs are under way, and jobs end in any order."""
+        self.job_delay = lambda job: self.random.uniform(0, most)
+
     def lose_broker(self):
         """It comes back empty, and the parties find it again one by one."""
         if not self.broker_up:

@@ -26,6 +26,7 @@ def simulate_requests(seed, crash_at=None):
             for _ in range(random.randint(1, 4)):
                 fault = random.choice([net.crash, net.lose_broker, net.freeze_broker, net.restart_node])
                 net.later(random.uniform(0, 3), fault)
+            net.delay_jobs(random.choice([0, 0.1, 1]))
             net.lose_packets(random.uniform(0, 0.3), random.choice([0.01, 0.3]))
 
         def send(number):

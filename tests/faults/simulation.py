@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.faults.edits import simulate_edits
 from tests.faults.failover_simulation import simulate_failover
+from tests.faults.job_simulation import simulate_jobs
 from tests.faults.network import STORMY_SECONDS, Simulation
 from tests.faults.request_simulation import simulate_requests
 from tests.support.data import NUMBERS, TASK, perfect, wrong_on
@@ -32,6 +33,7 @@ def simulate(seed, crash_at=None):
             for _ in range(random.randint(1, 4)):
                 net.later(random.uniform(1, STORMY_SECONDS * random.random() + 2), random.choice(faults))
             net.database.crash_at = random.randint(1, 150)
+            net.delay_jobs(random.choice([0, 0.1, 1]))
         if not only_outages:
             net.lose_packets(random.uniform(0, 0.3), random.choice([0.01, 0.3, 3]))
         net.run_until(lambda: net.coordinator and net.coordinator.finished and len(subscriber.results) == 4)
@@ -45,7 +47,12 @@ def simulate(seed, crash_at=None):
 
 def every_kind(seed):
     simulate(seed)
-    others = (simulate_edits, simulate_requests, simulate_failover)  # some of these take longer
+    others = (
+        simulate_edits,
+        simulate_requests,
+        simulate_failover,
+        simulate_jobs,
+    )  # some of these take longer
     if seed % 5 < len(others):
         others[seed % 5](seed // 5)
 

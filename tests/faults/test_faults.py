@@ -13,6 +13,7 @@ from tests.faults.chaos import kill_at_random
 from tests.faults.edits import simulate_edits
 from tests.faults.failover_chaos import fail_over
 from tests.faults.failover_simulation import simulate_failover
+from tests.faults.job_simulation import simulate_jobs
 from tests.faults.request_simulation import simulate_requests
 from tests.faults.simulation import simulate
 from tests.support.data import TASK, write_config, write_task
@@ -27,6 +28,12 @@ def test_seeded_faults(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_seeded_edits_and_restores(seed):
     simulate_edits(seed)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(20))
+def test_seeded_faults_while_jobs_are_under_way(seed):
+    simulate_jobs(seed)
 
 
 @pytest.mark.parametrize("seed", range(40))

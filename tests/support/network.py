@@ -5,12 +5,16 @@ import itertools
 import logging
 import os
 import random
-from contextlib import ExitStack, contextmanager
+import zipfile
+from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 
 import numpy as np
 from paho.mqtt.client import topic_matches_sub
 
+from meritnet.coordinator.audit.auditor import Auditor
+from meritnet.coordinator.audit.bundle import Bundle
+from meritnet.coordinator.audit.export import write_bundle
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import StorageError
@@ -151,15 +155,42 @@ class CustomerParty(Party):
 
 
 class CoordinatorParty(Party):
+    @property
+    def core(self):
+        return self.network.coordinator
+
+    def guard(self, work):
+        """Whatever the coordinator's process does goes through here, so that a subclass can let it crash."""
+        work()
+
     def turn(self, events):
-        network = self.network
-        coordinator = network.coordinator
-        if coordinator is not None:
-            network.publish(coordinator.receive(events, network.moment))
-            network.publish(coordinator.advance(network.moment))
-            network.results += [result.to_record() for result in coordinator.results]
-            coordinator.results.clear()
-        self.wake_at = coordinator.wake_at if coordinator else float("inf")
+        if self.core:
+            self.guard(lambda: self.step(events))
+        self.wake_at = self.core.wake_at if self.core else float("inf")
+
+    def step(self, events):
+        network, core = self.network, self.core
+        network.publish(core.receive(events, network.moment))
+        network.publish(core.advance(network.moment))
+        network.results += [result.to_record() for result in core.results]
+        core.results.clear()
+        for job in core.jobs.take():
+            self._start_job(core, job)
+
+    def _start_job(self, core, job):
+        """It runs at one moment, and is handed back at a later one. It is lost with its core."""
+
+        def run():
+            if self.core is core:
+                self.guard(lambda: job.run(lambda call: call()))
+                self.network.later(self.network.job_delay(job), hand_back)
+
+        def hand_back():
+            if self.core is core:
+                job.is_done = True
+                self.turn([])
+
+        self.network.later(self.network.job_delay(job), run)
 
 
 class Network:
@@ -172,6 +203,7 @@ class Network:
         self.sent = []  # every packet, including those that were then lost
         self.retained = {}
         self.delays = lambda packet: [LATENCY]  # one for each copy that is delivered
+        self.job_delay = lambda job: 0  # before it runs, and again before it is handed back
         self.parties = []
         self.coordinator = None
         self._agenda = []
@@ -250,6 +282,14 @@ class Network:
         return take_snapshot(
             self.coordinator, self.identity.id, "default", self.moment, Broker.parse(DEFAULT_URL), None
         )
+
+    def audit(self):
+        """Raises if any result so far differs from what an auditor computes."""
+        heads = {n: self.ledger.results.head(n) for n in range(1, self.ledger.results.latest() + 1)}
+        with zipfile.ZipFile(path := self.folder / "audited.zip", "w") as archive:
+            write_bundle(archive, self.ledger, heads)
+        with closing(Bundle(path)) as bundle:
+            Auditor(bundle, (), [task.loss for task in self.setup.tasks.values() if task.loss]).run()
 
     def node(self, name, model, delay=0.0, identity=None, **options):
         identity = identity or Identity(self.random.randbytes(32))

@@ -67,6 +67,14 @@ class NodeScore:
         return None if self.round_score is None else self.round_score + losses
 
 
+def performance_of(
+    node: str, reward: int, task_score: float, other_tasks: Iterable[tuple[int, Standings]]
+) -> float:
+    """The mean of its task scores, over this task and those others in which it has a standing."""
+    elsewhere = [(pay, task.nodes[node].task_score) for pay, task in other_tasks if node in task.nodes]
+    return mean_by_reward([(reward, task_score), *elsewhere])
+
+
 def mean_by_reward(scores: Iterable[tuple[int, float]]) -> float:
     """The mean of (reward, value) pairs; a plain one where nothing is rewarded."""
     pairs = list(scores)

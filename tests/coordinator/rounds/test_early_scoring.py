@@ -10,6 +10,7 @@ def lines_of(network, is_restarted=False):
         net.node(f"n{number}", model, delay, Identity(bytes([number]) * 32))
     current = net.open_round()
     net.run_until(lambda: len(current.answers) == 2)
+    net.run_for(1)
     scored_early = len(current.scoring.evaluations)
     if is_restarted:
         net.restart()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from meritnet.coordinator.rounds import settler
+from meritnet.coordinator.rounds import settling
 from meritnet.coordinator.scoring import stacking
 from meritnet.coordinator.scoring.kinds.parts.voting import MedianVoting
 from tests.support.data import NUMBERS, TASK, write_csv
@@ -44,12 +44,12 @@ def test_a_round_that_cannot_settle_blocks_its_own_task_alone_until_it_can(netwo
     def settle_only_t(rules, truth, submissions, context):
         return (settle if context.task == "t" else fail)(rules, truth, submissions, context)
 
-    settle = settler.settle
-    monkeypatch.setattr(settler, "settle", settle_only_t)
+    settle = settling.settle
+    monkeypatch.setattr(settling, "settle", settle_only_t)
     net = network(TASK | {"interval": 20}, NUMBERS)
     net.node("a", noisy(1))
     assert [result["task"] for result in net.run_rounds(5)] == ["t"] * 5
     assert [task.blocked for task in net.snapshot().tasks] == [None, "failed"]
-    monkeypatch.setattr(settler, "settle", settle)
+    monkeypatch.setattr(settling, "settle", settle)
     net.run_until(lambda: net.results[-1]["task"] == "n")
     assert net.results[-1]["round"] == 1 and [task.blocked for task in net.snapshot().tasks] == [None, None]

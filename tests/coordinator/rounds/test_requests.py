@@ -101,12 +101,12 @@ def test_the_answer_leaves_when_the_voters_are_in_and_the_others_get_a_moment(re
 
 def test_a_round_of_requests_publishes_no_metrics_and_changes_no_standing(ready):
     net = ready()
-    before, customer = net.coordinator.settler.standings["t"], net.customer()
+    before, customer = net.coordinator.tasks["t"].standings, net.customer()
     net.remove(net.nodes[2])
     net.run_for(10)
     for _ in range(60):
         customer.ask(x=rows(1))
-    assert net.coordinator.settler.standings["t"] == before
+    assert net.coordinator.tasks["t"].standings == before
     result = net.results[-1]
     assert (result["reward"], result["checks"]["rows"], result["checks"]["needed"]) == (0, 1, 100)
     assert {(line["metrics"], line["payout"]) for line in result["nodes"]} == {(None, 0)} and result["void"]

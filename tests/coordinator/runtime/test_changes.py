@@ -2,7 +2,7 @@
 
 import pytest
 
-from meritnet.coordinator.ledger import Part
+from meritnet.coordinator.ledger import PackedResult, Part
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire import messages as m
 from tests.support.data import NUMBERS, TASK, perfect, write_csv, write_task, wrong_on
@@ -94,7 +94,7 @@ def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network)
     with net.ledger.transaction():
         for number in range(2, 1031):
             later = first.model_copy(update={"sequence": number, "round": number})
-            net.ledger.results.add(later, later.to_record(), b"")
+            net.ledger.results.add(PackedResult.of(later, later.to_record(), b""))
     paid = 1030 * (2**53 - 1)
     assert paid > 2**63 and net.ledger.results.totals() == {node.id: paid}
     assert net.ledger.results.total_of(node.id) == (paid, 1, 1030)

@@ -22,8 +22,8 @@ def test_a_snapshot_and_a_tasks_questions_touch_neither_the_ledger_nor_the_rows(
             patch.setattr(net.ledger.database, "connection", None)
             shares_left.add(net.snapshot().tasks[0].budget.share_left)
             for task in tasks:
-                task.may_open(net.coordinator.roster, net.moment.wall)
-                task.is_finished(net.moment.wall)
+                task.may_open(net.coordinator.roster)
+                _ = task.is_finished
                 task.sampler.shortage()
         np.testing.assert_equal([vars(task.sampler.pool) for task in tasks], pools)
     # It is up to date all the same, also with what the other task has spent.

@@ -125,6 +125,16 @@ def test_threads_get_their_own_replies():
         assert [set(reply) for reply in replies] == [{2 * n} for n in range(200)]
 
 
+def test_a_call_does_not_wait_for_another_threads(loss, calls, tmp_path):
+    waits = loss(f"while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.01)")
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(waits, LABELS, FLAWED)
+        wait_for(calls)
+        assert waits(LABELS, LABELS).sum() == 0
+        (tmp_path / "go").touch()
+        assert first.result().sum() == 1
+
+
 def test_it_imports_what_its_caller_could(tmp_path, monkeypatch):
     (tmp_path / "prices.py").write_text("MISS = 7")
     monkeypatch.syspath_prepend(tmp_path)
@@ -166,6 +176,8 @@ def hanging(loss, calls, processes, mosquitto, tmp_path):
 
 
 def test_other_tasks_and_reload_go_on_and_a_mended_loss_settles_the_round(hanging, loss, calls, processes):
+    hanging.results(len(hanging.records) + 2)
+    assert "did not return" not in hanging.err, "the other task waited for the call to end"
     assert "nothing has changed" in processes.meritnet("reload", "meritnet.toml").ends().out
     hanging.says("did not return within 10 s")
     assert {result["task"] for result in hanging.results(len(hanging.records) + 3)} == {"other"}
