@@ -22,7 +22,8 @@ def pytest_collection_modifyitems(items):
     """Real processes and all but the first seeds are left to `make test-all`."""
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        has_processes = {"processes", "postgres"} & {*item.fixturenames, parameters.get("either_ledger")}
+        needs = {*item.fixturenames, parameters.get("either_ledger"), item.path.parent.name}
+        has_processes = needs & {"processes", "postgres", "system"}
         if (has_processes or parameters.get("seed", 0) >= QUICK_SEEDS) and not item.get_closest_marker(
             "smoke"
         ):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 
 from meritnet.coordinator.scoring.kinds import KINDS
 from tests.support.processes import ROOT
@@ -13,12 +14,18 @@ SOURCES = [
 ]
 
 
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text())))
+
+
 def outside(folder):
     """Every syntax node in the other folders, with its place."""
     for path in SOURCES:
         if not path.is_relative_to(ROOT / folder):
-            for node in ast.walk(ast.parse(path.read_text())):
-                yield f"{path.relative_to(ROOT)}:{getattr(node, 'lineno', 0)}", node
+            name = path.relative_to(ROOT)
+            for node in nodes_of(path):
+                yield f"{name}:{getattr(node, 'lineno', 0)}", node
 
 
 def test_nothing_outside_the_kinds_folder_asks_which_kind_it_has():

@@ -20,12 +20,12 @@ from meritnet.coordinator.rounds.answers import as_submission, check_answer, why
 from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
+from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.private import noise_model
 from meritnet.coordinator.scoring.samples import AnswerSample, latest
 from meritnet.coordinator.scoring.scorer import LossError
-from meritnet.coordinator.scoring.settlement import Context
 from meritnet.coordinator.scoring.stacking import Stacking
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol import limits

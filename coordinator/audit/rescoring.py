@@ -9,9 +9,10 @@ from meritnet.coordinator.audit.comparison import compare
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.evaluation import Submissions
+from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.scorer import LOSS, LossError
-from meritnet.coordinator.scoring.settlement import Context, Settlement, settle
+from meritnet.coordinator.scoring.settlement import Settlement, settle
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.records.result import Audit, NodeResult, Result

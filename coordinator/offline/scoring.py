@@ -19,7 +19,8 @@ from meritnet.coordinator.offline.options import as_one_round, log_notes
 from meritnet.coordinator.rounds.consensus_file import consensus_header, consensus_lines
 from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.evaluation import Submission
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.judging import Context
+from meritnet.coordinator.scoring.settlement import settle
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol.errors import UsageError

@@ -19,8 +19,9 @@ from meritnet.coordinator.offline.options import (
 )
 from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.settlement import settle
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol import limits

@@ -14,10 +14,11 @@ from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.history import History, scored_rows_before
+from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.pay.standings import Standings, performance_of
 from meritnet.coordinator.scoring.pay.weights import overall_weights
 from meritnet.coordinator.scoring.scorer import LossError
-from meritnet.coordinator.scoring.settlement import Context, Settlement, settle
+from meritnet.coordinator.scoring.settlement import Settlement, settle
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError

@@ -1,35 +1,24 @@
 """What versions 1 and 2 of the rules did differently, so that their results still pass an audit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.copy_groups import Copies, JudgedRound
 from meritnet.coordinator.scoring.duplicates import Links
-from meritnet.coordinator.scoring.evaluation import Submissions
+from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
 from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
-from meritnet.coordinator.scoring.pay.contribution import learn_for_pay
 from meritnet.coordinator.scoring.pay.copies import Group
-from meritnet.coordinator.scoring.pay.standings import Standings
+from meritnet.coordinator.scoring.paying import Copies, Steps, learn_for_pay
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, AnswerSample, gather, latest
 from meritnet.coordinator.scoring.scorer import LossScorer, OperatorLoss, Scorer
 from meritnet.coordinator.scoring.stacking import Stacking
 
 MOST_DIFFERING = 0.15
-
-
-class Steps(NamedTuple):
-    """Those parts of settling that differ between versions."""
-
-    scorer_of: Callable[[Rules, OperatorLoss | None], Scorer]
-    find_copies: Callable[[JudgedRound, Sequence[AnswerSample], Standings], Copies]
-    learn_for_pay: Callable[[Stacking | None, Scorer, Truth, Submissions, Sequence[str]], Stacking]
 
 
 class _Scorer(Scorer):
@@ -50,13 +39,11 @@ def _scorer_of(rules: Rules, loss: OperatorLoss | None) -> Scorer:
     return _LossScorer(kind_of(rules), rules, loss) if rules.loss and loss else _Scorer(kind_of(rules), rules)
 
 
-def _learn_for_pay(
-    before: Stacking | None, scorer: Scorer, truth: Truth, submissions: Submissions, ranked: Sequence[str]
-) -> Stacking:
+def _learn_for_pay(judged: JudgedRound, present: Sequence[str]) -> Stacking:
     with suppress(*NUMERIC_ERRORS), np.errstate(all="ignore"):
-        return learn_for_pay(before, scorer, truth, submissions, ranked)
+        return learn_for_pay(judged, present)
     # An outlier overflows. No release could settle such a round, so it may be settled as today.
-    return learn_for_pay(before, Scorer(scorer.kind, scorer.rules), truth, submissions, ranked)
+    return learn_for_pay(replace(judged, scorer=Scorer(judged.scorer.kind, judged.rules)), present)
 
 
 def find_groups(merits: Mapping[str, float], samples: Sequence[AnswerSample], rules: Rules) -> list[Group]:
@@ -79,6 +66,6 @@ def find_groups(merits: Mapping[str, float], samples: Sequence[AnswerSample], ru
 
 STEPS = Steps(
     _scorer_of,
-    lambda judged, samples, _: Copies(find_groups(judged.merits, samples, judged.rules)),
+    lambda judged, samples: Copies(find_groups(judged.merits, samples, judged.rules)),
     _learn_for_pay,
 )

@@ -1,17 +1,25 @@
 """What the network's joint answer is worth, on rows that had no part in making it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.baseline import Baseline
-from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
-from meritnet.coordinator.scoring.panel import MAX_VOTES, Panel, SettledPanels, best_earners
+from meritnet.coordinator.scoring.evaluation import answers_of
+from meritnet.coordinator.scoring.judging import JudgedRound
+from meritnet.coordinator.scoring.panel import (
+    MAX_VOTES,
+    MOST_CANDIDATES,
+    Panel,
+    SettledPanels,
+    best_earners,
+    can_stack,
+)
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.scorer import LossError, Scorer
+from meritnet.coordinator.scoring.stacking import Stacking, learn_round
 from meritnet.protocol.records.result import Ensemble
 
 ROWS_AT_ONCE = 10_000  # a vote makes several copies of its answers
@@ -25,15 +33,21 @@ def ensemble_panel(
     return panels.of(rules, nodes) if nodes else None
 
 
-def judge_ensemble(
-    scorer: Scorer,
-    truth: Truth,
-    submissions: Submissions,
-    panel: Panel,
-    baseline: Baseline,
-    best_node_score: float,
-) -> Ensemble | None:
-    """None if the answers are too large to hold, or the joint one cannot be scored. That must not hold up the pay."""
+def learn_for_votes(judged: JudgedRound, ranked: Sequence[str]) -> Stacking | None:
+    scorer = Scorer(
+        judged.scorer.kind, judged.rules
+    )  # no audit follows this, so old rounds enter as new ones do
+    if not can_stack(scorer.kind, scorer.rules) or judged.truth.baseline is not None:
+        return None
+    before = replace(judged.context.stacking or Stacking(), for_pay=False)
+    return learn_round(
+        before, scorer, judged.truth, judged.submissions, ranked[:MOST_CANDIDATES], MOST_CANDIDATES
+    )
+
+
+def judge_ensemble(judged: JudgedRound, panel: Panel) -> Ensemble | None:
+    """None if the answers are too large to hold, or the joint one cannot be scored."""
+    scorer, truth, submissions = judged.scorer, judged.truth, judged.submissions
     kind, labels = scorer.kind, truth.scored_labels
     if len(panel.nodes) * len(labels) * kind.form.width > MAX_VOTES:
         return None
@@ -47,10 +61,8 @@ def judge_ensemble(
         statistics = scorer.summariser(labels)(joint)
     except LossError:
         return None
-    metrics, score = scorer.measure(statistics), baseline.score(statistics, scorer)[1]
-    is_finite = all(math.isfinite(value or 0) for value in (score, *metrics.values()))
-    return (
-        Ensemble(metrics=metrics, score=score, best_node_score=best_node_score, nodes=len(panel.nodes))
-        if is_finite
-        else None
-    )
+    metrics, score = scorer.measure(statistics), judged.baseline.score(statistics, scorer)[1]
+    if not all(math.isfinite(value or 0) for value in (score, *metrics.values())):
+        return None
+    best = max((one.skill for one in judged.scores.values() if one.skill is not None), default=0.0)
+    return Ensemble(metrics=metrics, score=score, best_node_score=best, nodes=len(panel.nodes))

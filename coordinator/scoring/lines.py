@@ -1,52 +1,34 @@
 """Each node's line in a result: its scores, its pay, and the reason for that."""
 
-from collections.abc import Mapping, Sequence
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any
 
-from meritnet.coordinator.scoring.baseline import Baseline
-from meritnet.coordinator.scoring.evaluation import Evaluations, NodeEvaluation
+from meritnet.coordinator.scoring.evaluation import NodeEvaluation
+from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.kinds.parts.metrics import Details
-from meritnet.coordinator.scoring.pay.contribution import Contribution
-from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.reasons import (
     explain_contributions,
     explain_copies,
     explain_pay,
     with_missed_checks,
 )
-from meritnet.coordinator.scoring.pay.standings import NodeScore, Standings, performance_of
-from meritnet.coordinator.scoring.pay.weights import Allocation
-from meritnet.coordinator.scoring.scorer import Scorer
+from meritnet.coordinator.scoring.pay.standings import performance_of
+from meritnet.coordinator.scoring.paying import Pay
 from meritnet.protocol.records.result import NodeResult
 
 MOST_LISTED_OUTPUTS = 100_000  # over all lines, so that a result stays within the limit for a record
 
 
-class Pay(NamedTuple):
-    merits: Mapping[str, float]
-    groups: Sequence[Group]  # of duplicates
-    contributions: Mapping[str, Contribution] | None  # if the round pays for those
-    allocation: Allocation
-    payouts: Mapping[str, int]
-
-
-def make_lines(
-    scorer: Scorer,
-    baseline: Baseline,
-    evaluations: Evaluations,
-    scores: Mapping[str, NodeScore],
-    pay: Pay,
-    other_tasks: Sequence[tuple[int, Standings]],
-) -> list[NodeResult]:
+def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
     """The best paid come first."""
+    scorer, baseline, evaluations, scores = judged.scorer, judged.baseline, judged.evaluations, judged.scores
     rules, kind, allocation = scorer.rules, scorer.kind, pay.allocation
     lists_outputs = 0 < len(kind.form.outputs or ()) * len(evaluations) <= MOST_LISTED_OUTPUTS
-    first_of = {node: group.first for group in pay.groups for node in group.parts}
+    first_of = {node: group.first for group in pay.copies.groups for node in group.parts}
     names, reasons = {node: entry.name for node, entry in evaluations.items()}, {}
     if pay.contributions is not None:
-        reasons = explain_contributions(pay.contributions, pay.merits, allocation, names)
-    for group in pay.groups:
+        reasons = explain_contributions(pay.contributions, judged.merits, allocation, names)
+    for group in pay.copies.groups:
         is_paid = any(node in allocation.weights for node in group.parts)
         reasons |= {
             node: why
@@ -94,7 +76,9 @@ def make_lines(
             round_score=score.round_score,
             task_score=score.standing.task_score,
             absences=score.standing.absences,
-            performance=performance_of(node, rules.reward, score.standing.task_score, other_tasks),
+            performance=performance_of(
+                node, rules.reward, score.standing.task_score, judged.context.other_tasks
+            ),
             group=first_of.get(node),
             weight=allocation.weights.get(node, 0.0),
             payout=pay.payouts.get(node, 0),

@@ -7,11 +7,12 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import draw_release, plan_private
 from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.panel import SettledPanels
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.samples import latest
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.settlement import settle
 
 
 def class_rules(classes=(0, 1), **rules):

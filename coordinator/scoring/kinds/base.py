@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
 
@@ -42,43 +41,26 @@ class Starter(NamedTuple):
     predictions: str = "model.predict(x)"
 
 
-@dataclass(frozen=True)
 class Kind(ABC):
-    """Every field needs a default. Rules that were stored before a field was added get that default."""
+    """Each kind is a dataclass. Its fields need defaults, which rules from before a field was added get.
 
+    A part that depends on the fields is made in `__post_init__`.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     name: ClassVar[str]
     for_several_labels: ClassVar[str | None] = None  # the kind that takes its place if `label` is a list
     takes_baseline: ClassVar[bool] = True
     noise_model: ClassVar[type[NoiseModel[Any, Any]] | None] = None  # for private scores
 
-    @property
-    @abstractmethod
-    def labels(self) -> Labels: ...
-
-    @property
-    @abstractmethod
-    def answers(self) -> Answers: ...
-
-    @property
-    @abstractmethod
-    def metrics(self) -> Metrics: ...
-
-    @property
-    @abstractmethod
-    def sampler(self) -> Sampler: ...
-
-    @property
-    @abstractmethod
-    def voting(self) -> Voting: ...
-
-    @property
-    @abstractmethod
-    def starter(self) -> Starter: ...
-
-    @property
-    def peer_labels(self) -> Callable[[Array], tuple[Array, Iterator[Array]]] | None:
-        """For tasks without labels. From all answers, it gives what all nodes say, and for each what the others say."""
-        return None
+    labels: Labels
+    answers: Answers
+    metrics: Metrics
+    sampler: Sampler
+    voting: Voting
+    starter: Starter
+    # For tasks without labels: from all answers, what all nodes say, and for each node what the others say.
+    peer_labels: Callable[[Array], tuple[Array, Iterator[Array]]] | None = None
 
     @property
     def form(self) -> AnswerForm:

@@ -1,6 +1,6 @@
 """Classification: the answer to a row is one of the task's classes. Labels and answers are held as codes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
@@ -19,12 +19,10 @@ from meritnet.coordinator.scoring.kinds.parts.class_labels import ClassLabels
 from meritnet.coordinator.scoring.kinds.parts.class_metrics import Average, ClassMetrics
 from meritnet.coordinator.scoring.kinds.parts.class_names import Classes, find_classes, names_of
 from meritnet.coordinator.scoring.kinds.parts.class_votes import ClassVoting
-from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, Labels
-from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
+from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.noise_models import NoisedCounts, NoiseModel
 from meritnet.coordinator.scoring.kinds.parts.probability_metrics import one_hot
-from meritnet.coordinator.scoring.kinds.parts.samplers import Sampler, WrongClasses
-from meritnet.coordinator.scoring.kinds.parts.voting import Voting
+from meritnet.coordinator.scoring.kinds.parts.samplers import WrongClasses
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
@@ -79,7 +77,7 @@ class ClassAnswers(Answers):
         return one_hot(answer, len(self.classes))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Classification(Kind):
     name = "classification"
     noise_model: ClassVar[type[NoiseModel[Any, Any]]] = NoisedCounts
@@ -89,25 +87,13 @@ class Classification(Kind):
     positive: Annotated[int | None, Setting(ClassName)] = None  # a task names the class, and this is its code
     average: Annotated[Average, Setting(Average)] = "macro"
 
-    @cached_property
-    def labels(self) -> Labels:
-        return ClassLabels(self.classes)
-
-    @cached_property
-    def answers(self) -> Answers:
-        return ClassAnswers(AnswerForm(classes=self.classes), self.classes)
-
-    @cached_property
-    def metrics(self) -> Metrics:
-        return ClassMetrics(self.classes, self.positive, self.average)
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return WrongClasses(len(self.classes))
-
-    @cached_property
-    def voting(self) -> Voting:
-        return ClassVoting(len(self.classes))
+    def __post_init__(self) -> None:
+        self.labels = ClassLabels(self.classes)
+        self.answers = ClassAnswers(AnswerForm(classes=self.classes), self.classes)
+        self.metrics = ClassMetrics(self.classes, self.positive, self.average)
+        self.sampler = WrongClasses(len(self.classes))
+        self.voting = ClassVoting(len(self.classes))
+        self.peer_labels = self._peer_pluralities
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
@@ -137,10 +123,6 @@ class Classification(Kind):
         averaging = binary if self.average == "binary" else f"{self.average} averages"
         classes = f"{counted(len(self.classes), 'class', 'classes')}: {listed(self.classes)}"
         return [f"{classes}; precision, recall and f1 are {averaging}"]
-
-    @property
-    def peer_labels(self) -> Callable[[Array], tuple[Array, Iterator[Array]]] | None:
-        return self._peer_pluralities
 
     def _peer_pluralities(self, answers: Array) -> tuple[Array, Iterator[Array]]:
         rows = np.arange(answers.shape[1])

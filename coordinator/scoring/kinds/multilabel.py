@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -13,9 +12,8 @@ from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, Setting,
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
 from meritnet.coordinator.scoring.kinds.parts.class_labels import TagLabels, count_tags
 from meritnet.coordinator.scoring.kinds.parts.class_names import Classes, find_classes
-from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, Labels
-from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
-from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes, Sampler
+from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
+from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes
 from meritnet.coordinator.scoring.kinds.parts.tag_metrics import TagMetrics
 from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, Vote, Voting
 from meritnet.coordinator.scoring.kinds.text import Separator
@@ -55,7 +53,7 @@ class TagVoting(Voting):
         return np.asarray(answers.var(axis=0).sum(axis=1))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Multilabel(Kind):
     name = for_several_labels = "multilabel"
     voting = TagVoting()
@@ -63,24 +61,14 @@ class Multilabel(Kind):
     classes: Annotated[list[ClassName], Setting(Classes)] = field(default_factory=list)
     separator: Separator = None
 
-    @cached_property
-    def labels(self) -> Labels:
-        return TagLabels(self.classes, self.separator)
+    def __post_init__(self) -> None:
+        self.labels = TagLabels(self.classes, self.separator)
+        self.answers = TagAnswers(AnswerForm(type=TAGS, classes=self.classes, separator=self.separator))
+        self.metrics = TagMetrics(self.classes)
+        self.sampler = HashedMistakes(self.metrics, bytes)
+        self.starter = self._starter()
 
-    @cached_property
-    def answers(self) -> Answers:
-        return TagAnswers(AnswerForm(type=TAGS, classes=self.classes, separator=self.separator))
-
-    @cached_property
-    def metrics(self) -> Metrics:
-        return TagMetrics(self.classes)
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return HashedMistakes(self.metrics, bytes)
-
-    @property
-    def starter(self) -> Starter:
+    def _starter(self) -> Starter:
         pattern = f"{re.escape(self.separator)}|', '" if self.separator else f"[{USUAL_SEPARATORS}]"
         split = f"re.split({pattern!r}, cell)"
         tags = f"""([part.strip(" []'\\"") for part in {split}] for cell in y)"""

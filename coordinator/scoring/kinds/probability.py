@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
-from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
+from meritnet.coordinator.scoring.kinds.parts.class_labels import ClassLabels
 from meritnet.coordinator.scoring.kinds.parts.probability_metrics import ProbabilityMetrics, one_hot
 from meritnet.coordinator.scoring.kinds.parts.probability_noise import NoisedBrier
-from meritnet.coordinator.scoring.kinds.parts.samplers import NEGLIGIBLE, Sampler, Signatures, with_signatures
-from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, ColumnVoting, Vote, Voting
+from meritnet.coordinator.scoring.kinds.parts.samplers import NEGLIGIBLE, Signatures, with_signatures
+from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, ColumnVoting, Vote
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import PROBABILITIES, AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
@@ -99,34 +98,24 @@ class ProbabilityVoting(ColumnVoting):
         return np.asarray(answers.var(axis=0).sum(axis=1))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Probability(Classification):
     name = "probability"
     takes_baseline = False
     noise_model = NoisedBrier
-    peer_labels = None
     starter = Classification.starter._replace(
         predictions="pd.DataFrame(model.predict_proba(x), columns=model.classes_)"
     )
 
-    @cached_property
-    def answers(self) -> Answers:
+    def __post_init__(self) -> None:
+        self.labels = ClassLabels(self.classes)
         positive = self.positive if len(self.classes) == 2 else None
-        return ProbabilityAnswers(
+        self.answers = ProbabilityAnswers(
             AnswerForm(type=PROBABILITIES, classes=self.classes, positive=positive), self.classes
         )
-
-    @cached_property
-    def metrics(self) -> Metrics:
-        return ProbabilityMetrics(self.classes, self.positive, self.average)
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return WrongProbability(self.metrics)
-
-    @cached_property
-    def voting(self) -> Voting:
-        return ProbabilityVoting(self.form)
+        self.metrics = ProbabilityMetrics(self.classes, self.positive, self.average)
+        self.sampler = WrongProbability(self.metrics)
+        self.voting = ProbabilityVoting(self.form)
 
     def proposed_keys(self, labels: Array) -> dict[str, Any]:
         """Of two classes, the rarer one is the one that is sought."""

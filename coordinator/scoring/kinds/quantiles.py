@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -11,13 +10,11 @@ from pydantic import AfterValidator
 
 from meritnet.coordinator.scoring.kinds.base import Kind, Setting, Starter
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
-from meritnet.coordinator.scoring.kinds.parts.labels import Labels, NumberLabels
-from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
+from meritnet.coordinator.scoring.kinds.parts.labels import NumberLabels
 from meritnet.coordinator.scoring.kinds.parts.number_metrics import QuantileMetrics
 from meritnet.coordinator.scoring.kinds.parts.outliers import near_median
 from meritnet.coordinator.scoring.kinds.parts.samplers import (
     NEGLIGIBLE,
-    Sampler,
     Signatures,
     one_residual_a_row,
 )
@@ -27,7 +24,6 @@ from meritnet.coordinator.scoring.kinds.parts.voting import (
     ColumnVoting,
     MedianVoting,
     Vote,
-    Voting,
 )
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.protocol import limits
@@ -92,7 +88,7 @@ class QuantileVoting(ColumnVoting):
         return MedianVoting().disagreement(answers.mean(axis=2))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Quantiles(Kind):
     name = "quantiles"
     for_several_labels = "multi_quantiles"
@@ -101,28 +97,15 @@ class Quantiles(Kind):
         field(default_factory=lambda: [0.1, 0.5, 0.9])
     )
 
-    @cached_property
-    def labels(self) -> Labels:
-        return NumberLabels()
+    def __post_init__(self) -> None:
+        self.labels = NumberLabels()
+        self.answers = QuantileAnswers(AnswerForm(quantiles=self.quantiles), self.quantiles)
+        self.metrics = QuantileMetrics(self.quantiles)
+        self.sampler = QuantileResiduals(self.metrics)
+        self.voting = QuantileVoting(self.form)
+        self.starter = self._starter()
 
-    @cached_property
-    def answers(self) -> Answers:
-        return QuantileAnswers(AnswerForm(quantiles=self.quantiles), self.quantiles)
-
-    @cached_property
-    def metrics(self) -> Metrics:
-        return QuantileMetrics(self.quantiles)
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return QuantileResiduals(self.metrics)
-
-    @cached_property
-    def voting(self) -> Voting:
-        return QuantileVoting(self.form)
-
-    @property
-    def starter(self) -> Starter:
+    def _starter(self) -> Starter:
         errors = "np.quantile(np.asarray(y) - model.oob_prediction_, batch.quantiles, axis=0).T"
         plain = Regression.starter
         predictions = f"model.predict(x)[..., None] + {errors}"

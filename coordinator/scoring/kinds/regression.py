@@ -27,7 +27,7 @@ def _peer_medians(answers: Array) -> tuple[Array, Iterator[Array]]:
     return np.median(answers, axis=0), map(median_without, answers)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Regression(Kind):
     name = "regression"
     for_several_labels = "multi_regression"

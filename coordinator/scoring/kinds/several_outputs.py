@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, Starter
-from meritnet.coordinator.scoring.kinds.parts.answers import Answers
-from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, Labels
-from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
+from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings
+from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.outputs import (
     OutputAnswers,
     OutputLabels,
@@ -18,8 +15,6 @@ from meritnet.coordinator.scoring.kinds.parts.outputs import (
     OutputResiduals,
     OutputVoting,
 )
-from meritnet.coordinator.scoring.kinds.parts.samplers import Sampler
-from meritnet.coordinator.scoring.kinds.parts.voting import Voting
 from meritnet.coordinator.scoring.kinds.quantiles import Quantiles
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.protocol import limits
@@ -27,41 +22,22 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.columns import Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class SeveralOutputs(Kind):
     single_kind: ClassVar[type[Kind]]
 
     outputs: list[str] = field(default_factory=list)
 
-    @cached_property
-    def single(self) -> Kind:
-        return self.single_kind(**self.settings())
-
-    @cached_property
-    def labels(self) -> Labels:
-        return OutputLabels(len(self.outputs))
-
-    @cached_property
-    def answers(self) -> Answers:
-        return OutputAnswers(
+    def __post_init__(self) -> None:
+        self.single = self.single_kind(**self.settings())
+        self.labels = OutputLabels(len(self.outputs))
+        self.answers = OutputAnswers(
             self.single.form.model_copy(update={"outputs": self.outputs}), self.single.answers
         )
-
-    @cached_property
-    def metrics(self) -> Metrics:
-        return OutputMetrics(self.single.metrics, self.outputs)
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return OutputResiduals(self.metrics, self.answers)
-
-    @cached_property
-    def voting(self) -> Voting:
-        return OutputVoting(self.form, self.single.voting)
-
-    @property
-    def starter(self) -> Starter:
-        return self.single.starter
+        self.metrics = OutputMetrics(self.single.metrics, self.outputs)
+        self.sampler = OutputResiduals(self.metrics, self.answers)
+        self.voting = OutputVoting(self.form, self.single.voting)
+        self.starter = self.single.starter
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
@@ -88,13 +64,13 @@ class SeveralOutputs(Kind):
         return np.stack([first, 1000 * second], axis=1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class MultiRegression(SeveralOutputs):
     name = for_several_labels = "multi_regression"
     single_kind = Regression
 
 
-@dataclass(frozen=True)
+@dataclass
 class MultiQuantiles(SeveralOutputs, Quantiles):
     name = for_several_labels = "multi_quantiles"
     single_kind = Quantiles

@@ -1,7 +1,6 @@
 """Text: the answer to a row is free text. A label is one or more accepted texts, and none reaches a node."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -63,7 +62,7 @@ def _edit_distance(one: str, other: str) -> float:
     return normalized_distance(one, other)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Text(Kind):
     name = "text"
     answers = FreeText(AnswerForm(type=TEXT))
@@ -73,12 +72,11 @@ class Text(Kind):
 
     separator: Separator = None
 
-    @cached_property
-    def labels(self) -> Labels:
-        return AcceptedTexts(self.separator)
+    def __post_init__(self) -> None:
+        self.labels = AcceptedTexts(self.separator)
+        self.starter = self._starter()
 
-    @property
-    def starter(self) -> Starter:
+    def _starter(self) -> Starter:
         """It answers with the first accepted text of the nearest training row."""
         nearest = "np.asarray(y, str)[model.kneighbors(x, 1, return_distance=False)[:, 0]]"
         first = f"[cell.split({self.separator!r})[0] for cell in {nearest}]" if self.separator else nearest

@@ -1,14 +1,10 @@
 """What each node adds to the best combination of all the nodes' answers."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.scoring.evaluation import Submissions
-from meritnet.coordinator.scoring.scorer import Scorer
-from meritnet.coordinator.scoring.stacking import LABELS, Stacking, error_products, learn_round
+from meritnet.coordinator.scoring.stacking import LABELS, Stacking, error_products
 
 MOST_NODES = 1_000  # with merit, best first
 NEGLIGIBLE = 1e-9  # rounding alone must not decide who is among the paid
@@ -19,15 +15,6 @@ class Contribution(NamedTuple):
     attendance: float
     closest: str | None  # the node with a weight whose errors are most like its own
     correlation: float  # between their errors
-
-
-def learn_for_pay(
-    before: Stacking | None, scorer: Scorer, truth: Truth, submissions: Submissions, ranked: Sequence[str]
-) -> Stacking:
-    """`ranked` are the nodes with merit, best first."""
-    # An audit does not follow what was learnt without pay, so pay starts afresh.
-    before = before if before and before.for_pay else Stacking(for_pay=True)
-    return learn_round(before, scorer, truth, submissions, ranked[:MOST_NODES], MOST_NODES)
 
 
 def find_contributions(stacking: Stacking, present: int) -> dict[str, Contribution]:

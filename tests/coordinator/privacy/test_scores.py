@@ -10,11 +10,12 @@ from meritnet.coordinator.domain.privacy import Release, Spend
 from meritnet.coordinator.domain.rules import LossRules
 from meritnet.coordinator.privacy import noise
 from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.pay.losses import delta_loss
 from meritnet.coordinator.scoring.pay.standings import Standing, Standings
 from meritnet.coordinator.scoring.private import noise_model
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.settlement import settle
 from tests.support.data import by_name
 from tests.support.scoring import class_rules, noise_source, private_rules, score, with_accuracy
 

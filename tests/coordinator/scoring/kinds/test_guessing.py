@@ -8,7 +8,8 @@ import pytest
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission
-from meritnet.coordinator.scoring.settlement import Context, settle
+from meritnet.coordinator.scoring.judging import Context
+from meritnet.coordinator.scoring.settlement import settle
 from tests.support import kind_fields
 
 
