@@ -12,7 +12,7 @@ import numpy as np
 
 from meritnet.coordinator.domain.labels import Truth, all_equal
 from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
-from meritnet.coordinator.scoring.kinds.parts.outliers import outlier_limit
+from meritnet.coordinator.scoring.kinds.parts.outliers import ROUND_FACTOR, outlier_limit, round_limit
 from meritnet.coordinator.scoring.samples import BASELINE_ROWS, AnswerSample
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.result import BaselineError
@@ -119,7 +119,8 @@ def exact_baseline(scorer: Scorer, truth: Truth, history: Sequence[AnswerSample]
 
 def _without_earlier_outliers(losses: Array, now: int) -> float:
     """Their mean. The first `now` are this round's."""
-    return float(losses[(losses <= outlier_limit(losses)) | (np.arange(len(losses)) < now)].mean())
+    limit = min(outlier_limit(losses), ROUND_FACTOR * round_limit(losses))  # one row varies more than a round
+    return float(losses[(losses <= limit) | (np.arange(len(losses)) < now)].mean())
 
 
 def _mean_skill(skills: list[float]) -> float:

@@ -19,7 +19,14 @@ from meritnet.coordinator.scoring.kinds.parts.similarity import (
     AnswerMatrix,
     Pairs,
 )
-from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, AnswerSample, clip_outliers, gather, latest
+from meritnet.coordinator.scoring.samples import (
+    SAMPLE_ROWS,
+    AnswerSample,
+    clip_outliers,
+    gather,
+    latest,
+    without_wild_rounds,
+)
 
 MAX_COMPARED = 1_000  # distinct nodes, best first; exact copies are found among all
 RECENT_ROWS = (30, 100, 300, NEAR_ROWS)  # on which a node may have changed to another's model
@@ -54,7 +61,8 @@ class Comparison:
     """The latest answers of some nodes, side by side. The nodes come best first, and the samples newest first."""
 
     def __init__(self, nodes: Sequence[str], samples: Sequence[AnswerSample], rules: Rules) -> None:
-        kind, samples = kind_of(rules), latest(samples, rounds=1)
+        kind = kind_of(rules)
+        samples = latest(samples if rules.private else without_wild_rounds(kind, samples), rounds=1)
         self._nodes, self._places, self._rules = nodes, {node: at for at, node in enumerate(nodes)}, rules
         sample = gather(kind, samples, nodes, SAMPLE_ROWS)
         self._sample = sample if rules.private else clip_outliers(kind, sample)

@@ -26,6 +26,7 @@ from meritnet.coordinator.scoring.samples import (
     distinct_rows,
     gather,
     latest,
+    without_wild_rounds,
 )
 from meritnet.coordinator.scoring.stacking import LABELS, Stacking, error_products, fit_weights
 from meritnet.protocol.wire.columns import Array
@@ -84,7 +85,7 @@ def make_panel(
     rules: Rules, voters: Voters, nodes: list[str], samples: Sequence[AnswerSample], stacking: Stacking | None
 ) -> Panel:
     """`nodes` are all that have answered, and `samples` come newest first."""
-    kind, samples = kind_of(rules), [sample for sample in samples if len(sample.keys)]
+    kind, samples = kind_of(rules), _usable(rules, samples)
     best_loss: BestLoss = voters.best_loss
     if voters.best_loss and samples[0].units is not None:
         best_loss = voters.best_loss * samples[0].units
@@ -133,11 +134,11 @@ def choose_voters(
     rules: Rules, nodes: list[str], history: Sequence[AnswerSample], now: AnswerSample | None = None
 ) -> Voters:
     """Those that are not clearly worse than the best node, without copies. `now` is of the round to be voted on."""
-    kind, samples = kind_of(rules), [past for past in (now, *history) if past and len(past.keys)]
+    kind, samples = kind_of(rules), _usable(rules, [now, *history] if now else history)
     if not samples:
         return Voters(nodes, None)
     losses, passes = _test_voters(kind, latest(samples, BASELINE_ROWS), nodes)
-    if now and len(now.keys):
+    if samples[0] is now:
         _, passes_now = _test_voters(kind, [now], nodes)
         passes = passes & passes_now if (passes & passes_now).any() else passes_now
     if not passes.any():  # none of them has been judged yet
@@ -153,6 +154,10 @@ def choose_voters(
         copies = {node for group in groups for node in group[1:]}
         voters = [node for node in voters if node not in copies]
     return Voters(voters, float(losses[passes].min()), dict(zip(nodes, losses.tolist(), strict=True)))
+
+
+def _usable(rules: Rules, samples: Sequence[AnswerSample]) -> list[AnswerSample]:
+    return [sample for sample in without_wild_rounds(kind_of(rules), samples) if len(sample.keys)]
 
 
 def _test_voters(

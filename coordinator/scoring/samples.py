@@ -1,7 +1,8 @@
 """What a judged round leaves for later rounds, which look for copies, voters and a baseline's usual error."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Self
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.keys import Keys, dump_keys, has_repeats, load_keys
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.kinds.base import Kind
-from meritnet.coordinator.scoring.kinds.parts.outliers import clip_errors, label_shrinkage
+from meritnet.coordinator.scoring.kinds.parts.outliers import clip_errors, label_shrinkage, round_limit
 from meritnet.coordinator.scoring.kinds.parts.similarity import AnswerMatrix
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol import limits
@@ -36,6 +37,21 @@ class AnswerSample:
     layout: str | None = None  # that of the kind, which says what the labels' codes mean
     units: Array | None = None  # of the losses, if there are several outputs
     seniority: bytes | None = None  # the order among copies, as `Seniority.dump` gives it
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Of the best node's errors, unless it is perfect, and of each output's unit."""
+        errors = (
+            np.abs(self.answers).reshape(len(self.nodes), -1).mean(axis=1)
+            if self.answers.size
+            else np.zeros(0)
+        )
+        return np.append(
+            errors[errors > 0].min() if errors.any() else 0, [] if self.units is None else self.units
+        )
+
+    def without_rows(self) -> "AnswerSample":
+        return replace(self, keys=self.keys[:0], answers=self.answers[:, :0], present=None)
 
     def dump(self) -> bytes:
         arrays = {name: to_fields(values) for name in _ARRAYS if (values := getattr(self, name)) is not None}
@@ -119,6 +135,17 @@ def gather(kind: Kind, samples: Sequence[AnswerSample], nodes: Sequence[str], mo
     chosen = distinct_rows(samples, most_rows)
     answers, present = answers[:, chosen], present[:, chosen]
     return AnswerMatrix(answers, present, kind.sampler.losses)
+
+
+def without_wild_rounds(kind: Kind, samples: Sequence[AnswerSample]) -> Sequence[AnswerSample]:
+    """A round with too many outliers to find them among its own rows loses all its rows."""
+    if not kind.metrics.is_unbounded or len(samples) < 2:
+        return samples
+    sizes = np.array([one.sizes for one in samples])
+    is_wild = (sizes > np.apply_along_axis(round_limit, 0, sizes)).any(axis=1)
+    return [
+        one.without_rows() if wild else one for one, wild in zip(samples, np.asarray(is_wild), strict=True)
+    ]
 
 
 def clip_outliers(kind: Kind, sample: AnswerMatrix) -> AnswerMatrix:

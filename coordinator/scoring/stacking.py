@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
 from meritnet.coordinator.scoring.kinds.base import Kind
-from meritnet.coordinator.scoring.kinds.parts.outliers import label_shrinkage
+from meritnet.coordinator.scoring.kinds.parts.outliers import ROUND_FACTOR, label_shrinkage
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import Array, from_fields, to_fields
@@ -22,6 +22,7 @@ MEMORY_ROWS = 2_000  # after this many later rows, a round counts about 0.4 time
 ATTENDANCE_SMOOTHING = 0.2
 FORGOTTEN_BELOW = 0.01  # attendance
 RIDGE = 1e-7  # large enough that every machine splits a weight alike between equal answers
+NARROWER, FEWEST_COMPARED = 30, 20  # so many rows that are this much narrower show that the memory is wild
 MOST_ROWS = 20_000  # the first of a round, whose rows are in random order
 MOST_VALUES = 8_000_000  # held at once; beyond it the answers are read again for each block of rows
 ALWAYS_ABSENT, LABELS = -2, -1  # the last two rows and columns of the Gram matrix
@@ -41,6 +42,7 @@ class Stacking:
     mean: Array = field(default_factory=lambda: np.zeros(0))  # of the labels
     spread: Array = field(default_factory=lambda: np.zeros(0))
     for_pay: bool = False  # whether only rounds that paid for contribution have entered it
+    skipped_last: bool = False  # whether the latest round was left out, as far wider than the others
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -58,11 +60,11 @@ class Stacking:
         upper = np.triu_indices(len(gram))
         gram[upper] = gram.T[upper] = from_fields(fields["gram"])
         fields |= {name: from_fields(fields[name]) for name in _ARRAYS}
-        return cls(gram=gram, **{name: fields[name] for name in (*_PLAIN, *_ARRAYS)})
+        return cls(gram=gram, **{name: fields[name] for name in fields.keys() & {*_PLAIN, *_ARRAYS}})
 
 
 # These names are stored.
-_PLAIN = ("nodes", "rows", "layout", "for_pay")
+_PLAIN = ("nodes", "rows", "layout", "for_pay", "skipped_last")
 _ARRAYS = ("weights", "attendance", "mean", "spread")
 
 
@@ -85,23 +87,34 @@ def learn_round(
 
     labels = truth.scored_labels[:MOST_ROWS]
     vectors = _Vectors(kind, labels, scorer.limits_outliers)
-    targets = vectors.targets
-    products = _products(vectors, truth, submissions, present, weights[: len(present)])
+    mean, spread = vectors.targets.mean(axis=0), vectors.targets.std(axis=0)
+    kept, added = MEMORY_ROWS / (MEMORY_ROWS + len(labels)), len(labels)
+    if scorer.limits_outliers and before.layout == kind.layout:
+        is_wider = (
+            (np.hypot(spread, mean - before.mean) > ROUND_FACTOR * before.spread) & (before.spread > 0)
+        ).any()
+        is_narrower = added >= FEWEST_COMPARED and ((spread > 0) & (NARROWER * spread < before.spread)).any()
+        if is_wider and not before.skipped_last:
+            kept, added = 1, 0
+        elif is_wider or is_narrower:  # the labels have changed their scale, or the memory holds outliers
+            kept = 0
     now = np.append(np.minimum(np.arange(len(nodes) + 1), len(present)), LABELS)
-    kept = MEMORY_ROWS / (MEMORY_ROWS + len(labels))
     gram = before.gram[np.ix_(past, past)]
     gram *= kept
-    gram += products[np.ix_(now, now)]
+    if added:
+        gram += _products(vectors, truth, submissions, present, weights[: len(present)])[np.ix_(now, now)]
 
     is_present = np.arange(len(nodes)) < len(present)
     weights[:] = 0
     weights[is_present] = fit_weights(gram, np.flatnonzero(is_present))
     attendance += ATTENDANCE_SMOOTHING * (is_present - attendance)
-    rows, mean, spread = kept * before.rows + len(labels), targets.mean(axis=0), targets.std(axis=0)
-    if before.layout == kind.layout:
-        mean = before.mean + len(labels) / rows * (mean - before.mean)
-        spread = before.spread + len(labels) / rows * (spread - before.spread)
-    return Stacking(nodes, gram, weights, attendance, rows, kind.layout, mean, spread, before.for_pay)
+    rows = kept * before.rows + added
+    if kept and before.layout == kind.layout:
+        mean = before.mean + added / rows * (mean - before.mean)
+        spread = before.spread + added / rows * (spread - before.spread)
+    return Stacking(
+        nodes, gram, weights, attendance, rows, kind.layout, mean, spread, before.for_pay, not added
+    )
 
 
 def fit_weights(gram: Array, places: NDArray[np.intp]) -> Array:

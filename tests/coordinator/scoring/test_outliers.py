@@ -20,13 +20,13 @@ CASES = [(name, "skill") for name in KINDS] + [
 ]
 
 
-def play(name, pay_for, seed, spoil=None, rounds=WILD_ROUND + 3):
+def play(name, pay_for, seed, spoil=None, wild_round=WILD_ROUND):
     series, results = Series(configured(name, pay_for=pay_for)[0]), []
-    for number in range(rounds):
+    for number in range(wild_round + 3):
         x, random = np.arange(ROWS) + number * ROWS, np.random.default_rng([seed, number])
         labels = configured(name, x)[1].copy()
         answers = {node: KINDS[name].example_answer(x, error, random) for node, error in ERRORS.items()}
-        if spoil and number == WILD_ROUND:
+        if spoil and number == wild_round:
             labels, answers = spoil(labels, answers)
         results.append(series.play(labels, answers, with_ensemble=True))
     return results
@@ -66,6 +66,31 @@ def test_the_rounds_after_a_wild_value_are_as_if_its_round_had_only_been_lost(
             assert line.get("contribution", 1) > 0.4 * expected.get("contribution", 1)
 
 
+@pytest.mark.parametrize(
+    ("name", "pay_for"), [case for case in CASES if KINDS[case[0]]().metrics.is_unbounded]
+)
+@pytest.mark.parametrize(("wild_round", "rows"), [(0, 10), (3, 4), (3, ROWS // 2), (3, ROWS - 1)])
+def test_many_wild_labels_spoil_only_their_round(name, pay_for, wild_round, rows):
+    def spoil(labels, answers):
+        labels[:rows] = 999999999
+        return labels, answers
+
+    clean, spoilt = (play(name, pay_for, 0, one, wild_round)[-2:] for one in (None, spoil))
+    assert [result["unallocated"] for result in spoilt] == [0, 0]
+    assert [line["group"] for result in spoilt for line in result["nodes"] if line["payout"]] == [None] * 6
+    for usual, after in list(zip(clean, spoilt, strict=True))[not wild_round :]:
+        assert after["ensemble"]["score"] > usual["ensemble"]["score"] - 0.03
+
+
+def test_learnt_weights_follow_labels_that_change_their_unit():
+    random, series = np.random.default_rng(0), Series(number_rules(pay_for="contribution"))
+    for unit in (1, 1, 1, 1000, 1000, 1000):
+        parts = unit * random.normal(size=(2, 400))
+        result = series.play(parts.sum(axis=0), dict(zip("ab", parts, strict=True)), with_ensemble=True)
+        assert result["unallocated"] == 0
+    assert result["ensemble"]["score"] > 0.95
+
+
 def three_outputs(random, rows=200):
     labels = random.normal(size=(rows, 3)) * [1, 1000, 1e-6]
     return labels, {node: labels + random.normal(0, 0.3, labels.shape) * [1, 1000, 1e-6] for node in "abc"}
@@ -96,18 +121,21 @@ def test_a_node_that_foresees_rare_large_labels_keeps_its_contribution():
     assert lines["both"]["weight"] > 0.8
 
 
-def test_a_forecast_is_paid_in_the_rounds_after_a_wild_label():
+@pytest.mark.parametrize("days", [1, 6])
+def test_a_forecast_is_paid_in_the_rounds_after_wild_labels(days):
     def skills(wild):
         random = np.random.default_rng(0)
         series = Series(number_rules(pay_by={"mae": 1}, smoothing=0.02, luck_sigmas=0.5))
         for day in range(90):
             label, naive = random.normal(size=(2, 1))
             answers = {node: label + random.normal(0, 0.3, 1) for node in "ab"}
-            result = series.play(label + wild * (day == 50), answers, baseline=naive)
+            result = series.play(label + wild * (50 - days < day <= 50), answers, baseline=naive)
             yield [(line["round_score"], line["group"]) for line in by_name(result).values()]
 
     for clean, spoilt in list(zip(skills(0), skills(999999999), strict=True))[51:]:
-        assert sorted(one for one, _ in spoilt) == pytest.approx(sorted(one for one, _ in clean), rel=0.05)
+        assert sorted(one for one, _ in spoilt) == pytest.approx(
+            sorted(one for one, _ in clean), rel=0.05 * days
+        )
         assert [group for _, group in spoilt] == [None, None]
 
 

@@ -10,6 +10,7 @@ from meritnet.protocol.wire.columns import Array
 
 OUTLIER_FACTOR = 5  # times the largest ordinary value; on normal data, about 13 standard deviations
 FEWEST_SUSPECTS, SUSPECT_SHARE = 3, 0.01  # this many of the largest values may be outliers
+ROUND_FACTOR = 10  # a round with many outliers is itself this many times wider than the other rounds
 VOTE_ERRORS = 10  # how far from the other nodes an answer counts, in typical errors
 
 
@@ -20,6 +21,11 @@ def outlier_limit(sizes: Array) -> float:
         return 0.0
     suspects = min(max(FEWEST_SUSPECTS, int(SUSPECT_SHARE * len(sizes))), len(sizes) // 2)
     return OUTLIER_FACTOR * float(np.partition(sizes, -1 - suspects)[-1 - suspects])
+
+
+def round_limit(sizes: Array) -> float:
+    """The same for one size from each round, of which up to half may be outliers."""
+    return ROUND_FACTOR * float(np.quantile(sizes[sizes > 0], 0.5, method="lower")) if sizes.any() else 0.0
 
 
 def label_shrinkage(labels: Array) -> NDArray[np.float64]:
