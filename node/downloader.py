@@ -20,11 +20,10 @@ class RowDownloader(Client):
 
     roles = ("node",)  # rows are for node accounts only
 
-    def __init__(self, network: str, trust: Trust, coordinators: int) -> None:
-        super().__init__(Identity(), network, trust, logging.getLogger("meritnet.tasks"))
+    def __init__(self, network: str, coordinators: list[str]) -> None:
+        super().__init__(Identity(), network, Trust(coordinators), logging.getLogger("meritnet.tasks"))
         self.batches: list[tuple[tuple[str, int], Batch]] = []  # with coordinator and round
-        self._coordinators = coordinators
-        self._wanted: dict[str, dict[str, Entry | None]] = {}
+        self._wanted: dict[str, dict[str, Entry | None]] = {}  # by coordinator and task; None before its call
         self._more_to_come: dict[str, bool] = {}
         self._peeks = 0
         self.reasons: dict[str, str] = {}  # why each task has no open round
@@ -36,7 +35,7 @@ class RowDownloader(Client):
 
     @property
     def _idle(self) -> bool:
-        return len(self._wanted) == self._coordinators and not any(self._wanted.values())
+        return len(self._wanted) == len(self.trust.named) and not any(self._wanted.values())
 
     def subscriptions(self) -> list[str]:
         return [*super().subscriptions(), Topics(self.network, "+").task("+")]

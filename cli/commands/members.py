@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from meritnet.cli.output import align, print_json
 from meritnet.coordinator.config.file import load_config
@@ -16,6 +16,18 @@ from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.text import duration, printable
 
 log = logging.getLogger("meritnet.members")
+
+
+class MemberRow(NamedTuple):
+    """Its fields are the keys that `members list --json` prints."""
+
+    id: str
+    name: str | None
+    member: bool
+    stake: float | None
+    account: str | None
+    live: bool | None  # None if no coordinator can say
+    asked_seconds_ago: int | None
 
 
 def run_members(
@@ -52,38 +64,35 @@ def _list(config: Config, path: Path, as_json: bool) -> None:
         cause = "this coordinator is not the leader just now" if reply else "no coordinator is running"
         log.info("%s, so it is not known who is online or has asked to join", cause)
     known = {key.id: key for key in keys or ()}
-    rows: list[dict[str, Any]] = []
+    rows = []
     with existing_ledger(config) as ledger:
-        for node in [*members.accounts, *(node for node in known if node not in members.accounts)]:
-            key, is_member = known.get(node), node in members.accounts
-            line = ledger.results.latest_line(node) if ledger and not key else None
-            rows.append(
-                {
-                    "id": node,
-                    "name": key.name if key else line.name if line else None,
-                    "member": is_member,
-                    "stake": (members.stakes or {}).get(node),
-                    "account": members.accounts.get(node),
-                    "live": bool(key and key.asked_ago is None) if keys is not None else None,
-                    "asked_seconds_ago": None
-                    if key is None or key.asked_ago is None
-                    else round(key.asked_ago),
-                }
+        for node in dict.fromkeys([*members.accounts, *known]):
+            key = known.get(node)
+            named = key or (ledger.results.latest_line(node) if ledger else None)
+            asked_ago = key.asked_ago if key else None
+            row = MemberRow(
+                id=node,
+                name=named.name if named else None,
+                member=node in members.accounts,
+                stake=(members.stakes or {}).get(node),
+                account=members.accounts.get(node),
+                live=None if keys is None else key is not None and asked_ago is None,
+                asked_seconds_ago=None if asked_ago is None else round(asked_ago),
             )
+            rows.append(row)
     if as_json:
         for row in rows:
-            print_json(row)
+            print_json(row._asdict())
     else:
-        print(
-            "\n".join(align([["id", "name", "stake", "account", ""], *map(_cells, rows)], left={0, 1, 3, 4}))
-        )
+        table = [["id", "name", "stake", "account", ""], *map(_cells, rows)]
+        print("\n".join(align(table, left={0, 1, 3, 4})))
 
 
-def _cells(row: dict[str, Any]) -> list[str]:
-    state = {True: "online", False: "offline", None: ""}[row["live"]]
-    if row["asked_seconds_ago"] is not None:
-        state = f"asked to join {duration(row['asked_seconds_ago'])} ago"
-    elif not row["member"]:
+def _cells(row: MemberRow) -> list[str]:
+    state = {True: "online", False: "offline", None: ""}[row.live]
+    if row.asked_seconds_ago is not None:
+        state = f"asked to join {duration(row.asked_seconds_ago)} ago"
+    elif not row.member:
         state += ", but not in the table; add it, or run `meritnet reload` to shut it out"
-    stake = "" if row["stake"] is None else f"{row['stake']:g}"
-    return [row["id"], printable(row["name"] or ""), stake, printable(row["account"] or "", 100), state]
+    stake = "" if row.stake is None else f"{row.stake:g}"
+    return [row.id, printable(row.name or ""), stake, printable(row.account or "", 100), state]

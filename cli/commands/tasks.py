@@ -14,10 +14,9 @@ from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
 from meritnet.protocol.clients.catalogue import fetch_catalogues
 from meritnet.protocol.clients.public_data import PublicDataClient, refuse_to_overwrite, save_public_data
-from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.text import counted, duration, listed, printable, quoted, short
-from meritnet.protocol.wire.messages import Catalogue, PublicOffer, RequestOffer, TaskOffer, TaskStatus
+from meritnet.protocol.wire import messages as m
 
 log = logging.getLogger("meritnet.tasks")
 
@@ -40,7 +39,7 @@ def run_tasks(connect: ClientOptions, folder: Path | None, download: Path | None
     run(browse())
 
 
-async def _download(connect: ClientOptions, catalogues: dict[str, Catalogue], folder: Path) -> None:
+async def _download(connect: ClientOptions, catalogues: dict[str, m.Catalogue], folder: Path) -> None:
     offers = [
         (party, offer.name, offer.public_data)
         for party in catalogues
@@ -60,17 +59,12 @@ async def _download(connect: ClientOptions, catalogues: dict[str, Catalogue], fo
                     show(client.received)
         save_public_data(path, client.content, offer)
         trial = f"meritnet node MODEL --try {shlex.quote(str(path))}"
-        log.info(
-            "saved %s of %s in %s; to score a model on them: %s",
-            counted(offer.rows, "labelled row"),
-            task,
-            path,
-            trial,
-        )
+        rows = counted(offer.rows, "labelled row")
+        log.info("saved %s of %s in %s; to score a model on them: %s", rows, task, path, trial)
 
 
 async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -> None:
-    downloader = RowDownloader(connect.checked_network, Trust(coordinators), len(coordinators))
+    downloader = RowDownloader(connect.checked_network, coordinators)
     async with downloader.connect(connect.broker(), quiet=True) as connection:
         while not downloader.done:
             await downloader.exchange(connection)
@@ -80,13 +74,15 @@ async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -
             f"no round is open and no more are to come, so there are no rows to save ({reasons})"
         )
     for (coordinator, number), batch in downloader.batches:
-        place = folder / coordinator[:8] if len(coordinators) > 1 else folder
+        place = folder / short(coordinator) if len(coordinators) > 1 else folder
         path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
         log.info("saved the %s of %s round %d in %s", counted(len(batch), "row"), batch.task, number, path)
 
 
-def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
+def _describe(coordinator: str, offer: m.TaskOffer, status: m.TaskStatus) -> str:
     paid_by = " and ".join("the operator's own loss" if name == LOSS else name for name in offer.pay_by)
+    paid_by += ", for contribution" if offer.pay_for == "contribution" else ""
+    times = counted(offer.revisions or 0, "time")
     progress = f"round {status.round} is open" if status.open else f"{counted(status.round, 'round')} so far"
     progress += f"; no more for now: {status.ended}" if status.ended else ""
     progress += f"; {status.waiting}" if status.waiting else ""
@@ -102,27 +98,12 @@ def _describe(coordinator: str, offer: TaskOffer, status: TaskStatus) -> str:
         ),
         ("opens at", printable(offer.opens_at or "")),
         ("closes at", printable(offer.closes_at or "")),
-        (
-            "revisions",
-            f"an answer may be replaced {counted(offer.revisions, 'time')}, with --revise"
-            if offer.revisions
-            else "",
-        ),
-        (
-            "reward",
-            f"{offer.reward:,} a round, by {paid_by}"
-            + ", for contribution" * (offer.pay_for == "contribution"),
-        ),
+        ("revisions", f"an answer may be replaced {times}, with --revise" if offer.revisions else ""),
+        ("reward", f"{offer.reward:,} a round, by {paid_by}"),
         ("customers", _describe_customers(offer.requests) if offer.requests else ""),
         ("private scores", _settings(offer.private_scores)),
         ("privacy loss", _settings(offer.privacy_loss)),
-        (
-            "training table",
-            f"{counted(offer.training.rows, 'row')} of "
-            f"{listed([*offer.training.bounds, *offer.training.categories], 30)}"
-            if offer.training
-            else "",
-        ),
+        ("training table", _describe_training(offer.training) if offer.training else ""),
         ("public data", _describe_public_data(offer.public_data) if offer.public_data else ""),
         ("ids", "the data's own" if offer.share_ids else "opaque, and new every round"),
     ]
@@ -141,12 +122,16 @@ def _settings(values: dict[str, float] | None) -> str:
     return ", ".join(f"{name} {value:g}" for name, value in (values or {}).items())
 
 
-def _describe_customers(offer: RequestOffer) -> str:
+def _describe_customers(offer: m.RequestOffer) -> str:
     who = "anyone" if offer.anyone else "the keys that its operator has listed"
     return f"{who} may use `meritnet ask`, for {counted(offer.rows_per_day, 'row')} a day in all"
 
 
-def _describe_public_data(offer: PublicOffer) -> str:
+def _describe_training(offer: m.TrainingOffer) -> str:
+    return f"{counted(offer.rows, 'row')} of {listed([*offer.bounds, *offer.categories], 30)}"
+
+
+def _describe_public_data(offer: m.PublicOffer) -> str:
     label = offer.settings.label
     rows = f"{counted(offer.rows, 'row')} with the label {quoted(label) if isinstance(label, str) else listed(label)}"
     return f"{rows}; --download FOLDER saves them"
