@@ -33,10 +33,8 @@ def run_coordinator(
         path, broker=connect.urls, network=connect.network, web=web, **connect.tls_files
     )
     if check:
-        _check(
-            load_config(path).model_copy(update={"network": connect.network} if connect.network else {}),
-            as_json,
-        )
+        network = {"network": connect.network} if connect.network else {}
+        _check(load_config(path).model_copy(update=network), as_json)
         return
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: coordinator.reload())

@@ -16,12 +16,7 @@ from meritnet.coordinator.runtime.daemon import Daemon
 from meritnet.coordinator.runtime.description import describe_setup
 from meritnet.coordinator.runtime.live_setup import ConfigFile
 from meritnet.coordinator.runtime.setup import Setup, load_setup
-from meritnet.coordinator.runtime.state import (
-    check_owner,
-    coordinator_identity,
-    existing_ledger,
-    open_state,
-)
+from meritnet.coordinator.runtime.state import check_owner, coordinator_identity, existing_ledger, open_state
 from meritnet.coordinator.runtime.watermark import check_watermark
 from meritnet.coordinator.web.addresses import parse_address
 from meritnet.protocol.crypto.identity import Identity
@@ -133,14 +128,11 @@ class Coordinator:
         log.info("coordinator %s on network %r", identity.id, config.network)
         for level, line in lines:
             log.log(level, "%s", line)
-        if (
-            any(task.rules.private or task.training for task in setup.tasks.values())
-            and ledger.is_replicated() is False
-        ):
-            risk = "after a failover to a replica that lagged, lost privacy spends would go unnoticed"
+        spends_privacy = any(task.rules.private or task.training for task in setup.tasks.values())
+        if spends_privacy and ledger.is_replicated() is False:
             log.warning(
-                "the database has no synchronous replica: %s. Only synchronous replication loses nothing",
-                risk,
+                "the database has no synchronous replica: after a failover to a replica that lagged, lost "
+                "privacy spends would go unnoticed. Only synchronous replication loses nothing"
             )
         if self._local_port is not None:
             stack.enter_context(local_broker(self._local_port))

@@ -36,16 +36,12 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.transaction, self.close, self.is_replicated = (
-            database.transaction,
-            database.close,
-            database.is_replicated,
-        )
-        self.try_to_lead, self.check_lead, self.resign = (
-            database.try_to_lead,
-            database.check_lead,
-            database.resign,
-        )
+        self.transaction = database.transaction
+        self.close = database.close
+        self.try_to_lead = database.try_to_lead
+        self.check_lead = database.check_lead
+        self.resign = database.resign
+        self.is_replicated = database.is_replicated
         self.wait_for_replica = database.wait_for_replica
         self.rounds = RoundStore(database)
         self.spends = SpendStore(database)

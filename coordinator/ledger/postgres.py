@@ -284,14 +284,8 @@ def _with_marks(query: str) -> str:
 
 def _adapted(values: Sequence[object]) -> list[object]:
     """As SQLite takes them. PostgreSQL's text cannot hold the character 0, so that is replaced."""
-    return [
-        str(value).replace("\0", "\ufffd")
-        if isinstance(value, str)
-        else int(value)
-        if isinstance(value, bool)
-        else value
-        for value in values
-    ]
+    numbers = (int(value) if isinstance(value, bool) else value for value in values)
+    return [str(value).replace("\0", "\ufffd") if isinstance(value, str) else value for value in numbers]
 
 
 def _first_line(error: Exception) -> str:

@@ -107,11 +107,8 @@ class RoundStore(Store):
         return content
 
     def has_part(self, task: str, number: int, part: Part) -> bool:
-        return bool(
-            self._db.value(
-                "SELECT 1 FROM parts WHERE name = ? AND task = ? AND round = ?", part, task, number
-            )
-        )
+        query = "SELECT 1 FROM parts WHERE name = ? AND task = ? AND round = ?"
+        return bool(self._db.value(query, part, task, number))
 
     def drop_part(self, task: str, number: int, part: Part) -> None:
         self._db.write("DELETE FROM parts WHERE name = ? AND task = ? AND round = ?", part, task, number)
@@ -171,10 +168,8 @@ class RoundStore(Store):
                 yield last, signed, None if epsilon is None else Spend(epsilon, delta)
 
     def answerers(self, task: str, number: int) -> list[str]:
-        rows = self._db.rows(
-            "SELECT node FROM answers WHERE task = ? AND round = ? ORDER BY node", task, number
-        )
-        return [node for (node,) in rows]
+        query = "SELECT node FROM answers WHERE task = ? AND round = ? ORDER BY node"
+        return [node for (node,) in self._db.rows(query, task, number)]
 
     def drop_answers(self, task: str, number: int) -> None:
         self._db.write("DELETE FROM answers WHERE task = ? AND round = ?", task, number)

@@ -104,9 +104,8 @@ class Sqlite(Database):
         with _translated_errors(), closing(sqlite3.connect(path)) as copy:
             path.chmod(0o600)
             self.connection.backup(copy)
-            copy.execute(
-                "PRAGMA journal_mode = DELETE"
-            )  # so that it is one file, and needs no other to be read
+            # So that it is one file, and needs no other to be read.
+            copy.execute("PRAGMA journal_mode = DELETE")
 
     def _set(self, *settings: str) -> None:
         for setting in settings:

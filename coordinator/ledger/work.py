@@ -37,13 +37,8 @@ class WorkStore(Store):
             query = "SELECT key, turn FROM row_numbers WHERE task = ? AND number = ?"
             holders = dict(self._db.rows(query, task, number))
             turns.append(holders.get(key, len(holders) + 1))
-            self._db.write(
-                "INSERT INTO row_numbers VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                task,
-                number,
-                key,
-                turns[-1],
-            )
+            statement = "INSERT INTO row_numbers VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            self._db.write(statement, task, number, key, turns[-1])
         return turns
 
     def add_delivery(self, task: str, content: bytes) -> None:

@@ -1,9 +1,10 @@
 """Who is let in, and how often. Members and nodes that are earning have reserved places."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from meritnet.coordinator.config.members import Members
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.network.rates import RateLimit
 from meritnet.coordinator.network.roster import Roster
 from meritnet.protocol import limits
@@ -22,8 +23,7 @@ class Applicant(NamedTuple):
 class Admission:
     def __init__(self) -> None:
         self.members: Set[str] = frozenset()  # none if anyone may take part
-        self.stakes: dict[str, float] | None = None
-        self.shared_accounts: list[list[str]] | None = None
+        self._table: Members | None = None
         self.applicants: dict[str, Applicant] = {}  # keys that were turned away, by id, the latest last
         self._former: Set[str] = frozenset()
         self.roster = Roster()
@@ -35,13 +35,22 @@ class Admission:
     def set_members(self, members: Members | None, ever: Set[str]) -> list[str]:
         """`ever` are all keys that have been members. Returns the live nodes that are now shut out."""
         self.members = members.accounts.keys() if members else frozenset()
-        self.stakes, self._former = members.stakes if members else None, ever
-        self.shared_accounts = (members.shared_accounts() or None) if members else None
+        self._table, self._former = members, ever
         self.applicants = {node: one for node, one in self.applicants.items() if not self.admits(node)}
         shut_out = [node for node in self.roster.nodes if not self.admits(node)]
         for node in shut_out:
             self.roster.remove(node)
         return shut_out
+
+    def with_members(self, rules: Rules, known: Iterable[str]) -> Rules:
+        """For a round that opens now. `known` are the nodes that have a standing in its task."""
+        stakes, accounts = (
+            (self._table.stakes, self._table.shared_accounts()) if self._table else (None, None)
+        )
+        removed = sorted(node for node in known if not self.admits(node))
+        return rules.model_copy(
+            update={"stakes": stakes, "accounts": accounts or None, "removed": removed or None}
+        )
 
     def admits(self, node: str) -> bool:
         return not self.members or node in self.members
@@ -84,7 +93,7 @@ class Admission:
         if not self.admits(node):
             raise BadMessage(self.why_refused(node), "not_a_member")
 
-    def enrol(self, node: str, hello: Hello, now: float) -> None:
+    def register(self, node: str, hello: Hello, now: float) -> None:
         if not self.admits(node):
             self.applicants.pop(node, None)
             self.applicants[node] = Applicant(hello.name, now)

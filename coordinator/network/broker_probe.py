@@ -68,14 +68,10 @@ class BrokerProbe:
         return min(self.clock.due_at(deadline), self.ready_at if now < self.ready_at else float("inf"))
 
     def _send(self, now: float, padded: bool = False) -> None:
-        padding, number = (
-            bytes(stride_for(self._outbox.max_packet) + 512 if padded else 0),
-            self.clock.send(now),
-        )
-        self._large_number = number if padded else self._large_number
-        self._outbox.broadcast(
-            self._outbox.topics.up("node"), Echo(run=self.run, number=number, padding=padding)
-        )
+        padding = bytes(stride_for(self._outbox.max_packet) + 512 if padded else 0)
+        echo = Echo(run=self.run, number=self.clock.send(now), padding=padding)
+        self._large_number = echo.number if padded else self._large_number
+        self._outbox.broadcast(self._outbox.topics.up("node"), echo)
 
     def _warn_of_size(self) -> None:
         size = f"{self._outbox.max_packet:,} bytes"

@@ -17,15 +17,16 @@ class Outbox:
         self.topics = Topics(network, identity.id)
         self._packets: list[Packet] = []
 
+    def sign(self, message: Message, to: str) -> bytes:
+        return wrap(self.identity, self.network, self.identity.id, message, to)
+
     def broadcast(self, topic: str, message: Message, *, bulk: bool = False) -> None:
         payload = wrap(self.identity, self.network, self.identity.id, message)
         self._packets.append(Packet(topic, payload, bulk=bulk, subject=_subject(message), for_all=True))
 
     def direct(self, party: str, message: Message, role: Role = "node", *, bulk: bool = False) -> None:
-        payload = wrap(self.identity, self.network, self.identity.id, message, to=party)
-        self._packets.append(
-            Packet(self.topics.direct(role, party), payload, bulk=bulk, subject=_subject(message))
-        )
+        topic = self.topics.direct(role, party)
+        self._packets.append(Packet(topic, self.sign(message, party), bulk=bulk, subject=_subject(message)))
 
     def record(self, record: Record, content: bytes) -> None:
         topic = self.topics.results(record["task"]) if "nodes" in record else self.topics.weights()

@@ -85,7 +85,7 @@ class Roster:
         """Names by id."""
         return {node: presence.name for node, presence in self.nodes.items() if not presence.has_left}
 
-    def busy_elsewhere(self, node: str, task: str) -> bool:
+    def serves_only_other_tasks(self, node: str, task: str) -> bool:
         presence = self.nodes.get(node)
         return presence is not None and not presence.has_left and task not in presence.tasks
 

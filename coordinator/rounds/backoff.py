@@ -29,9 +29,8 @@ class Backoff:
             sequence = ledger.results.sequence_of(task, stored.number)
             if stored.state == "open":
                 continue
-            if (sequence and sequence <= ledger.results.pruned_to()) or not (
-                cause := why_empty(ledger, stored)
-            ):
+            is_pruned = sequence and sequence <= ledger.results.pruned_to()
+            if is_pruned or not (cause := why_empty(ledger, stored)):
                 break
             causes.append(cause)
         return cls(len(causes), next(iter(causes), None))
@@ -47,7 +46,7 @@ class Backoff:
         problem = f"{self.empty_rounds:,} rounds in a row had no valid answer ({printable(self.cause, 120)})"
         return f"{problem}. To save rows, it waits {duration(self.pause)}, or until a node joins or restarts"
 
-    def note(self, cause: str | None) -> None:
+    def record(self, cause: str | None) -> None:
         """Take what `why_empty` says of a round that has closed."""
         self.empty_rounds, self.cause = self.empty_rounds + 1 if cause else 0, cause
 

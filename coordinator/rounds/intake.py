@@ -68,10 +68,7 @@ class Intake:
     def add_chunk(self, node: str, chunk: Chunk, now: float) -> None:
         key = (node, [*chunk.resource.split("/"), ""][1])
         transfer = self._transfers.get(key)
-        if transfer is None or (chunk.resource, chunk.hash) != (
-            transfer.download.resource,
-            transfer.offer.hash,
-        ):
+        if not transfer or chunk.resource != transfer.download.resource or chunk.hash != transfer.offer.hash:
             return
         try:
             transfer.download.add(chunk, now)
@@ -132,10 +129,8 @@ class Intake:
             held = (line.answer, line.revision) if line and line.answer else None
         else:
             found = self.ledger.rounds.answer(offer.task, offer.round, node)
-            held = found and (
-                digest(found[0]),
-                self.ledger.rounds.revisions(offer.task, offer.round).get(node, 0),
-            )
+            revisions = self.ledger.rounds.revisions(offer.task, offer.round)
+            held = found and (digest(found[0]), revisions.get(node, 0))
         return _receipt(stored, *held) if held and held[1] >= (offer.revision or 0) else None
 
     def _admit(self, node: str, offer: Submit) -> OpenRound:

@@ -106,9 +106,8 @@ class RoundOpener:
             parts[Part.FEATURE_KEYS] = dump_keys(sampler.feature_keys[draw.rows])
         with self.ledger.transaction():
             account = open_table_account(self.ledger, task.training) if task.training else None
-            settings = self._settings(
-                sampler, draft, self._expected(stored, schedule, stragglers), account, wall
-            )
+            expected = self._expected(stored, schedule, stragglers)
+            settings = self._settings(sampler, draft, expected, account, wall)
             if number == 1:
                 self.ledger.change_formats(task.name, {}, task.formats)
             self.ledger.set_fingerprint(task.name, task.dataset.fingerprint)
@@ -139,7 +138,8 @@ class RoundOpener:
         nodes = set(live)
         if not stored.for_requests:
             nodes |= set(filter(self.admission.admits, schedule.answered_last))
-            nodes |= {node for node in self.admission.members if not roster.busy_elsewhere(node, stored.task)}
+            members = self.admission.members
+            nodes |= {node for node in members if not roster.serves_only_other_tasks(node, stored.task)}
         return sorted(
             node for node in nodes if stragglers.worth_waiting_for(node, stored.number, node in live)
         )
@@ -148,9 +148,8 @@ class RoundOpener:
         names = task.dataset.names(rows) if work or task.config.labels_file else []
         if work and task.dataset.ids is None:  # another row may have had the same number in earlier data
             numbers, keys = task.dataset.numbers(rows[work]), task.dataset.keys[rows[work]]
-            for place, turn in zip(
-                work, self.ledger.work.take_numbers(task.name, numbers, keys), strict=True
-            ):
+            turns = self.ledger.work.take_numbers(task.name, numbers, keys)
+            for place, turn in zip(work, turns, strict=True):
                 names[place] += f"#{turn}" if turn > 1 else ""
         return names
 

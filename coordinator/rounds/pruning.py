@@ -14,11 +14,8 @@ ROUNDS_AT_ONCE = 50
 
 def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
     """One batch, so that no round waits long. True if there may be more."""
-    start, last, cutoff = (
-        ledger.results.pruned_to(),
-        ledger.results.latest(),
-        timestamp(max(0, wall - keep_seconds)),
-    )
+    start, last = ledger.results.pruned_to(), ledger.results.latest()
+    cutoff = timestamp(max(0, wall - keep_seconds))
 
     def settled_at(sequence: int) -> str:
         """A time in the future was from a wrong clock. The time of a later result then stands in for it."""
@@ -40,9 +37,8 @@ def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
         for sequence, head in enumerate(heads, start + 1):
             ledger.rounds.drop_answers(head.task, head.round)
             if not head.void:
-                ledger.rounds.drop_part(
-                    head.task, last_judged_round(ledger, head.task, sequence), Part.STACKING
-                )
+                earlier = last_judged_round(ledger, head.task, sequence)
+                ledger.rounds.drop_part(head.task, earlier, Part.STACKING)
             change = ledger.rounds.find_part(head.task, head.round, Part.POOL_CHANGE)
             if change and PoolChange.load(change).empties:
                 ledger.rounds.drop_parts_before(head.task, head.round, Part.POOL_CHANGE)

@@ -37,20 +37,16 @@ class RequestIntake:
     queue: RequestQueue
     admission: Admission
     refusals: ThrottledLog
-    _transfers: dict[tuple[str, str], RequestTransfer] = field(
-        default_factory=dict
-    )  # by customer and resource
+    # By customer and resource.
+    _transfers: dict[tuple[str, str], RequestTransfer] = field(default_factory=dict)
 
     def submit(self, customer: str, request: Request, moment: Moment) -> None:
         store, outbox = self.queue.ledger.requests, self.queue.outbox
         if not self.admission.allows_request(customer, request, moment.now):
             raise BadMessage("its key is asking too often", "rate")
         known = store.find(request.id)
-        if (
-            known
-            and known.customer == customer
-            and (known.state is not RequestState.FAILED or known.attempt == request.attempt)
-        ):
+        is_retry = known and known.state is RequestState.FAILED and known.attempt != request.attempt
+        if known and known.customer == customer and not is_retry:
             answer = store.content(known.id) if known.state is RequestState.ANSWERED else None
             outcome = outcome_of(replace(known, attempt=request.attempt), answer, outbox.max_packet)
             outbox.direct(customer, outcome, "reader", bulk=answer is not None)
@@ -66,9 +62,8 @@ class RequestIntake:
             del self._transfers[customer, chunk.resource]
             known = self.queue.ledger.requests.find(transfer.request.id)
             if known is None or known.state is RequestState.FAILED:
-                self._take(
-                    customer, transfer.request.model_copy(update={"sealed": transfer.download.take()}), moment
-                )
+                whole = transfer.request.model_copy(update={"sealed": transfer.download.take()})
+                self._take(customer, whole, moment)
 
     def pull(self, now: float, busy_until: float) -> float:
         """Ask for the next chunks of large requests, and return when to do so again."""
@@ -93,7 +88,7 @@ class RequestIntake:
             if request.sealed is None:
                 self._start_transfer(customer, request, moment.now)
                 return
-            self._store(task, terms, customer, request, request.sealed, moment.wall)
+            self._store(task, terms, customer, request, moment.wall)
         except (UsageError, BadMessage) as error:
             self.refusals.add(
                 moment.now, f"refused a request from {short(customer)}", BadMessage(str(error), "request")
@@ -109,8 +104,8 @@ class RequestIntake:
         if terms and terms.admits(customer):
             self._check_size(terms, request)
             self._check_quotas(terms, customer, rows, day_of(moment.wall))
-        if (obstacle := self.queue.obstacle(task, customer, rows, moment.now)) or terms is None:
-            raise UsageError(obstacle)
+        if (refusal := self.queue.why_refused(task, customer, rows, moment.now)) or terms is None:
+            raise UsageError(refusal)
         waiting = task.requests.values()
         if (
             len(waiting) >= limits.MAX_WAITING_REQUESTS
@@ -123,10 +118,8 @@ class RequestIntake:
         return task, terms
 
     def _check_size(self, terms: RequestTerms, request: Request) -> None:
-        if (
-            request.rows > terms.most_rows
-            or max(request.size, len(request.sealed or b"")) > limits.MAX_REQUEST_BYTES
-        ):
+        size = max(request.size, len(request.sealed or b""))
+        if request.rows > terms.most_rows or size > limits.MAX_REQUEST_BYTES:
             most = f"{counted(terms.most_rows, 'row')} and {limits.MAX_REQUEST_BYTES // limits.MB} MB"
             raise UsageError(f"one request may have at most {most}; send the rows in parts")
 
@@ -153,15 +146,9 @@ class RequestIntake:
             self._transfers[key] = RequestTransfer(request, download, now)
 
     def _store(
-        self,
-        task: TaskState,
-        terms: RequestTerms,
-        customer: str,
-        request: Request,
-        sealed: bytes,
-        wall: float,
+        self, task: TaskState, terms: RequestTerms, customer: str, request: Request, wall: float
     ) -> None:
-        content = self.queue.outbox.identity.unseal(sealed)
+        content = self.queue.outbox.identity.unseal(request.sealed or b"")
         rows = RequestRows.parse(unpack(content, len(content)))
         if (digest(content), rows.customer, rows.task) != (request.id, customer, task.name):
             raise BadMessage("its rows were made for another request")

@@ -14,6 +14,7 @@ from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.rounds.jobs import JobQueue
 from meritnet.coordinator.rounds.opening import Draft
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.panel import MAX_VOTES, best_earners
@@ -48,12 +49,13 @@ class RequestQueue:
     ledger: Ledger
     outbox: Outbox
     roster: Roster
+    jobs: JobQueue
     roll_call_ends_at: float = math.inf  # from then on, a node that is not live is gone
 
     def start(self, now: float) -> None:
         self.roll_call_ends_at = now + ROLL_CALL_SECONDS
 
-    def obstacle(self, task: TaskState, customer: str, rows: int, now: float) -> str | None:
+    def why_refused(self, task: TaskState, customer: str, rows: int, now: float) -> str | None:
         """Why this request cannot be answered, if it cannot."""
         terms = task.resolved.requests if task.resolved else None
         if task.stopped:
@@ -68,11 +70,8 @@ class RequestQueue:
             return (
                 f"this key is not a customer of task {task.name}; ask the operator to add its id, {customer}"
             )
-        needed, left = (
-            terms.checks_for(min(rows, terms.most_rows) if terms.config.reuse else rows),
-            task.sampler.labelled_left(),
-        )
-        if needed > left:
+        needed = terms.checks_for(min(rows, terms.most_rows) if terms.config.reuse else rows)
+        if needed > (left := task.sampler.labelled_left()):
             return f"task {task.name} has too few labelled rows left to check the nodes: {left:,}, of {needed:,} needed"
         if not task.standings.earning:
             return f"task {task.name} has no voters yet: no node has shown skill in a settled round"
@@ -85,12 +84,10 @@ class RequestQueue:
         if not task.requests or not task.is_idle:
             return False
         while first := next(iter(task.requests.values()), None):
-            if (obstacle := self.obstacle(task, first.customer, first.rows, moment.now)) is None:
-                earning = task.standings.earning
-                return (
-                    moment.now >= self.roll_call_ends_at or earning <= self.roster.serving(task.name).keys()
-                )
-            self.fail(task, [first], obstacle, moment.wall)
+            if (refusal := self.why_refused(task, first.customer, first.rows, moment.now)) is None:
+                all_are_live = task.standings.earning <= self.roster.serving(task.name).keys()
+                return all_are_live or moment.now >= self.roll_call_ends_at
+            self.fail(task, [first], refusal, moment.wall)
         return False
 
     def draft(self, task: TaskState, random: np.random.Generator, moment: Moment) -> Draft | None:
@@ -103,12 +100,10 @@ class RequestQueue:
         blank = dataset.kind.labels.blank(sum(sizes))
         unknown = Truth(blank, np.zeros(len(blank), np.uint64), None if dataset.baseline is None else blank)
         order = random.permutation(len(blank) + len(draw.rows))
-        columns = {
-            name: np.concatenate([*(rows[name] for rows in taken.values()), dataset.take(name, draw.rows)])[
-                order
-            ]
-            for name in dataset.features
-        }
+        columns = {}
+        for name in dataset.features:
+            parts = [*(rows[name] for rows in taken.values()), dataset.take(name, draw.rows)]
+            columns[name] = np.concatenate(parts)[order]
         places = np.split(np.argsort(order), np.cumsum(sizes))
         return Draft(
             draw,
@@ -131,23 +126,15 @@ class RequestQueue:
         left = task.sampler.labelled_left()
         for request in list(task.requests.values()):
             is_alone, total = request.state is RequestState.ALONE, rows + request.rows
-            fits = (
-                total <= terms.most_rows
-                and terms.checks_for(total) <= left
-                and size <= limits.MAX_REQUEST_BYTES
-            )
+            has_room = total <= terms.most_rows and size <= limits.MAX_REQUEST_BYTES
+            fits = has_room and terms.checks_for(total) <= left
             if taken and (is_alone or not fits or not terms.admits(request.customer)):
                 break
             try:
-                if (
-                    obstacle := None
-                    if taken
-                    else self.obstacle(task, request.customer, request.rows, moment.now)
-                ):
-                    raise UsageError(obstacle)
-                taken[request.id] = terms.read_rows(
-                    self.ledger.requests.content(request.id) or b"", request.rows
-                )
+                if not taken and (why := self.why_refused(task, request.customer, request.rows, moment.now)):
+                    raise UsageError(why)
+                content = self.ledger.requests.content(request.id) or b""
+                taken[request.id] = terms.read_rows(content, request.rows)
             except (UsageError, BadMessage) as error:
                 self.fail(task, [request], str(error), moment.wall)
                 continue
@@ -157,11 +144,8 @@ class RequestQueue:
         return taken
 
     def ask_alone(self, task: TaskState, requests: list[StoredRequest]) -> None:
-        log.info(
-            "%s: a voter failed on %s together; each is asked again alone",
-            task.name,
-            counted(len(requests), "request"),
-        )
+        together = counted(len(requests), "request")
+        log.info("%s: a voter failed on %s together; each is asked again alone", task.name, together)
         alone = [replace(request, state=RequestState.ALONE) for request in requests]
         with self.ledger.transaction():
             for request in alone:

@@ -13,8 +13,7 @@ from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.opening import RoundOpener, draft_ordinary
-from meritnet.coordinator.rounds.publisher import ResultPublisher
-from meritnet.coordinator.rounds.request_answers import Answering, RequestAnswerer
+from meritnet.coordinator.rounds.request_answers import Answering, answer_requests
 from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
@@ -41,9 +40,7 @@ class RoundRunner:
     clock: LinkClock
     opener: RoundOpener
     settler: Settler
-    publisher: ResultPublisher
     requests: RequestQueue
-    answerer: RequestAnswerer
     remind: Callable[[float], None]  # tells all nodes which rounds are open
     running: bool = False  # whether deadlines have been started since the link came up
 
@@ -94,8 +91,6 @@ class RoundRunner:
     def start(self, moment: Moment) -> None:
         now, self.running = moment.now, True
         self.requests.start(now)
-        # Not earlier: a ledger from an old backup must hear the broker's later records before it replaces them.
-        self.publisher.republish(self.tasks, now)
         for current in self.open_rounds():
             current.start_clock(now, self.clock.estimate(now))
             current.extend_after_outage(self.clock.estimate(now), moment.wall)
@@ -110,6 +105,7 @@ class RoundRunner:
         task.wall = moment.wall
         if current := task.schedule.current:
             current.follow_calendar(self.clock.estimate(moment.now), moment.wall)
+            current.scoring.collect()
         try:
             # Also while it waits to try again, since other tasks may wait for their turn to sign.
             if task.job and task.job.is_done:
@@ -139,7 +135,7 @@ class RoundRunner:
         has_requests = self.requests.are_ready(task, moment)
         effect = schedule.due(now, self.clock.time, task.may_open(roster), has_requests)
         if current := schedule.current:
-            answering = self.answerer.answer(task, current, moment, effect is Effect.CLOSE)
+            answering = answer_requests(self.requests, task, current, moment, effect is Effect.CLOSE)
             if answering is Answering.JUST_ENDED:
                 current.close_soon(self.clock.estimate(now))
                 return now  # the answers leave before anything else is done
@@ -154,6 +150,8 @@ class RoundRunner:
             self._close(task, moment)
         elif not task.is_settling:
             self.settler.prefit_panel(task)
+        if schedule.current:
+            schedule.current.scoring.start(self.settler.jobs)
         self.settler.start(task)
         if task.is_idle and task.waiting_for(roster) != task.logged_wait:
             self._finish_held_work(task)
@@ -183,26 +181,17 @@ class RoundRunner:
             draft = None if task.shortage else draft_ordinary(sampler, self.opener.random())
         if draft is None:
             return
-        members, known = self.admission, task.standings.nodes
-        removed = sorted(node for node in known if not members.admits(node))
-        of_members = {
-            "stakes": members.stakes,
-            "accounts": members.shared_accounts,
-            "removed": removed or None,
-        }
-        draft = replace(draft, rules=draft.rules.model_copy(update=of_members))
+        draft = replace(draft, rules=self.admission.with_members(draft.rules, task.standings.nodes))
         current = self.opener.open(sampler, draft, task.schedule, task.stragglers, moment.wall)
         task.rounds_left = sampler.rounds_left()
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)
         current.follow_calendar(link_time, moment.wall)
-        self.outbox.broadcast(
-            self.outbox.topics.task(task.name), current.call(link_time, self.outbox.max_packet, shared=True)
-        )
+        call = current.call(link_time, self.outbox.max_packet, shared=True)
+        self.outbox.broadcast(self.outbox.topics.task(task.name), call)
         rows = counted(current.stored.announced.rows, "row")
         if for_requests:
-            rows += (
-                f" ({counted(len(draft.requests), 'request')} and {counted(len(draft.draw.rows), 'check')})"
-            )
+            requests, checks = counted(len(draft.requests), "request"), counted(len(draft.draw.rows), "check")
+            rows += f" ({requests} and {checks})"
         nodes = counted(len(current.settings.live_nodes), "node")
         log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)
         for other in self.tasks.values():
@@ -226,26 +215,20 @@ class RoundRunner:
                 self.outbox.direct(node, Line(task=task.name, round=current.number, waiting=True))
 
     def _note_answers(self, task: TaskState, closed: OpenRound, now: float) -> None:
-        if nodes := task.stragglers.note(closed, self.admission.members):
+        if nodes := task.stragglers.record(closed, self.admission.members):
             names = listed(closed.settings.live_nodes.get(node, short(node)) for node in nodes)
             log.info(
                 "%s: no answer by two deadlines in a row from %s; most rounds will not wait", task.name, names
             )
         has_valid = any(one.status == "scored" for one in closed.scoring.evaluations.values())
-        task.backoff.note(None if has_valid else why_empty(self.ledger, closed.stored))
+        task.backoff.record(None if has_valid else why_empty(self.ledger, closed.stored))
         if task.backoff.pause:
             task.schedule.paused_until = now + task.backoff.pause
             log.warning("%s: %s", task.name, task.pause)
 
     def _finish_held_work(self, task: TaskState) -> None:
         """Rows that reached no agreement get their latest answer once they cannot be asked again."""
-        resolved = task.resolved
-        if (
-            resolved
-            and resolved.config.mixes_work
-            and (task.shortage or task.has_run_max_rounds or task.has_closed)
-        ):
-            with self.ledger.transaction():
-                write = resolved.config.consensus_file is not None
-                finished = finish_held_work(self.ledger, task.name, write)
+        config = task.resolved.config if task.resolved else None
+        if config and config.mixes_work and (task.shortage or task.has_run_max_rounds or task.has_closed):
+            finished = finish_held_work(self.ledger, task.name, write=config.consensus_file is not None)
             task.note_finished_work(finished)

@@ -30,7 +30,7 @@ class Stragglers:
             return True
         return number >= missed.last_round + min(1 << min(missed.deadlines - 1, 10), MAX_GAP_ROUNDS)
 
-    def note(self, closed: OpenRound, members: Set[str]) -> list[str]:
+    def record(self, closed: OpenRound, members: Set[str]) -> list[str]:
         """Returns the nodes that have just become stragglers."""
         live = closed.settings.live_nodes
         kept = (self._missed.keys() & (live.keys() | members | closed.awaited)) - closed.answers.keys()

@@ -130,12 +130,9 @@ class TaskState:
         """A warning for the last tenth of the rounds that the rows allow."""
         left, latest = self.rounds_left, self.schedule.latest
         most = self.resolved.config.max_rounds if self.resolved else None
-        if (
-            self.shortage
-            or not left
-            or left > max(LOW_ROUNDS, (latest + left) // 10)
-            or latest + left >= (most or math.inf)
-        ):
+        if self.shortage or not left or latest + left >= (most or math.inf):
+            return None
+        if left > max(LOW_ROUNDS, (latest + left) // 10):
             return None
         return f"its rows are enough for only {counted(left, 'more round')}; add rows to its data"
 

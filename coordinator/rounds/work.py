@@ -70,7 +70,8 @@ def finish_held_work(ledger: Ledger, task: str, write: bool) -> Keys:
     """Let every row that reached no agreement keep its latest answer. Returns their keys."""
     keys = ledger.work.keys(task, finished=False)
     rows = list(filter(None, ledger.work.find(task, keys)))
-    ledger.work.put(task, keys, [WorkRow(row.asks, None) for row in rows])
-    if rows and write:
-        ledger.work.add_delivery(task, "".join(row.held or "" for row in rows).encode())
+    with ledger.transaction():
+        ledger.work.put(task, keys, [WorkRow(row.asks, None) for row in rows])
+        if rows and write:
+            ledger.work.add_delivery(task, "".join(row.held or "" for row in rows).encode())
     return keys

@@ -2,17 +2,17 @@
 
 They pass through its `state` folder, so only those who may write there can give one.
 
-Each coordinator on the folder, such as a leader and its standby, holds the lock `running-<process>`. A caller
-makes the empty file `command-<process>-<verb>-<nonce>`. The coordinator removes it, and writes a file whose name
-starts with `reply`.
+Each coordinator on the folder, such as a leader and its standby, holds the lock `running-<process>`. A caller makes
+the empty file `command-<process>-<verb>-<nonce>`. The coordinator removes it, and writes `reply-` with the same ending.
 """
 
+import asyncio
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import filelock
 
@@ -22,7 +22,6 @@ from meritnet.protocol.records.schema import Stored
 
 POLL_SECONDS = 0.1
 STALE_SECONDS = 600  # for a file whose owner has gone
-_KIND = "reply"
 
 Verb = Literal["reload", "members", "keys"]
 
@@ -40,32 +39,29 @@ class Reply(Stored):
 
 
 def _is_held(lock: Path) -> bool:
-    with file_errors(f"cannot reach the coordinator in {lock.parent}"):
-        try:
-            with filelock.FileLock(lock, blocking=False) if lock.exists() else nullcontext():
-                return False
-        except filelock.Timeout:
-            return True
+    try:
+        with filelock.FileLock(lock, blocking=False) if lock.exists() else nullcontext():
+            return False
+    except filelock.Timeout:
+        return True
 
 
 def send_command(state: Path, verb: Verb) -> Reply | None:
     """To every coordinator that is running there, or None if there is none. It waits for as long as they need."""
-    replies = [_send(lock, verb) for lock in sorted(state.glob("running-*")) if _is_held(lock)]
-    if not replies:
-        return None
-    problem = next((reply.problem for reply in replies if reply.problem), None)
-    changes = list(dict.fromkeys(change for reply in replies for change in reply.changes))
-    keys = next((reply.keys for reply in replies if reply.keys is not None), None)
-    return Reply(problem=problem, changes=changes, keys=keys)
+    with file_errors(f"cannot reach the coordinator in {state}"):
+        replies = [_send(lock, verb) for lock in sorted(state.glob("running-*")) if _is_held(lock)]
+    # A failure must not go unseen, and otherwise the one that knows most speaks for all.
+    return max(
+        replies, key=lambda one: (bool(one.problem), one.keys is not None, len(one.changes)), default=None
+    )
 
 
 def _send(lock: Path, verb: Verb) -> Reply:
-    name = f"{lock.name.partition('-')[2]}-{verb}-{secrets.token_hex(8)}"
-    command, reply = lock.with_name(f"command-{name}"), lock.with_name(f"reply-{name}")
+    ending = f"{lock.name.removeprefix('running-')}-{verb}-{secrets.token_hex(8)}"
+    command, reply = lock.with_name(f"command-{ending}"), lock.with_name(f"reply-{ending}")
     try:
-        with file_errors(f"cannot reach the coordinator in {lock.parent}"):
-            command.touch()
-        while (document := read_document(reply, _KIND)) is None:
+        command.touch()
+        while (document := read_document(reply, "reply")) is None:
             if not _is_held(lock):
                 raise MeritnetError(
                     "the coordinator stopped before it replied; it reads its files when it starts"
@@ -73,44 +69,37 @@ def _send(lock: Path, verb: Verb) -> Reply:
             time.sleep(POLL_SECONDS / 2)
         return Reply.model_validate(document["reply"])
     finally:
-        for path in (command, reply):
-            with suppress(OSError):
-                path.unlink()
+        command.unlink(missing_ok=True)
+        reply.unlink(missing_ok=True)
 
 
-class Inbox:
-    """One coordinator's commands."""
-
-    def __init__(self, state: Path) -> None:
-        self._state, self._process = state, secrets.token_hex(4)
-        self._lock = filelock.FileLock(state / f"running-{self._process}", thread_local=False)
-
-    def __enter__(self) -> Self:
-        for path in (
-            path for kind in ("running", "command", "reply") for path in self._state.glob(f"{kind}-*")
-        ):
-            with suppress(OSError, UsageError):
-                if path.stat().st_mtime < time.time() - STALE_SECONDS and not _is_held(path):
-                    path.unlink()
-        with file_errors(f"cannot write in {self._state}"):
-            self._lock.acquire()  # a caller holds it only for a moment
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+@contextmanager
+def running_in(state: Path) -> Iterator[Path]:
+    """Holds this coordinator's lock, and clears away what killed processes have left."""
+    for path in (*state.glob("running-*"), *state.glob("command-*"), *state.glob("reply-*")):
         with suppress(OSError):
-            Path(self._lock.lock_file).unlink()
-
-    def take(self) -> Iterator[tuple[str, Path]]:
-        """Each one's verb, and where its reply goes."""
-        for path in self._state.glob(f"command-{self._process}-*"):
-            with suppress(OSError):
+            if path.stat().st_mtime < time.time() - STALE_SECONDS and not _is_held(path):
                 path.unlink()
-                yield path.name.split("-")[2], path.with_name(path.name.replace("command", "reply", 1))
+    lock = state / f"running-{secrets.token_hex(4)}"
+    with file_errors(f"cannot write in {state}"):
+        held = filelock.FileLock(lock, thread_local=False).acquire()  # a caller holds it only for a moment
+    try:
+        with held:
+            yield lock
+    finally:
+        with suppress(OSError):
+            lock.unlink()
 
 
-def write_reply(path: Path, reply: Reply) -> None:
-    write_document(path, _KIND, {"reply": reply.model_dump(by_alias=True)})
+async def take_commands(lock: Path, obey: Callable[[str], Awaitable[Reply]]) -> None:
+    while True:
+        for command in lock.parent.glob(f"{lock.name.replace('running', 'command')}-*"):
+            with suppress(OSError, UsageError):  # its caller has gone, or the disk is full
+                command.unlink()
+                reply = await obey(command.name.split("-")[2])
+                path = command.with_name(command.name.replace("command", "reply"))
+                await asyncio.to_thread(write_document, path, "reply", {"reply": reply.model_dump()})
+        await asyncio.sleep(POLL_SECONDS)
 
 
 def refusal(error: Exception) -> str:

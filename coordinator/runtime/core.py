@@ -23,7 +23,6 @@ from meritnet.coordinator.rounds.jobs import JobQueue
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
 from meritnet.coordinator.rounds.publisher import ResultPublisher
-from meritnet.coordinator.rounds.request_answers import RequestAnswerer
 from meritnet.coordinator.rounds.request_intake import RequestIntake
 from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.runner import RoundRunner
@@ -92,32 +91,19 @@ class CoordinatorCore:
         self._heartbeat = Heartbeat(
             tasks, outbox, admission, self.probe, self.settler, self.refusals, entropy, moment.now
         )
+        queue = RequestQueue(ledger, outbox, self.roster, self.jobs)
+        self._requests = RequestIntake(tasks, queue, admission, self.refusals)
         opener, remind = RoundOpener(ledger, outbox, admission, entropy), self._heartbeat.broadcast
-        requests = RequestQueue(ledger, outbox, self.roster)
-        self._requests = RequestIntake(tasks, requests, admission, self.refusals)
         self._runner = RoundRunner(
-            tasks,
-            ledger,
-            outbox,
-            admission,
-            self.probe.clock,
-            opener,
-            self.settler,
-            self._publisher,
-            requests,
-            RequestAnswerer(requests, self.jobs),
-            remind,
+            tasks, ledger, outbox, admission, self.probe.clock, opener, self.settler, queue, remind
         )
         self.responder = Responder(self._runner, self._heartbeat, self._requests, moment.now)
-        self.configure(
-            setup, [make_sampler(task, ledger) for task in setup.tasks.values()], moment, stop_after or {}
-        )
-        # A task that has left the configuration still finishes its rounds.
-        for name in dict.fromkeys(
-            stored.task for stored in ledger.rounds.unsettled() if stored.task not in tasks
-        ):
-            tasks[name] = TaskState(name, ledger.fingerprints()[name].kind)
-            self._runner.restore(tasks[name], None, moment)
+        samplers = [make_sampler(task, ledger) for task in setup.tasks.values()]
+        self.configure(setup, samplers, moment, stop_after or {})
+        for stored in ledger.rounds.unsettled():
+            if stored.task not in tasks:  # it has left the configuration, and still finishes its rounds
+                tasks[stored.task] = TaskState(stored.task, ledger.fingerprints()[stored.task].kind)
+                self._runner.restore(tasks[stored.task], None, moment)
 
     def configure(
         self, setup: Setup, samplers: Iterable[RowSampler], moment: Moment, stop_after: Mapping[str, int]
@@ -139,16 +125,11 @@ class CoordinatorCore:
             self._runner.adopt(sampler, moment)
         for name in self.tasks.keys() - setup.tasks.keys():
             self.tasks[name].sampler = None
-        self.responder.forget_offers()
+        self.responder.clear_caches()
 
     def _set_members(self, members: Members | None) -> None:
-        known = self._ledger.accounts()
-        new = {
-            node: account
-            for node, account in (members.accounts if members else {}).items()
-            if known.get(node, "") != account
-        }
-        if new:
+        known, accounts = self._ledger.accounts(), members.accounts if members else {}
+        if new := dict(accounts.items() - known.items()):
             with self._ledger.transaction():
                 self._ledger.set_accounts(new)
         had_applicants = len(self.admission.applicants)
@@ -173,47 +154,46 @@ class CoordinatorCore:
         return self._collect()
 
     def advance(self, moment: Moment) -> list[Packet]:
-        now, runner, tasks = moment.now, self._runner, self.tasks.values()
-        for current in runner.open_rounds():
-            current.scoring.collect()
+        now, runner = moment.now, self._runner
         if not self.probe.up:
             self.wake_at = math.inf
             return []
         if now >= self._heartbeat.due_at:
             self._heartbeat.call_roll(now)
         if not runner.running and now >= self.probe.ready_at:
+            # Not earlier: a ledger from an old backup must hear the broker's later records before it replaces them.
+            self._publisher.republish(self.tasks, now)
             runner.start(moment)
         self._publisher.send_lines()
-        wakes = [runner.advance(task, moment) for task in tasks] if runner.running else []
-        if runner.running:
-            self.settler.sign_next(moment.wall)
-        for current in runner.open_rounds():
-            current.scoring.start(self.jobs)
-        for task in [one for one in tasks if one.sampler is None and runner.running]:
-            if not (task.schedule.current or task.closed or task.requests):
-                del self.tasks[task.name], self.admission.earning[task.name]
-        all_done = runner.running and all(task.failure or task.is_finished for task in tasks)
+        rounds_due_at = self._advance_rounds(moment) if runner.running else math.inf
+        all_done = runner.running and all(task.failure or task.is_finished for task in self.tasks.values())
         self.finished = all_done and not self._publisher.unsent_lines
-        if runner.running and now >= self._prune_at:
-            keep = self.setup.config.keep_answers
-            has_more = prune(self._ledger, moment.wall, keep)
-            self._prune_at = now if has_more else now + min(PRUNE_SECONDS, keep)
         deadline = min((current.closes_at for current in runner.open_rounds()), default=None)
-        wakes += [
+        self.wake_at = min(
+            now if self._publisher.unsent_lines else rounds_due_at,
             self._intake.pull(now),
             self._requests.pull(now, self._intake.busy_until),
             self.probe.tick(now, deadline),
             self._guard.tick(now),
-        ]
-        self.wake_at = min(now if self._publisher.unsent_lines else math.inf, self._heartbeat.due_at, *wakes)
+            self._heartbeat.due_at,
+        )
         return self._collect()
 
-    def expects_more_than(self, nodes: int) -> bool:
-        """Whether so many are still to be heard before any round can close."""
-        return (
-            min((len(one.awaited) for one in self._runner.open_rounds()), default=len(self.roster.nodes))
-            > nodes
-        )
+    def fewest_awaited(self) -> int:
+        """How many nodes are still to be heard before any round can close."""
+        return min((len(one.awaited) for one in self._runner.open_rounds()), default=len(self.roster.nodes))
+
+    def _advance_rounds(self, moment: Moment) -> float:
+        due_at = min((self._runner.advance(task, moment) for task in self.tasks.values()), default=math.inf)
+        self.settler.sign_next(moment.wall)
+        for task in list(self.tasks.values()):
+            if not (task.sampler or task.schedule.current or task.closed or task.requests):
+                del self.tasks[task.name], self.admission.earning[task.name]
+        if moment.now >= self._prune_at:
+            keep = self.setup.config.keep_answers
+            has_more = prune(self._ledger, moment.wall, keep)
+            self._prune_at = moment.now + (0 if has_more else min(PRUNE_SECONDS, keep))
+        return due_at
 
     def _collect(self) -> list[Packet]:
         self._watermark.raise_to_ledger()

@@ -1,27 +1,25 @@
 """A coordinator's life: it waits until it can write the ledger, leads until it cannot, and waits again."""
 
 import asyncio
-import contextlib
 import json
 import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import FolderLocation, Ledger, LedgerLost, StorageError
-from meritnet.coordinator.runtime import control
-from meritnet.coordinator.runtime.commands import CommandHandler
+from meritnet.coordinator.runtime.control import Reply, running_in, take_commands
 from meritnet.coordinator.runtime.core import CoordinatorCore, check_account, subscriptions
 from meritnet.coordinator.runtime.live_setup import ConfigFile, LiveSetup
 from meritnet.coordinator.runtime.setup import Setup
 from meritnet.coordinator.runtime.standby import Standby, Summariser, Summary
 from meritnet.coordinator.runtime.state import take_lead
-from meritnet.coordinator.runtime.status import take_snapshot
+from meritnet.coordinator.runtime.status import known_keys, take_snapshot
 from meritnet.coordinator.runtime.term import Term, now
 from meritnet.coordinator.web.process import dashboard
 from meritnet.protocol.crypto.identity import Identity
@@ -54,15 +52,12 @@ class Daemon:
     ) -> None:
         """With `rounds`, `run` returns once every task has settled that many more, or can run no more."""
         self._config, self._identity, self._ledger, self._broker = setup.config, identity, ledger, broker
-        self._on_result, self._rounds = on_result, rounds
+        self._on_result, self._rounds, self._reload = on_result, rounds, reload
         self._stop_after: dict[str, int] = {}
         self._worker = ThreadPoolExecutor(1, "meritnet-coordinator")
         self._term: Term | None = None  # while it leads
         self._live = LiveSetup(
             setup, file, self._work, lambda: self._term.connection.wake() if self._term else None
-        )
-        self._commands = CommandHandler(
-            self._live, reload, lambda: self._term.core.admission if self._term else None, self._work
         )
         self._summariser = Summariser()
         self._last_core: CoordinatorCore | None = None  # for the dashboard, while the ledger fails
@@ -71,16 +66,20 @@ class Daemon:
         self._reached_at = time.monotonic()
 
     async def run(self) -> None:
+        web, location = self._config.web, self._config.ledger_location
         # Leaving the executor waits for the step under way, so that the ledger is never closed beneath it.
-        with self._worker, control.Inbox(self._config.state) as inbox:
+        with self._worker, running_in(self._config.state) as lock:
             try:
                 await self._try_to_lead()
-                async with self._dashboard(), _beside(self._live.watch(), self._commands.run(inbox)):
+                site = dashboard(web, location, self._snapshot) if web else nullcontext()
+                async with (
+                    site,
+                    _in_background(self._live.watch(self._reload), take_commands(lock, self._obey)),
+                ):
                     core = await self._serve()
             except LedgerLost as error:
-                raise MeritnetError(
-                    f"{error}, so the coordinator stops. {await self._work(self._rescue)}"
-                ) from None
+                rescued = await self._work(self._rescue)
+                raise MeritnetError(f"{error}, so the coordinator stops. {rescued}") from None
             finally:
                 self._ledger.resign()
         problems = {name: task.failure or task.writer.problem for name, task in core.tasks.items()}
@@ -93,7 +92,7 @@ class Daemon:
                 await asyncio.sleep(STORAGE_RETRY_SECONDS if self._failure else POLL_SECONDS)
                 await self._try_to_lead()
             try:
-                async with _beside(self._keep_lead(term), self._tell_standby()):
+                async with _in_background(self._keep_lead(term), self._store_summary_for_standby()):
                     await term.run(until_finished=self._rounds is not None)
                 return term.core
             except StorageError as error:
@@ -120,19 +119,17 @@ class Daemon:
         # A new connection, so that the broker sends its retained results, which show a ledger that has fallen behind.
         own = self._config.network, self._identity.id
         connection = Connection(self._broker, subscriptions(*own), check_account=partial(check_account, *own))
-        self._term = Term(core, connection, self._ledger, self._worker, self._take_change, self._on_result)
+        self._term = Term(core, connection, self._ledger, self._worker, self._take_changes, self._on_result)
         self._last_core, self._standby = core, None
 
     async def _stand_by(self) -> None:
         if self._standby is None:
-            log.info(
-                "another coordinator leads on %s; this one is its standby, and waits",
-                self._config.ledger_location,
-            )
+            where = self._config.ledger_location
+            log.info("another coordinator leads on %s; this one is its standby, and waits", where)
             self._standby, self._last_core = Standby(self._config, self._identity), None
         await self._live.follow_ledger(self._ledger)
         summary = await asyncio.to_thread(self._summariser.summarise, self._live.setup)
-        await self._work(partial(self._standby.look, self._ledger, summary, time.monotonic()))
+        await self._work(partial(self._standby.compare_with_leader, self._ledger, summary, time.monotonic()))
 
     def _note_failure(self, error: StorageError) -> None:
         if isinstance(error, LedgerLost):
@@ -152,7 +149,7 @@ class Daemon:
         self._ledger.resign()
         term.connection.wake()
 
-    async def _tell_standby(self) -> None:
+    async def _store_summary_for_standby(self) -> None:
         def store(summary: Summary) -> None:
             with self._ledger.transaction():
                 self._ledger.set_leaders_summary(json.dumps(summary))
@@ -166,13 +163,20 @@ class Daemon:
             await asyncio.sleep(POLL_SECONDS)
 
     def _make_core(self) -> CoordinatorCore:
-        self._live.take_change()  # it starts from the latest setup
+        self._live.changes.clear()  # it starts from the latest setup
         self._live.ledger = self._ledger
         return CoordinatorCore(self._live.setup, self._identity, self._ledger, now(), self._last_rounds())
 
-    def _take_change(self, core: CoordinatorCore) -> None:
-        if (samplers := self._live.take_change()) is not None:
-            core.configure(self._live.setup, samplers, now(), self._last_rounds())
+    def _take_changes(self, core: CoordinatorCore) -> None:
+        while self._live.changes:
+            setup, samplers = self._live.changes.popleft()
+            core.configure(setup, samplers, now(), self._last_rounds())
+
+    async def _obey(self, verb: str) -> Reply:
+        if verb != "keys":
+            return await self._live.obey(verb)
+        term = self._term
+        return Reply(keys=await self._work(lambda: known_keys(term.core, now())) if term else None)
 
     def _last_rounds(self) -> dict[str, int]:
         """They are counted from when each task was first seen."""
@@ -181,14 +185,6 @@ class Daemon:
             latest = self._ledger.rounds.latest(name)
             self._stop_after[name] = (latest.number if latest else 0) - unsettled + (self._rounds or 0)
         return self._stop_after
-
-    def _dashboard(self) -> contextlib.AbstractAsyncContextManager[None]:
-        config = self._config
-        return (
-            dashboard(config.web, config.ledger_location, self._snapshot)
-            if config.web
-            else contextlib.nullcontext()
-        )
 
     async def _snapshot(self) -> StatusSnapshot:
         def take(core: CoordinatorCore | None, problem: str | None) -> StatusSnapshot:
@@ -213,8 +209,8 @@ class Daemon:
         return f"It has saved what it held as {path}; give its folder to `meritnet restore`"
 
 
-@contextlib.asynccontextmanager
-async def _beside(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+@asynccontextmanager
+async def _in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     tasks = list(map(asyncio.create_task, jobs))
     try:
         yield

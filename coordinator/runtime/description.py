@@ -47,14 +47,11 @@ def describe_changes(old: Setup, new: Setup) -> Iterator[str]:
         if (before := old.tasks.get(name)) is None:
             yield f"task {name} is added"
             continue
-        changes = [
-            *_settings(before.config, task.config),
-            *_parties("customer", _customers(before), _customers(task)),
-        ]
+        changes = list(_settings(before.config, task.config))
+        changes += _parties("customer", _customers(before), _customers(task))
         if before.config.runs_to_closing != task.config.runs_to_closing:
-            changes.append(
-                f"rounds {'now' if task.config.runs_to_closing else 'no longer'} stay open until `closes_at`"
-            )
+            when = "now" if task.config.runs_to_closing else "no longer"
+            changes.append(f"rounds {when} stay open until `closes_at`")
         if before.public and task.public and before.public.hash != task.public.hash:
             changes.append("its public data has changed")
         yield from (f"task {name}: {change}" for change in changes)
@@ -64,24 +61,17 @@ def _settings(old: BaseModel, new: BaseModel) -> Iterator[str]:
     def shown(value: object) -> str:
         if isinstance(value, float):
             return f"{value:.15g}"
-        return (
-            "not set"
-            if value is None
-            else str(value).lower()
-            if isinstance(value, bool)
-            else printable(value, 100)
-        )
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "not set" if value is None else printable(value, 100)
 
     for key in changed_keys(old, new):
         yield f"`{key}` was {shown(getattr(old, key))}, and is now {shown(getattr(new, key))}"
 
 
 def _members(members: Members | None) -> dict[str, object]:
-    return (
-        {node: (account, (members.stakes or {}).get(node)) for node, account in members.accounts.items()}
-        if members
-        else {}
-    )
+    accounts, stakes = (members.accounts, members.stakes or {}) if members else ({}, {})
+    return {node: (account, stakes.get(node)) for node, account in accounts.items()}
 
 
 def _customers(task: ResolvedTask) -> dict[str, object]:

@@ -57,7 +57,7 @@ class Heartbeat:
         refusal = None
         try:
             known = [name for name in self.tasks if name in hello.tasks]
-            self.admission.enrol(node, hello.model_copy(update={"tasks": known}), now)
+            self.admission.register(node, hello.model_copy(update={"tasks": known}), now)
         except BadMessage as error:
             refusal = str(error)
             self.refusals.add(now, f"refused node {hello.name} ({node})", error)

@@ -6,10 +6,13 @@ file often parses. Files are read on other threads, so that rounds go on meanwhi
 
 import asyncio
 import logging
+import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping, Set
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Set
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -21,6 +24,7 @@ from meritnet.coordinator.config.members import load_customers, load_members
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.rounds.runner import RETRY_SECONDS
+from meritnet.coordinator.runtime.control import Reply, refusal
 from meritnet.coordinator.runtime.description import changed_keys, describe_changes, describe_task
 from meritnet.coordinator.runtime.setup import Setup, follow_ledger, load_setup, prepare_change
 from meritnet.coordinator.tasks.loader import Loader
@@ -33,7 +37,7 @@ from meritnet.tables.folders import Stamp, stamp_of
 log = logging.getLogger("meritnet.coordinator")
 
 POLL_SECONDS = 0.5
-NEED_A_RESTART = (
+NEED_A_RESTART = {
     "network",
     "broker",
     "ca_file",
@@ -43,7 +47,7 @@ NEED_A_RESTART = (
     "state",
     "ledger",
     "web",
-)
+}
 
 T = TypeVar("T")
 
@@ -62,107 +66,103 @@ class ConfigFile(NamedTuple):
         return load_config(self.path).model_copy(update=self.overrides)
 
 
+class Change(NamedTuple):
+    setup: Setup
+    samplers: list[RowSampler]  # of the tasks that are new or have changed
+
+
 class LiveSetup:
     def __init__(self, setup: Setup, file: ConfigFile | None, work: Worker, wake: Callable[[], None]) -> None:
         self.setup = setup
         self.ledger: Ledger | None = None  # while this coordinator leads
+        self.changes: deque[Change] = deque()  # that its rounds have yet to take
         self._file, self._work, self._wake = file, work, wake
-        self._samplers: dict[str, RowSampler] | None = None  # of a change that the rounds have not taken yet
         self._preparing = asyncio.Lock()
-        self._watchers: dict[Loader, asyncio.Task[None]] = {}
 
-    def take_change(self) -> list[RowSampler] | None:
-        """For the worker, before each step. None if `setup` has not changed."""
-        samplers, self._samplers = self._samplers, None
-        return (
-            None if samplers is None else [one for name, one in samplers.items() if name in self.setup.tasks]
-        )
+    async def obey(self, verb: str) -> Reply:
+        """`reload` or `members`. If it fails, nothing has changed."""
+        try:
+            async with self._preparing:
+                old = self.setup
+                await (self._reload_members() if verb == "members" else self._reload())
+                changes = list(describe_changes(old, self.setup))
+        except Exception as error:
+            log.error("%s", refusal(error), exc_info=not isinstance(error, MeritnetError))
+            return Reply(problem=refusal(error))
+        for change in changes or ["nothing has changed"]:
+            log.info("reloaded: %s", change)
+        return Reply(changes=changes)
 
-    async def watch(self) -> None:
+    async def watch(self, reload_wanted: threading.Event) -> None:
+        """Takes up changed data, warns of other changed files, and reloads when SIGHUP has set the event."""
+        watchers: dict[Loader, asyncio.Task[None]] = {}
         stamps: dict[Path, Stamp] = {}
         compared: dict[Path, Stamp] = {}
         try:
             while True:
-                self._watch_loaders()
+                loaders = set(self.setup.loaders.values())
+                for loader in watchers.keys() - loaders:
+                    watchers.pop(loader).cancel()
+                for loader in loaders - watchers.keys():
+                    watchers[loader] = asyncio.create_task(self._watch_data(loader))
                 await asyncio.sleep(POLL_SECONDS)
+                if reload_wanted.is_set():
+                    reload_wanted.clear()
+                    await self.obey("reload")
                 # A file must have been still for a moment, since a command often follows an edit at once.
                 paths = [*([self._file.path] if self._file else []), *self.setup.config.party_files]
                 before, stamps = stamps, {path: stamp_of(path) for path in paths}
                 for path, stamp in stamps.items():
-                    if (
-                        before.get(path, ()) == stamp != compared.get(path, ())
-                        and not self._preparing.locked()
-                    ):
+                    has_changed = before.get(path, ()) == stamp != compared.get(path, ())
+                    if has_changed and not self._preparing.locked():
                         compared[path] = stamp
                         if await asyncio.to_thread(self._differs, path):
                             log.warning(
                                 "%s differs from what is running; `meritnet reload` takes it up", path
                             )
         finally:
-            for watcher in self._watchers.values():
+            for watcher in watchers.values():
                 watcher.cancel()
-
-    async def reload(self) -> list[str]:
-        """Returns what has changed. If it raises, nothing has."""
-        if self._file is None:
-            raise UsageError("this coordinator was not started from a file")
-        async with self._preparing:
-            old = self.setup
-            while True:
-                new, samplers, started = await asyncio.to_thread(self._prepare, self._file)
-                # A task's first round fixes how its rows are known. If one has opened meanwhile, read it again.
-                if await self._work(partial(self._commit, new, samplers, started)):
-                    break
-        self._wake()
-        for sampler in samplers:
-            if (
-                sampler.task.name not in old.tasks
-                or old.tasks[sampler.task.name].config != sampler.task.config
-            ):
-                for level, line in await asyncio.to_thread(describe_task, sampler):
-                    log.log(level, "%s", line)
-        return list(describe_changes(old, new))
-
-    async def reload_members(self) -> list[str]:
-        if (source := self.setup.config.members) is None:
-            raise UsageError(
-                "the coordinator is running without `members`; run `meritnet reload` to take up that setting"
-            )
-        async with self._preparing:
-            old = self.setup
-            await self._work(
-                partial(self._commit, replace(old, members=await asyncio.to_thread(load_members, source)), [])
-            )
-        self._wake()
-        return list(describe_changes(old, self.setup))
 
     async def follow_ledger(self, ledger: Ledger) -> None:
         """While no rounds are running here."""
         async with self._preparing:
             self.setup = await self._work(partial(follow_ledger, self.setup, ledger))
 
-    def _commit(self, setup: Setup, samplers: list[RowSampler], started: Set[str] | None = None) -> bool:
-        if self.ledger and started is not None and self.ledger.fingerprints().keys() != started:
-            return False
-        self.setup, self._samplers = setup, (self._samplers or {}) | {one.task.name: one for one in samplers}
-        return True
+    async def _reload(self) -> None:
+        if self._file is None:
+            raise UsageError("this coordinator was not started from a file")
+        old, is_taken = self.setup.tasks, False
+        # A task's first round fixes how its rows are known. If one has opened meanwhile, read it again.
+        while not is_taken:
+            change, started = await asyncio.to_thread(_read_again, self._file, self.setup)
+            is_taken = await self._commit(change, started)
+        for sampler in change.samplers:
+            if sampler.task.name not in old or old[sampler.task.name].config != sampler.task.config:
+                for level, line in await asyncio.to_thread(describe_task, sampler):
+                    log.log(level, "%s", line)
 
-    def _prepare(self, file: ConfigFile) -> tuple[Setup, list[RowSampler], Set[str]]:
-        config, running = file.read(), self.setup
-        lines = KeyLines(read_text(file.path))
-        for name in changed_keys(running.config, config):
-            if name in NEED_A_RESTART:
-                place = f"{file.path}, line {line}" if (line := lines.about((name,))) else file.path
-                raise UsageError(f"{place}: a change of `{name}` needs a restart")
-        with config.ledger_location.read() as ledger, ledger.transaction():
-            try:
-                new = load_setup(config, ledger, running)
-            except UsageError as error:
-                raise UsageError(f"{error}{_edited_keys(file.path, lines, running, config)}") from None
-            changed = (
-                task for name, task in new.tasks.items() if not _is_same(task, running.tasks.get(name))
-            )
-            return new, [make_sampler(task, ledger) for task in changed], ledger.fingerprints().keys()
+    async def _reload_members(self) -> None:
+        if (source := self.setup.config.members) is None:
+            way_out = "run `meritnet reload` to take up that setting"
+            raise UsageError(f"the coordinator is running without `members`; {way_out}")
+        members = await asyncio.to_thread(load_members, source)
+        await self._commit(Change(replace(self.setup, members=members), []))
+
+    async def _commit(self, change: Change, started: Set[str] | None = None) -> bool:
+        """With `started`, only if those are still the tasks that have had a round."""
+
+        def between_steps() -> bool:
+            if self.ledger:
+                if started is not None and self.ledger.fingerprints().keys() != started:
+                    return False
+                self.changes.append(change)
+            self.setup = change.setup
+            return True
+
+        is_taken = await self._work(between_steps)
+        self._wake()
+        return is_taken
 
     def _differs(self, path: Path) -> bool:
         setup = self.setup
@@ -176,13 +176,6 @@ class LiveSetup:
         except UsageError:
             return True
 
-    def _watch_loaders(self) -> None:
-        loaders = set(self.setup.loaders.values())
-        for loader in self._watchers.keys() - loaders:
-            self._watchers.pop(loader).cancel()
-        for loader in loaders - self._watchers.keys():
-            self._watchers[loader] = asyncio.create_task(self._watch_data(loader))
-
     async def _watch_data(self, loader: Loader) -> None:
         pause, task = POLL_SECONDS, None
         while True:
@@ -194,10 +187,8 @@ class LiveSetup:
                     await self._take_data(loader, task)
                 task = None  # after an error, it is tried again
             except Exception as error:
-                problem = (
-                    f"{loader.task.name}: cannot take up its changed data ({error}); rounds go on without it"
-                )
-                log.error("%s", problem, exc_info=not isinstance(error, MeritnetError))
+                problem = f"cannot take up its changed data ({error}); rounds go on without it"
+                log.error("%s: %s", loader.task.name, problem, exc_info=not isinstance(error, MeritnetError))
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             pause = max(POLL_SECONDS, 4 * (time.monotonic() - started))  # a large file is not read nonstop
@@ -210,27 +201,37 @@ class LiveSetup:
         async with self._preparing:
             if self.setup.loaders.get(task.name) is loader:  # a reload may have replaced it
                 samplers = await asyncio.to_thread(prepare)
-                await self._work(partial(self._commit, self.setup.with_samplers(samplers), samplers))
-        self._wake()
+                await self._commit(Change(self.setup.with_samplers(samplers), samplers))
+
+
+def _read_again(file: ConfigFile, running: Setup) -> tuple[Change, Set[str]]:
+    """Also returns the tasks that had had a round by then."""
+    config, lines = file.read(), KeyLines(read_text(file.path))
+    for name in changed_keys(running.config, config):
+        if name in NEED_A_RESTART:
+            place = f"{file.path}, line {line}" if (line := lines.about((name,))) else file.path
+            raise UsageError(f"{place}: a change of `{name}` needs a restart")
+    with config.ledger_location.read() as ledger, ledger.transaction():
+        try:
+            new = load_setup(config, ledger, running)
+        except UsageError as error:
+            edits = ", ".join(islice(_edited_keys(lines, running, config), 8))
+            raise UsageError(f"{error} (edited in {file.path}: {edits})" if edits else str(error)) from None
+        changed = (task for name, task in new.tasks.items() if not _is_same(task, running.tasks.get(name)))
+        return Change(new, [make_sampler(task, ledger) for task in changed]), ledger.fingerprints().keys()
 
 
 def _is_same(task: ResolvedTask, old: ResolvedTask | None) -> bool:
     return old is not None and task.dataset is old.dataset and np.array_equal(task.withheld, old.withheld)
 
 
-def _edited_keys(path: Path, lines: KeyLines, running: Setup, config: Config) -> str:
+def _edited_keys(lines: KeyLines, running: Setup, config: Config) -> Iterator[str]:
     """Where to look for the cause of an error that is about a task's data."""
-    edits = [
-        f"`{name}` on line {lines.about((name,))}"
-        for name in changed_keys(running.config, config)
-        if lines.about((name,))
-    ]
+    for name in changed_keys(running.config, config):
+        if line := lines.about((name,)):
+            yield f"`{name}` on line {line}"
     for number, task in enumerate(config.task):
         if (old := running.tasks.get(task.name)) is None:
-            edits.append(f"the new task on line {lines.about(('task', number))}")
-        else:
-            edits += [
-                f"`{name}` on line {lines.about(('task', number, name))}"
-                for name in changed_keys(old.config, task)
-            ]
-    return f" (edited in {path}: {', '.join(edits[:8])})" if edits else ""
+            yield f"the new task on line {lines.about(('task', number))}"
+        for name in changed_keys(old.config, task) if old else ():
+            yield f"`{name}` on line {lines.about(('task', number, name))}"

@@ -30,7 +30,7 @@ class Responder:
         self._public_data = functools.cache(self._offer_public_data)
         self.catalogue = functools.cache(self._make_catalogue)
 
-    def forget_offers(self) -> None:
+    def clear_caches(self) -> None:
         self.catalogue.cache_clear()
         self._public_data.cache_clear()
 

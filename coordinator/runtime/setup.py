@@ -42,7 +42,7 @@ def load_setup(config: Config, ledger: Ledger | None, running: Setup | None = No
     members = load_members(config.members) if config.members else None
     loaders, loaded = {}, []
     for task in config.task:
-        if running and _stays(running.tasks.get(task.name), task, members is not None):
+        if running and _can_keep_loader(running.tasks.get(task.name), task, members is not None):
             loaders[task.name] = running.loaders[task.name]
             loaded.append(running.tasks[task.name])
         else:
@@ -56,13 +56,12 @@ def follow_ledger(setup: Setup, ledger: Ledger) -> Setup:
     """For a standby. The leader may have fixed how a task's files are read since this process read them."""
     fingerprints, loaders, tasks = ledger.fingerprints(), dict(setup.loaders), dict(setup.tasks)
     for name in setup.loaders.keys() & fingerprints.keys():
-        if (loader := loaders[name].in_line_with(fingerprints[name], ledger.formats(name))) is not loaders[
-            name
-        ]:
+        loader = loaders[name].in_line_with(fingerprints[name], ledger.formats(name))
+        if loader is not loaders[name]:
             loaders[name], tasks[name] = loader, loader.task
-    return (
-        setup if loaders == setup.loaders else _checked(replace(setup, loaders=loaders, tasks=tasks), ledger)
-    )
+    if loaders == setup.loaders:
+        return setup
+    return _checked(replace(setup, loaders=loaders, tasks=tasks), ledger)
 
 
 def _checked(setup: Setup, ledger: Ledger | None) -> Setup:
@@ -75,15 +74,12 @@ def _checked(setup: Setup, ledger: Ledger | None) -> Setup:
     return replace(setup, tasks={task.name: protect_private_labels(task, tasks, ledger) for task in tasks})
 
 
-def _stays(task: ResolvedTask | None, config: TaskConfig, members_only: bool) -> bool:
+def _can_keep_loader(task: ResolvedTask | None, config: TaskConfig, members_only: bool) -> bool:
     """A loader reads customers, public data and a training table only once, so a task with those is read again."""
     if task is None or task.public or task.training or isinstance(config.customers, Path):
         return False
-    return (task.config, task.config.runs_to_closing, task.members_only) == (
-        config,
-        config.runs_to_closing,
-        members_only,
-    )
+    is_same = task.config == config and task.config.runs_to_closing == config.runs_to_closing
+    return is_same and task.members_only == members_only
 
 
 def prepare_change(setup: Setup, changed: ResolvedTask, ledger: Ledger) -> list[RowSampler]:

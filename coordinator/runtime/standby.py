@@ -22,9 +22,7 @@ from meritnet.protocol.wire.encoding import digest, pack
 
 log = logging.getLogger("meritnet.coordinator")
 
-PATIENCE_SECONDS = (
-    5.0  # before a difference is reported, since a change does not reach both at the same moment
-)
+PATIENCE_SECONDS = 5.0  # before a difference is reported, since a change does not reach both at once
 _PATHS = ("data", "labels_file", "consensus_file", "public_data", "customers", "loss")
 
 Summary = dict[str, str]  # a hash of each part of a setup, by that part's name in a message
@@ -51,11 +49,8 @@ class Summariser:
 def _of_task(task: ResolvedTask) -> Summary:
     dataset, known = task.dataset, task.requests.customers if task.requests else None
     order = np.argsort(dataset.keys)
-    arrays = (
-        dataset.keys[order],
-        row_hashes(dataset.table, dataset.features)[order],
-        task.truth(order).labels,
-    )
+    features = row_hashes(dataset.table, dataset.features)
+    arrays = dataset.keys[order], features[order], task.truth(order).labels
     paths: dict[str, Any] = dict.fromkeys(_PATHS, True) | {"privacy_loss": {"training_file"}}
     settings = task.config.model_dump(mode="json", exclude=paths)
     customers = known and (sorted(known.accounts.items()), sorted(known.quotas.items()))
@@ -74,7 +69,7 @@ class Standby:
     differences: list[str] = field(default_factory=list)  # from the leader, once they have lasted
     _differs_since: float | None = None
 
-    def look(self, ledger: Ledger, own: Summary, now: float) -> None:
+    def compare_with_leader(self, ledger: Ledger, own: Summary, now: float) -> None:
         """Raises UsageError if the ledger is another key's."""
         check_owner(self.config, self.identity, ledger)
         Watermark(self.config, ledger).follow_ledger()
@@ -84,9 +79,7 @@ class Standby:
         if found != self.differences and now >= (self._differs_since or -math.inf) + PATIENCE_SECONDS:
             self.differences = found
             if found:
-                log.warning(
-                    "this standby differs from the leader in %s; it would take over with its own",
-                    listed(found),
-                )
+                outlook = "it would take over with its own"
+                log.warning("this standby differs from the leader in %s; %s", listed(found), outlook)
             else:
                 log.info("this standby has the same data and settings as the leader again")

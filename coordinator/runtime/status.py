@@ -1,12 +1,12 @@
-"""A copy of the coordinator's state, for the dashboard. Taking it changes nothing."""
+"""A copy of the coordinator's state, for the dashboard and `meritnet members`. Taking it changes nothing."""
 
 import math
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import RoundSnapshot, StatusSnapshot, TaskSnapshot
 from meritnet.coordinator.network.broker_probe import BrokerProbe
-from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.task_state import TaskState
+from meritnet.coordinator.runtime.control import KnownKey
 from meritnet.coordinator.runtime.core import CoordinatorCore
 from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.transport.broker import Broker
@@ -36,12 +36,15 @@ def take_snapshot(
         online=frozenset(online),
         live_nodes=len(online),
         refusals=core.refusals.counts if core else {},
-        tasks=[
-            _of_task(task, core.roster, now, core.probe.clock.estimate(now)) for task in core.tasks.values()
-        ]
-        if core
-        else [],
+        tasks=[_of_task(task, core, now) for task in core.tasks.values()] if core else [],
     )
+
+
+def known_keys(core: CoordinatorCore, moment: Moment) -> list[KnownKey]:
+    keys = [KnownKey(id=node, name=name) for node, name in core.roster.online().items()]
+    for node, applicant in reversed(core.admission.applicants.items()):
+        keys.append(KnownKey(id=node, name=applicant.name, asked_ago=moment.now - applicant.asked_at))
+    return keys
 
 
 def _link_problem(probe: BrokerProbe, now: float) -> str | None:
@@ -50,11 +53,11 @@ def _link_problem(probe: BrokerProbe, now: float) -> str | None:
     return "the broker has not yet passed the coordinator's messages" if probe.ready_at == math.inf else None
 
 
-def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> TaskSnapshot:
+def _of_task(task: TaskState, core: CoordinatorCore, now: float) -> TaskSnapshot:
     current, open_round, note = task.schedule.current, None, None
     if current is not None:
         open_round = RoundSnapshot(
-            remaining=current.remaining(link_time),
+            remaining=current.remaining(core.probe.clock.estimate(now)),
             deadline=current.settings.deadline,
             answers=len(current.answers),
             expected=len(current.answers) + len(current.awaited),
@@ -62,7 +65,7 @@ def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> T
     if task.failure:
         note = "it has failed, and is being tried again"
     elif current is None:
-        note = "see the warning below" if task.blocked else task.waiting_for(roster)
+        note = "see the warning below" if task.blocked else task.waiting_for(core.roster)
     warnings = []
     if task.failure:  # the failure's own text may quote the data
         warnings.append("Its round cannot be finished; the coordinator's log says why.")
@@ -78,7 +81,7 @@ def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> T
     return TaskSnapshot(
         name=task.name,
         kind=task.kind,
-        description=task.resolved.config.description if task.resolved else None,
+        description=config.description if config else None,
         reward=task.resolved.rules.reward if task.resolved else 0,
         round=task.schedule.latest,
         open=open_round,
@@ -93,7 +96,7 @@ def _of_task(task: TaskState, roster: Roster, now: float, link_time: float) -> T
         blocked=task.blocked,
         warnings=warnings,
         rounds_left=task.rounds_left,
-        live_nodes=len(roster.serving(task.name)),
+        live_nodes=len(core.roster.serving(task.name)),
         fresh_rows=task.sampler.fresh_rows() if task.sampler else 0,
         budget=task.sampler.budget_state() if task.sampler else None,
         counts=task.counts.model_copy(deep=True),

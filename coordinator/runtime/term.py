@@ -38,7 +38,7 @@ class Term:
     connection: Connection
     ledger: Ledger
     core_thread: Executor
-    take_change: Callable[[CoordinatorCore], None]
+    take_changes: Callable[[CoordinatorCore], None]
     on_result: Callable[[Result], None]
 
     async def run(self, until_finished: bool) -> None:
@@ -56,7 +56,7 @@ class Term:
     async def _turn(self, wake_at: float) -> None:
         events = await self.connection.receive(min(wake_at - time.monotonic(), 60))
         loop, core = asyncio.get_running_loop(), self.core
-        if 0 < len(events) < CROWD and core.expects_more_than(CROWD):
+        if 0 < len(events) < CROWD and core.fewest_awaited() > CROWD:
             await asyncio.sleep(GATHER_SECONDS)
             events += await self.connection.receive(0)
 
@@ -66,7 +66,7 @@ class Term:
 
         def step() -> None:
             self.ledger.check_lead()
-            self.take_change(core)
+            self.take_changes(core)
             self._jobs.hand_back()
             # Receipts leave at once, and do not wait for the rest of the step.
             send(core.receive(events, now()))
