@@ -179,6 +179,6 @@ def simulate_edits(seed):
             actions = [net.edit_data] * 4 + [net.edit_configuration] * 2 + [net.back_up, net.restore]
             net.later(net.random.uniform(0, SECONDS), net.random.choice(actions))
         net.run_for(SECONDS + 7)
-        net.run_until(lambda: net.coordinator and net.coordinator.finished)
+        net.run_to_end()
         net.check_rows()
         net.check_ledger()

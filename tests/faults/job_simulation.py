@@ -43,7 +43,7 @@ def simulate_jobs(seed):
             for _ in range(random.randint(1, 4)):
                 net.later(random.uniform(2, 10), random.choice(faults))
             net.run_for(10)
-            net.run_until(lambda: net.coordinator and net.coordinator.finished)
+            net.run_to_end()
             net.database.crash_at = None
             results = net.check_ledger()
             net.audit()

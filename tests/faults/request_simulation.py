@@ -39,14 +39,14 @@ def simulate_requests(seed, crash_at=None):
             net.remove(customers[0])
             customers[0] = net.customer(customers[0].identity)
             requests[::2] = map(send, range(0, len(SIZES), 2))
-        net.run_until(lambda: all(request.is_done for request in requests))
+        net.run_until_done(*requests)
         answered = Counter()
         for number, request in enumerate(requests):
             assert request.answer or (crash_at is None and "no voter" in request.refusal), request.refusal
             if not request.answer:  # the faults may have kept the voters away
                 net.run_for(40)
                 request = send(number)
-                net.run_until(lambda request=request: request.is_done)
+                net.run_until_done(request)
             assert len(request.answer.answers) == SIZES[number]
             answered[customers[number % 2].id] += SIZES[number]
         net.run_until(lambda: net.coordinator and not net.ledger.rounds.unsettled())

@@ -4,6 +4,8 @@ import csv
 
 import numpy as np
 
+from meritnet.protocol.crypto.identity import Identity
+
 
 def write_csv(path, header, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
@@ -15,6 +17,13 @@ def write_task(path, rows=2000, start=0):
     """`y` is a class and `z` a number; both follow from `x`."""
     xs = range(start, start + rows)
     return write_csv(path, ["x", "y", "z"], [(x, x % 2, x % 17 + 0.5) for x in xs])
+
+
+def write_members(folder, stakes):
+    """Returns their keys. The setting that names the table is `MEMBERS`."""
+    keys = [Identity() for _ in stakes]
+    write_csv(folder / "members.csv", ["id", "stake"], zip((key.id for key in keys), stakes, strict=True))
+    return keys
 
 
 def perfect(batch):
@@ -55,6 +64,7 @@ TASK = {
     "interval": 0,
     "deadline": 10,
 }
+MEMBERS = {"members": "members.csv"}
 NUMBERS = TASK | {"name": "n", "label": "z", "drop": ["y"]}
 
 

@@ -150,7 +150,7 @@ class CustomerParty(Party):
 
     def ask(self, **options):
         request = self.send(**options)
-        self.network.run_until(lambda: request.is_done)
+        self.network.run_until_done(request)
         return request
 
 
@@ -356,6 +356,12 @@ class Network:
         passed = []
         self.later(seconds, lambda: passed.append(True))
         self.run_until(lambda: passed, seconds + 1)
+
+    def run_to_end(self):
+        self.run_until(lambda: self.coordinator and self.coordinator.finished)
+
+    def run_until_done(self, *requests):
+        self.run_until(lambda: all(request.is_done for request in requests))
 
     def run_rounds(self, count):
         """The results of the next `count` rounds."""

@@ -60,7 +60,7 @@ def test_requests_that_wait_together_share_a_round_in_which_nothing_marks_their_
         node.delay = 1
     customer = net.customer()
     requests = [customer.send(x=rows(20, 20 * n).astype(np.int32)) for n in range(4)]
-    net.run_until(lambda: all(request.is_done for request in requests))
+    net.run_until_done(*requests)
     assert [request.answer.round for request in requests] == [2, 3, 3, 3]
     ordinary, _, shared = net.nodes[0].batches
     is_check = shared["x"] < ASKED
@@ -74,7 +74,7 @@ def test_ordinary_rounds_still_get_their_turn(ready):
     net = ready(interval=0)
     customer = net.customer()
     requests = [customer.send(x=rows(80, n)) for n in range(4)]
-    net.run_until(lambda: all(request.is_done for request in requests))
+    net.run_until_done(*requests)
     assert np.diff([request.answer.round for request in requests]).tolist() == [2, 2, 2]
 
 
@@ -166,7 +166,7 @@ def test_rows_that_make_rivals_raise_harm_no_other_request_and_cause_no_back_off
     saboteur, victim = net.customer(), net.customer()
     saboteur.send(x=rows(1))
     bad, good = saboteur.send(x=[poison]), victim.send(x=rows(30))
-    net.run_until(lambda: bad.is_done and good.is_done)
+    net.run_until_done(bad, good)
     assert good.answer.answers == (rows(30) % 2).tolist() and good.answer.round == 5
     net.nodes[1].model = raising_on(poison)
     for _ in range(5):
@@ -321,18 +321,8 @@ def test_large_rows_and_answers_travel_in_chunks_over_a_lossy_link(network, tmp_
 def test_every_kind_answers_requests_and_judges_their_checks(network, tmp_path, name):
     kind, x = KINDS[name], np.arange(1000)
     np.savez(tmp_path / "data.npz", x=x, **(labels := kind.example_columns(x)))
-    stated = name.removeprefix("multi_")
-    net = network(
-        OPEN
-        | {
-            "data": "data.npz",
-            "label": list(labels),
-            "drop": [],
-            "kind": stated,
-            "positive": 1 if name == "probability" else None,
-        },
-        folder=tmp_path,
-    )
+    task = OPEN | {"data": "data.npz", "label": list(labels), "drop": [], "kind": name.removeprefix("multi_")}
+    net = network(task | {"positive": 1 if name == "probability" else None}, folder=tmp_path)
 
     def model(seed):
         random = np.random.default_rng(seed)

@@ -1,15 +1,23 @@
-"""Whole rounds on the simulated network."""
+"""Whole rounds on the simulated network. Stories of who is heard when are in `transcripts/`."""
 
 import json
 
-import numpy as np
 import pytest
 
 from meritnet.coordinator.rounds.opening import RoundOpener
-from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import verify_record
 from meritnet.protocol.wire import messages as m
-from tests.support.data import NUMBERS, TASK, by_name, perfect, write_csv, write_task, wrong_on
+from tests.support.data import (
+    MEMBERS,
+    NUMBERS,
+    TASK,
+    by_name,
+    perfect,
+    write_csv,
+    write_members,
+    write_task,
+    wrong_on,
+)
 
 
 def asked(node):
@@ -20,7 +28,7 @@ def test_rows_are_drawn_at_random_once_each_and_a_small_remainder_waits(network,
     write_task(tmp_path / "data.csv", 319)
     net = network(folder=tmp_path)
     node = net.node("a", perfect)
-    net.run_until(lambda: net.coordinator.finished)
+    net.run_to_end()
     assert [result["rows"] for result in net.results] == [100, 100, 100]
     assert len(set(asked(node))) == 300 and asked(node) != sorted(asked(node))
     assert node.batches[0].columns == ["x"]
@@ -31,7 +39,7 @@ def test_a_fifth_of_a_round_or_a_tiny_file_is_still_asked(network, tmp_path, row
     write_task(tmp_path / "data.csv", rows)
     net = network(folder=tmp_path)
     net.node("a", perfect)
-    net.run_until(lambda: net.coordinator.finished)
+    net.run_to_end()
     assert [result["rows"] for result in net.results] == sizes
 
 
@@ -53,62 +61,6 @@ def test_ids_are_opaque_and_new_unless_shared(network, tmp_path):
     net.run_until(lambda: len(hidden.batches) > 1 and shared.batches)
     assert not set(hidden.batches[0].ids) & set(hidden.batches[1].ids)
     assert shared.batches[0].ids == [f"0{x}" for x in shared.batches[0]["x"]]
-
-
-def test_a_round_waits_for_min_nodes_and_the_interval(network):
-    net = network(min_nodes=2, interval=60, max_rounds=2)
-    net.node("a", perfect)
-    net.run_for(20)
-    assert not net.messages(m.Call)
-    net.node("b", perfect)
-    net.run_rounds(1)
-    net.restart()
-    net.run_for(55)
-    assert len(net.results) == 1
-    net.run_for(200)
-    assert len(net.results) == 2 and net.coordinator.finished
-
-
-@pytest.mark.parametrize(("close_early", "least", "most"), [(True, 0, 1), (False, 10, 10.6)])
-def test_when_a_round_closes(network, close_early, least, most):
-    net = network(close_early=close_early)
-    net.node("a", perfect)
-    net.open_round()
-    opened = net.now
-    net.run_rounds(1)
-    assert least <= net.now - opened <= most
-
-
-def test_a_node_joins_a_round_that_is_open(network):
-    net = network(close_early=False)
-    net.node("early", perfect)
-    net.open_round()
-    net.run_for(5)
-    net.node("late", wrong_on(10))
-    assert by_name(net.run_rounds(1)[0])["late"]["status"] == "scored"
-
-
-def test_a_slow_node_is_not_shut_out_by_a_fast_one_after_a_restart(network):
-    net = network(interval=5)
-    net.node("fast", perfect)
-    slow = net.node("slow", wrong_on(10), delay=3)
-    net.run_rounds(1)
-    slow.disconnect()
-    net.restart()
-    net.open_round()
-    net.later(2, slow.connect)
-    assert by_name(net.run_rounds(1)[0])["slow"]["status"] == "scored"
-
-
-def test_a_goodbye_does_not_close_the_round(network):
-    net = network()
-    net.node("fast", perfect)
-    leaving = net.node("leaving", perfect, delay=100)
-    net.open_round()
-    opened = net.now
-    net.publish(leaving.session.leave())
-    assert by_name(net.run_rounds(1)[0])["leaving"]["status"] == "absent"
-    assert net.now - opened >= 10
 
 
 def test_three_rounds_a_restart_and_a_fourth_equal_four_rounds(network, tmp_path_factory):
@@ -139,7 +91,7 @@ def test_a_restart_keeps_the_open_round_its_answers_and_the_used_rows(network):
     net.start()
     first = net.run_rounds(1)[0]
     assert (first["round"], [line["status"] for line in first["nodes"]]) == (1, ["scored", "scored"])
-    net.run_until(lambda: net.coordinator.finished)
+    net.run_to_end()
     assert sorted(asked(slow)) == list(range(2000))
 
 
@@ -169,23 +121,20 @@ def test_one_tasks_failure_stops_no_other(network, monkeypatch):
     net = network(TASK, NUMBERS)
     net.node("a", perfect)
     works = RoundOpener.open
+
+    def fails_for_t(opener, sampler, *rest):
+        return 1 / 0 if sampler.task.name == "t" else works(opener, sampler, *rest)
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            RoundOpener,
-            "open",
-            lambda opener, sampler, *rest: (
-                1 / 0 if sampler.task.name == "t" else works(opener, sampler, *rest)
-            ),
-        )
+        patch.setattr(RoundOpener, "open", fails_for_t)
         assert {result["task"] for result in net.run_rounds(3)} == {"n"}
     net.run_until(lambda: net.results[-1]["task"] == "t")
     assert net.results[-1]["round"] == 1
 
 
 def test_only_members_take_part_all_are_awaited_and_stakes_count(network, tmp_path, caplog):
-    keys = [Identity(), Identity()]
-    write_csv(tmp_path / "members.csv", ["id", "stake"], [(keys[0].id, 3), (keys[1].id, 1)])
-    net = network(folder=tmp_path, settings={"members": "members.csv"})
+    keys = write_members(tmp_path, stakes=[3, 1])
+    net = network(folder=tmp_path, settings=MEMBERS)
     net.node("big", perfect, identity=keys[0])
     net.node("stranger", perfect)
     net.open_round()
@@ -196,24 +145,6 @@ def test_only_members_take_part_all_are_awaited_and_stakes_count(network, tmp_pa
         "small": 250_000,
     }
     assert "refuses this node: its key is not a member" in caplog.text
-
-
-def test_failures_of_a_model_have_their_status_and_reason(network):
-    net = network()
-    net.node("short", lambda batch: perfect(batch)[1:])
-    net.node("raises", lambda batch: 1 / 0)
-    net.node("hangs", perfect, delay=1000)
-    net.node("nan", lambda batch: np.full(len(batch), np.nan))
-    net.node("good", perfect)
-    result = net.run_rounds(1)[0]
-    assert {name: (line["status"], line["reason"]) for name, line in by_name(result).items()} == {
-        "good": ("scored", None),
-        "short": ("invalid", "99 predictions for 100 rows"),
-        "raises": ("error", "the model raised ZeroDivisionError"),
-        "hangs": ("absent", "no answer in time"),
-        "nan": ("invalid", "100 of 100 predictions are missing or not finite"),
-    }
-    assert result["nodes"][0]["payout"] == 1_000_000
 
 
 def test_rows_answers_and_results_pass_a_small_packet_limit_despite_losses(network, tmp_path):

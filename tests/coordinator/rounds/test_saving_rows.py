@@ -6,9 +6,8 @@ import pytest
 
 from meritnet.coordinator.runtime.setup import prepare_change
 from meritnet.coordinator.web.prometheus import render_metrics
-from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.wire import messages as m
-from tests.support.data import by_name, perfect, write_csv, write_task
+from tests.support.data import MEMBERS, by_name, perfect, write_csv, write_members, write_task
 
 NEVER = 10**6
 LATE_LABELS = {"id": "x", "drop": [], "classes": [0, 1], "labels_file": "labels.csv"}
@@ -60,15 +59,6 @@ def test_a_new_or_restarted_node_gets_a_round_at_once(network, same_key):
     assert opened(net) == 9 and shown(net)[0] == ""
 
 
-def test_a_restart_costs_one_more_round_and_not_three(network):
-    net = network()
-    net.node("a", broken)
-    net.run_for(30)
-    net.restart()
-    net.run_for(200)
-    assert opened(net) == 4
-
-
 def rounds_that_waited(net, count):
     waited = []
     for _ in range(count):
@@ -96,9 +86,8 @@ def test_a_slow_node_is_back_for_good_after_one_timely_answer(network):
 
 
 def test_a_member_that_comes_online_is_waited_for_at_once(network, tmp_path):
-    keys = [Identity(), Identity()]
-    write_csv(tmp_path / "members.csv", ["id"], [[key.id] for key in keys])
-    net = network(folder=tmp_path, rows=20, interval=3, settings={"members": "members.csv"})
+    keys = write_members(tmp_path, stakes=[1, 1])
+    net = network(folder=tmp_path, rows=20, interval=3, settings=MEMBERS)
     net.node("quick", perfect, identity=keys[0])
     net.run_rounds(17)
     net.node("slow", perfect, delay=7, identity=keys[1])

@@ -8,18 +8,33 @@ import pytest
 
 from meritnet.coordinator.ledger import StorageError
 from meritnet.coordinator.ledger.work import WorkStore
-from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
-from tests.support.data import append, by_name, perfect, write_csv, write_task, wrong_on
+from tests.support.data import (
+    MEMBERS,
+    append,
+    by_name,
+    perfect,
+    write_csv,
+    write_members,
+    write_task,
+    wrong_on,
+)
 from tests.support.network import fail_to_store
 
 JOB = {"id": "id", "drop": [], "rows": 200, "consensus_file": "answers.csv"}
 LATE = {"id": "id", "drop": [], "rows": 50, "classes": [0, 1], "labels_file": "labels.csv", "share_ids": True}
 
 
-def write_job(folder, labelled=500, work=300):
-    rows = [(f"=r{x}", x, x % 2 if x < labelled else "") for x in range(labelled + work)]
-    write_csv(folder / "data.csv", ["id", "x", "y"], rows)
+@pytest.fixture
+def labelling(network, tmp_path):
+    """Makes a network whose task has so many rows with a label, and so many without."""
+
+    def make(labelled=500, work=300, **task):
+        rows = [(f"=r{x}", x, x % 2 if x < labelled else "") for x in range(labelled + work)]
+        write_csv(tmp_path / "data.csv", ["id", "x", "y"], rows)
+        return network(folder=tmp_path, **JOB | task)
+
+    return make
 
 
 def delivered(net):
@@ -27,21 +42,16 @@ def delivered(net):
         return list(csv.DictReader(file))
 
 
-def finish(net):
-    net.run_until(lambda: net.coordinator.finished)
-
-
 def refresh(net):
     net.refresh()
     net.run_for(5)
 
 
-def test_work_is_hidden_among_labelled_rows_and_answered_once(network, tmp_path):
-    write_job(tmp_path)
-    net = network(folder=tmp_path, **JOB)
+def test_work_is_hidden_among_labelled_rows_and_answered_once(labelling):
+    net = labelling()
     node = net.node("good", perfect)
     net.node("liar", lambda batch: 1 - perfect(batch))
-    finish(net)
+    net.run_to_end()
     rows = delivered(net)
     assert sorted(row["id"] for row in rows) == [f"'=r{x}" for x in range(500, 800)]
     assert all(row["answer"] == str(int(row["id"][3:]) % 2) and row["agreed"] == "true" for row in rows)
@@ -51,24 +61,22 @@ def test_work_is_hidden_among_labelled_rows_and_answered_once(network, tmp_path)
 
 
 @pytest.mark.parametrize(("max_rounds", "last_round"), [(None, "3"), (2, "2")])
-def test_a_row_without_agreement_is_asked_three_times_at_most(network, tmp_path, max_rounds, last_round):
-    write_job(tmp_path, work=20)
-    net = network(folder=tmp_path, max_rounds=max_rounds, **JOB)
+def test_a_row_without_agreement_is_asked_three_times_at_most(labelling, max_rounds, last_round):
+    net = labelling(work=20, max_rounds=max_rounds)
     net.node("a", perfect)
     net.node("b", lambda batch: perfect(batch) ^ (batch["x"] == 505))
-    finish(net)
+    net.run_to_end()
     assert [
         (row["id"], row["agreement"], row["round"]) for row in delivered(net) if row["agreed"] == "false"
     ] == [("'=r505", "0.5", last_round)]
     assert len(delivered(net)) == 20
 
 
-def test_disputed_rows_raise_no_alarm_and_are_not_called_open_once_delivered(network, tmp_path):
-    write_job(tmp_path, labelled=100, work=290)
-    net = network(folder=tmp_path, **JOB | {"rows": 400})
+def test_disputed_rows_raise_no_alarm_and_are_not_called_open_once_delivered(labelling):
+    net = labelling(labelled=100, work=290, rows=400)
     net.node("a", lambda batch: perfect(batch) ^ (batch["x"] % 10 == 0))
     net.node("b", lambda batch: perfect(batch) ^ (batch["x"] % 10 == 1))
-    finish(net)
+    net.run_to_end()
     assert [result["consensus"]["agreed"] for result in net.results] == [0.8, 0]
     assert not any(result["consensus"]["warning"] for result in net.results)
     assert len(delivered(net)) == 290
@@ -76,25 +84,23 @@ def test_disputed_rows_raise_no_alarm_and_are_not_called_open_once_delivered(net
 
 
 @pytest.mark.parametrize("lost_bytes", [0, 7, 10**6])
-def test_answers_are_delivered_exactly_once_across_a_crash(network, tmp_path, monkeypatch, lost_bytes):
-    write_job(tmp_path)
-    net = network(folder=tmp_path, **JOB)
+def test_answers_are_delivered_exactly_once_across_a_crash(labelling, tmp_path, monkeypatch, lost_bytes):
+    net = labelling()
     net.node("a", perfect)
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="the disk is full"):
         patch.setattr(WorkStore, "end_delivery", fail_to_store)
-        finish(net)
+        net.run_to_end()
     os.truncate(path := tmp_path / "answers.csv", max(0, path.stat().st_size - lost_bytes))
     net.restart()
-    finish(net)
+    net.run_to_end()
     assert sorted(row["id"] for row in delivered(net)) == [f"'=r{x}" for x in range(500, 800)]
 
 
-def test_a_file_that_cannot_be_written_holds_up_nothing_and_loses_nothing(network, tmp_path, caplog):
-    write_job(tmp_path)
+def test_a_file_that_cannot_be_written_holds_up_nothing_and_loses_nothing(labelling, tmp_path, caplog):
     (tmp_path / "answers.csv").mkdir()
-    net = network(folder=tmp_path, **JOB)
+    net = labelling()
     net.node("a", perfect)
-    finish(net)
+    net.run_to_end()
     (tmp_path / "answers.csv").rmdir()
     net.run_for(10)
     assert len(delivered(net)) == 300 and "wait in the ledger" in caplog.text
@@ -102,17 +108,16 @@ def test_a_file_that_cannot_be_written_holds_up_nothing_and_loses_nothing(networ
 
 @pytest.mark.parametrize("kind", [{"classes": [0, 1]}, {"kind": "regression"}])
 def test_a_task_with_no_labels_among_members(network, tmp_path, kind):
-    keys = [Identity() for _ in range(5)]
-    write_csv(tmp_path / "members.csv", ["id"], [[key.id] for key in keys])
+    keys = write_members(tmp_path, stakes=[1] * 5)
     task = JOB | kind | {"label": None, "id": None, "drop": ["y", "z"], "max_rounds": 1}
     with pytest.raises(UsageError, match="needs `members`"):
         network(**task)
-    net = network(folder=tmp_path, settings={"members": "members.csv"}, **task)
+    net = network(folder=tmp_path, settings=MEMBERS, **task)
     for number, key in enumerate(keys):
         net.node(
             f"n{number}", wrong_on(10, number) if number else lambda batch: [0] * len(batch), identity=key
         )
-    finish(net)
+    net.run_to_end()
     lines = by_name(net.results[0])
     assert [lines[f"n{number}"]["payout"] > 0 for number in range(5)] == [False] + [True] * 4
     assert len(delivered(net)) == 200
@@ -122,7 +127,7 @@ def test_appended_rows_are_picked_up_but_never_half_a_line(network, tmp_path):
     write_task(tmp_path / "data.csv", 100)
     net = network(folder=tmp_path, label="z", drop=["y"])
     node = net.node("a", perfect)
-    finish(net)
+    net.run_to_end()
     append(tmp_path / "data.csv", "".join(f"{x},0,{x % 17 + 0.5}\n" for x in range(100, 150)) + "150,0,1")
     refresh(net)
     net.restart()
@@ -137,7 +142,7 @@ def test_a_broken_new_file_is_reported_and_the_others_are_used(network, tmp_path
     write_task(tmp_path / "in" / "a.csv", 100)
     net = network(folder=tmp_path, data="in")
     net.node("a", perfect)
-    finish(net)
+    net.run_to_end()
     (tmp_path / "in" / "b.csv").write_text("x,y,z\n1,2\n")
     write_csv(tmp_path / "in" / "c.csv", ["w", "y", "z"], [(1, 1, 1)])
     write_csv(tmp_path / "in" / "d.csv", ["Z", "Y", "X"], [(0, x % 2, x) for x in range(100, 200)])
@@ -196,7 +201,7 @@ def test_a_series_goes_out_a_day_at_a_time_and_never_backwards(network, tmp_path
         folder=tmp_path, drop=[], kind="regression", time="date", baseline="yesterday", id=id_column
     )
     node = net.node("a", lambda batch: batch["yesterday"] + 1.5)
-    finish(net)
+    net.run_to_end()
     append(tmp_path / "data.csv", "2027-01-01,0,1.5\n2027-01-06,5,6.5\n")
     refresh(net)
     assert [batch["yesterday"].tolist() for batch in node.batches] == [[2], [3], [4], [5]]
