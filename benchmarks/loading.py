@@ -20,6 +20,7 @@ CELLS = 2_500_000
 CONTENTS = {
     "numbers": lambda random, rows: random.normal(size=rows).round(5),
     "words": lambda random, rows: random.choice(["northern", "southern", "eastern"], rows),
+    "dates": lambda random, rows: (np.datetime64("2020-01-01") + random.integers(0, 3000, rows)).astype(str),
 }
 
 
@@ -38,7 +39,7 @@ def load_time(folder, content, width):
     task = TaskConfig(name="t", data=Path(folder, "wide.csv"), label="y")
     columns = {f"c{n}": CONTENTS[content](random, rows) for n in range(width - 1)}
     pl.DataFrame(columns | {"y": random.integers(0, 2, rows)}).write_csv(task.data)
-    return best_time(lambda: Loader(task, False, None, {}))
+    return best_time(lambda: Loader(task, False, None, {}), clock=time.process_time)
 
 
 def report_width():

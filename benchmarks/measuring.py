@@ -35,12 +35,12 @@ def finish():
     sys.exit(1 if _missed else 0)
 
 
-def best_time(work, repeats=3):
+def best_time(work, repeats=3, clock=time.perf_counter):
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -15,15 +16,14 @@ from meritnet.tables.known_columns import KnownColumn
 from meritnet.tables.survey import Survey, split_missing, survey_columns, with_nulls
 from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, without_nulls
 
-
-def infer_type(name: str, cells: pl.Series, options: ReadOptions, origin: Origin) -> pl.Series:
-    """One text column as numbers, booleans or dates, if its cells are that. "1.234" has a decimal point."""
-    return TypeInferrer(options).infer_table({name: cells}, origin).series(name)
+_PLAIN_TEXT = ColumnFormat(type="text")
 
 
 @dataclass
 class TypeInferrer:
     """Types the columns of one table. They share their decimal mark and their words for a missing value."""
+
+    date_parser: ClassVar[type[dates.DateParser]] = dates.DateParser
 
     options: ReadOptions
     default_decimal: str | None = "."  # used for "1.234" if no other number shows the mark; None refuses it
@@ -31,7 +31,6 @@ class TypeInferrer:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     _formats: dict[str, ColumnFormat] = field(default_factory=dict)
-    _date_formats: dict[str, str] = field(default_factory=dict)
     _bad_rows: list[BadRows] = field(default_factory=list)
     _decimals_seen: set[str] = field(default_factory=set)
     _missing_seen: set[str] = field(default_factory=set)  # among numbers, booleans and dates
@@ -76,16 +75,28 @@ class TypeInferrer:
         for name in filter(self.options.is_text, texts):
             columns[name] = with_nulls(columns[name], self.options.missing_in(name))
         names = [name for name in texts if not self.options.is_text(name)]
-        surveys = survey_columns([columns[name] for name in names], self.options)
-        for name, survey in zip(names, surveys, strict=True):
+        surveys = dict(
+            zip(names, survey_columns([columns[name] for name in names], self.options), strict=True)
+        )
+        as_dates = self.date_parser(self.options).read_columns(
+            {name: survey.present for name, survey in surveys.items() if self._may_be_dates(name, survey)}
+        )
+        for name, survey in surveys.items():
             known = self._known_format(name, survey.present)
             if known and known.type != "text":
                 known_columns.append((name, survey, known))
             elif not known and survey.numbers:
                 self._note_numbers(name, survey)
                 number_columns[name] = survey
-            elif not known and (values := self._read_booleans_or_dates(name, survey, origin)) is not None:
-                columns[name] = values
+            elif not known and survey.booleans is not None:
+                columns[name] = survey.booleans
+            elif name in as_dates and (
+                found := dates.choose_order(
+                    name, survey.present, as_dates[name], self.options.date_order, origin
+                )
+            ):
+                columns[name], order = found
+                self._formats[fold(name)] = ColumnFormat(type="dates", convention=order)
             else:
                 word_columns[name] = survey
                 continue
@@ -93,26 +104,41 @@ class TypeInferrer:
         # Those with a convention come first, since they show the decimal mark to the others.
         for name, survey, known in sorted(known_columns, key=lambda entry: entry[2].convention is None):
             values = self._read_unchanged(name, survey, known)
-            columns[name] = (
-                self._read_known(name, survey.present, known, origin) if values is None else values
-            )
+            if values is None:
+                values = self._read_known(name, survey.present, known, as_dates.get(name), origin)
+            columns[name] = values
         for name in filter(self.options.is_used, number_columns):
             columns[name] = self._choose_decimal(name, columns[name], number_columns[name], origin)
         for name in filter(self.options.is_used, word_columns):
             columns[name] = self._read_words(name, columns[name], word_columns[name], origin)
-        if self.options.missing and self.options.version > 1:
-            columns |= {
-                name: without_numbers(values, self.options.missing) for name, values in columns.items()
-            }
+        dated = [name for name in as_dates if name not in word_columns]
+        spellings = dates.spellings_of(
+            [surveys[name].present for name in dated], [columns[name] for name in dated]
+        )
         return Table(
-            {name: values.alias(name) for name, values in columns.items()},
+            {name: self.without_missing_numbers(values).alias(name) for name, values in columns.items()},
             origin,
             notes=self.notes,
             kept_missing_words=self._kept_missing_words,
             format=TableFormat(columns=self._formats, separator=self.separator),
             bad_rows=self._bad_rows,
-            date_formats=self._date_formats,
+            date_formats={name: form for name, form in zip(dated, spellings, strict=True) if form},
         )
+
+    def without_missing_numbers(self, values: pl.Series) -> pl.Series:
+        """Null for each number that `missing` lists in any spelling, so that -200 also stands for -200.0."""
+        if not (self.options.missing and values.dtype.is_numeric()):
+            return values
+        missing = _spelt_numbers(tuple(self.options.missing))
+        rows = np.flatnonzero(np.isin(values.cast(pl.Float64).to_numpy(), missing))
+        return values.clone().scatter(rows, None) if len(rows) else values
+
+    def _may_be_dates(self, name: str, survey: Survey) -> bool:
+        if known := self.options.known_format(name):
+            return known.type == "dates"
+        if survey.is_words or survey.numbers or survey.booleans is not None or not survey.present.count():
+            return False
+        return self.options.is_used(name) and not self.options.is_label(name)
 
     def _known_format(self, name: str, cells: pl.Series) -> ColumnFormat | None:
         known = self.options.known_format(name)
@@ -137,7 +163,14 @@ class TypeInferrer:
         self._decimals_seen.add(mark)
         return values
 
-    def _read_known(self, name: str, cells: pl.Series, known: ColumnFormat, origin: Origin) -> pl.Series:
+    def _read_known(
+        self,
+        name: str,
+        cells: pl.Series,
+        known: ColumnFormat,
+        as_dates: dates.Readings | None,
+        origin: Origin,
+    ) -> pl.Series:
         earlier, is_numeric = self.options.format, known.type == "numbers"
         usual = known.convention if earlier and earlier.separator == self.separator else None
         if is_numeric:
@@ -147,11 +180,9 @@ class TypeInferrer:
             )
         else:
             column = KnownColumn(name, cells, known, origin, usual, None)
-        values, convention = column.read(self.options)
+        values, convention = column.read(self.options, as_dates)
         self._bad_rows += column.bad_rows(values)
         self._formats[fold(name)] = ColumnFormat(type=known.type, convention=convention)
-        if known.type == "dates":
-            self._note_spelling(name, cells, values)
         if is_numeric and convention:
             fitting = cells.filter(values.is_not_null())
             signs = {sign for sign in ".," if fitting.str.contains(sign, literal=True).any()}
@@ -175,22 +206,6 @@ class TypeInferrer:
             self._decimals_seen |= readings.keys() - {numbers.EITHER}
         if "%" in survey.signs and survey.present.str.ends_with("%").any():
             self.notes.append(f"column {quoted(name)}: percentages are read as fractions, 50% as 0.5")
-
-    def _read_booleans_or_dates(self, name: str, survey: Survey, origin: Origin) -> pl.Series | None:
-        if survey.booleans is not None or survey.is_words:
-            return survey.booleans
-        cells = survey.present
-        if not cells.count() or self.options.is_label(name) or not self.options.is_used(name):
-            return None
-        if (found := dates.read_dates(name, cells, self.options, origin)) is None:
-            return None
-        self._formats[fold(name)] = ColumnFormat(type="dates", convention=found[1])
-        self._note_spelling(name, cells, found[0])
-        return found[0]
-
-    def _note_spelling(self, name: str, cells: pl.Series, values: pl.Series) -> None:
-        if spelling := dates.spelling_of(cells, values):
-            self._date_formats[name] = spelling
 
     def _choose_decimal(self, name: str, cells: pl.Series, survey: Survey, origin: Origin) -> pl.Series:
         readings = survey.numbers
@@ -224,7 +239,9 @@ class TypeInferrer:
         is_missing = {word: word in self._missing_seen for word in sorted(missing_words)}
         is_missing |= known.missing_words if known else {}
         if present.count():
-            self._formats[fold(name)] = ColumnFormat(type="text", missing_words=is_missing)
+            self._formats[fold(name)] = (
+                ColumnFormat(type="text", missing_words=is_missing) if is_missing else _PLAIN_TEXT
+            )
         if self.options.missing is not None:
             return with_nulls(cells, self.options.missing) if missing_words else present
         for word in sorted(missing_words):
@@ -266,14 +283,6 @@ class TypeInferrer:
         else:
             reason = "it has leading zeros or very long numbers"
         self.notes.append(f"column {quoted(name)} is read as text, since {reason}")
-
-
-def without_numbers(values: pl.Series, words: Collection[str]) -> pl.Series:
-    """Null for each number that one of the words spells, so that -200 also stands for -200.0."""
-    if not values.dtype.is_numeric():
-        return values
-    rows = np.flatnonzero(np.isin(values.cast(pl.Float64).to_numpy(), _spelt_numbers(tuple(words))))
-    return values.clone().scatter(rows, None) if len(rows) else values
 
 
 @functools.lru_cache

@@ -36,19 +36,19 @@ def check_size(path: Path, size: int) -> None:
 class TextFile:
     """Can be read many times. It ignores what is appended later, so every pass sees the same lines."""
 
+    max_gzip_ratio: float = limits.MAX_GZIP_RATIO
+
     def __init__(
         self,
         path: Path,
         complete_last_lines: Collection[str] | None = None,
         known_encoding: str | None = None,
-        any_ratio: bool = False,
     ) -> None:
         """With `known_encoding`, lines in another encoding are no error. They are listed in `foreign_lines`."""
         self.path = path
         self.is_ascii = False
         self.foreign_lines: set[int] = set()
         self._known_encoding = known_encoding
-        self._any_ratio = any_ratio
         self._is_mixed = False
         self.last_line_hash: str | None = None  # see `Table`; both are set at the end of a pass
         self.skipped_last_line = False
@@ -138,8 +138,8 @@ class TextFile:
         about = f"{self.path} unpacks to about {expected / limits.MB:,.0f} MB"
         if expected > 1.1 * limits.MAX_FILE_BYTES:
             raise UsageError(f"{about}, over the limit of {limits.MAX_FILE_BYTES // limits.MB:,} MB")
-        if ratio > limits.MAX_GZIP_RATIO and not self._any_ratio:
-            limit = f"over the limit of {limits.MAX_GZIP_RATIO} times its packed size"
+        if ratio > self.max_gzip_ratio:
+            limit = f"over the limit of {self.max_gzip_ratio} times its packed size"
             raise UsageError(f"{about}, {limit}; if it really is your data, unpack it first")
 
     def _find_encoding_and_size(self) -> tuple[str, int]:

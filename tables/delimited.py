@@ -25,27 +25,25 @@ WIDE_SAMPLE_LINES = 40
 
 _QUOTED = re.compile(r' *"((?:[^"]|"")*+)" *')
 Block = tuple[list[pl.Series], pl.Series]  # columns of text cells, and the line on which each row starts
+Sample = dict[int, list[str]]  # the first records that are not blank, by the number of their last line
 
 csv.field_size_limit(limits.MAX_LINE_CHARS)
 
 
 class DelimitedFile:
     def __init__(self, file: TextFile, options: ReadOptions) -> None:
-        self.file, self._version = file, options.version
+        self.file = file
         head = list(itertools.islice(file.lines(), 5 * SAMPLE_RECORDS))
         if head and max(map(head[-1].count, SEPARATORS)) > WIDE and '"' not in head[-1]:
             head = head[:WIDE_SAMPLE_LINES]  # the usual sample could be most of the file
         hint = re.fullmatch(r'"?sep=(.)"?.?', head[0]) if head else None  # Excel's line for the separator
         if hint:
             head[0] = ""
-        self.separator = hint[1] if hint else _choose_separator(head, options.known_names)
-        if (
-            not hint
-            and options.version > 1
-            and _has_aligned_columns(head, self.separator, options.known_names)
-        ):
-            self.separator = " "
-        sample = _sample(head, self.separator)
+        self.separator: str
+        self.separator, sample = (hint[1], None) if hint else _choose_separator(head, options.known_names)
+        if not hint and self.has_aligned_columns(head, options.known_names):
+            self.separator, sample = " ", None
+        sample = sample or _sample(head, self.separator)
         if not sample and any(map(str.strip, head)) and sum(map(len, head)) > limits.MAX_LINE_CHARS:
             raise file.too_long(1)
         self.layout = find_layout(list(sample.values()), options, file.path)
@@ -69,6 +67,21 @@ class DelimitedFile:
                 cells, starts, number = self._parse_irregular(deque(lines), source, number)
             yield strip_cells(cells, starts)
 
+    def has_aligned_columns(self, head: list[str], known_names: frozenset[str]) -> bool:
+        """Whether spaces separate the columns. Sentences have spaces too, but no fixed number of them around values."""
+        first = next(iter(_sample(head, self.separator, 1).values()), [])
+        if len(first) > 1 or fold("".join(first)) in known_names:
+            return False
+        records = list(_sample([line.rstrip() for line in head], " ").values())
+        widths = {len(record) for record in records}
+        is_padded = any("  " in line.strip() for line in head)
+        if len(widths) != 1 or widths == {1} or len(records) < 2:
+            return False
+        is_one_value = not is_padded and all(
+            re.fullmatch(r"[-+]?\d{1,3}( \d{3})+([.,]\d*)?", line.strip()) for line in head
+        )
+        return (is_padded or has_value_columns(records)) and not is_one_value
+
     def _is_regular(self, lines: pl.Series, has_quotes: bool) -> bool:
         """Whether each line is one full row, with quotes only around whole cells. Polars misreads others."""
         if self.separator == " ":
@@ -91,7 +104,7 @@ class DelimitedFile:
         def feed() -> Iterator[str]:
             while lines:
                 taken.append(line := lines.popleft())
-                yield (self._without_padding(line, len(taken) > 1) if '" ' in line else line) + "\n"
+                yield (self.without_padding(line, len(taken) > 1) if '" ' in line else line) + "\n"
                 if not lines:  # the reader wants more, so a quoted cell continues in the next block
                     lines.extend(next(later_blocks, ()))
 
@@ -103,7 +116,7 @@ class DelimitedFile:
                 cells = next(reader)
             except csv.Error:
                 cells = None
-            if (cells is None or self._are_whole_rows(taken)) and (literal := self._as_written(taken[0])):
+            if (cells is None or self.are_whole_rows(taken)) and (literal := self._as_written(taken[0])):
                 lines.extendleft(reversed(taken[1:]))
                 cells, taken[1:], reader = literal, [], new_reader(feed())
             if cells is None:
@@ -118,22 +131,15 @@ class DelimitedFile:
         frame = pl.DataFrame(list(rows.values()), schema, orient="row")
         return frame, pl.Series(list(rows), dtype=pl.Int64), number
 
-    def _without_padding(self, line: str, is_inside_cell: bool) -> str:
+    def without_padding(self, line: str, is_inside_cell: bool) -> str:
         """The csv module refuses spaces after a closing quote."""
         separator = re.escape(self.separator)
-        if self._version == 1:  # it also took them from after a doubled quote inside a cell
-            return re.sub(f'"((?:[^"]|"")*)" +(?={separator}|$)', r'"\1"', line)
         cell = f'(?:^|(?<={separator}))( *"(?:[^"]|"")*+(?:"|$))(?: +(?={separator}|$))?'
         return re.sub(cell, r"\1", '"' * is_inside_cell + line)[is_inside_cell:]
 
-    def _are_whole_rows(self, lines: list[str]) -> bool:
+    def are_whole_rows(self, lines: list[str]) -> bool:
         """Whether a stray quote has joined several rows of a TSV file into one."""
-        return (
-            len(lines) > 1
-            and self._version > 1
-            and self.separator == "\t"
-            and all(map(self._as_written, lines))
-        )
+        return len(lines) > 1 and self.separator == "\t" and all(map(self._as_written, lines))
 
     def _as_written(self, line: str) -> list[str] | None:
         """The cells of a line whose quotes are only text, as in most TSV files. None if it may be a broken line."""
@@ -179,23 +185,25 @@ def _joined(blocks: Iterator[list[str]], count: int) -> Iterator[list[str]]:
         yield lines
 
 
-def _sample(head: list[str], separator: str, most: int = SAMPLE_RECORDS) -> dict[int, list[str]]:
-    """The first records that are not blank, by the number of their last line."""
+def _sample(head: list[str], separator: str, most: int = SAMPLE_RECORDS) -> Sample:
     reader = csv.reader((line + "\n" for line in head), delimiter=separator, skipinitialspace=True)
     records = ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
-    sample: dict[int, list[str]] = {}
+    sample: Sample = {}
     with suppress(csv.Error):  # a cell is over the limit, which is reported when the rows are read
         sample.update(itertools.islice((record for record in records if any(record[1])), most))
     return sample
 
 
-def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
+def _choose_separator(head: list[str], known_names: frozenset[str]) -> tuple[str, Sample | None]:
     """The best separator finds a known column name, or else splits most records into the same width."""
-    scores = {}
+    scores, samples = {}, {}
     for separator in SEPARATORS:
         # One that no line holds gives one cell a record, and the first record shows that as well as all do.
-        most = SAMPLE_RECORDS if any(separator in line for line in head) else 1
-        if records := list(_sample(head, separator, most).values()):
+        if any(separator in line for line in head):
+            sample = samples[separator] = _sample(head, separator)
+        else:
+            sample = _sample(head, separator, 1)
+        if records := list(sample.values()):
             width, times = Counter(map(len, reversed(records))).most_common(1)[0]
             top = (fold(cell) for cells in records[:MAX_TITLE_RECORDS] if len(cells) > 1 for cell in cells)
             scores[separator] = (
@@ -206,20 +214,6 @@ def _choose_separator(head: list[str], known_names: frozenset[str]) -> str:
     best = max(scores, key=scores.__getitem__, default=NO_SEPARATOR)
     finds_name, splits, _ = scores.get(best, (False, False, 0))
     first_line = next((line.strip().strip('"') for line in head if line.strip()), "")
-    return best if finds_name or (splits and fold(first_line) not in known_names) else NO_SEPARATOR
-
-
-def _has_aligned_columns(head: list[str], separator: str, known_names: frozenset[str]) -> bool:
-    """Whether spaces separate the columns. Sentences have spaces too, but no fixed number of them around values."""
-    first = next(iter(_sample(head, separator, 1).values()), [])
-    if len(first) > 1 or fold("".join(first)) in known_names:
-        return False
-    records = list(_sample([line.rstrip() for line in head], " ").values())
-    widths = {len(record) for record in records}
-    is_padded = any("  " in line.strip() for line in head)
-    if len(widths) != 1 or widths == {1} or len(records) < 2:
-        return False
-    is_one_value = not is_padded and all(
-        re.fullmatch(r"[-+]?\d{1,3}( \d{3})+([.,]\d*)?", line.strip()) for line in head
-    )
-    return (is_padded or has_value_columns(records)) and not is_one_value
+    if finds_name or (splits and fold(first_line) not in known_names):
+        return best, samples.get(best)
+    return NO_SEPARATOR, None

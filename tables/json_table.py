@@ -16,7 +16,7 @@ from meritnet.tables.table import Origin, ReadOptions, Table, Values
 from meritnet.tables.typed_table import as_tensor, lists_as_text, normalize_type, unread
 
 
-def read_json(file: TextFile, options: ReadOptions) -> Table:
+def read_json(file: TextFile, inferrer: TypeInferrer) -> Table:
     entries: dict[str, list[Any]] = {}
     names: dict[str, str] = {}  # each key's column; keys that differ only in letter case share one
     numbers: list[int] = []
@@ -46,11 +46,13 @@ def read_json(file: TextFile, options: ReadOptions) -> Table:
         raise UsageError(f'{file.path} holds columns, not rows; in pandas, save it with orient="records"')
     origin = Origin(file.path, np.array(numbers), unit)
     columns = {
-        name.strip(): _to_column(name, values + [None] * (len(numbers) - len(values)), options, origin)
+        name.strip(): _to_column(
+            name, values + [None] * (len(numbers) - len(values)), inferrer.options, origin
+        )
         for name, values in entries.items()
     }
     flat = {name: values for name, values in columns.items() if isinstance(values, pl.Series)}
-    table = TypeInferrer(options).infer_table(flat, origin)
+    table = inferrer.infer_table(flat, origin)
     table.columns = columns | table.columns
     return table
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
-from meritnet.tables import dates, numbers
+from meritnet.tables import numbers
+from meritnet.tables.dates import Readings
 from meritnet.tables.formats import ColumnFormat
 from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Values
 
@@ -23,15 +25,13 @@ class KnownColumn:
     usual: str | None  # the convention to expect, if none of the earlier values is left
     default: str | None  # the decimal mark for cells such as "1.234", if nothing shows it
 
-    def read(self, options: ReadOptions) -> tuple[pl.Series, str | None]:
+    def read(self, options: ReadOptions, as_dates: Readings | None) -> tuple[pl.Series, str | None]:
         """The values, and their convention."""
         cells = self.cells
         if self.format.type == "booleans":
             return cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None), None
-        if self.format.type == "dates":
-            return self._choose(
-                dates.read_each(cells, options, self.format.convention), "date_order", options
-            )
+        if as_dates:
+            return self._choose(as_dates, "date_order", options)
         # In a column that has had no thousands marks, "2,500" is more likely a slip for 2.5.
         doubted = (
             self.usual
@@ -42,9 +42,9 @@ class KnownColumn:
         return self._choose(readings, "decimal", options)
 
     def bad_rows(self, values: pl.Series) -> list[BadRows]:
-        rows = (values.is_null() & self.cells.is_not_null()).arg_true().to_numpy().astype(np.intp)
-        if not len(rows):
+        if values.null_count() == self.cells.null_count():
             return []
+        rows = np.flatnonzero(values.is_null() & self.cells.is_not_null())
         problem = (
             f"{quoted(self.cells[int(rows[0])])} is not written like the column's other {self.format.type}"
         )
@@ -81,24 +81,26 @@ class KnownColumn:
         return readings[chosen], None if first.equals(second) else chosen
 
     def _examples_in(self, values: pl.Series) -> int:
-        return int(
-            pl.Series(self.format.examples, dtype=pl.Float64).is_in(_as_floats(values).implode()).sum()
-        )
+        return int(np.isin(self.format.examples, _as_floats(values)).sum())
 
 
 def examples_of(values: Values) -> list[float]:
     """Some of these numbers or dates that the other decimal mark or the other order of day and month could change."""
     if not isinstance(values, pl.Series):
         return []
-    floats = _as_floats(values).to_numpy()
+    floats = _as_floats(values)
     if values.dtype.is_temporal():
-        telling = floats[(values.dt.day() != values.dt.month()).fill_null(False).to_numpy()]
+        days = values.to_numpy().astype("M8[D]")
+        months = days.astype("M8[M]")
+        telling = floats[~np.isnat(days) & ((days - months).astype(int) != months.astype(int) % 12)]
     else:
         telling = floats[np.isfinite(floats) & ((floats != np.floor(floats)) | (np.abs(floats) >= 1000))]
     return list(dict.fromkeys(telling[:: 1 + len(telling) // EXAMPLES].tolist()))
 
 
-def _as_floats(values: pl.Series) -> pl.Series:
-    if isinstance(dtype := values.dtype, pl.Float64):
-        return values
-    return (values.dt.epoch("us") if dtype.is_temporal() else values).cast(pl.Float64)
+def _as_floats(values: pl.Series) -> NDArray[np.float64]:
+    """A date counts its microseconds since 1970, and a missing value is NaN."""
+    array = values.to_numpy()
+    if array.dtype.kind == "M":
+        return np.where(np.isnat(array), np.nan, array.astype("M8[us]").astype(np.int64))
+    return array.astype(np.float64, copy=False)

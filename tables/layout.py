@@ -38,7 +38,7 @@ def find_layout(records: Sequence[list[str]], options: ReadOptions, path: Path) 
     known_names = options.known_names
     is_expected = bool(options.header) and set(options.header) <= set(records[0])
     position = 0 if is_expected else _count_titles(records, known_names)
-    if options.version > 1 and not is_expected:
+    if options.titles_may_name_columns and not is_expected:
         position += _titles_that_name_a_column(records[position:], known_names)
     first, rest = records[position], records[position + 1 :]
     if len(first) > limits.MAX_COLUMNS:

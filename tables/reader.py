@@ -9,15 +9,18 @@ import polars as pl
 
 from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.text import fold
+from meritnet.tables import earlier_reader
+from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.class_folders import is_class_folder, read_class_folder
 from meritnet.tables.decoding import UTF_8, TextFile, check_size
+from meritnet.tables.delimited import DelimitedFile
 from meritnet.tables.formats import ColumnFormat, TableFormat
 from meritnet.tables.frames import read_frame
 from meritnet.tables.ids import keyed_by_plain_ids
 from meritnet.tables.json_table import read_json
 from meritnet.tables.known_columns import examples_of
 from meritnet.tables.source import Frame, Source
-from meritnet.tables.table import BadRows, ReadOptions, Table, family
+from meritnet.tables.table import READER_VERSION, BadRows, Origin, ReadOptions, Table, family
 from meritnet.tables.text_table import read_delimited
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook
@@ -25,19 +28,34 @@ from meritnet.tables.workbook import read_workbook
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _NO_FORMAT = ColumnFormat(type="")
+_STEPS = earlier_reader.Steps(
+    lambda options: options, TextFile, DelimitedFile, TypeInferrer, keyed_by_plain_ids
+)
 
 
 def read_table(path: Source, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
+    steps = _steps_for(options)
+    options = steps.options(options)
     try:
         with file_errors(f"cannot read {path}"):
             table = read_frame(path, options) if isinstance(path, Frame) else _read(path, options)
     except MemoryError:
         raise UsageError(f"{path} does not fit in this machine's memory; use fewer rows or columns") from None
-    if options.version > 1 and table.for_keys is None:
-        table.for_keys = keyed_by_plain_ids(table, options)
+    if table.for_keys is None:
+        table.for_keys = steps.table_for_keys(table, options)
     table.format = options.format and _updated_format(table, options, options.format)
     return table
+
+
+def infer_type(name: str, cells: pl.Series, options: ReadOptions, origin: Origin) -> pl.Series:
+    """One text column as numbers, booleans or dates, if its cells are that. "1.234" has a decimal point."""
+    steps = _steps_for(options)
+    return steps.inferrer(steps.options(options)).infer_table({name: cells}, origin).series(name)
+
+
+def _steps_for(options: ReadOptions) -> earlier_reader.Steps:
+    return _STEPS if options.version >= READER_VERSION else earlier_reader.STEPS
 
 
 def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> TableFormat:
@@ -48,6 +66,9 @@ def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> T
         kind, column = family(values), found.columns.get(key := fold(name))
         is_typed = kind in ("numbers", "booleans", "dates")
         if not (column or is_typed) or kind == "empty" or options.is_text(name) or not options.is_used(name):
+            continue
+        if column and kind == "text" and key not in columns:  # there is nothing to add to it
+            columns[key] = column
             continue
         point = "." if isinstance(values, pl.Series) and values.dtype.is_float() else None
         new, old = column or _NO_FORMAT, columns.get(key, _NO_FORMAT)
@@ -85,19 +106,24 @@ def _read(path: Path, options: ReadOptions) -> Table:
         way_out = "save it under a column's name, with numpy.savez(path, name=array)"
         raise UsageError(f"{path} is a lone array; {way_out}")
     if start == _OLD_WORKBOOK:
-        return read_workbook(path, options)
+        return read_workbook(path, _steps_for(options).inferrer(options))
     if start in (b"PK\x03\x04", b"PK\x05\x06"):
         return _read_archive(path, options)
     return _read_text(path, options)
 
 
 def _read_text(path: Path, options: ReadOptions) -> Table:
-    known = options.format
+    known, steps = options.format, _steps_for(options)
     encoding = (known.encoding or UTF_8) if known and known.columns else None
-    file = TextFile(path, options.complete_last_lines, encoding, any_ratio=options.version == 1)
+    file = steps.text_file(path, options.complete_last_lines, encoding)
     first = next((line for line in file.lines() if line.strip()), "")
     is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
-    table = read_json(file, options) if is_json else read_delimited(file, options)
+    inferrer = steps.inferrer(options)
+    table = (
+        read_json(file, inferrer)
+        if is_json
+        else read_delimited(steps.delimited_file(file, options), inferrer)
+    )
     table.last_line_hash, table.skipped_last_line = file.last_line_hash, file.skipped_last_line
     if table.format and not file.is_ascii:
         table.format = table.format.model_copy(update={"encoding": file.encoding})
@@ -121,4 +147,4 @@ def _read_archive(path: Path, options: ReadOptions) -> Table:
         return read_npz(path, options)
     if not any(member.filename.startswith(("xl/", "content.xml")) for member in members):
         raise UsageError(f"{path} is a zip archive; unpack it, and name the table inside")
-    return read_workbook(path, options)
+    return read_workbook(path, _steps_for(options).inferrer(options))

@@ -1,6 +1,5 @@
 """What the cells of each text column could be. `cells.py` decides what they are."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +17,7 @@ MISSING_WORDS = _MISSING_SIGNS | {"na", "n/a", "n.a.", "nan", "nat", "null", "no
 @dataclass(frozen=True)
 class Survey:
     present: pl.Series  # with null for every word that may mean "missing"
-    missing_words: Counter[str]  # the usual ones that were found
+    missing_words: dict[str, int]  # the usual ones that were found, and how often
     numbers: dict[str, pl.Series]  # every way of reading all the cells as numbers, by decimal mark
     signs: set[str]  # those of ".,%" that these numbers have
     booleans: pl.Series | None
@@ -41,13 +40,13 @@ def survey_columns(columns: Sequence[pl.Series], options: ReadOptions) -> Iterat
             )
 
 
-def split_missing(grid: Grid, options: ReadOptions) -> tuple[Grid, list[Counter[str]]]:
+def split_missing(grid: Grid, options: ReadOptions) -> tuple[Grid, list[dict[str, int]]]:
     """The cells with null for every word that may mean "missing", and each column's usual words."""
     cells = with_nulls(grid.cells, options.missing or ())
     short = cells.filter(cells.str.len_bytes() <= 7).unique()
     candidates = short.filter(~short.str.contains("[0-9]")).to_list()
     words = [word for word in candidates if word and word.casefold() in MISSING_WORDS]
-    found = [Counter[str]() for _ in range(grid.width)]
+    found: list[dict[str, int]] = [{} for _ in range(grid.width)]
     for word in words:
         for own, times in zip(found, grid.matrix(cells == word).sum(axis=1).tolist(), strict=True):
             if times:
@@ -71,7 +70,10 @@ def _booleans(grid: Grid) -> list[pl.Series | None]:
 
 
 def _are_words(grid: Grid) -> Flags:
-    if not grid.cells.str.contains(r"(?i)\d|inf").any():
+    head = grid.head(20)
+    if head.any(dates.may_be_dates(head.cells)).all():
+        return np.zeros(grid.width, bool)
+    if not grid.cells.unique().str.contains(r"(?i)\d|inf").any():
         return np.ones(grid.width, bool)
     filled = grid.matrix(grid.cells.is_not_null()).sum(axis=1)
     are_few_numbers = 2 * grid.matrix(numbers.looks_like_number(grid.cells)).sum(axis=1) <= filled

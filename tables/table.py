@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ from meritnet.tables.source import Source
 
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
 # Row keys are made from the values as read. So a rule that changes a value needs a new version of the reader,
-# and a task keeps the version that it began with.
+# and a task keeps the version that it began with. See `earlier_reader.py`.
 READER_VERSION = 2
 MOSTLY = 0.8  # if this share of a column is numbers or dates, its other cells are taken to be mistakes
 
@@ -38,9 +38,8 @@ class ReadOptions:
     files: Collection[str] = ()  # those of `text` that hold files or their paths
     labels: Collection[str] = ()  # columns that may mix numbers and words
     expect: Collection[str] = ()  # more column names that help to find the header
-    header: Collection[
-        str
-    ] = ()  # if the first record has all of these, it is the header, though they are numbers
+    # If the first record has all of these, it is the header, though they are numbers.
+    header: Collection[str] = ()
     labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
     # For a file that may grow, where a last line without a line end may be half written.
     # Such a line is read only if its `Table.last_line_hash` is listed here. With None, it is always read.
@@ -54,6 +53,8 @@ class ReadOptions:
     is_new_file: bool = False  # whether `format` is that of other files
     version: int = READER_VERSION
 
+    titles_may_name_columns: ClassVar[bool] = True
+
     @cached_property
     def _texts(self) -> set[str]:
         return set(map(fold, self.text))
@@ -66,8 +67,12 @@ class ReadOptions:
 
     def missing_in(self, column: str) -> Sequence[str]:
         """A column that is kept as written has no words for a missing value, unless it holds labels."""
-        has_words = not self.is_text(column) or (self.version > 1 and self.is_label(column))
+        has_words = not self.is_text(column) or self.is_label(column)
         return self.missing or () if has_words else ()
+
+    def may_hold_files(self, column: str, is_binary: bool) -> bool:
+        """Plain bytes in a column of `text` may be ids."""
+        return not (is_binary and self.is_text(column)) or fold(column) in map(fold, self.files)
 
     def is_used(self, column: str) -> bool:
         return not self.labels_only or self.is_label(column)

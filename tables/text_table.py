@@ -7,15 +7,14 @@ import polars as pl
 
 from meritnet.protocol.text import counted, quoted
 from meritnet.tables.cells import TypeInferrer
-from meritnet.tables.decoding import TextFile
 from meritnet.tables.delimited import Block, DelimitedFile
 from meritnet.tables.layout import Layout
-from meritnet.tables.table import Origin, ReadOptions, Table
+from meritnet.tables.table import Origin, Table
 
 
-def read_delimited(file: TextFile, options: ReadOptions) -> Table:
-    source = DelimitedFile(file, options)
-    inferrer = TypeInferrer(options, None if source.separator == ";" else ".", separator=source.separator)
+def read_delimited(source: DelimitedFile, inferrer: TypeInferrer) -> Table:
+    file = source.file
+    inferrer.separator, inferrer.default_decimal = source.separator, None if source.separator == ";" else "."
     columns, lines = _read_columns(source, inferrer)
     if file.encoding == "cp1252":
         inferrer.notes.append("it is not UTF-8, so it is read as Windows-1252")
@@ -84,13 +83,9 @@ def _prefetch(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _concat(parts: list[pl.Series]) -> pl.Series:
-    if any(part.dtype == pl.Float64 for part in parts):
+    if not parts:
+        return pl.Series(dtype=pl.String)
+    if len(parts) > 1 and any(part.dtype == pl.Float64 for part in parts):
         parts = [part.cast(pl.Float64) for part in parts]
-    joined = (
-        pl.concat(parts, rechunk=False)
-        if len(parts) > 1
-        else parts[0]
-        if parts
-        else pl.Series(dtype=pl.String)
-    )
+    joined = pl.concat(parts, rechunk=False) if len(parts) > 1 else parts[0]
     return joined if joined.count() else joined.cast(pl.String)

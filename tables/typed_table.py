@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import fold, printable, quoted
+from meritnet.protocol.text import printable, quoted
 from meritnet.tables import embedded_files
 from meritnet.tables.table import Origin, ReadOptions, Table, Values, family
 
@@ -109,9 +109,8 @@ def normalize_type(series: pl.Series, options: ReadOptions, origin: Origin) -> V
 
 
 def _read_files(series: pl.Series, options: ReadOptions) -> pl.Series | None:
-    may_be_ids = series.dtype == pl.Binary and fold(series.name) not in map(fold, options.files)
-    is_kept_as_text = options.is_text(series.name) and (options.version == 1 or may_be_ids)
-    return None if is_kept_as_text else embedded_files.read_column(series)
+    may_hold_files = options.may_hold_files(series.name, series.dtype == pl.Binary)
+    return embedded_files.read_column(series) if may_hold_files else None
 
 
 def unread(name: str, rows: int) -> pl.Series:

@@ -14,7 +14,8 @@ from meritnet.tables.table import Origin, ReadOptions, Table
 from meritnet.tables.text_table import build_table
 
 
-def read_workbook(path: Path, options: ReadOptions) -> Table:
+def read_workbook(path: Path, inferrer: TypeInferrer) -> Table:
+    options = inferrer.options
     try:
         book = fastexcel.read_excel(path)
         name, filled_sheets = _choose_sheet(book, options)
@@ -23,7 +24,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
         raise UsageError(f"{path} cannot be read as a workbook ({printable(error, 100)})") from None
     head = cells.head(SAMPLE_RECORDS).fill_null("").rows()
     layout = find_layout(list(map(list, head)), options, path)
-    inferrer = TypeInferrer(options, from_workbook=True)
+    inferrer.from_workbook = True
     if filled_sheets > 1:
         inferrer.notes.append(f"of its {filled_sheets} sheets, {quoted(name)} is read")
     columns = dict(zip(layout.names, cells[layout.first_row :], strict=True))

@@ -25,9 +25,9 @@ from meritnet.protocol.text import fold, quoted
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, pack_rows, type_of
 from meritnet.protocol.wire.messages import ColumnOffer
-from meritnet.tables.cells import infer_type
 from meritnet.tables.column import TableColumn
 from meritnet.tables.ids import read_ids
+from meritnet.tables.reader import infer_type
 from meritnet.tables.table import READER_VERSION, ReadOptions, Table, family
 
 SIZED_COLUMNS = 128

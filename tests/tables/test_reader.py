@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 from meritnet.protocol.errors import UsageError
 from meritnet.tables import decoding
-from meritnet.tables.cells import infer_type
 from meritnet.tables.folders import join_tables
-from meritnet.tables.reader import read_table
+from meritnet.tables.reader import infer_type, read_table
 from meritnet.tables.table import ReadOptions
 
 CLEAN = """\

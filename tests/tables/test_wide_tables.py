@@ -22,6 +22,8 @@ COLUMNS = [
     ["red", "blue", "1"],
     ["2027-01-25", "2027-02-01"],
     ["25/01/2027", "01/02/2027"],
+    ["1/25/2027", "12/13/2027", "2/3/2027 10:30"],
+    ["12/25/2027", "11/13/2027", "12/13/2027", "2/3/2027"],
     ["3 March 2027", "4 April 2027"],
     ["in March 2027", "in April 2027"],
     [""],
@@ -42,7 +44,12 @@ def reading(path, **options):
     first = read_table(path, ReadOptions(format=TableFormat(), **options))
     for table in (first, read_table(path, ReadOptions(format=first.format, **options))):
         yield {name: (values.dtype, values.to_list()) for name, values in table.columns.items()}
-        yield table.notes, table.format, row_keys.row_hashes(table, table.columns).tolist()
+        yield (
+            table.notes,
+            table.format,
+            table.date_formats,
+            row_keys.row_hashes(table, table.columns).tolist(),
+        )
 
 
 @pytest.mark.long
@@ -53,6 +60,13 @@ def test_columns_are_read_together_as_they_are_alone(tmp_path, monkeypatch, miss
     for module in (grid, row_keys):
         monkeypatch.setattr(module, "SHORT_ROWS", 0)
     assert together == list(reading(path, **options))
+
+
+def test_one_rare_cell_decides_how_a_column_of_dates_is_spelt(tmp_path):
+    rows = [["12/25/2027"] * 3] * 50
+    rows[1] = ["2/3/2027", "02/03/2027", "2027-02-03"]
+    table = read_table(write_csv(tmp_path / "d.csv", ["short", "padded", "mixed"], rows))
+    assert table.date_formats == {"short": "%-m/%-d/%Y", "padded": "%m/%d/%Y"}
 
 
 def test_a_very_wide_file_is_read_whole(tmp_path):

@@ -1,0 +1,77 @@
+"""What version 1 of the reader did differently. A task that began with it keeps it, and so its rows keep their keys."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from meritnet.tables.cells import TypeInferrer
+from meritnet.tables.dates import SHAPES, DateParser, Readings, mostly_have_shapes, read_shapes
+from meritnet.tables.decoding import TextFile
+from meritnet.tables.delimited import DelimitedFile
+from meritnet.tables.table import ReadOptions, Table
+
+
+class Steps(NamedTuple):
+    """Those parts of reading that differ between versions."""
+
+    options: Callable[[ReadOptions], ReadOptions]
+    text_file: type[TextFile]
+    delimited_file: type[DelimitedFile]
+    inferrer: type[TypeInferrer]
+    table_for_keys: Callable[[Table, ReadOptions], Table | None]
+
+
+class _Options(ReadOptions):
+    titles_may_name_columns = False
+
+    @classmethod
+    def like(cls, options: ReadOptions) -> ReadOptions:
+        return cls(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options)})
+
+    def missing_in(self, column: str) -> Sequence[str]:
+        return () if self.is_text(column) else super().missing_in(column)
+
+    def may_hold_files(self, column: str, is_binary: bool) -> bool:
+        return not self.is_text(column)
+
+
+class _TextFile(TextFile):
+    max_gzip_ratio = math.inf
+
+
+class _DelimitedFile(DelimitedFile):
+    def has_aligned_columns(self, head: list[str], known_names: frozenset[str]) -> bool:
+        return False
+
+    def are_whole_rows(self, lines: list[str]) -> bool:
+        return False
+
+    def without_padding(self, line: str, is_inside_cell: bool) -> str:
+        """It also took the spaces from after a doubled quote inside a cell."""
+        return re.sub(f'"((?:[^"]|"")*)" +(?={re.escape(self.separator)}|$)', r'"\1"', line)
+
+
+class _DateParser(DateParser):
+    def shapes_in(self, head: list[str]) -> tuple[str, ...]:
+        """A new column had only one."""
+        return next(((shape,) for shape in SHAPES if mostly_have_shapes(head, [shape])), ())
+
+    def read(self, cells: pl.Series, shapes: Iterable[str], is_month_first: bool) -> Readings:
+        """The word "Sept" was no month, and 01.02.2027 always had the day first."""
+        return read_shapes(cells, shapes, is_month_first=False)
+
+
+class _Inferrer(TypeInferrer):
+    date_parser = _DateParser
+
+    def without_missing_numbers(self, values: pl.Series) -> pl.Series:
+        """A number under `missing` counted only as it was spelt there."""
+        return values
+
+
+# Row keys were made from the ids as they are written, so 1461.0 was not 1461.
+STEPS = Steps(_Options.like, _TextFile, _DelimitedFile, _Inferrer, lambda table, options: None)
