@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
-from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, TEXT, AnswerForm, tag_matrix, tags_problem
+from meritnet.protocol.wire.answer_form import (
+    LIST,
+    PROBABILITIES,
+    TAGS,
+    TEXT,
+    AnswerForm,
+    tag_matrix,
+    tags_problem,
+)
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import parse_list, split_tags
 from meritnet.tables.ids import find_ids, read_ids
@@ -54,7 +62,7 @@ class PredictionFile:
             return values.reshape(len(rows), *self.form.shape)
         [name] = self.columns
         is_tags = self.form.type == TAGS and self.form.find_columns([name]) != [0]
-        if self.form.type != TEXT and not is_tags:
+        if self.form.type not in (TEXT, LIST) and not is_tags:
             return self._as_lists(self._column(name, rows))
         texts = self.table.series(name).gather(rows).cast(pl.String).fill_null("").to_list()
         if not is_tags:
@@ -103,7 +111,10 @@ def read_predictions(
     wanted = list(filter(None, [DEFAULT_COLUMN, label] if needs_ids else [label, DEFAULT_COLUMN]))
 
     def reading(key: str | None, columns: list[str]) -> ReadOptions:
-        texts = [*filter(None, [key]), *(columns if form.type in (TEXT, TAGS) and len(columns) == 1 else ())]
+        texts = [
+            *filter(None, [key]),
+            *(columns if form.type in (TEXT, TAGS, LIST) and len(columns) == 1 else ()),
+        ]
         return replace(options, text=texts, labels=columns, header=form.column_names, labels_only=True)
 
     table = read_table(path, first := reading(id_column, wanted))

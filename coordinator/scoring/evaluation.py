@@ -124,11 +124,13 @@ def evaluate_answers(scorer: Scorer, truth: Truth, submissions: Iterable[Submiss
 
 def evaluator(scorer: Scorer, truth: Truth) -> Callable[[Submission], NodeEvaluation]:
     kind, rules, labels = scorer.kind, scorer.rules, truth.scored_labels
+    if not len(labels):
+        return lambda submission: check_submission(kind, len(truth.labels), submission)[0]
     summarise, sample = scorer.summariser(clipped(labels, rules)), answer_sampler(scorer, labels)
 
     def evaluate(submission: Submission) -> NodeEvaluation:
         evaluation, answer = check_submission(kind, len(truth.labels), submission)
-        if answer is not None and len(labels):
+        if answer is not None:
             scored = clipped(answer[truth.scored], rules)
             _record(evaluation, summarise(scored), sample(scored), scorer)
             if not rules.private and evaluation.status == "scored":

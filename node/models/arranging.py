@@ -1,5 +1,6 @@
 """Putting an answer of several values a row into the order that the task wants."""
 
+import json
 import numbers
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from meritnet.protocol.text import listed
-from meritnet.protocol.wire.answer_form import TAGS, AnswerForm, tag_matrix, tags_problem
+from meritnet.protocol.wire.answer_form import LIST, TAGS, AnswerForm, tag_matrix, tags_problem
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import split_tags
 
@@ -18,7 +19,11 @@ class InvalidPredictions(Exception):
 
 def in_answer_form(returned: Any, form: AnswerForm) -> Any:
     """Values that have names go by those, and lists of tags become 0 and 1. Anything else stays as it is."""
-    if not form.shape or isinstance(returned, str | bytes | Mapping | Set):
+    if isinstance(returned, str | bytes | Mapping | Set):
+        return returned
+    if form.type == LIST and isinstance(returned, Iterable):
+        return [row if isinstance(row, str | None) else _as_json(row) for row in returned]
+    if not form.shape:
         return returned
     if hasattr(returned, "columns"):
         return _from_frame(returned, form)
@@ -36,6 +41,13 @@ def in_answer_form(returned: Any, form: AnswerForm) -> Any:
         values = np.array([[row.get(name, absent) for name in names] for row in rows], object)
         return _by_name(names, values, form)
     return _from_tags(rows, form) if form.type == TAGS else rows
+
+
+def _as_json(row: object) -> str:
+    try:
+        return json.dumps(row, default=lambda array: array.tolist())
+    except (AttributeError, TypeError, ValueError):
+        raise InvalidPredictions("a prediction is not a list of numbers, texts, lists or dicts") from None
 
 
 def _from_frame(frame: Any, form: AnswerForm) -> Any:

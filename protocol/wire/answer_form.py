@@ -16,6 +16,7 @@ from meritnet.protocol.wire.encoding import Wire
 
 # The types of answer. A value is a class if the task has classes, and otherwise one or more numbers.
 VALUE, PROBABILITIES, TAGS, TEXT = "value", "probabilities", "tags", "text"
+LIST = "list"  # of any length, sent as JSON text
 
 
 class AnswerForm(Wire):

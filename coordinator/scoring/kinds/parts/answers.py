@@ -72,7 +72,7 @@ class NumberAnswers(Answers):
 
 
 class TextAnswers(Answers):
-    """Also for answers of any length, such as lists, which travel as one text a row."""
+    """Also for the form `LIST`, whose rows arrive as JSON text."""
 
     dtype = np.object_
 

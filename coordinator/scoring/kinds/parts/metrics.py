@@ -61,7 +61,7 @@ class Metrics(ABC):
 
     @abstractmethod
     def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
-        """A function that sums up any answer against these labels."""
+        """A function that sums up any answer against these labels, of which there is at least one."""
 
     @abstractmethod
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
