@@ -61,3 +61,7 @@ def duration(seconds: float) -> str:
 def fold(name: str) -> str:
     """The form in which names are compared: letter case and extra spaces do not count."""
     return " ".join(name.split()).casefold()
+
+
+def share_a_name(names: Iterable[str], others: Iterable[str]) -> bool:
+    return not set(map(fold, names)).isdisjoint(map(fold, others))

@@ -173,13 +173,11 @@ class TypeInferrer:
     ) -> pl.Series:
         earlier, is_numeric = self.options.format, known.type == "numbers"
         usual = known.convention if earlier and earlier.separator == self.separator else None
+        default = None
         if is_numeric:
             point = "." if self.separator == "," else None  # few files have commas in both roles
-            column = KnownColumn(
-                name, cells, known, origin, usual or self._shown_decimal() or point, self.default_decimal
-            )
-        else:
-            column = KnownColumn(name, cells, known, origin, usual, None)
+            usual, default = usual or self._shown_decimal() or point, self.default_decimal
+        column = KnownColumn(name, cells, known, origin, usual, default)
         values, convention = column.read(self.options, as_dates)
         self._bad_rows += column.bad_rows(values)
         self._formats[fold(name)] = ColumnFormat(type=known.type, convention=convention)
@@ -275,9 +273,8 @@ class TypeInferrer:
             raise origin.error(row, name, f"{quoted(cells[row])} is not a number like the others; {way_out}")
         elif conflict := numbers.conflicting_rows(cells):
             first, second = conflict
-            both = (
-                f"{quoted(cells[second])} and {quoted(cells[first])} ({origin.unit} {origin.numbers[first]})"
-            )
+            place = f"{origin.unit} {origin.numbers[first]}"
+            both = f"{quoted(cells[second])} and {quoted(cells[first])} ({place})"
             way_out = "correct one, or list the column under `text`"
             raise origin.error(second, name, f"{both} use different decimal marks; {way_out}")
         else:
@@ -287,5 +284,5 @@ class TypeInferrer:
 
 @functools.lru_cache
 def _spelt_numbers(words: tuple[str, ...]) -> list[float]:
-    readings = (numbers.read_formatted(pl.Series([word]), None) for word in words)
+    readings = numbers.read_formatted(Grid(pl.Series(words), len(words)), None)
     return [float(reading.get(".", next(iter(reading.values())))[0]) for reading in readings if reading]

@@ -16,6 +16,7 @@ from meritnet.tables.table import Origin, Table
 
 FILE, LABEL = "file", "label"
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
+_ABOUT_THE_DATA = {"readme.txt", "license.txt", "licence.txt"}
 
 
 def is_class_folder(path: Path) -> bool:
@@ -25,24 +26,19 @@ def is_class_folder(path: Path) -> bool:
         firsts = [next(_files_under(entry), None) for entry in entries if entry.is_dir()]
     except OSError:
         return False
-    has_tables = any(map(is_table_file, (entry for entry in entries if entry.is_file())))
+    has_tables = any(map(_is_table_file, (entry for entry in entries if entry.is_file())))
     suffixes = [first.suffix.lower() for first in firsts if first]
     return len(suffixes) > 1 and not has_tables and not set(suffixes) & (set(TABLE_SUFFIXES) - {".txt"})
 
 
-def is_table_file(path: Path) -> bool:
-    is_about_the_data = path.suffix.lower() == ".txt" and path.stem.lower() in (
-        "readme",
-        "license",
-        "licence",
-    )
-    return path.suffix.lower() in TABLE_SUFFIXES and not is_about_the_data
+def _is_table_file(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and path.name.lower() not in _ABOUT_THE_DATA
 
 
 def class_files(folder: Path) -> list[Path]:
     found = (path for entry in _visible(folder) if entry.is_dir() for path in _files_under(entry))
     # A table among the files may list their labels.
-    examples = (path for path in found if path.suffix.lower() == ".txt" or not is_table_file(path))
+    examples = (path for path in found if path.suffix.lower() == ".txt" or not _is_table_file(path))
     paths = list(itertools.islice(examples, limits.MAX_CLASS_FOLDER_FILES + 1))
     if len(paths) > limits.MAX_CLASS_FOLDER_FILES:
         raise UsageError(f"{folder} holds over {limits.MAX_CLASS_FOLDER_FILES:,} files")
@@ -59,18 +55,15 @@ def read_class_folder(folder: Path) -> Table:
     labels = pl.Series(LABEL, [path.parts[0] for path in inside], pl.String)
     names = pl.Series(FILE, [f"{own_name}/{path.as_posix()}" for path in inside], pl.String)
     origin = Origin(folder, np.arange(1, len(paths) + 1), "file")
-    by_content = Table(
-        {FILE: pl.Series(FILE, list(map(content_hash, paths)), pl.String), LABEL: labels}, origin
-    )
+    hashes = pl.Series(FILE, list(map(content_hash, paths)), pl.String)
+    by_content = Table({FILE: hashes, LABEL: labels}, origin)
     return Table({FILE: names, LABEL: labels}, origin, for_keys=by_content, path_columns=[FILE])
 
 
 def _visible(folder: Path) -> Iterator[Path]:
-    return (
-        path
-        for path in sorted(folder.iterdir())
-        if path.name[0] not in ".~" and path.name.lower() not in _CLUTTER
-    )
+    for path in sorted(folder.iterdir()):
+        if path.name[0] not in ".~" and path.name.lower() not in _CLUTTER:
+            yield path
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

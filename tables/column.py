@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables import numbers
-from meritnet.tables.table import Table
+from meritnet.tables.table import Table, first_true
 
 MAX_NUMBER = 1e100  # so that a sum of squares cannot overflow
 
@@ -71,5 +71,5 @@ class TableColumn:
 
     def _refuse(self, wrong: pl.Series, complaint: str) -> None:
         if wrong.any():
-            row = int(wrong.arg_max() or 0)
-            raise UsageError(f"{self.place(row)}: {quoted(self.values[row])} {complaint}")
+            row = first_true(wrong)
+            raise self.table.origin.error(row, self.name, f"{quoted(self.values[row])} {complaint}")

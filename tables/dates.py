@@ -201,7 +201,7 @@ def _parse(cells: pl.Series, pattern: str, date_format: str) -> pl.Series:
     return values
 
 
-def order_of(spelling: str) -> str | None:
-    """The `date_order` that reads dates in this strftime format, if they need one."""
-    start = re.match(r"%-?([dm]).%-?[dm]", spelling)
-    return {"d": "dmy", "m": "mdy"}[start[1]] if start else None
+def common_order(spellings: Iterable[str]) -> str | None:
+    """The `date_order` that reads dates in these strftime formats, if they need one and agree on it."""
+    firsts = {start[1] for form in spellings if (start := re.match(r"%-?([dm]).%-?[dm]", form))}
+    return {"d": "dmy", "m": "mdy"}[firsts.pop()] if len(firsts) == 1 else None

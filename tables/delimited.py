@@ -144,19 +144,17 @@ class DelimitedFile:
     def _as_written(self, line: str) -> list[str] | None:
         """The cells of a line whose quotes are only text, as in most TSV files. None if it may be a broken line."""
         cells = line.split(self.separator)
-        if len(cells) != len(self.layout.names) or (
-            self.separator != "\t" and any(cell.count('"') % 2 for cell in cells)
-        ):
+        has_open_quote = self.separator != "\t" and any(cell.count('"') % 2 for cell in cells)
+        if len(cells) != len(self.layout.names) or has_open_quote:
             return None
         return [found[1].replace('""', '"') if (found := _QUOTED.fullmatch(cell)) else cell for cell in cells]
 
     def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
         names, required = self.layout.names, self.layout.required_cells
         if len(cells) < required:
-            problem = (
-                f"{len(cells)} cells where the others have {required}, so column {quoted(names[len(cells)])}"
-            )
-            raise self.file.error(line, f"{problem} is missing; complete or remove the line")
+            problem = f"{len(cells)} cells where the others have {required}"
+            lack = f"column {quoted(names[len(cells)])} is missing"
+            raise self.file.error(line, f"{problem}, so {lack}; complete or remove the line")
         if any(map(str.strip, cells[len(names) :])):
             problem = f"{len(cells)} cells where the others have {len(names)}"
             way_out = f"put quotes around a value that holds {quoted(self.separator)}"
@@ -206,11 +204,8 @@ def _choose_separator(head: list[str], known_names: frozenset[str]) -> tuple[str
         if records := list(sample.values()):
             width, times = Counter(map(len, reversed(records))).most_common(1)[0]
             top = (fold(cell) for cells in records[:MAX_TITLE_RECORDS] if len(cells) > 1 for cell in cells)
-            scores[separator] = (
-                bool(known_names) and not known_names.isdisjoint(top),
-                width > 1,
-                times / len(records),
-            )
+            finds_name = bool(known_names) and not known_names.isdisjoint(top)
+            scores[separator] = finds_name, width > 1, times / len(records)
     best = max(scores, key=scores.__getitem__, default=NO_SEPARATOR)
     finds_name, splits, _ = scores.get(best, (False, False, 0))
     first_line = next((line.strip().strip('"') for line in head if line.strip()), "")

@@ -18,36 +18,30 @@ def read_column(series: pl.Series) -> pl.Series | None:
     """The files, or only their paths if the column holds no content. None if it holds something else."""
     if series.dtype == pl.Binary:
         return from_files(series.name, [None if data is None else File(data, "") for data in series])
-    fields = (
-        {field.name: field.dtype for field in series.dtype.fields}
-        if isinstance(series.dtype, pl.Struct)
-        else {}
-    )
+    if not isinstance(series.dtype, pl.Struct):
+        return None
+    fields = series.dtype.to_schema()
     if fields.keys() >= {"array", "sampling_rate"}:
-        return from_files(
-            series.name, [entry and _as_wav(entry["array"], entry["sampling_rate"]) for entry in series]
-        )
+        sounds = [entry and _as_wav(entry["array"], entry["sampling_rate"]) for entry in series]
+        return from_files(series.name, sounds)
     if fields.keys() != {"bytes", "path"} or fields["bytes"] not in (pl.Binary, pl.Null):
         return None
     contents, paths = series.struct.field("bytes"), series.struct.field("path").cast(pl.String)
     if not contents.count():
         return paths.alias(series.name)
     pairs = zip(contents, paths.fill_null(""), strict=True)
-    return from_files(
-        series.name, [None if data is None else File(data, _suffix(path)) for data, path in pairs]
-    )
+    files = [None if data is None else File(data, _suffix(path)) for data, path in pairs]
+    return from_files(series.name, files)
 
 
 def from_files(name: str, files: Iterable[File | None]) -> pl.Series:
-    return pl.Series(
-        name, [file and {"bytes": file.data, "path": f"file{file.suffix}"} for file in files], DTYPE
-    )
+    entries = [file and {"bytes": file.data, "path": f"file{file.suffix}"} for file in files]
+    return pl.Series(name, entries, DTYPE)
 
 
 def to_array(series: pl.Series) -> Array:
-    return np.array(
-        [entry and File(entry["bytes"], _suffix(entry["path"])) for entry in series], dtype=object
-    )
+    files = [entry and File(entry["bytes"], _suffix(entry["path"])) for entry in series]
+    return np.array(files, dtype=object)
 
 
 def _suffix(path: str) -> str:

@@ -50,9 +50,7 @@ def join_tables(data: Source, tables: Mapping[Source, Table], labels: Sequence[s
         raise UsageError(f"{data} holds no table yet; put the first one there ({hint})")
     parts = [table for table in tables.values() if len(table)] or list(tables.values())
     names = [name for name in parts[0].columns if name != parts[0].index_column]
-    names += [
-        name for name in labels if parts[0].match(name) is None and any(one.match(name) for one in parts)
-    ]
+    names += [name for name in labels if not parts[0].match(name) and any(one.match(name) for one in parts)]
     optional = {parts[0].match(name) or name for name in labels}
     columns = {name: _join_column(name, parts, required=name not in optional) for name in names}
     numbers = np.concatenate([table.origin.numbers for table in parts])
@@ -64,7 +62,7 @@ def join_tables(data: Source, tables: Mapping[Source, Table], labels: Sequence[s
     for table, start in zip(parts, itertools.accumulate(map(len, parts), initial=0), strict=False):
         joined.bad_rows += [replace(bad, rows=bad.rows + start) for bad in table.bad_rows]
     if any(table.for_keys for table in parts):
-        earlier = {path: table.for_keys or table for path, table in tables.items()}
+        earlier = {path: table.keyed for path, table in tables.items()}
         joined.for_keys = join_tables(data, earlier, labels)
     return joined
 
@@ -78,7 +76,7 @@ def _join_column(name: str, tables: list[Table], required: bool) -> Values:
         found = family(parts[-1])
         if "empty" not in (kind, found) and (found != kind or parts[-1].shape[1:] != parts[0].shape[1:]):
             problem = f"column {quoted(name)} holds {found}, unlike the {kind} of the other files"
-            raise UsageError(f"{table.path}: {problem}; see `text`")
+            raise table.error(f"{problem}; see `text`")
         kind = found if kind == "empty" else kind
     if kind == "tensors":
         return np.concatenate(parts)

@@ -26,10 +26,10 @@ def read_frame(frame: Frame, options: ReadOptions) -> Table:
     for name, values in given.items():
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Sized):
             raise UsageError(f"{frame}: the column {quoted(name)} must be a list, with a value for each row")
-    if len(lengths := set(map(len, given.values()))) != 1:
-        raise UsageError(
-            f"{frame} has {f'columns of the lengths {listed(sorted(lengths))}' if given else 'no column'}"
-        )
+    if not given:
+        raise UsageError(f"{frame} has no column")
+    if len(lengths := set(map(len, given.values()))) > 1:
+        raise UsageError(f"{frame} has columns of the lengths {listed(sorted(lengths))}")
     origin = Origin(frame, np.arange(1, lengths.pop() + 1), "row")
     return Table({name: _column(name, values, options, origin) for name, values in given.items()}, origin)
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.tables.table import ReadOptions, Table, family, first_true
 
@@ -14,7 +13,7 @@ _DECIMAL_ZEROS = r"^(-?[0-9]+)\.0+$"
 def read_ids(table: Table, column: str) -> pl.Series:
     ids = table.series(column)
     if ids.has_nulls():
-        raise UsageError(f"{table.origin.of(first_true(ids.is_null()), column)}: the id is empty")
+        raise table.origin.error(first_true(ids.is_null()), column, "the id is empty")
     if ids.n_unique() < len(ids):
         row = first_true(~ids.is_first_distinct())
         first = table.origin.of(first_true(ids == ids[row])).removeprefix(f"{table.path}, ")
@@ -45,9 +44,7 @@ def find_ids(wanted: pl.Series, among: pl.Series) -> NDArray[np.intp]:
 
 def keyed_by_plain_ids(table: Table, options: ReadOptions) -> Table | None:
     """A `Table.for_keys` in which 1461.0 is 1461, so that saving a file with pandas makes no used row fresh."""
-    texts = [
-        name for name, values in table.columns.items() if options.is_text(name) and family(values) == "text"
-    ]
+    texts = [name for name in filter(options.is_text, table.columns) if family(table.columns[name]) == "text"]
     spelt = [name for name in texts if table.series(name).str.contains(_DECIMAL_ZEROS).any()]
     plain = {name: table.series(name).str.replace(_DECIMAL_ZEROS, "${1}") for name in spelt}
     return Table(table.columns | plain, table.origin) if plain else None

@@ -22,20 +22,19 @@ def read_json(file: TextFile, inferrer: TypeInferrer) -> Table:
     numbers: list[int] = []
     unit = "line"
     for unit, number, record in _records(file):
+        place = f"{file.path}, {unit} {number}"
         if not isinstance(record, dict):
-            raise UsageError(f'{file.path}, {unit} {number}: a row must be an object, such as {{"x": 1}}')
+            raise UsageError(f'{place}: a row must be an object, such as {{"x": 1}}')
         for key, value in record.items():
             if key not in names:
                 same = (name for name in entries if fold(name) == fold(key) and name not in record)
                 names[key] = next(same, key)
                 if len(names) > limits.MAX_COLUMNS:
-                    raise UsageError(
-                        f"{file.path}, {unit} {number}: over {limits.MAX_COLUMNS:,} different keys"
-                    )
+                    raise UsageError(f"{place}: over {limits.MAX_COLUMNS:,} different keys")
             column = entries.setdefault(names[key], [])
             column += [None] * (len(numbers) - len(column))
             if len(column) > len(numbers):
-                raise UsageError(f"{file.path}, {unit} {number}: the key {quoted(key)} is there twice")
+                raise UsageError(f"{place}: the key {quoted(key)} is there twice")
             column.append(value)
         numbers.append(number)
         if len(numbers) % 50_000 == 0:

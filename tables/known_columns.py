@@ -33,11 +33,8 @@ class KnownColumn:
         if as_dates:
             return self._choose(as_dates, "date_order", options)
         # In a column that has had no thousands marks, "2,500" is more likely a slip for 2.5.
-        doubted = (
-            self.usual
-            if self.format.convention and not (self.format.has_thousands_mark or options.decimal)
-            else None
-        )
+        has_no_thousands = self.format.convention and not (self.format.has_thousands_mark or options.decimal)
+        doubted = self.usual if has_no_thousands else None
         readings = {mark: numbers.read_each(cells, mark, thousands=mark != doubted) for mark in ".,"}
         return self._choose(readings, "decimal", options)
 
@@ -45,9 +42,8 @@ class KnownColumn:
         if values.null_count() == self.cells.null_count():
             return []
         rows = np.flatnonzero(values.is_null() & self.cells.is_not_null())
-        problem = (
-            f"{quoted(self.cells[int(rows[0])])} is not written like the column's other {self.format.type}"
-        )
+        first = quoted(self.cells[int(rows[0])])
+        problem = f"{first} is not written like the column's other {self.format.type}"
         if values.count():
             problem += f", such as {quoted(self.cells.filter(values.is_not_null())[0])}"
         setting = {"numbers": "`decimal`, ", "dates": "`date_order`, "}.get(self.format.type, "")

@@ -39,12 +39,8 @@ def read_plain(grid: Grid) -> list[pl.Series | None]:
     return [None if is_other else values for values, is_other in zip(columns, are_ids | doubts, strict=True)]
 
 
-def read_formatted(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
-    """Every way of reading all the cells as numbers, by decimal mark."""
-    return read_formatted_columns(Grid(cells), decimal)[0]
-
-
-def read_formatted_columns(grid: Grid, decimal: str | None) -> list[dict[str, pl.Series]]:
+def read_formatted(grid: Grid, decimal: str | None) -> list[dict[str, pl.Series]]:
+    """For each column, every way of reading all its cells as numbers, by decimal mark."""
     readings: list[dict[str, pl.Series]] = [{} for _ in range(grid.width)]
     head = grid.head(20)
     if not head.all(looks_like_number(head.cells)).any():

@@ -52,7 +52,7 @@ class PredictionFile:
         if unknown and not allow_others:
             problems.append(f"{counted(len(unknown), 'id')} unknown: {listed(unknown, 5)}")
         if problems:
-            raise UsageError(f"{self.table.path}: {'; '.join(problems)}")
+            raise self.table.error("; ".join(problems))
         return rows
 
     def values(self, rows: NDArray[np.intp]) -> Array:
@@ -67,19 +67,17 @@ class PredictionFile:
         texts = self.table.series(name).gather(rows).cast(pl.String).fill_null("").to_list()
         if not is_tags:
             return np.array(texts, object)
-        matrix = tag_matrix(
-            [split_tags(text, self.form.separator) for text in texts], self.form.classes or ()
-        )
-        if problem := tags_problem(matrix, self.form.classes or ()):
+        tags = self.form.classes or ()
+        matrix = tag_matrix([split_tags(text, self.form.separator) for text in texts], tags)
+        if problem := tags_problem(matrix, tags):
             raise UsageError(problem)
         return matrix[:, :-1]
 
     def _as_lists(self, values: Array) -> Array:
         """A cell may hold a whole answer, as in [0.2, 0.8]."""
-        is_text = self.form.shape and values.dtype == object
-        lists = (
-            [parse_list(re.sub(r"(?<=.)[][](?=.)", " ", str(cell))) for cell in values] if is_text else [None]
-        )
+        if not self.form.shape or values.dtype != object:
+            return values
+        lists = [parse_list(re.sub(r"(?<=.)[][](?=.)", " ", str(cell))) for cell in values]
         if any(items is None or len(items) != self.form.width for items in lists):
             return values
         return np.array(lists, object).reshape(len(values), *self.form.shape)
@@ -124,9 +122,8 @@ def read_predictions(
     unnamed_id = id_column is not None and has_one_more and table.index_column is None
     if key is None and len(names) > 1 and (needs_ids or unnamed_id):
         key = names[0]
-    columns = _choose_columns(
-        table, [name for name in names if name not in (key, table.index_column)], wanted, form
-    )
+    others = [name for name in names if name not in (key, table.index_column)]
+    columns = _choose_columns(table, others, wanted, form)
     if not columns or (needs_ids and key is None):
         ids = " and a column of ids" if needs_ids else ""
         each = f"the columns {listed(form.column_names)}"

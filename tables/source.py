@@ -42,8 +42,10 @@ def is_frame(value: object) -> bool:
 def as_source(value: Any, name: str) -> Source:
     if isinstance(value, str | os.PathLike):
         return as_path(value)
-    if not (isinstance(value, Frame) or is_frame(value)):
-        raise UsageError(
-            f"{name} must be a path, a data frame or a dict of columns, not a {type(value).__name__}"
-        )
-    return value if isinstance(value, Frame) else Frame(name, value)
+    if isinstance(value, Frame):
+        return value
+    if is_frame(value):
+        return Frame(name, value)
+    raise UsageError(
+        f"{name} must be a path, a data frame or a dict of columns, not a {type(value).__name__}"
+    )

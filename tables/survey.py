@@ -27,7 +27,7 @@ class Survey:
 def survey_columns(columns: Sequence[pl.Series], options: ReadOptions) -> Iterator[Survey]:
     for whole in grids(columns):
         grid, missing_words = split_missing(whole, options)
-        readings = numbers.read_formatted_columns(grid, options.decimal)
+        readings = numbers.read_formatted(grid, options.decimal)
         signs = {
             sign: grid.any(grid.cells.str.contains(sign, literal=True)) for sign in ".,%" if any(readings)
         }

@@ -78,8 +78,8 @@ class ReadOptions:
         return not self.labels_only or self.is_label(column)
 
     def known_format(self, column: str) -> ColumnFormat | None:
-        is_known = self.format and self.format.columns and self.is_used(column)
-        return self.format.columns.get(fold(column)) if self.format and is_known else None
+        columns = self.format.columns if self.format else {}
+        return columns.get(fold(column)) if columns and self.is_used(column) else None
 
     @property
     def known_names(self) -> frozenset[str]:
@@ -99,6 +99,11 @@ class Origin:
 
     def places(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         return rows if self.kept is None else self.kept[rows]
+
+    def file_places(self) -> NDArray[np.intp]:
+        """For each row, the place of its file among `parts`."""
+        ends = np.cumsum([rows for _, rows in self.parts])
+        return np.searchsorted(ends, self.places(np.arange(len(self.numbers))), side="right")
 
     def of(self, row: int, column: str | None = None) -> str:
         among_all = row if self.kept is None else self.kept[row]
@@ -154,11 +159,19 @@ class Table:
         return self.origin.path
 
     @property
+    def keyed(self) -> "Table":
+        """The table that row keys are made from."""
+        return self.for_keys or self
+
+    @property
     def folder(self) -> Path:
         """Where the paths in a `files` column start."""
         if self.origin.parts and isinstance(self.path, Path):
             return self.path
         return self.path.resolve().parent if self.path.is_dir() else self.path.parent
+
+    def error(self, problem: str) -> UsageError:
+        return UsageError(f"{self.path}: {problem}")
 
     def subset(self, rows: NDArray[np.intp], path: Source) -> "Table":
         """These rows, as if they had been read from a clean file at `path`."""
@@ -184,9 +197,7 @@ class Table:
             return name
         matches = [column for column in self.columns if fold(column) == fold(name)]
         if len(matches) > 1:
-            raise UsageError(
-                f"{self.path}: {quoted(name)} could mean {listed(matches)}; match the letter case"
-            )
+            raise self.error(f"{quoted(name)} could mean {listed(matches)}; match the letter case")
         return matches[0] if matches else None
 
     def find(self, name: str, role: str) -> str:
@@ -201,8 +212,7 @@ class Table:
     def series(self, column: str) -> pl.Series:
         values = self.columns[column]
         if not isinstance(values, pl.Series):
-            problem = f"must hold one value a row, not {values.shape[1:]}"
-            raise UsageError(f"{self.path}: column {quoted(column)} {problem}")
+            raise self.error(f"column {quoted(column)} must hold one value a row, not {values.shape[1:]}")
         return values
 
     def take(self, column: str, rows: NDArray[np.intp]) -> NDArray[Any]:
@@ -230,9 +240,9 @@ def family(values: Values) -> str:
     if not values.count():
         return "empty"
     dtype = values.dtype
-    return (
-        "files" if isinstance(dtype, pl.Struct) and dtype == embedded_files.DTYPE else _family_of(type(dtype))
-    )
+    if isinstance(dtype, pl.Struct) and dtype == embedded_files.DTYPE:
+        return "files"
+    return _family_of(type(dtype))
 
 
 @cache

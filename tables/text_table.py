@@ -30,11 +30,8 @@ def build_table(
     table = inferrer.infer_table(columns, origin)
     first, known = layout.names[0], inferrer.options.format
     was_index = known and known.index_column == first  # appended rows may count from 0 again
-    if (
-        first in layout.unnamed
-        and first in columns
-        and (was_index or columns[first].n_unique() == len(table))
-    ):
+    is_unnamed = first in layout.unnamed and first in columns
+    if is_unnamed and (was_index or columns[first].n_unique() == len(table)):
         table.index_column = first
         table.notes.append(
             f"its first column has no name, so it is taken for an index, {quoted(first)}, and is no feature"

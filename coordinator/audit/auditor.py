@@ -38,6 +38,7 @@ from meritnet.protocol.wire.envelope import Signed
 from meritnet.protocol.wire.messages import Announcement, Answer, Receipt
 
 IMPOSSIBLE_NOISE = 10  # deviations
+ROUND_FIELDS = ("network", "coordinator", "task", "round")
 Round = tuple[str, int]
 
 
@@ -65,7 +66,8 @@ class Auditor:
         self._previous: str | None = None
         self._settled: set[Round] = set()
         self._receipts: dict[Round, list[tuple[str, Receipt]]] = defaultdict(list)
-        self.unchecked: Counter[str] = Counter()  # what could not be checked, and in how many results
+        # What could not be checked, and in how many results. It is 0 for what is not counted by results.
+        self.unchecked: Counter[str] = Counter()
         self.answers = self.receipts = self.other_receipts = 0
         for signed in receipts:
             is_ours = signed.sender == self._manifest.coordinator
@@ -119,7 +121,7 @@ class Auditor:
 
         samples = list(map(AnswerSample.load, numbered(Part.SAMPLE)))
         state.history = History(samples)
-        if max(self._manifest.start, self._manifest.pruned_to + 1) > 1:
+        if self._manifest.lacks_earlier_answers:
             if stacking := self._bundle.find(f"before/{task}/{Part.STACKING}"):
                 state.history = replace(state.history, stacking=Stacking.load(stacking))
                 self.unchecked["the sums over earlier rounds, from which contribution goes on"] += 0
@@ -136,14 +138,8 @@ class Auditor:
             raise BadMessage("it does not follow from the result before it")
         announcement = self._bundle.read(f"{sequence}/announcement")
         announced = Announcement.parse(unpack(announcement))
-        named = (
-            announced.network,
-            announced.coordinator,
-            announced.task,
-            announced.round,
-            digest(announcement),
-        )
-        if named != (result.network, result.coordinator, result.task, result.round, result.announcement):
+        is_same_round = all(getattr(announced, name) == getattr(result, name) for name in ROUND_FIELDS)
+        if not is_same_round or digest(announcement) != result.announcement:
             raise BadMessage("it does not belong to the announcement in the bundle")
         rules, rules_hash = _read_rules(self._bundle.read(f"{sequence}/rules.json"))
         if rules_hash != announced.rules_hash:
@@ -158,12 +154,10 @@ class Auditor:
             sample = AnswerSample.load(content) if content else None
             keys = truth.row_keys if rules.peer_scored else truth.scored_keys
             if result.void is None:
-                keys = (
-                    load_keys(self._bundle.read(f"{sequence}/{Part.SCORED_KEYS}")) if result.checks else keys
-                )
-                state.history = replace(
-                    state.history, samples=latest([sample, *state.history.samples]) if sample else []
-                )
+                if result.checks:
+                    keys = load_keys(self._bundle.read(f"{sequence}/{Part.SCORED_KEYS}"))
+                samples = latest([sample, *state.history.samples]) if sample else []
+                state.history = replace(state.history, samples=samples)
         else:
             submissions = self._submissions(result, announced, rules, state)
             context = self._context(sequence, result, rules, state)
@@ -189,9 +183,8 @@ class Auditor:
             raise BadMessage("that round has been settled before")
         self._settled.add((task, number))
         if rules.delayed_labels:
-            self.unchecked[
-                "labels that came after the round, and whether a round that awaits them is being kept back"
-            ] += 1
+            late = "labels that came after the round, and whether a round that awaits them is being kept back"
+            self.unchecked[late] += 1
         elif number > state.last_round + 1:
             raise BadMessage(f"round {state.last_round + 1} of the task has been dropped")
         state.last_round = max(state.last_round, number)
@@ -215,11 +208,8 @@ class Auditor:
                 raise BadMessage(f"{proof}: it was run twice")
             # Only the node itself can sign a higher revision.
             line = lines.get(node)
-            if not (
-                line
-                and line.answer
-                and (line.answer == receipt.answer or line.revision > (receipt.revision or 0))
-            ):
+            is_revised = line and line.revision > (receipt.revision or 0)
+            if not (line and line.answer and (line.answer == receipt.answer or is_revised)):
                 raise BadMessage(
                     f"the coordinator signed a receipt for an answer of node {node}, and left that answer out"
                 )
@@ -238,9 +228,8 @@ class Auditor:
                 raise BadMessage(f"the answer of node {short(node)} is not authentic: {error}") from None
             if signer != node:
                 raise BadMessage(f"the answer of node {short(node)} was signed by another")
-            submission = as_submission(
-                node, answer, digest(signed), self._spend(node, answer, lines.get(node), rules, state)
-            )
+            spend = self._spend(node, answer, lines.get(node), rules, state)
+            submission = as_submission(node, answer, digest(signed), spend)
             if submission.revision and (reason := why_unusable(submission, rules, announced.rows)):
                 raise BadMessage(f"the revision of node {short(node)} should have been refused: {reason}")
             return submission
@@ -260,7 +249,7 @@ class Auditor:
             return None
         before = state.declared.get(node, Spend())
         # A spend never falls, so a higher charge may come from a declaration outside this bundle.
-        if max(1, self._manifest.pruned_to + 1, self._manifest.start) > 1 or rules.delayed_labels:
+        if self._manifest.lacks_earlier_answers or rules.delayed_labels:
             self.unchecked["charges for spends that were declared outside these results"] += 0
             before = charged
         state.declared[node] = before.at_least(answer.epsilon, answer.delta or 0.0)

@@ -37,6 +37,10 @@ class Manifest(Stored):
     pruned_to: int
     smoothings: dict[str, list[float]] = {}  # of each task's `scored` files
 
+    @property
+    def lacks_earlier_answers(self) -> bool:
+        return self.start > 1 or self.pruned_to > 0
+
 
 class Bundle:
     def __init__(self, path: Path) -> None:

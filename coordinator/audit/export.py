@@ -18,7 +18,7 @@ from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.result import ResultHead
-from meritnet.protocol.text import fold
+from meritnet.protocol.text import share_a_name
 
 
 def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> str | None:
@@ -30,9 +30,7 @@ def reason_to_withhold(config: Config, ledger: Ledger, tasks: Iterable[str]) -> 
             return f"task {name} has private scores, which its labels would undo"
         for task in config.task:
             same_file = str(task.data.resolve()) == fingerprint.source
-            same_labels = same_file and not set(map(fold, task.label)).isdisjoint(
-                map(fold, fingerprint.labels)
-            )
+            same_labels = same_file and share_a_name(task.label, fingerprint.labels)
             if task.reuses_rows if task.name == name else same_labels:
                 return f"task {task.name} may ask the rows of task {name} again"
     return None

@@ -108,21 +108,16 @@ def _explain(details: ErrorDetails, settings: dict[str, Any]) -> str:
     message = describe_problem(details)
     if not key or is_frame(value):
         return f"{where}{key + ': ' if key else ''}{message}"
-    shown = (
-        ""
-        if key in ("broker", "ledger") or isinstance(value, list) or is_url(value)
-        else f", not {printable(hide_passwords(repr(value)), 60)}"
-    )
-    return f"{where}`{key}` {message}{shown}"
+    if key in ("broker", "ledger") or isinstance(value, list) or is_url(value):
+        return f"{where}`{key}` {message}"
+    return f"{where}`{key}` {message}, not {printable(hide_passwords(repr(value)), 60)}"
 
 
 def _suggest(keys: list[str]) -> str:
     section, key = keys[-2] if len(keys) > 1 else "", keys[-1]
     for name, other in _SECTIONS.items():
         if key in other.model_fields:
-            home = {"": "above the first [[task]]", "task": "under [[task]]"}.get(
-                name
-            ) or f"under [task.{name}]"
-            return f"it belongs {home}"
+            homes = {"": "above the first [[task]]", "task": "under [[task]]"}
+            return "it belongs " + homes.get(name, f"under [task.{name}]")
     close = difflib.get_close_matches(key.lower(), _SECTIONS[section].model_fields, 1, cutoff=0.4)
     return f"did you mean `{close[0]}`?" if close else "docs/configuration.md lists the keys"

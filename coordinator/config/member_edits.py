@@ -17,6 +17,7 @@ from meritnet.tables.suffixes import is_other_than_csv
 from meritnet.tables.table import ReadOptions
 
 Rows = dict[str, dict[str, str | None]]  # each member's cells, by its id and their column
+_BY_HAND = "edit it, and run `meritnet reload`"
 
 
 def add_member(path: Path, node: str, stake: float | None, account: str | None) -> None:
@@ -30,10 +31,11 @@ def add_member(path: Path, node: str, stake: float | None, account: str | None) 
         if stake is not None and not has_stakes and rows.keys() - {node}:
             problem = f"the other members in {path} have no stake, and would earn nothing"
             raise UsageError(f"{problem}; give all of them one in that file, and run `meritnet reload`")
-        given = {"stake": None if stake is None else _spelt(stake), "account": account}
-        rows.setdefault(node, {"id": node}).update(
-            {name: cell for name, cell in given.items() if cell is not None}
-        )
+        row = rows.setdefault(node, {"id": node})
+        if stake is not None:
+            row["stake"] = _spelt(stake)
+        if account is not None:
+            row["account"] = account
 
 
 def remove_member(path: Path, node: str) -> None:
@@ -57,15 +59,11 @@ def _editing(path: Path) -> Iterator[Rows]:
 
 
 def _read(path: Path) -> Rows:
-    members, names = (
-        load_members(path),
-        list(read_table(path, ReadOptions(expect=["id"], labels_only=True)).columns),
-    )
+    members = load_members(path)
+    names = list(read_table(path, ReadOptions(expect=["id"], labels_only=True)).columns)
     table = read_table(path, ReadOptions(text=names))
     if table.origin.numbers[0] > 2:
-        raise UsageError(
-            f"{path} has lines above its rows that would be lost; edit it, and run `meritnet reload`"
-        )
+        raise UsageError(f"{path} has lines above its rows that would be lost; {_BY_HAND}")
     columns = {
         fold(name) if fold(name) in ("id", "stake", "account") else name: table.series(name).to_list()
         for name in names
@@ -89,9 +87,7 @@ def _write(path: Path, rows: Rows) -> None:
                 file.flush()
                 sync(file.fileno())
             if load_members(draft).accounts.keys() != rows.keys():
-                raise UsageError(
-                    f"{path} would not read back as it was written; edit it, and run `meritnet reload`"
-                )
+                raise UsageError(f"{path} would not read back as it was written; {_BY_HAND}")
             if path.exists():  # the coordinator may run as another user, and must still be able to read it
                 shutil.copymode(path, draft)
                 with suppress(OSError, AttributeError):

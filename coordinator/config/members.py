@@ -43,7 +43,7 @@ def load_members(path: Source) -> Members:
     amounts = table.series(stake).cast(pl.Float64, strict=False)
     for row, amount in enumerate(amounts):
         if amount is None or not math.isfinite(amount) or amount < 0:
-            raise UsageError(f"{table.origin.of(row, stake)}: a stake must be a number, 0 or more")
+            raise table.origin.error(row, stake, "a stake must be a number, 0 or more")
     return Members(accounts, dict(zip(accounts, amounts, strict=True)))
 
 
@@ -56,16 +56,14 @@ def load_customers(path: Source) -> Customers:
         if cell is None:
             continue
         if not re.fullmatch(r"[0-9]{1,15}(\.0)?", cell.strip()):
-            problem = (
-                f"{quoted(cell)} must be a whole number such as 5000, or be empty for no quota of its own"
-            )
-            raise UsageError(f"{table.origin.of(row, quota)}: {problem}")
+            problem = "must be a whole number such as 5000, or be empty for no quota of its own"
+            raise table.origin.error(row, quota, f"{quoted(cell)} {problem}")
         quotas[customer] = int(float(cell))
     return Customers(accounts, quotas)
 
 
 def _read_parties(
-    path: Source, parties: str, most: int, amount: str, slips: Collection[str]
+    path: Source, parties: str, most: int, amount: str, synonyms: Collection[str]
 ) -> tuple[Table, dict[str, str | None], str | None]:
     """The table, the account of each id, and the column of `amount` if any row fills it."""
     text = ["id", "account", "name", "rows_per_day"]
@@ -77,12 +75,12 @@ def _read_parties(
     for row, text in enumerate(table.series(column)):
         party = check_id(text or "", table.origin.of(row, column))
         if party in ids:
-            raise UsageError(f"{table.origin.of(row, column)}: this {parties[:-1]} is listed twice")
+            raise table.origin.error(row, column, f"this {parties[:-1]} is listed twice")
         ids[party] = None
     # A misspelt name must not silently drop the stakes, quotas or accounts.
     absent = [name for name in (amount, "account") if table.match(name) is None]
     for name in table.columns:
-        spelt = amount if fold(name) in slips else fold(name)
+        spelt = amount if fold(name) in synonyms else fold(name)
         if meant := difflib.get_close_matches(spelt, absent, 1, cutoff=0.82):
             raise UsageError(f"{path}: name the column {quoted(meant[0])}, not {quoted(name)}")
     account, amounts = table.match("account"), table.match(amount)

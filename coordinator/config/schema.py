@@ -1,6 +1,5 @@
 """The keys of a configuration file, with their defaults and ranges."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, Self
 
@@ -42,7 +41,7 @@ from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.coordinator.scoring.kinds.inference import stated_kind
 from meritnet.coordinator.scoring.kinds.parts.class_names import Classes
 from meritnet.protocol import limits
-from meritnet.protocol.text import fold, listed
+from meritnet.protocol.text import listed, share_a_name
 from meritnet.tables.class_folders import LABEL, is_class_folder
 from meritnet.tables.source import Source
 
@@ -159,14 +158,9 @@ class TaskConfig(_KindKeys):
     @model_validator(mode="before")
     @classmethod
     def _label_of_class_folder(cls, keys: Any, info: ValidationInfo) -> Any:
-        lacks_label = (
-            isinstance(keys, dict) and "label" not in keys and isinstance(keys.get("data"), str | Path)
-        )
-        if (
-            lacks_label
-            and "\0" not in str(keys["data"])
-            and is_class_folder(beside_the_file(keys["data"] or ".", info))
-        ):
+        data = keys.get("data") if isinstance(keys, dict) and "label" not in keys else None
+        is_path = isinstance(data, str | Path) and "\0" not in str(data)
+        if is_path and is_class_folder(beside_the_file(data or ".", info)):
             return keys | {"label": LABEL}
         return keys
 
@@ -211,13 +205,12 @@ class TaskConfig(_KindKeys):
             raise ValueError("`reuse` cannot go with `time`, `labels_file`, or a task without labels")
         if len(self.baseline) > 1 and len(self.baseline) != len(self.label):
             raise ValueError("`baseline` must be one column, or one for each column of `label`")
-        if set(map(fold, self.baseline)) & set(map(fold, self.label or self.baseline)):
+        if share_a_name(self.baseline, self.label or self.baseline):
             raise ValueError(
                 "`baseline` is a naive prediction of the `label`, so there must be one, in another column"
             )
-        if self.consensus_file and self.consensus_file.resolve() in [
-            path.resolve() for path in (self.data, self.labels_file) if path
-        ]:
+        inputs = (path.resolve() for path in (self.data, self.labels_file) if path)
+        if self.consensus_file and self.consensus_file.resolve() in inputs:
             raise ValueError("consensus_file must be a file of its own")
         if self.opens_at and self.closes_at and self.opens_at >= self.closes_at:
             raise ValueError("`closes_at` must be after `opens_at`")
@@ -235,9 +228,22 @@ class TaskConfig(_KindKeys):
             self._refuse_with("`customers`", _NO_CUSTOMERS)
         return self
 
-    def _refuse_with(self, what: str, conflicts: "Conflicts") -> None:
-        for other, applies, reason in conflicts:
-            if applies(self):
+    def _refuse_with(self, what: str, conflicts: dict[str, str]) -> None:
+        has = {
+            "private scores": self.private_scores,
+            "a task without a `label`": not self.label,
+            "`loss`": self.loss,
+            "`baseline`": self.baseline,
+            "`privacy_loss`": self.privacy_loss,
+            "`labels_file`": self.labels_file,
+            "`time`": self.time,
+            "`share_ids`": self.share_ids,
+            "skill = false": not self.skill,
+            "close_early = false": not self.close_early,
+            'rows = "all"': self.rows == "all",
+        }
+        for other, reason in conflicts.items():
+            if has[other]:
                 raise ValueError(f"{what} cannot go with {other}, since {reason}")
 
     def _check_private_scores(self, private: PrivateScores) -> None:
@@ -262,43 +268,24 @@ class TaskConfig(_KindKeys):
             raise ValueError("private_scores.rounds plans for rows to be asked again, but `reuse` is false")
 
 
-Conflicts = list[
-    tuple[str, Callable[[TaskConfig], object], str]
-]  # a setting, whether a task has it, and the reason
-
-_NO_CONTRIBUTION: Conflicts = [
-    (
-        "private scores",
-        lambda task: task.private_scores,
-        "weights that are fitted to the labels would reveal them",
-    ),
-    ("a task without a `label`", lambda task: not task.label, "nothing shows what improves the joint answer"),
-    ("`loss`", lambda task: task.loss, "contribution is measured by squared error, and not by that loss"),
-    ("`baseline`", lambda task: task.baseline, "it would pay a node for repeating the baseline"),
-    ("skill = false", lambda task: not task.skill, "guessers would count among the nodes with merit"),
-    ("`privacy_loss`", lambda task: task.privacy_loss, "a node's privacy losses would not lower its share"),
-]
-_NO_CUSTOMERS: Conflicts = [
-    (
-        "private scores",
-        lambda task: task.private_scores,
-        "the joint answer would reveal what the labels show",
-    ),
-    ("a task without a `label`", lambda task: not task.label, "customers' rows are mixed with labelled ones"),
-    ("close_early = false", lambda task: not task.close_early, "each request would wait for whole deadlines"),
-    (
-        "`labels_file`",
-        lambda task: task.labels_file,
-        "the rows that check the nodes need their labels at once",
-    ),
-    ("`time`", lambda task: task.time, "its rows are asked in order, and cannot be spent on requests"),
-    ("`share_ids`", lambda task: task.share_ids, "the ids would show nodes which rows are the customers'"),
-    (
-        'rows = "all"',
-        lambda task: task.rows == "all",
-        "the first round would leave no labelled rows for requests",
-    ),
-]
+# What these two settings cannot go with, and why.
+_NO_CONTRIBUTION = {
+    "private scores": "weights that are fitted to the labels would reveal them",
+    "a task without a `label`": "nothing shows what improves the joint answer",
+    "`loss`": "contribution is measured by squared error, and not by that loss",
+    "`baseline`": "it would pay a node for repeating the baseline",
+    "skill = false": "guessers would count among the nodes with merit",
+    "`privacy_loss`": "a node's privacy losses would not lower its share",
+}
+_NO_CUSTOMERS = {
+    "private scores": "the joint answer would reveal what the labels show",
+    "a task without a `label`": "customers' rows are mixed with labelled ones",
+    "close_early = false": "each request would wait for whole deadlines",
+    "`labels_file`": "the rows that check the nodes need their labels at once",
+    "`time`": "its rows are asked in order, and cannot be spent on requests",
+    "`share_ids`": "the ids would show nodes which rows are the customers'",
+    'rows = "all"': "the first round would leave no labelled rows for requests",
+}
 
 
 class Config(Section):
@@ -331,9 +318,8 @@ class Config(Section):
     @property
     def party_files(self) -> list[Path]:
         """The tables of members and customers."""
-        return [
-            one for one in (self.members, *(task.customers for task in self.task)) if isinstance(one, Path)
-        ]
+        tables = [self.members, *(task.customers for task in self.task)]
+        return [one for one in tables if isinstance(one, Path)]
 
     @property
     def key_path(self) -> Path:

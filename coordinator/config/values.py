@@ -6,13 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainValidator,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from meritnet.coordinator.ledger import URL_SCHEMES
 from meritnet.coordinator.scoring.kinds import KINDS, NAMED_KINDS

@@ -36,32 +36,31 @@ class Attachments:
             if name is None:
                 continue
             path = self._locate(row, name)  # again, since it may have become a link meanwhile
-            with file_errors(f"{self._place(row)}: cannot read {quoted(name)}"), path.open("rb") as file:
+            cell = self.table.origin.of(row, self.column)
+            with file_errors(f"{cell}: cannot read {quoted(name)}"), path.open("rb") as file:
                 files[place] = File(file.read(room + 1), Path(name).suffix.lower())
             if (room := room - len(files[place].data)) < 0:
                 most = limits.MAX_ROWS_BYTES // limits.MB
-                raise UsageError(f"{self._place(row)}: a round's files are over {most} MB; lower `rows`")
+                raise self._error(row, f"a round's files are over {most} MB; lower `rows`")
         return files
 
     def content_hashes(self) -> pl.Series:
         with file_errors(f"cannot read the files of {self.table.path}"):
             names = enumerate(self.table.series(self.column))
-            return pl.Series(
-                [name and content_hash(self._locate(row, name)) for row, name in names], dtype=pl.String
-            )
+            hashes = [name and content_hash(self._locate(row, name)) for row, name in names]
+        return pl.Series(hashes, dtype=pl.String)
 
     def _locate(self, row: int, name: str) -> Path:
         folder = self.table.folder.resolve()
         path = Path(os.path.realpath(folder / name.replace("\\", "/").replace("\0", "?")))
         if not path.is_relative_to(folder) or path.suffix == ".key" or is_ledger_file(path):
             rule = f"files must lie under {folder}, and not be its key or ledger"
-            raise UsageError(f"{self._place(row)}: {quoted(name)} may not be sent; {rule}")
+            raise self._error(row, f"{quoted(name)} may not be sent; {rule}")
         if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it never raises)
-            raise UsageError(f"{self._place(row)}: there is no file {quoted(name)} in {folder}")
+            raise self._error(row, f"there is no file {quoted(name)} in {folder}")
         if path == self.table.path.resolve():
-            problem = f"{quoted(name)} is the data file itself, which holds the labels"
-            raise UsageError(f"{self._place(row)}: {problem}")
+            raise self._error(row, f"{quoted(name)} is the data file itself, which holds the labels")
         return path
 
-    def _place(self, row: int) -> str:
-        return self.table.origin.of(row, self.column)
+    def _error(self, row: int, problem: str) -> UsageError:
+        return self.table.origin.error(row, self.column, problem)

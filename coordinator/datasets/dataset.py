@@ -1,7 +1,7 @@
 """A task's table, sorted into what nodes see, what they must predict, and what identifies a row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.datasets.likeness import label_runs, loose_hashes
-from meritnet.coordinator.datasets.row_keys import checked_hashes, key_columns_of, numbered
+from meritnet.coordinator.datasets.row_keys import checked_hashes, combine, key_columns_of
 from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
@@ -48,7 +48,6 @@ class Dataset:
     time_steps: TimeSteps | None = None
     baseline: Array | None = None
     revealing_classes: str | None = None  # why its classes may not be sent, if they may not
-    _packed_sizes: dict[bool, tuple[int, float]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -74,9 +73,8 @@ class Dataset:
         return loose_hashes(self.table, known.features), label_runs(self.table, known.labels)
 
     def truth(self, rows: NDArray[np.intp]) -> Truth:
-        return Truth(
-            self.labels[rows], self.keys[rows], None if self.baseline is None else self.baseline[rows]
-        )
+        baseline = None if self.baseline is None else self.baseline[rows]
+        return Truth(self.labels[rows], self.keys[rows], baseline)
 
     def names(self, rows: NDArray[np.intp]) -> list[str]:
         """What the operator knows these rows by: their ids, or else their numbers from 1."""
@@ -115,28 +113,22 @@ class Dataset:
 
     def packed_size(self, share_ids: bool) -> tuple[int, float]:
         """The bytes that `pack` gives for no rows, and about how many each row adds."""
-        if share_ids not in self._packed_sizes:
-            sample = np.linspace(0, len(self) - 1, min(len(self), 50)).astype(np.intp)
-            # Of thousands of plain columns, some stand for the others.
-            plain = [
-                name
-                for name in self.features
-                if not self.holds_files(name) and isinstance(self.table.columns[name], pl.Series)
-            ]
-            some = plain[:: 1 + len(plain) // SIZED_COLUMNS]
-            sized = replace(self, features=[*some, *(set(self.features) - set(plain))])
-            more = len(plain) / max(1, len(some)) - 1
-            empty, filled = (
-                len(sized.pack(rows, share_ids))
-                + (
-                    more
-                    and more
-                    * len(pack_rows({name: self.take(name, rows) for name in some}, None, AnswerForm()))
-                )
-                for rows in (sample[:0], sample)
-            )
-            self._packed_sizes[share_ids] = int(empty), (filled - empty) / max(1, len(sample))
-        return self._packed_sizes[share_ids]
+        sample = np.linspace(0, len(self) - 1, min(len(self), 50)).astype(np.intp)
+        # Of thousands of plain columns, some stand for the others.
+        tensors = {name for name in self.features if isinstance(self.table.columns[name], np.ndarray)}
+        plain = [name for name in self.features if name not in tensors and not self.holds_files(name)]
+        some = plain[:: 1 + len(plain) // SIZED_COLUMNS]
+        sized = replace(self, features=[*some, *(set(self.features) - set(plain))])
+
+        def size(rows: NDArray[np.intp]) -> float:
+            own = len(sized.pack(rows, share_ids))
+            if len(some) == len(plain):
+                return own
+            columns = {name: self.take(name, rows) for name in some}
+            return own + (len(plain) / len(some) - 1) * len(pack_rows(columns, None, AnswerForm()))
+
+        empty = size(sample[:0])
+        return int(empty), (size(sample) - empty) / max(1, len(sample))
 
 
 def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> ReadOptions:
@@ -147,16 +139,13 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
     ids = [*filter(None, [task.id]), *task.files, *(keyed if known and known.keyed_by_id else ())]
     labels, kind = [*task.label, *task.baseline], known.kind if known else task.stated_kind
     written = labels if kind and KINDS[kind]().labels.are_text and len(task.label) == 1 else []
-    stated = task.model_dump(include={"missing", "decimal", "date_order"})
-    classes = list(map(str, task.kind_settings.keys.get("classes", ())))
-    version = known.reader_version if known else READER_VERSION
     return ReadOptions(
         text=[*ids, *task.text, *unread, *written],
         files=task.files,
         labels=labels,
-        classes=classes,
-        version=version,
-        **stated,
+        classes=list(map(str, task.kind_settings.keys.get("classes", ()))),
+        version=known.reader_version if known else READER_VERSION,
+        **task.model_dump(include={"missing", "decimal", "date_order"}),
     )
 
 
@@ -199,7 +188,7 @@ def build_dataset(
         reader_version=known.reader_version if known else READER_VERSION,
     )
     hashes, earlier = checked_hashes(table, fingerprint.key_columns)
-    keys, has_equal_rows = numbered(hashes, earlier), bool(earlier.any())
+    keys, has_equal_rows = combine(hashes, earlier), bool(earlier.any())
     del hashes, earlier  # they are large
     if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time
         options = ReadOptions(date_order=task.date_order, version=fingerprint.reader_version)
@@ -241,10 +230,8 @@ def _attachments(task: TaskConfig, table: Table) -> dict[str, Attachments]:
 
 
 def _refuse_new_meaning(task: TaskConfig, known: TaskFingerprint) -> None:
-    if list(map(fold, task.label)) != list(map(fold, known.labels)) or task.stated_kind not in (
-        None,
-        known.kind,
-    ):
+    has_same_labels = list(map(fold, task.label)) == list(map(fold, known.labels))
+    if not has_same_labels or task.stated_kind not in (None, known.kind):
         past = f"has run as a {known.kind} of {known.target}, and its standings mean that"
         raise UsageError(f"task {task.name} {past}; to change its kind or label, rename the task")
     if (first := known.first_reading) and fold(task.id or "") != fold(first.id or ""):
@@ -259,12 +246,10 @@ def _read_labels(
     """`name` is that of the kind, if it is settled already."""
     found = (_label_columns(task, part) for part in (table, later) if part is not None)
     groups = [columns for columns in found if any(column.values.count() for column in columns)]
-    is_inferred = task.stated_kind is None
     if groups:
         name = name or infer_kind(groups[0])
     elif task.label and not task.labels_file:
-        problem = f"column {quoted(task.label[0])} is empty, so there is nothing to score against"
-        raise UsageError(f"{table.path}: {problem}")
+        raise table.error(f"column {quoted(task.label[0])} is empty, so there is nothing to score against")
     if name is None:
         no_key = "the key `label` is missing; a task without labels needs"
         lack = "it has no labels yet, so give" if task.label else no_key
@@ -273,7 +258,7 @@ def _read_labels(
     is_labelled = bool(groups) and groups[0][0].table is table
     labels = kind.labels.read(groups[0]) if is_labelled else kind.labels.blank(len(table))
     notes = kind.labels.notes(groups[0][0]) if groups else []
-    if groups and is_inferred and (advice := advise_kind(name, groups[0][0])):
+    if groups and task.stated_kind is None and (advice := advise_kind(name, groups[0][0])):
         notes.append(f'consider kind = "{advice.kind}" (--kind {advice.kind}): {advice.reason}')
     return kind, labels, notes
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from meritnet.coordinator.datasets.row_keys import numbered, row_hashes
+from meritnet.coordinator.datasets.row_keys import combine, row_hashes
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.tables.table import Table, Values, family
 
@@ -21,11 +21,11 @@ _FRACTION_BITS, _WHOLE_BITS = 8, 44  # that are kept of a float's 52; a spreadsh
 
 
 def loose_hashes(table: Table, columns: Iterable[str]) -> Keys:
-    table, names = table.for_keys or table, list(columns)
+    table, names = table.keyed, list(columns)
     hashes = np.zeros(len(table), np.uint64)
     for name in filter(None, map(table.match, names[:: 1 + len(names) // MOST_COLUMNS])):
         loose = Table({name: _loosened(table.columns[name])}, table.origin)
-        hashes = numbered(hashes, row_hashes(loose, [name]))
+        hashes = combine(hashes, row_hashes(loose, [name]))
     return hashes
 
 
@@ -34,7 +34,7 @@ def label_runs(table: Table, columns: Iterable[str]) -> Keys:
     runs = loose_hashes(table, columns)
     changes, step = (runs != np.roll(runs, -1)).astype(np.uint8), 1
     while step < RUN_ROWS:
-        runs = numbered(numbered(runs, runs), np.roll(runs, -step))
+        runs = combine(combine(runs, runs), np.roll(runs, -step))
         changes, step = changes + np.roll(changes, -step), 2 * step
     # Labels that seldom change, as in a sorted file, have the same runs in any file.
     return np.where(changes >= RUN_ROWS // 4, runs, np.uint64(NO_RUN))
@@ -44,9 +44,8 @@ def share_too_many(first: Keys, second: Keys) -> bool:
     """Whether more hashes are in both than chance explains. Equal hashes within each show what chance does."""
     if not (len(first) and len(second)):
         return False
-    (ours, our_counts), (theirs, their_counts) = (
-        np.unique(one, return_counts=True) for one in (first, second)
-    )
+    ours, our_counts = np.unique(first, return_counts=True)
+    theirs, their_counts = np.unique(second, return_counts=True)
     equal_pairs = sum(float((counts * (counts - 1.0)).sum()) for counts in (our_counts, their_counts)) / 2
     pairs = sum(len(one) * (len(one) - 1) for one in (first, second)) / 2
     expected = (equal_pairs + 1) / (pairs + 1) * len(first) * len(second)

@@ -17,7 +17,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.messages import PublicOffer, TrialSettings
-from meritnet.tables.dates import order_of
+from meritnet.tables.dates import common_order
 from meritnet.tables.embedded_files import from_files
 from meritnet.tables.formats import TableFormat
 from meritnet.tables.reader import read_table
@@ -41,13 +41,11 @@ class PublicData:
     def offer(self, config: TaskConfig, dataset: Dataset, rules: Rules) -> PublicOffer:
         """`dataset` is the task's own."""
         texts = [name for name in dataset.features if family(dataset.table.columns[name]) == "text"]
+        pay_by = {name: weight for name, weight in rules.pay_by.items() if name in dataset.kind.metrics.table}
         settings = TrialSettings(
             label=dataset.fingerprint.labels if config.kind_settings.outputs else dataset.fingerprint.label,
             kind=rules.kind,
-            pay_by={
-                name: weight for name, weight in rules.pay_by.items() if name in dataset.kind.metrics.table
-            }
-            or None,
+            pay_by=pay_by or None,
             pays_by_own_loss=LOSS in rules.pay_by,
             skill=rules.skill,
             baseline=config.baseline or None,
@@ -73,19 +71,14 @@ def read_public_data(config: TaskConfig, own: Dataset, own_format: TableFormat) 
     }
     keys: dict[str, Any] = dict.fromkeys(["id", "time", "labels_file"]) | {"drop": [], "text": []}
     files = [name for name in config.files if table.match(name)]
-    dataset = build_dataset(
-        config.model_copy(update=keys | {"files": files, "kind": own.kind.name} | own.kind.settings()), table
-    )
-    rows = np.flatnonzero(
-        has_label(dataset.labels) & (dataset.baseline is None or has_label(dataset.baseline))
-    )
+    keys |= {"files": files, "kind": own.kind.name} | own.kind.settings()
+    dataset = build_dataset(config.model_copy(update=keys), table)
+    rows = np.flatnonzero(has_label(dataset.labels) & dataset.has_baseline)
     columns = {name: _served_column(dataset, column, rows) for name, column in names.items()}
     for name in own.features:
         ours, theirs = _family(own, name), _family(dataset, names[name])
         if ours != theirs and "empty" not in (ours, theirs):
-            raise UsageError(
-                f"{table.path}: column {quoted(name)} holds {theirs}, and the task's data has {ours}"
-            )
+            raise table.error(f"column {quoted(name)} holds {theirs}, and the task's data has {ours}")
     is_csv = fits_csv(columns)
     spellings = {
         name: form
@@ -94,14 +87,10 @@ def read_public_data(config: TaskConfig, own: Dataset, own_format: TableFormat) 
     }
     content = dump_csv(columns, spellings) if is_csv else dump_parquet(columns)
     if len(content) > limits.MAX_ROWS_BYTES:
-        raise UsageError(
-            f"{table.path} is over the limit of {limits.MAX_ROWS_BYTES // limits.MB} MB for public data"
-        )
-    orders = {order for form in spellings.values() if (order := order_of(form))}
-    order = orders.pop() if len(orders) == 1 else None
-    return PublicData(
-        dataset, list(names.values()), content, "csv" if is_csv else "parquet", len(rows), order
-    )
+        most = limits.MAX_ROWS_BYTES // limits.MB
+        raise UsageError(f"{table.path} is over the limit of {most} MB for public data")
+    served, order = list(names.values()), common_order(spellings.values())
+    return PublicData(dataset, served, content, "csv" if is_csv else "parquet", len(rows), order)
 
 
 def _served_column(dataset: Dataset, column: str, rows: NDArray[np.intp]) -> Values:

@@ -9,8 +9,8 @@ import functools
 import numpy as np
 
 from meritnet.coordinator.datasets.dataset import Dataset
-from meritnet.coordinator.datasets.row_keys import checked_hashes, count_earlier, numbered, row_hashes
-from meritnet.coordinator.domain.keys import KeyIndex, Keys
+from meritnet.coordinator.datasets.row_keys import checked_hashes, combine, count_earlier, row_hashes
+from meritnet.coordinator.domain.keys import Keys, are_among
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.tables.source import Source
 from meritnet.tables.table import BadRows
@@ -39,7 +39,7 @@ def repeated_rows(dataset: Dataset, known: list[int] | None) -> list[BadRows]:
     hashes, _ = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
     labelled = np.flatnonzero(has_label(dataset.labels))
     rows = labelled[count_earlier(hashes[labelled]) > 0]
-    rows = rows[KeyIndex(np.array(known, np.uint64)).find(dataset.keys[rows]) < 0]
+    rows = rows[~are_among(dataset.keys[rows], np.array(known, np.uint64))]
     return [BadRows(rows, None, f"it repeats an earlier row; {_WAY_OUT}")] if len(rows) else []
 
 
@@ -48,7 +48,7 @@ def repeated_runs(dataset: Dataset) -> list[BadRows]:
     if not dataset.has_equal_rows or len(dataset) < 2 * FEWEST_ROWS:
         return []
     windows = np.lib.stride_tricks.sliding_window_view(_hashes(dataset), FEWEST_ROWS)
-    is_repeat = count_earlier(functools.reduce(numbered, windows.T)) > 0
+    is_repeat = count_earlier(functools.reduce(combine, windows.T)) > 0
     # A run with few different rows can repeat by chance.
     is_repeat[is_repeat] = np.count_nonzero(np.diff(np.sort(windows[is_repeat])), axis=1) >= FEWEST_ROWS // 2
     rows = np.flatnonzero(np.convolve(is_repeat, np.ones(FEWEST_ROWS, bool)))
@@ -60,14 +60,11 @@ def repeated_files(dataset: Dataset) -> list[BadRows]:
     origin = dataset.table.origin
     if not dataset.has_equal_rows or not origin.parts:
         return []
-    hashes, ends = _hashes(dataset), np.cumsum([rows for _, rows in origin.parts])
-    files = np.searchsorted(ends, origin.places(np.arange(len(dataset))), side="right")
-    rows_of = np.split(np.arange(len(dataset)), np.searchsorted(files, np.arange(1, len(ends))))
-    found, sums = (
-        [],
-        dict[int, Source](),
-    )  # by the sum of a file's hashes, which does not depend on their order
-    for file in sorted(range(len(ends)), key=lambda file: len(rows_of[file])):
+    hashes, files = _hashes(dataset), range(len(origin.parts))
+    rows_of = np.split(np.arange(len(dataset)), np.searchsorted(origin.file_places(), files[1:]))
+    found = []
+    sums: dict[int, Source] = {}  # by the sum of a file's hashes, which does not depend on their order
+    for file in sorted(files, key=lambda file: len(rows_of[file])):
         running = np.cumsum(hashes[rows_of[file]]).tolist()
         if same := max((count for count, total in enumerate(running, 1) if total in sums), default=0):
             problem = f"this file repeats the {same:,} rows of {sums[running[same - 1]].name}; {_WAY_OUT}"
@@ -79,5 +76,5 @@ def repeated_files(dataset: Dataset) -> list[BadRows]:
 
 def _hashes(dataset: Dataset) -> Keys:
     """Of the features and the label."""
-    table, fingerprint = dataset.table.for_keys or dataset.table, dataset.fingerprint
+    table, fingerprint = dataset.table.keyed, dataset.fingerprint
     return row_hashes(table, [*fingerprint.key_columns, *filter(table.match, fingerprint.labels)])

@@ -14,8 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.fingerprint import KeyColumns
-from meritnet.coordinator.domain.keys import KeyIndex, Keys
-from meritnet.protocol.errors import UsageError
+from meritnet.coordinator.domain.keys import Keys, are_among
 from meritnet.protocol.text import quoted
 from meritnet.tables.grid import SHORT_ROWS, grids
 from meritnet.tables.table import Table, Values, family
@@ -31,24 +30,24 @@ def key_columns_of(table: Table, columns: Iterable[str]) -> KeyColumns:
 
 
 def row_keys(table: Table, key_columns: KeyColumns) -> Keys:
-    return numbered(*checked_hashes(table, key_columns))
+    """They differ even for equal rows."""
+    return combine(*checked_hashes(table, key_columns))
 
 
-def numbered(hashes: Keys, occurrences: Keys) -> Keys:
-    """Keys that differ even for equal rows."""
-    return _mix(hashes + occurrences)
+def combine(hashes: Keys, others: Keys) -> Keys:
+    return _mix(hashes + others)
 
 
 def checked_hashes(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
     """Each row's hash, and the number of equal rows before it."""
-    table = table.for_keys or table
+    table = table.keyed
     for name, known_as in key_columns.items():
         column = table.match(name)
         now = None if column is None else family(table.columns[column])
         if column is None or (now != known_as and "empty" not in (now, known_as)):
             change = "is gone" if column is None else f"held {known_as} and now holds {now}"
-            raise UsageError(
-                f"{table.path}: column {quoted(name)} {change}, and the task knows its used rows by it; "
+            raise table.error(
+                f"column {quoted(name)} {change}, and the task knows its used rows by it; "
                 "restore it or undo a change of `text` (`drop` hides a column from nodes), "
                 "or rename the task to start afresh"
             )
@@ -62,10 +61,9 @@ def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
     chosen = [table.columns[table.find(name, "row keys")] for name in columns]
     for start in range(0, len(table), SLICE_ROWS):
         rows = slice(start, start + SLICE_ROWS)
-        for cells in _hashes_by_column(
-            chosen if len(table) <= SLICE_ROWS else [values[rows] for values in chosen]
-        ):
-            hashes[rows] = _mix(hashes[rows] + cells)
+        sliced = chosen if len(table) <= SLICE_ROWS else [values[rows] for values in chosen]
+        for cells in _hashes_by_column(sliced):
+            hashes[rows] = combine(hashes[rows], cells)
     return hashes
 
 
@@ -122,7 +120,7 @@ def count_earlier(keys: Keys) -> Keys:
     """0 for the first row with each key, 1 for the second, and so on."""
     numbers = np.zeros(len(keys), np.uint64)
     ordered = np.sort(keys)  # a hash table of the keys would take several times their memory
-    repeated = np.flatnonzero(KeyIndex(ordered[1:][ordered[1:] == ordered[:-1]]).find(keys) >= 0)
+    repeated = np.flatnonzero(are_among(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
     order = repeated[np.argsort(keys[repeated], kind="stable")]
     numbers[order] = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
     return numbers

@@ -35,12 +35,11 @@ def read_time_steps(table: Table, column: str) -> TimeSteps:
         problem = f"{quoted(times[0])} and the others are not dates or numbers, so their order is unknown"
         raise table.origin.error(0, column, problem)
     ranks = times.rank("dense").to_numpy().astype(np.intp)
-    return TimeSteps(
-        ranks, ranks > _believable_steps(times.unique().sort()), _serial_date_notes(times, column)
-    )
+    far_ahead = ranks > _plausible_steps(times.unique().sort())
+    return TimeSteps(ranks, far_ahead, _serial_date_notes(times, column))
 
 
-def _believable_steps(times: pl.Series) -> int:
+def _plausible_steps(times: pl.Series) -> int:
     """A gap of FAR times the usual needs two steps after it to be believed, and one more for each factor of ten."""
     if times.dtype == pl.String:
         times = times.str.replace_all("[^0-9]", "")

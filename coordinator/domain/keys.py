@@ -30,3 +30,7 @@ class KeyIndex:
             return np.full(len(keys), -1)
         places = np.searchsorted(self._ordered, keys) % len(self._ordered)
         return np.where(self._ordered[places] == keys, self._order[places], -1)
+
+
+def are_among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+    return KeyIndex(others).find(keys) >= 0

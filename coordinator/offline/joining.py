@@ -36,16 +36,13 @@ def join_array(name: str, values: Any, task: TaskConfig, dataset: Dataset, rows:
         if array.dtype.kind in "biuf" and not is_lists_of_tags:
             return array[rows]
     column = Frame(name, {DEFAULT_COLUMN: values})
-    return read_predictions(column, read_options(task), dataset.kind.form, label=None, id_column=None).values(
-        rows
-    )
+    file = read_predictions(column, read_options(task), dataset.kind.form, label=None, id_column=None)
+    return file.values(rows)
 
 
 def join_table(path: Source, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
-    label = task.label[0] if len(task.label) == 1 else None
-    file = read_predictions(
-        path, read_options(task), dataset.kind.form, label=label, id_column=task.id or "id"
-    )
+    label, id_column = task.label[0] if len(task.label) == 1 else None, task.id or "id"
+    file = read_predictions(path, read_options(task), dataset.kind.form, label=label, id_column=id_column)
     log_notes(path, file.table.notes)
     ids = dataset.ids
     if file.ids is None or ids is None:

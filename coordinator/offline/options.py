@@ -9,26 +9,20 @@ import pydantic
 
 from meritnet.coordinator.config.file import describe_problem
 from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.scoring.kinds import SETTING_TYPES
+from meritnet.coordinator.tasks.rules import PAY_KEYS
 from meritnet.protocol.errors import BadOption, UsageError
+from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.tables.source import Source
 
 log = logging.getLogger("meritnet.data")
 
 # The keys of a task that take effect without a coordinator. Any other is refused, also one that is added later.
 _TABLE_KEYS = {"name", "label", "id", "drop", "text", "missing", "decimal"}
-_ANSWER_KEYS = {"kind", "classes", "positive", "quantiles", "separator"}
-METRIC_KEYS = {"average", "loss", "baseline", "pay_by", "skill"}
-_PAY_KEYS = {
-    "reward",
-    "pay_for",
-    "smoothing",
-    "luck_sigmas",
-    "power",
-    "top",
-    "max_weight",
-    "discount_duplicates",
-}
-SCORE_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | _PAY_KEYS
+_ANSWER_KEYS = {"kind", *SETTING_TYPES}
+# A kind's setting that does not shape the answers can only bear on how they are measured.
+METRIC_KEYS = {"loss", "baseline", "pay_by", "skill", *SETTING_TYPES.keys() - AnswerForm.model_fields.keys()}
+SCORE_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | PAY_KEYS
 TRIAL_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | {"files", "date_order", "share_ids"}
 
 
@@ -38,15 +32,12 @@ def refuse_idle_keys(keys: Mapping[str, Any], used: Set[str], where: str) -> Non
             raise BadOption(key, f"has no effect {where}; leave it out")
 
 
-def task_name(source: Source) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", source.name.split(".")[0]).strip("-")[:64] or "task"
-
-
 def task_from_options(data: Source, /, **keys: Any) -> TaskConfig:
     """A task as if these options stood in a configuration."""
     given = {key: value for key, value in keys.items() if value is not None}
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", data.name.split(".")[0]).strip("-")[:64] or "task"
     try:
-        return TaskConfig.model_validate({"name": task_name(data), "data": data, **given})
+        return TaskConfig.model_validate({"name": name, "data": data, **given})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = "is no key of a task" if first["type"] == "extra_forbidden" else describe_problem(first)

@@ -21,11 +21,12 @@ from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables import numbers
 from meritnet.tables.column import TableColumn
-from meritnet.tables.dates import order_of
+from meritnet.tables.dates import common_order
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import Table, family
 from meritnet.tables.writing import dump_csv, dump_parquet, fits_csv
 
+MOST_LISTED_CLASSES = 50
 FEW_ROUNDS = 5
 WANTED_ROUNDS = 10
 ROUND_BYTES = 20 * limits.MB
@@ -44,11 +45,8 @@ def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset, list[str]]:
         column = TableColumn(table, label[0])
         if (advice := advise_kind(infer_kind([column]), column)) and advice.is_needed:
             task, dataset, notes = propose_task(task.model_copy(update={"kind": advice.kind}))
-            return (
-                task,
-                dataset,
-                [f"the kind is {advice.kind}, since {advice.reason}; --kind sets another", *notes],
-            )
+            note = f"the kind is {advice.kind}, since {advice.reason}; --kind sets another"
+            return task, dataset, [note, *notes]
         if choices := kinds_in_doubt(column):
             values = listed(column.values.drop_nulls().unique().sort())
             raise UsageError(
@@ -77,18 +75,18 @@ def task_for_holdout(
     table = dataset.table.subset(np.flatnonzero(held), path)
     texts = [name for name in dataset.features if family(table.columns[name]) == "text"]
     doubtful = [name for name in texts if numbers.looks_like_number(table.series(name)).any()]
-    kept_words = dataset.table.kept_missing_words
-    classes = dataset.kind.form.classes if len(dataset.kind.form.classes or ()) <= 50 else None
-    settings = dict(task.kind_settings.keys)
-    stated_classes = settings.pop("classes", None)
-    keys = task.model_dump(include={"name", "label", "id", "kind"}) | settings | {"loss": task.loss}
-    keys["classes"] = (classes if len(task.label) == 1 else None) or stated_classes
-    orders = set(filter(None, map(order_of, table.date_formats.values())))
-    keys |= {"files": list(dataset.attachments) or None, "drop": task.drop or None}
-    keys["contains_label"] = task.contains_label or None
-    keys["date_order"] = orders.pop() if len(orders) == 1 else task.date_order
-    missing = list[str]() if kept_words or task.missing else None
-    task = task_from_options(path, **keys, text=doubtful or None, missing=missing)
+    keys = task.model_dump(include={"name", "label", "id", "kind", "loss"}) | dict(task.kind_settings.keys)
+    if len(task.label) == 1 and 0 < len(dataset.kind.form.classes or ()) <= MOST_LISTED_CLASSES:
+        keys["classes"] = dataset.kind.form.classes
+    keys |= {
+        "files": list(dataset.attachments) or None,
+        "drop": task.drop or None,
+        "contains_label": task.contains_label or None,
+        "text": doubtful or None,
+        "missing": [] if dataset.table.kept_missing_words or task.missing else None,
+        "date_order": common_order(table.date_formats.values()) or task.date_order,
+    }
+    task = task_from_options(path, **keys)
     return task, build_dataset(task, table)
 
 

@@ -19,18 +19,12 @@ SAMPLE_ROWS = 20_000
 
 def find_files_columns(table: Table, candidates: Iterable[str]) -> list[str]:
     def holds_paths(name: str) -> bool:
-        paths = (
-            table.folder / cell.replace("\\", "/")
-            for cell in without_nulls(table.series(name))[:10].to_list()
-        )
-        return all(map(os.path.isfile, paths))
+        if family(table.columns[name]) != "text" or name in table.path_columns:
+            return False
+        head = without_nulls(table.series(name))[:10].to_list()
+        return all(os.path.isfile(table.folder / cell.replace("\\", "/")) for cell in head)  # noqa: PTH113
 
-    texts = [
-        name
-        for name in candidates
-        if family(table.columns[name]) == "text" and name not in table.path_columns
-    ]
-    return list(filter(holds_paths, texts))
+    return list(filter(holds_paths, candidates))
 
 
 def leaking_columns(dataset: Dataset) -> list[str]:
@@ -60,9 +54,8 @@ def leaking_columns(dataset: Dataset) -> list[str]:
 
 
 def _equals(table: Table, name: str, rows: NDArray[np.intp], texts: Array) -> bool:
-    return family(table.columns[name]) == "text" and bool(
-        (table.take(name, rows) == texts).mean() >= LEAK_SKILL
-    )
+    is_text = family(table.columns[name]) == "text"
+    return is_text and bool((table.take(name, rows) == texts).mean() >= LEAK_SKILL)
 
 
 def choose_holdout(dataset: Dataset, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
@@ -71,7 +64,7 @@ def choose_holdout(dataset: Dataset, share: float, random: np.random.Generator) 
     `share` is of the labelled rows. The others are all held out, since nothing can be learnt from them.
     """
     labelled = has_label(dataset.labels)
-    hashes = row_hashes(dataset.table.for_keys or dataset.table, dataset.features)[labelled]
+    hashes = row_hashes(dataset.table.keyed, dataset.features)[labelled]
     _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     if len(sizes) <= len(hashes) // 2:  # few distinct rows: repeats are then the nature of the data
         groups, sizes = np.arange(len(hashes)), np.ones(len(hashes), np.intp)

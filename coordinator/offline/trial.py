@@ -44,14 +44,14 @@ class Trial:
             log.info("%s is read and scored by the settings of the task that it came from", data)
             given = downloaded.fields() | given
             if given.pop("pays_by_own_loss") and "loss" not in given:
-                problem = (
-                    "that task pays by its operator's own loss, so its round scores will differ from this one"
+                log.warning(
+                    "that task pays by its operator's own loss, so its round scores will differ from this one; "
+                    "ask the operator for the function, and give it with --loss"
                 )
-                log.warning("%s; ask the operator for the function, and give it with --loss", problem)
         task = as_one_round(task_from_options(data, **{"smoothing": 1} | given))
+        self.shares_ids: bool = given.get("share_ids", True)
         if not task.label:
             refuse_idle_keys(keys, TRIAL_KEYS - METRIC_KEYS, "without a label to score against")
-        self.shares_ids: bool = given.get("share_ids", True)
         if not task.label and task.stated_kind is None:
             task = task.model_copy(update={"kind": UNLABELLED_KIND})
         table = read_table(data, read_options(task))
@@ -68,8 +68,6 @@ class Trial:
             log.warning("%s: only %s are tried, since a round may have no more", data, most)
 
     def score(self, predictions: Array) -> Result:
-        dataset, truth = self.dataset, self.dataset.truth(self.rows)
+        rules = make_rules(self.task, self.dataset, loss=self._loss)
         submissions = {"model": Submission("model", "model", predictions=predictions)}
-        return settle(
-            make_rules(self.task, dataset, loss=self._loss), truth, submissions, Context(loss=self._loss)
-        ).result
+        return settle(rules, self.dataset.truth(self.rows), submissions, Context(loss=self._loss)).result

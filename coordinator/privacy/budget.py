@@ -15,7 +15,7 @@ from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.privacy.same_labels import are_same_labels
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import fold
+from meritnet.protocol.text import share_a_name
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.reader import read_table
 
@@ -27,14 +27,11 @@ class LabelOverlap:
         self, task: TaskConfig, dataset: Dataset, other: TaskFingerprint, by_features: bool = False
     ) -> None:
         self._labels = dataset.labels
-        self._index = KeyIndex(
-            keys_by(task, dataset, other.features if by_features else other.key_columns, other.reader_version)
-        )
+        columns = other.features if by_features else other.key_columns
+        self._index = KeyIndex(keys_by(task, dataset, columns, other.reader_version))
         # Ids such as 1, 2, 3 also occur in unrelated files, so a match by id alone proves nothing.
         same_rows = not by_features and (not other.keyed_by_id or other.source == dataset.fingerprint.source)
-        self._is_certain = same_rows and not set(map(fold, other.labels)).isdisjoint(
-            map(fold, dataset.fingerprint.labels)
-        )
+        self._is_certain = same_rows and share_a_name(other.labels, dataset.fingerprint.labels)
 
     def shared_rows(self, keys: Keys, labels: Array) -> NDArray[np.intp]:
         """Our rows that hold these labels of the other task."""

@@ -65,9 +65,8 @@ def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, ma
     total = _charged(store.spend(account, _EVERYONE), query, table_cap, "the table's")
     exact = table.exact(query, max_cells)
     if query.delta:
-        noised = noise.add_gaussian(
-            exact.values, noise.gaussian_scale(float(exact.l2), noise.rho_of(query.epsilon, query.delta))
-        )
+        scale = noise.gaussian_scale(float(exact.l2), noise.rho_of(query.epsilon, query.delta))
+        noised = noise.add_gaussian(exact.values, scale)
     else:
         noised = noise.add_laplace(exact.values, exact.l1, query.epsilon)
     reading = QueryResult(values=table.interpret(query, noised), epsilon=own.epsilon, delta=own.delta)

@@ -9,11 +9,11 @@ from typing import Self
 from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config, TaskConfig
 from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.tasks.earlier_ledgers import refuse_other_ids
 from meritnet.coordinator.tasks.giveaways import refuse_giveaways
 from meritnet.coordinator.tasks.leaks import protect_private_labels
 from meritnet.coordinator.tasks.loader import Loader
 from meritnet.coordinator.tasks.public_overlap import refuse_published_rows
-from meritnet.coordinator.tasks.readings import refuse_other_ids
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.protocol.errors import UsageError

@@ -18,9 +18,8 @@ from meritnet.protocol.wire.classes import class_key
 from meritnet.tables.table import family
 
 FEWEST_ROWS, FIRST_ROWS, MOST_ROWS = 5, 16, 1000
-_UNSPACED = (
-    "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese have no spaces between words
-)
+# Thai, Japanese and Chinese have no spaces between words.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\d+\.\d*[1-9]|[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _NUMBER_PADDING = re.compile(r"(?<=\d)(,(?=\d{3})|\.0+(?!\d))")
 
@@ -39,9 +38,8 @@ def refuse_revealing_classes(config: TaskConfig, dataset: Dataset, ledger: Ledge
     if set(map(class_key, classes)) <= set(map(class_key, sent)):
         return
     problem = f"{reason}, and would be sent to the nodes as {counted(len(classes), 'class', 'classes')}"
-    other = (
-        "correct the new labels" if latest else 'set kind = "text" (--kind text), or "regression" for amounts'
-    )
+    other_kind = 'set kind = "text" (--kind text), or "regression" for amounts'
+    other = "correct the new labels" if latest else other_kind
     way_out = f"{other}. If they really are classes that anyone may know, list them as `classes` (--classes)"
     raise UsageError(f"task {config.name}: {problem}; {way_out}")
 
@@ -77,13 +75,11 @@ def _refuse_text_with_labels(task: ResolvedTask) -> None:
         cells = _cells(dataset, name, rows)
         own, chance = share(cells), sum(share(cells, shift) for shift in (1, 2, 3)) / 3
         if own > 0.5 and own - chance > min(0.4, max(0.05, (1 - chance) / 2)):
-            problem = (
-                f"column {quoted(name)} contains the label in {own:.0%} of the rows, so nodes could copy it"
-            )
+            problem = f"column {quoted(name)} contains the label in {own:.0%} of the rows"
             meaning = "if finding it there is the task, as in reading comprehension"
             hide = "list it under `drop` (--drop)" if name in dataset.features else "remove `share_ids`"
             way_out = f"{hide}, or {meaning}, list it under `contains_label` (--contains-label)"
-            raise UsageError(f"task {config.name}: {problem}; {way_out}")
+            raise UsageError(f"task {config.name}: {problem}, so nodes could copy it; {way_out}")
 
 
 def _cells(dataset: Dataset, column: str, rows: NDArray[np.intp]) -> list[str]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.likeness import NO_RUN, share_too_many
-from meritnet.coordinator.domain.keys import KeyIndex, Keys
+from meritnet.coordinator.domain.keys import KeyIndex, Keys, are_among
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.text import counted
@@ -40,13 +40,13 @@ def review_rows(task: ResolvedTask, ledger: Ledger) -> Review:
         return Review()
     now, stored = _entries(task.dataset), ledger.rounds.large_part(task.name, Part.INVENTORY)
     used = np.concatenate([np.empty(0, np.uint64), *(keys for _, keys in ledger.rounds.draws(task.name))])
-    is_used = _among(now["key"], used)
-    # A release kept no inventory, so there only the used rows are known.
+    is_used = are_among(now["key"], used)
+    # A ledger without an inventory knows only the used rows.
     before = np.frombuffer(stored, ENTRY) if stored else now[is_used]
     gone = _gone_entries(before, now, used, _file_numbers(task.dataset))
-    absent = np.unique(used[~_among(used, now["key"])])
+    absent = np.unique(used[~are_among(used, now["key"])])
     missing = len(absent) - int(np.count_nonzero(gone["file"] == REMOVED_FILE))
-    is_new = ~is_used & ~_among(now["key"], before["key"])
+    is_new = ~is_used & ~are_among(now["key"], before["key"])
     if is_new.any() and missing > task.config.removed_rows:
         problem = (
             f"it may be a used row that was edited, since the data lacks {counted(missing, 'used row')}. Undo the "
@@ -54,7 +54,7 @@ def review_rows(task: ResolvedTask, ledger: Ledger) -> Review:
             f"really others, set removed_rows = {missing}"
         )
         return Review(doubted=BadRows(np.flatnonzero(is_new), None, problem))
-    if len(rows := _like_used_rows(task, now, is_used, before[_among(before["key"], used)], before)):
+    if len(rows := _like_used_rows(task, now, is_used, before[are_among(before["key"], used)], before)):
         problem = (
             "many of the new or changed rows seem to be used rows, saved in another way or under other ids. "
             "Undo that, or if these are new observations, set keep_repeats = true"
@@ -66,12 +66,12 @@ def review_rows(task: ResolvedTask, ledger: Ledger) -> Review:
 
 def _gone_entries(before: Entries, now: Entries, used: Keys, files: list[int]) -> Entries:
     """Of the used rows that are not in the data."""
-    gone = before[~_among(before["key"], now["key"])]
-    gone = gone[_among(gone["key"], used)]
+    gone = before[~are_among(before["key"], now["key"])]
+    gone = gone[are_among(gone["key"], used)]
     if ONLY_FILE not in files:
         is_removed = ~np.isin(before["file"], [*files, ONLY_FILE, REMOVED_FILE])
         # Equal rows are numbered through all files, so the keys that go with a file may have been another file's.
-        gone["file"][_among(gone["features"], before["features"][is_removed])] = REMOVED_FILE
+        gone["file"][are_among(gone["features"], before["features"][is_removed])] = REMOVED_FILE
     return gone
 
 
@@ -95,22 +95,14 @@ def _are_unchanged(entries: Entries, others: Entries) -> NDArray[np.bool_]:
     return np.asarray((places >= 0) & (others["features"][places] == entries["features"]))
 
 
-def _among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
-    return KeyIndex(others).find(keys) >= 0
-
-
 def _entries(dataset: Dataset) -> Entries:
-    entries, origin = np.empty(len(dataset), ENTRY), dataset.table.origin
+    entries = np.empty(len(dataset), ENTRY)
     entries["key"], (entries["features"], entries["labels"]) = dataset.keys, dataset.likeness
-    ends = np.cumsum([rows for _, rows in origin.parts])
-    files = np.searchsorted(ends, origin.places(np.arange(len(dataset))), side="right")
-    entries["file"] = np.array(_file_numbers(dataset))[files]
+    entries["file"] = np.array(_file_numbers(dataset))[dataset.table.origin.file_places()]
     return entries
 
 
 def _file_numbers(dataset: Dataset) -> list[int]:
     """Without suffixes, so that a file which is saved in another format stays the same file."""
-    names = (
-        os.fsencode(Path(part.path.name.removesuffix(".gz")).stem) for part, _ in dataset.table.origin.parts
-    )
-    return [max(ONLY_FILE + 1, zlib.crc32(name)) for name in names] or [ONLY_FILE]
+    stems = (Path(part.path.name.removesuffix(".gz")).stem for part, _ in dataset.table.origin.parts)
+    return [max(ONLY_FILE + 1, zlib.crc32(os.fsencode(stem))) for stem in stems] or [ONLY_FILE]

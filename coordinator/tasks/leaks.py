@@ -46,7 +46,7 @@ def protect_private_labels(
 
 def _refuse_if_many(task: ResolvedTask, rows: int, private_task: str) -> None:
     if rows >= max(REFUSED_ROWS, REFUSED_SHARE * task.labelled):
-        problem = (
-            f"task {task.name} would publish exact scores on labels that task {private_task} keeps private"
+        raise UsageError(
+            f"task {task.name} would publish exact scores on labels that task {private_task} keeps private; "
+            "give it [task.private_scores] too, or other data"
         )
-        raise UsageError(f"{problem}; give it [task.private_scores] too, or other data")

@@ -54,7 +54,7 @@ class Loader:
         self._folder = config.data if isinstance(config.data, Path) and config.data.is_dir() else None
         if self._folder and config.label == [LABEL] and is_class_folder(self._folder):
             self._folder = None
-        self._stamps = self._look()
+        self._stamps = self._stat_files()
         # The file of labels need not exist yet.
         stamps = self._stamps.items()
         present = [path for path, stamp in stamps if path != config.labels_file or (stamp and stamp[1])]
@@ -75,40 +75,40 @@ class Loader:
 
     def refresh(self) -> ResolvedTask | None:
         """The task anew, if the files have changed and the change can be used."""
-        stamps = self._attempt(self._look) or self._stamps
+        stamps = self._warn_on_error(self._stat_files) or self._stamps
         changed = [path for path, stamp in stamps.items() if stamp and stamp != self._stamps.get(path)]
         kept = {path: table for path, table in self._tables.items() if path in stamps}
         before, self._stamps = self.task, stamps
         self._refresh_loss()
         if not changed and len(kept) == len(self._tables):
             return None if self.task is before else self.task
-        tried = {path: self._attempt(partial(self._read, path)) for path in changed}
+        tried = {path: self._warn_on_error(partial(self._read, path)) for path in changed}
         read = {path: table for path, table in tried.items() if table is not None}
         self._tables = kept
-        if not self._adopt(read) and len(read) > 1:
+        if not self._try_to_use(read) and len(read) > 1:
             for path, table in read.items():  # one broken file must not hold up the others
-                self._adopt({path: table})
+                self._try_to_use({path: table})
         return None if self.task is before else self.task
 
     def _refresh_loss(self) -> None:
         """The file is small, so it is simply read again."""
-        loss, working = self._attempt(partial(loss_of, self._config)), self._loss
+        loss, working = self._warn_on_error(partial(loss_of, self._config)), self._loss
         if loss is None or loss == self._tried_loss:
             return
         self._loss = self._tried_loss = loss
-        if self._adopt({}):
+        if self._try_to_use({}):
             log.info("%s: its loss has changed; later rounds commit to %s", self._config.name, loss.hash[:12])
         else:
             self._loss = working
 
-    def _adopt(self, read: Tables) -> bool:
-        task = self._attempt(lambda: self._build(self._tables | read))
+    def _try_to_use(self, read: Tables) -> bool:
+        task = self._warn_on_error(lambda: self._build(self._tables | read))
         if task is not None:
             self._tables |= read
             self.task, self._known, self._formats = task, task.dataset.fingerprint, task.formats
         return task is not None
 
-    def _attempt(self, step: Callable[[], T]) -> T | None:
+    def _warn_on_error(self, step: Callable[[], T]) -> T | None:
         try:
             return step()
         except UsageError as error:
@@ -117,7 +117,7 @@ class Loader:
             self._problem = str(error)
             return None
 
-    def _look(self) -> dict[Source, Stamp]:
+    def _stat_files(self) -> dict[Source, Stamp]:
         config = self._config
         besides = {
             path.resolve()
@@ -131,12 +131,14 @@ class Loader:
     def _read(self, path: Source) -> Table:
         config, known = self._config, self._known
         name, is_labels = self._name(path), path == config.labels_file
+        # A folder's new file is read like the earlier ones, unless it shows that it is written in another way.
+        inherited = TableFormat() if is_labels else self._formats.get(DATA, TableFormat())
         options = replace(
             read_options(config, known),
             labels_only=is_labels,
             # A last line without its end may be half written. Only those that were there from the first count.
             complete_last_lines=known.unended_lines if known else None,
-            format=self._formats.get(name) or self._inherited_format(is_labels),
+            format=self._formats.get(name) or inherited,
             is_new_file=name not in self._formats,
         )
         table = read_table(path, options)
@@ -152,13 +154,7 @@ class Loader:
         return table
 
     def _name(self, path: Source) -> str:
-        return (
-            LABELS if path == self._config.labels_file else DATA if path == self._config.data else path.name
-        )
-
-    def _inherited_format(self, is_labels: bool) -> TableFormat:
-        """A folder's new file is read like the earlier ones, unless it shows that it is written in another way."""
-        return TableFormat() if is_labels else self._formats.get(DATA, TableFormat())
+        return {self._config.data: DATA, self._config.labels_file: LABELS}.get(path, path.name)
 
     def _build(self, tables: Tables) -> ResolvedTask:
         config = self._config
@@ -181,14 +177,9 @@ class Loader:
         delayed = None
         if later is not None and dataset.ids is not None:
             delayed = DelayedLabels(later, config.id or "", config.label, dataset.kind, dataset.ids)
+        dataset = replace(dataset, fingerprint=fingerprint)
         return replace(
-            resolve_task(
-                config,
-                replace(dataset, fingerprint=fingerprint),
-                self._members_only,
-                self._loss,
-                self._customers,
-            ),
+            resolve_task(config, dataset, self._members_only, self._loss, self._customers),
             delayed_labels=delayed,
             public=self._public,
             formats=self._formats_of(tables),

@@ -165,9 +165,8 @@ def _log_output(output: IO[bytes], label: str) -> None:
     with output:
         for number, line in enumerate(iter(partial(output.readline, limits.KB), b"")):
             if number < limits.LOSS_PRINTED_LINES:
-                log.info(
-                    "%s printed: %s", label, printable(line.decode(errors="replace").rstrip(), limits.KB)
-                )
+                text = line.decode(errors="replace").rstrip()
+                log.info("%s printed: %s", label, printable(text, limits.KB))
             elif number == limits.LOSS_PRINTED_LINES:
                 log.info("%s has printed %d lines, and the rest is not shown", label, number)
 

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, read_options
 from meritnet.coordinator.datasets.public_data import PublicData
 from meritnet.coordinator.datasets.repeats import RARE_SHARE
@@ -18,7 +17,7 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.privacy.budget import Budget
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, fold
+from meritnet.protocol.text import counted, fold, share_a_name
 from meritnet.protocol.wire.encoding import digest
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import Table, family
@@ -35,14 +34,10 @@ def refuse_published_rows(
             continue
         for task in tasks:
             if changed in (None, task.name):
-                _refuse_shared(
-                    public, task.config, task.dataset.table, task.dataset, f"task {task.name} may score"
-                )
+                _refuse_shared(public, task, task.dataset.table)
             if changed is None and task.training and (training_file := task.training.settings.training_file):
-                table = read_table(training_file, replace(read_options(owner.config), labels=()))
-                _refuse_shared(
-                    public, task.config, table, None, f"task {task.name} keeps in its training_file"
-                )
+                options = replace(read_options(owner.config), labels=())
+                _refuse_shared(public, task, read_table(training_file, options))
         if ledger and changed is None:
             budget = Budget(owner.config.model_copy(update={"private_scores": None}), public.dataset)
             budget.count_new_rounds(ledger)
@@ -51,26 +46,23 @@ def refuse_published_rows(
                 raise UsageError(f"{public.dataset.table.path} cannot be public_data: {problem}")
 
 
-def _refuse_shared(
-    public: PublicData, config: TaskConfig, table: Table, dataset: Dataset | None, whose: str
-) -> None:
+def _refuse_shared(public: PublicData, task: ResolvedTask, table: Table) -> None:
+    """`table` is the task's data or its training file."""
+    config, dataset = task.config, task.dataset if table is task.dataset.table else None
+    whose = f"task {task.name} {'keeps in its training_file' if dataset is None else 'may score'}"
     ours, way_out = public.dataset.table, "remove such rows from one of the two"
     if ours.path.resolve() == table.path.resolve():
         raise UsageError(f"{ours.path} cannot be public_data: it is the file that {whose}")
     labels = set(map(fold, [*public.dataset.fingerprint.labels, *config.label]))
     # A column of ids or one that is dropped tells equal rows apart, so all the shared columns are tried first.
-    shared = [
-        name
-        for name in ours.columns
-        if table.match(name) and fold(name) not in labels and name != ours.index_column
-    ]
+    not_labels = [name for name in ours.columns if fold(name) not in labels and name != ours.index_column]
+    shared = list(filter(table.match, not_labels))
     served = [name for name in shared if name in public.served]
     features = [name for name in public.served if fold(name) not in labels]
     # Unrelated tables may share a few columns, such as a date.
-    has_its_label = not set(map(fold, config.label)).isdisjoint(map(fold, public.served))
     is_related = (
         dataset is None
-        or has_its_label
+        or share_a_name(config.label, public.served)
         or len(served) == len(features)
         or all(map(ours.match, dataset.features))
     )
@@ -102,9 +94,8 @@ def _hashes(table: Table, dataset: Dataset | None, names: list[str]) -> Keys:
         if dataset and own in dataset.attachments:
             values = dataset.attachments[own].content_hashes()
         elif family(values) == "files":
-            values = pl.Series(
-                [data and digest(data) for data in table.series(own).struct.field("bytes")], dtype=pl.String
-            )
+            contents = table.series(own).struct.field("bytes")
+            values = pl.Series([data and digest(data) for data in contents], dtype=pl.String)
         elif family(values) == "text":
             numbers = table.series(own).cast(pl.Float64, strict=False)
             values = numbers if numbers.count() == table.series(own).count() else values

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -29,10 +28,6 @@ class RequestTerms:
     dataset: Dataset
     customers: Customers | None  # None if anyone may ask
     rules: Rules  # of a round that carries customers' rows
-
-    @classmethod
-    def of(cls, config: TaskConfig, dataset: Dataset, customers: Customers | None, rules: Rules) -> Self:
-        return cls(config, dataset, customers, rules.model_copy(update={"pool_rows": config.rows}))
 
     @property
     def most_rows(self) -> int:
@@ -84,11 +79,10 @@ class RequestTerms:
     def read_rows(self, content: bytes, rows: int) -> dict[str, Array]:
         """Raises UsageError or BadMessage, with a message for the customer."""
         given = {one.name: one for one in RequestRows.parse(unpack(content, len(content))).columns}
-        if wrong := given.keys() ^ set(self.dataset.features):
-            lacking = wrong - given.keys()
-            raise UsageError(
-                f"the rows {'lack the' if lacking else 'have the unknown'} column {listed(sorted(lacking or wrong))}"
-            )
+        if lacking := set(self.dataset.features) - given.keys():
+            raise UsageError(f"the rows lack the column {listed(sorted(lacking))}")
+        if unknown := given.keys() - set(self.dataset.features):
+            raise UsageError(f"the rows have the unknown column {listed(sorted(unknown))}")
         if any(one.shape[0] != rows for one in given.values()):
             raise BadMessage(f"not every column has {counted(rows, 'row')}")
         return {one.name: conform(decode_column(given[one.name]), one) for one in self.columns}
@@ -104,16 +98,14 @@ def _column_type(dataset: Dataset, name: str) -> ColumnType:
         whole = bool((moments == moments.dt.truncate("1d")).all())
     elif dataset.holds_files(name):
         paths = (values if name in dataset.attachments else values.struct.field("path")).drop_nulls()
-        suffixes = [
-            suffix for suffix, _ in Counter(Path(path).suffix.lower() for path in paths).most_common(100)
-        ]
+        counts = Counter(Path(path).suffix.lower() for path in paths)
+        suffixes = [suffix for suffix, _ in counts.most_common(100)]
     composed = values.dtype == pl.String and values.str.normalize("NFC").equals(values)
-    written = dataset.table.date_formats.get(name)
     return ColumnType(
         **offer,
         missing=values.has_nulls(),
         whole=whole,
         composed=composed,
-        date_format=written,
+        date_format=dataset.table.date_formats.get(name),
         suffixes=suffixes,
     )

@@ -122,7 +122,8 @@ def resolve_task(
     losses = config.privacy_loss
     training = TrainingTable(config, losses) if losses and losses.training_file else None
     rules = make_rules(config, dataset, training, loss)
-    requests = RequestTerms.of(config, dataset, customers, rules) if config.customers else None
+    pooling_rules = rules.model_copy(update={"pool_rows": config.rows})
+    requests = RequestTerms(config, dataset, customers, pooling_rules) if config.customers else None
     task = ResolvedTask(config, dataset, rules, members_only, training, loss, requests)
     if problem := _find_problem(task):
         raise UsageError(f"task {config.name}: {problem}")
@@ -137,9 +138,8 @@ def _find_problem(task: ResolvedTask) -> str | None:
     if task.training and task.training.source == dataset.fingerprint.source:
         return "the training file is the task's own data, whose labels nodes could then query"
     if not config.label and not dataset.kind.peer_labels:
-        return (
-            f"the key `label` is missing, and nodes cannot score each other in the kind {dataset.kind.name}"
-        )
+        problem = f"nodes cannot score each other in the kind {dataset.kind.name}"
+        return f"the key `label` is missing, and {problem}"
     if not config.label and config.loss:
         return "`loss` needs a `label` to measure against"
     if not config.label and not task.members_only:
@@ -155,16 +155,14 @@ def _find_problem(task: ResolvedTask) -> str | None:
     if config.mixes_work and config.label and task.round_size < 4:
         return "`rows` must be at least 4, to have room for both labelled rows and work"
     if task.requests and task.requests.most_rows < 1:
-        return (
-            "a round has no room for a customer's row beside its checks; raise `rows`, or lower `check_share`"
-        )
+        problem = "a round has no room for a customer's row beside its checks"
+        return f"{problem}; raise `rows`, or lower `check_share`"
     if not dataset.features and not config.share_ids:
         return f"{dataset.table.path} has no column left for nodes to predict from"
     if len(labels) and all_equal(labels) and not (config.labels_file or config.baseline):
         return f"every label in {dataset.table.path} is the same, so no round could be judged"
-    if (width := dataset.kind.form.width) * 8 * min(
-        task.round_size, len(dataset)
-    ) > limits.MAX_ANSWER_BYTES - limits.MB:
+    width = dataset.kind.form.width
+    if 8 * width * min(task.round_size, len(dataset)) > limits.MAX_ANSWER_BYTES - limits.MB:
         most = limits.MAX_ANSWER_BYTES // limits.MB
         return f"an answer of {width:,} values a row would be over the limit of {most} MB; lower `rows`"
     if (size := task.round_bytes()) > limits.MAX_ROWS_BYTES:

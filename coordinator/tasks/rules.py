@@ -16,7 +16,7 @@ from meritnet.protocol.records.result import PayRules
 from meritnet.protocol.text import listed, quoted
 
 SMALL_ROUND_DEFAULTS = {"smoothing": 0.02, "luck_sigmas": 0.5}  # evidence builds slowly at one row a round
-_COPIED_KEYS = {*PayRules.model_fields, "reward", "discount_duplicates", "revisions"} - {"pay_by"}
+PAY_KEYS = {*PayRules.model_fields, "reward", "discount_duplicates"}
 
 
 def make_rules(
@@ -25,13 +25,11 @@ def make_rules(
     training: TrainingTable | None = None,
     loss: LossFunction | None = None,
 ) -> Rules:
-    kind, settings = dataset.kind, config.model_dump(include=_COPIED_KEYS)
+    kind, settings = dataset.kind, config.model_dump(include=PAY_KEYS - {"pay_by"} | {"revisions"})
     if config.pay_for == "contribution" and not kind.answers.has_vectors:
         kinds = listed(one.name for one in NAMED_KINDS if one().answers.has_vectors)
-        problem = (
-            f'pay_for = "contribution" is measured by squared error, which does not suit the kind {kind.name}'
-        )
-        raise UsageError(f"task {config.name}: {problem}; it is for {kinds}")
+        problem = 'pay_for = "contribution" is measured by squared error, which does not suit the kind'
+        raise UsageError(f"task {config.name}: {problem} {kind.name}; it is for {kinds}")
     if has_small_rounds(config, dataset):
         unset = SMALL_ROUND_DEFAULTS.keys() - config.model_fields_set
         settings |= {key: SMALL_ROUND_DEFAULTS[key] for key in unset}
@@ -49,11 +47,11 @@ def make_rules(
 
 
 def has_small_rounds(config: TaskConfig, dataset: Dataset) -> bool:
-    return bool(config.baseline) and _round_rows(config, dataset) < SMALL_ROUND
-
-
-def _round_rows(config: TaskConfig, dataset: Dataset) -> int:
-    return dataset.rows_per_step if config.time else len(dataset) if config.rows == "all" else config.rows
+    if not config.baseline:
+        return False
+    if config.time:
+        return dataset.rows_per_step < SMALL_ROUND
+    return (len(dataset) if config.rows == "all" else config.rows) < SMALL_ROUND
 
 
 def _loss_rules(settings: PrivacyLoss, training: TrainingTable | None) -> LossRules:

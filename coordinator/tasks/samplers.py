@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.keys import KeyIndex, Keys
+from meritnet.coordinator.domain.keys import KeyIndex, Keys, are_among
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.domain.status import Blocker, BudgetSnapshot
 from meritnet.coordinator.ledger import Ledger, Part
@@ -61,7 +61,7 @@ class RowSampler:
         """Take note of what `previous` has done since this sampler was made."""
         has_lost_rows = False
         for shuffles, drawn in ledger.rounds.draws(self.task.name, self._made_after):
-            rows = np.flatnonzero(KeyIndex(drawn).find(self.task.dataset.keys) >= 0)
+            rows = np.flatnonzero(are_among(self.task.dataset.keys, drawn))
             self.pool.mark(Draw(rows, shuffles, reused=False))
             has_lost_rows |= len(rows) < len(drawn)
         if has_lost_rows:
@@ -87,9 +87,7 @@ class RowSampler:
 
     def _no_rows(self, text: str, cause: Blocker | None = "no_rows") -> Shortage:
         if self._review.doubted:
-            return Shortage(
-                "no_rows", "its new rows may be used ones that were edited; its log says what to do"
-            )
+            cause, text = "no_rows", "its new rows may be used ones that were edited; its log says what to do"
         return Shortage(cause, text)
 
     def rounds_left(self) -> int | None:
@@ -151,11 +149,9 @@ class PrivateSampler(RowSampler):
             self.count_spends(ledger)
 
     def shortage(self) -> Shortage | None:
-        return (
-            Shortage("no_budget", "too few of its rows have privacy budget left")
-            if self.pool.exhausted
-            else None
-        )
+        if self.pool.exhausted:
+            return Shortage("no_budget", "too few of its rows have privacy budget left")
+        return None
 
     def rounds_left(self) -> int:
         if not self.task.config.reuses_rows:
@@ -225,10 +221,8 @@ class SeriesSampler(RowSampler):
         return self.task.dataset.table.origin.of(int(ranks.argmax()))
 
     def _is_later(self) -> NDArray[np.bool_]:
-        later: NDArray[np.bool_] = self._ranks >= self._ranks[self.pool.seen & ~self._far_ahead].max(
-            initial=0
-        )
-        return later
+        latest = int(self._ranks[self.pool.seen & ~self._far_ahead].max(initial=0))
+        return self._ranks >= latest
 
 
 class WorkSampler(RowSampler):

@@ -32,9 +32,8 @@ class TaskSummary:
 def summarise_task(sampler: RowSampler) -> TaskSummary:
     task, rows = sampler.task, sampler.scored_rows()
     dataset, rules, config = task.dataset, task.rules, task.config
-    summary = TaskSummary(
-        f"{task.name}: {rules.kind} of {dataset.fingerprint.target} in {dataset.table.path}"
-    )
+    heading = f"{task.name}: {rules.kind} of {dataset.fingerprint.target} in {dataset.table.path}"
+    summary = TaskSummary(heading)
     facts = summary.facts
     columns = f"{counted(len(dataset.features), 'column')}: {listed(dataset.features)}"
     facts.append(f"{counted(len(dataset), 'row')}; nodes see {columns}")
@@ -108,10 +107,9 @@ def _describe_supply(sampler: RowSampler) -> str:
     if not pool.rounds_left:
         return f"it waits for more data, with {counted(pool.fresh, 'fresh row')} left{limit}"
     seconds = (pool.rounds_left - 1) * (config.interval or 0)
-    rounds = counted(pool.rounds_left, "round") + (
-        f", which take at least {duration(seconds)}" if seconds else ""
-    )
-    return f"the {counted(pool.fresh, 'fresh row')} are enough for {rounds}{limit}"
+    rounds = counted(pool.rounds_left, "round")
+    taking = f", which take at least {duration(seconds)}" if seconds else ""
+    return f"the {counted(pool.fresh, 'fresh row')} are enough for {rounds}{taking}{limit}"
 
 
 def _describe_work(sampler: WorkSampler) -> str:
@@ -188,9 +186,8 @@ def _expected_luck(task: ResolvedTask, rows: int) -> float:
 def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
     rules = task.rules
     sigmas = rules.luck_sigmas * _expected_luck(task, rows)
-    threshold = eventual_threshold(
-        sigmas, rules.smoothing, rows, task.labelled if task.config.reuses_rows else None
-    )
+    reused_rows = task.labelled if task.config.reuses_rows else None
+    threshold = eventual_threshold(sigmas, rules.smoothing, rows, reused_rows)
     first = sigmas / math.sqrt(rows)
     if rules.private:
         noise = rules.luck_sigmas * _expected_score_noise(task, rows)
@@ -231,9 +228,8 @@ def _level(task: ResolvedTask, skill: float) -> str:
     if skill >= 1:
         return "more than a perfect model reaches"
     if baseline := task.config.baseline:
-        return f"{skill:.0%} less error than {', '.join(map(quoted, baseline[:3]))}" + ", …" * (
-            len(baseline) > 3
-        )
+        names = ", ".join(map(quoted, baseline[:3])) + (", …" if len(baseline) > 3 else "")
+        return f"{skill:.0%} less error than {names}"
     if not task.labelled or LOSS in task.rules.pay_by:
         return f"{skill:.0%} less error than a constant"
     return task.dataset.kind.metrics.describe_skill(skill, task.dataset.known_labels, task.rules.pay_by)

@@ -104,11 +104,9 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     if line.contribution is not None and line.task_score > threshold:
         how = f"The joint answer gives each model a weight. Its part in it removes {line.contribution:.1%} of the"
         how += " squared error of guessing. A new node counts only in part, until about its tenth round."
-        yield Step(
-            "Contribution",
-            line.contribution,
-            how + f" Here, {line.reason}." * bool(line.weight and line.reason),
-        )
+        if line.weight and line.reason:
+            how += f" Here, {line.reason}."
+        yield Step("Contribution", line.contribution, how)
     if not line.weight:
         yield Step("Payout", 0, f"Nothing: {line.reason}.")
         return
@@ -120,20 +118,12 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     together, how = _share(result, groups, leader)
     if line.group:
         group = [one for one in result.nodes if one.group == leader]
-        counts_as = (
-            "with the merit of the best of them"
-            if line.contribution is None
-            else "with their contributions together"
-        )
+        by_merit = line.contribution is None
+        counts_as = "with the merit of the best of them" if by_merit else "with their contributions together"
         others = [{"id": one.id, "name": one.name} for one in group if one.id != line.id][:MOST_NAMED]
         alike = f"These {len(group)} nodes answer alike."
-        named = (
-            "The other is:"
-            if len(group) == 2
-            else "The others are:"
-            if len(group) <= MOST_NAMED + 1
-            else "Among the others are:"
-        )
+        several = "The others are:" if len(group) <= MOST_NAMED + 1 else "Among the others are:"
+        named = "The other is:" if len(group) == 2 else several
         yield Step("Duplicates", together, f"{alike} They count once, {counts_as}. {how} {named}", others)
         how = f"{term(together)} × {term(line.weight / together)}: its part of the group's weight. It is {line.reason}."
     yield Step("Weight", line.weight, how)

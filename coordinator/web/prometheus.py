@@ -28,11 +28,8 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield Gauge("meritnet_healthy", "Whether /healthz passes.", self.healthy)
         yield Gauge("meritnet_standby", "Whether another coordinator leads.", self.snapshot.standby)
-        yield Gauge(
-            "meritnet_standby_differences",
-            "Its data or settings that differ.",
-            len(self.snapshot.differences),
-        )
+        differences = len(self.snapshot.differences)
+        yield Gauge("meritnet_standby_differences", "Its data or settings that differ.", differences)
         yield Gauge("meritnet_live_nodes", "Nodes that answer the roll call.", self.snapshot.live_nodes)
         refusals = Counter("meritnet_refusals", "Messages that were dropped or refused.", labels=["reason"])
         for reason, count in self.snapshot.refusals.items():

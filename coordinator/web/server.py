@@ -58,7 +58,7 @@ class Site:
     def __init__(self, ledger: Ledger, snapshot: StatusSnapshot, local_only: bool) -> None:
         self._views = views = Views(ledger, snapshot)
         self._ledger, self._local_only = ledger, local_only
-        self._heard_at = time.monotonic()
+        self._updated_at = time.monotonic()
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(HERE / "templates"),
             autoescape=True,
@@ -79,26 +79,25 @@ class Site:
 
     @property
     def problem(self) -> str | None:
-        stale = time.monotonic() - self._heard_at > STALE_SECONDS
         snapshot = self._views.snapshot
-        differs = (
-            f"this standby differs from the leader in {listed(snapshot.differences)}"
-            if snapshot.differences
-            else None
-        )
+        if time.monotonic() - self._updated_at > STALE_SECONDS:
+            return "the coordinator is not responding"
+        if snapshot.problem:
+            return snapshot.problem
+        if snapshot.differences:
+            return f"this standby differs from the leader in {listed(snapshot.differences)}"
         failed = [task.name for task in snapshot.tasks if task.blocked == "failed"]
-        stuck = f"task {listed(failed)} cannot finish its round; the log says why" if failed else None
-        return "the coordinator is not responding" if stale else snapshot.problem or differs or stuck
+        return f"task {listed(failed)} cannot finish its round; the log says why" if failed else None
 
     @property
     def outage(self) -> Outage | None:
-        snapshot, silence = self._views.snapshot, time.monotonic() - self._heard_at
+        snapshot, silence = self._views.snapshot, time.monotonic() - self._updated_at
         if silence > OLD_SECONDS:
             return Outage("the coordinator is not responding", silence)
         return Outage(snapshot.problem, snapshot.problem_for) if snapshot.problem else None
 
-    def hear(self, snapshot: StatusSnapshot) -> None:
-        self._views.snapshot, self._heard_at = snapshot, time.monotonic()
+    def update(self, snapshot: StatusSnapshot) -> None:
+        self._views.snapshot, self._updated_at = snapshot, time.monotonic()
 
     def _route(self, page: str, api: str, template: str, view: Callable[[str, Paging], View]) -> None:
         async def handle(request: web.Request) -> web.Response:
@@ -174,7 +173,7 @@ async def serve(host: str, port: int, ledger: Ledger) -> None:
         return
     print(url_of(host, runner.addresses[0][1]), flush=True)
     while (line := await asyncio.to_thread(sys.stdin.buffer.readline)).endswith(b"\n"):
-        site.hear(StatusSnapshot.model_validate_json(line))
+        site.update(StatusSnapshot.model_validate_json(line))
     await runner.cleanup()
 
 

@@ -75,18 +75,12 @@ class Views:
         state, results = self._tasks().get(name), self._results
         if state is None and results.latest_of(name) is None:
             raise NotFound(f"There is no task {name}.")
-        past = [
-            results.head(sequence).to_record()
-            for sequence in results.of_task(name, paging.at, paging.size + 1)
-        ]
+        sequences = results.of_task(name, paging.at, paging.size + 1)
+        past = [results.head(sequence).to_record() for sequence in sequences]
         later = results.of_task_after(name, paging.at, paging.size + 1) if paging.at else []
         rounds = paging.looking_back(past, later, results.of_task_after(name, 0, paging.size))
-        return {
-            "name": name,
-            "state": state,
-            "chart": self._chart(self._charted(name, paging)),
-            "rounds": rounds,
-        }
+        chart = self._chart(self._charted(name, paging))
+        return {"name": name, "state": state, "chart": chart, "rounds": rounds}
 
     def round(self, sequence: int, paging: Paging) -> View:
         if not 0 < sequence <= self._results.latest():
@@ -104,16 +98,13 @@ class Views:
         lines = self._lines(node, range(start, floor, -1), paging.size + 1)
         history = [results.head(at).model_dump(include=IN_HISTORY) | line.to_record() for at, line in lines]
         later = self._lines(node, range(start + 1, total.last + 1), paging.size + 1)
-        page = paging.looking_back(
-            history, [at for at, _ in later], [min(total.last, total.first + paging.size - 1)]
-        )
+        oldest_page = min(total.last, total.first + paging.size - 1)
+        page = paging.looking_back(history, [at for at, _ in later], [oldest_page])
         # After a long gap, a page may be empty.
         choices = [*filter(None, [paging.explain]), *(at for at, _ in lines[:1]), total.last]
         [(sequence, line)] = self._lines(node, choices, 1)
-        result, leader = (
-            self._result(sequence),
-            self._leaders(results.latest(), tuple(self._tasks())).get(node),
-        )
+        result = self._result(sequence)
+        leader = self._leaders(results.latest(), tuple(self._tasks())).get(node)
         earlier = results.last_judged(result.task, sequence)
         steps = explain(result, line, results.line(earlier, node) if earlier else None)
         return {

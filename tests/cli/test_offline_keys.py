@@ -8,8 +8,10 @@ import pytest
 
 from meritnet.coordinator import score
 from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.scoring.kinds import SETTING_TYPES
 from meritnet.node import try_model
 from meritnet.protocol import MeritnetError
+from meritnet.protocol.wire.messages import TrialSettings
 from tests.support.data import write_csv
 
 X = np.arange(400)
@@ -146,3 +148,8 @@ def test_a_variable_for_other_commands_does_not_stop_a_trial(meritnet, tmp_path,
     monkeypatch.setenv("MERITNET_NETWORK", "n")
     (tmp_path / "m.py").write_text("def predict(batch):\n    return batch['naive']\n")
     assert meritnet("node", "m.py", "--try", "d.csv", "--label", "y").status == 0
+
+
+def test_public_data_carries_every_setting_of_the_kinds():
+    """A message drops the fields that it does not know, and a trial would then be scored without them."""
+    assert SETTING_TYPES.keys() <= TrialSettings.model_fields.keys()
