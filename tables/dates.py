@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from meritnet.protocol.text import quoted
-from meritnet.tables.grid import Grid, grids
+from meritnet.tables.column_batches import ColumnBatch, column_batches
 from meritnet.tables.table import MOSTLY, Origin, ReadOptions, first_true, without_nulls
 
 _TIME = r"(?:(?:T|,? +)(\d{1,2}:\d\d.*))?$"
@@ -66,10 +66,10 @@ class DateParser:
     def _read_together(
         self, columns: list[pl.Series], shapes: Iterable[str], is_month_first: bool
     ) -> Iterator[Readings]:
-        for grid in grids(columns):
-            readings = self.read(grid.cells, shapes, is_month_first)
-            by_order = {order: grid.of(values) for order, values in readings.items()}
-            for place in range(grid.width):
+        for batch in column_batches(columns):
+            readings = self.read(batch.cells, shapes, is_month_first)
+            by_order = {order: batch.of(values) for order, values in readings.items()}
+            for place in range(batch.width):
                 yield {order: values.column(place) for order, values in by_order.items()}
 
 
@@ -129,7 +129,7 @@ def may_be_dates(cells: pl.Series) -> pl.Series:
 
 def spellings_of(texts: Sequence[pl.Series], dates: Sequence[pl.Series]) -> Iterator[str | None]:
     """For each column, the strftime format that gives its cells back from their values, if there is one."""
-    for cells, values in zip(grids(texts), grids(dates), strict=True):
+    for cells, values in zip(column_batches(texts), column_batches(dates), strict=True):
         filled = values.matrix(values.cells.is_not_null())
         samples = [
             _spread(np.flatnonzero(is_filled), SPELLING_ROWS) + place * values.rows
@@ -152,7 +152,7 @@ def _spread(rows: Rows, most: int) -> Rows:
     return rows[:: 1 + len(rows) // most]
 
 
-def _find_spellings(cells: Grid, values: Grid, samples: list[Rows]) -> list[str | None]:
+def _find_spellings(cells: ColumnBatch, values: ColumnBatch, samples: list[Rows]) -> list[str | None]:
     rows = np.concatenate(samples)
     texts, dates = cells.cells.gather(rows).to_list(), values.cells.gather(rows)
     fields = {field: dates.dt.strftime(field).to_list() for field in _FIELDS}

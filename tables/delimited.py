@@ -13,8 +13,8 @@ import polars as pl
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import fold, quoted
+from meritnet.tables.column_batches import column_batches
 from meritnet.tables.decoding import TextFile
-from meritnet.tables.grid import grids
 from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout, has_value_columns
 from meritnet.tables.table import ReadOptions
 
@@ -166,12 +166,12 @@ def strip_cells(cells: pl.DataFrame, numbers: pl.Series) -> Block:
     """Remove the spaces around cells, make empty cells null, and drop empty rows."""
     columns: list[pl.Series] = []
     filled = np.zeros(len(numbers), bool)
-    for grid in grids(cells.get_columns()):
-        stripped = grid.cells.str.strip_chars()
+    for batch in column_batches(cells.get_columns()):
+        stripped = batch.cells.str.strip_chars()
         is_empty = stripped == ""
-        clean = grid.of(stripped.set(is_empty.fill_null(False), None) if is_empty.any() else stripped)
-        filled |= grid.matrix(clean.cells.is_not_null()).any(axis=0) if clean.cells.has_nulls() else True
-        columns += map(clean.column, range(grid.width))
+        clean = batch.of(stripped.set(is_empty.fill_null(False), None) if is_empty.any() else stripped)
+        filled |= batch.matrix(clean.cells.is_not_null()).any(axis=0) if clean.cells.has_nulls() else True
+        columns += map(clean.column, range(batch.width))
     if filled.all():
         return columns, numbers
     mask = pl.Series(filled)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.dates import SHAPES, DateParser, Readings, mostly_have_shapes, read_shapes
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.delimited import DelimitedFile
 from meritnet.tables.table import ReadOptions, Table
+from meritnet.tables.type_inference import TypeInferrer
 
 
 class Steps(NamedTuple):

@@ -10,9 +10,9 @@ import polars as pl
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
-from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.decoding import TextFile
 from meritnet.tables.table import Origin, ReadOptions, Table, Values
+from meritnet.tables.type_inference import TypeInferrer
 from meritnet.tables.typed_table import as_tensor, lists_as_text, normalize_type, unread
 
 

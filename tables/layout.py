@@ -9,7 +9,7 @@ from pathlib import Path
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
-from meritnet.tables.survey import MISSING_WORDS
+from meritnet.tables.column_profiles import MISSING_WORDS
 from meritnet.tables.table import ReadOptions
 
 SAMPLE_RECORDS = 200  # the layout is found from this many records

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import polars as pl
 
-from meritnet.tables.grid import Flags, Grid
+from meritnet.tables.column_batches import ColumnBatch, Flags
 
 EITHER = ""  # in place of a decimal mark, if both marks give the same numbers
 OTHER_MARK = {".": ",", ",": "."}
@@ -26,30 +26,30 @@ def _pattern(mark: str) -> str:
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 
-def read_plain(grid: Grid) -> list[pl.Series | None]:
+def read_plain(batch: ColumnBatch) -> list[pl.Series | None]:
     """Each column's numbers, if they are written as a program writes them and can mean nothing else."""
-    columns, head = _cast_columns(grid), grid.head(20)
+    columns, head = _cast_columns(batch), batch.head(20)
     if all(values is None for values in columns):
         return columns
-    are_ids = grid.any(grid.cells.str.contains(_IDENTIFIER))
+    are_ids = batch.any(batch.cells.str.contains(_IDENTIFIER))
     doubts = np.array([values is not None and values.dtype == pl.Float64 for values in columns])
-    for part in (head, grid):
+    for part in (head, batch):
         if doubts.any():
             doubts &= part.all(part.cells.str.contains(_MAYBE_THOUSANDS))
     return [None if is_other else values for values, is_other in zip(columns, are_ids | doubts, strict=True)]
 
 
-def read_formatted(grid: Grid, decimal: str | None) -> list[dict[str, pl.Series]]:
+def read_formatted(batch: ColumnBatch, decimal: str | None) -> list[dict[str, pl.Series]]:
     """For each column, every way of reading all its cells as numbers, by decimal mark."""
-    readings: list[dict[str, pl.Series]] = [{} for _ in range(grid.width)]
-    head = grid.head(20)
+    readings: list[dict[str, pl.Series]] = [{} for _ in range(batch.width)]
+    head = batch.head(20)
     if not head.all(looks_like_number(head.cells)).any():
         return readings
-    bare = _strip_symbols(grid.cells)
-    may_be = grid.any(grid.cells.is_not_null()) & ~grid.any(bare.str.contains(_IDENTIFIER))
+    bare = _strip_symbols(batch.cells)
+    may_be = batch.any(batch.cells.is_not_null()) & ~batch.any(bare.str.contains(_IDENTIFIER))
     for mark in decimal or ".,":
-        if (fits := may_be & grid.all(bare.str.contains(_PATTERNS[mark]))).any():
-            columns = _cast_columns(grid.of(_digits(bare, grid.cells, mark)))
+        if (fits := may_be & batch.all(bare.str.contains(_PATTERNS[mark]))).any():
+            columns = _cast_columns(batch.of(_digits(bare, batch.cells, mark)))
             for own, values, ok in zip(readings, columns, fits, strict=True):
                 if ok and values is not None:
                     own[mark] = values
@@ -73,7 +73,7 @@ def read_each(cells: pl.Series, mark: str, *, thousands: bool) -> pl.Series:
         fits &= ~bare.str.contains(rf"^[-+]?[0-9]{{1,3}}[{OTHER_MARK[mark]}][0-9]{{3}}$")
     fitting = bare.set(~fits.fill_null(False), None)
     digits = _digits(fitting, cells, mark)
-    [values] = _cast_columns(Grid(digits))
+    [values] = _cast_columns(ColumnBatch(digits))
     return digits.cast(pl.Float64, strict=False) if values is None else values
 
 
@@ -108,15 +108,15 @@ def _digits(bare: pl.Series, cells: pl.Series, mark: str) -> pl.Series:
     return (digits + "e-2").zip_with(percent, digits) if percent.any() else digits
 
 
-def _cast_columns(grid: Grid) -> list[pl.Series | None]:
+def _cast_columns(batch: ColumnBatch) -> list[pl.Series | None]:
     """As whole numbers where they all are, else as floats."""
-    columns: list[pl.Series | None] = [None] * grid.width
-    head, left = grid.head(20), np.ones(grid.width, bool)
+    columns: list[pl.Series | None] = [None] * batch.width
+    head, left = batch.head(20), np.ones(batch.width, bool)
     for dtype in (pl.Int64, pl.Float64):
         if (left & head.kept_in(head.cells.cast(dtype, strict=False))).any():
-            values = grid.cells.cast(dtype, strict=False)
-            fits = left & grid.kept_in(values)
-            typed = grid.of(values.fill_nan(None) if math.isnan(values.sum()) else values)
+            values = batch.cells.cast(dtype, strict=False)
+            fits = left & batch.kept_in(values)
+            typed = batch.of(values.fill_nan(None) if math.isnan(values.sum()) else values)
             for place in np.flatnonzero(fits).tolist():
                 columns[place] = typed.column(place)
             left &= ~fits

@@ -22,10 +22,10 @@ from meritnet.protocol.wire.answer_form import (
 )
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import parse_list, split_tags
+from meritnet.tables.column_profiles import MISSING_WORDS
 from meritnet.tables.ids import find_ids, read_ids
 from meritnet.tables.reader import read_table
 from meritnet.tables.source import Source
-from meritnet.tables.survey import MISSING_WORDS
 from meritnet.tables.table import ReadOptions, Table
 
 log = logging.getLogger("meritnet.data")

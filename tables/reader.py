@@ -10,7 +10,6 @@ import polars as pl
 from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.text import fold
 from meritnet.tables import earlier_reader
-from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.class_folders import is_class_folder, read_class_folder
 from meritnet.tables.decoding import UTF_8, TextFile, check_size
 from meritnet.tables.delimited import DelimitedFile
@@ -22,6 +21,7 @@ from meritnet.tables.known_columns import examples_of
 from meritnet.tables.source import Frame, Source
 from meritnet.tables.table import READER_VERSION, BadRows, Origin, ReadOptions, Table, family
 from meritnet.tables.text_table import read_delimited
+from meritnet.tables.type_inference import TypeInferrer
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 
 from meritnet.protocol.text import counted, quoted
-from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.delimited import Block, DelimitedFile
 from meritnet.tables.layout import Layout
 from meritnet.tables.table import Origin, Table
+from meritnet.tables.type_inference import TypeInferrer
 
 
 def read_delimited(source: DelimitedFile, inferrer: TypeInferrer) -> Table:

@@ -7,11 +7,11 @@ import polars as pl
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, printable, quoted
-from meritnet.tables.cells import TypeInferrer
 from meritnet.tables.delimited import strip_cells
 from meritnet.tables.layout import MAX_TITLE_RECORDS, SAMPLE_RECORDS, find_layout
 from meritnet.tables.table import Origin, ReadOptions, Table
 from meritnet.tables.text_table import build_table
+from meritnet.tables.type_inference import TypeInferrer
 
 
 def read_workbook(path: Path, inferrer: TypeInferrer) -> Table:

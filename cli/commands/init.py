@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from meritnet.coordinator.domain.labels import has_label
-from meritnet.coordinator.offline import survey
+from meritnet.coordinator.offline import inspection
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.coordinator.offline.proposal import (
     dump_rows,
@@ -29,13 +29,13 @@ def run_init(data: Path, keys: dict[str, Any], holdout: float | None, out: Path)
         raise UsageError("--holdout is the share of the rows kept for scoring, between 0 and 1, such as 0.5")
     task, dataset, notes = propose_task(task_from_options(data, **keys))
     declared = list(map(dataset.table.match, task.contains_label))
-    leaking = [name for name in survey.leaking_columns(dataset) if name not in declared]
+    leaking = [name for name in inspection.leaking_columns(dataset) if name not in declared]
     files: dict[Path, bytes] = {}
     lines = [f"{data}: {counted(len(dataset), 'row')}, {counted(len(dataset.table.columns), 'column')}"]
     lines += [f"  {note}" for note in notes]
     model, training = out.parent / "model.py", None
     if holdout is not None:
-        held = survey.choose_holdout(dataset, holdout, np.random.default_rng())
+        held = inspection.choose_holdout(dataset, holdout, np.random.default_rng())
         if min(int((~held).sum()), int((held & has_label(dataset.labels)).sum())) < 2:
             raise UsageError(f"{data} has too few rows to split at {holdout:g}")
         # Paths in a files column start from the data file's folder.

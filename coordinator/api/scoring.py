@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from meritnet.coordinator.offline.options import SCORE_KEYS, refuse_idle_keys, task_from_options
+from meritnet.coordinator.offline.options import SCORE_KEYS, refuse_unused_keys, task_from_options
 from meritnet.coordinator.offline.scoring import name_files, score_predictions
 from meritnet.protocol.errors import BadOption, UsageError
 from meritnet.protocol.files import as_path, refuse_if_taken, write_new
@@ -32,7 +32,7 @@ def score(
     `pay_by`; any other is refused. With `consensus`, the joint answer to the rows without a label is written to that
     CSV file, which must be new. Predictions that cannot be scored get the status `invalid`.
     """
-    refuse_idle_keys(keys, SCORE_KEYS, "on the scores of ready predictions")
+    refuse_unused_keys(keys, SCORE_KEYS, "on the scores of ready predictions")
     source = as_source(truth, "truth")
     if not isinstance(predictions, Mapping):
         if not isinstance(predictions, list | tuple) or not all(

@@ -10,7 +10,7 @@ import numpy as np
 
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.comparison import check_payouts
-from meritnet.coordinator.audit.rescoring import score_again
+from meritnet.coordinator.audit.rescoring import rescore
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.domain.labels import CommittedLabels, Truth, load_labels
 from meritnet.coordinator.domain.privacy import Release, Spend
@@ -161,7 +161,7 @@ class Auditor:
         else:
             submissions = self._submissions(result, announced, rules, state)
             context = self._context(sequence, result, rules, state)
-            settlement = score_again(result, rules, truth, submissions, context, self._losses, self.unchecked)
+            settlement = rescore(result, rules, truth, submissions, context, self._losses, self.unchecked)
             self.answers += len(self._bundle.names_in(f"{sequence}/answers"))
             state.history, keys = state.history.after(settlement), settlement.scored_keys
         check_payouts(result)

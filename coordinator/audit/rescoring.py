@@ -18,7 +18,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.records.result import Audit, NodeResult, Result
 
 
-def score_again(
+def rescore(
     result: Result,
     rules: Rules,
     truth: Truth,

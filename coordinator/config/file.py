@@ -81,7 +81,7 @@ def _validate(settings: dict[str, Any], name: str, text: str, context: dict[str,
         # A misspelt key also makes the right one missing; the first says more.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         problem = _explain(first, settings)
-        line = KeyLines(text).about(first["loc"], problem)
+        line = KeyLines(text).line_of(first["loc"], problem)
         raise UsageError(printable(f"{name}{f', line {line}' if line else ''}: {problem}", 600)) from None
 
 

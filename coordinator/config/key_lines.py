@@ -23,8 +23,8 @@ class KeyLines:
                 self.lines.setdefault((*table, key[1]) if key else table, number)
             is_in_text ^= (line.count('"""') + line.count("'''")) % 2 == 1
 
-    def about(self, place: Place, problem: str = "") -> int | None:
-        """That of the key at `place`. For a table, that of its first key that `problem` names."""
+    def line_of(self, place: Place, problem: str = "") -> int | None:
+        """For a table, the line of its first key that `problem` names."""
         words = re.findall(r"\w+", re.sub(r"^task \S+: ", "", problem))
         places = [*((*place, word) for word in words), *(place[:size] for size in range(len(place), 0, -1))]
         return next((self.lines[one] for one in places if one in self.lines), None)

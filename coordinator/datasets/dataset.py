@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.attachments import Attachments
-from meritnet.coordinator.datasets.likeness import label_runs, loose_hashes
-from meritnet.coordinator.datasets.row_keys import checked_hashes, combine, key_columns_of
+from meritnet.coordinator.datasets.fuzzy_hashes import fuzzy_hashes, label_runs
+from meritnet.coordinator.datasets.row_keys import combine, hashes_and_repeats, key_columns_of
 from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
@@ -67,10 +67,10 @@ class Dataset:
         return np.ones(len(self), bool) if self.baseline is None else has_label(self.baseline)
 
     @cached_property
-    def likeness(self) -> tuple[Keys, Keys]:
+    def fuzzy_keys(self) -> tuple[Keys, Keys]:
         """Of each row's features, and of the labels from it on."""
         known = self.fingerprint
-        return loose_hashes(self.table, known.features), label_runs(self.table, known.labels)
+        return fuzzy_hashes(self.table, known.features), label_runs(self.table, known.labels)
 
     def truth(self, rows: NDArray[np.intp]) -> Truth:
         baseline = None if self.baseline is None else self.baseline[rows]
@@ -187,7 +187,7 @@ def build_dataset(
         first_reading=known.first_reading if known else None,
         reader_version=known.reader_version if known else READER_VERSION,
     )
-    hashes, earlier = checked_hashes(table, fingerprint.key_columns)
+    hashes, earlier = hashes_and_repeats(table, fingerprint.key_columns)
     keys, has_equal_rows = combine(hashes, earlier), bool(earlier.any())
     del hashes, earlier  # they are large
     if task.time and id_column and id_column == table.match(task.time):  # text as an id, but typed as a time

@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from meritnet.coordinator.datasets.dataset import Dataset
-from meritnet.coordinator.datasets.row_keys import checked_hashes, combine, count_earlier, row_hashes
+from meritnet.coordinator.datasets.row_keys import combine, count_earlier, hashes_and_repeats, row_hashes
 from meritnet.coordinator.domain.keys import Keys, are_among
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.tables.source import Source
@@ -27,7 +27,7 @@ def rare_repeats(dataset: Dataset) -> list[int] | None:
         return None
     if not dataset.has_equal_rows:
         return []
-    _, earlier = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
+    _, earlier = hashes_and_repeats(dataset.table, dataset.fingerprint.key_columns)
     is_rare = np.count_nonzero(earlier) <= min(RARE_SHARE * len(dataset), MOST_REMEMBERED)
     return list(dataset.keys[earlier > 0].tolist()) if is_rare else None
 
@@ -36,7 +36,7 @@ def repeated_rows(dataset: Dataset, known: list[int] | None) -> list[BadRows]:
     """The labelled rows with the features of an earlier one, besides those that `rare_repeats` gave at first."""
     if known is None or not dataset.has_equal_rows:
         return []
-    hashes, _ = checked_hashes(dataset.table, dataset.fingerprint.key_columns)
+    hashes, _ = hashes_and_repeats(dataset.table, dataset.fingerprint.key_columns)
     labelled = np.flatnonzero(has_label(dataset.labels))
     rows = labelled[count_earlier(hashes[labelled]) > 0]
     rows = rows[~are_among(dataset.keys[rows], np.array(known, np.uint64))]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.fingerprint import KeyColumns
 from meritnet.coordinator.domain.keys import Keys, are_among
 from meritnet.protocol.text import quoted
-from meritnet.tables.grid import SHORT_ROWS, grids
+from meritnet.tables.column_batches import SHORT_ROWS, column_batches
 from meritnet.tables.table import Table, Values, family
 
 SLICE_ROWS = 2**17  # hashed at a time, which keeps the working copies small
@@ -31,14 +31,14 @@ def key_columns_of(table: Table, columns: Iterable[str]) -> KeyColumns:
 
 def row_keys(table: Table, key_columns: KeyColumns) -> Keys:
     """They differ even for equal rows."""
-    return combine(*checked_hashes(table, key_columns))
+    return combine(*hashes_and_repeats(table, key_columns))
 
 
 def combine(hashes: Keys, others: Keys) -> Keys:
     return _mix(hashes + others)
 
 
-def checked_hashes(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
+def hashes_and_repeats(table: Table, key_columns: KeyColumns) -> tuple[Keys, Keys]:
     """Each row's hash, and the number of equal rows before it."""
     table = table.keyed
     for name, known_as in key_columns.items():
@@ -78,7 +78,10 @@ def _hashes_by_column(columns: Sequence[Values]) -> Iterable[Keys]:
         else:
             found[place] = _cell_hashes(values)
     for group in by_type.values():
-        parts = (_cell_hashes(grid.cells).reshape(grid.width, -1) for grid in grids(list(group.values())))
+        parts = (
+            _cell_hashes(batch.cells).reshape(batch.width, -1)
+            for batch in column_batches(list(group.values()))
+        )
         found.update(zip(group, np.concatenate(list(parts)), strict=True))
     return map(found.__getitem__, range(len(columns)))
 

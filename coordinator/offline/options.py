@@ -26,7 +26,7 @@ SCORE_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | PAY_KEYS
 TRIAL_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | {"files", "date_order", "share_ids"}
 
 
-def refuse_idle_keys(keys: Mapping[str, Any], used: Set[str], where: str) -> None:
+def refuse_unused_keys(keys: Mapping[str, Any], used: Set[str], where: str) -> None:
     for key, value in keys.items():
         if value is not None and key in TaskConfig.model_fields and key not in used:
             raise BadOption(key, f"has no effect {where}; leave it out")

@@ -9,10 +9,10 @@ import numpy as np
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
+from meritnet.coordinator.offline.inspection import find_files_columns
 from meritnet.coordinator.offline.options import task_from_options
-from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.kinds.inference import advise_kind, infer_kind, kinds_in_doubt
-from meritnet.coordinator.tasks.giveaways import refuse_giveaways, refuse_revealing_classes
+from meritnet.coordinator.tasks.label_leaks import refuse_label_leaks, refuse_revealing_classes
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.resolved import ResolvedTask, resolve_task
 from meritnet.protocol import limits
@@ -93,7 +93,7 @@ def task_for_holdout(
 def size_rounds(task: TaskConfig, dataset: Dataset) -> ResolvedTask:
     loss = loss_of(task)
     resolved = resolve_task(task.model_copy(update={"rows": 10}), dataset, loss=loss)
-    refuse_giveaways(resolved, None)
+    refuse_label_leaks(resolved, None)
     row_bytes = resolved.round_bytes() / min(10, len(dataset))
     most = min(MOST_ROWS, max(2, int(ROUND_BYTES / row_bytes)))
     wanted = min(max(resolved.labelled // WANTED_ROUNDS, FEWEST_ROWS), most)

@@ -9,15 +9,15 @@ import numpy as np
 
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.offline.inspection import find_files_columns
 from meritnet.coordinator.offline.options import (
     METRIC_KEYS,
     TRIAL_KEYS,
     as_one_round,
     log_notes,
-    refuse_idle_keys,
+    refuse_unused_keys,
     task_from_options,
 )
-from meritnet.coordinator.offline.survey import find_files_columns
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
@@ -37,7 +37,7 @@ log = logging.getLogger("meritnet.node")
 
 class Trial:
     def __init__(self, table_or_path: Any, keys: Mapping[str, Any]) -> None:
-        refuse_idle_keys(keys, TRIAL_KEYS, "in a trial of one model")
+        refuse_unused_keys(keys, TRIAL_KEYS, "in a trial of one model")
         data = as_source(table_or_path, "data")
         given = {key: value for key, value in keys.items() if value is not None}
         if downloaded := settings_beside(data) if isinstance(data, Path) else None:
@@ -51,7 +51,7 @@ class Trial:
         task = as_one_round(task_from_options(data, **{"smoothing": 1} | given))
         self.shares_ids: bool = given.get("share_ids", True)
         if not task.label:
-            refuse_idle_keys(keys, TRIAL_KEYS - METRIC_KEYS, "without a label to score against")
+            refuse_unused_keys(keys, TRIAL_KEYS - METRIC_KEYS, "without a label to score against")
         if not task.label and task.stated_kind is None:
             task = task.model_copy(update={"kind": UNLABELLED_KIND})
         table = read_table(data, read_options(task))

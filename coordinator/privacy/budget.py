@@ -28,7 +28,7 @@ class LabelOverlap:
     ) -> None:
         self._labels = dataset.labels
         columns = other.features if by_features else other.key_columns
-        self._index = KeyIndex(keys_by(task, dataset, columns, other.reader_version))
+        self._index = KeyIndex(keys_from_columns(task, dataset, columns, other.reader_version))
         # Ids such as 1, 2, 3 also occur in unrelated files, so a match by id alone proves nothing.
         same_rows = not by_features and (not other.keyed_by_id or other.source == dataset.fingerprint.source)
         self._is_certain = same_rows and share_a_name(other.labels, dataset.fingerprint.labels)
@@ -75,7 +75,7 @@ class Budget:
         return self._overlaps[name, by_features]
 
 
-def keys_by(task: TaskConfig, dataset: Dataset, columns: KeyColumns, reader_version: int) -> Keys:
+def keys_from_columns(task: TaskConfig, dataset: Dataset, columns: KeyColumns, reader_version: int) -> Keys:
     """The keys that a dataset's rows would have if they were made from these columns, by this reader."""
     table, keys = dataset.table, dataset.keys
     if not all(map(table.match, columns)):

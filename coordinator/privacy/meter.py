@@ -45,7 +45,9 @@ def open_table_account(ledger: Ledger, table: TrainingTable) -> str:
     return f"table {number}"
 
 
-def read_meter(ledger: Ledger, table: TrainingTable, node: str, query: Query, max_cells: int) -> QueryResult:
+def answer_query(
+    ledger: Ledger, table: TrainingTable, node: str, query: Query, max_cells: int
+) -> QueryResult:
     """Charged and stored. The caller commits before it sends."""
     store, account, settings = ledger.spends, open_table_account(ledger, table), table.settings
     before = store.spend(account, node)

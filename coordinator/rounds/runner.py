@@ -21,7 +21,7 @@ from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.rounds.work import finish_held_work
 from meritnet.coordinator.tasks.readings import store_reading
 from meritnet.coordinator.tasks.samplers import RowSampler
-from meritnet.coordinator.tasks.summary import surprises
+from meritnet.coordinator.tasks.summary import change_warnings
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.text import counted, listed, short
 from meritnet.protocol.wire.messages import Line
@@ -77,7 +77,7 @@ class RoundRunner:
         unused_rows = sampler.unused_rows()
         if task.sampler:  # the summary at the start has the first warnings
             new = [warning for warning in unused_rows if warning not in task.unused_rows]
-            for warning in [*new, *surprises(task.sampler, sampler)]:
+            for warning in [*new, *change_warnings(task.sampler, sampler)]:
                 log.warning("%s: %s", task.name, warning)
         task.sampler, task.unused_rows, task.retry_at = sampler, unused_rows, 0.0
         task.writer.due_at = 0.0

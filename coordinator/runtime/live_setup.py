@@ -209,7 +209,7 @@ def _read_again(file: ConfigFile, running: Setup) -> tuple[Change, Set[str]]:
     config, lines = file.read(), KeyLines(read_text(file.path))
     for name in changed_keys(running.config, config):
         if name in NEED_A_RESTART:
-            place = f"{file.path}, line {line}" if (line := lines.about((name,))) else file.path
+            place = f"{file.path}, line {line}" if (line := lines.line_of((name,))) else file.path
             raise UsageError(f"{place}: a change of `{name}` needs a restart")
     with config.ledger_location.read() as ledger, ledger.transaction():
         try:
@@ -228,10 +228,10 @@ def _is_same(task: ResolvedTask, old: ResolvedTask | None) -> bool:
 def _edited_keys(lines: KeyLines, running: Setup, config: Config) -> Iterator[str]:
     """Where to look for the cause of an error that is about a task's data."""
     for name in changed_keys(running.config, config):
-        if line := lines.about((name,)):
+        if line := lines.line_of((name,)):
             yield f"`{name}` on line {line}"
     for number, task in enumerate(config.task):
         if (old := running.tasks.get(task.name)) is None:
-            yield f"the new task on line {lines.about(('task', number))}"
+            yield f"the new task on line {lines.line_of(('task', number))}"
         for name in changed_keys(old.config, task) if old else ():
-            yield f"`{name}` on line {lines.about(('task', number, name))}"
+            yield f"`{name}` on line {lines.line_of(('task', number, name))}"

@@ -2,7 +2,7 @@
 
 import functools
 
-from meritnet.coordinator.privacy.meter import read_meter
+from meritnet.coordinator.privacy.meter import answer_query
 from meritnet.coordinator.rounds.publisher import line_message
 from meritnet.coordinator.rounds.request_intake import RequestIntake
 from meritnet.coordinator.rounds.runner import RoundRunner
@@ -109,7 +109,9 @@ class Responder:
                 raise BadMessage("the task has no training table")
             # The reply repeats the query, and a value takes nine bytes.
             room = (stride_for(self._outbox.max_packet) - len(pack(query.fields()))) // 9
-            reading = read_meter(self._ledger, task.training, node, query, min(limits.MAX_QUERY_CELLS, room))
+            reading = answer_query(
+                self._ledger, task.training, node, query, min(limits.MAX_QUERY_CELLS, room)
+            )
             self._outbox.direct(node, m.QueryReply(query=query, sealed=seal(node, pack(reading.fields()))))
         except BadMessage as error:
             self._outbox.direct(node, m.QueryReply(query=query, refusal=str(error)))

@@ -10,9 +10,9 @@ from meritnet.coordinator.config.members import Members, load_members
 from meritnet.coordinator.config.schema import Config, TaskConfig
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.tasks.earlier_ledgers import refuse_other_ids
-from meritnet.coordinator.tasks.giveaways import refuse_giveaways
-from meritnet.coordinator.tasks.leaks import protect_private_labels
+from meritnet.coordinator.tasks.label_leaks import refuse_label_leaks
 from meritnet.coordinator.tasks.loader import Loader
+from meritnet.coordinator.tasks.private_labels import protect_private_labels
 from meritnet.coordinator.tasks.public_overlap import refuse_published_rows
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
@@ -56,7 +56,7 @@ def follow_ledger(setup: Setup, ledger: Ledger) -> Setup:
     """For a standby. The leader may have fixed how a task's files are read since this process read them."""
     fingerprints, loaders, tasks = ledger.fingerprints(), dict(setup.loaders), dict(setup.tasks)
     for name in setup.loaders.keys() & fingerprints.keys():
-        loader = loaders[name].in_line_with(fingerprints[name], ledger.formats(name))
+        loader = loaders[name].synced_with(fingerprints[name], ledger.formats(name))
         if loader is not loaders[name]:
             loaders[name], tasks[name] = loader, loader.task
     if loaders == setup.loaders:
@@ -67,7 +67,7 @@ def follow_ledger(setup: Setup, ledger: Ledger) -> Setup:
 def _checked(setup: Setup, ledger: Ledger | None) -> Setup:
     tasks = setup.tasks.values()
     for task in tasks:
-        refuse_giveaways(task, ledger)
+        refuse_label_leaks(task, ledger)
         if ledger:
             refuse_other_ids(ledger, task)
     refuse_published_rows(tasks, ledger)
@@ -92,7 +92,7 @@ def prepare_change(setup: Setup, changed: ResolvedTask, ledger: Ledger) -> list[
         task for task in tasks if task is changed or (changed.rules.private and not task.rules.private)
     ]
     try:
-        refuse_giveaways(changed, ledger)
+        refuse_label_leaks(changed, ledger)
         refuse_published_rows(tasks, ledger, changed.name)
         with ledger.transaction():
             return [make_sampler(protect_private_labels(task, tasks, ledger), ledger) for task in affected]

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.datasets.dataset import Dataset
-from meritnet.coordinator.datasets.likeness import NO_RUN, share_too_many
+from meritnet.coordinator.datasets.fuzzy_hashes import NO_RUN, share_too_many
 from meritnet.coordinator.domain.keys import KeyIndex, Keys, are_among
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.tasks.resolved import ResolvedTask
@@ -30,14 +30,14 @@ Entries = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Review:
+class EditCheck:
     inventory: bytes | None = None  # to be stored, if it has changed. Rows in doubt never enter it
     doubted: BadRows | None = None
 
 
-def review_rows(task: ResolvedTask, ledger: Ledger) -> Review:
+def check_for_edits(task: ResolvedTask, ledger: Ledger) -> EditCheck:
     if task.config.reuse:
-        return Review()
+        return EditCheck()
     now, stored = _entries(task.dataset), ledger.rounds.large_part(task.name, Part.INVENTORY)
     used = np.concatenate([np.empty(0, np.uint64), *(keys for _, keys in ledger.rounds.draws(task.name))])
     is_used = are_among(now["key"], used)
@@ -53,15 +53,15 @@ def review_rows(task: ResolvedTask, ledger: Ledger) -> Review:
             "edit of the file or of its reading settings, or if you removed used rows and the new ones are "
             f"really others, set removed_rows = {missing}"
         )
-        return Review(doubted=BadRows(np.flatnonzero(is_new), None, problem))
+        return EditCheck(doubted=BadRows(np.flatnonzero(is_new), None, problem))
     if len(rows := _like_used_rows(task, now, is_used, before[are_among(before["key"], used)], before)):
         problem = (
             "many of the new or changed rows seem to be used rows, saved in another way or under other ids. "
             "Undo that, or if these are new observations, set keep_repeats = true"
         )
-        return Review(doubted=BadRows(rows, None, problem))
+        return EditCheck(doubted=BadRows(rows, None, problem))
     inventory = np.concatenate([now, gone]).tobytes()
-    return Review(None if inventory == stored else inventory)
+    return EditCheck(None if inventory == stored else inventory)
 
 
 def _gone_entries(before: Entries, now: Entries, used: Keys, files: list[int]) -> Entries:
@@ -97,7 +97,7 @@ def _are_unchanged(entries: Entries, others: Entries) -> NDArray[np.bool_]:
 
 def _entries(dataset: Dataset) -> Entries:
     entries = np.empty(len(dataset), ENTRY)
-    entries["key"], (entries["features"], entries["labels"]) = dataset.keys, dataset.likeness
+    entries["key"], (entries["features"], entries["labels"]) = dataset.keys, dataset.fuzzy_keys
     entries["file"] = np.array(_file_numbers(dataset))[dataset.table.origin.file_places()]
     return entries
 

@@ -67,7 +67,7 @@ class Loader:
             self.task = replace(self.task, public=self._public)
         self._known, self._formats = self.task.dataset.fingerprint, self.task.formats
 
-    def in_line_with(self, known: TaskFingerprint, formats: Mapping[str, TableFormat]) -> "Loader":
+    def synced_with(self, known: TaskFingerprint, formats: Mapping[str, TableFormat]) -> "Loader":
         """Itself if it has read its files as the ledger says, and otherwise a new one that has."""
         if _reading(known, formats) in (self._given, _reading(self._known, self._formats)):
             return self

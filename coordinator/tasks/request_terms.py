@@ -58,7 +58,7 @@ class RequestTerms:
         most, known = self.config.rows_per_day, self.customers
         return min(most, sum(known.quotas.get(one, most) for one in known.accounts)) if known else most
 
-    def dearest_day(self) -> tuple[int, int]:
+    def worst_case_day(self) -> tuple[int, int]:
         """The most labelled rows that a day's requests can spend, and the most reward that those can release.
 
         That is when each request has one row, shares a round that fails, and is then asked alone.

@@ -12,9 +12,9 @@ from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.domain.status import Blocker, BudgetSnapshot
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.privacy import noise
-from meritnet.coordinator.privacy.budget import Budget, keys_by
+from meritnet.coordinator.privacy.budget import Budget, keys_from_columns
 from meritnet.coordinator.privacy.scores import fewest_rows
-from meritnet.coordinator.tasks.inventory import Review, review_rows
+from meritnet.coordinator.tasks.inventory import EditCheck, check_for_edits
 from meritnet.coordinator.tasks.pool import Draw, Pool
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
@@ -52,10 +52,10 @@ class RowSampler:
         size, reuse = task.round_size, task.config.reuses_rows
         fewest = fewest_rows(task.rules) if task.rules.private else 1
         self.pool = Pool(task.dataset.keys, task.askable, history, size=size, reuse=reuse, fewest=fewest)
-        self._review = Review()
+        self._edit_check = EditCheck()
         self._doubted = np.zeros(len(task.dataset), bool)  # rows that may be used ones, edited
         if ledger:
-            self._review_rows(ledger)
+            self._check_for_edits(ledger)
 
     def catch_up(self, ledger: Ledger, previous: "RowSampler") -> None:
         """Take note of what `previous` has done since this sampler was made."""
@@ -65,28 +65,28 @@ class RowSampler:
             self.pool.mark(Draw(rows, shuffles, reused=False))
             has_lost_rows |= len(rows) < len(drawn)
         if has_lost_rows:
-            self._review_rows(ledger)
+            self._check_for_edits(ledger)
         self.finish_work(previous.finished_work())
         self.count_spends(ledger)
 
-    def _review_rows(self, ledger: Ledger) -> None:
-        self._review = review_rows(self.task, ledger)
-        if doubted := self._review.doubted:
+    def _check_for_edits(self, ledger: Ledger) -> None:
+        self._edit_check = check_for_edits(self.task, ledger)
+        if doubted := self._edit_check.doubted:
             self._doubted[doubted.rows] = True
             self.pool.usable &= ~self._doubted
 
     def store_inventory(self, ledger: Ledger) -> None:
         """Before the first draw."""
-        if inventory := self._review.inventory:
+        if inventory := self._edit_check.inventory:
             with ledger.transaction():
                 ledger.rounds.put_large_part(self.task.name, Part.INVENTORY, inventory)
-            self._review = replace(self._review, inventory=None)
+            self._edit_check = replace(self._edit_check, inventory=None)
 
     def shortage(self) -> Shortage | None:
         return self._no_rows("its data has too few fresh rows left") if self.pool.exhausted else None
 
     def _no_rows(self, text: str, cause: Blocker | None = "no_rows") -> Shortage:
-        if self._review.doubted:
+        if self._edit_check.doubted:
             cause, text = "no_rows", "its new rows may be used ones that were edited; its log says what to do"
         return Shortage(cause, text)
 
@@ -97,7 +97,7 @@ class RowSampler:
     def unused_rows(self) -> list[str]:
         """Warnings about rows that will not be asked, though the operator may expect it. They may quote the data."""
         warnings = list(self.task.read_warnings)
-        if doubted := self._review.doubted:
+        if doubted := self._edit_check.doubted:
             warnings.append(doubted.describe(self.task.dataset.table.origin))
         if rows := len(self.task.withheld):
             warnings.append(
@@ -144,7 +144,9 @@ class PrivateSampler(RowSampler):
         self._private, self._budget = task.rules.private, Budget(task.config, task.dataset)
         if task.dataset.fingerprint.keyed_by_id:  # so that the rows are still known if their ids change
             known = task.dataset.fingerprint
-            self.feature_keys = keys_by(task.config, task.dataset, known.features, known.reader_version)
+            self.feature_keys = keys_from_columns(
+                task.config, task.dataset, known.features, known.reader_version
+            )
         if ledger:
             self.count_spends(ledger)
 

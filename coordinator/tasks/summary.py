@@ -84,7 +84,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     return summary
 
 
-def surprises(before: RowSampler, after: RowSampler) -> Iterator[str]:
+def change_warnings(before: RowSampler, after: RowSampler) -> Iterator[str]:
     """Warnings about a change of the data that is allowed, but is often a mistake."""
     old, new = before.task.dataset.kind, after.task.dataset.kind
     if old.form.classes != new.form.classes:
@@ -128,11 +128,11 @@ def _describe_work(sampler: WorkSampler) -> str:
 def _describe_requests(terms: RequestTerms, sampler: RowSampler, summary: TaskSummary) -> None:
     who = counted(len(terms.customers.accounts), "customer") if terms.customers else "anyone"
     who += f" ({len(terms.customers.quotas):,} with a quota of their own)" if terms.customers else ""
-    rows, (checks, reward) = terms.rows_per_day, terms.dearest_day()
+    rows, (checks, reward) = terms.rows_per_day, terms.worst_case_day()
     usual = f"in large requests those spend {counted(terms.checks_for(rows), 'labelled row')}"
     summary.facts.append(f"{who} may ask {counted(rows, 'row')} a day; {usual}")
-    dearest = f"{counted(checks, 'labelled row')} and {reward:,} of reward, besides the ordinary rounds"
-    summary.facts.append(f"a day's requests can cost at most {dearest}")
+    worst = f"{counted(checks, 'labelled row')} and {reward:,} of reward, besides the ordinary rounds"
+    summary.facts.append(f"a day's requests can cost at most {worst}")
     if checks > sampler.labelled_left() and not terms.config.reuse:
         summary.warnings.append(
             "a single day's requests could spend all its labelled rows; lower `rows_per_day`"

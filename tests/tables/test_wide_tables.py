@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from meritnet.coordinator.datasets import row_keys
-from meritnet.tables import delimited, grid
+from meritnet.tables import column_batches, delimited
 from meritnet.tables.formats import TableFormat
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import ReadOptions
@@ -57,7 +57,7 @@ def reading(path, **options):
 def test_columns_are_read_together_as_they_are_alone(tmp_path, monkeypatch, missing):
     path, options = random_table(tmp_path / "d.csv", 50, missing), {"missing": missing}
     together = list(reading(path, **options))
-    for module in (grid, row_keys):
+    for module in (column_batches, row_keys):
         monkeypatch.setattr(module, "SHORT_ROWS", 0)
     assert together == list(reading(path, **options))
 

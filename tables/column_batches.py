@@ -9,12 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 SHORT_ROWS = 4096
-GRID_CELLS = 2**17
+BATCH_CELLS = 2**17
 Flags = NDArray[np.bool_]  # one for each column
 
 
 @dataclass(frozen=True)
-class Grid:
+class ColumnBatch:
     cells: pl.Series
     width: int = 1
 
@@ -22,16 +22,16 @@ class Grid:
     def rows(self) -> int:
         return len(self.cells) // self.width
 
-    def of(self, cells: pl.Series) -> "Grid":
+    def of(self, cells: pl.Series) -> "ColumnBatch":
         """Other values in the same places."""
-        return Grid(cells, self.width)
+        return ColumnBatch(cells, self.width)
 
     def column(self, place: int) -> pl.Series:
         return self.cells.slice(place * self.rows, self.rows)
 
-    def head(self, rows: int) -> "Grid":
+    def head(self, rows: int) -> "ColumnBatch":
         if self.width == 1:
-            return Grid(self.cells[:rows])
+            return ColumnBatch(self.cells[:rows])
         places = np.arange(self.width)[:, None] * self.rows + np.arange(min(rows, self.rows))
         return self.of(self.cells.gather(places.ravel()))
 
@@ -56,10 +56,10 @@ class Grid:
         return ~self.any(values.is_null() & self.cells.is_not_null())
 
 
-def grids(columns: Sequence[pl.Series]) -> Iterator[Grid]:
-    """A long column is a grid by itself."""
+def column_batches(columns: Sequence[pl.Series]) -> Iterator[ColumnBatch]:
+    """A long column is a batch by itself."""
     rows = len(columns[0]) if columns else 0
-    step = GRID_CELLS // rows if 0 < rows <= SHORT_ROWS else 1
+    step = BATCH_CELLS // rows if 0 < rows <= SHORT_ROWS else 1
     for start in range(0, len(columns), step):
         some = columns[start : start + step]
-        yield Grid(pl.concat(some, rechunk=True) if len(some) > 1 else some[0], len(some))
+        yield ColumnBatch(pl.concat(some, rechunk=True) if len(some) > 1 else some[0], len(some))

@@ -24,7 +24,7 @@ _WORD = re.compile(rf"\d+\.\d*[1-9]|[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _NUMBER_PADDING = re.compile(r"(?<=\d)(,(?=\d{3})|\.0+(?!\d))")
 
 
-def refuse_giveaways(task: ResolvedTask, ledger: Ledger | None) -> None:
+def refuse_label_leaks(task: ResolvedTask, ledger: Ledger | None) -> None:
     refuse_revealing_classes(task.config, task.dataset, ledger)
     _refuse_text_with_labels(task)
 

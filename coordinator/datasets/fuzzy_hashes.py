@@ -1,4 +1,4 @@
-"""Loose hashes of rows, which mostly stay the same when a file is saved in another way and its row keys change.
+"""Fuzzy hashes of rows, which mostly stay the same when a file is saved in another way and its row keys change.
 
 Different rows can share them, so only many matches together show anything. They are stored in the ledger, and other
 formulas would find no match with those.
@@ -20,7 +20,7 @@ NO_RUN = 0
 _FRACTION_BITS, _WHOLE_BITS = 8, 44  # that are kept of a float's 52; a spreadsheet keeps 15 digits of an id
 
 
-def loose_hashes(table: Table, columns: Iterable[str]) -> Keys:
+def fuzzy_hashes(table: Table, columns: Iterable[str]) -> Keys:
     table, names = table.keyed, list(columns)
     hashes = np.zeros(len(table), np.uint64)
     for name in filter(None, map(table.match, names[:: 1 + len(names) // MOST_COLUMNS])):
@@ -31,7 +31,7 @@ def loose_hashes(table: Table, columns: Iterable[str]) -> Keys:
 
 def label_runs(table: Table, columns: Iterable[str]) -> Keys:
     """Of each row's label and the next rows' labels, in order. No edit of the features or ids changes that."""
-    runs = loose_hashes(table, columns)
+    runs = fuzzy_hashes(table, columns)
     changes, step = (runs != np.roll(runs, -1)).astype(np.uint8), 1
     while step < RUN_ROWS:
         runs = combine(combine(runs, runs), np.roll(runs, -step))

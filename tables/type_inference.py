@@ -10,10 +10,10 @@ import polars as pl
 
 from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables import dates, numbers
+from meritnet.tables.column_batches import ColumnBatch, column_batches
+from meritnet.tables.column_profiles import ColumnProfile, profile_columns, split_missing, with_nulls
 from meritnet.tables.formats import ColumnFormat, TableFormat
-from meritnet.tables.grid import Grid, grids
 from meritnet.tables.known_columns import KnownColumn
-from meritnet.tables.survey import Survey, split_missing, survey_columns, with_nulls
 from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, without_nulls
 
 _PLAIN_TEXT = ColumnFormat(type="text")
@@ -39,7 +39,11 @@ class TypeInferrer:
     def read_plain_numbers(self, block: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
         """Those columns of a block that the block alone shows to be numbers."""
         names, found = list(filter(self._may_be_plain, block)), {}
-        readings = (one for grid in grids([block[name] for name in names]) for one in self._read_plain(grid))
+        readings = (
+            one
+            for batch in column_batches([block[name] for name in names])
+            for one in self._read_plain(batch)
+        )
         for name, (values, missing_words) in zip(names, readings, strict=True):
             if values is None or (missing_words and not values.count()):
                 continue
@@ -57,12 +61,12 @@ class TypeInferrer:
         is_other = known and (known.type != "numbers" or known.convention == ",")
         return not (is_other or self.options.is_text(name) or self.options.decimal == ",")
 
-    def _read_plain(self, grid: Grid) -> Iterator[tuple[pl.Series | None, Collection[str]]]:
-        """Most grids have no word for a missing value, so those are sought only if a cell is no number."""
-        columns = [None] if self.options.missing else numbers.read_plain(grid)
-        if sum(values.count() for values in columns if values is not None) == grid.cells.count() > 0:
+    def _read_plain(self, batch: ColumnBatch) -> Iterator[tuple[pl.Series | None, Collection[str]]]:
+        """Most batches have no word for a missing value, so those are sought only if a cell is no number."""
+        columns = [None] if self.options.missing else numbers.read_plain(batch)
+        if sum(values.count() for values in columns if values is not None) == batch.cells.count() > 0:
             return ((values, ()) for values in columns)
-        present, missing_words = split_missing(grid, self.options)
+        present, missing_words = split_missing(batch, self.options)
         if self.options.missing or any(missing_words):
             columns = numbers.read_plain(present)
         return zip(columns, missing_words, strict=True)
@@ -75,37 +79,37 @@ class TypeInferrer:
         for name in filter(self.options.is_text, texts):
             columns[name] = with_nulls(columns[name], self.options.missing_in(name))
         names = [name for name in texts if not self.options.is_text(name)]
-        surveys = dict(
-            zip(names, survey_columns([columns[name] for name in names], self.options), strict=True)
+        profiles = dict(
+            zip(names, profile_columns([columns[name] for name in names], self.options), strict=True)
         )
         as_dates = self.date_parser(self.options).read_columns(
-            {name: survey.present for name, survey in surveys.items() if self._may_be_dates(name, survey)}
+            {name: profile.present for name, profile in profiles.items() if self._may_be_dates(name, profile)}
         )
-        for name, survey in surveys.items():
-            known = self._known_format(name, survey.present)
+        for name, profile in profiles.items():
+            known = self._known_format(name, profile.present)
             if known and known.type != "text":
-                known_columns.append((name, survey, known))
-            elif not known and survey.numbers:
-                self._note_numbers(name, survey)
-                number_columns[name] = survey
-            elif not known and survey.booleans is not None:
-                columns[name] = survey.booleans
+                known_columns.append((name, profile, known))
+            elif not known and profile.numbers:
+                self._note_numbers(name, profile)
+                number_columns[name] = profile
+            elif not known and profile.booleans is not None:
+                columns[name] = profile.booleans
             elif name in as_dates and (
                 found := dates.choose_order(
-                    name, survey.present, as_dates[name], self.options.date_order, origin
+                    name, profile.present, as_dates[name], self.options.date_order, origin
                 )
             ):
                 columns[name], order = found
                 self._formats[fold(name)] = ColumnFormat(type="dates", convention=order)
             else:
-                word_columns[name] = survey
+                word_columns[name] = profile
                 continue
-            self._missing_seen.update(survey.missing_words)
+            self._missing_seen.update(profile.missing_words)
         # Those with a convention come first, since they show the decimal mark to the others.
-        for name, survey, known in sorted(known_columns, key=lambda entry: entry[2].convention is None):
-            values = self._read_unchanged(name, survey, known)
+        for name, profile, known in sorted(known_columns, key=lambda entry: entry[2].convention is None):
+            values = self._read_unchanged(name, profile, known)
             if values is None:
-                values = self._read_known(name, survey.present, known, as_dates.get(name), origin)
+                values = self._read_known(name, profile.present, known, as_dates.get(name), origin)
             columns[name] = values
         for name in filter(self.options.is_used, number_columns):
             columns[name] = self._choose_decimal(name, columns[name], number_columns[name], origin)
@@ -113,7 +117,7 @@ class TypeInferrer:
             columns[name] = self._read_words(name, columns[name], word_columns[name], origin)
         dated = [name for name in as_dates if name not in word_columns]
         spellings = dates.spellings_of(
-            [surveys[name].present for name in dated], [columns[name] for name in dated]
+            [profiles[name].present for name in dated], [columns[name] for name in dated]
         )
         return Table(
             {name: self.without_missing_numbers(values).alias(name) for name, values in columns.items()},
@@ -133,10 +137,10 @@ class TypeInferrer:
         rows = np.flatnonzero(np.isin(values.cast(pl.Float64).to_numpy(), missing))
         return values.clone().scatter(rows, None) if len(rows) else values
 
-    def _may_be_dates(self, name: str, survey: Survey) -> bool:
+    def _may_be_dates(self, name: str, profile: ColumnProfile) -> bool:
         if known := self.options.known_format(name):
             return known.type == "dates"
-        if survey.is_words or survey.numbers or survey.booleans is not None or not survey.present.count():
+        if profile.is_words or profile.numbers or profile.booleans is not None or not profile.present.count():
             return False
         return self.options.is_used(name) and not self.options.is_label(name)
 
@@ -148,18 +152,18 @@ class TypeInferrer:
                 return None
         return known
 
-    def _read_unchanged(self, name: str, survey: Survey, known: ColumnFormat) -> pl.Series | None:
+    def _read_unchanged(self, name: str, profile: ColumnProfile, known: ColumnFormat) -> pl.Series | None:
         """The quick way, for a column in which every cell fits and nothing has changed."""
-        if known.type == "booleans" and survey.booleans is not None:
+        if known.type == "booleans" and profile.booleans is not None:
             self._formats[fold(name)] = ColumnFormat(type=known.type)
-            return survey.booleans
+            return profile.booleans
         mark, earlier = known.convention or "", self.options.format
-        if not (earlier and earlier.separator == self.separator and survey.signs - {"%"} == {mark}):
+        if not (earlier and earlier.separator == self.separator and profile.signs - {"%"} == {mark}):
             return None
-        values = survey.numbers.get(mark)
+        values = profile.numbers.get(mark)
         if values is None or not set(known.examples) <= set(values.to_numpy().tolist()):
             return None
-        self._note_decimal(name, survey.signs, mark)
+        self._note_decimal(name, profile.signs, mark)
         self._decimals_seen.add(mark)
         return values
 
@@ -198,18 +202,20 @@ class TypeInferrer:
                 type="numbers", convention=mark, has_thousands_mark=thousands
             )
 
-    def _note_numbers(self, name: str, survey: Survey) -> None:
-        readings = survey.numbers
+    def _note_numbers(self, name: str, profile: ColumnProfile) -> None:
+        readings = profile.numbers
         if len(readings) == 1 and next(iter(readings.values())).dtype == pl.Float64:
             self._decimals_seen |= readings.keys() - {numbers.EITHER}
-        if "%" in survey.signs and survey.present.str.ends_with("%").any():
+        if "%" in profile.signs and profile.present.str.ends_with("%").any():
             self.notes.append(f"column {quoted(name)}: percentages are read as fractions, 50% as 0.5")
 
-    def _choose_decimal(self, name: str, cells: pl.Series, survey: Survey, origin: Origin) -> pl.Series:
-        readings = survey.numbers
+    def _choose_decimal(
+        self, name: str, cells: pl.Series, profile: ColumnProfile, origin: Origin
+    ) -> pl.Series:
+        readings = profile.numbers
         if len(readings) == 1:
             [(only, values)] = readings.items()
-            self._note_decimal(name, survey.signs, only)
+            self._note_decimal(name, profile.signs, only)
             return values
         row = int(numbers.differences(readings).argmax())
         mark = self._shown_decimal() or self.default_decimal
@@ -220,15 +226,15 @@ class TypeInferrer:
             )
         if mark != "." or "," in cells[row]:
             self.notes.append(f"column {quoted(name)}: {quoted(cells[row])} is read as {readings[mark][row]}")
-        self._note_decimal(name, survey.signs, mark)
+        self._note_decimal(name, profile.signs, mark)
         return readings[mark]
 
-    def _read_words(self, name: str, cells: pl.Series, survey: Survey, origin: Origin) -> pl.Series:
-        present, missing_words = survey.present, survey.missing_words
+    def _read_words(self, name: str, cells: pl.Series, profile: ColumnProfile, origin: Origin) -> pl.Series:
+        present, missing_words = profile.present, profile.missing_words
         known = self.options.known_format(name)
-        if not survey.is_words and (known is None or known.type != "text"):
+        if not profile.is_words and (known is None or known.type != "text"):
             self._check_for_numbers(name, present, origin)
-        if not (survey.is_words or self.options.is_label(name)) and dates.look_like_dates(present):
+        if not (profile.is_words or self.options.is_label(name)) and dates.look_like_dates(present):
             example = f"{quoted(present.drop_nulls()[0])} and the others"
             self.notes.append(
                 f"column {quoted(name)} is read as text; if {example} are dates, write them as 2027-01-25"
@@ -284,5 +290,5 @@ class TypeInferrer:
 
 @functools.lru_cache
 def _spelt_numbers(words: tuple[str, ...]) -> list[float]:
-    readings = numbers.read_formatted(Grid(pl.Series(words), len(words)), None)
+    readings = numbers.read_formatted(ColumnBatch(pl.Series(words), len(words)), None)
     return [float(reading.get(".", next(iter(reading.values())))[0]) for reading in readings if reading]

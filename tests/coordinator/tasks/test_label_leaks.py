@@ -6,7 +6,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from meritnet.coordinator.tasks import giveaways
+from meritnet.coordinator.tasks import label_leaks
 from meritnet.protocol.errors import UsageError
 from tests.support.data import append, write_config, write_csv
 
@@ -71,7 +71,7 @@ def test_free_text_that_comes_later_is_not_published(network, tmp_path, file, ca
 def test_a_task_goes_on_with_the_classes_that_a_release_has_sent(network, tmp_path, monkeypatch):
     write_csv(tmp_path / "data.csv", ["x", "y"], [(x, f"secret{x}") for x in range(40)])
     with monkeypatch.context() as patch:
-        patch.setattr(giveaways, "refuse_revealing_classes", lambda *_: None)
+        patch.setattr(label_leaks, "refuse_revealing_classes", lambda *_: None)
         net = network(folder=tmp_path, drop=[], rows=10, interval=5)
         net.node("a", lambda batch: ["secret1"] * len(batch))
         net.run_rounds(1)
