@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.ledger import LedgerProxy
+from meritnet.coordinator.ledger import Ledger, LedgerProxy
 from meritnet.coordinator.scoring.evaluation import (
     LazySubmissions,
     Submission,
@@ -73,21 +73,27 @@ def answers_at_once(stored: StoredRound) -> int:
 
 
 def stored_submissions(proxy: LedgerProxy, stored: StoredRound) -> Submissions:
-    """Each is read when it is needed, since together they may not fit into memory."""
+    """Unless one query can read them all, each is read when it is needed: together they may not fit into memory."""
     task, number, at_once = stored.task, stored.number, answers_at_once(stored)
 
+    def rows(ledger: Ledger) -> Iterator[tuple[str, bytes, Spend | None]]:
+        return ledger.rounds.answers(task, number, at_once)
+
     def read(node: str) -> Submission:
-        if (found := proxy.call(lambda ledger: ledger.rounds.answer(task, number, node))) is None:
+        if (
+            found := held.get(node) or proxy.call(lambda ledger: ledger.rounds.answer(task, number, node))
+        ) is None:
             raise KeyError(node)
         return read_submission(found[0], stored.announced, found[1])
 
     def read_all() -> Iterator[Submission]:
-        for _, signed, spend in proxy.iterate(
-            lambda ledger: ledger.rounds.answers(task, number, at_once), at_once
-        ):
+        for _, signed, spend in proxy.iterate(rows, at_once):
             yield read_submission(signed, stored.announced, spend)
 
-    return LazySubmissions(proxy.call(lambda ledger: ledger.rounds.answerers(task, number)), read, read_all)
+    nodes = proxy.call(lambda ledger: ledger.rounds.answerers(task, number))
+    few = proxy.call(lambda ledger: list(rows(ledger))) if len(nodes) <= at_once else []
+    held = {node: (signed, spend) for node, signed, spend in few}
+    return LazySubmissions(nodes, read, None if held else read_all)
 
 
 def _max_items(announced: Announcement) -> int:

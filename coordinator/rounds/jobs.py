@@ -6,6 +6,7 @@ else of the core. It may be lost at any moment, so the ledger must hold enough t
 """
 
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -14,9 +15,15 @@ T_co = TypeVar("T_co", covariant=True)
 BetweenSteps = Callable[[Callable[[], Any]], Any]
 
 
+class Pace(Enum):
+    QUICK = auto()  # a change of thread would take longer, so the driver may run it between two steps
+    SLOW = auto()
+    MAY_HANG = auto()  # it calls the operator's code, so no other job may wait behind it
+
+
 class Job(Generic[T_co]):
-    def __init__(self, work: Callable[[BetweenSteps], T_co], may_hang: bool) -> None:
-        self.may_hang = may_hang  # it calls the operator's code, so no other job may wait behind it
+    def __init__(self, work: Callable[[BetweenSteps], T_co], pace: Pace) -> None:
+        self.pace = pace
         self.is_done = False
         self._work = work
         self._error: Exception | None = None
@@ -40,8 +47,8 @@ class JobQueue:
     def __init__(self) -> None:
         self._jobs: list[Job[object]] = []
 
-    def start(self, work: Callable[[BetweenSteps], T], *, may_hang: bool = False) -> Job[T]:
-        self._jobs.append(job := Job(work, may_hang))
+    def start(self, work: Callable[[BetweenSteps], T], pace: Pace = Pace.SLOW) -> Job[T]:
+        self._jobs.append(job := Job(work, pace))
         return job
 
     def take(self) -> list[Job[object]]:

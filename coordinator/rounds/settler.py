@@ -17,7 +17,7 @@ from meritnet.coordinator.ledger import Ledger, LedgerProxy, Part
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.history import History, last_judged_round
-from meritnet.coordinator.rounds.jobs import Job, JobQueue
+from meritnet.coordinator.rounds.jobs import Job, JobQueue, Pace
 from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.rounds.publisher import ResultPublisher
 from meritnet.coordinator.rounds.settling import (
@@ -33,6 +33,8 @@ from meritnet.coordinator.rounds.work import VotedWork, record_work, vote_on_wor
 from meritnet.coordinator.scoring.ensemble import ensemble_panel
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.protocol.text import printable
+
+FEW_LINES = 32
 
 
 @dataclass
@@ -69,10 +71,8 @@ class Settler:
             truth, excuses = closed.truth(self.ledger, task.resolved), self._excuses(task, closed)
             losses = losses_to_try(self.ledger, closed, task.resolved.loss if task.resolved else None)
             work = partial(score_round, closed, truth, task.standings, task.history, excuses, losses)
-        task.job = self.jobs.start(
-            lambda between_steps: work(LedgerProxy(self.ledger, between_steps)),
-            may_hang=bool(closed.rules.loss),
-        )
+        pace = Pace.MAY_HANG if closed.rules.loss else Pace.SLOW
+        task.job = self.jobs.start(lambda between_steps: work(LedgerProxy(self.ledger, between_steps)), pace)
 
     def collect(self, task: TaskState, moment: Moment) -> None:
         """Take the value of the task's job, which is done. If this raises, the round starts again from the ledger."""
@@ -98,7 +98,8 @@ class Settler:
         standings = {name: one.standings for name, one in self.tasks.items()}
         end = ChainEnd(self.sequence, self.ledger.results.hash_of(self.sequence), self.rewards, standings)
         consensus = self.ledger.rounds.find_part(task.name, number, Part.CONSENSUS)
-        self._signing = self.jobs.start(lambda _: sign_result(identity, scored, end, consensus, wall))
+        pace = Pace.QUICK if len(scored.settlement.result.nodes) <= FEW_LINES else Pace.SLOW
+        self._signing = self.jobs.start(lambda _: sign_result(identity, scored, end, consensus, wall), pace)
         task.job, task.waits_to_sign = self._signing, False
 
     def prefit_panel(self, task: TaskState) -> None:

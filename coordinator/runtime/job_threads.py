@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
-from meritnet.coordinator.rounds.jobs import Job
+from meritnet.coordinator.rounds.jobs import Job, Pace
 from meritnet.protocol import limits
 
 JOBS_AT_ONCE = 4  # this bounds their memory. A task whose job may hang has a thread of its own
@@ -22,13 +22,20 @@ class JobThreads:
         self._is_closed = False
 
     def start(self, jobs: Iterable[Job[object]]) -> None:
+        """For the core's thread, as is the next method."""
         for job in jobs:
-            (self._own if job.may_hang else self._shared).submit(self._run, job)
+            if job.pace is Pace.QUICK:
+                job.run(lambda call: call())
+                self._ended.append(job)
+            else:
+                (self._own if job.pace is Pace.MAY_HANG else self._shared).submit(self._run, job)
 
-    def hand_back(self) -> None:
-        """For the core's thread, before a step."""
+    def hand_back(self) -> bool:
+        """Whether any job has ended."""
+        has_any = bool(self._ended)
         while self._ended:
             self._ended.popleft().is_done = True
+        return has_any
 
     def close(self) -> None:
         """It waits for no job. One that is under way ends at its next call to the ledger, and its value is dropped."""

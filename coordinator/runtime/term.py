@@ -64,13 +64,20 @@ class Term:
             if packets:
                 loop.call_soon_threadsafe(self.connection.send, packets)
 
+        def advance() -> None:
+            send(core.advance(now()))
+            self._jobs.start(core.jobs.take())
+
         def step() -> None:
             self.ledger.check_lead()
             self.take_changes(core)
             self._jobs.hand_back()
             # Receipts leave at once, and do not wait for the rest of the step.
             send(core.receive(events, now()))
-            send(core.advance(now()))
+            advance()
+            if self._jobs.hand_back():
+                advance()
+                loop.call_soon_threadsafe(self.connection.wake)  # that may have ended a quick job too
 
         try:
             await loop.run_in_executor(self.core_thread, step)
@@ -79,7 +86,6 @@ class Term:
         finally:
             while core.results:
                 self.on_result(core.results.pop(0))
-        self._jobs.start(core.jobs.take())
 
     async def _linger(self) -> None:
         await self.connection.flush()

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from meritnet.coordinator.rounds.jobs import Job
+from meritnet.coordinator.rounds.jobs import Job, Pace
 from meritnet.coordinator.runtime.job_threads import JOBS_AT_ONCE, JobThreads
 from meritnet.protocol.wire.messages import Receipt
 from tests.support.data import NUMBERS, TASK, perfect, wrong_on
@@ -19,7 +19,7 @@ def slow_and_quick(network, tmp_path):
     (tmp_path / "costs.py").write_text("def cost(labels, answers): return (labels != answers) * 1.0")
     net = network(TASK | {"loss": "costs.py:cost"}, NUMBERS | {"interval": 2}, folder=tmp_path)
     net.node("a", wrong_on(9))
-    net.job_delay = lambda job: 10 if job.may_hang else 0
+    net.job_delay = lambda job: 10 if job.pace is Pace.MAY_HANG else 0
     return net
 
 
@@ -64,14 +64,14 @@ def threads():
 
 def result_of(threads, job):
     threads.start([job])
-    wait_for(lambda: threads.hand_back() or job.is_done)
+    wait_for(lambda: threads.hand_back() and job.is_done)
     return job.result()
 
 
 def test_a_job_reaches_the_ledger_on_the_cores_thread_and_never_waits_behind_a_loss(threads):
     release = threading.Event()
-    threads.start(Job(lambda _: release.wait(60), may_hang=True) for _ in range(2 * JOBS_AT_ONCE))
-    job = Job(lambda between_steps: between_steps(threading.current_thread), False)
+    threads.start(Job(lambda _: release.wait(60), Pace.MAY_HANG) for _ in range(2 * JOBS_AT_ONCE))
+    job = Job(lambda between_steps: between_steps(threading.current_thread), Pace.SLOW)
     assert result_of(threads, job).name == "core_0"
     release.set()
 
@@ -87,7 +87,7 @@ def test_a_job_of_a_term_that_has_ended_cannot_reach_the_ledger(threads):
         finally:
             ended.set()
 
-    threads.start([Job(work, may_hang=False)])
+    threads.start([Job(work, Pace.SLOW)])
     assert began.wait(60)
     threads.close()
     closed.set()
