@@ -9,6 +9,7 @@ from meritnet.coordinator.domain.keys import KeyIndex, are_among
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import fold, listed
 
 
 def add_first_reading(ledger: Ledger, task: ResolvedTask, known: TaskFingerprint) -> None:
@@ -34,3 +35,11 @@ def refuse_other_ids(ledger: Ledger, task: ResolvedTask) -> None:
             if task.dataset.names(rows[rows >= 0]) != list(itertools.compress(settings.ids, rows >= 0)):
                 problem = f"round {stored.number} waits for labels under other ids than `id` now gives"
                 raise UsageError(f"task {task.name}: {problem}; undo the change of `id`")
+
+
+def id_warnings(task: ResolvedTask) -> list[str]:
+    """Under format 1, a task could get an `id` after its first round."""
+    known_by = task.dataset.fingerprint.key_columns
+    if task.config.id and [fold(task.config.id)] != list(map(fold, known_by)):
+        return [f"`id` was set after the first round, so used rows are known by {listed(known_by)}"]
+    return []

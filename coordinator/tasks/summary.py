@@ -12,12 +12,13 @@ from meritnet.coordinator.scoring.baseline import SMALL_ROUND, exact_baseline
 from meritnet.coordinator.scoring.pay.chance import eventual_threshold
 from meritnet.coordinator.scoring.private import apply_noise
 from meritnet.coordinator.scoring.scorer import LOSS, scorer_of
+from meritnet.coordinator.tasks.earlier_ledgers import id_warnings
 from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
 from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
 from meritnet.protocol.records.signing import in_utc
-from meritnet.protocol.text import counted, duration, fold, listed, quoted
+from meritnet.protocol.text import counted, duration, listed, quoted
 
 HIGH_THRESHOLD = 0.5
 
@@ -73,10 +74,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
         )
     facts.append(_describe_supply(sampler))
     summary.warnings += sampler.unused_rows()
-    if config.id and [fold(config.id)] != list(map(fold, known_by := dataset.fingerprint.key_columns)):
-        summary.warnings.append(
-            f"`id` was set after the first round, so used rows are known by {listed(known_by)}"
-        )
+    summary.warnings += id_warnings(task)
     _describe_privacy(task, rows, summary)
     _describe_pay(task, rows, summary)
     if task.requests:
