@@ -34,19 +34,27 @@ def write(path):
     pl.DataFrame(columns).write_csv(path)
 
 
-def load_time(folder, content, width):
+def task_of_width(folder, content, width):
     random, rows = np.random.default_rng(0), CELLS // width
-    task = TaskConfig(name="t", data=Path(folder, "wide.csv"), label="y")
+    task = TaskConfig(name="t", data=Path(folder, f"{width}.csv"), label="y")
     columns = {f"c{n}": CONTENTS[content](random, rows) for n in range(width - 1)}
     pl.DataFrame(columns | {"y": random.integers(0, 2, rows)}).write_csv(task.data)
-    return best_time(lambda: Loader(task, False, None, {}), clock=time.process_time)
+    return task
+
+
+def load_time(task):
+    start = time.process_time()
+    Loader(task, False, None, {})
+    return time.process_time() - start
 
 
 def report_width():
     logging.disable(logging.INFO)
     with tempfile.TemporaryDirectory() as folder:
         for content in CONTENTS:
-            narrow, wide = (load_time(folder, content, width) for width in (100, 10_000))
+            tasks = [task_of_width(folder, content, width) for width in (100, 10_000)]
+            # In turns, so that a busy spell of the machine slows both.
+            narrow, wide = np.median([list(map(load_time, tasks)) for _ in range(5)], axis=0)
             beside = f"{wide:.2f} s against {narrow:.2f} s"
             report(
                 f"the same {content} in 10,000 columns, over 100", wide / narrow, "x", most=2, beside=beside

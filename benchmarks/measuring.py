@@ -35,12 +35,12 @@ def finish():
     sys.exit(1 if _missed else 0)
 
 
-def best_time(work, repeats=3, clock=time.perf_counter):
+def best_time(work, repeats=3):
     times = []
     for _ in range(repeats):
-        start = clock()
+        start = time.perf_counter()
         work()
-        times.append(clock() - start)
+        times.append(time.perf_counter() - start)
     return min(times)
 
 

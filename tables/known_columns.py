@@ -77,7 +77,7 @@ class KnownColumn:
         return readings[chosen], None if first.equals(second) else chosen
 
     def _examples_in(self, values: pl.Series) -> int:
-        return int(np.isin(self.format.examples, _as_floats(values)).sum())
+        return int(np.equal.outer(self.format.examples, _as_floats(values)).any(axis=1).sum())
 
 
 def examples_of(values: Values) -> list[float]:

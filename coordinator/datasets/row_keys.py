@@ -4,6 +4,7 @@ Keys are stored in the ledger, so these formulas may never change. They need not
 Polars' own hashes are not used, because they may change from one release to the next.
 """
 
+import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -62,8 +63,7 @@ def row_hashes(table: Table, columns: Iterable[str]) -> Keys:
     for start in range(0, len(table), SLICE_ROWS):
         rows = slice(start, start + SLICE_ROWS)
         sliced = chosen if len(table) <= SLICE_ROWS else [values[rows] for values in chosen]
-        for cells in _hashes_by_column(sliced):
-            hashes[rows] = combine(hashes[rows], cells)
+        hashes[rows] = functools.reduce(combine, _hashes_by_column(sliced), hashes[rows])
     return hashes
 
 
