@@ -60,7 +60,7 @@ class KnownColumn:
         shown = best if found[best] > max(min(found.values()), len(self.format.examples) / 2) else None
         if stated and shown and stated != shown:
             problem = f'{setting} = "{stated}" would change values that have been read with "{shown}"'
-            way_out = "remove that setting, correct those values, or rename the task to start afresh"
+            way_out = "remove that setting, correct those values, or start a new task on rows never asked"
             raise UsageError(f"{self.origin.path}, column {quoted(self.name)}: {problem}; {way_out}")
         # One slip cannot overrule the usual decimal mark, but a day above 12 is proof of its order.
         least = self.cells.count() * (1 if setting == "date_order" else MOSTLY)

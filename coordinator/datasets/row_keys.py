@@ -50,7 +50,7 @@ def hashes_and_repeats(table: Table, key_columns: KeyColumns) -> tuple[Keys, Key
             raise table.error(
                 f"column {quoted(name)} {change}, and the task knows its used rows by it; "
                 "restore it or undo a change of `text` (`drop` hides a column from nodes), "
-                "or rename the task to start afresh"
+                "or rename the task and give it only rows that were never asked"
             )
     hashes = row_hashes(table, key_columns)
     return hashes, count_earlier(hashes)

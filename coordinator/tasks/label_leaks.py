@@ -61,21 +61,26 @@ def _refuse_text_with_labels(task: ResolvedTask) -> None:
     # A class or a number by itself is an ordinary feature, such as last month's plan.
     more_words = 0 if labels.dtype == object else 2
 
-    def share(cells: list[str], shift: int = 0) -> float:
-        pairs = zip(cells, wanted[shift:] + wanted[:shift], strict=False)
+    def share(cells: list[str], places: NDArray[np.intp]) -> float:
+        """Of the cells that contain the label at their place."""
         return sum(
-            any(one in cell and cell.count(" ") - one.count(" ") >= more_words for one in accepted)
-            for cell, accepted in pairs
+            any(one in cell and cell.count(" ") - one.count(" ") >= more_words for one in wanted[place])
+            for cell, place in zip(cells, places.tolist(), strict=True)
         ) / len(cells)
 
     for name in texts:
-        if not share(_cells(dataset, name, rows[:FIRST_ROWS])):
+        filled = np.flatnonzero(table.series(name).gather(rows).is_not_null().to_numpy())
+        first = filled[:FIRST_ROWS]
+        if len(filled) < FEWEST_ROWS or not share(_cells(dataset, name, rows[first]), first):
             continue
         # A label such as "no" or "a" is in many texts. Other rows' labels show how often that is chance.
-        cells = _cells(dataset, name, rows)
-        own, chance = share(cells), sum(share(cells, shift) for shift in (1, 2, 3)) / 3
+        cells = _cells(dataset, name, rows[filled])
+        own, chance = (
+            share(cells, filled),
+            sum(share(cells, np.roll(filled, -shift)) for shift in (1, 2, 3)) / 3,
+        )
         if own > 0.5 and own - chance > min(0.4, max(0.05, (1 - chance) / 2)):
-            problem = f"column {quoted(name)} contains the label in {own:.0%} of the rows"
+            problem = f"column {quoted(name)} contains the label in {own:.0%} of the rows that fill it"
             meaning = "if finding it there is the task, as in reading comprehension"
             hide = "list it under `drop` (--drop)" if name in dataset.features else "remove `share_ids`"
             way_out = f"{hide}, or {meaning}, list it under `contains_label` (--contains-label)"

@@ -83,6 +83,7 @@ def test_a_task_goes_on_with_the_classes_that_a_release_has_sent(network, tmp_pa
 
 
 LEAKS = {
+    "in some rows": ("text", lambda x: (f"Looking it up gives word{x} here" * (x % 5 < 2), f"word{x}")),
     "words": ("text", lambda x: (f"Looking it up gives word{x} here", f"word{x}")),
     "other case": ("text", lambda x: (f"So: **NEW  YORK{x}**.", f"New York{x}")),
     "a copy": ("text", lambda x: (f"word{x}", f"word{x}")),
