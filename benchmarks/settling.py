@@ -131,7 +131,7 @@ if __name__ == "__main__":
         (ours, idle), (released, _) = measure(TODAY), measure(release)
     beside = f"{ours:.0f} ms against {released:.0f} ms; the quickest receipt takes {idle:.0f} ms"
     report(
-        "the longest wait for a receipt, over the second release",
+        "the longest wait for a receipt, over version 2",
         ours / released,
         "x",
         most=0.5,
