@@ -20,7 +20,7 @@ from meritnet.coordinator.offline.options import (
 )
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.judging import Context
-from meritnet.coordinator.scoring.kinds import UNLABELLED_KIND
+from meritnet.coordinator.scoring.kinds import SETTING_TYPES, UNLABELLED_KIND
 from meritnet.coordinator.scoring.settlement import settle
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
@@ -42,7 +42,9 @@ class Trial:
         given = {key: value for key, value in keys.items() if value is not None}
         if downloaded := settings_beside(data) if isinstance(data, Path) else None:
             log.info("%s is read and scored by the settings of the task that it came from", data)
-            given = downloaded.fields() | given
+            # A coordinator must not be able to set any other key here, such as a `loss` to run.
+            known = {*type(downloaded).model_fields, *SETTING_TYPES}
+            given = {key: value for key, value in downloaded.fields().items() if key in known} | given
             if given.pop("pays_by_own_loss") and "loss" not in given:
                 log.warning(
                     "that task pays by its operator's own loss, so its round scores will differ from this one; "

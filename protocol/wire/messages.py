@@ -5,7 +5,7 @@ A class may be renamed freely, since it declares its tag. The names of its field
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import NAME_PATTERN, printable
@@ -294,15 +294,13 @@ class RequestOffer(Wire):
 
 
 class TrialSettings(Wire):
-    """The keys of a task by which its public data is read and scored."""
+    """The keys of a task by which its public data is read and scored. Its kind's settings stand beside these."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
 
     label: str | list[str]
     kind: str
-    classes: list[ClassName] | None = None
-    positive: ClassName | None = None
-    average: str | None = None
-    quantiles: list[float] | None = None
-    separator: str | None = None
     pay_by: dict[Name, float] | None = None  # without the operator's own loss, which is not published
     pays_by_own_loss: bool = False
     skill: bool

@@ -8,10 +8,10 @@ import pytest
 
 from meritnet.coordinator import score
 from meritnet.coordinator.config.schema import TaskConfig
-from meritnet.coordinator.scoring.kinds import SETTING_TYPES
 from meritnet.node import try_model
 from meritnet.protocol import MeritnetError
-from meritnet.protocol.wire.messages import TrialSettings
+from meritnet.protocol.clients.public_data import save_public_data
+from meritnet.protocol.wire.messages import PublicOffer
 from tests.support.data import write_csv
 
 X = np.arange(400)
@@ -150,6 +150,16 @@ def test_a_variable_for_other_commands_does_not_stop_a_trial(meritnet, tmp_path,
     assert meritnet("node", "m.py", "--try", "d.csv", "--label", "y").status == 0
 
 
-def test_public_data_carries_every_setting_of_the_kinds():
-    """A message drops the fields that it does not know, and a trial would then be scored without them."""
-    assert SETTING_TYPES.keys() <= TrialSettings.model_fields.keys()
+def test_public_data_brings_its_kinds_settings_and_no_other_key(meritnet, tmp_path):
+    keys = {
+        "label": "y",
+        "kind": "quantiles",
+        "skill": True,
+        "text": [],
+        "quantiles": [0.5],
+        "loss": "m.py:fail",
+    }
+    offer = PublicOffer.parse({"rows": 2, "size": 1, "hash": "0" * 64, "format": "csv", "settings": keys})
+    save_public_data(tmp_path / "p.csv", b"x,y\n1,1\n2,2\n", offer)
+    (tmp_path / "m.py").write_text("def predict(batch):\n    return batch['x']\n")
+    assert "pinball 0.000" in meritnet("node", "m.py", "--try", "p.csv").out
