@@ -96,6 +96,7 @@ def tried(predictions, keys):
 
 @pytest.mark.parametrize("run", [scored, tried])
 @pytest.mark.parametrize("key", [key for key in TaskConfig.model_fields if key != "data"])
+@pytest.mark.long
 def test_a_key_takes_effect_or_is_refused(run, key):
     value, others, predictions = CASES.get(key, ("anything", {}, NUMBERS))
     others = {"label": "y"} | others

@@ -33,6 +33,7 @@ def data(tmp_path):
 
 
 @pytest.mark.parametrize("key", sorted({*Config.model_fields, *TaskConfig.model_fields} - {"ledger", "task"}))
+@pytest.mark.long
 def test_no_key_shows_a_password(meritnet, tmp_path, key):
     for url in URLS:
         task, settings = (TASK, {key: url}) if key in Config.model_fields else (TASK | {key: url}, {})

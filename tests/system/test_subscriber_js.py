@@ -28,7 +28,7 @@ def test_it_fetches_what_it_missed_and_drops_what_was_altered(processes, tmp_pat
 
     write_csv(tmp_path / "data.csv", ["x", "y", "z"], [(x, x % 2, CLASSES[x % 20]) for x in range(2000)])
     (tmp_path / "model.py").write_text(MODEL)
-    large = TASK | {"name": "large", "label": "z", "drop": ["y"]}
+    large = TASK | {"name": "large", "label": "z", "drop": ["y"], "kind": "classification"}
     write_config(tmp_path, TASK, large, broker=mosquitto.url, max_packet=MAX_PACKET)
     connect = ("--broker", mosquitto.url)
     processes.meritnet("node", "model.py:parity", "--name", "parity", "--task", "t", *connect)

@@ -75,6 +75,7 @@ def test_an_audit_follows_changes_of_what_is_paid_for(network, meritnet, tmp_pat
 @pytest.mark.parametrize(
     ("part", "complaint"), [("stacking", "contribution is published as"), ("checks", "checks.waiting")]
 )
+@pytest.mark.long
 def test_an_audit_from_the_middle_really_uses_what_came_before(play, meritnet, tmp_path, part, complaint):
     play()
     meritnet("export", "meritnet.toml", "b.zip", "--start", 4)

@@ -103,12 +103,12 @@ def test_total_pay_stays_exact_past_the_largest_integer_of_the_database(network)
 @pytest.mark.parametrize(("rows", "nodes"), [(50, 2), (500, 6)])
 @pytest.mark.long
 def test_what_stays_after_pruning_is_as_large_as_the_manual_says(network, tmp_path, rows, nodes):
-    write_task(tmp_path / "data.csv", 100 * rows)
+    write_task(tmp_path / "data.csv", 125 * rows)
     net = network(folder=tmp_path, rows=rows, min_nodes=nodes, interval=1, settings={"keep_answers": 1})
     for number in range(nodes):
         net.node(f"n{number}", wrong_on(7, number))
     sizes = []
-    for rounds in (40, 60):
+    for rounds in (65, 60):  # the samples of the latest 3,000 rows are kept too, and must have filled up first
         net.run_rounds(rounds)
         sizes.append(
             net.ledger.database.value(

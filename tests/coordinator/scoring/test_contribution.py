@@ -86,6 +86,7 @@ def test_a_copy_shares_its_original_s_pay_and_cannot_destroy_it():
     assert copied["small"] == copied["copy"] == pytest.approx(alone["small"] / 2, rel=1e-4)
 
 
+@pytest.mark.long
 def test_ten_keys_gain_little(field):
     gains = joint_fields.gains_of_ten_keys(field)
     assert (

@@ -106,6 +106,7 @@ def test_an_edit_has_no_used_row_asked_again(start, keys, edit, is_from_release)
 
 @pytest.mark.parametrize("keeps_original", [False, True])
 @pytest.mark.parametrize(("keys", "edit"), EDITS.values(), ids=EDITS)
+@pytest.mark.long
 def test_nor_has_an_edited_copy_under_another_name(start, keys, edit, keeps_original):
     task = start(name="in/a.csv", **keys)
     if not keeps_original:

@@ -72,6 +72,7 @@ def test_an_edit_and_a_restart_do_not_change_the_loss_of_an_open_round(start, tm
         "return 'x'",
     ],
 )
+@pytest.mark.long
 def test_a_round_waits_until_a_failing_loss_is_mended(start, meritnet, tmp_path, caplog, fault, restarts):
     net = start(FRAGILE.format(fault))
     (tmp_path / "old.py").write_text(FRAGILE.format(fault))

@@ -91,6 +91,7 @@ def test_more_new_rows_than_old_ones_still_do_not_change_the_old(network, tmp_pa
         "?",
     ],
 )
+@pytest.mark.long
 def test_an_appended_row_makes_no_used_row_fresh(network, tmp_path, restart, cell, line, asked):
     rows = [(cell(x), x, x % 2) for x in range(100)]
     net = start(network, tmp_path, ["a", "x", "y"], rows, lambda batch: [0] * len(batch), **SMALL)
@@ -179,6 +180,7 @@ def test_a_folders_new_file_is_read_like_the_first(network, tmp_path, restart):
 
 @pytest.mark.parametrize("values", [1000, 7], ids=["distinct rows", "few values"])
 @pytest.mark.parametrize("name", ["a (1).csv", "b.csv"])
+@pytest.mark.long
 def test_the_same_export_twice_adds_only_its_new_rows(network, tmp_path, restart, values, name):
     rows = [(x % values, x % values % 2) for x in range(160)]
     net = start(network, tmp_path, ["x", "y"], rows[:100], name="in/a.csv", data="in")
