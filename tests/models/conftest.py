@@ -10,7 +10,7 @@ def one_round(processes, mosquitto, tmp_path):
     def one_round(*model, **task):
         task = TASK | {"drop": None, "rows": "all", "deadline": 600, "smoothing": 1} | task
         write_config(tmp_path, task, broker=mosquitto.url)
-        coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
+        coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json").says("waiting for")
         node = processes.meritnet("node", *model, "--broker", mosquitto.url, "--rounds", 1).ends(seconds=800)
         [line] = coordinator.results(1)[0]["nodes"]
         assert line["status"] == "scored", node.err

@@ -92,5 +92,12 @@ def test_a_chat_server(processes, one_round, tmp_path):
         port,
     )
     serve(processes, *command, ready=f"http://127.0.0.1:{port}/health")
-    line = one_round(f"http://127.0.0.1:{port}/v1", "--llm", name, "--prompt", "prompt.txt")
+    line = one_round(
+        f"http://127.0.0.1:{port}/v1",
+        "--llm",
+        name,
+        "--prompt",
+        "prompt.txt",
+        classes=list(capitals.values()),
+    )
     assert line["metrics"]["accuracy"] == 1
