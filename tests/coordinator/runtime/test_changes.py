@@ -108,7 +108,8 @@ def test_what_stays_after_pruning_is_as_large_as_the_manual_says(network, tmp_pa
     for number in range(nodes):
         net.node(f"n{number}", wrong_on(7, number))
     sizes = []
-    for rounds in (65, 60):  # the samples of the latest 3,000 rows are kept too, and must have filled up first
+    # The samples of the latest 3,000 rows are kept too, and must have filled up first.
+    for rounds in (65, 60):
         net.run_rounds(rounds)
         sizes.append(
             net.ledger.database.value(
