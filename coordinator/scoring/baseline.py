@@ -108,9 +108,10 @@ def exact_baseline(scorer: Scorer, truth: Truth, history: Sequence[AnswerSample]
     losses = scorer.row_errors(naive, labels)
     earlier = (past.baseline_losses for past in history if past.baseline_losses.shape[1:] == losses.shape[1:])
     recent = np.concatenate([losses, *earlier])[:BASELINE_ROWS]
-    usual = recent.mean(axis=0).ravel().tolist()
     if scorer.limits_outliers:
         usual = [_without_earlier_outliers(own, len(losses)) for own in recent.reshape(len(recent), -1).T]
+    else:
+        usual = recent.mean(axis=0).ravel().tolist()
     if not max(usual) > 0:
         return Baseline(void="the baseline has not yet been wrong")
     now = {scorer.row_metric: losses.mean(axis=0).ravel().tolist()}

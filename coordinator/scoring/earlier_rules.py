@@ -36,7 +36,10 @@ class _LossScorer(_Scorer, LossScorer):
 
 
 def _scorer_of(rules: Rules, loss: OperatorLoss | None) -> Scorer:
-    return _LossScorer(kind_of(rules), rules, loss) if rules.loss and loss else _Scorer(kind_of(rules), rules)
+    if rules.loss is None:
+        return _Scorer(kind_of(rules), rules)
+    assert loss is not None
+    return _LossScorer(kind_of(rules), rules, loss)
 
 
 def _learn_for_pay(judged: JudgedRound, present: Sequence[str]) -> Stacking:

@@ -34,9 +34,8 @@ def ensemble_panel(
 
 
 def learn_for_votes(judged: JudgedRound, ranked: Sequence[str]) -> Stacking | None:
-    scorer = Scorer(
-        judged.scorer.kind, judged.rules
-    )  # no audit follows this, so old rounds enter as new ones do
+    # No audit follows this, so rounds under earlier rules enter as new ones do.
+    scorer = Scorer(judged.scorer.kind, judged.rules)
     if not can_stack(scorer.kind, scorer.rules) or judged.truth.baseline is not None:
         return None
     before = replace(judged.context.stacking or Stacking(), for_pay=False)

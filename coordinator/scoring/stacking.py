@@ -90,10 +90,7 @@ def learn_round(
     mean, spread = vectors.targets.mean(axis=0), vectors.targets.std(axis=0)
     kept, added = MEMORY_ROWS / (MEMORY_ROWS + len(labels)), len(labels)
     if scorer.limits_outliers and before.layout == kind.layout:
-        is_wider = (
-            (np.hypot(spread, mean - before.mean) > ROUND_FACTOR * before.spread) & (before.spread > 0)
-        ).any()
-        is_narrower = added >= FEWEST_COMPARED and ((spread > 0) & (NARROWER * spread < before.spread)).any()
+        is_wider, is_narrower = _compare_scales(before, mean, spread, len(labels))
         if is_wider and not before.skipped_last:
             kept, added = 1, 0
         elif is_wider or is_narrower:  # the labels have changed their scale, or the memory holds outliers
@@ -139,6 +136,13 @@ def error_products(gram: Array, places: NDArray[np.intp]) -> Array:
     return np.asarray(
         gram[np.ix_(places, places)] - with_labels - with_labels[:, None] + gram[LABELS, LABELS]
     )
+
+
+def _compare_scales(before: Stacking, mean: Array, spread: Array, rows: int) -> tuple[bool, bool]:
+    """Whether a round's labels are far wider than the remembered ones in any output, and whether far narrower."""
+    is_wider = (np.hypot(spread, mean - before.mean) > ROUND_FACTOR * before.spread) & (before.spread > 0)
+    is_narrower = (spread > 0) & (NARROWER * spread < before.spread)
+    return bool(is_wider.any()), rows >= FEWEST_COMPARED and bool(is_narrower.any())
 
 
 class _Vectors:
