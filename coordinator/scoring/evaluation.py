@@ -36,6 +36,9 @@ class Submission:
         None  # for pooled checks, in place of predictions: what `Answers.read` made of them
     )
     answered: NDArray[np.bool_] | None = None  # if it missed some of those, which then have the blind answer
+    confidence: NDArray[np.float64] | None = (
+        None  # for each row, or NaN. Larger means surer. It is never scored
+    )
 
 
 Submissions = Mapping[str, Submission]  # by node
