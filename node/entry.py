@@ -4,10 +4,10 @@ import random
 from enum import Enum, auto
 
 from meritnet.node.batch import Batch, decode_batch
+from meritnet.node.models.predictions import Predictions
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.chunks import Download, Upload
-from meritnet.protocol.wire.columns import Column
 from meritnet.protocol.wire.encoding import digest, unpack
 from meritnet.protocol.wire.messages import Announcement, Call, Chunk, Failure, LineRequest, Message, Submit
 
@@ -37,7 +37,7 @@ class Entry:
         self.upload: Upload | None = None
         self.revision, self.revisions = 0, call.revisions or 0  # its own, and the most that the round allows
         # Kept while it may have to be signed again, as a higher revision.
-        self.outcome: Column | Failure | None = None
+        self.outcome: Predictions | Failure | None = None
         # Receipts take longer in a large network, which is known by its slower heartbeat.
         self.resend_seconds = max(FIRST_RESEND_SECONDS, min(beat / 2, call.remaining / 3, MAX_RESEND_SECONDS))
         self.is_long = call.remaining > LONG_ROUND_SECONDS

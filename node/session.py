@@ -11,6 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from meritnet.node.entry import Entry, Stage
+from meritnet.node.models.predictions import Predictions
 from meritnet.node.report import describe_line, describe_receipt
 from meritnet.protocol import limits
 from meritnet.protocol.clients.client import Client
@@ -22,7 +23,7 @@ from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import Topics
 from meritnet.protocol.wire import messages as m
-from meritnet.protocol.wire.columns import Column, downcast_integers
+from meritnet.protocol.wire.columns import downcast_integers, encode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import wrap
 
@@ -85,12 +86,15 @@ class Session(Client):
         everyone = Topics(self.network, "+")
         return super().subscriptions() + [everyone.task(task) for task in self._tasks or ["+"]]
 
-    def submit(self, entry: Entry, outcome: Column | m.Failure) -> None:
+    def submit(self, entry: Entry, outcome: Predictions | m.Failure) -> None:
         if entry.stage is not Stage.PREDICTING:
             return
         announced = entry.announcement
-        signed = self._sign_answer(entry, outcome)
-        if len(signed) + SEAL_BYTES > announced.max_answer:
+        signed, room = self._sign_answer(entry, outcome), announced.max_answer - SEAL_BYTES
+        if len(signed) > room and isinstance(outcome, Predictions) and outcome.confidence is not None:
+            outcome = Predictions(outcome.values)  # an older coordinator leaves no room for the confidence
+            signed = self._sign_answer(entry, outcome)
+        if len(signed) > room:
             reason = f"the predictions take {len(signed):,} bytes, over the round's limit of {announced.max_answer:,}"
             outcome = m.Failure(status="invalid", reason=reason)
             signed = self._sign_answer(entry, outcome)
@@ -279,7 +283,8 @@ class Session(Client):
             peer.reported = max(peer.reported, line.sequence or 0)
             self.log.info("%s", describe_line(line))
 
-    def _sign_answer(self, entry: Entry, outcome: Column | m.Failure) -> bytes:
+    def _sign_answer(self, entry: Entry, outcome: Predictions | m.Failure) -> bytes:
+        given = outcome if isinstance(outcome, Predictions) else None
         answer = m.Answer(
             task=entry.announcement.task,
             round=entry.announcement.round,
@@ -289,7 +294,8 @@ class Session(Client):
             epsilon=self._spend[0],
             delta=self._spend[1],
             revision=entry.revision or None,
-            predictions=downcast_integers(outcome) if isinstance(outcome, Column) else None,
+            predictions=downcast_integers(encode_column(given.values)) if given else None,
+            confidence=encode_column(given.confidence) if given and given.confidence is not None else None,
             failure=outcome if isinstance(outcome, m.Failure) else None,
         )
         return wrap(self.identity, self.network, entry.announcement.coordinator, answer)

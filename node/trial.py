@@ -8,8 +8,6 @@ from typing import Any
 from meritnet.node.batch import decode_batch
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.text import counted
-from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.messages import Failure
 
 log = logging.getLogger("meritnet.node")
@@ -21,8 +19,9 @@ async def try_model(
     """Run `model` on a table as a round would, with no broker. `data` is a path, a data frame or a dict of columns.
 
     `model` is whatever `Node` takes. `keys` are those of a task that bear on what a model gets or on its round score,
-    such as `id`, `kind` or `drop`; any other is refused. The result has `rows`, `seconds` and `predictions`. With
-    `label`, it also has `metrics`, `round_score` and `void`, as in a round's result.
+    such as `id`, `kind` or `drop`; any other is refused. The result has `rows`, `seconds`, `predictions`,
+    `confidence` (or None) and `answered` (a share of the rows). With `label`, it also has `metrics`,
+    `round_score` and `void`, as in a round's result.
     Raises `MeritnetError` if a round would not score the answer.
     """
     from meritnet.coordinator.offline.trial import Trial
@@ -38,11 +37,12 @@ async def try_model(
     seconds = time.perf_counter() - started
     if isinstance(answer, Failure):
         raise MeritnetError(f"a round would mark this {answer.status}: {answer.reason}")
-    predictions = decode_column(answer)
+    predictions = answer.values
     report = {"rows": rows, "seconds": seconds, "predictions": predictions.copy()}
+    report |= {"answered": 1 - answer.gaps / rows, "confidence": answer.confidence}
     if not task.label:
-        if missing := sum(value is None or value != value for value in predictions.tolist()):
-            raise MeritnetError(f"a round would mark this invalid: {counted(missing, 'prediction')} missing")
+        if answer.gaps == rows:
+            raise MeritnetError("a round would mark this invalid: every prediction is missing")
         return report
     result = trial.score(predictions)
     if (line := result.nodes[0]).status != "scored":

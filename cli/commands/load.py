@@ -23,6 +23,7 @@ from meritnet.coordinator.broker.local import free_port, local_broker
 from meritnet.coordinator.broker.supervisor import allow_many_connections
 from meritnet.coordinator.ledger import locate
 from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.node.models.predictions import Predictions
 from meritnet.node.session import Session
 from meritnet.protocol import subscribe
 from meritnet.protocol.clients.trust import Trust
@@ -30,7 +31,6 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.wire.columns import encode_column
 
 log = logging.getLogger("meritnet.load")
 JOINING_AT_ONCE = 50
@@ -167,6 +167,6 @@ async def _serve(session: Session, connection: Connection, load: Load, turns: as
                     entry = session.ready.pop()
                     if entry.rows is not None:
                         answer = KINDS[load.kind].example_answer(entry.decode(entry.rows)["x"], error, random)
-                        session.submit(entry, encode_column(answer))
+                        session.submit(entry, Predictions(answer))
                         connection.send(session.step([], time.monotonic()))
                 await asyncio.sleep(0)

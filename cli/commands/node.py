@@ -29,6 +29,8 @@ def run_trial(reference: str, options: ModelOptions, data: Path, keys: dict[str,
         trial = await try_model(model, data, **keys)
         rows, seconds = trial["rows"], trial["seconds"]
         print(f"{counted(rows, 'row')} in {seconds:.3f} s ({rows / seconds:,.0f} a second)")
+        if trial["answered"] < 1:
+            print(f"{counted(round(rows * (1 - trial['answered'])), 'row')} without an answer")
         if "metrics" not in trial:
             print(f"predictions: {listed(trial['predictions'].tolist(), 5)}")
             print("name the label column with --label to see its metrics")

@@ -29,6 +29,7 @@ from meritnet.protocol.wire.messages import Announcement
 
 Entropy = Callable[[int], bytes]  # this many random bytes
 ANSWER_OVERHEAD_BYTES = 8 * limits.KB
+CONFIDENCE_BYTES = 8  # for each row
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class RoundOpener:
             rules_hash=rules.digest(),
             commitment=digest(labels),
             max_answer=min(
-                limits.MAX_ANSWER_BYTES, ANSWER_OVERHEAD_BYTES + len(truth.labels) * kind.answers.max_bytes
+                limits.MAX_ANSWER_BYTES,
+                ANSWER_OVERHEAD_BYTES + len(truth.labels) * (kind.answers.max_bytes + CONFIDENCE_BYTES),
             ),
             answer_shape=list(kind.form.shape) or None,
         )

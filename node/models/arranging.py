@@ -9,6 +9,7 @@ import numpy as np
 
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import LIST, TAGS, AnswerForm, tag_matrix, tags_problem
+from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import split_tags
 
@@ -69,6 +70,8 @@ def _by_name(names: list[Any], values: Array, form: AnswerForm) -> Array:
     if len(names) == 1 and form.positive is not None and places[form.positive] == 0:
         return values
     padded = np.column_stack([values, np.zeros(len(values), values.dtype)])
+    if None in places:  # a row without an answer stays one
+        padded[[all(map(is_missing, row)) for row in values], -1] = np.nan if values.dtype.kind in "fO" else 0
     return padded[:, [-1 if place is None else place for place in places]].reshape(len(values), *form.shape)
 
 

@@ -1,35 +1,93 @@
-"""From whatever a model returned to a column that can be sent. The coordinator judges the values."""
+"""From whatever a model returned to an array that can be sent. The coordinator judges the values."""
 
 import numbers
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from meritnet.node.models.arranging import InvalidPredictions, in_answer_form
+from meritnet.node.models.confidence import read_confidence, split_confidence
 from meritnet.protocol.text import listed
-from meritnet.protocol.wire.answer_form import TEXT, AnswerForm
-from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, Column, encode_column
+from meritnet.protocol.wire.answer_form import LIST, TEXT, AnswerForm
+from meritnet.protocol.wire.column_types import is_missing
+from meritnet.protocol.wire.columns import NUMBER_TYPES, Array
 from meritnet.protocol.wire.messages import Failure
 
+LONG = 2**53  # from here on, a whole number stays exact only as text
 
-def encode_predictions(
+
+@dataclass(frozen=True)
+class Predictions:
+    """A row without an answer is None or NaN, or a row of NaN."""
+
+    values: Array
+    confidence: Array | None = None
+
+    @property
+    def gaps(self) -> int:
+        values = self.values.reshape(len(self.values), -1)
+        return int(((values != values) | np.equal(values, np.array(None))).all(axis=1).sum())
+
+
+def read_predictions(
     returned: object, rows: int, form: AnswerForm, shape: Sequence[int] = ()
-) -> Column | Failure:
+) -> Predictions | Failure:
     """`shape` is that of one row's answer, as the round announces it."""
+    returned, confidence = split_confidence(
+        list(returned) if isinstance(returned, Iterator) else returned, form
+    )
     try:
-        values = _as_array(in_answer_form(returned, form), max(2, 1 + len(shape)))
-        if len(values) != rows:
-            wanted = f"; give {_wanted(rows, form, shape)}" if values.ndim > 1 and shape else ""
-            raise InvalidPredictions(f"{len(values):,} predictions for {rows:,} rows{wanted}")
-        is_lone = form.positive is not None and values.size == rows
-        if _squeezed(values.shape[1:]) != _squeezed(shape) and not is_lone:
-            wanted = _wanted(rows, form, shape)
-            raise InvalidPredictions(f"the predictions have the shape {values.shape}; give {wanted}")
-        values = _as_numbers(values) if form.shape else values
-        return encode_column(values.reshape(rows, *([] if is_lone else shape)))
+        return Predictions(_read_with_gaps(returned, rows, form, shape), read_confidence(confidence, rows))
     except InvalidPredictions as problem:
         return Failure(status="invalid", reason=str(problem))
+
+
+def _read_with_gaps(returned: Any, rows: int, form: AnswerForm, shape: Sequence[int]) -> Array:
+    """Where a row has several values, a gap may be a lone None in their place."""
+    is_series = len(getattr(returned, "shape", ())) == 1 and not hasattr(returned, "detach")
+    is_objects = isinstance(returned, np.ndarray) and returned.dtype == object and returned.ndim > 1
+    is_list = is_series or is_objects or isinstance(returned, list | tuple)
+    if is_list and (shape or form.type == LIST) and len(returned) == rows:
+        entries = list(returned)
+        places = np.flatnonzero([not _is_gap(entry) for entry in entries])
+        if not len(places):
+            return np.full((rows, *shape), np.nan)
+        if len(places) < rows:
+            return _spread(
+                _read([entries[place] for place in places], len(places), form, shape), places, rows
+            )
+    return _read(returned, rows, form, shape)
+
+
+def _is_gap(entry: Any) -> bool:
+    if isinstance(entry, list | tuple) or (isinstance(entry, np.ndarray) and entry.ndim):
+        return len(entry) > 0 and all(map(_is_gap, entry))
+    return not isinstance(entry, str) and is_missing(entry)
+
+
+def _spread(values: Array, places: Array, rows: int) -> Array:
+    if values.dtype.kind in "iu" and values.ndim == 1 and np.abs(values.astype(float)).max() >= LONG:
+        values = values.astype(str)
+    is_objects = values.dtype.kind in "OU" or (values.dtype == bool and values.ndim == 1)
+    dtype = np.dtype(object) if is_objects else np.promote_types(values.dtype, np.float32)
+    spread = np.full((rows, *values.shape[1:]), None if is_objects else np.nan, dtype)
+    spread[places] = values
+    return spread
+
+
+def _read(returned: object, rows: int, form: AnswerForm, shape: Sequence[int]) -> Array:
+    values = _as_array(in_answer_form(returned, form), max(2, 1 + len(shape)))
+    if len(values) != rows:
+        wanted = f"; give {_wanted(rows, form, shape)}" if values.ndim > 1 and shape else ""
+        raise InvalidPredictions(f"{len(values):,} predictions for {rows:,} rows{wanted}")
+    is_lone = form.positive is not None and values.size == rows
+    if _squeezed(values.shape[1:]) != _squeezed(shape) and not is_lone:
+        wanted = _wanted(rows, form, shape)
+        raise InvalidPredictions(f"the predictions have the shape {values.shape}; give {wanted}")
+    values = _as_numbers(values) if form.shape else values
+    return values.reshape(rows, *([] if is_lone else shape))
 
 
 def _squeezed(shape: Sequence[int]) -> list[int]:
@@ -73,22 +131,25 @@ def _as_array(returned: Any, most_dimensions: int) -> Array:
     if values.dtype.kind == "f":
         return values.astype(np.float64)
     entries = [_scalar(entry) for entry in values.ravel().tolist()]
-    if all(isinstance(entry, float | None) for entry in entries):
+    types = set(map(type, entries)) - {type(None)}
+    if types == {bool}:
+        return np.array(entries, dtype=object).reshape(values.shape)
+    if str not in types:
         return np.array(entries, dtype=np.float64).reshape(values.shape)
     texts = [None if entry is None else str(entry) for entry in entries]
     return np.array(texts, dtype=object).reshape(values.shape)
 
 
-def _scalar(entry: object) -> str | float | None:
+def _scalar(entry: object) -> str | bool | float | None:
     if isinstance(entry, str | bytes):
         raw = entry if isinstance(entry, bytes) else entry.encode(errors="replace")
         return raw.decode(errors="replace")
     if isinstance(entry, bool | np.bool_):
-        return str(bool(entry))
+        return bool(entry)
     if entry is None or type(entry).__name__ == "NAType":
         return None
     if isinstance(entry, numbers.Integral):
-        return str(entry)  # as text, a long whole number stays exact
+        return int(entry) if abs(int(entry)) < LONG else str(entry)
     if isinstance(entry, numbers.Number) and not isinstance(entry, complex):
         number = float(entry)  # type: ignore[arg-type]
         return None if number != number else number

@@ -14,11 +14,10 @@ from typing import Any
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.estimator import is_estimator, predict_with_estimator
 from meritnet.node.models.errors import ServerError
-from meritnet.node.models.predictions import encode_predictions
+from meritnet.node.models.predictions import Predictions, read_predictions
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.class_hints import class_hint
-from meritnet.protocol.wire.columns import Column, decode_column
 from meritnet.protocol.wire.messages import Failure
 
 Predict = Callable[[Batch], Any]
@@ -35,7 +34,7 @@ class ModelRunner:
         self._log = log
         self._hung: list[threading.Thread] = []
 
-    async def run(self, batch: Batch, label: str, shape: Sequence[int] = ()) -> Column | Failure:
+    async def run(self, batch: Batch, label: str, shape: Sequence[int] = ()) -> Predictions | Failure:
         """The model's answer. Cancel this to give up on it: the log then shows where it was stuck."""
         self._hung = [thread for thread in self._hung if thread.is_alive()]
         if len(self._hung) >= limits.MAX_HUNG_CALLS:
@@ -46,10 +45,10 @@ class ModelRunner:
             returned = await self._in_thread(lambda: self._predict(batch), label)
             if inspect.isawaitable(returned):
                 returned = await self._in_loop(returned, label)
-            answer: Column | Failure = await self._in_thread(
-                lambda: encode_predictions(returned, len(batch), batch._form, shape), label
+            answer: Predictions | Failure = await self._in_thread(
+                lambda: read_predictions(returned, len(batch), batch._form, shape), label
             )
-            if isinstance(answer, Column) and (hint := class_hint(decode_column(answer), batch._form)):
+            if isinstance(answer, Predictions) and (hint := class_hint(answer.values, batch._form)):
                 self._log.warning("%s: %s", label, hint)
             return answer
         except _ModelRaised as raised:

@@ -13,8 +13,9 @@ def class_hint(answers: Array, form: AnswerForm) -> str | None:
     if not classes or form.type != VALUE or answers.ndim != 1:
         return None
     given = {str(answer).removesuffix(".0") for answer in set(answers[:10_000].tolist())}
+    given -= {"None", "nan"}  # gaps
     names = {str(name).removesuffix(".0") for name in classes}
-    if have_quotes(classes) and given <= {name[1:-1] for name in names}:
+    if given and have_quotes(classes) and given <= {name[1:-1] for name in names}:
         problem = f"the task's classes have quotes around them, as in {printable(classes[0], 40)}"
         return f"{problem}, and the predictions have none; add them, or remove them from the labels"
     # For the classes 1, 2, 3, the answers 0, 1, 2 are valid, but mostly wrong.

@@ -3,9 +3,10 @@
 A class may be renamed freely, since it declares its tag. The names of its fields are the protocol itself.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, ValidationError, WrapValidator
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import NAME_PATTERN, printable
@@ -137,6 +138,13 @@ class Failure(Wire):
     reason: Reason
 
 
+def _or_none(value: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
 class Answer(AboutRound, tag="answer"):
     """Travels signed, then sealed, inside a `Submit`."""
 
@@ -144,6 +152,8 @@ class Answer(AboutRound, tag="answer"):
     nonce: Nonce
     name: DisplayName
     predictions: Column | None = None
+    # A number for each row. It is never scored, so a malformed one is dropped and the answer stands.
+    confidence: Annotated[Column | None, WrapValidator(_or_none)] = None
     failure: Failure | None = None
     epsilon: float | None = None  # the privacy that its model spent, by its own account
     delta: float | None = None

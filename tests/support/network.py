@@ -23,7 +23,7 @@ from meritnet.coordinator.runtime.setup import load_setup, prepare_change
 from meritnet.coordinator.runtime.state import open_state, take_lead
 from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.tasks.samplers import make_sampler
-from meritnet.node.models.predictions import encode_predictions
+from meritnet.node.models.predictions import read_predictions
 from meritnet.node.session import Session
 from meritnet.protocol.clients.follower import Follower
 from meritnet.protocol.clients.requester import Requester
@@ -110,7 +110,7 @@ class NodeParty(Party):
 
     def _predict(self, entry, batch):
         try:
-            outcome = encode_predictions(self.model(batch), len(batch), batch._form, entry.answer_shape)
+            outcome = read_predictions(self.model(batch), len(batch), batch._form, entry.answer_shape)
         except ZeroDivisionError:
             outcome = Failure(status="error", reason="the model raised ZeroDivisionError")
         self.session.submit(entry, outcome)

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from meritnet.node.models.predictions import encode_predictions
+from meritnet.node.models.predictions import read_predictions
 from meritnet.protocol.wire.answer_form import LIST, AnswerForm
-from meritnet.protocol.wire.columns import decode_column
 
 FORM = AnswerForm(type=LIST)
 
@@ -19,8 +18,8 @@ FORM = AnswerForm(type=LIST)
     ],
 )
 def test_each_row_is_sent_as_json(returned, sent):
-    assert decode_column(encode_predictions(returned, 2, FORM)).tolist() == sent
+    assert read_predictions(returned, 2, FORM).values.tolist() == sent
 
 
 def test_a_row_that_is_no_json_is_invalid():
-    assert "not a list" in encode_predictions([[object()], []], 2, FORM).reason
+    assert "not a list" in read_predictions([[object()], []], 2, FORM).reason

@@ -10,11 +10,11 @@ import pytest
 
 from meritnet.node import Batch
 from meritnet.node.batch import decode_batch
-from meritnet.node.models.predictions import encode_predictions
+from meritnet.node.models.predictions import read_predictions
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol import limits
 from meritnet.protocol.wire.answer_form import AnswerForm
-from meritnet.protocol.wire.columns import decode_column, pack_rows
+from meritnet.protocol.wire.columns import pack_rows
 
 BATCH = Batch({"x": np.arange(2)}, ids=["a", "b"], task="t", kind="regression")
 
@@ -41,7 +41,7 @@ async def answer(model):
     ],
 )
 async def test_what_a_model_may_return(returned, sent):
-    assert decode_column(await answer(lambda batch: returned)).tolist() == sent
+    assert (await answer(lambda batch: returned)).values.tolist() == sent
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,8 @@ async def test_nonsense_is_invalid(returned):
     ],
 )
 def test_an_answer_must_have_the_shape_that_its_round_announces(returned, shape, sent):
-    encoded = encode_predictions(returned, 2, AnswerForm(), shape)
-    assert encoded.shape == sent if sent else f"give the shape {(2, *shape)}" in encoded.reason
+    encoded = read_predictions(returned, 2, AnswerForm(), shape)
+    assert list(encoded.values.shape) == sent if sent else f"give the shape {(2, *shape)}" in encoded.reason
 
 
 async def test_async_functions_and_objects_are_models_too():
@@ -71,7 +71,7 @@ async def test_async_functions_and_objects_are_models_too():
         async def predict(self, batch):
             return batch["x"] * 2
 
-    assert decode_column(await answer(Doubler())).tolist() == [0, 2]
+    assert (await answer(Doubler())).values.tolist() == [0, 2]
 
 
 async def fails_later(batch):

@@ -16,7 +16,6 @@ from meritnet.node.models.loading import ModelOptions, default_name, load_model
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import AnswerForm
-from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.messages import Failure
 
 TOKEN = "s3cret-t0ken"
@@ -43,7 +42,7 @@ async def ask(monkeypatch, tmp_path):
         async with Server(app, host="127.0.0.1") as server:
             runner = ModelRunner(load_model(str(server.make_url(path)), options), logging.getLogger("test"))
             answer = await runner.run(batch := batch or make_batch(), "t", batch._form.shape)
-        return answer if isinstance(answer, Failure) else decode_column(answer).tolist()
+        return answer if isinstance(answer, Failure) else answer.values.tolist()
 
     return ask
 
