@@ -1,4 +1,4 @@
-"""For every kind and paid metric: what guessers take beside real models, and whether honest answers earn most."""
+"""For every kind and paid metric: what guessers take beside real models, and whether whole and honest answers earn most."""
 
 import secrets
 
@@ -13,6 +13,7 @@ for name, make in kind_fields.FIELDS.items():
         report(
             f"guessers' share; {name}, by {metric}", 100 * made.share_of_guessers(metric, seed), "%", most=1
         )
+        report("  round score that leaving out rows gains", round(made.gain_of_gaps(metric, seed), 9), most=0)
 
 probabilities, quantiles = (
     kind_fields.honest_and_bent_probabilities(seed),

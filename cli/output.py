@@ -1,6 +1,7 @@
 """Results on standard output: a table for people, or JSON."""
 
 import json
+import math
 import sys
 from collections.abc import Sequence
 from itertools import starmap
@@ -51,9 +52,11 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
         return []
     shown = result.nodes[:most]
     metrics, pays_contribution = _metrics_to_show(result, shown), result.rules.pay_for == "contribution"
+    has_gaps = any(line.answered not in (None, 1) for line in shown)
     columns = {
         "node": [printable(line.name, NAME_WIDTH) for line in shown],
         "id": [short(printable(line.id)) for line in shown],
+        **({"answered": [_share(line.answered) for line in shown]} if has_gaps else {}),
         **{name: [number((line.metrics or {}).get(name)) for line in shown] for name in metrics},
         **{
             name.replace("_", " "): [number(getattr(line, name)) for line in shown]
@@ -72,6 +75,7 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
             "task score",
             "round score",
             "contribution",
+            "answered",
             "id",
             *metrics[:1],
             "weight",
@@ -115,6 +119,11 @@ def explain(line: NodeResult) -> str:
     if line.stake is not None:
         reason = "; ".join(filter(None, [reason, f"stake {line.stake:g}"]))
     return reason if line.status == "scored" else f"{printable(line.status)}: {reason}"
+
+
+def _share(share: float | None) -> str:
+    """Rounded down, so that one gap does not show as 100%."""
+    return "-" if share is None else f"{math.floor(1000 * share + 1e-9) / 10:.1f}%"
 
 
 def number(value: float | None) -> str:

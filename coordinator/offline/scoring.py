@@ -13,18 +13,19 @@ import numpy as np
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset, build_dataset, read_options
-from meritnet.coordinator.domain.labels import has_label
+from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.offline.joining import join_array, join_table
 from meritnet.coordinator.offline.options import as_one_round, log_notes
 from meritnet.coordinator.rounds.consensus_file import consensus_header, consensus_lines
 from meritnet.coordinator.scoring.consensus import find_consensus
-from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.evaluation import Submission, Submissions, check_submission
 from meritnet.coordinator.scoring.judging import Context
+from meritnet.coordinator.scoring.scorer import Scorer, scorer_of
 from meritnet.coordinator.scoring.settlement import settle
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.records.result import Result
+from meritnet.protocol.records.result import NodeResult, Result
 from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.class_hints import class_hint, have_quotes
@@ -55,6 +56,10 @@ def score_predictions(
     truth = dataset.truth(rows)
     submissions = {entry.node: entry for entry in _submissions(predictions, task, dataset, rows)}
     result = settle(rules, truth, submissions, Context(task.name, loss=loss)).result
+    nodes = [
+        _with_answered_metrics(line, scorer_of(rules, loss), truth, submissions) for line in result.nodes
+    ]
+    result = result.model_copy(update={"nodes": nodes})
     if with_consensus:
         work = np.flatnonzero(~labelled[rows])
         work = work[np.argsort(rows[work])]
@@ -63,6 +68,16 @@ def score_predictions(
         text = consensus_header(dataset.kind) + "".join(lines)
         result = result.model_copy(update={"consensus": consensus.summary(reused=False)})
     return result.model_copy(update={"closed_at": timestamp(time.time())}), text
+
+
+def _with_answered_metrics(line: NodeResult, scorer: Scorer, truth: Truth, given: Submissions) -> NodeResult:
+    if line.answered in (None, 0, 1):
+        return line
+    found, answer = check_submission(scorer.kind, len(truth.labels), given[line.id])
+    assert answer is not None
+    rows = found.rows_answered(len(answer)) & has_label(truth.labels)
+    metrics = scorer.measure(scorer.summariser(truth.labels[rows])(answer[rows]))
+    return line.model_copy(update={"answered_metrics": metrics})
 
 
 def _load_truth(task: TaskConfig) -> tuple[TaskConfig, Dataset]:

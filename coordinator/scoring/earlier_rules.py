@@ -3,26 +3,49 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.duplicates import Links
+from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
+from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Statistics
 from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.paying import Copies, Steps, learn_for_pay
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, AnswerSample, gather, latest
 from meritnet.coordinator.scoring.scorer import LossScorer, OperatorLoss, Scorer
 from meritnet.coordinator.scoring.stacking import Stacking
+from meritnet.protocol.wire.classes import UNKNOWN
+from meritnet.protocol.wire.columns import Array
 
 MOST_DIFFERING = 0.15
 
 
 class _Scorer(Scorer):
     limits_outliers = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # An answer that was no class did not count as a false one.
+        self.metrics = {
+            name: replace(metric, error=partial(_rest_to_one, metric))
+            if name in ("f1", "macro_f1")
+            else metric
+            for name, metric in self.metrics.items()
+        }
+
+    def rows_without_class(self, answer: Array) -> Array:
+        return np.zeros(len(answer), bool)
+
+    def as_vectors(self, answer: Array) -> Array:
+        vectors = super().as_vectors(answer)
+        return vectors * (answer != UNKNOWN)[:, None] if self.kind.answers.gap == UNKNOWN else vectors
 
     def luck(self, statistics: Statistics, rows: int) -> float:
         return 1.0 if self.rules.version == 1 else self._exact_luck(statistics, rows)
@@ -33,6 +56,23 @@ class _Scorer(Scorer):
 
 class _LossScorer(_Scorer, LossScorer):
     pass
+
+
+def _rest_to_one(metric: Metric, statistics: Statistics) -> float:
+    return 1 - (metric.measure(statistics) or 0.0)
+
+
+def _without_gaps(kind: Kind, submissions: Submissions) -> Submissions:
+    def refuse_gaps(one: Submission) -> Submission:
+        if one.predictions is None or not kind.answers.find_gaps(one.predictions).any():
+            return one
+        return replace(one, predictions=None, status="invalid", reason="some predictions are missing")
+
+    return LazySubmissions(
+        submissions,
+        lambda node: refuse_gaps(submissions[node]),
+        lambda: map(refuse_gaps, submissions.values()),
+    )
 
 
 def _scorer_of(rules: Rules, loss: OperatorLoss | None) -> Scorer:
@@ -69,6 +109,7 @@ def find_groups(merits: Mapping[str, float], samples: Sequence[AnswerSample], ru
 
 STEPS = Steps(
     _scorer_of,
+    _without_gaps,
     lambda judged, samples: Copies(find_groups(judged.merits, samples, judged.rules)),
     _learn_for_pay,
 )

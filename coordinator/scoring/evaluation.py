@@ -35,7 +35,7 @@ class Submission:
     checked: Array | None = (
         None  # for pooled checks, in place of predictions: what `Answers.read` made of them
     )
-    answered: NDArray[np.bool_] | None = None  # if it missed some of those, which then have the blind answer
+    answered: NDArray[np.bool_] | None = None  # for those, if it did not answer all
     confidence: NDArray[np.float64] | None = (
         None  # for each row, or NaN. Larger means surer. It is never scored
     )
@@ -79,12 +79,17 @@ class NodeEvaluation:
     reason: str | None = None
     answer: str | None = None
     spend: Spend | None = None
-    answered: NDArray[np.bool_] | None = None
+    answered: NDArray[np.bool_] | None = (
+        None  # if it has gaps. Once it is evaluated, only for the scored rows
+    )
     revision: int = 0
     calibration: list[list[float]] | None = None
     statistics: Statistics | None = None
     metrics: dict[str, float | None] | None = None
     sample: Array | None = None
+
+    def rows_answered(self, rows: int) -> NDArray[np.bool_]:
+        return np.ones(rows, bool) if self.answered is None else self.answered
 
 
 Evaluations = dict[str, NodeEvaluation]  # by node
@@ -97,7 +102,8 @@ def check_submission(kind: Kind, rows: int, entry: Submission) -> tuple[NodeEval
     )
     if entry.checked is None and entry.predictions is not None:
         try:
-            return evaluation, kind.answers.read(entry.predictions, rows)
+            answer, evaluation.answered = kind.answers.read_with_gaps(entry.predictions, rows)
+            return evaluation, answer
         except InvalidAnswer as error:
             evaluation.status, evaluation.reason = "invalid", str(error)
     return evaluation, entry.checked
@@ -134,13 +140,25 @@ def evaluator(scorer: Scorer, truth: Truth) -> Callable[[Submission], NodeEvalua
     def evaluate(submission: Submission) -> NodeEvaluation:
         evaluation, answer = check_submission(kind, len(truth.labels), submission)
         if answer is not None:
-            scored = clipped(answer[truth.scored], rules)
+            scored = clipped(scored_part(kind, truth, answer, evaluation), rules)
             _record(evaluation, summarise(scored), sample(scored), scorer)
             if not rules.private and evaluation.status == "scored":
-                evaluation.calibration = kind.metrics.calibration(scored[:SAMPLE_ROWS], labels[:SAMPLE_ROWS])
+                given = evaluation.answered if evaluation.answered is not None else slice(None)
+                evaluation.calibration = kind.metrics.calibration(
+                    scored[given][:SAMPLE_ROWS], labels[given][:SAMPLE_ROWS]
+                )
         return evaluation
 
     return evaluate
+
+
+def scored_part(kind: Kind, truth: Truth, answer: Array, evaluation: NodeEvaluation) -> Array:
+    """The answer to the rows with a label, as it counts. Narrows `evaluation.answered` to those rows too."""
+    if (answered := evaluation.answered) is not None:
+        if truth.baseline is not None and kind.answers.gap is None:
+            answer = np.where(answered, answer.T, kind.answers.perfect(truth.baseline).T).T
+        evaluation.answered = None if answered[truth.scored].all() else answered[truth.scored]
+    return answer[truth.scored]
 
 
 def evaluate_against_peers(
@@ -152,14 +170,19 @@ def evaluate_against_peers(
     """
     kind, evaluations = scorer.kind, Evaluations()
     valid = dict(valid_answers(kind, len(truth.labels), submissions, evaluations))
-    if len(valid) < MIN_PEERS:
+    answered = np.array([evaluations[node].rows_answered(len(truth.labels)) for node in valid])
+    if not (checked := answered.sum(axis=0) >= MIN_PEERS).any():
         return evaluations, truth
     assert kind.peer_labels is not None
-    common, others = kind.peer_labels(np.array(list(valid.values())))
+    common, others = kind.peer_labels(np.array(list(valid.values()))[:, checked], answered[:, checked])
+    agreed = kind.labels.blank(len(checked))
+    agreed[checked] = common
+    truth = truth.completed(agreed)
     sample = answer_sampler(scorer, common)
     for (node, answer), labels in zip(valid.items(), others, strict=True):
-        _record(evaluations[node], scorer.summariser(labels)(answer), sample(answer), scorer)
-    return evaluations, truth.completed(common)
+        scored = scored_part(kind, truth, answer, evaluations[node])
+        _record(evaluations[node], scorer.summariser(labels)(scored), sample(scored), scorer)
+    return evaluations, truth
 
 
 def clipped(values: Array, rules: Rules) -> Array:

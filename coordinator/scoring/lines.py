@@ -10,7 +10,7 @@ from meritnet.coordinator.scoring.pay.reasons import (
     explain_contributions,
     explain_copies,
     explain_pay,
-    with_missed_checks,
+    with_gaps,
 )
 from meritnet.coordinator.scoring.pay.standings import performance_of
 from meritnet.coordinator.scoring.paying import Pay
@@ -44,7 +44,7 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
         why = reasons.get(node) or explain_pay(
             node, scores[node], allocation, rules, baseline.needs_good_round
         )
-        return with_missed_checks(why, entry.answered)
+        return with_gaps(why, entry.answered, "check" if rules.pool_rows else "row")
 
     def optional_fields(node: str, entry: NodeEvaluation, details: Details) -> dict[str, Any]:
         fields = dict(vars(scores[node].losses)) if rules.privacy_loss else {}
@@ -70,6 +70,7 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
             status=entry.status,
             reason=reason(node, entry),
             answer=entry.answer,
+            answered=_share_answered(entry),
             metrics=entry.metrics,
             classes=details.classes,
             skills=score.skills,
@@ -86,6 +87,12 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
         )
 
     return sorted(starmap(line, evaluations.items()), key=_rank)
+
+
+def _share_answered(entry: NodeEvaluation) -> float | None:
+    if entry.statistics is None:
+        return None
+    return 1.0 if entry.answered is None else float(entry.answered.mean())
 
 
 def _rank(line: NodeResult) -> tuple[float, bool, float, bool, str]:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.duplicates import Comparison
+from meritnet.coordinator.scoring.evaluation import Submissions
 from meritnet.coordinator.scoring.judging import JudgedRound
+from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, Contribution, find_contributions
 from meritnet.coordinator.scoring.pay.copies import Group, share_merit
 from meritnet.coordinator.scoring.pay.payouts import split_reward
@@ -35,6 +37,7 @@ class Steps(NamedTuple):
     """The parts of settling that differ between versions of the rules."""
 
     scorer_of: Callable[[Rules, OperatorLoss | None], Scorer]
+    admit: Callable[[Kind, Submissions], Submissions]
     find_copies: Callable[[JudgedRound, Sequence[AnswerSample]], Copies]
     learn_for_pay: Callable[[JudgedRound, Sequence[str]], Stacking]
 
@@ -88,4 +91,4 @@ def _levels(judged: JudgedRound) -> dict[str, Level]:
     }
 
 
-STEPS = Steps(scorer_of, _find_copies, learn_for_pay)
+STEPS = Steps(scorer_of, lambda _, submissions: submissions, _find_copies, learn_for_pay)

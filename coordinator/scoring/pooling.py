@@ -43,9 +43,10 @@ def pool_checks(
     kind, needed, handed_in = scorer.kind, scorer.rules.pool_rows or 0, Evaluations()
     rows = np.flatnonzero(has_label(truth.labels))
     answers = valid_answers(kind, len(truth.labels), submissions.values(), handed_in)
-    nodes = {
-        node: Checked(handed_in[node].name, handed_in[node].spend, answer[rows]) for node, answer in answers
-    }
+    nodes = {}
+    for node, answer in answers:
+        one = handed_in[node]
+        nodes[node] = Checked(one.name, one.spend, answer[rows], one.rows_answered(len(answer))[rows])
     own = Checks(kind.layout, truth.take(rows), nodes)
     fits = all(
         one.layout == own.layout and (one.truth.baseline is None) == (truth.baseline is None)
@@ -98,8 +99,8 @@ def _submissions(
         if entry and entry.status != "scored" and node not in parts:
             return entry
         answered = np.zeros(len(truth.labels), bool)
-        for rows, _ in parts.get(node, ()):
-            answered[rows] = True
+        for rows, one in parts.get(node, ()):
+            answered[rows] = one.answered
         answer = (scorer.kind.answers.perfect(truth.labels) if answered.all() else blind()).copy()
         for rows, one in parts.get(node, ()):
             answer[rows] = one.answer

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Statistics
 from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array
 
 LOSS = "loss"
@@ -54,6 +55,9 @@ class Scorer:
         """Their mean is the error by `row_metric`. There is a column for each output, if there are several."""
         return self.kind.metrics.output_losses(answer, labels)
 
+    def as_vectors(self, answer: Array) -> NDArray[np.float64]:
+        return self.kind.answers.as_vectors(answer)
+
     def luck(self, statistics: Statistics, rows: int) -> float:
         """The variance of a guesser's round score, in units of 1 / rows. The statistics of any answer will do."""
         luck = self._exact_luck(statistics, rows)
@@ -83,6 +87,7 @@ class _Constants:
         self.losses = losses
         # Not `cached_property`: before Python 3.12 all instances share its lock, so a slow loss would stop others.
         self.best, self.luck = cache(self._best), cache(self._luck)
+        self.worst = cache(lambda: reduce(np.maximum, losses()))  # on each row
 
     def _best(self) -> NDArray[np.float64]:
         return min(self.losses(), key=_mean)
@@ -127,7 +132,17 @@ class LossScorer(Scorer):
 
         summarise = self.kind.metrics.summariser(labels)
         constants = _Constants(lambda: map(of_constant, self.kind.metrics.constants(labels)))
-        return lambda answer: _LossSums(summarise(answer), _mean(self._losses(answer, labels)), constants)
+
+        def add_up(answer: Array) -> _LossSums:
+            losses = self._losses(answer, labels)
+            if (lacking := self.rows_without_class(answer)).any():  # a table of costs may well forget them
+                losses = np.maximum(losses, lacking * constants.worst())
+            return _LossSums(summarise(answer), _mean(losses), constants)
+
+        return add_up
+
+    def rows_without_class(self, answer: Array) -> NDArray[np.bool_]:
+        return np.asarray(self.kind.answers.gap == UNKNOWN and answer == UNKNOWN)
 
     def own(self, statistics: _LossSums) -> Statistics:
         return statistics.own

@@ -41,6 +41,7 @@ def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Contex
     """Raises LossError if the operator's own loss fails."""
     steps = paying.STEPS if rules.version == NEWEST_VERSION else earlier_rules.STEPS
     scorer = steps.scorer_of(rules, context.loss)
+    submissions = steps.admit(scorer.kind, submissions)
     if rules.pool_rows is None:
         return _settle(judge(scorer, truth, submissions, context), steps)
     pooled = pool_checks(scorer, truth, submissions, context.pool, context.standings)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.evaluation import Submissions, answers_of
-from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.outliers import ROUND_FACTOR, label_shrinkage
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol import limits
@@ -86,7 +85,7 @@ def learn_round(
     weights, attendance = (np.append(old, [0, 0])[past[:-2]] for old in (before.weights, before.attendance))
 
     labels = truth.scored_labels[:MOST_ROWS]
-    vectors = _Vectors(kind, labels, scorer.limits_outliers)
+    vectors = _Vectors(scorer, labels)
     mean, spread = vectors.targets.mean(axis=0), vectors.targets.std(axis=0)
     kept, added = MEMORY_ROWS / (MEMORY_ROWS + len(labels)), len(labels)
     if scorer.limits_outliers and before.layout == kind.layout:
@@ -148,7 +147,8 @@ def _compare_scales(before: Stacking, mean: Array, spread: Array, rows: int) -> 
 class _Vectors:
     """A round's labels and answers as they enter the sums: less the mean label, in units that make outputs alike."""
 
-    def __init__(self, kind: Kind, labels: Array, limits_outliers: bool) -> None:
+    def __init__(self, scorer: Scorer, labels: Array) -> None:
+        kind, limits_outliers, self._as_vectors = scorer.kind, scorer.limits_outliers, scorer.as_vectors
         self.kind, self.targets = kind, kind.answers.as_vectors(kind.answers.perfect(labels))
         self._shrinkage = label_shrinkage(self.targets) if limits_outliers else None
         self._median = np.median(self.targets, axis=0) if limits_outliers else 0.0
@@ -162,7 +162,7 @@ class _Vectors:
         return np.ravel((self.targets[rows] - self._mean) / self._units)
 
     def of_answer(self, answer: Array, rows: slice) -> Array:
-        values = self._shrunk(self.kind.answers.as_vectors(answer[rows]), rows)
+        values = self._shrunk(self._as_vectors(answer[rows]), rows)
         if self._shrinkage is not None:
             # Far outside all labels, it counts as the mean. A value near its own label would reward such answers.
             values = np.where((self._range[0] <= values) & (values <= self._range[1]), values, self._mean)

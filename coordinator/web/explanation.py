@@ -64,7 +64,7 @@ def _skill(kind: Kind, name: str, line: NodeResult, baseline: BaselineError) -> 
     known = {**kind.metrics.table, LOSS: LOSS_METRIC}
     metric = known[name].error_shown_as or name
     if baseline.outputs is None:
-        return _one_skill(metric, known[metric], line.metrics or {}, baseline)
+        return _one_skill(metric, known[metric], line.metrics or {}, baseline, (line.skills or {})[name])
     how = "The mean of each output's skill: the baseline's error less its own, over the baseline's"
     how += " usual error" * (baseline.scale != baseline.error)
     terms = (
@@ -76,11 +76,17 @@ def _skill(kind: Kind, name: str, line: NodeResult, baseline: BaselineError) -> 
 
 
 def _one_skill(
-    metric: str, definition: Metric, metrics: Mapping[str, float | None], baseline: BaselineError
+    metric: str,
+    definition: Metric,
+    metrics: Mapping[str, float | None],
+    baseline: BaselineError,
+    skill: float,
 ) -> str:
     error, scale = baseline.error, baseline.scale
     value = metrics[metric] or 0.0
     own, what = (value, metric) if definition.is_loss else (1 - value, f"1 − {metric}")
+    if skill < max(-1.0, min(1.0, (error - own) / scale)) - 1e-9:
+        own, what = error - skill * scale, f"{what}, with each row without a class counted as a false one too"
     usual = "the baseline's" if scale == error else "the baseline's usual error"
     how = f"({term(error)} − {term(own)}) / {term(scale)}: the baseline's error ({what}) less its own, over {usual}"
     return how + "; kept between −1 and 1" * (abs(error - own) > scale) + "."

@@ -59,7 +59,10 @@ class NodeResult(Audited):
     reason: Annotated[str | None, Audit.NOT_CHECKED]
     answer: Annotated[str | None, Audit.FROM_ANSWER]
     revision: Annotated[int, Audit.FROM_ANSWER, Since(2)] = 0
+    answered: Annotated[float | None, Audit.FROM_ANSWER, Since(3)] = None
     metrics: Annotated[dict[str, float | None] | None, Audit.FROM_ANSWER]
+    # Only when files are scored. In a round, the difference from `metrics` could reveal one row's label.
+    answered_metrics: Annotated[dict[str, float | None] | None, Audit.NOT_CHECKED] = None
     classes: Annotated[dict[str, list[float]] | None, Audit.FROM_ANSWER]
     outputs: Annotated[dict[str, dict[str, float | None]] | None, Audit.FROM_ANSWER, Since(2)] = None
     calibration: Annotated[list[list[float]] | None, Audit.FROM_ANSWER, Since(2)] = None

@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds import kind_of
-from tests.support.scoring import Series
+from tests.support.scoring import Series, score, with_gaps
 
 ROWS, ROUNDS, TRAINING = 500, 12, 6000
 TOTAL = ROWS * ROUNDS
@@ -42,17 +42,43 @@ class Field:
         return series.paid
 
     def share_of_guessers(self, metric, seed, guessers=100, rounds=ROUNDS):
-        """Half of the guessers take a new key in every round."""
+        """Half of the guessers take a new key in every round, and a third leave out many rows."""
         random = np.random.default_rng(seed)
 
         def answers_of(number, rows):
             keys = (f"blind {one}" + f" {number}" * (one % 2) for one in range(guessers))
             blind = {key: self.guess(random, ROWS) for key in keys}
+            blind |= {
+                key: with_gaps(blind[key], random.random(ROWS) < random.random()) for key in list(blind)[::3]
+            }
             blind |= {f"blind constant {n}": np.array([row] * ROWS) for n, row in enumerate(self.constants)}
             return blind | {name: answers[rows] for name, answers in self.models.items()}
 
         paid = self.play(metric, answers_of, rounds)
         return sum(units for key, units in paid.items() if key.startswith("blind")) / sum(paid.values())
+
+    def gain_of_gaps(self, metric, seed):
+        """The most that a model's round score rises if it leaves out rows, over answering them as well as it can.
+
+        It leaves out random rows, or those that it gets most wrong, which no real model knows so well.
+        """
+        rules, random, gains = self.rules_for(metric), np.random.default_rng(seed), []
+        kind = kind_of(rules)
+        for answer in self.models.values():
+            read = kind.answers.read(answer, TOTAL)
+            ranks = np.lexsort([random.random(TOTAL), -kind.metrics.row_losses(read, self.labels)]).argsort()
+            for gaps in (random.random(TOTAL) < 0.2, ranks < 0.05 * TOTAL, ranks < 0.5 * TOTAL):
+                blind = [*self.constants, self.guess(random, TOTAL)[gaps]]
+                if kind.answers.gap is None:
+                    blind.append(kind.answers.stand_in(read[~gaps]))
+                answers = {"gaps": with_gaps(answer, gaps), "whole": answer}
+                for number, filling in enumerate(blind):
+                    answers[str(number)] = filled = answer.astype(answers["gaps"].dtype)
+                    filled[gaps] = filling
+                lines = score(rules, self.labels, answers, **self.context)["nodes"]
+                scores = {line["id"]: line["round_score"] for line in lines}
+                gains.append(scores.pop("gaps") - max(scores.values()))
+        return max(gains)
 
 
 def _classes(seed, shares):

@@ -85,3 +85,11 @@ def private_rules(bounds=None, classes=(0, 1), epsilon=1.0, rounds=1, nodes=5, *
 
 def noise_source(rules, standings=None):
     return lambda exact: draw_release(exact, rules, standings or {}, np.random.default_rng(0))
+
+
+def with_gaps(answer, gaps):
+    """As a node sends it."""
+    answer = np.asarray(answer)
+    answer = answer.astype(object if answer.dtype.kind in "OU" else float)
+    answer[gaps] = None
+    return answer

@@ -59,8 +59,9 @@ class Kind(ABC):
     sampler: Sampler
     voting: Voting
     starter: Starter
-    # For tasks without labels: from all answers, what all nodes say, and for each node what the others say.
-    peer_labels: Callable[[Array], tuple[Array, Iterator[Array]]] | None = None
+    # For tasks without labels: from all answers and which of them were given, what all nodes say, and for each node
+    # what the others say. Each row has two answers or more.
+    peer_labels: Callable[[Array, Array], tuple[Array, Iterator[Array]]] | None = None
 
     @property
     def form(self) -> AnswerForm:

@@ -13,7 +13,7 @@ from meritnet.coordinator.scoring.kinds.parts.answers import (
     Answers,
     InvalidAnswer,
     one_value_a_row,
-    refuse_missing,
+    refuse_infinite,
 )
 from meritnet.coordinator.scoring.kinds.parts.class_labels import ClassLabels
 from meritnet.coordinator.scoring.kinds.parts.class_metrics import Average, ClassMetrics
@@ -35,6 +35,7 @@ from meritnet.protocol.wire.columns import Array, ClassName
 class ClassAnswers(Answers):
     dtype = np.int16
     has_vectors = True
+    gap = UNKNOWN
 
     classes: list[ClassName]
 
@@ -49,7 +50,7 @@ class ClassAnswers(Answers):
     def read(self, values: Array, rows: int) -> Array:
         """A class that does not exist becomes UNKNOWN, and counts as a wrong answer."""
         values = one_value_a_row(values, rows, "give one class a row, not probabilities")
-        refuse_missing(values)
+        refuse_infinite(values)
         codes = self._index.codes(values)
         if codes.min(initial=0) > UNKNOWN:
             return codes
@@ -74,7 +75,9 @@ class ClassAnswers(Answers):
         return names_of(answer, self.classes)
 
     def as_vectors(self, answer: Array) -> NDArray[np.float64]:
-        return one_hot(answer, len(self.classes))
+        """A row without a class counts as the answer's commonest one. As all zeros, it would show a doubt."""
+        commonest = np.bincount(answer[answer != UNKNOWN], minlength=1).argmax()
+        return one_hot(np.where(answer == UNKNOWN, commonest, answer), len(self.classes))
 
 
 @dataclass
@@ -124,7 +127,7 @@ class Classification(Kind):
         classes = f"{counted(len(self.classes), 'class', 'classes')}: {listed(self.classes)}"
         return [f"{classes}; precision, recall and f1 are {averaging}"]
 
-    def _peer_pluralities(self, answers: Array) -> tuple[Array, Iterator[Array]]:
+    def _peer_pluralities(self, answers: Array, _: Array) -> tuple[Array, Iterator[Array]]:
         rows = np.arange(answers.shape[1])
         votes = np.zeros((len(rows), len(self.classes) + 1), np.int32)  # UNKNOWN goes into the last column
         for own in answers:

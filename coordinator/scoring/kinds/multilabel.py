@@ -27,6 +27,7 @@ from meritnet.protocol.wire.lists import USUAL_SEPARATORS
 
 class TagAnswers(Answers):
     dtype = np.int8
+    gap = 0
 
     def read(self, values: Array, rows: int) -> Array:
         advice = "give a list of classes for each row, or a 0 or 1 for each of batch.classes"

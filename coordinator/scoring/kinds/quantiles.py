@@ -55,6 +55,10 @@ class QuantileAnswers(Answers):
             )
         return numbers
 
+    def stand_in(self, given: Array) -> Any:
+        """The mean of each quantile would be far too narrow for an answer that ignores the row."""
+        return [np.quantile(own, level) for own, level in zip(given.T, self.quantiles, strict=True)]
+
     def describe(self) -> str:
         return f"the quantiles {listed(self.quantiles, 30)} of a number"
 

@@ -16,15 +16,17 @@ from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array
 
 
-def _peer_medians(answers: Array) -> tuple[Array, Iterator[Array]]:
-    ordered, rows = np.sort(answers, axis=0), np.arange(answers.shape[1])
-    middles = ((len(answers) - 2) // 2, (len(answers) - 1) // 2)
+def _peer_medians(answers: Array, answered: Array) -> tuple[Array, Iterator[Array]]:
+    answers = np.where(answered, answers, np.inf)  # gaps are sorted last
+    ordered, rows, counts = np.sort(answers, axis=0), np.arange(answers.shape[1]), answered.sum(axis=0)
 
     def median_without(own: Array) -> Array:
-        low, high = (ordered[place + (own <= ordered[place]), rows] for place in middles)
+        others = counts - np.isfinite(own)
+        middles = (others - 1) // 2, others // 2
+        low, high = (ordered[place + (own <= ordered[place, rows]), rows] for place in middles)
         return np.asarray((low + high) / 2)
 
-    return np.median(answers, axis=0), map(median_without, answers)
+    return median_without(np.full(len(rows), np.inf)), map(median_without, answers)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.standings import NodeScore
 from meritnet.coordinator.scoring.pay.weights import Allocation
 from meritnet.protocol.records.result import CheckCount, NodeResult
+from meritnet.protocol.text import counted
 from meritnet.protocol.wire.columns import Array
 
 CLEAR_OF_CHANCE = 0.2  # a round score that would be paid in full on enough rows
@@ -79,13 +80,11 @@ def explain_contributions(
     return reasons
 
 
-def with_missed_checks(reason: str | None, answered: Array | None) -> str | None:
+def with_gaps(reason: str | None, answered: Array | None, noun: str) -> str | None:
     if answered is None:
         return reason
-    missed = (
-        f"it missed {np.count_nonzero(~answered):,} of {len(answered):,} checks, which count as blind answers"
-    )
-    return f"{reason}; {missed}" if reason else missed
+    gaps = f"it gave no answer to {np.count_nonzero(~answered):,} of {counted(len(answered), noun)}"
+    return f"{reason}; {gaps}" if reason else gaps
 
 
 def explain_waiting(checks: CheckCount) -> str:

@@ -130,7 +130,7 @@ def test_pooled_checks_are_judged_as_one_round_and_a_missed_one_is_the_blind_ans
     picky[18:36] = np.bincount(xs % 2).argmax()
     assert lines["steady"]["metrics"]["accuracy"] == np.mean(noisy(1)(batch) == xs % 2)
     assert lines["picky"]["metrics"]["accuracy"] == np.mean(picky == xs % 2)
-    assert "missed 18 of 100 checks" in lines["picky"]["reason"]
+    assert "no answer to 18 of 100 checks" in lines["picky"]["reason"]
 
 
 def test_copies_cannot_hide_by_missing_different_checks(ready):

@@ -168,7 +168,7 @@ def test_every_row_of_a_long_round_is_summed():
 
 @pytest.mark.parametrize(
     ("answer", "reason"),
-    [(["0", "1", "0"], "3 predictions for 2 rows"), (["0", ""], "1 of 2 predictions are missing")],
+    [(["0", "1", "0"], "3 predictions for 2 rows"), (["", ""], "none of the 2 rows")],
 )
 def test_an_extra_or_empty_prediction_is_invalid(answer, reason):
     [line] = score(class_rules(), [0, 1], {"a": answer})["nodes"]

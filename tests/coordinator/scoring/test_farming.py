@@ -137,8 +137,8 @@ def test_the_others_answer_leaves_out_ones_own(rows):
     answers = np.array(rows)
     for place, (plurality, median) in enumerate(
         zip(
-            Classification([0, 1, 2, 3]).peer_labels(answers)[1],
-            Regression().peer_labels(answers * 1.0)[1],
+            Classification([0, 1, 2, 3]).peer_labels(answers, answers >= 0)[1],
+            Regression().peer_labels(answers * 1.0, answers >= 0)[1],
             strict=True,
         )
     ):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -92,6 +92,17 @@ def _macro_f1(counts: ClassCounts) -> float:
     return _averaged(_f1_of, counts, "macro")
 
 
+def _paid_f1_error(counts: ClassCounts, average: Average) -> float:
+    """A row without a class counts as a false one too, or leaving doubtful rows out would raise the precision.
+
+    Such rows are spread over the classes as the other answers are.
+    """
+    given = round(sum(counts.predicted))
+    if average != "binary" and 0 < given < counts.rows:
+        counts = replace(counts, predicted=[count * counts.rows / given for count in counts.predicted])
+    return 1 - _averaged(_f1_of, counts, average)
+
+
 def _constant_accuracy_error(counts: ClassCounts) -> float:
     return 1 - max(counts.actual) / counts.rows
 
@@ -145,9 +156,14 @@ class ClassMetrics(Metrics):
         ),
         "precision": Metric(lambda counts: _averaged(_precision_of, counts, counts.average)),
         "recall": Metric(lambda counts: _averaged(_recall_of, counts, counts.average)),
-        "f1": Metric(_f1, lambda counts: 1 - _f1(counts), _constant_f1_error, luck=_f1_luck),
+        "f1": Metric(
+            _f1, lambda counts: _paid_f1_error(counts, counts.average), _constant_f1_error, luck=_f1_luck
+        ),
         "macro_f1": Metric(
-            _macro_f1, lambda counts: 1 - _macro_f1(counts), _constant_macro_f1_error, luck=_macro_luck
+            _macro_f1,
+            lambda counts: _paid_f1_error(counts, "macro"),
+            _constant_macro_f1_error,
+            luck=_macro_luck,
         ),
     }
     row_metric = "accuracy"

@@ -48,6 +48,9 @@ class OutputAnswers(Answers):
             self.single.read(output, rows)
         return numbers
 
+    def stand_in(self, given: Array) -> Any:
+        return list(map(self.single.stand_in, _split(given)))
+
     def describe(self) -> str:
         return f"for each of {listed(self.form.outputs or (), 30)}: {self.single.describe()}"
 

@@ -163,12 +163,12 @@ def test_squads_metrics(label, answer, exact, f1):
         ("probability", {}, [[80, 20]] * 2, "percentages"),
         ("probability", {}, [[0.8, 0.8], [0.5, 0.5]], "1 row do not sum to about 1"),
         ("probability", {}, [0.2, 0.8], "names no positive class"),
-        ("probability", {}, [[0.2, 0.3, 0.5]] * 2, "shape (2, 3), not (2, 2)"),
-        ("probability", {}, [[np.nan, 1]] * 2, "not finite"),
+        ("probability", {}, [[0.2, 0.3, 0.5]] * 2, "shape (3,), not (2,)"),
+        ("probability", {}, [[np.inf, 1]] * 2, "not finite"),
         ("multilabel", {}, [[0.2, 0.8]] * 2, "look like probabilities"),
         ("quantiles", {"quantiles": [0.1, 0.9]}, [[1, 2], [2, 1]], "1 row cross"),
         ("text", {}, ["a" * 5001, "b"], "over 5,000 characters"),
-        ("text", {}, [None, "b"], "missing"),
+        ("text", {}, [None, None], "none of the 2 rows"),
     ],
 )
 def test_a_bad_answer_is_invalid_with_its_cause(kind, rules, answer, reason):
