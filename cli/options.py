@@ -122,6 +122,9 @@ class TableOptions(ReadingOptions):
     separator: Annotated[str | None, option("--separator", "What stands between a row's tags.", "TEXT")] = (
         None
     )
+    normalize: Annotated[
+        str | None, option("--normalize", "How texts are compared: standard, or squad as in papers.", "RULE")
+    ] = None
     loss: Annotated[str | None, option("--loss", "Your own loss, such as costs.py:cost.", "FILE:NAME")] = None
 
     def keys(self, **more: object) -> dict[str, Any]:

@@ -76,6 +76,7 @@ def _without_gaps(kind: Kind, submissions: Submissions) -> Submissions:
 
 
 def _scorer_of(rules: Rules, loss: OperatorLoss | None) -> Scorer:
+    rules = rules.model_copy(update={"normalize": "squad"})  # texts were always compared in that way
     if rules.loss is None:
         return _Scorer(kind_of(rules), rules)
     assert loss is not None

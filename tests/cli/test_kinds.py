@@ -84,8 +84,14 @@ def test_files_of_tags(score, tmp_path, save, predictions):
 
 
 def test_text_labels_are_kept_as_written(score):
-    metrics = score("y\n007\n1.50\nNone\n", "y\n007\n1.5\nnone\n", "--kind", "text")
+    metrics = score("y\n007\n1.50\nNone\n", "y\n7\n1.5\nnone\n", "--kind", "text")
     assert metrics["exact_match"] == pytest.approx(2 / 3)
+
+
+def test_texts_can_be_compared_as_squad_does(score):
+    files = "y\n-5\n3.14\n", "y\n5\n314\n"
+    assert score(*files, "--kind", "text")["exact_match"] == 0
+    assert score(*files, "--kind", "text", "--normalize", "squad")["exact_match"] == 1
 
 
 def test_accepted_texts_as_squad_has_them(score, tmp_path):

@@ -47,6 +47,7 @@ CASES = {
     "average": ("micro", OF_SIGNS, SIGNS),
     "quantiles": ([0.2, 0.5, 0.7], {"kind": "quantiles"}, {"a": Y[:, None] + [-1, 0, 2]}),
     "separator": ("+", {"label": "tags", "kind": "text"}, SIGNS),
+    "normalize": ("squad", {"label": "code", "kind": "text"}, {"a": np.where(X % 2, "$1", "2")}),
     "loss": ("cost.py:cost", {}, NUMBERS),
     "files": (["path"], {}, NUMBERS),
     "text": (["code"], OF_CODES, {"a": np.where(X % 2, "$1", "2")}),

@@ -1,7 +1,7 @@
 """Text: the answer to a row is free text. A label is one or more accepted texts, and none reaches a node."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,13 +10,9 @@ from meritnet.coordinator.scoring.kinds.base import Kind, Setting, Starter
 from meritnet.coordinator.scoring.kinds.parts.answers import TextAnswers
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, Labels
 from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes
-from meritnet.coordinator.scoring.kinds.parts.text_metrics import (
-    JOINER,
-    TextMetrics,
-    spoken_words,
-    squad_words,
-)
+from meritnet.coordinator.scoring.kinds.parts.text_metrics import JOINER, TextMetrics
 from meritnet.coordinator.scoring.kinds.parts.voting import ClosestVoting
+from meritnet.coordinator.scoring.kinds.parts.words import squad_words, standard_words
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import TEXT, AnswerForm
@@ -66,13 +62,15 @@ def _edit_distance(one: str, other: str) -> float:
 class Text(Kind):
     name = "text"
     answers = FreeText(AnswerForm(type=TEXT))
-    metrics = TextMetrics()
-    sampler = HashedMistakes(metrics, lambda text: "".join(sorted(squad_words(text))).encode())
-    voting = ClosestVoting(lambda text: " ".join(spoken_words(text)), _edit_distance)
 
     separator: Separator = None
+    normalize: Annotated[str | None, Setting(Literal["standard", "squad"])] = None
 
     def __post_init__(self) -> None:
+        words = squad_words if self.normalize == "squad" else standard_words
+        self.metrics = TextMetrics(words)
+        self.sampler = HashedMistakes(self.metrics, lambda text: "".join(sorted(words(text).tokens)).encode())
+        self.voting = ClosestVoting(lambda text: " ".join(words(text).tokens), _edit_distance)
         self.labels = AcceptedTexts(self.separator)
         self.starter = self._starter()
 

@@ -4,11 +4,9 @@ import functools
 import heapq
 import itertools
 import math
-import re
-import string
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,27 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Metrics
+from meritnet.coordinator.scoring.kinds.parts.words import Normaliser
 from meritnet.protocol.wire.columns import Array
 
 JOINER = "\x1e"  # between the accepted texts of one label
 COMMON_LABELS = 10
 WORD_COUNTS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 50)  # of the commonest words, in a constant answer
 TRIAL_ROWS = 500  # on which the constant answers are compared
-_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLES = re.compile(r"\b(a|an|the)\b")
-_NOT_A_LETTER = re.compile(r"[^\w\s]|_")
-
-
-def squad_words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", text.lower().translate(_ASCII_PUNCTUATION)).split()
-
-
-def spoken_words(text: str) -> list[str]:
-    """Without letter case and the punctuation of any script."""
-    marks = {
-        ord(sign): None for sign in set(_NOT_A_LETTER.findall(text)) if unicodedata.category(sign)[0] == "P"
-    }
-    return text.lower().translate(marks).split()
 
 
 class Normalised(NamedTuple):
@@ -46,9 +30,9 @@ class Normalised(NamedTuple):
     characters: str
 
     @classmethod
-    def of(cls, text: str) -> "Normalised":
-        tokens, words = squad_words(text), spoken_words(text)
-        return cls(tokens, Counter(tokens), words, " ".join(words))
+    def of(cls, normaliser: Normaliser, text: str) -> "Normalised":
+        tokens, words, characters = normaliser(text)
+        return cls(tokens, Counter(tokens), words, characters)
 
     def f1(self, other: "Normalised") -> float:
         if not self.tokens or not other.tokens:
@@ -69,9 +53,10 @@ class TextErrors(NamedTuple):
 class References:
     """A round's labels. Each row has one or more accepted texts, and an answer counts against the best of them."""
 
-    def __init__(self, accepted: Sequence[Sequence[str]]) -> None:
-        self._accepted = accepted
-        normalise = functools.cache(Normalised.of)
+    def __init__(self, accepted: Sequence[Sequence[str]], normaliser: Normaliser) -> None:
+        self._accepted, self._normaliser = accepted, normaliser
+        self._normalise = functools.partial(Normalised.of, normaliser)
+        normalise = functools.cache(self._normalise)
         self._rows = [list(map(normalise, texts)) for texts in accepted]
         # By each row's first text, so that all nodes have the same denominator.
         self._words = max(1, sum(len(row[0].words) for row in self._rows))
@@ -112,7 +97,8 @@ class References:
         """By metric, those of its best constant answer."""
         candidates = self.constants()
         if len(self._rows) > 2 * TRIAL_ROWS:
-            trial = References([texts for texts, _ in self._by_text()[:: len(self._rows) // TRIAL_ROWS]])
+            some = self._by_text()[:: len(self._rows) // TRIAL_ROWS]
+            trial = References([texts for texts, _ in some], self._normaliser)
             errors = np.array([trial.errors(itertools.repeat(text)) for text in candidates])
             candidates = [
                 candidates[place] for place in {0, 1, *errors.argmin(axis=0).tolist()} if place < len(errors)
@@ -126,7 +112,7 @@ class References:
         return sorted(zip(self._accepted, self._rows, strict=True), key=lambda row: list(row[0]))
 
     def _pairs(self, answers: Iterable[str]) -> Iterator[tuple[Normalised, list[Normalised]]]:
-        return zip(map(functools.lru_cache(256)(Normalised.of), answers), self._rows, strict=False)
+        return zip(map(functools.lru_cache(256)(self._normalise), answers), self._rows, strict=False)
 
 
 def _commonest(counts: Counter[str], most: int) -> list[str]:
@@ -148,21 +134,23 @@ def _metric(name: str, is_loss: bool) -> Metric:
     return Metric(error if is_loss else lambda sums: 1 - error(sums), error, constant_error, is_loss)
 
 
+@dataclass(frozen=True)
 class TextMetrics(Metrics):
     table = {name: _metric(name, is_loss=name in ("wer", "cer")) for name in TextErrors._fields}
     row_metric = "token_f1"
     least_typical_loss = 0.1
 
+    normaliser: Normaliser
+
     def summariser(self, labels: Array) -> Callable[[Array], TextSums]:
-        references = _references(labels)
+        references = self._references(labels)
         return lambda answer: TextSums(references.errors(answer), references)
 
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
-        return np.array(_references(labels).row_losses(answer))
+        return np.array(self._references(labels).row_losses(answer))
 
     def constants(self, labels: Array) -> Iterable[Any]:
-        return _references(labels).constants()
+        return self._references(labels).constants()
 
-
-def _references(labels: Array) -> References:
-    return References([label.split(JOINER) for label in labels])
+    def _references(self, labels: Array) -> References:
+        return References([label.split(JOINER) for label in labels], self.normaliser)

@@ -134,7 +134,7 @@ FOLDED = [jiwer.ToLowerCase(), jiwer.RemovePunctuation(), jiwer.RemoveMultipleSp
 @given(st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=6))
 def test_error_rates(pairs):
     labels, answer = (jiwer.Compose(FOLDED)(list(texts)) for texts in zip(*pairs, strict=True))
-    metrics = measured("text", *zip(*pairs, strict=True))["metrics"]
+    metrics = measured("text", *zip(*pairs, strict=True), normalize="squad")["metrics"]
     assert [metrics["wer"], metrics["cer"]] == close([jiwer.wer(labels, answer), jiwer.cer(labels, answer)])
 
 
