@@ -1,4 +1,4 @@
-"""For every kind and paid metric: what guessers take beside real models, and whether whole and honest answers earn most."""
+"""For every kind and paid metric: what guessers take beside real models, and whether honest answers earn most."""
 
 import secrets
 
