@@ -165,7 +165,14 @@ def node(
     from meritnet.cli.commands.node import run_node, run_trial
     from meritnet.node.models.loading import ModelOptions
 
-    settings = ModelOptions(label[0] if label else None, table.id, llm, prompt, table.missing, table.decimal)
+    settings = ModelOptions(
+        label[0] if label else None,
+        table.only_id,
+        llm,
+        prompt,
+        None if trial else table.missing,
+        table.decimal,
+    )
     if trial is not None:
         for_rounds = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]
         options.refuse_flags(context, for_rounds, "has no effect with --try")
@@ -304,6 +311,10 @@ def score(
     label: Annotated[
         list[str], option("--label", "The truth file's column of labels; may be repeated.", "COLUMN")
     ],
+    prediction: Annotated[
+        list[str] | None,
+        option("--prediction", "The column to score; repeat it for an answer of several values.", "COLUMN"),
+    ] = None,
     pay_by: Annotated[
         str | None, option("--pay-by", "The paid metrics, such as auc=1,brier=1.", "METRIC=WEIGHT,...")
     ] = None,
@@ -328,6 +339,8 @@ def score(
 
     keys = table.keys(
         label=label,
+        id=table.id,
+        prediction=prediction,
         baseline=baseline,
         average=average,
         pay_for=pay_for,

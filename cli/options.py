@@ -82,7 +82,9 @@ End = Annotated[int | None, option("--end", "The last result; the latest by defa
 class ReadingOptions:
     """Keys of a task that say how a table is read."""
 
-    id: Annotated[str | None, option("--id", "The column that identifies a row.", "COLUMN")] = None
+    id: Annotated[
+        list[str] | None, option("--id", "The column that identifies a row; score takes several.", "COLUMN")
+    ] = None
     missing: Annotated[
         list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
     ] = None
@@ -93,8 +95,15 @@ class ReadingOptions:
         str | None, option("--date-order", "Day or month first, where the file leaves it open.", "dmy|mdy")
     ] = None
 
+    @property
+    def only_id(self) -> str | None:
+        if self.id and len(self.id) > 1:
+            raise UsageError("only `meritnet score` takes several --id; join those columns into one")
+        return self.id[0] if self.id else None
+
     def keys(self, **more: object) -> dict[str, Any]:
-        return {name: value or None for name, value in (vars(self) | more).items()}
+        given = vars(self) | ({} if "id" in more else {"id": self.only_id}) | more
+        return {name: value or None for name, value in given.items()}
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ MAX_ROUND_ROWS = 1_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 10_000
 MAX_TAGS = 1_000  # the classes of a multilabel task
+MAX_UNKNOWN_TAGS = 127  # that are counted against one row's answer
 MAX_QUANTILES = 99
 MAX_OUTPUTS = 100
 MAX_DIMENSIONS = 8

@@ -208,7 +208,8 @@ def _choose_separator(head: list[str], known_names: frozenset[str]) -> tuple[str
             scores[separator] = finds_name, width > 1, times / len(records)
     best = max(scores, key=scores.__getitem__, default=NO_SEPARATOR)
     finds_name, splits, _ = scores.get(best, (False, False, 0))
-    first_line = next((line.strip().strip('"') for line in head if line.strip()), "")
-    if finds_name or (splits and fold(first_line) not in known_names):
+    first_line = next((line.strip() for line in head if line.strip()), "")
+    is_one_name = fold(first_line.strip('"')) in known_names and first_line.count('"') % 2 == 0
+    if finds_name or (splits and not is_one_name):
         return best, samples.get(best)
     return NO_SEPARATOR, None

@@ -36,7 +36,7 @@ def find_layout(records: Sequence[list[str]], options: ReadOptions, path: Path) 
     if not records:
         raise UsageError(f"{path} is empty")
     known_names = options.known_names
-    is_expected = bool(options.header) and set(options.header) <= set(records[0])
+    is_expected = options.is_header is not None and options.is_header(records[0])
     position = 0 if is_expected else _count_titles(records, known_names)
     if options.titles_may_name_columns and not is_expected:
         position += _titles_that_name_a_column(records[position:], known_names)

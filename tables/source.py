@@ -39,6 +39,12 @@ def is_frame(value: object) -> bool:
     return isinstance(value, Mapping) or hasattr(value, "columns")
 
 
+def is_same_source(one: Source, other: Source) -> bool:
+    if isinstance(one, Frame) and isinstance(other, Frame):
+        return one.content is other.content
+    return one.resolve() == other.resolve()
+
+
 def as_source(value: Any, name: str) -> Source:
     if isinstance(value, str | os.PathLike):
         return as_path(value)

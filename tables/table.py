@@ -1,7 +1,7 @@
 """A table as it was read, whatever its file's format."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -38,8 +38,7 @@ class ReadOptions:
     files: Collection[str] = ()  # those of `text` that hold files or their paths
     labels: Collection[str] = ()  # columns that may mix numbers and words
     expect: Collection[str] = ()  # more column names that help to find the header
-    # If the first record has all of these, it is the header, though they are numbers.
-    header: Collection[str] = ()
+    is_header: Callable[[list[str]], bool] | None = None  # knows a first record of numbers to be the header
     labels_only: bool = False  # only `labels` are used, so nothing in another column is an error
     # For a file that may grow, where a last line without a line end may be half written.
     # Such a line is read only if its `Table.last_line_hash` is listed here. With None, it is always read.

@@ -89,7 +89,7 @@ def read_rows(path: Path, customer: Customer, reading: ReadingOptions) -> tuple[
     """The rows' ids, and the task's columns."""
     wanted = customer.terms.columns
     files = [one.name for one in wanted if one.type == "file"]
-    text = [*filter(None, [reading.id]), *files, *(one.name for one in wanted if one.type == "text")]
+    text = [*filter(None, [reading.only_id]), *files, *(one.name for one in wanted if one.type == "text")]
     task = task_from_options(path, name="rows", **reading.keys())
     stated = task.model_dump(include={"missing", "decimal", "date_order"})
     options = ReadOptions(text=text, files=files, expect=[one.name for one in wanted], **stated)
@@ -108,7 +108,7 @@ def read_rows(path: Path, customer: Customer, reading: ReadingOptions) -> tuple[
         if error.row is None:
             raise UsageError(f"{path}, column {quoted(error.column)}: {error.problem}") from None
         raise UsageError(f"{table.origin.of(error.row, error.column)}: {error.problem}") from None
-    ids = table.series(table.find(reading.id, "id")).to_list() if reading.id else (rows + 1).tolist()
+    ids = table.series(table.find(task.id, "id")).to_list() if task.id else (rows + 1).tolist()
     return ids, columns
 
 

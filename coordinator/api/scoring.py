@@ -21,14 +21,18 @@ def score(
     predictions: Mapping[str, Any] | Sequence[PathLike],
     *,
     label: str | Sequence[str],
+    id: str | Sequence[str] | None = None,
+    prediction: str | Sequence[str] | None = None,
     consensus: PathLike | None = None,
     **keys: Any,
 ) -> dict[str, Any]:
     """Rank predictions as one round would, with no broker. Returns what `meritnet score --json` prints.
 
     `truth` is a table: a path, a data frame or a dict of columns. `predictions` has a table or an array for each
-    model's name, or is a list of paths. Tables are joined by their `id` column if both have one, and otherwise by
-    position. `keys` are those of a task that bear on one round's scores and pay, such as `kind`, `id`, `baseline` or
+    model's name, or is a list of paths. Tables are joined by the column or columns that `id` names, or by one named
+    "id", and otherwise by position. `prediction` names the column to score, or one for each value of an answer.
+    None, NaN and an absent id leave a row unanswered.
+    `keys` are those of a task that bear on one round's scores and pay, such as `kind`, `baseline` or
     `pay_by`; any other is refused. With `consensus`, the joint answer to the rows without a label is written to that
     CSV file, which must be new. Predictions that cannot be scored get the status `invalid`.
     """
@@ -52,10 +56,21 @@ def score(
         source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | given
     )
     result, answers = score_predictions(
-        task, {str(name): one for name, one in predictions.items()}, out is not None
+        task,
+        {str(name): one for name, one in predictions.items()},
+        _columns(id, "id"),
+        _columns(prediction, "prediction"),
+        out is not None,
     )
     if out and not (result.consensus and result.consensus.voters):
         log.warning("%s is not written, since no model has a valid answer", out)
     elif out:
         write_new(out, answers.encode())
     return result.to_record()
+
+
+def _columns(given: object, key: str) -> list[str]:
+    names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str | int) for name in names):
+        raise BadOption(key, "must be the name of a column, or a list of names")
+    return list(map(str, names))

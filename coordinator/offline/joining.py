@@ -1,105 +1,143 @@
 """Joining a model's predictions to the rows of the truth, by their ids or by position."""
 
 import logging
-from collections.abc import Iterator, Sized
+from collections.abc import Sequence, Set, Sized
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from meritnet.coordinator.config.schema import TaskConfig
-from meritnet.coordinator.datasets.dataset import Dataset, read_options
+from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.offline.options import log_notes
+from meritnet.coordinator.offline.row_order import refuse_if_shuffled, rows_by_position
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import quoted
+from meritnet.protocol.text import counted, listed
 from meritnet.protocol.wire.answer_form import TAGS
+from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.columns import Array
-from meritnet.tables.ids import find_ids
-from meritnet.tables.predictions import DEFAULT_COLUMN, PredictionFile, read_predictions
-from meritnet.tables.source import Frame, Source
-from meritnet.tables.table import Table, family
+from meritnet.tables.ids import Key, find_ids, match_keys, read_key, roughly
+from meritnet.tables.prediction_columns import PREDICTION, Wanted
+from meritnet.tables.prediction_values import spare_classes
+from meritnet.tables.predictions import PredictionFile, Predictions, read_predictions
+from meritnet.tables.source import Frame, Source, is_same_source
+from meritnet.tables.table import ReadOptions, Table, family
 
 log = logging.getLogger("meritnet.score")
 
 
-def join_array(name: str, values: Any, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
-    """By position. Numbers are taken as they are, and anything else is read as a table's column would be."""
-    if not isinstance(values, Sized):
-        raise UsageError(f"the predictions are a {type(values).__name__}, not a table or an array")
-    if len(values) != len(dataset):
-        raise UsageError(f"{len(values):,} predictions for {len(dataset):,} rows")
+@dataclass(frozen=True)
+class Joiner:
+    task: TaskConfig
+    dataset: Dataset
+    ids: Sequence[str]  # the truth's columns that identify a row, if it has any
+    predictions: Sequence[str]  # the files' columns to score, if the user has named them
+
+    def read(self, path: Source) -> PredictionFile:
+        task, truth = self.task, self.dataset.table
+        inputs = [name for name in truth.columns if name not in self.dataset.fingerprint.labels]
+        if is_same_source(path, truth.path):  # then the predictions are among its columns
+            inputs = [name for name in inputs if not self._may_be_answers(name)]
+        wanted = Wanted(self.dataset.kind.form, self.ids or ["id"], self.predictions, task.label, inputs)
+        if not self.ids and truth.match("id"):  # it repeats, or has another use
+            wanted = replace(wanted, ids=())
+        # `missing` is about the truth: a label of -1 may be unknown, and a prediction of -1 is still one.
+        return read_predictions(path, ReadOptions(decimal=task.decimal), wanted)
+
+    def join_table(self, path: Source, rows: Array) -> Predictions:
+        file = self.read(path)
+        log_notes(path, file.table.notes)
+        if file.form.type == TAGS and (spare := spare_classes(file.table, file.choice, file.form)):
+            log.warning("%s: the columns %s are taken for tags that the truth lacks", path, listed(spare))
+        return file.at(self._places(file)[rows])
+
+    def join_array(self, name: str, values: Any, rows: Array) -> Predictions:
+        """By position. Numbers are taken as they are, and anything else is read as a table's column would be."""
+        form = self.dataset.kind.form
+        if not isinstance(values, Sized):
+            raise UsageError(f"the predictions are a {type(values).__name__}, not a table or an array")
+        if len(values) != len(self.dataset):
+            raise UsageError(f"{len(values):,} predictions for {len(self.dataset):,} rows")
+        given: Any = values
+        given = given.tolist() if np.ma.is_masked(given) else given
+        if (numbers := _as_numbers(given)) is not None:
+            is_matrix = numbers.ndim > 1 and (np.isin(numbers, (0, 1)) | np.isnan(numbers)).all()
+            if form.type != TAGS or is_matrix:
+                return Predictions(numbers[rows])
+        cells = [list(cell) if isinstance(cell, Set | tuple) else cell for cell in given]
+        return read_predictions(
+            Frame(name, {PREDICTION: cells}), ReadOptions(decimal=self.task.decimal), Wanted(form)
+        ).at(rows)
+
+    def _may_be_answers(self, name: str) -> bool:
+        truth, form = self.dataset.table, self.dataset.kind.form
+        cells, labels = truth.columns[name], truth.series(self.dataset.fingerprint.label)
+        if not isinstance(cells, pl.Series) or family(cells) in ("files", "empty"):
+            return False
+        if form.classes and not form.shape:
+            return bool(roughly(cells).is_in(roughly(labels).implode()).any())
+        return bool(form.shape) or family(cells) == family(labels)
+
+    def _places(self, file: PredictionFile) -> Array:
+        """For each row of the truth, its row in the file, or -1."""
+        truth, path = self.dataset.table, file.table.path
+        ours, theirs = read_key(truth, self.ids), file.key
+        if not (ours and theirs):
+            ours, theirs = _row_names(file, truth, ours)
+        if ours and theirs:
+            places = match_keys(ours, theirs, file.table)
+            if others := len(file.table) - np.count_nonzero(places >= 0):
+                log.warning(
+                    "%s: %s passed over, since the truth has no such id", path, counted(int(others), "row")
+                )
+            return places
+        places = rows_by_position(file.table, len(truth))
+        refuse_if_shuffled(file, places, self.dataset, self.task.drop)
+        if file.key or self.ids:
+            log.warning("%s is joined by position, since only one of the two files has the id column", path)
+        return places
+
+
+def _as_numbers(values: Any) -> Array | None:
+    """Where a row has several values, a lone None may stand for them."""
     with suppress(ValueError):  # lists of different lengths
-        array = np.asarray(values)
-        is_lists_of_tags = dataset.kind.form.type == TAGS and not np.isin(array, (0, 1)).all()
-        if array.dtype.kind in "biuf" and not is_lists_of_tags:
-            return array[rows]
-    column = Frame(name, {DEFAULT_COLUMN: values})
-    file = read_predictions(column, read_options(task), dataset.kind.form, label=None, id_column=None)
-    return file.values(rows)
+        if (array := np.asarray(values)).dtype.kind in "biuf":
+            return array
+    entries = list(values)
+    places = [row for row, entry in enumerate(entries) if isinstance(entry, Sized) or not is_missing(entry)]
+    with suppress(ValueError):
+        answered = np.asarray([entries[row] for row in places])
+        if answered.ndim > 1 and all(
+            isinstance(one, int | float | None) for one in answered.ravel().tolist()
+        ):
+            array = np.full((len(entries), *answered.shape[1:]), np.nan)
+            array[places] = answered
+            return array if array.size else None
+    return None
 
 
-def join_table(path: Source, task: TaskConfig, dataset: Dataset, rows: Array) -> Array:
-    label, id_column = task.label[0] if len(task.label) == 1 else None, task.id or "id"
-    file = read_predictions(path, read_options(task), dataset.kind.form, label=label, id_column=id_column)
-    log_notes(path, file.table.notes)
-    ids = dataset.ids
-    if file.ids is None or ids is None:
-        file, ids = _with_row_names(file, dataset)
-    if file.ids is not None and ids is not None:
-        needed = np.isin(np.arange(len(dataset)), rows)
-        return file.values(file.rows_for(ids.to_list(), needed=needed)[rows])
-    one_too_many = len(file.table) == len(dataset) + 1 and list(file.table.columns) == ["1"]
-    if one_too_many and file.table.series("1")[0] in (0, "0"):
-        log.warning("%s: its first line, 0, is taken for the header that pandas writes", path)
-        return file.values(rows + 1)
-    if len(file.table) != len(dataset):
-        raise UsageError(f"{len(file.table):,} predictions for {len(dataset):,} rows")
-    _refuse_if_shuffled(file, dataset, task.drop)
-    if file.ids is not None or dataset.ids is not None:
-        log.warning("%s is joined by position, since only one of the two files has the id column", path)
-    return file.values(rows)
-
-
-def _with_row_names(file: PredictionFile, dataset: Dataset) -> tuple[PredictionFile, pl.Series | None]:
+def _row_names(file: PredictionFile, truth: Table, key: Key) -> tuple[Key, Key]:
     """R and pandas write row names in an unnamed first column. They are the ids, if both files have the same."""
 
-    def row_names(table: Table) -> pl.Series | None:
-        return table.series(table.index_column).cast(pl.String) if table.index_column else None
+    def row_names(table: Table) -> Key:
+        return [table.series(table.index_column).cast(pl.String)] if table.index_column else []
 
-    theirs, path = row_names(file.table) if file.ids is None else file.ids, file.table.path
-    if theirs is None:
-        return file, None
+    theirs, path = file.key or row_names(file.table), file.table.path
+    if len(theirs) != 1:
+        return [], []
     # A new frame of predictions is numbered from the start, whatever rows it is about.
-    numbers = theirs.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
+    numbers = theirs[0].cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
     is_count = numbers[:1].tolist() in ([0], [1]) and bool((np.diff(numbers) == 1).all())
-    for ours in (dataset.ids, row_names(dataset.table)):
-        if ours is not None and (places := find_ids(theirs, ours)).min(initial=0) >= 0:
-            if not is_count or (np.diff(places) == 1).all():
-                return replace(file, ids=theirs), ours
-            way_out = "to join it by those numbers, name that column id in both files"
-            log.warning("%s is joined by position, since its rows are only numbered; %s", path, way_out)
-            return file, None
-    if not is_count and file.ids is None:
+    for ours in (key, row_names(truth)):
+        if len(ours) == 1 and (places := find_ids(theirs[0], ours[0])).min(initial=0) >= 0:
+            if not is_count:
+                return ours, theirs
+            if (np.diff(places) != 1).any():
+                way_out = "to join it by those numbers, name that column id in both files"
+                log.warning("%s is joined by position, since its rows are only numbered; %s", path, way_out)
+            return [], []
+    if not is_count and not file.key:
         log.warning("%s is joined by position, since the truth does not have its row names", path)
-    return file, None
-
-
-def _refuse_if_shuffled(file: PredictionFile, dataset: Dataset, dropped: list[str]) -> None:
-    """Going by position would give a wrong score if the two files share distinct values in another order."""
-
-    def distinct_columns(table: Table, besides: list[str]) -> Iterator[tuple[str, pl.Series]]:
-        for name, values in table.columns.items():
-            is_candidate = name not in (*besides, table.index_column) and family(values) != "files"
-            if is_candidate and isinstance(values, pl.Series) and values.is_unique().all():
-                yield name, values.cast(pl.String).str.strip_chars_start("0")
-
-    unused = [*dataset.fingerprint.labels, *filter(None, map(dataset.table.match, dropped))]
-    for name, ours in distinct_columns(file.table, file.columns):
-        for other, theirs in distinct_columns(dataset.table, unused):
-            if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
-                problem = f"its column {quoted(name)} has the truth's {quoted(other)} in another order"
-                if name == other:
-                    raise UsageError(f"{problem}; join by it with --id {quoted(name)}")
-                raise UsageError(f"{problem}; give both one name, and join by it with --id")
+    return [], []

@@ -98,7 +98,7 @@ def find_consensus(
     elif can_stack(kind, rules) and len(now.keys) > 1 and voters.best_loss:
         stacking = _with_this_round(stacking or Stacking(), scorer, truth, submissions, now, voters)
     panel = make_panel(rules, voters, now.nodes, [now, *history], stacking)
-    votes = np.empty((len(panel.nodes), len(work), *kind.form.shape), kind.answers.dtype)
+    votes = np.empty((len(panel.nodes), len(work), *kind.answers.shape), kind.answers.dtype)
     for place, answer in enumerate(answers_of(kind, rows, submissions, panel.nodes)):
         votes[place] = answer[work]
     new = ~np.isin(truth.row_keys[:compared], [] if disputed is None else disputed)

@@ -72,7 +72,18 @@ def _by_name(names: list[Any], values: Array, form: AnswerForm) -> Array:
     padded = np.column_stack([values, np.zeros(len(values), values.dtype)])
     if None in places:  # a row without an answer stays one
         padded[[all(map(is_missing, row)) for row in values], -1] = np.nan if values.dtype.kind in "fO" else 0
-    return padded[:, [-1 if place is None else place for place in places]].reshape(len(values), *form.shape)
+    own = padded[:, [-1 if place is None else place for place in places]].reshape(len(values), *form.shape)
+    return (
+        _with_stray_tags(own, np.delete(values, [at for at in places if at is not None], axis=1), form)
+        if has_stray and form.type == TAGS
+        else own
+    )
+
+
+def _with_stray_tags(own: Array, others: Array, form: AnswerForm) -> Array:
+    """A further column of 0 and 1 is a tag that the task lacks."""
+    tags = [column == 1 for column in others.T if all(is_missing(cell) or cell in (0, 1) for cell in column)]
+    return form.with_unknown_tags(own, sum(tags, np.zeros(len(own))))
 
 
 def _from_tags(rows: list[Any], form: AnswerForm) -> Any:
@@ -85,7 +96,7 @@ def _from_tags(rows: list[Any], form: AnswerForm) -> Any:
         return rows
     if problem := tags_problem(matrix, classes):
         raise InvalidPredictions(problem)
-    return lists if has_numbers else matrix[:, :-1]
+    return lists if has_numbers else form.with_unknown_tags(matrix[:, :-1], matrix[:, -1])
 
 
 def _is_score(value: object) -> bool:

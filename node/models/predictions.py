@@ -82,6 +82,8 @@ def _read(returned: object, rows: int, form: AnswerForm, shape: Sequence[int]) -
     if len(values) != rows:
         wanted = f"; give {_wanted(rows, form, shape)}" if values.ndim > 1 and shape else ""
         raise InvalidPredictions(f"{len(values):,} predictions for {rows:,} rows{wanted}")
+    if form.unknown_tags and form.has_unknown_tags(values := _as_numbers(values)):
+        return values
     is_lone = form.positive is not None and values.size == rows
     if _squeezed(values.shape[1:]) != _squeezed(shape) and not is_lone:
         wanted = _wanted(rows, form, shape)

@@ -1,7 +1,6 @@
 """What a task wants for each row. It is all that a node needs to know about the task's kind."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -11,7 +10,8 @@ from pydantic import Field
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import listed
-from meritnet.protocol.wire.classes import ClassIndex, ClassName, class_key
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, ClassName, class_key
+from meritnet.protocol.wire.column_names import find_levels, find_names
 from meritnet.protocol.wire.encoding import Wire
 
 # The types of answer. A value is a class if the task has classes, and otherwise one or more numbers.
@@ -26,6 +26,7 @@ class AnswerForm(Wire):
     quantiles: Annotated[list[float], Field(max_length=limits.MAX_QUANTILES)] | None = None
     outputs: Annotated[list[str], Field(max_length=limits.MAX_OUTPUTS)] | None = None
     separator: str | None = None  # between tags that are written as one text
+    unknown_tags: bool | None = None  # whether an answer may say how many tags of a row are no class
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,29 +50,41 @@ class AnswerForm(Wire):
 
     def find_columns(self, names: Iterable[object]) -> list[int | None]:
         """For each of `column_names`, its place among `names`."""
-        given, wanted = list(map(str, names)), set(self.column_names)
-        exact = {name: place for place, name in enumerate(given)}
-        loose = {_loosely(name): place for place, name in enumerate(given) if name not in wanted}
-        return [exact.get(name, loose.get(_loosely(name))) for name in self.column_names]
+        given = list(map(str, names))
+        if self.quantiles:
+            return find_levels(self.quantiles, self.outputs or (), given)
+        return find_names(self.column_names, given)
+
+    def with_unknown_tags(self, matrix: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
+        """An answer of tags. The counts are negative, so that a model's surplus column cannot pass for them."""
+        if not (self.unknown_tags and counts.any()):
+            return matrix
+        return np.column_stack([matrix, -np.minimum(counts, limits.MAX_UNKNOWN_TAGS).astype(np.int8)])
+
+    def has_unknown_tags(self, values: NDArray[Any]) -> bool:
+        """Whether `with_unknown_tags` has added a column."""
+        is_wider = values.shape[1:] == (self.width + 1,) and values.dtype.kind in "if"
+        return bool(self.unknown_tags and is_wider and (values[:, -1] < 0).any())
 
 
 def tag_matrix(rows: Sequence[Iterable[object]], classes: Sequence[ClassName]) -> NDArray[Any]:
-    """A column of 0 and 1 for each class, and a last one for the tags that are no class."""
+    """A column of 0 and 1 for each class, and a last one that counts the tags that are no class."""
     index, codes = ClassIndex(classes), dict[object, int]()
     matrix = np.zeros((len(rows), len(classes) + 1), np.int8)
     for row, tags in enumerate(rows):
+        unknown = set[str]()
         for tag in tags:
             if tag not in codes:
                 codes[tag] = index.code(tag)
-            matrix[row, codes[tag]] = 1  # UNKNOWN is -1
+            if codes[tag] == UNKNOWN:
+                unknown.add(class_key(tag))
+            else:
+                matrix[row, codes[tag]] = 1
+        matrix[row, -1] = min(len(unknown), limits.MAX_UNKNOWN_TAGS)
     return matrix
 
 
 def tags_problem(matrix: NDArray[Any], classes: Sequence[ClassName]) -> str | None:
-    """A tag that is no class is passed over, unless the answer has no other."""
+    """An answer none of whose tags exists is about something else, or spells them in another way."""
     is_lost = matrix[:, -1].any() and not matrix[:, :-1].any()
     return f"no predicted tag is one of the task's classes, such as {listed(classes, 3)}" if is_lost else None
-
-
-def _loosely(name: str) -> str:
-    return "_".join(map(class_key, re.split(r"[\s_:@]+", name.strip())))

@@ -8,7 +8,10 @@ from contextlib import suppress
 _QUOTED = r"'(?:[^'\\]|\\.)*+'" + r'|"(?:[^"\\]|\\.)*+"'
 _ITEM = re.compile(rf"{_QUOTED}|-?\d[\d.e+-]*+", re.DOTALL)
 _LIST = re.compile(rf"\[(?:[\s,]*+(?:{_ITEM.pattern}))*+[\s,]*\]", re.DOTALL)
+_COLLECTION = re.compile(r"(?:frozenset\((?=\{)|c(?=\(\"))?([\[({])(.*?)(\}(?=\)$)|[])}]$)\)?", re.DOTALL)
+_NUMPY_SCALAR = re.compile(rf"\bnp\.\w+\(({_ITEM.pattern})\)", re.DOTALL)
 USUAL_SEPARATORS = ",;|"
+OTHER_SEPARATORS = " \t\n/+&"  # which may as well be part of a tag
 
 
 def parse_list(text: str) -> list[str] | None:
@@ -20,7 +23,7 @@ def parse_list(text: str) -> list[str] | None:
 
 def split_tags(text: str, separator: str | None) -> list[str]:
     """Without a separator, any of the usual ones will do."""
-    text = text.strip()
+    text = _in_square_brackets(text.strip())
     if (items := parse_list(text)) is None:
         bare = text[1:-1] if re.fullmatch(r"\[[^][]*\]", text) else text
         items = bare.split(separator) if separator else re.split(f"[{USUAL_SEPARATORS}]", bare)
@@ -33,6 +36,26 @@ def split_texts(text: str, separator: str | None) -> list[str]:
     if items is not None and (not items or text.strip()[1:].lstrip()[0] in "'\""):
         return items
     return [item.strip() for item in text.split(separator)] if separator else [text]
+
+
+def _in_square_brackets(text: str) -> str:
+    """A tuple, a set, an array of PostgreSQL or a vector of R, as a list. The tag "(none)" keeps its brackets."""
+    if text in ("()", "set()", "frozenset()", "character(0)"):
+        return "[]"
+    found = _COLLECTION.fullmatch(text)
+    if not found or found[1] + found[3] not in ("[]", "()", "{}"):
+        return text
+    inner = _NUMPY_SCALAR.sub(r"\1", found[2])
+    is_list = parse_list(f"[{inner}]") is not None
+    if not is_list and re.search(r"[][(){}]", inner):
+        return text
+    if found[1] == "(" and "," not in inner and not (is_list and inner[0] in "'\""):
+        return text
+    if found[1] == "{" and not is_list and '"' in inner:  # PostgreSQL quotes only the items that need it
+        return json.dumps(
+            [bare or _unquote(item) for item, bare in re.findall(f"({_QUOTED})|([^,]+)", inner)]
+        )
+    return f"[{inner}]"
 
 
 def _unquote(item: str) -> str:

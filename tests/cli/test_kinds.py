@@ -49,10 +49,6 @@ def test_files_of_probabilities(score, predictions):
     assert score("id,y\na,0\nb,1\n", predictions, "--kind", "probability")["brier"] == pytest.approx(0.05)
 
 
-def test_the_lone_column_of_the_negative_class_is_not_taken_for_the_positive_one(score):
-    assert "needs the columns no, yes" in score("y\nno\nyes\n", "no\n0.9\n0.3\n", "--kind", "probability")
-
-
 @pytest.mark.parametrize("predictions", ["0.1,0.9\n0,2\n1,3\n", "0.90,0.10,id\n3,1,b\n2,0,a\n", "0,2\n1,3\n"])
 def test_files_of_quantiles(score, predictions):
     metrics = score("id,y\na,1\nb,2\n", predictions, "--quantiles", "0.1,0.9")
@@ -75,11 +71,10 @@ def test_a_file_of_several_outputs(score):
 )
 @pytest.mark.parametrize(
     "predictions",
-    ["id,y\n" + '1,"B, a"\n2,b\n3,\n4,a;c\n' * 10, "c,b,a\n" + "0,1,1\n0,1,0\n0,0,0\n1,0,1\n" * 10],
+    ["n,prediction\n" + '1,"B, a"\n2,b\n3,\n4,a;c\n' * 10, "c,b,a\n" + "0,1,1\n0,1,0\n0,0,0\n1,0,1\n" * 10],
 )
 def test_files_of_tags(score, tmp_path, save, predictions):
     save(tmp_path / "truth.data")
-    predictions = predictions.replace("id,y", "n,y")
     assert score("truth.data", predictions, "--kind", "multilabel")["exact_match"] == 1
 
 

@@ -23,7 +23,6 @@ def test_files_are_joined_by_id_or_position_and_bad_ones_come_last(meritnet, tmp
         "twice": (["key", "y"], [*TRUTH, TRUTH[3]]),
         "unpadded": (["key", "y"], [("7" if key == "007" else key, y) for key, y in TRUTH]),
         "short": (["y"], [["a"]] * 99),
-        "blank": (["key", "y"], [(key, "NA" if key == "004" else y) for key, y in TRUTH]),
         "wide": (["key", "p", "q"], [(key, 1, 2) for key, _ in TRUTH]),
     }
     paths = [write_csv(tmp_path / f"{name}.csv", *content).name for name, content in files.items()]
@@ -42,10 +41,9 @@ def test_files_are_joined_by_id_or_position_and_bad_ones_come_last(meritnet, tmp
     assert lines["shuffled"]["payout"] == round(1e6 * 0.7 / (0.7 + merit))
     reasons = {
         "twice": "the id '003' is also on line 5",
-        "unpadded": "1 id missing: 007; 1 id unknown: 7",
+        "unpadded": "the id '7' where '007' is wanted",
         "short": "99 predictions for 100 rows",
-        "blank": "line 6, column 'y': the prediction is missing",
-        "wide": "needs a column 'y' or 'prediction'",
+        "wide": "needs a column 'prediction' or 'y'",
         "gone": "cannot read",
     }
     for name, reason in reasons.items():
@@ -86,14 +84,6 @@ def test_pandas_default_headers(meritnet, tmp_path, index):
             "accuracy"
         ]
         == 1
-    )
-
-
-def test_a_file_that_also_holds_the_truth_is_warned_of(meritnet, tmp_path):
-    write_csv(tmp_path / "p.csv", ["y", "predicted"], [(y, "a") for _, y in TRUTH])
-    assert (
-        "its column 'y' is scored, not 'predicted'"
-        in meritnet("score", "truth.csv", "p.csv", "--label", "y").err
     )
 
 

@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -19,22 +21,45 @@ from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, Vote, Voti
 from meritnet.coordinator.scoring.kinds.text import Separator
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, listed
+from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import TAGS, AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
-from meritnet.protocol.wire.lists import USUAL_SEPARATORS
+from meritnet.protocol.wire.lists import OTHER_SEPARATORS, USUAL_SEPARATORS, split_tags
 
 
 class TagAnswers(Answers):
+    """Under `form.unknown_tags`, a checked answer has one more column, which counts the tags that are no class."""
+
     dtype = np.int8
     gap = 0
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.form.width + bool(self.form.unknown_tags),)
+
     def read(self, values: Array, rows: int) -> Array:
         advice = "give a list of classes for each row, or a 0 or 1 for each of batch.classes"
+        unknown = np.zeros(rows)
+        if self.form.has_unknown_tags(values):
+            values, unknown = values[:, :-1], -values[:, -1].astype(np.float64)
         numbers = numbers_in_shape(values, rows, self.form.shape, advice)
+        if not np.isin(unknown, np.arange(limits.MAX_UNKNOWN_TAGS + 1)).all():
+            raise InvalidAnswer(f"the counts of unknown tags must be from 0 to -{limits.MAX_UNKNOWN_TAGS}")
         if ((numbers != 0) & (numbers != 1)).any():
             raise InvalidAnswer(f"the predictions look like probabilities or scores; {advice}")
-        return numbers.astype(np.int8)
+        return self._with(numbers.astype(np.int8), unknown)
+
+    def perfect(self, labels: Array) -> Array:
+        return self._with(labels, np.zeros(len(labels)))
+
+    def constant(self, row: Any, labels: Array) -> Array:
+        return self.perfect(np.tile(row[: self.form.width], (len(labels), 1)).astype(np.int8))
+
+    def shown(self, answer: Array) -> Array:
+        return answer[:, : self.form.width]
+
+    def _with(self, tags: Array, unknown: Array) -> Array:
+        return np.column_stack([tags, unknown.astype(np.int8)]) if self.form.unknown_tags else tags
 
     def describe(self) -> str:
         return f"a list of any of {listed(self.form.classes or (), 30)}"
@@ -43,36 +68,49 @@ class TagAnswers(Answers):
         return list(itertools.compress(self.form.classes or (), answer))
 
 
+@dataclass(frozen=True)
 class TagVoting(Voting):
+    tags: int
+
     def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
         """On each tag; a tie goes to the best voter. The agreement is that on the most contested tag."""
+        answers = answers * (np.arange(answers.shape[2]) < self.tags)  # no vote is for an unknown tag
         shares = answers.mean(axis=0)
         winners = np.where(shares == 0.5, answers[0], shares > 0.5).astype(np.int8)
         return Vote(winners, np.maximum(shares, 1 - shares).min(axis=1))
 
     def disagreement(self, answers: Array) -> Array:
-        return np.asarray(answers.var(axis=0).sum(axis=1))
+        return np.asarray(answers[..., : self.tags].var(axis=0).sum(axis=1))
 
 
 @dataclass
 class Multilabel(Kind):
     name = for_several_labels = "multilabel"
-    voting = TagVoting()
 
     classes: Annotated[list[ClassName], Setting(Classes)] = field(default_factory=list)
     separator: Separator = None
+    unknown_tags: bool | None = None  # whether they count as false ones, as they do since rules 3
 
     def __post_init__(self) -> None:
         self.labels = TagLabels(self.classes, self.separator)
-        self.answers = TagAnswers(AnswerForm(type=TAGS, classes=self.classes, separator=self.separator))
+        self.answers = TagAnswers(
+            AnswerForm(
+                type=TAGS, classes=self.classes, separator=self.separator, unknown_tags=self.unknown_tags
+            )
+        )
+        self.voting = TagVoting(len(self.classes))
         self.metrics = TagMetrics(self.classes)
-        self.sampler = HashedMistakes(self.metrics, bytes)
+        self.sampler = HashedMistakes(self.metrics, lambda row: bytes(row[: len(self.classes)]))
         self.starter = self._starter()
+
+    @cached_property
+    def layout(self) -> str:
+        return super().layout + "+" * bool(self.unknown_tags)
 
     def _starter(self) -> Starter:
         pattern = f"{re.escape(self.separator)}|', '" if self.separator else f"[{USUAL_SEPARATORS}]"
         split = f"re.split({pattern!r}, cell)"
-        tags = f"""([part.strip(" []'\\"") for part in {split}] for cell in y)"""
+        tags = f"""([part.strip(" [](){{}}'\\"") for part in {split}] for cell in y)"""
         return Starter(
             "sklearn.ensemble.RandomForestClassifier",
             labels=f"y if np.ndim(y) > 1 else [[tag in tags for tag in CLASSES] for tags in {tags}]",
@@ -86,11 +124,13 @@ class Multilabel(Kind):
         classes = list[ClassName](stated or settings.outputs or ())
         if labels and not classes:
             cells = [cell for column in labels for cell in column.counts(limits.MAX_ROUND_ROWS)]
+            if separator is None:
+                _refuse_other_separator([str(cell) for cell, _ in cells], labels[0].place())
             tags = sorted(count_tags(cells, separator).items(), key=lambda tag: (-tag[1], tag[0]))
             classes = find_classes(tags, labels[0].place(), limits.MAX_TAGS)
         if len(classes) > limits.MAX_TAGS:
             raise UsageError(f"task {settings.task} has over {limits.MAX_TAGS:,} tags")
-        return cls(classes, separator)
+        return cls(classes, separator, unknown_tags=True)
 
     def missing_settings(self) -> str | None:
         return None if self.classes else "its labels do not show its tags yet; list them as `classes`"
@@ -105,3 +145,17 @@ class Multilabel(Kind):
     @classmethod
     def example_answer(cls, x: Array, error: float, random: np.random.Generator) -> Array:
         return cls.example_labels(x) ^ (random.random((len(x), 3)) < error / 2)
+
+
+def _refuse_other_separator(cells: list[str], place: str) -> None:
+    """If no cell has several tags, and the cells share words, each set of tags would be taken for one tag."""
+    if any(split_tags(cell, None) != [cell.strip()] for cell in cells if split_tags(cell, None)):
+        return
+    for mark in OTHER_SEPARATORS:
+        parts = Counter(part for cell in cells for part in set(split_tags(cell, mark)))
+        for cell in cells:
+            if len(own := split_tags(cell, mark)) > 1 and any(parts[part] > 1 for part in own):
+                way_out = (
+                    f'say what stands between tags: `separator` (--separator) {quoted(mark)}, or else ";"'
+                )
+                raise UsageError(f"{place}: {quoted(cell)} may be one tag or {len(own)}; {way_out}")

@@ -11,7 +11,9 @@ from meritnet.coordinator.config.schema import PrivateScores
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import plan_private
 from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.parts.answers import InvalidAnswer
 from meritnet.coordinator.scoring.private import noise_model
+from meritnet.node.models.predictions import read_predictions
 from meritnet.protocol.errors import UsageError
 from tests.support.data import TASK, by_name, write_config, write_csv
 
@@ -47,7 +49,7 @@ def test_the_forms_of_probabilities(network, form):
     "form",
     [
         lambda rows: rows,
-        lambda rows: [set(tags) | {"unheard of"} for tags in rows],
+        lambda rows: [set(tags) for tags in rows],
         lambda rows: pd.Series([",".join(tags).upper() for tags in rows]),
         lambda rows: [[int(name in tags) for name in ("even", "third")] for tags in rows],
         lambda rows: pd.DataFrame({name: [name in tags for tags in rows] for name in ("third", "even")}),
@@ -61,6 +63,28 @@ def test_the_forms_of_tags(network, tmp_path, form):
     net = network(folder=tmp_path, kind="multilabel")
     net.node("a", lambda batch: form(list(map(tags, batch["x"]))))
     assert net.run_rounds(1)[0]["nodes"][0]["round_score"] == 1
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda even: [["even" if one else "odd", "fog", "ice"] for one in even],
+        lambda even: pd.DataFrame({"fog": 1, "even": even, "odd": ~even, "ice": True, "age": 7}),
+    ],
+)
+def test_unknown_tags_are_false_ones_in_a_round(network, tmp_path, form):
+    write_csv(tmp_path / "data.csv", ["x", "y", "z"], [(x, ["even", "odd"][x % 2], 0) for x in range(200)])
+    net = network(folder=tmp_path, kind="multilabel")
+    net.node("a", lambda batch: form(batch["x"] % 2 == 0))
+    metrics = net.run_rounds(1)[0]["nodes"][0]["metrics"]
+    assert metrics == {"micro_f1": 0.5, "macro_f1": 1, "hamming": 1, "exact_match": 0}
+
+
+def test_earlier_rules_know_no_count_of_unknown_tags():
+    kind = kind_of(Rules(version=2, kind="multilabel", classes=["a", "b"], pay_by={"micro_f1": 1}))
+    assert read_predictions([["a", "fog"]], 1, kind.form, kind.form.shape).values.tolist() == [[1, 0]]
+    with pytest.raises(InvalidAnswer, match="shape"):
+        kind.answers.read(np.array([[1, 0, -1]]), 1)
 
 
 def test_a_new_tag_does_not_change_the_meaning_of_a_round_that_waits_for_its_labels(network, tmp_path):

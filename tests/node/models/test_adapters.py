@@ -1,5 +1,6 @@
 """Each kind of MODEL, through `node --try`."""
 
+import asyncio
 import pickle
 
 import joblib
@@ -14,6 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from meritnet.node import try_model
+from meritnet.node.models.adapters.table import PredictionTable
 from meritnet.node.models.loading import ADAPTERS
 from meritnet.tables.suffixes import TABLE_SUFFIXES
 
@@ -77,7 +80,9 @@ def test_ready_predictions_are_looked_up_by_id(attempt, tmp_path):
     frame = pd.DataFrame({"key": ["7", "07", "007"], "x": 1, "y": ["a", "b", "c"]})
     (tmp_path / "p.csv").write_text("id,prediction\n007,c\n8,a\n7,a\n07,b\n")
     assert "accuracy 1.000" in attempt("p.csv", frame, "--id", "key").out
-    assert "1 id missing: 9" in attempt("p.csv", frame.assign(key=["7", "07", "9"]), "--id", "key").err
+    assert (
+        "only 0 of its 4 ids match" in attempt("p.csv", frame.assign(key=["a", "b", "c"]), "--id", "key").err
+    )
 
 
 @pytest.mark.parametrize(
@@ -111,3 +116,17 @@ def test_the_last_suffix_besides_a_compression_chooses_the_adapter(attempt, tmp_
 
 def test_no_adapter_takes_the_suffix_of_a_table():
     assert ADAPTERS.keys().isdisjoint(TABLE_SUFFIXES)
+
+
+def test_ready_predictions_may_lack_rows_and_have_a_confidence(tmp_path):
+    (tmp_path / "p.csv").write_text("id,x,guess,confidence\nc,1,no;fog,-2\na,1,yes,0.5\n")
+    data = {"id": ["a", "b", "c"], "x": [1, 1, 1], "y": ["yes", "no", "no"]}
+    model, said = PredictionTable(tmp_path / "p.csv", None, None, None, None), []
+
+    def predict(batch):
+        said.append(model.predict(batch))
+        return said[-1]
+
+    trial = asyncio.run(try_model(predict, data, label="y", id="id", kind="multilabel"))
+    assert trial["metrics"]["micro_f1"] == pytest.approx(4 / 6)
+    np.testing.assert_equal(said[0]["confidence"], [0.5, np.nan, -2])

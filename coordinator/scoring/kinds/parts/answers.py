@@ -38,6 +38,11 @@ class Answers(ABC):
         """What a model must return for a row."""
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row of a checked answer."""
+        return self.form.shape
+
+    @property
     def max_bytes(self) -> int:
         """Of the answer to one row."""
         return 24 + 8 * self.form.width  # room for numbers, and for a single one also as text

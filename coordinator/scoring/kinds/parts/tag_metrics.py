@@ -28,10 +28,16 @@ class TagCounts:
     correct: list[int]
     exact: int  # rows with all their tags right
     commonest: int  # rows with the commonest set of tags
+    unknown: int  # predicted tags that are no class
+
+    @property
+    def mentions(self) -> int:
+        """All tags of the labels and of the answer."""
+        return sum(self.predicted) + self.unknown + sum(self.actual)
 
 
 def _micro_f1(counts: TagCounts) -> float:
-    return ratio(2 * sum(counts.correct), sum(counts.predicted) + sum(counts.actual))
+    return ratio(2 * sum(counts.correct), counts.mentions)
 
 
 def _constant_micro_error(counts: TagCounts) -> float:
@@ -52,7 +58,7 @@ def _constant_macro_error(counts: TagCounts) -> float:
 
 
 def _hamming(counts: TagCounts) -> float:
-    wrong = sum(counts.predicted) + sum(counts.actual) - 2 * sum(counts.correct)
+    wrong = counts.mentions - 2 * sum(counts.correct)
     return wrong / (counts.rows * len(counts.actual))
 
 
@@ -103,14 +109,20 @@ class TagMetrics(Metrics):
         commonest = max(Counter(map(bytes, np.packbits(labels, axis=1))).values(), default=0)
 
         def count(answer: Array) -> TagCounts:
+            answer, unknown = self._split(answer)
             predicted, correct = answer.sum(axis=0).tolist(), (answer & labels).sum(axis=0).tolist()
-            exact = int(np.count_nonzero((answer == labels).all(axis=1)))
-            return TagCounts(len(labels), actual, predicted, correct, exact, commonest)
+            exact = int(np.count_nonzero((answer == labels).all(axis=1) & (unknown == 0)))
+            return TagCounts(len(labels), actual, predicted, correct, exact, commonest, int(unknown.sum()))
 
         return count
 
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
-        return np.asarray((answer != labels).mean(axis=1))
+        answer, unknown = self._split(answer)
+        return np.asarray(((answer != labels).sum(axis=1) + unknown) / len(self.classes))
+
+    def _split(self, answer: Array) -> tuple[Array, Array]:
+        """The columns of the classes, and each row's number of unknown tags."""
+        return answer[:, : len(self.classes)], answer[:, len(self.classes) :].sum(axis=1)
 
     def constants(self, labels: Array) -> Iterable[Any]:
         """Sets of the commonest tags, from none to all."""
