@@ -24,9 +24,12 @@ class ColumnProfile:
     is_words: bool  # true only if it is sure to be neither numbers nor dates, and so needs no closer look
 
 
-def profile_columns(columns: Sequence[pl.Series], options: ReadOptions) -> Iterator[ColumnProfile]:
+def profile_columns(
+    columns: Sequence[pl.Series], options: ReadOptions, classes: Collection[str] = ()
+) -> Iterator[ColumnProfile]:
+    """`classes` are values, even if they are usual words for "missing"."""
     for whole in column_batches(columns):
-        batch, missing_words = split_missing(whole, options)
+        batch, missing_words = split_missing(whole, options, classes)
         readings = numbers.read_formatted(batch, options.decimal)
         signs = {
             sign: batch.any(batch.cells.str.contains(sign, literal=True)) for sign in ".,%" if any(readings)
@@ -42,12 +45,15 @@ def profile_columns(columns: Sequence[pl.Series], options: ReadOptions) -> Itera
             )
 
 
-def split_missing(batch: ColumnBatch, options: ReadOptions) -> tuple[ColumnBatch, list[dict[str, int]]]:
+def split_missing(
+    batch: ColumnBatch, options: ReadOptions, classes: Collection[str] = ()
+) -> tuple[ColumnBatch, list[dict[str, int]]]:
     """The cells with null for every word that may mean "missing", and each column's usual words."""
     cells = with_nulls(batch.cells, options.missing or ())
     short = cells.filter(cells.str.len_bytes() <= 7).unique()
     candidates = short.filter(~short.str.contains("[0-9]")).to_list()
-    words = [word for word in candidates if word and word.casefold() in MISSING_WORDS]
+    usual = MISSING_WORDS.difference(classes)
+    words = [word for word in candidates if word and word.casefold() in usual]
     found: list[dict[str, int]] = [{} for _ in range(batch.width)]
     for word in words:
         for own, times in zip(found, batch.matrix(cells == word).sum(axis=1).tolist(), strict=True):

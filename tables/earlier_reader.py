@@ -1,9 +1,12 @@
-"""What version 1 of the reader did differently. A task that began with it keeps it, and so its rows keep their keys."""
+"""What versions 1 and 2 of the reader did differently. A task that began with one keeps it.
+
+So its rows keep their keys, and its labels their meaning.
+"""
 
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -13,6 +16,8 @@ from meritnet.tables.decoding import TextFile
 from meritnet.tables.delimited import DelimitedFile
 from meritnet.tables.table import ReadOptions, Table
 from meritnet.tables.type_inference import TypeInferrer
+
+EXACT_TAGS_SINCE = 3  # before it, tags that spell the same number were one
 
 
 class Steps(NamedTuple):
@@ -25,12 +30,18 @@ class Steps(NamedTuple):
     table_for_keys: Callable[[Table, ReadOptions], Table | None]
 
 
-class _Options(ReadOptions):
-    titles_may_name_columns = False
-
+class SecondOptions(ReadOptions):
     @classmethod
     def like(cls, options: ReadOptions) -> ReadOptions:
         return cls(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options)})
+
+    def classes_in(self, column: str) -> Collection[str]:
+        """A word such as "none" could be missing even if it was listed as a class."""
+        return ()
+
+
+class _Options(SecondOptions):
+    titles_may_name_columns = False
 
     def missing_in(self, column: str) -> Sequence[str]:
         return () if self.is_text(column) else super().missing_in(column)

@@ -112,7 +112,7 @@ def _reading(
         labels=typed,
         is_header=is_header,
         labels_only=True,
-        missing=options.missing,
+        missing=options.missing or (),  # the usual words are gaps too, unless they are classes
         decimal=options.decimal,
     )
 

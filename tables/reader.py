@@ -19,7 +19,7 @@ from meritnet.tables.ids import keyed_by_plain_ids
 from meritnet.tables.json_table import read_json
 from meritnet.tables.known_columns import examples_of
 from meritnet.tables.source import Frame, Source
-from meritnet.tables.table import READER_VERSION, BadRows, Origin, ReadOptions, Table, family
+from meritnet.tables.table import BadRows, Origin, ReadOptions, Table, family
 from meritnet.tables.text_table import read_delimited
 from meritnet.tables.type_inference import TypeInferrer
 from meritnet.tables.typed_table import read_npz, read_parquet
@@ -31,6 +31,7 @@ _NO_FORMAT = ColumnFormat(type="")
 _STEPS = earlier_reader.Steps(
     lambda options: options, TextFile, DelimitedFile, TypeInferrer, keyed_by_plain_ids
 )
+_EARLIER_STEPS = {1: earlier_reader.STEPS, 2: _STEPS._replace(options=earlier_reader.SecondOptions.like)}
 
 
 def read_table(path: Source, options: ReadOptions | None = None) -> Table:
@@ -55,7 +56,7 @@ def infer_type(name: str, cells: pl.Series, options: ReadOptions, origin: Origin
 
 
 def _steps_for(options: ReadOptions) -> earlier_reader.Steps:
-    return _STEPS if options.version >= READER_VERSION else earlier_reader.STEPS
+    return _EARLIER_STEPS.get(options.version, _STEPS)
 
 
 def _updated_format(table: Table, options: ReadOptions, known: TableFormat) -> TableFormat:

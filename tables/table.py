@@ -20,7 +20,7 @@ from meritnet.tables.source import Source
 Values = pl.Series | NDArray[Any]  # an array only for a tensor
 # Row keys are made from the values as read. So a rule that changes a value needs a new version of the reader,
 # and a task keeps the version that it began with. See `earlier_reader.py`.
-READER_VERSION = 2
+READER_VERSION = 3
 MOSTLY = 0.8  # if this share of a column is numbers or dates, its other cells are taken to be mistakes
 
 
@@ -46,7 +46,7 @@ class ReadOptions:
     missing: Sequence[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
-    classes: Collection[str] = ()  # words that may join a label column that has held only numbers
+    classes: Collection[str] = ()  # values of `labels`, even among numbers, and even a word such as "none"
     # How the file was read before; empty the first time. With None, no format is worked out.
     format: TableFormat | None = None
     is_new_file: bool = False  # whether `format` is that of other files
@@ -68,6 +68,9 @@ class ReadOptions:
         """A column that is kept as written has no words for a missing value, unless it holds labels."""
         has_words = not self.is_text(column) or self.is_label(column)
         return self.missing or () if has_words else ()
+
+    def classes_in(self, column: str) -> Collection[str]:
+        return set(map(fold, self.classes)) if self.classes and self.is_label(column) else ()
 
     def may_hold_files(self, column: str, is_binary: bool) -> bool:
         """Plain bytes in a column of `text` may be ids."""

@@ -11,7 +11,13 @@ import polars as pl
 from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables import dates, numbers
 from meritnet.tables.column_batches import ColumnBatch, column_batches
-from meritnet.tables.column_profiles import ColumnProfile, profile_columns, split_missing, with_nulls
+from meritnet.tables.column_profiles import (
+    MISSING_WORDS,
+    ColumnProfile,
+    profile_columns,
+    split_missing,
+    with_nulls,
+)
 from meritnet.tables.formats import ColumnFormat, TableFormat
 from meritnet.tables.known_columns import KnownColumn
 from meritnet.tables.table import MOSTLY, BadRows, Origin, ReadOptions, Table, first_true, without_nulls
@@ -59,7 +65,15 @@ class TypeInferrer:
     def _may_be_plain(self, name: str) -> bool:
         known = self.options.known_format(name)
         is_other = known and (known.type != "numbers" or known.convention == ",")
-        return not (is_other or self.options.is_text(name) or self.options.decimal == ",")
+        return not (
+            is_other
+            or self.options.is_text(name)
+            or self.options.decimal == ","
+            or self._classes_like_missing(name)
+        )
+
+    def _classes_like_missing(self, name: str) -> set[str]:
+        return MISSING_WORDS.intersection(self.options.classes_in(name))
 
     def _read_plain(self, batch: ColumnBatch) -> Iterator[tuple[pl.Series | None, Collection[str]]]:
         """Most batches have no word for a missing value, so those are sought only if a cell is no number."""
@@ -82,6 +96,9 @@ class TypeInferrer:
         profiles = dict(
             zip(names, profile_columns([columns[name] for name in names], self.options), strict=True)
         )
+        for name in names:
+            if classes := self._classes_like_missing(name):
+                [profiles[name]] = profile_columns([columns[name]], self.options, classes)
         as_dates = self.date_parser(self.options).read_columns(
             {name: profile.present for name, profile in profiles.items() if self._may_be_dates(name, profile)}
         )
@@ -253,15 +270,16 @@ class TypeInferrer:
             kept = not is_missing[word]
             self._kept_missing_words |= kept
             reading = "a value, not as missing" if kept else "missing, as it is among this file's numbers"
+            keys = "`classes` or `missing`" if self.options.is_label(name) and not kept else "`missing`"
             self.notes.append(
-                f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; `missing` settles it"
+                f"column {quoted(name)}: {quoted(word)} ({times}) is read as {reading}; {keys} settles it"
             )
         words = [word for word in missing_words if is_missing[word]]
         return present if len(words) == len(missing_words) else with_nulls(cells, words)
 
     def _check_for_numbers(self, name: str, cells: pl.Series, origin: Origin) -> None:
         """If most cells of a text column are numbers, refuse the column or note why it is text."""
-        if self.options.is_label(name) and cells.n_unique() <= 20:
+        if self.options.is_label(name) and (cells.n_unique() <= 20 or self._classes_like_missing(name)):
             return
         sample = without_nulls(cells)[:: 1 + cells.count() // 1000]
         if numbers.are_words(sample) or numbers.looks_like_number(sample).sum() < len(sample) / 4:

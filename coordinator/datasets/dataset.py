@@ -26,6 +26,7 @@ from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, pack_rows, type_of
 from meritnet.protocol.wire.messages import ColumnOffer
 from meritnet.tables.column import TableColumn
+from meritnet.tables.earlier_reader import EXACT_TAGS_SINCE
 from meritnet.tables.ids import read_ids
 from meritnet.tables.reader import infer_type
 from meritnet.tables.table import READER_VERSION, ReadOptions, Table, family
@@ -150,9 +151,14 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
 
 
 def build_dataset(
-    task: TaskConfig, table: Table, known: TaskFingerprint | None = None, later: Table | None = None
+    task: TaskConfig,
+    table: Table,
+    known: TaskFingerprint | None = None,
+    later: Table | None = None,
+    version: int | None = None,
 ) -> Dataset:
-    """`later` is the table of labels that arrive later, once there is one."""
+    """`later` is the table of labels that arrive later, once there is one. `version` is the reader's."""
+    version = version or (known.reader_version if known else READER_VERSION)
     if known:
         _refuse_new_meaning(task, known)
     label = [
@@ -170,7 +176,8 @@ def build_dataset(
     features = [name for name in table.columns if name not in hidden]
     if not len(table):
         raise UsageError(next(iter(table.warnings), f"{table.path} has a header but no rows"))
-    kind, labels, label_notes = _read_labels(task, table, later, known.kind if known else task.stated_kind)
+    kind_name = known.kind if known else task.stated_kind
+    kind, labels, label_notes = _read_labels(task, table, later, kind_name, version)
     ids = read_ids(table, id_column) if id_column else None
     first_features = known.features if known else key_columns_of(table, features)
     key_columns = key_columns_of(table, [id_column]) if id_column else first_features
@@ -185,7 +192,7 @@ def build_dataset(
         source=str(table.path.resolve()),
         private=task.private_scores is not None or bool(known and known.private),
         first_reading=known.first_reading if known else None,
-        reader_version=known.reader_version if known else READER_VERSION,
+        reader_version=version,
     )
     hashes, earlier = hashes_and_repeats(table, fingerprint.key_columns)
     keys, has_equal_rows = combine(hashes, earlier), bool(earlier.any())
@@ -241,7 +248,7 @@ def _refuse_new_meaning(task: TaskConfig, known: TaskFingerprint) -> None:
 
 
 def _read_labels(
-    task: TaskConfig, table: Table, later: Table | None, name: str | None
+    task: TaskConfig, table: Table, later: Table | None, name: str | None, version: int
 ) -> tuple[Kind, Array, list[str]]:
     """`name` is that of the kind, if it is settled already."""
     found = (_label_columns(task, part) for part in (table, later) if part is not None)
@@ -254,7 +261,8 @@ def _read_labels(
         no_key = "the key `label` is missing; a task without labels needs"
         lack = "it has no labels yet, so give" if task.label else no_key
         raise UsageError(f'task {task.name}: {lack} its `classes`, or kind = "{UNLABELLED_KIND}"')
-    kind = configure_kind(name, task.kind_settings, [column for columns in groups for column in columns])
+    settings = task.kind_settings._replace(exact_tags=version >= EXACT_TAGS_SINCE)
+    kind = configure_kind(name, settings, [column for columns in groups for column in columns])
     is_labelled = bool(groups) and groups[0][0].table is table
     labels = kind.labels.read(groups[0]) if is_labelled else kind.labels.blank(len(table))
     notes = kind.labels.notes(groups[0][0]) if groups else []

@@ -72,7 +72,7 @@ def read_public_data(config: TaskConfig, own: Dataset, own_format: TableFormat) 
     keys: dict[str, Any] = dict.fromkeys(["id", "time", "labels_file"]) | {"drop": [], "text": []}
     files = [name for name in config.files if table.match(name)]
     keys |= {"files": files, "kind": own.kind.name} | own.kind.settings()
-    dataset = build_dataset(config.model_copy(update=keys), table)
+    dataset = build_dataset(config.model_copy(update=keys), table, version=own.fingerprint.reader_version)
     rows = np.flatnonzero(has_label(dataset.labels) & dataset.has_baseline)
     columns = {name: _served_column(dataset, column, rows) for name, column in names.items()}
     for name in own.features:

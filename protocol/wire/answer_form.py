@@ -10,7 +10,7 @@ from pydantic import Field
 
 from meritnet.protocol import limits
 from meritnet.protocol.text import listed
-from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, ClassName, class_key
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, ClassName, TagIndex, tag_key
 from meritnet.protocol.wire.column_names import find_levels, find_names
 from meritnet.protocol.wire.encoding import Wire
 
@@ -67,9 +67,13 @@ class AnswerForm(Wire):
         return bool(self.unknown_tags and is_wider and (values[:, -1] < 0).any())
 
 
-def tag_matrix(rows: Sequence[Iterable[object]], classes: Sequence[ClassName]) -> NDArray[Any]:
+def tag_matrix(
+    rows: Sequence[Iterable[object]],
+    classes: Sequence[ClassName],
+    index_of: type[TagIndex | ClassIndex] = TagIndex,
+) -> NDArray[Any]:
     """A column of 0 and 1 for each class, and a last one that counts the tags that are no class."""
-    index, codes = ClassIndex(classes), dict[object, int]()
+    index, codes = index_of(classes), dict[object, int]()
     matrix = np.zeros((len(rows), len(classes) + 1), np.int8)
     for row, tags in enumerate(rows):
         unknown = set[str]()
@@ -77,7 +81,7 @@ def tag_matrix(rows: Sequence[Iterable[object]], classes: Sequence[ClassName]) -
             if tag not in codes:
                 codes[tag] = index.code(tag)
             if codes[tag] == UNKNOWN:
-                unknown.add(class_key(tag))
+                unknown.add(tag_key(tag))
             else:
                 matrix[row, codes[tag]] = 1
         matrix[row, -1] = min(len(unknown), limits.MAX_UNKNOWN_TAGS)

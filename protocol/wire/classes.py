@@ -85,6 +85,26 @@ class ClassIndex:
         return np.array([self.code(low + offset) for offset in range(span)], dtype=np.intp)
 
 
+def tag_key(value: object) -> str:
+    """Tags are text, so 007 is not 7, and 1.10 is not 1.1."""
+    return str(value).strip().casefold() if isinstance(value, str) else class_key(value)
+
+
+class TagIndex:
+    """Turns tags into positions in a task's list of them."""
+
+    def __init__(self, classes: Sequence[ClassName]) -> None:
+        self._by_value = ClassIndex(classes)
+        times = Counter(map(tag_key, classes))
+        self._codes = {key: code for code, key in enumerate(map(tag_key, classes)) if times[key] == 1}
+        self._exact = {str(name).strip(): code for code, name in enumerate(classes)}
+
+    def code(self, value: object) -> int:
+        code = self._codes.get(tag_key(value), self._exact.get(str(value).strip(), UNKNOWN))
+        # A number that a model returns has no spelling.
+        return code if code != UNKNOWN or isinstance(value, str) else self._by_value.code(value)
+
+
 def _small_whole_numbers(values: NDArray[Any]) -> tuple[NDArray[np.intp], int, int] | None:
     """The usual case, which a lookup table handles without sorting."""
     low, high = float(values.min()), float(values.max())

@@ -30,6 +30,7 @@ class KindSettings(NamedTuple):
     task: str
     keys: Mapping[str, Any] = {}  # the settings that it gives
     outputs: list[str] | None = None  # the columns of labels, if there are several
+    exact_tags: bool = True  # false for a task that began when the tags 7 and 007 were one
 
 
 class Starter(NamedTuple):

@@ -27,7 +27,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import AnswerForm
-from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, class_key
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, class_key, exact_key
 from meritnet.protocol.wire.columns import Array, ClassName
 
 
@@ -105,6 +105,8 @@ class Classification(Kind):
         found = () if stated else (name for column in columns for name in find_classes(*column))
         classes = stated or list({class_key(name): name for name in found}.values())
         index, task = ClassIndex(classes), f"task {settings.task}"
+        if len(set(map(exact_key, classes))) < len(classes):
+            raise UsageError(f"{task}: `classes` has one class twice, such as 1 and 1.0: {listed(classes)}")
         positive = index.natural_positive if named is None else index.code(named)
         if positive == UNKNOWN:
             problem = f"`positive` is {quoted(named)}, but the classes are {listed(classes)}"

@@ -23,6 +23,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import TAGS, AnswerForm
+from meritnet.protocol.wire.classes import ClassIndex, TagIndex, class_key, tag_key
 from meritnet.protocol.wire.columns import Array, ClassName
 from meritnet.protocol.wire.lists import OTHER_SEPARATORS, USUAL_SEPARATORS, split_tags
 
@@ -90,9 +91,10 @@ class Multilabel(Kind):
     classes: Annotated[list[ClassName], Setting(Classes)] = field(default_factory=list)
     separator: Separator = None
     unknown_tags: bool | None = None  # whether they count as false ones, as they do since rules 3
+    exact_tags: bool | None = None  # see `KindSettings`
 
     def __post_init__(self) -> None:
-        self.labels = TagLabels(self.classes, self.separator)
+        self.labels = TagLabels(self.classes, self.separator, TagIndex if self.exact_tags else ClassIndex)
         self.answers = TagAnswers(
             AnswerForm(
                 type=TAGS, classes=self.classes, separator=self.separator, unknown_tags=self.unknown_tags
@@ -127,10 +129,11 @@ class Multilabel(Kind):
             if separator is None:
                 _refuse_other_separator([str(cell) for cell, _ in cells], labels[0].place())
             tags = sorted(count_tags(cells, separator).items(), key=lambda tag: (-tag[1], tag[0]))
-            classes = find_classes(tags, labels[0].place(), limits.MAX_TAGS)
+            key_of = tag_key if settings.exact_tags else class_key
+            classes = find_classes(tags, labels[0].place(), limits.MAX_TAGS, key_of)
         if len(classes) > limits.MAX_TAGS:
             raise UsageError(f"task {settings.task} has over {limits.MAX_TAGS:,} tags")
-        return cls(classes, separator, unknown_tags=True)
+        return cls(classes, separator, unknown_tags=True, exact_tags=settings.exact_tags)
 
     def missing_settings(self) -> str | None:
         return None if self.classes else "its labels do not show its tags yet; list them as `classes`"

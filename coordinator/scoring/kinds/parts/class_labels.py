@@ -16,7 +16,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, printable, quoted
 from meritnet.protocol.wire.answer_form import AnswerForm, tag_matrix
 from meritnet.protocol.wire.class_hints import have_quotes
-from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, class_key, exact_key
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, TagIndex, class_key, exact_key
 from meritnet.protocol.wire.columns import Array, ClassName
 from meritnet.protocol.wire.lists import split_tags
 
@@ -69,16 +69,17 @@ class TagLabels(Labels):
 
     classes: list[ClassName]
     separator: str | None
+    index_of: type[TagIndex | ClassIndex]
 
     def read_column(self, column: LabelColumn) -> Array:
         cells = column.texts()
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
         lists = [split_tags(cell or "", self.separator) for cell in places]
-        matrix = tag_matrix(lists, self.classes)
+        matrix = tag_matrix(lists, self.classes, self.index_of)
         for cell, tags, has_stray in zip(places, lists, matrix[:, -1], strict=True):
             if has_stray:
                 problem = f"has a tag that is not among the classes {listed(self.classes)}"
-            elif len(tags) > 2 and set(map(class_key, tags)) <= {"0", "1"}:
+            elif len(tags) > 2 >= len(set(tags)) and set(map(class_key, tags)) <= {"0", "1"}:
                 problem = "is a row of 0 and 1; give each tag a column of its own, and list those as `label`"
             else:
                 continue
@@ -106,7 +107,7 @@ class TagLabels(Labels):
         """A tag that `source` lacks is on none of its rows."""
         absent = np.where(has_label(labels), 0, UNKNOWN).astype(np.int8)
         return np.column_stack([labels, absent])[
-            :, list(map(ClassIndex(source.classes or []).code, self.classes))
+            :, list(map(self.index_of(source.classes or []).code, self.classes))
         ]
 
 

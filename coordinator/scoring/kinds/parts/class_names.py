@@ -1,7 +1,7 @@
 """Finding a task's classes among its labels."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from meritnet.protocol.wire.columns import Array, ClassName
 
 
 def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
-    keys = set(map(exact_key, classes))
+    keys = {name.strip() if isinstance(name, str) else exact_key(name) for name in classes}
     if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
         raise ValueError(f"must be 2 to {limits.MAX_CLASSES:,} different classes")
     if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
@@ -27,19 +27,22 @@ Classes = Annotated[list[ClassName], AfterValidator(_distinct_classes)]
 
 
 def find_classes(
-    counts: Iterable[tuple[Any, int]], place: str, most: int = limits.MAX_CLASSES
+    counts: Iterable[tuple[Any, int]],
+    place: str,
+    most: int = limits.MAX_CLASSES,
+    key_of: Callable[[Any], str] = class_key,
 ) -> list[ClassName]:
     """In order, each in its commonest spelling. `counts` has the commonest value first."""
     spellings: dict[str, ClassName] = {}
     for value, _ in counts:
-        spellings.setdefault(class_key(value), _as_class_name(value))
+        spellings.setdefault(key_of(value), _as_class_name(value))
     if len(spellings) > most or any(len(key) > limits.MAX_CLASS_CHARS for key in spellings):
         raise UsageError(
             f"{place} cannot be classes, of which there may be {most:,} with "
             f"{limits.MAX_CLASS_CHARS} characters each; is it the label, and is the kind right? "
             'Free text needs kind = "text"'
         )
-    return sorted(spellings.values(), key=lambda x: (1, class_key(x)) if isinstance(x, str) else (0, x))
+    return sorted(spellings.values(), key=lambda x: (1, class_key(x), x) if isinstance(x, str) else (0, x))
 
 
 def describe_lookalikes(classes: Sequence[ClassName]) -> list[str]:
