@@ -157,6 +157,14 @@ def node(
     prompt: Annotated[
         Path | None, option("--prompt", "For a language model, the prompt, with {column}s.", "FILE")
     ] = None,
+    param: Annotated[
+        list[str] | None,
+        option(
+            "--param",
+            "For a language model, sets a parameter; null removes it. May be repeated.",
+            "NAME=VALUE",
+        ),
+    ] = None,
     *,
     table: options.TableOptions,
     connect: ClientOptions,
@@ -172,6 +180,7 @@ def node(
         prompt,
         None if trial else table.missing,
         table.decimal,
+        param or (),
     )
     if trial is not None:
         for_rounds = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]

@@ -1,13 +1,14 @@
 """From the MODEL argument to something that can predict."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from meritnet.node.models.adapters.huggingface import load_hugging_face
 from meritnet.node.models.adapters.onnx import OnnxModel
+from meritnet.node.models.adapters.parameters import read_parameters
 from meritnet.node.models.adapters.pickles import load_pickle
 from meritnet.node.models.adapters.table import PredictionTable
 from meritnet.node.models.code import load_code, split_reference
@@ -36,6 +37,7 @@ class ModelOptions:
     prompt: Path | None = None
     missing: list[str] | None = None  # how a table of predictions is read
     decimal: str | None = None
+    parameters: Sequence[str] = ()  # NAME=VALUE, for a language model
 
 
 def default_name(reference: str, options: ModelOptions) -> str:
@@ -56,10 +58,12 @@ def load_model(reference: str, options: ModelOptions) -> object:
     if _URL.match(reference):
         return _connect(reference, options)
     if reference.startswith("hf:") and not options.llm:
-        return load_hugging_face(reference.removeprefix("hf:"), options.prompt)
-    if options.llm or options.prompt:
+        return load_hugging_face(
+            reference.removeprefix("hf:"), options.prompt, read_parameters(options.parameters)
+        )
+    if options.llm or options.prompt or options.parameters:
         raise UsageError(
-            "--llm and --prompt are for a chat server, so MODEL must be its URL, such as http://host/v1"
+            "--llm, --prompt and --param are for a chat server, so MODEL must be its URL, such as http://host/v1"
         )
     return _load_file_or_module(reference, options)
 
@@ -75,10 +79,15 @@ def _connect(url: str, options: ModelOptions) -> object:
         path = parts.path.rstrip("/") if parts.hostname and parts.port != 0 else ""
     except ValueError:
         path = ""
-    if options.llm or options.prompt or path.endswith("/v1"):
+    if options.llm or options.prompt or options.parameters or path.endswith("/v1"):
         if not (options.llm and options.prompt and path):
             raise UsageError("a chat server needs a URL such as http://host/v1, --llm NAME and --prompt FILE")
-        return ChatModel(url.replace("/chat/completions", ""), options.llm, options.prompt)
+        return ChatModel(
+            url.replace("/chat/completions", ""),
+            options.llm,
+            options.prompt,
+            read_parameters(options.parameters),
+        )
     if path.endswith("/invocations"):
         return MlflowModel(url)
     if _SERVED_MODEL.search(path):

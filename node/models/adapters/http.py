@@ -7,7 +7,7 @@ import logging
 import os
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -36,7 +36,15 @@ RETRY_SECONDS = 10.0  # for how long a call is tried again where there is no dea
 READ_TIMEOUT_SECONDS = 300.0
 
 
-class _TooLarge(ServerError):
+class Refused(ServerError):
+    """The server has read the request, and will not answer it as it is."""
+
+    def __init__(self, message: str, said: str) -> None:
+        super().__init__(message)
+        self.said = said  # it may hold the token, so it is not for the log
+
+
+class _TooLarge(Refused):
     pass
 
 
@@ -61,9 +69,17 @@ class ModelServer:
             yield Calls(self, session, batch)
 
     async def request(
-        self, session: aiohttp.ClientSession, path: str, body: object, expires_at: float | None
+        self,
+        session: aiohttp.ClientSession,
+        path: str,
+        body: object,
+        expires_at: float | None,
+        optional: Sequence[str] = (),
     ) -> Any:
-        """POST, or GET if there is no body. It is tried again while the server is busy or down."""
+        """POST, or GET if there is no body. It is tried again while the server is busy or down.
+
+        An error with one of the words `optional` is a refusal, also where its status is 403 or 500.
+        """
         url = self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
         method = "GET" if body is None else "POST"
         pause = 0.25
@@ -74,6 +90,9 @@ class ModelServer:
                     # A redirect could take the token to another host.
                     async with session.request(method, url, json=body, allow_redirects=False) as reply:
                         content = await self._read(reply)
+                        said = content.decode(errors="replace") if reply.status in (403, 500, 501) else ""
+                        if any(word in said.lower() for word in optional):
+                            raise Refused(self._describe(reply.status, content), said)
                         if reply.status != 429 and reply.status < 500:
                             return self._parse(reply.status, content)
                         problem = self._describe(reply.status, content)
@@ -104,9 +123,12 @@ class ModelServer:
         if status in (401, 403):
             way_out = "check" if self._token else "put its token in"
             raise ServerError(f"{self.name} answered {status}; {way_out} {TOKEN_VARIABLE}")
-        if status >= 300:
+        if status in (400, 413, 422):
             is_too_large = status == 413 or b"batch" in content.lower()
-            raise (_TooLarge if is_too_large else ServerError)(self._describe(status, content))
+            said = content.decode(errors="replace")
+            raise (_TooLarge if is_too_large else Refused)(self._describe(status, content), said)
+        if status >= 300:
+            raise ServerError(self._describe(status, content))
         try:
             return json.loads(content)
         except (ValueError, RecursionError):
@@ -127,9 +149,11 @@ class Calls:
     session: aiohttp.ClientSession
     batch: Batch
 
-    async def request(self, path: str, body: object, read: Callable[[Any], T]) -> T:
+    async def request(
+        self, path: str, body: object, read: Callable[[Any], T], optional: Sequence[str] = ()
+    ) -> T:
         """`read` takes what is wanted from the reply. It may assume that the reply follows the protocol."""
-        reply = await self.server.request(self.session, path, body, self.batch._expires_at)
+        reply = await self.server.request(self.session, path, body, self.batch._expires_at, optional)
         try:
             return read(reply)
         except (LookupError, TypeError, ValueError, AttributeError):

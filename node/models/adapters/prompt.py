@@ -29,13 +29,17 @@ class Prompt:
             raise UsageError(f"{path} names no column; write a column's name in braces, as in {{review}}")
 
     def for_rows(self, batch: Batch) -> list[str]:
+        return list(map(self.fill, self.values(batch)))
+
+    def values(self, batch: Batch) -> list[dict[str, str]]:
         cells = self._cells(batch)
+        return [{name: _spell(cells[name][row]) for name in self._names} for row in range(len(batch))]
 
-        def fill(row: int) -> str:
-            # In one pass, so that braces in a row's text are never filled in.
-            return _PLACEHOLDER.sub(lambda found: _spell(cells[found[1]][row]), self._template)
-
-        return list(map(fill, range(len(batch))))
+    def fill(self, values: dict[str, str], most_chars: int | None = None) -> str:
+        """Each of the row's values is cut to `most_chars`. The prompt's own words and the classes stay whole."""
+        cut = {name: text if name == "classes" else text[:most_chars] for name, text in values.items()}
+        # In one pass, so that braces in a row's text are never filled in.
+        return _PLACEHOLDER.sub(lambda found: cut[found[1]], self._template)
 
     def _cells(self, batch: Batch) -> dict[str, Any]:
         cells: dict[str, Any] = {"classes": [", ".join(map(str, batch.classes or ()))] * len(batch)}

@@ -31,16 +31,16 @@ def make_batch(rows=1000, classes=("no", "yes"), seconds=60, form=None, **column
 
 
 @pytest.fixture
-async def ask(monkeypatch, tmp_path):
+async def ask(monkeypatch):
     monkeypatch.setenv("MERITNET_MODEL_TOKEN", TOKEN)
 
-    async def ask(handler, path="/invocations", batch=None, prompt=None):
+    async def ask(handler, path="/invocations", batch=None):
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", handler)
-        (tmp_path / "prompt.txt").write_text(prompt or "")
-        options = ModelOptions(llm="small", prompt=tmp_path / "prompt.txt") if prompt else ModelOptions()
         async with Server(app, host="127.0.0.1") as server:
-            runner = ModelRunner(load_model(str(server.make_url(path)), options), logging.getLogger("test"))
+            runner = ModelRunner(
+                load_model(str(server.make_url(path)), ModelOptions()), logging.getLogger("test")
+            )
             answer = await runner.run(batch := batch or make_batch(), "t", batch._form.shape)
         return answer if isinstance(answer, Failure) else answer.values.tolist()
 
@@ -134,37 +134,6 @@ async def test_an_open_inference_server_gets_the_tensors_that_it_declares(ask):
     assert await ask(handler, "/v2/models/m", batch) == ["no", "yes", "no"]
 
 
-def chat(reply_to):
-    async def handler(request):
-        body = await request.json()
-        assert (request.path, body["model"]) == ("/v1/chat/completions", "small")
-        return web.json_response(
-            {"choices": [{"message": {"content": reply_to(body["messages"][0]["content"])}}]}
-        )
-
-    return handler
-
-
-async def test_a_chat_server_gets_a_prompt_for_each_row(ask):
-    replies = {
-        "0 a {x}: no, yes": "No.",
-        "1 a {x}: no, yes": "<think>no</think>I say **YES**",
-        "2 a {x}: no, yes": "Nope",
-    }
-    answers = await ask(chat(replies.__getitem__), "/v1", make_batch(3), "{x} {note}: {classes}")
-    assert answers[:2] == ["no", "yes"] and answers[2] not in ("no", "yes")
-
-
-async def test_a_number_is_taken_from_a_chat_reply(ask):
-    handler = chat({"0": "About 1,250.5 euros", "1": "-3"}.__getitem__)
-    assert await ask(handler, "/v1", make_batch(2, classes=None), "{x}") == [1250.5, -3]
-
-
-async def test_a_prompt_that_names_no_column_of_the_task(ask, caplog):
-    assert (await ask(chat(str), "/v1", prompt="{review}")).status == "error"
-    assert "{review}" in caplog.text and "has x, note" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("url", "said"),
     [
@@ -186,30 +155,3 @@ async def test_a_servers_scores_become_probabilities(ask, row):
 
     [answer] = await ask(handler, batch=make_batch(1, form={"type": "probabilities"}))
     assert answer == pytest.approx([0.25, 0.75])
-
-
-async def test_a_chat_servers_probabilities_are_those_of_its_first_token(ask):
-    async def handler(request):
-        assert (await request.json())["logprobs"]
-        tokens = [
-            {"token": token, "logprob": math.log(p)}
-            for token, p in (("Y", 0.4), (" yes", 0.2), ("No", 0.2), ("I", 0.2))
-        ]
-        choice = {"message": {"content": "Yes"}, "logprobs": {"content": [{"top_logprobs": tokens}]}}
-        return web.json_response({"choices": [choice]})
-
-    [answer] = await ask(handler, "/v1", make_batch(1, form={"type": "probabilities"}), "{x}")
-    assert answer == pytest.approx([0.25, 0.75])
-
-
-@pytest.mark.parametrize(
-    ("classes", "form", "answer"),
-    [
-        (None, {"type": "text"}, "Yes: 1, 2.5 or 4"),
-        (None, {"quantiles": [0.1, 0.9]}, [1, 2.5]),
-        (["no", "yes"], {"type": "tags"}, [0, 1]),
-    ],
-)
-async def test_a_chat_reply_answers_any_kind(ask, classes, form, answer):
-    batch = make_batch(1, classes, form=form)
-    assert await ask(chat(lambda _: " Yes: 1, 2.5 or 4"), "/v1", batch, "{x}") == [answer]

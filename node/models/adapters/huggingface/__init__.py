@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.node.models.adapters.huggingface.classifier import Classifier
-from meritnet.node.models.adapters.huggingface.writers import Generator, Reader, Transcriber
+from meritnet.node.models.adapters.huggingface.generator import Generator
+from meritnet.node.models.adapters.huggingface.writers import Reader, Transcriber
 from meritnet.node.models.adapters.prompt import Prompt
 from meritnet.protocol.errors import UsageError, missing_extra
 from meritnet.protocol.text import printable
@@ -13,7 +14,7 @@ from meritnet.protocol.text import printable
 log = logging.getLogger("meritnet.node")
 
 
-def load_hugging_face(name: str, prompt: Path | None) -> object:
+def load_hugging_face(name: str, prompt: Path | None, parameters: dict[str, Any]) -> object:
     log.info("loading %s; the first time, it is downloaded", name)
     try:
         import torch  # noqa: F401
@@ -21,21 +22,22 @@ def load_hugging_face(name: str, prompt: Path | None) -> object:
     except ImportError:
         raise missing_extra("huggingface", "a Hugging Face model") from None
     try:
-        return _choose(name, transformers.AutoConfig.from_pretrained(name, trust_remote_code=False), prompt)
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        return _choose(name, config, prompt, parameters)
     except (OSError, ValueError, ImportError) as error:
         raise UsageError(f"cannot load hf:{name}: {printable(' '.join(str(error).split()))}") from None
 
 
-def _choose(name: str, config: Any, prompt: Path | None) -> object:
+def _choose(name: str, config: Any, prompt: Path | None, parameters: dict[str, Any]) -> object:
     import transformers
 
     head, family = "".join(config.architectures or ()), type(config)
     writes = any(word in head for word in ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
     hears = "ForCTC" in head or (writes and family in transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING)
     if writes and not hears:
-        return Generator(name, config, Prompt(prompt) if prompt else None)
-    if prompt:
-        raise UsageError(f"--prompt is for a language model, and hf:{name} is a {head}")
+        return Generator(name, config, Prompt(prompt) if prompt else None, parameters)
+    if prompt or parameters:
+        raise UsageError(f"--prompt and --param are for a language model, and hf:{name} is a {head}")
     if hears:
         return Transcriber(name)
     if "ForQuestionAnswering" in head:

@@ -1,4 +1,4 @@
-"""Models that answer with text: speech recognition, question answering and text generation."""
+"""Models that answer with text: speech recognition and question answering."""
 
 import threading
 from typing import Any
@@ -7,18 +7,15 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import find_column
-from meritnet.node.models.adapters.huggingface.inputs import as_audio, media, text_columns, text_rows
-from meritnet.node.models.adapters.prompt import Prompt
-from meritnet.node.models.adapters.replies import Reply, answers_in
+from meritnet.node.models.adapters.huggingface.inputs import as_audio, media, text_columns
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, printable
 from meritnet.protocol.wire.answer_form import TEXT
 
-ROWS_AT_ONCE = 8
-MAX_NEW_TOKENS = 128
+WINDOWS_AT_ONCE = 8
 ANSWER_TOKENS = 30  # in a span of a context
-WINDOW_TOKENS, OVERLAP_TOKENS, QUESTION_CHARS = 384, 128, 200
+WINDOW_TOKENS, OVERLAP_TOKENS, QUESTION_TOKENS = 384, 128, 64  # as such models are trained
 
 
 class Transcriber:
@@ -66,8 +63,6 @@ class Reader:
             return list(map(self._answer, columns[question], columns[context]))
 
     def _answer(self, question: str, context: str) -> str:
-        import torch
-
         if not context.strip():
             return ""
         limit = {
@@ -77,12 +72,30 @@ class Reader:
             "padding": True,
         }
         extras = {"return_overflowing_tokens": True, "return_offsets_mapping": True, "return_tensors": "pt"}
-        windows = self._tokenizer(question[:QUESTION_CHARS], context, **limit, **extras)
-        with torch.inference_mode():
-            logits = self._model(**{name: windows[name] for name in self._tokenizer.model_input_names})
-        inside = np.array(
-            [[part == 1 for part in windows.sequence_ids(n)] for n in range(len(logits.start_logits))]
+        windows = self._tokenizer(self._shortened(question), context, **limit, **extras)
+        count = len(windows["input_ids"])
+        parts = (
+            range(start, min(start + WINDOWS_AT_ONCE, count)) for start in range(0, count, WINDOWS_AT_ONCE)
         )
+        _, start, end = max((self._best_span(windows, part) for part in parts), key=lambda span: span[0])
+        return context[start:end]
+
+    def _shortened(self, question: str) -> str:
+        """Its end is kept, since a long question usually asks last."""
+        places = self._tokenizer(
+            question, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        offsets = places["offset_mapping"]
+        return question[offsets[-QUESTION_TOKENS][0] :] if len(offsets) > QUESTION_TOKENS else question
+
+    def _best_span(self, windows: Any, part: range) -> tuple[float, int, int]:
+        """Its score, and its place in the context."""
+        import torch
+
+        inputs = {name: windows[name][part.start : part.stop] for name in self._tokenizer.model_input_names}
+        with torch.inference_mode():
+            logits = self._model(**inputs)
+        inside = np.array([[sequence == 1 for sequence in windows.sequence_ids(window)] for window in part])
         starts, ends = (
             np.where(inside, one.float().numpy(), -np.inf) for one in (logits.start_logits, logits.end_logits)
         )
@@ -90,53 +103,8 @@ class Reader:
         is_span = np.tri(size, k=ANSWER_TOKENS - 1, dtype=bool) & ~np.tri(size, k=-1, dtype=bool)
         spans = np.where(is_span, starts[:, :, None] + ends[:, None, :], -np.inf)
         window, first, last = np.unravel_index(spans.argmax(), spans.shape)
-        offsets = windows["offset_mapping"][window]
-        return context[int(offsets[first][0]) : int(offsets[last][1])]
-
-
-class Generator:
-    """Continues or answers a prompt. Without one, it gets the row's text."""
-
-    def __init__(self, name: str, config: Any, prompt: Prompt | None) -> None:
-        import transformers
-
-        self._name, self._prompt, self._lock = name, prompt, threading.Lock()
-        self._continues = not config.is_encoder_decoder
-        model: Any = (
-            transformers.AutoModelForCausalLM if self._continues else transformers.AutoModelForSeq2SeqLM
-        )
-        self._model = model.from_pretrained(name, trust_remote_code=False)
-        side = "left" if self._continues else "right"
-        self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-            name, padding_side=side, truncation_side=side, trust_remote_code=False
-        )
-        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
-
-    def predict(self, batch: Batch) -> Any:
-        prompts = (
-            self._prompt.for_rows(batch)
-            if self._prompt
-            else list(map("\n".join, text_rows(batch, self._name)))
-        )
-        texts = []
-        for start in range(0, len(prompts), ROWS_AT_ONCE):
-            with self._lock:
-                texts += self._generate([prompt or " " for prompt in prompts[start : start + ROWS_AT_ONCE]])
-        return answers_in(list(map(Reply, texts)), batch)
-
-    def _generate(self, prompts: list[str]) -> list[str]:
-        tokenizer, is_chat = self._tokenizer, bool(self._tokenizer.chat_template)
-        if is_chat:
-            chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
-            prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
-        room = min(tokenizer.model_max_length, 8192) - MAX_NEW_TOKENS * self._continues
-        limit = {"padding": True, "truncation": True, "max_length": room}
-        inputs = tokenizer(prompts, add_special_tokens=not is_chat, return_tensors="pt", **limit)
-        tokens = self._model.generate(
-            **inputs, max_new_tokens=MAX_NEW_TOKENS, do_sample=False, pad_token_id=tokenizer.pad_token_id
-        )
-        new = tokens[:, inputs["input_ids"].shape[1] :] if self._continues else tokens
-        return list(tokenizer.batch_decode(new, skip_special_tokens=True))
+        offsets = windows["offset_mapping"][part[window]]
+        return float(spans.max()), int(offsets[first][0]), int(offsets[last][1])
 
 
 def _require_text(batch: Batch, model: str) -> None:
