@@ -64,7 +64,7 @@ def match_keys(wanted: Key, among: Key, table: Table) -> NDArray[np.intp]:
 def roughly(cells: pl.Series) -> pl.Series:
     """As text, without what programs change unasked: letter case, zeros around a number, and a time of 00:00."""
     texts = cells.cast(pl.String).str.replace(_MIDNIGHT, "${1}").str.strip_chars().str.to_lowercase()
-    return texts.str.replace(r"^0+([0-9])", "${1}").str.replace(
+    return texts.str.replace_all(r"(^|[^0-9.,])0+([0-9])", "${1}${2}").str.replace(
         r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}"
     )
 

@@ -11,6 +11,7 @@ from meritnet.protocol.wire.classes import class_key
 from meritnet.tables.table import Table
 
 PREDICTION, CONFIDENCE = "prediction", "confidence"
+_OF_A_MODEL = re.compile(r"pred|output|forecast|guess|y_?hat", re.IGNORECASE)
 _NEGATIONS = {"no", "not", "non", "neg", "negative"}
 
 
@@ -46,10 +47,8 @@ def choose_columns(table: Table, names: list[str], wanted: Wanted) -> Choice:
         return Choice(names[0]) if len(names) == 1 else Choice(parts=[*names])
     own = {*map(fold, [PREDICTION, *wanted.labels, *form.column_names])}
     inputs = set(map(fold, wanted.inputs)) - own
-    # A file that was made from the truth's may share a model's column with it.
-    names = [name for name in names if fold(name) not in inputs or "pred" in fold(name)] or names[
-        : len(names) == 1
-    ]
+    if len(names) > 1:  # the truth may be a copy of this file, and so have the model's column too
+        names = [name for name in names if fold(name) not in inputs or _OF_A_MODEL.search(name)]
     choice = _by_parts(names, form) if table.has_header else None
     choice = choice or _whole(names, table, wanted)
     rivals = [name for name in names if name not in choice.columns]

@@ -118,6 +118,16 @@ def test_ids_that_mean_other_rows_are_refused(line, ids, said):
     assert said in line(truth, file)["reason"]
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [("01/09/2030", "1/9/2030"), ("r07", "r7"), ("Oslo", "OSLO")])
+def test_an_id_in_another_spelling_is_not_taken_for_a_gap(line, ours, theirs):
+    assert "in the same way" in line(f"id,y\nx,1\n{ours},2\n", f"id,y\nx,1\n{theirs},2\n")["reason"]
+
+
+def test_a_copy_of_a_result_file_is_not_scored_on_its_truth(line):
+    results = "id,y,output\na,cat,dog\nb,dog,dog\n"
+    assert "--prediction" in line(results, results)["reason"]
+
+
 def test_missing_is_about_the_truth(metric):
     assert metric("mae", "id,y\na,-1\nb,1.5\nc,2\n", "id,y\na,0\nb,-1\nc,2\n", missing=["-1"]) == 1.25
 
