@@ -85,7 +85,10 @@ class ChatModel:
             return [reply if isinstance(reply, Gap) else await asyncio.to_thread(reader.read, reply)]
 
         async with self._server.connect(batch) as calls:
-            return as_predictions(await calls.in_parts(answer, 1), batch)
+            outcomes = await calls.in_parts(answer, 1)
+        if outcomes and not replies:
+            raise ServerError(f"{self._server.name} answered no row before the deadline")
+        return as_predictions(outcomes, batch)
 
     def _defaults(self, form: AnswerForm) -> Parameters:
         """There is no token limit: none suits every model, and the deadline ends a reply that never would."""

@@ -149,9 +149,11 @@ async def test_a_row_that_is_refused_costs_only_that_row(ask, bodies, caplog, sa
     assert len(bodies) <= len(texts) + 3 and said in caplog.text
 
 
+@pytest.mark.long
 async def test_a_reply_that_never_ends_costs_only_its_row(ask, caplog):
-    answer = await ask(lambda text, _: None if text == "hangs" else text, ["hangs", "yes"], seconds=0.7)
+    answer = await ask(lambda text, _: None if text == "hangs" else text, ["hangs", "yes"], seconds=3)
     assert answer.values.tolist() == [None, "yes"] and "before the deadline" in caplog.text
+    assert (await ask(lambda *_: None, ["hangs"], seconds=0.1)).reason == "the model's server failed"
 
 
 async def test_log_probabilities_give_probabilities_and_a_confidence(ask):

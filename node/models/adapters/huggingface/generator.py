@@ -80,7 +80,10 @@ class Generator:
             with self._lock:
                 replies = self._generate(part, batch._form, stop) if time.monotonic() < stop else []
             is_late = time.monotonic() >= stop
-            read = [OUT_OF_TIME if is_late and reply.is_cut_off else reader.read(reply) for reply in replies]
+            read = [
+                OUT_OF_TIME if is_late and (reply.is_cut_off or self._only_continues) else reader.read(reply)
+                for reply in replies
+            ]
             outcomes += read or [OUT_OF_TIME] * len(part)
         return as_predictions(outcomes, batch)
 
