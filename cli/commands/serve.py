@@ -112,7 +112,7 @@ class Gateway:
         try:
             columns = columns_in(json.loads(body), [one.name for one in wanted])
             for name in {one.name for one in wanted if one.type == "file"} & columns.keys():
-                columns[name] = [cell and base64.b64decode(cell, validate=True) for cell in columns[name]]
+                columns[name] = [cell and _from_base64(cell) for cell in columns[name]]
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise UsageError(
                 printable(f"the body must be JSON with one of {FORMS}; it fails on: {error}")
@@ -127,7 +127,10 @@ def columns_in(body: Any, names: list[str]) -> dict[str, Any]:
     else:
         rows = body[next((key for key in ("dataframe_records", "instances") if key in body), "inputs")]
         if isinstance(rows, dict):
-            return rows
+            is_one_row = not any(isinstance(value, list) for value in rows.values())
+            return {name: [value] for name, value in rows.items()} if is_one_row else rows
+        if isinstance(rows, str | int | float):
+            rows = [rows]
         if rows and all(isinstance(row, dict) for row in rows):
             given = dict.fromkeys(name for row in rows for name in row)
             return {name: [row.get(name) for row in rows] for name in given}
@@ -136,6 +139,11 @@ def columns_in(body: Any, names: list[str]) -> dict[str, Any]:
     if any(not isinstance(row, list) or len(row) != len(names) for row in rows):
         raise ValueError(f"each row must be a list of {counted(len(names), 'value')}")
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def _from_base64(text: str) -> bytes:
+    """MLflow's own client, like the program `base64`, breaks it into lines."""
+    return base64.b64decode("".join(text.split()), validate=True)
 
 
 def _error(status: int, message: str) -> web.Response:
