@@ -153,6 +153,12 @@ def node(
         list[str] | None,
         option("--label", "With --try, the column to score against; may be repeated.", "COLUMN"),
     ] = None,
+    class_order: Annotated[
+        str | None,
+        option(
+            "--class-order", "The classes of the model's unnamed columns: task, sorted or a list.", "A,B,..."
+        ),
+    ] = None,
     llm: Annotated[str | None, option("--llm", "With a chat server, its model.", "NAME")] = None,
     prompt: Annotated[
         Path | None, option("--prompt", "For a language model, the prompt, with {column}s.", "FILE")
@@ -185,13 +191,13 @@ def node(
     if trial is not None:
         for_rounds = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]
         options.refuse_flags(context, for_rounds, "has no effect with --try")
-        run_trial(model, settings, trial, table.keys(label=label))
+        run_trial(model, settings, trial, table.keys(label=label) | {"class_order": class_order})
         return
     # These three also say how a table of predictions is read.
     for_trials = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
     options.refuse_flags(context, for_trials, "has no effect without --try")
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
-    run_node(model, settings, name, rounds, revise, keywords)
+    run_node(model, settings, name, rounds, revise, keywords | {"class_order": class_order})
 
 
 @command()

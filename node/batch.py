@@ -1,5 +1,6 @@
 """The rows of one round, as a model sees them."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from meritnet.node.salvage import Salvage
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName, decode_column, type_of, unpack_rows
+
+ClassOrder = str | Sequence[ClassName] | None  # "task", "sorted", or the classes, as a list or with commas
 
 
 class Batch:
@@ -34,6 +38,8 @@ class Batch:
         self._ids = ids
         self._date_texts: dict[str, Array] = {}  # columns of dates, as text
         self._expires_at: float | None = None  # the round's deadline, on the monotonic clock
+        self._salvage: Salvage | None = None  # the runner's allowance for extra calls
+        self._class_order: ClassOrder = None  # of the model's unnamed columns
         self.task = task
         self.kind = kind
         self.classes = None if classes is None else list(classes)
@@ -63,6 +69,15 @@ class Batch:
 
     def __repr__(self) -> str:
         return f"<Batch of task {self.task}: {len(self)} rows, {len(self.columns)} columns>"
+
+    def _part(self, rows: slice) -> "Batch":
+        """A copy of these rows. What a model writes to it cannot reach a later call."""
+        part = copy.copy(self)
+        part._columns = {name: values[rows].copy() for name, values in self._columns.items()}
+        part._date_texts = {name: texts[rows] for name, texts in self._date_texts.items()}
+        part._ids, part.columns = lambda: self.ids[rows], list(self.columns)
+        vars(part).pop("ids", None)
+        return part
 
     def to_numpy(self) -> Array:
         """Rows by columns: floats if all are numbers or booleans, else objects. A lone tensor keeps its shape."""

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from meritnet.node.batch import ClassOrder
 from meritnet.node.entry import Entry, Stage
 from meritnet.node.models.runner import ModelRunner
 from meritnet.node.privacy.meter import Meter
@@ -35,6 +36,7 @@ class Node:
     A plain function runs in a thread. An async one runs on the caller's loop, which it must not block.
     Without `key`, the key is kept in the user's data folder under `name`. Without `tasks`, all are served.
     `epsilon` and `delta` declare the privacy that training spent, for tasks that charge for it.
+    `class_order` names the unnamed columns of an estimator: "task", "sorted", or a list of classes.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Node:
         tasks: str | Sequence[str] = (),
         epsilon: float | None = None,
         delta: float | None = None,
+        class_order: ClassOrder = None,
         ca_file: PathLike | None = None,
         cert_file: PathLike | None = None,
         key_file: PathLike | None = None,
@@ -64,7 +67,7 @@ class Node:
         self._spend = (epsilon, delta)
         _log_to_stderr_by_default()
         self._name = name
-        self._runner = ModelRunner(model, log)
+        self._runner = ModelRunner(model, log, class_order)
         self._broker = Broker.parse(broker, ca_file, cert_file, key_file)
         self._network = check_name(network, "the network")
         self._trust = choose_trust(self._broker, network, coordinator)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from meritnet.node.batch import decode_batch
+from meritnet.node.batch import ClassOrder, decode_batch
 from meritnet.node.models.runner import ModelRunner
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.wire.messages import Failure
@@ -14,11 +14,17 @@ log = logging.getLogger("meritnet.node")
 
 
 async def try_model(
-    model: object, data: Any, *, label: str | Sequence[str] | None = None, **keys: Any
+    model: object,
+    data: Any,
+    *,
+    label: str | Sequence[str] | None = None,
+    class_order: ClassOrder = None,
+    **keys: Any,
 ) -> dict[str, Any]:
     """Run `model` on a table as a round would, with no broker. `data` is a path, a data frame or a dict of columns.
 
-    `model` is whatever `Node` takes. `keys` are those of a task that bear on what a model gets or on its round score,
+    `model` and `class_order` are as for `Node`.
+    `keys` are those of a task that bear on what a model gets or on its round score,
     such as `id`, `kind` or `drop`; any other is refused. The result has `rows`, `seconds`, `predictions`,
     `confidence` (or None) and `answered` (a share of the rows). With `label`, it also has `metrics`,
     `round_score` and `void`, as in a round's result.
@@ -26,7 +32,7 @@ async def try_model(
     """
     from meritnet.coordinator.offline.trial import Trial
 
-    runner = ModelRunner(model, log)
+    runner = ModelRunner(model, log, class_order)
     trial = Trial(data, keys | {"label": label if label is None or isinstance(label, str) else list(label)})
     task, kind, rows = trial.task, trial.dataset.kind, len(trial.rows)
     content = trial.dataset.pack(trial.rows, trial.shares_ids)

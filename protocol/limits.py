@@ -42,6 +42,8 @@ MAX_DIMENSIONS = 8
 MAX_WAITING_ROUNDS = 1_000  # of one task, for their labels
 MAX_NODE_ROUNDS = 1_024  # that a node keeps track of per coordinator
 MAX_HUNG_CALLS = 8  # model calls that a node has given up on, but cannot kill
+EXTRA_MODEL_CALLS = 100  # to find the rows of a batch that a model fails on
+ROWS_PER_EXTRA_MODEL_CALL = 4  # a larger batch gets more
 RESULTS_AHEAD = 32  # that a subscriber holds or fetches beyond a gap
 REMEMBERED_RESULTS_BYTES = 16 * MB  # that a subscriber keeps, to catch a second version of one
 

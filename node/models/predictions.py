@@ -44,6 +44,32 @@ def read_predictions(
         return Failure(status="invalid", reason=str(problem))
 
 
+def join_parts(
+    parts: Sequence[tuple[range, Predictions]], rows: int, form: AnswerForm
+) -> Predictions | Failure:
+    """Rows that are in no part are gaps."""
+    if len(parts[0][0]) == rows:
+        return parts[0][1]
+    parts = [(part, one) for part, one in parts if one.gaps < len(part)] or parts[:1]
+    places, arrays = np.concatenate([part for part, _ in parts]), [one.values for _, one in parts]
+    if any(map(form.has_unknown_tags, arrays)):  # then every part needs the column that counts them
+        arrays = [
+            np.pad(values.astype("f4"), [(0, 0), (0, form.width + 1 - values.shape[1])]) for values in arrays
+        ]
+        for values in arrays:
+            values[np.isnan(values[:, 0])] = np.nan
+    if len({values.shape[1:] for values in arrays}) > 1:
+        return Failure(
+            status="invalid", reason="the predictions have another shape in each part of the batch"
+        )
+    if len({values.dtype for values in arrays}) > 1:
+        arrays = [values.astype(object) for values in arrays]
+    values = np.concatenate(arrays)
+    sure = [np.full(len(part), np.nan) if one.confidence is None else one.confidence for part, one in parts]
+    confidence = read_confidence(_spread(np.concatenate(sure), places, rows), rows)
+    return Predictions(_spread(_as_array(values, values.ndim), places, rows), confidence)
+
+
 def _read_with_gaps(returned: Any, rows: int, form: AnswerForm, shape: Sequence[int]) -> Array:
     """Where a row has several values, a gap may be a lone None in their place."""
     is_series = len(getattr(returned, "shape", ())) == 1 and not hasattr(returned, "detach")
@@ -68,6 +94,8 @@ def _is_gap(entry: Any) -> bool:
 
 
 def _spread(values: Array, places: Array, rows: int) -> Array:
+    if len(places) == rows:
+        return values
     if values.dtype.kind in "iu" and values.ndim == 1 and np.abs(values.astype(float)).max() >= LONG:
         values = values.astype(str)
     is_objects = values.dtype.kind in "OU" or (values.dtype == bool and values.ndim == 1)

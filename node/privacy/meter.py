@@ -4,7 +4,7 @@ import operator
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,10 @@ class Meter:
     are in the given categories. Asking the same again gives the same answer, and costs nothing.
     A cancelled query may have been charged; `refresh` shows that.
     """
+
+    paid_queries: ClassVar[int] = (
+        0  # of this process. A model that makes one is not called again for its batch
+    )
 
     def __init__(self, querier: Querier, connection: Connection, task: str, offer: TrainingOffer) -> None:
         self._querier = querier
@@ -98,6 +102,7 @@ class Meter:
         plain = {name: np.asarray(value).item() for name, value in (where or {}).items()}
         price = {"epsilon": float(epsilon), "delta": float(delta)}
         fields = {"kind": kind, "columns": columns, "bins": operator.index(bins), "where": plain, **price}
+        Meter.paid_queries += kind != "spent"
         try:
             self._querier.ask(Query.parse({"task": self._task, **fields}), time.monotonic())
         except BadMessage as error:

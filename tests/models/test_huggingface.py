@@ -116,3 +116,22 @@ def test_an_example(example, name, metric, low, high):
     coordinator = example(name)
     [line] = wait_for(lambda: coordinator.records, lambda: coordinator.err, 800)[0]["nodes"]
     assert low <= line["metrics"][metric] <= high and line["payout"] == 1_000_000
+
+
+@pytest.mark.parametrize("family", ["Bert", "Roberta"])
+def test_long_text_for_a_tokenizer_without_a_limit_and_labels_without_names(processes, tmp_path, family):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SENTIMENT[3:], model_max_length=int(1e30))
+    sizes = {
+        "hidden_size": 8,
+        "num_attention_heads": 1,
+        "num_hidden_layers": 1,
+        "max_position_embeddings": 34,
+    }
+    config = getattr(transformers, f"{family}Config")(**sizes)
+    model = transformers.AutoModelForSequenceClassification.from_config(config)
+    list(model.parameters())[-1].data = torch.tensor([9.0, -9.0])  # it always answers LABEL_0
+    for part in (tokenizer, model):
+        part.save_pretrained(tmp_path / "small")
+    write_csv(tmp_path / "data.csv", ["review", "y"], zip(REVIEWS, ["up", "up", "up", "down"], strict=True))
+    options = "--try", "data.csv", "--label", "y", "--class-order", "up,down"
+    assert "accuracy 0.750" in processes.meritnet("node", "hf:small", *options).ends().out

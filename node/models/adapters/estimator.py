@@ -4,12 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from meritnet.node.batch import Batch
+from meritnet.node.models.adapters.class_order import column_classes, named
 from meritnet.node.models.adapters.columns import match_columns, wrong_width
 from meritnet.node.models.adapters.frames import frames_for
-from meritnet.node.models.adapters.scores import in_task_order
+from meritnet.node.models.adapters.scores import from_scores, in_task_order
+from meritnet.node.models.confidence import CONFIDENCE, PREDICTION
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.wire.answer_form import PROBABILITIES
+from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, VALUE
 from meritnet.protocol.wire.columns import type_of
 
 
@@ -28,11 +32,35 @@ def predict_with_estimator(estimator: Any, batch: Batch) -> Any:
     for features in _inputs(estimator, batch):
         try:
             if wants_scores:
-                return in_task_order(estimator.predict_proba(features), estimator.classes_.tolist(), batch)
-            return estimator.predict(features)
+                return in_task_order(
+                    estimator.predict_proba(features), named(estimator.classes_.tolist(), batch), batch
+                )
+            return _answer(estimator, features, batch)
         except (ValueError, TypeError, AttributeError) as error:
             errors.append(error)
     raise errors[0]
+
+
+def _answer(estimator: Any, features: Any, batch: Batch) -> Any:
+    predicted = estimator.predict(features)
+    if batch._form.type == TAGS:
+        matrix = predicted.toarray() if hasattr(predicted, "toarray") else predicted
+        if isinstance(matrix, np.ndarray) and matrix.ndim == 2 and matrix.dtype.kind in "fiub":
+            return from_scores(matrix, column_classes(batch, matrix.shape[1]), batch)[0]
+    if not batch.classes or batch._form.type != VALUE or np.ndim(predicted) != 1:
+        return predicted
+    try:
+        own = {name: place for place, name in enumerate(np.asarray(estimator.classes_).tolist())}
+        places = [own[name] for name in np.asarray(predicted).tolist()]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return predicted
+    if (names := named(list(own), batch)) != list(own):
+        predicted = [names[place] for place in places]
+    try:
+        confidence = np.asarray(estimator.predict_proba(features))[np.arange(len(places)), places]
+    except Exception:  # the classes are of use without it
+        return predicted
+    return {PREDICTION: predicted, CONFIDENCE: confidence}
 
 
 def _inputs(estimator: Any, batch: Batch) -> Iterator[Any]:

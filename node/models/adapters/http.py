@@ -18,6 +18,7 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.errors import ServerError
+from meritnet.node.salvage import RowsFailed, Salvage
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed, printable
@@ -36,7 +37,7 @@ RETRY_SECONDS = 10.0  # for how long a call is tried again where there is no dea
 READ_TIMEOUT_SECONDS = 300.0
 
 
-class Refused(ServerError):
+class Refused(ServerError, RowsFailed):
     """The server has read the request, and will not answer it as it is."""
 
     def __init__(self, message: str, said: str) -> None:
@@ -45,11 +46,13 @@ class Refused(ServerError):
 
 
 class _TooLarge(Refused):
-    pass
+    is_too_large = True
 
 
 class ModelServer:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, fails_with_500: bool = False) -> None:
+        """`fails_with_500` says that this is its status for a model that has raised."""
+        self._fails_with_500, self._searching_until = fails_with_500, 0.0
         self._url, self._token = urlsplit(url), os.environ.get(TOKEN_VARIABLE, "").strip()
         if "@" in self._url.netloc:
             raise UsageError(
@@ -82,7 +85,7 @@ class ModelServer:
         """
         url = self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
         method = "GET" if body is None else "POST"
-        pause = 0.25
+        pause, has_failed = 0.25, False
         async with self._call_slots:
             while True:
                 asked_pause = 0.0
@@ -96,6 +99,12 @@ class ModelServer:
                         if reply.status != 429 and reply.status < 500:
                             return self._parse(reply.status, content)
                         problem = self._describe(reply.status, content)
+                        if reply.status == 500 and self._fails_with_500 and body is not None:
+                            # While a failing row is being looked for, a pause at each step would add up.
+                            if has_failed or time.monotonic() < self._searching_until:
+                                self._searching_until = time.monotonic() + RETRY_SECONDS
+                                raise Refused(problem, content.decode(errors="replace"))
+                            has_failed = True
                         with suppress(ValueError):
                             asked_pause = float(reply.headers.get("Retry-After", 0))
                 except (aiohttp.ClientError, TimeoutError) as error:
@@ -160,39 +169,24 @@ class Calls:
             keys = f"; it has {listed(reply)}" if isinstance(reply, dict) else ""
             raise ServerError(f"the reply of {self.server.name} does not follow its protocol{keys}") from None
 
-    async def in_parts(self, call: Callable[[slice], Awaitable[list[T]]], most: int = ROWS_A_CALL) -> list[T]:
-        """One entry for each row, in order. The first failure stops the other calls."""
+    async def in_parts(
+        self, call: Callable[[slice], Awaitable[list[T]]], most: int = ROWS_A_CALL
+    ) -> list[Any]:
+        """One entry for each row, in order, and None for a row that the server refuses."""
         batch = self.batch
         size = max(1, min(most, BYTES_A_CALL * len(batch) // max(1, _size_in_bytes(batch))))
-        starts, results = iter(range(0, len(batch), size)), {}
 
-        async def call_for(start: int, stop: int) -> list[T]:
-            try:
-                answers = await call(slice(start, stop))
-            except _TooLarge:
-                if stop - start == 1:
-                    raise
-                middle = (start + stop) // 2
-                return await call_for(start, middle) + await call_for(middle, stop)
-            if len(answers) != stop - start:
-                raise ServerError(
-                    f"{self.server.name} gave {len(answers):,} predictions for {stop - start:,} rows"
-                )
+        async def call_for(rows: slice) -> list[T]:
+            answers, wanted = await call(rows), rows.stop - rows.start
+            if len(answers) != wanted:
+                raise ServerError(f"{self.server.name} gave {len(answers):,} predictions for {wanted:,} rows")
             return answers
 
-        async def work() -> None:
-            for start in starts:
-                results[start] = await call_for(start, min(start + size, len(batch)))
-
-        # Not a TaskGroup: in Python 3.11 a failure inside one leaves this task marked as cancelled.
-        workers = [asyncio.create_task(work()) for _ in range(CALLS_AT_ONCE)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-        return [answer for start in sorted(results) for answer in results[start]]
+        salvage = batch._salvage or Salvage.for_rows(len(batch), batch._expires_at)
+        entries: list[T | None] = [None] * len(batch)
+        for part, answers in await salvage.ask(call_for, len(batch), size, CALLS_AT_ONCE):
+            entries[part.start : part.stop] = answers
+        return entries
 
 
 def as_json(values: Array) -> list[Any]:
@@ -209,10 +203,3 @@ def _size_in_bytes(batch: Batch) -> int:
     cells = (cell for values in columns if values.dtype == object for cell in values)
     contents = (cell.data if isinstance(cell, File) else str(cell) for cell in cells)
     return sum(values.nbytes for values in columns) + sum(map(len, contents))
-
-
-def as_array(answers: list[Any]) -> Array:
-    """Of objects if a value is missing, or if the rows are lists of different lengths."""
-    with suppress(ValueError):
-        return np.array(answers)
-    return np.fromiter(answers, object, len(answers))

@@ -1,13 +1,11 @@
 """An MLflow model server: `POST /invocations`."""
 
-from functools import partial
 from typing import Any
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import as_text
-from meritnet.node.models.adapters.http import ModelServer, as_array, as_json
-from meritnet.node.models.adapters.scores import as_answer
-from meritnet.protocol.wire.answer_form import AnswerForm
+from meritnet.node.models.adapters.http import ModelServer, as_json
+from meritnet.node.models.adapters.outputs import answer_from_rows, rows_of
 
 
 class MlflowModel:
@@ -26,25 +24,15 @@ class MlflowModel:
             }
 
         async with self._server.connect(batch) as calls:
-            answers = await calls.in_parts(
-                lambda rows: calls.request("", body(rows), partial(_read_predictions, batch._form))
-            )
-        return as_answer(as_array(answers), batch)
+            answers = await calls.in_parts(lambda rows: calls.request("", body(rows), _read_predictions))
+        return answer_from_rows(answers, batch)
 
 
-def _read_predictions(form: AnswerForm, reply: Any) -> list[Any]:
+def _read_predictions(reply: Any) -> list[Any]:
     """Before version 2, MLflow sent the bare list. A model that returns a frame gives an object for each row."""
     predictions = reply if isinstance(reply, list) else reply["predictions"]
     if isinstance(predictions, dict):  # named tensors
-        predictions = _main_value(predictions)
-    return [_main_value(entry) if _wraps_a_value(entry, form) else entry for entry in predictions]
-
-
-def _wraps_a_value(entry: object, form: AnswerForm) -> bool:
-    return isinstance(entry, dict) and all(place is None for place in form.find_columns(entry))
-
-
-def _main_value(entry: dict[str, Any]) -> Any:
-    return next(
-        (entry[key] for key in ("prediction", "label") if key in entry), next(iter(entry.values()), None)
-    )
+        return rows_of(predictions)
+    if not isinstance(predictions, list):
+        raise TypeError
+    return predictions

@@ -7,21 +7,24 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import as_text
-from meritnet.node.models.adapters.http import ROWS_A_CALL, ModelServer, as_array, as_json
-from meritnet.node.models.adapters.scores import as_answer
+from meritnet.node.models.adapters.http import ROWS_A_CALL, ModelServer, Refused, as_json
+from meritnet.node.models.adapters.outputs import answer_from_rows, rows_of
 from meritnet.node.models.adapters.tensors import TensorInput, feeds_for
-from meritnet.protocol.wire.answer_form import PROBABILITIES
+from meritnet.protocol.wire.answer_form import TAGS
 from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, type_of
 
 _DTYPES = {"BOOL": "bool", "BYTES": "object"} | {
     name.upper().replace("FLOAT", "FP"): name for name in sorted(NUMBER_TYPES)
 }
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
+# MLServer's estimators declare no outputs, and have these. KServe's declare none either, and refuse them.
+_SCORES = {"outputs": [{"name": "predict"}, {"name": "predict_proba"}]}
 
 
 class OpenInferenceModel:
     def __init__(self, url: str) -> None:
-        self._server = ModelServer(re.sub(r"/infer/?(?=\?|$)", "", url))
+        self._server = ModelServer(re.sub(r"/infer/?(?=\?|$)", "", url), fails_with_500=True)
+        self._has_scores: bool | None = None  # until a call has shown it
 
     async def predict(self, batch: Batch) -> Any:
         async with self._server.connect(batch) as calls:
@@ -36,18 +39,28 @@ class OpenInferenceModel:
                 len(feeds) > 1 or not inputs
             )
             hint: dict[str, object] = {"parameters": {"content_type": "pd"}} if is_frame else {}
-            # MLServer's estimators declare no outputs, and have this one.
-            scores = [name for name in outputs or ["predict_proba"] if "prob" in name.casefold()]
-            if batch._form.type == PROBABILITIES and scores:
-                hint["outputs"] = [{"name": scores[0]}]
+            wants_scores = bool(batch.classes) and batch._form.type != TAGS and not outputs
 
             async def call(rows: slice) -> list[Any]:
-                tensors = [_tensor(name, values[rows]) for name, values in feeds.items()]
-                return await calls.request("/infer", {"inputs": tensors, **hint}, _read_output)
+                body = {"inputs": [_tensor(name, values[rows]) for name, values in feeds.items()], **hint}
+                if wants_scores and self._has_scores is not False:
+                    try:
+                        answers = await calls.request("/infer", body | _SCORES, _read_outputs)
+                    except Refused:
+                        if self._has_scores:
+                            raise
+                    else:
+                        self._has_scores = bool(answers)
+                        if answers:
+                            return answers
+                answers = await calls.request("/infer", body, _read_outputs)
+                if wants_scores and self._has_scores is None:
+                    self._has_scores = False
+                return answers
 
             fixed = [entry.shape[0] for entry in inputs if entry.shape and entry.shape[0]]
             answers = await calls.in_parts(call, min([ROWS_A_CALL, *fixed]))
-        return as_answer(as_array(answers), batch)
+        return answer_from_rows(answers, batch)
 
 
 def _read_metadata(metadata: Any) -> tuple[list[TensorInput], list[str]]:
@@ -80,9 +93,10 @@ def _tensor(name: str, values: Array) -> dict[str, Any]:
     return tensor | {"parameters": {"content_type": content_type}} if datatype == "BYTES" else tensor
 
 
-def _read_output(reply: Any) -> list[Any]:
-    """The first output, with an entry for each row."""
-    output = reply["outputs"][0]
-    dtype = float if output["datatype"].startswith("FP") else object
-    rows = np.array(output["data"], dtype).reshape(output["shape"][0], -1)
-    return list((rows[:, 0] if rows.shape[1] == 1 else rows).tolist())
+def _read_outputs(reply: Any) -> list[Any]:
+    """For each row, its value in each output. Both servers send a data frame as one output for each column."""
+    outputs = {}
+    for output in reply["outputs"]:
+        dtype = float if output["datatype"].startswith("FP") else object
+        outputs[str(output.get("name"))] = np.array(output["data"], dtype).reshape(output["shape"]).tolist()
+    return rows_of(outputs) if outputs else []

@@ -1,12 +1,13 @@
 """From a model's own scores to what a task wants: a class, probabilities or tags."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from meritnet.node.batch import Batch
+from meritnet.node.models.adapters.class_order import sorted_classes
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
@@ -24,15 +25,16 @@ def in_task_order(scores: Array, own_classes: Sequence[object], batch: Batch) ->
     codes = list(map(ClassIndex(classes).code, own))
     if max(codes) == UNKNOWN and (positive := batch._form.positive) is not None and own == [0, 1]:
         codes = [1 - positive, positive]
-        if positive == 0:  # a LabelEncoder would have made it 0
-            way_out = "if it means the other class, fit the model on the classes' names"
+        if sorted_classes(classes)[0] == classes[positive]:  # a LabelEncoder would have made it 0
+            way_out = "if it means the other class, add --class-order sorted"
             log.warning(
-                "%s: the model's class 1 is taken for %s; %s", batch.task, quoted(classes[0]), way_out
+                "%s: the model's class 1 is taken for %s; %s", batch.task, quoted(classes[positive]), way_out
             )
     is_by_index = own == list(range(len(classes))) and UNKNOWN in codes
     if max(codes) == UNKNOWN or is_by_index:
         raise UsageError(
-            f"the model's classes are {listed(own)}, and task {batch.task} has {listed(classes)}"
+            f"the model's classes are {listed(own)}, and task {batch.task} has {listed(classes)}; "
+            "if the model has numbered them, give their order with --class-order"
         )
     ordered = np.zeros((len(scores), len(classes) + 1))
     np.add.at(ordered.T, codes, np.asarray(scores, float).T)  # UNKNOWN goes into the last column
@@ -45,23 +47,37 @@ def normalised(scores: Array) -> Array:
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))
 
 
-def as_answer(output: Array, batch: Batch) -> Any:
-    """`output` is a tensor, or a dict for each row. Its scores are in the task's order, and may be logits."""
-    form = batch._form
-    if len(output) and isinstance(output[0], Mapping):
-        scores = np.array([[row[name] for name in output[0]] for row in output])
-        return in_task_order(scores, list(output[0]), batch) if form.type == PROBABILITIES else output
-    if output.dtype.kind != "f":
-        return output
-    if form.type in (PROBABILITIES, TAGS):
-        if form.type == PROBABILITIES and output.size > len(output) and output.ndim == 2:
-            output = _softmax(output.astype(float)) if _are_logits(output) else output
-        elif output.min(initial=0) < -ROUNDING:
-            output = (1 + np.tanh(output / 2)) / 2  # the sigmoid, without overflow
-        return output > 0.5 if form.type == TAGS and np.isfinite(output).all() else output
-    if batch.classes and output.shape[1:] == (len(batch.classes),):
-        return np.array(batch.classes, dtype=object)[output.argmax(axis=1)]
-    return output.reshape(len(output), *form.shape) if output.size == len(output) * form.width else output
+def from_scores(scores: Array, own_classes: Sequence[Any], batch: Batch) -> tuple[Any, Array | None]:
+    """The task's answer and its confidence, from a score for each of the model's classes. They may be logits."""
+    form, own = batch._form, list(own_classes)
+    scores = as_probabilities(scores, independent=form.type == TAGS)
+    is_gap = np.isnan(scores.sum(axis=1))
+    if form.type == TAGS:
+        tags = np.array(list(map(str, own)))
+        return [
+            None if gap else tags[row > 0.5].tolist() for row, gap in zip(scores, is_gap, strict=True)
+        ], None
+    if len(own) == 1 and len(form.classes or ()) == 2:
+        own += [name for name in form.classes or () if name != own[0]]
+        scores = np.column_stack([scores, 1 - scores])
+    confidence = scores.max(axis=1)
+    if form.type == PROBABILITIES:
+        ordered = in_task_order(scores, own, batch)
+        ordered[is_gap] = np.nan
+        return ordered, None
+    return [
+        None if gap else own[best] for best, gap in zip(scores.argmax(axis=1), is_gap, strict=True)
+    ], confidence
+
+
+def as_probabilities(scores: Array, independent: bool = False) -> Array:
+    """Logits become probabilities: by the sigmoid if each score stands alone, and else by the softmax."""
+    scores = scores.astype(float)
+    if independent or scores.size == len(scores):
+        are_logits = (scores < -ROUNDING).any()
+        return (1 + np.tanh(scores / 2)) / 2 if are_logits else scores  # the sigmoid, without overflow
+    known = scores[~np.isnan(scores).any(axis=1)]
+    return _softmax(scores) if len(known) and _are_logits(known) else scores
 
 
 def _softmax(logits: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import as_text, find_column, match_columns, wrong_width
-from meritnet.protocol.errors import UsageError
+from meritnet.node.models.errors import UnfitRows
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.columns import Array, File
 
@@ -56,7 +56,7 @@ def _as_input(values: Array, entry: TensorInput, batch: Batch) -> Array:
     try:
         values, width = values.astype(entry.dtype), math.prod(values.shape[1:])
     except (TypeError, ValueError):
-        raise UsageError(
+        raise UnfitRows(
             f"the model's input {quoted(entry.name)} takes numbers, and task {batch.task} has other values"
         ) from None
     if entry.width is None:

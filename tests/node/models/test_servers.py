@@ -24,7 +24,7 @@ TOKEN = "s3cret-t0ken"
 def make_batch(rows=1000, classes=("no", "yes"), seconds=60, form=None, **columns):
     columns = columns or {"x": np.arange(rows), "note": np.array(["a {x}"] * rows, dtype=object)}
     kind = "classification" if classes else "regression"
-    batch = Batch(columns, ids=list, task="t", kind=kind, classes=classes)
+    batch = Batch(columns, ids=lambda: list(map(str, range(rows))), task="t", kind=kind, classes=classes)
     batch._expires_at = time.monotonic() + seconds
     batch._form = AnswerForm(classes=batch.classes, **form or {})
     return batch
@@ -108,6 +108,52 @@ async def test_a_failure_names_its_cause_and_never_the_token(ask, caplog, reply,
     with caplog.at_level(logging.DEBUG):
         assert (await ask(handler)).reason == "the model's server failed"
     assert said in caplog.text and TOKEN not in caplog.text and "Traceback" not in caplog.text
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+async def test_a_refused_row_costs_that_row_and_no_other_is_paid_for_twice(ask, caplog, status):
+    calls, answered = [], []
+
+    async def handler(request):
+        calls.append(rows := [row[0] for row in (await request.json())["dataframe_split"]["data"]])
+        if 700 in rows:
+            return web.Response(status=status, text="bad row")
+        answered.extend(rows)
+        return await mlflow(request)
+
+    answers = await ask(handler)
+    assert answers == ["no", "yes"] * 350 + [None, "yes"] + ["no", "yes"] * 149
+    assert len(answered) == 999 and len(calls) <= 4 + 16
+    assert caplog.text.count("1 of 1,000 rows left out") == 1 and f"{status}: bad row" in caplog.text
+
+
+@pytest.mark.parametrize(("status", "most_calls"), [(400, 13), (413, 13), (404, 4), (503, 4)])
+async def test_a_server_that_answers_nothing_is_called_only_a_few_times(ask, status, most_calls):
+    calls = []
+
+    async def handler(request):
+        calls.append(request)
+        return web.Response(status=status, headers={"Retry-After": "3600"})
+
+    assert (await ask(handler, batch=make_batch(100_000))).status == "error" and len(calls) <= most_calls
+
+
+async def test_kserve_refuses_named_outputs_and_fails_on_a_row_with_500(ask):
+    async def handler(request):
+        if request.method == "GET":
+            return web.json_response({"inputs": [], "outputs": []})
+        body = await request.json()
+        if 0 in (x := body["inputs"][0]["data"]):
+            return web.json_response({"error": "Input X contains NaN"}, status=500)
+        if "outputs" in body:
+            return web.json_response({"error": "Unexpected inference output 'predict'"}, status=400)
+        output = {"name": "output-0", "datatype": "FP64", "shape": [len(x), 2], "data": [0.25, 0.75] * len(x)}
+        return web.json_response({"outputs": [output]})
+
+    answers = await ask(
+        handler, "/v2/models/m", make_batch(2, form={"type": "probabilities"}, x=np.array([1, 0]))
+    )
+    np.testing.assert_equal(answers, [[0.25, 0.75], [np.nan, np.nan]])
 
 
 async def test_missing_numbers_are_null_in_json(ask):

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from meritnet.node.batch import Batch
+from meritnet.node.models.adapters.class_order import stated_order
 from meritnet.node.models.adapters.huggingface.inputs import as_audio, as_image, media, text_rows
 from meritnet.node.models.adapters.scores import normalised
+from meritnet.node.models.confidence import CONFIDENCE, PREDICTION
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, class_key
 from meritnet.protocol.wire.columns import ClassName
 
 log = logging.getLogger("meritnet.node")
@@ -29,6 +32,8 @@ class Classifier:
         self._name, self._medium = name, medium
         self._pipeline: Any = transformers.pipeline(f"{medium}-classification", name, trust_remote_code=False)
         self._labels = [config.id2label[index] for index in sorted(config.id2label)]
+        if medium == "text":
+            _limit_length(self._pipeline.tokenizer, config)
         self._lock = threading.Lock()  # a tokenizer cannot serve two rounds at once
         self._matches = functools.cache(self._match_labels)
 
@@ -41,23 +46,26 @@ class Classifier:
         classes, wanted = tuple(batch.classes), batch._form.type
         judges_entailment = any(label.casefold().startswith("entail") for label in self._labels)
         is_zero_shot = judges_entailment and not any(map(_names_of(self._labels).get, map(_plain, classes)))
-        parts = []
+        stated, parts = tuple(stated_order(batch) or ()), []
+        is_zero_shot = is_zero_shot and not stated
         for start in range(0, len(inputs), ROWS_AT_ONCE):
             rows = inputs[start : start + ROWS_AT_ONCE]
             with self._lock:
                 parts += (
                     self._zero_shot(rows, classes, wanted == TAGS)
                     if is_zero_shot
-                    else self._classify(rows, classes)
+                    else self._classify(rows, classes, self._matches(classes, stated))
                 )
         scores = np.array(parts)
         if wanted in (PROBABILITIES, TAGS):
             return scores > 0.5 if wanted == TAGS else normalised(scores)
-        return [classes[best] for best in scores.argmax(axis=1)]
+        return {PREDICTION: [classes[best] for best in scores.argmax(axis=1)], CONFIDENCE: scores.max(axis=1)}
 
-    def _classify(self, rows: list[Any], classes: tuple[ClassName, ...]) -> list[list[float]]:
+    def _classify(
+        self, rows: list[Any], classes: tuple[ClassName, ...], matches: dict[str, ClassName]
+    ) -> list[list[float]]:
         """A class's score is the sum of its labels'."""
-        matches, options = self._matches(classes), dict[str, Any](top_k=len(self._labels))
+        options = dict[str, Any](top_k=len(self._labels))
         if self._medium == "text":
             rows = [
                 {"text": row[0], "text_pair": row[1]} if len(row) == 2 else "\n".join(row) for row in rows
@@ -86,12 +94,22 @@ class Classifier:
         ranked = pipeline(texts, names, batch_size=ROWS_AT_ONCE, multi_label=several)
         return [[row["scores"][row["labels"].index(name)] for name in names] for row in ranked]
 
-    def _match_labels(self, classes: tuple[ClassName, ...]) -> dict[str, ClassName]:
+    def _match_labels(
+        self, classes: tuple[ClassName, ...], stated: tuple[ClassName, ...]
+    ) -> dict[str, ClassName]:
         """The task's class for each of the model's labels that has one."""
         names = _names_of(self._labels)
         matches = {label: name for name in classes for label in names.get(_plain(name), ())}
-        by_number = {str(name): name for name in classes}
-        if not matches and by_number.keys() == set(map(str, range(len(self._labels)))):
+        matches |= {
+            str(name): name for name in classes if str(name) in self._labels
+        }  # an exact name comes first
+        if stated:
+            if len(stated) != len(self._labels):
+                raise UsageError(f"--class-order needs a class for each of {listed(self._labels)}")
+            codes = zip(self._labels, map(ClassIndex(classes).code, stated), strict=True)
+            matches = {label: classes[code] for label, code in codes if code != UNKNOWN}
+        by_number = {class_key(name): name for name in classes}
+        if not (matches or stated) and by_number.keys() == set(map(str, range(len(self._labels)))):
             matches = {label: by_number[str(index)] for index, label in enumerate(self._labels)}
             log.info(
                 "hf:%s: going by its labels' numbers: %s",
@@ -102,13 +120,22 @@ class Classifier:
             problem = f"hf:{self._name} has no label for the classes {listed(unmatched)}"
             problem += f"; its labels are {listed(self._labels)}"
             if len(classes) - len(unmatched) < 2:
-                raise UsageError(f"{problem}. Use a zero-shot model, or a function that translates them")
+                raise UsageError(
+                    f"{problem}. Give each label's class with --class-order, or use a zero-shot model"
+                )
             log.warning("%s", problem)
         return matches
 
 
+def _limit_length(tokenizer: Any, config: Any) -> None:
+    """A pipeline cuts text to its tokenizer's limit, which many saved tokenizers lack."""
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if 0 < positions < tokenizer.model_max_length:
+        tokenizer.model_max_length = positions - 2  # RoBERTa and its like cannot use their first two
+
+
 def _plain(name: object) -> str:
-    return " ".join(re.sub(r"_|(?<=\w)-", " ", str(name)).split()).casefold()
+    return " ".join(re.sub(r"_|(?<=\w)-", " ", class_key(name)).split())
 
 
 def _names_of(labels: list[str]) -> dict[str, list[str]]:

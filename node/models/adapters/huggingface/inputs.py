@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from meritnet.node.batch import Batch
+from meritnet.node.models.errors import UnfitRows
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.columns import File, type_of
@@ -43,7 +44,7 @@ def media(batch: Batch, model: str, wanted: str) -> list[Any]:
     if not found:
         raise _lack(batch, model, wanted)
     if any(entry is None for entry in found[0]):
-        raise UsageError(f"hf:{model} cannot answer a row of task {batch.task} that has no file")
+        raise UnfitRows(f"hf:{model} cannot answer a row of task {batch.task} that has no file")
     if wanted == "audio" and isinstance(found[0][0], File) and not shutil.which("ffmpeg"):
         raise UsageError("reading audio files needs the program ffmpeg; install it")
     return list(found[0])
