@@ -92,7 +92,13 @@ def _joint_answer(result: Result, metrics: list[str]) -> list[str]:
     if (joint := result.ensemble) is None or joint.nodes < 2:
         return []
     shown = "".join(f"{name} {number(joint.metrics.get(name))}, " for name in metrics)
-    return [f"  the joint answer of {joint.nodes} nodes: {shown}round score {number(joint.score)}"]
+    text = f"  the joint answer of {joint.nodes} nodes, on rows that it did not learn from: {shown}"
+    text += f"round score {number(joint.score)}"
+    if joint.confidence_gap is not None:
+        text += f"; its confidence is off by {number(joint.confidence_gap)}"
+    if joint.coverage is not None:
+        text += f"; its intervals hold {joint.coverage:.0%} of the labels"
+    return [text]
 
 
 def more_nodes(hidden: int) -> list[str]:

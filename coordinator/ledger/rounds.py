@@ -28,6 +28,7 @@ class Part(StrEnum):
     SAMPLE = "trace"
     SCORED_KEYS = "scored"  # of the rows that it was judged on
     STACKING = "stacking"  # as it left it
+    LABELLED = "labelled"  # the answers that the joint answer is learnt from, while they are among the latest
     POOL_CHANGE = "checks"
     INVENTORY = "inventory"  # of the task's rows. It belongs to no round; see `put_large_part`
 
@@ -126,6 +127,18 @@ class RoundStore(Store):
         while page := list(self._db.rows(query, part, task, sequence, number)):
             yield from (content for _, content in page)
             number = page[-1][0]
+
+    def latest_parts(self, task: str, part: Part) -> Iterator[bytes]:
+        """Those of settled rounds, in the order of their results, newest first."""
+        return (self.part(task, number, part) for number in self._rounds_with(task, part))
+
+    def keep_latest_parts(self, task: str, part: Part, count: int) -> None:
+        for number in self._rounds_with(task, part)[count:]:
+            self.drop_part(task, number, part)
+
+    def _rounds_with(self, task: str, part: Part) -> list[int]:
+        query = "SELECT round FROM parts JOIN results USING (task, round) WHERE name = ? AND task = ?"
+        return [number for (number,) in self._db.rows(f"{query} ORDER BY sequence DESC", part, task)]
 
     def draws(self, task: str, after: int = 0) -> Iterator[tuple[int, Keys]]:
         """Each round's number of reshuffles and its row keys, oldest first."""

@@ -17,9 +17,9 @@ from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.offline.joining import Joiner
 from meritnet.coordinator.offline.options import as_one_round, log_notes
-from meritnet.coordinator.rounds.consensus_file import consensus_header, consensus_lines
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.rounds.consensus_file import consensus_columns, consensus_lines
 from meritnet.coordinator.scoring.evaluation import Submission, Submissions, check_submission
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.scorer import Scorer, scorer_of
 from meritnet.coordinator.scoring.settlement import settle
@@ -34,6 +34,7 @@ from meritnet.protocol.wire.class_hints import class_hint, have_quotes
 from meritnet.protocol.wire.classes import class_key
 from meritnet.protocol.wire.column_names import readings
 from meritnet.protocol.wire.columns import Array
+from meritnet.tables.csv_output import csv_text
 from meritnet.tables.ids import read_key, spell_key
 from meritnet.tables.prediction_values import spare_classes
 from meritnet.tables.reader import read_table
@@ -65,7 +66,10 @@ def score_predictions(
     rows = np.random.default_rng(0).permutation(np.flatnonzero(asked))
     truth = dataset.truth(rows)
     submissions = {entry.node: entry for entry in _submissions(predictions, joiner, rows)}
-    result = settle(rules, truth, submissions, Context(task.name, loss=loss)).result
+    settlement = settle(rules, truth, submissions, Context(task.name, loss=loss, cross_validates=True))
+    if settlement.joint_error:
+        log.warning("the joint answer could not be computed: %r", settlement.joint_error)
+    result = settlement.result
     nodes = [
         _with_answered_metrics(line, scorer_of(rules, loss), truth, submissions) for line in result.nodes
     ]
@@ -75,7 +79,7 @@ def score_predictions(
         work = work[np.argsort(rows[work])]
         consensus = find_consensus(rules, truth, work, submissions)
         lines = consensus_lines(consensus, dataset.names(rows[work]), dataset.kind)
-        text = consensus_header(dataset.kind) + "".join(lines)
+        text = csv_text([consensus_columns(dataset.kind)]) + "".join(lines)
         result = result.model_copy(update={"consensus": consensus.summary(reused=False)})
     return result.model_copy(update={"closed_at": timestamp(time.time())}), text
 

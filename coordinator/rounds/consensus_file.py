@@ -1,5 +1,6 @@
 """Consensus answers on their way to the operator's file, exactly once."""
 
+import codecs
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -8,30 +9,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from meritnet.coordinator.ledger import Ledger
-from meritnet.coordinator.scoring.consensus import Consensus
+from meritnet.coordinator.scoring.joint.consensus import Consensus
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.files import sync
-from meritnet.tables.csv_output import csv_text
+from meritnet.tables.csv_output import csv_text, with_width
 
 log = logging.getLogger("meritnet.coordinator")
 
 RETRY_SECONDS = 5.0
 
 
-def consensus_header(kind: Kind, *more: str) -> str:
-    return csv_text([["id", "answer", "agreement", "agreed", *more, *kind.voting.columns]])
+def consensus_columns(kind: Kind, *more: str) -> list[str]:
+    return ["id", "answer", "agreement", "agreed", *more, *kind.voting.columns, *kind.uncertainty.columns]
 
 
 def consensus_lines(consensus: Consensus, ids: Sequence[str], kind: Kind, *more: object) -> Iterator[str]:
     """One line of CSV for each row of the work. `more` are the cells under the header's further columns."""
-    vote, agreed = consensus.vote, consensus.agreed.tolist()
-    votes = zip(vote.answers.tolist(), vote.agreement.tolist(), strict=True)
-    for row, (answer, agreement) in enumerate(votes):
-        extras = [vote.extras[key][row].item() if consensus.voters else None for key in kind.voting.columns]
-        spelt = kind.answers.spell(answer) if consensus.voters else None
-        yield csv_text([[ids[row], spelt, round(agreement, 6), agreed[row], *more, *extras]])
+    (vote, answered, uncertainty), agreed = consensus.joint, consensus.agreed.tolist()
+    columns = [*map(vote.extras.get, kind.voting.columns), *map(uncertainty.get, kind.uncertainty.columns)]
+    votes = zip(vote.answers.tolist(), vote.agreement.tolist(), answered.tolist(), strict=True)
+    for row, (answer, agreement, is_answered) in enumerate(votes):
+        cells = [values[row].item() if is_answered and values is not None else None for values in columns]
+        spelt = kind.answers.spell(answer) if is_answered else None
+        yield csv_text([[ids[row], spelt, round(agreement, 6), agreed[row], *more, *cells]])
 
 
 @dataclass
@@ -48,10 +50,8 @@ class ConsensusWriter:
         if task is None or task.config.consensus_file is None:
             return
         try:
-            header = consensus_header(task.dataset.kind, "round")
-            if task.dataset.kind.form.shape:
-                _refuse_other_header(task.config.consensus_file, header)
-            _append_queued(ledger, task.name, task.config.consensus_file, header)
+            path = task.config.consensus_file
+            _append_queued(ledger, task.name, path, _columns_to_write(path, task.dataset.kind))
             self.problem = None
         except UsageError as error:
             if self.problem is None:
@@ -59,10 +59,11 @@ class ConsensusWriter:
             self.problem, self.due_at = str(error), now + RETRY_SECONDS
 
 
-def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
+def _append_queued(ledger: Ledger, task: str, path: Path, columns: list[str]) -> None:
     """Append what the ledger has queued. The offset is stored first, so that a write can be resumed after a crash."""
     while (queued := ledger.work.next_delivery(task)) is not None:
-        number, offset, content = queued
+        number, offset, lines = queued
+        heading, content = csv_text([columns]), with_width(lines.decode(), len(columns)).encode()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
@@ -94,9 +95,16 @@ def _append_queued(ledger: Ledger, task: str, path: Path, heading: str) -> None:
             ledger.work.end_delivery(number)
 
 
-def _refuse_other_header(path: Path, header: str) -> None:
-    """Where columns are named for classes or quantiles, a change of those would put values under wrong names."""
+def _columns_to_write(path: Path, kind: Kind) -> list[str]:
+    """A file that was begun without the columns of uncertainty stays without them."""
+    columns = consensus_columns(kind, "round")
+    earlier, header = columns[: len(columns) - len(kind.uncertainty.columns)], csv_text([columns]).encode()
     with suppress(OSError), path.open("rb") as file:
-        if not header.encode().startswith(file.read(len(header.encode()))):
+        start = file.read(len(codecs.BOM_UTF8 + header)).removeprefix(codecs.BOM_UTF8)
+        if start.replace(b"\r", b"").startswith(csv_text([earlier]).encode().replace(b"\r", b"")):
+            return earlier
+        # Where columns are named for classes or quantiles, a change of those would put values under wrong names.
+        if kind.form.shape and not header.startswith(start[: len(header)]):
             problem = f"{path} has other columns than the task now gives"
             raise UsageError(f"{problem}; move it away. The answers wait in the ledger")
+    return columns

@@ -8,7 +8,8 @@ from typing import Self
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.scoring.checks import Checks, PoolChange
-from meritnet.coordinator.scoring.panel import SettledPanels
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound, latest_rounds
+from meritnet.coordinator.scoring.joint.panel import SettledPanels
 from meritnet.coordinator.scoring.samples import AnswerSample, latest
 from meritnet.coordinator.scoring.settlement import Settlement
 from meritnet.coordinator.scoring.stacking import Stacking
@@ -21,22 +22,28 @@ class History:
     samples: Sequence[AnswerSample] = ()
     stacking: Stacking | None = None
     pool: Sequence[Checks] = ()
+    labelled: Sequence[LabelledRound] = ()
 
     @classmethod
     def load(cls, ledger: Ledger, task: str) -> Self:
         sequence = ledger.results.latest() + 1
         samples = latest(samples_before(ledger, task))
-        return cls(samples, stacking_before(ledger, task, sequence), pool_before(ledger, task, sequence))
+        labelled = latest_rounds(map(LabelledRound.load, ledger.rounds.latest_parts(task, Part.LABELLED)))
+        stacking, pool = stacking_before(ledger, task, sequence), pool_before(ledger, task, sequence)
+        return cls(samples, stacking, pool, labelled)
 
     @cached_property
     def panels(self) -> SettledPanels:
-        return SettledPanels(self.samples, self.stacking)
+        return SettledPanels(self.labelled)
 
     def after(self, settlement: Settlement) -> "History":
         pool = settlement.pool_change.applied_to(self.pool) if settlement.pool_change else self.pool
         if settlement.sample is None:
             return replace(self, pool=pool)
-        return History(latest([settlement.sample, *self.samples]), settlement.stacking, pool)
+        labelled = (
+            latest_rounds([settlement.labelled, *self.labelled]) if settlement.labelled else self.labelled
+        )
+        return History(latest([settlement.sample, *self.samples]), settlement.stacking, pool, labelled)
 
 
 def last_judged_round(ledger: Ledger, task: str, sequence: int) -> int:

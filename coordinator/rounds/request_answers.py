@@ -15,9 +15,9 @@ from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.scoring.evaluation import Evaluations, valid_answers
+from meritnet.coordinator.scoring.joint.labelled import read_answers
+from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS, JointAnswers, Panel, fit_panel
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.parts.voting import Vote
-from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS, Panel
 from meritnet.protocol.crypto.identity import seal
 from meritnet.protocol.text import printable
 from meritnet.protocol.wire.columns import Array, encode_column
@@ -57,8 +57,12 @@ def answer_requests(
                 return Answering.JUST_ENDED
             if (panel := _panel(queue, task, current, list(answers))) is None:
                 return Answering.FITTING
-        votes = np.array([answers[node] for node in panel.nodes], kind_of(current.rules).answers.dtype)
-        joint = {one: panel.vote(votes[:, settings.requests[one.id]]) for one in requests}
+        kind, submissions = (
+            kind_of(current.rules),
+            stored_submissions(LedgerProxy(queue.ledger), current.stored),
+        )
+        votes = read_answers(kind, current.stored.announced.rows, submissions, panel.nodes, slice(None))
+        joint = {one: panel.answer(votes.of_rows(np.array(settings.requests[one.id]))) for one in requests}
         sealed = {one: _seal(queue.outbox, current, one, vote) for one, vote in joint.items()}
         queue.finish(task, sealed, RequestState.ANSWERED, None, moment.wall)
     except NUMERIC_ERRORS as error:
@@ -70,8 +74,10 @@ def answer_requests(
 def _panel(queue: RequestQueue, task: TaskState, current: OpenRound, nodes: list[str]) -> Panel | None:
     """None while it is being fitted."""
     if (job := current.panels.get(tuple(nodes))) is None:
-        panels, rules = task.history.panels, current.rules
-        job = current.panels[tuple(nodes)] = queue.jobs.start(lambda _: panels.of(rules, nodes))
+        rounds, rules = task.history.labelled, current.rules
+        job = current.panels[tuple(nodes)] = queue.jobs.start(
+            lambda _: fit_panel(rules, nodes, rounds, fewest=True)
+        )
     return job.result() if job.is_done else None
 
 
@@ -89,15 +95,18 @@ def _why_unanswered(ledger: Ledger, current: OpenRound) -> str:
     return printable(f"no voter gave a valid answer to these rows ({cause})")
 
 
-def _seal(outbox: Outbox, current: OpenRound, request: StoredRequest, vote: Vote) -> bytes:
-    kind = kind_of(current.rules)
+def _seal(outbox: Outbox, current: OpenRound, request: StoredRequest, joint: JointAnswers) -> bytes:
+    kind, vote = kind_of(current.rules), joint.vote
     names = (name for name in kind.form.column_names if name in vote.extras)
     answer = JointAnswer(
         task=request.task,
         round=current.number,
         request=request.id,
-        answers=list(map(kind.answers.spell, vote.answers.tolist())),
+        answers=[
+            kind.answers.spell(one) if is_answered else None
+            for one, is_answered in zip(vote.answers.tolist(), joint.answered, strict=True)
+        ],
         agreement=encode_column(vote.agreement),
-        columns=[encode_column(vote.extras[name], name) for name in names],
+        columns=[encode_column(np.where(joint.answered, vote.extras[name], np.nan), name) for name in names],
     )
     return seal(request.customer, outbox.sign(answer, to=request.customer))

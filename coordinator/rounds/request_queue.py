@@ -17,7 +17,7 @@ from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.jobs import JobQueue
 from meritnet.coordinator.rounds.opening import Draft
 from meritnet.coordinator.rounds.task_state import TaskState
-from meritnet.coordinator.scoring.panel import MAX_VOTES, best_earners
+from meritnet.coordinator.scoring.joint.panel import MAX_VOTES, best_earners
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.records.signing import in_utc

@@ -24,7 +24,7 @@ from meritnet.coordinator.domain.rounds import Moment, RoundSettings, StoredRoun
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.rounds.early_scoring import EarlyScoring
 from meritnet.coordinator.rounds.jobs import Job
-from meritnet.coordinator.scoring.panel import Panel
+from meritnet.coordinator.scoring.joint.panel import Panel
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.messages import Call
 

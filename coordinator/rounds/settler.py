@@ -16,7 +16,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger, LedgerProxy, Part
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.rounds.closing import ClosedRound
-from meritnet.coordinator.rounds.history import History, last_judged_round
+from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.rounds.jobs import Job, JobQueue, Pace
 from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.rounds.publisher import ResultPublisher
@@ -35,6 +35,7 @@ from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.protocol.text import printable
 
 FEW_LINES = 32
+WAITING_ROUNDS = 12  # the latest, whose first labels a consensus learns from before they settle
 
 
 @dataclass
@@ -66,8 +67,12 @@ class Settler:
         """The task's next job, if it has none and one is due."""
         if task.is_settling or (closed := task.next_to_settle) is None:
             return
-        work: Callable[[LedgerProxy], object] = partial(vote_on_work, closed, task.history)
-        if not closed.needs_consensus:
+        work: Callable[[LedgerProxy], object]
+        if closed.needs_consensus:
+            earlier = task.closed[: task.closed.index(closed)][::-1][:WAITING_ROUNDS]
+            waiting = [(one, one.truth(self.ledger, task.resolved)) for one in earlier]
+            work = partial(vote_on_work, closed, waiting, task.history, task.standings)
+        else:
             truth, excuses = closed.truth(self.ledger, task.resolved), self._excuses(task, closed)
             losses = losses_to_try(self.ledger, closed, task.resolved.loss if task.resolved else None)
             work = partial(score_round, closed, truth, task.standings, task.history, excuses, losses)
@@ -105,8 +110,8 @@ class Settler:
     def prefit_panel(self, task: TaskState) -> None:
         """The one that the next result needs if the same nodes answer again. If it fails, settling reports that."""
         if latest := self._to_prefit.pop(task.name, None):
-            (rules, nodes), standings, panels = latest, task.standings, task.history.panels
-            self.jobs.start(lambda _: ensemble_panel(rules, standings, nodes, panels))
+            (rules, nodes), panels = latest, task.history.panels
+            self.jobs.start(lambda _: ensemble_panel(rules, set(nodes), panels))
 
     def _excuses(self, task: TaskState, closed: ClosedRound) -> dict[str, str]:
         excuses = {node: printable(f"its answer was refused: {why}") for node, why in closed.refusals.items()}
@@ -115,17 +120,15 @@ class Settler:
         return excuses | dict.fromkeys(removed, "it has been removed from the members")
 
     def _store(self, task: TaskState, signed: Signed) -> None:
-        scored, rounds, stacking = signed.scored, self.ledger.rounds, task.history.stacking
+        scored, rounds = signed.scored, self.ledger.rounds
         stored, settlement = scored.closed.stored, scored.settlement
         if settlement.joint_error:
             log_joint_error(task.name, stored.number, settlement.joint_error)
         with self.ledger.transaction():
-            if settlement.sample and stacking and not stacking.for_pay:  # no audit needs it
-                rounds.drop_part(
-                    task.name, last_judged_round(self.ledger, task.name, self.sequence + 1), Part.STACKING
-                )
             self.ledger.results.add(signed.packed)
             rounds.put_parts(stored, scored.parts)
+            if settlement.labelled:
+                rounds.keep_latest_parts(task.name, Part.LABELLED, len(scored.history.labelled))
             rounds.update_state(replace(stored, state="settled"))
             for part in (Part.SETTINGS, Part.CONSENSUS, Part.LOSS):
                 rounds.drop_part(task.name, stored.number, part)

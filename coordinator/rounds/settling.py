@@ -134,6 +134,8 @@ def _parts(closed: ClosedRound, truth: Truth, settlement: Settlement) -> dict[Pa
         parts[Part.SAMPLE] = settlement.sample.dump()
     if settlement.stacking:
         parts[Part.STACKING] = settlement.stacking.dump()
+    if settlement.labelled:
+        parts[Part.LABELLED] = settlement.labelled.dump()
     if settlement.pool_change:
         parts[Part.POOL_CHANGE] = settlement.pool_change.dump()
     return parts

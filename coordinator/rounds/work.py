@@ -3,20 +3,25 @@
 Until then, its latest answer is held in the ledger.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from meritnet.coordinator.domain.keys import Keys
+from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.ledger import Ledger, LedgerProxy, Part, WorkRow
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.consensus_file import consensus_lines
 from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.rounds.joint_errors import log_joint_error
-from meritnet.coordinator.scoring.consensus import Consensus, find_consensus
+from meritnet.coordinator.scoring.joint.consensus import Consensus, find_consensus
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound, latest_rounds
+from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS, best_earners
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
+from meritnet.coordinator.scoring.pay.standings import Standings
 
 MAX_ASKS = 3
 
@@ -29,14 +34,27 @@ class VotedWork:
     lines: list[str]  # of CSV, one for each key
 
 
-def vote_on_work(closed: ClosedRound, history: History, proxy: LedgerProxy) -> VotedWork:
-    """A job."""
+def vote_on_work(
+    closed: ClosedRound,
+    waiting: Sequence[tuple[ClosedRound, Truth]],
+    history: History,
+    standings: Standings,
+    proxy: LedgerProxy,
+) -> VotedWork:
+    """A job. `waiting` are earlier rounds that have not settled, newest first, with the labels that have come."""
     stored, rules, work = closed.stored, closed.rules, np.array(closed.settings.work)
     truth = proxy.call(lambda ledger: ledger.rounds.committed_truth(stored))
     disputed = proxy.call(lambda ledger: ledger.work.keys(stored.task, finished=False))
     answers = stored_submissions(proxy, stored)
     try:
-        consensus = find_consensus(rules, truth, work, answers, history.samples, disputed, history.stacking)
+        partly = (
+            LabelledRound.unjudged(one.rules, known, stored_submissions(proxy, one.stored))
+            for one, known in waiting
+            if len(known.scored_labels)
+        )
+        earlier = latest_rounds(chain(filter(None, partly), history.labelled))
+        earners = best_earners(standings, answers)
+        consensus = find_consensus(rules, truth, work, answers, earlier, disputed, earners)
     except NUMERIC_ERRORS as error:
         log_joint_error(stored.task, stored.number, error)
         consensus = Consensus.blank(kind_of(rules), len(work))

@@ -11,11 +11,11 @@ import numpy as np
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.duplicates import Links
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
+from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS
 from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Statistics
-from meritnet.coordinator.scoring.panel import NUMERIC_ERRORS
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.paying import Copies, Steps, learn_for_pay
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, AnswerSample, gather, latest

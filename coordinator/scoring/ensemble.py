@@ -1,67 +1,95 @@
 """What the network's joint answer is worth, on rows that had no part in making it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.evaluation import answers_of
+from meritnet.coordinator.scoring.evaluation import with_baseline
+from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, read_answers
+from meritnet.coordinator.scoring.joint.panel import MAX_VOTES, JointAnswers, Panel, SettledPanels, fit_panel
 from meritnet.coordinator.scoring.judging import JudgedRound
-from meritnet.coordinator.scoring.panel import (
-    MAX_VOTES,
-    MOST_CANDIDATES,
-    Panel,
-    SettledPanels,
-    best_earners,
-    can_stack,
-)
-from meritnet.coordinator.scoring.pay.standings import Standings
-from meritnet.coordinator.scoring.scorer import LossError, Scorer
-from meritnet.coordinator.scoring.stacking import Stacking, learn_round
+from meritnet.coordinator.scoring.kinds.parts.voting import joined
+from meritnet.coordinator.scoring.pay.copies import Group
+from meritnet.coordinator.scoring.scorer import LossError
 from meritnet.protocol.records.result import Ensemble
+from meritnet.protocol.wire.columns import Array
 
-ROWS_AT_ONCE = 10_000  # a vote makes several copies of its answers
+FOLDS = 5
 
 
-def ensemble_panel(
-    rules: Rules, standings: Standings, scored: Iterable[str], panels: SettledPanels
-) -> Panel | None:
+def remember_round(judged: JudgedRound, copies: Sequence[Group]) -> LabelledRound | None:
+    """Copies come last, or enough of them would leave no place for other models."""
+    if not (judged.sample and judged.sample.nodes) or judged.rules.private:
+        return None
+    later = {node for group in copies for node in group.parts if node != group.first}
+    nodes = sorted(
+        judged.sample.nodes, key=lambda node: (node in later, -judged.scores[node].standing.task_score)
+    )
+    return LabelledRound.of(
+        judged.scorer, judged.truth, judged.submissions, judged.sample, nodes[:MOST_NODES]
+    )
+
+
+def ensemble_panel(rules: Rules, scored: Container[str], panels: SettledPanels) -> Panel | None:
     """None if a round with these valid answers has no joint answer to judge."""
-    nodes = [] if rules.private or rules.peer_scored else best_earners(standings, set(scored))
+    nodes = [] if rules.private or rules.peer_scored else panels.known(scored)
     return panels.of(rules, nodes) if nodes else None
 
 
-def learn_for_votes(judged: JudgedRound, ranked: Sequence[str]) -> Stacking | None:
-    # No audit follows this, so rounds under earlier rules enter as new ones do.
-    scorer = Scorer(judged.scorer.kind, judged.rules)
-    if not can_stack(scorer.kind, scorer.rules) or judged.truth.baseline is not None:
-        return None
-    before = replace(judged.context.stacking or Stacking(), for_pay=False)
-    return learn_round(
-        before, scorer, judged.truth, judged.submissions, ranked[:MOST_CANDIDATES], MOST_CANDIDATES
-    )
-
-
-def judge_ensemble(judged: JudgedRound, panel: Panel) -> Ensemble | None:
+def judge_panel(judged: JudgedRound, panel: Panel) -> Ensemble | None:
     """None if the answers are too large to hold, or the joint one cannot be scored."""
-    scorer, truth, submissions = judged.scorer, judged.truth, judged.submissions
-    kind, labels = scorer.kind, truth.scored_labels
-    if len(panel.nodes) * len(labels) * kind.form.width > MAX_VOTES:
+    rows = np.arange(len(judged.truth.labels))[judged.truth.scored]
+    if len(panel.nodes) * len(rows) * judged.scorer.kind.form.width > MAX_VOTES:
         return None
-    answers = [one[truth.scored] for one in answers_of(kind, len(truth.labels), submissions, panel.nodes)]
-    blocks = (
-        np.array([answer[start : start + ROWS_AT_ONCE] for answer in answers], kind.answers.dtype)
-        for start in range(0, len(labels), ROWS_AT_ONCE)
+    return _judge(judged, rows, _answer(judged, panel, rows), len(panel.nodes))
+
+
+def cross_validate(judged: JudgedRound) -> Ensemble | None:
+    """For a round without earlier ones. Each row is answered by a panel that was fitted on the other folds."""
+    kind, truth = judged.scorer.kind, judged.truth
+    rows = np.arange(len(truth.labels))[truth.scored]
+    folds = [rows[start::FOLDS] for start in range(min(FOLDS, len(rows)))]
+    most, parts, nodes = min(MOST_NODES, max(1, MAX_VOTES // (len(folds[0]) * kind.form.width))), [], set()
+    for fold in folds:
+        labels = truth.labels.copy()
+        labels[fold] = kind.labels.blank(len(fold))
+        others = LabelledRound.unjudged(judged.rules, replace(truth, labels=labels), judged.submissions, most)
+        assert others is not None
+        panel = fit_panel(judged.rules, others.sample.nodes, [others])
+        parts.append(_answer(judged, panel, fold))
+        nodes |= set(panel.nodes)
+    names = set.intersection(*(set(part.uncertainty) for part in parts))
+    joint = JointAnswers(
+        joined([part.vote for part in parts]),
+        np.concatenate([part.answered for part in parts]),
+        {name: np.concatenate([part.uncertainty[name] for part in parts]) for name in names},
     )
-    joint = np.concatenate([panel.vote(block).answers for block in blocks])
+    return _judge(judged, np.concatenate(folds), joint, len(nodes))
+
+
+def _answer(judged: JudgedRound, panel: Panel, rows: Array) -> JointAnswers:
+    kind, submissions = judged.scorer.kind, judged.submissions
+    return panel.answer(read_answers(kind, len(judged.truth.labels), submissions, panel.nodes, rows))
+
+
+def _judge(judged: JudgedRound, rows: Array, joint: JointAnswers, nodes: int) -> Ensemble | None:
+    """A row that no node answered counts as a node's gap does."""
+    scorer, kind, truth = judged.scorer, judged.scorer.kind, judged.truth.take(rows)
+    if not (answered := joint.answered).any():
+        return None
+    answers = joint.vote.answers.copy()
+    answers[~answered] = kind.answers.stand_in(answers[answered])
     try:
-        statistics = scorer.summariser(labels)(joint)
+        statistics = scorer.summariser(truth.labels)(with_baseline(kind, truth, answers, answered))
     except LossError:
         return None
     metrics, score = scorer.measure(statistics), judged.baseline.score(statistics, scorer)[1]
     if not all(math.isfinite(value or 0) for value in (score, *metrics.values())):
         return None
     best = max((one.skill for one in judged.scores.values() if one.skill is not None), default=0.0)
-    return Ensemble(metrics=metrics, score=score, best_node_score=best, nodes=len(panel.nodes))
+    said = {name: values[answered] for name, values in joint.uncertainty.items()}
+    checked = kind.uncertainty.check(answers[answered], said, truth.labels[answered]) if said else {}
+    return Ensemble(metrics=metrics, score=score, best_node_score=best, nodes=nodes, **checked)

@@ -155,10 +155,16 @@ def evaluator(scorer: Scorer, truth: Truth) -> Callable[[Submission], NodeEvalua
 def scored_part(kind: Kind, truth: Truth, answer: Array, evaluation: NodeEvaluation) -> Array:
     """The answer to the rows with a label, as it counts. Narrows `evaluation.answered` to those rows too."""
     if (answered := evaluation.answered) is not None:
-        if truth.baseline is not None and kind.answers.gap is None:
-            answer = np.where(answered, answer.T, kind.answers.perfect(truth.baseline).T).T
+        answer = with_baseline(kind, truth, answer, answered)
         evaluation.answered = None if answered[truth.scored].all() else answered[truth.scored]
     return answer[truth.scored]
+
+
+def with_baseline(kind: Kind, truth: Truth, answer: Array, answered: NDArray[np.bool_]) -> Array:
+    """In its gaps, if there is a baseline and the kind does not count them as wrong."""
+    if truth.baseline is None or kind.answers.gap is not None:
+        return answer
+    return np.where(answered, answer.T, kind.answers.perfect(truth.baseline).T).T
 
 
 def evaluate_against_peers(

@@ -16,7 +16,7 @@ from meritnet.coordinator.scoring.evaluation import (
     evaluate_against_peers,
     evaluate_answers,
 )
-from meritnet.coordinator.scoring.panel import (
+from meritnet.coordinator.scoring.joint.panel import (
     SettledPanels,
 )
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
@@ -49,6 +49,7 @@ class Context:
     stacking: Stacking | None = None  # as the latest judged round left it
     pool: Sequence[Checks] = ()
     panels: SettledPanels | None = None  # with these, the joint answer is judged too, though no pay needs it
+    cross_validates: bool = False  # without them, whether it is judged on the round's own rows
     evaluated: Evaluations = field(default_factory=dict)  # some of the answers, on these very labels
 
 

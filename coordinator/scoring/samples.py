@@ -1,4 +1,4 @@
-"""What a judged round leaves for later rounds, which look for copies, voters and a baseline's usual error."""
+"""What a judged round leaves for later rounds, which look for copies and a baseline's usual error."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ SAMPLE_ROWS = 3_000  # the first of a round, whose rows are in random order
 BASELINE_ROWS = 200
 RECENT_ROUNDS = 5
 MOST_ROUNDS = 400
-_ARRAYS = ("answers", "baseline_losses", "present", "labels", "units")  # these names are stored
+_ARRAYS = ("answers", "baseline_losses", "present", "units")  # these names are stored
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ class AnswerSample:
     answers: Array  # a row for each node, in the form that `Kind.sampler` gives
     baseline_losses: NDArray[np.float64]
     present: NDArray[np.bool_] | None = None  # by node and row, if some nodes missed some rows
-    labels: Array | None = None  # see `Voting.labels_to_keep`
     layout: str | None = None  # that of the kind, which says what the labels' codes mean
     units: Array | None = None  # of the losses, if there are several outputs
     seniority: bytes | None = None  # the order among copies, as `Seniority.dump` gives it
@@ -86,7 +85,7 @@ def make_sample(
     scorer: Scorer, truth: Truth, answers: Mapping[str, Array], answered: Mapping[str, Array] | None = None
 ) -> AnswerSample:
     """`answers` have passed through `answer_sampler`. `answered` has the rows of the nodes that missed some."""
-    kind, rules, labels = scorer.kind, scorer.rules, truth.scored_labels
+    kind, labels = scorer.kind, truth.scored_labels
     rows = sampled_rows(scorer, labels)
     if answers:
         stacked = np.array(list(answers.values()))
@@ -100,11 +99,8 @@ def make_sample(
     if answered:
         present = np.array([answered.get(node, np.ones(len(labels), bool))[rows] for node in answers])
         stacked[~present] = 0
-    kept = None if rules.private or rules.peer_scored else kind.voting.labels_to_keep(labels[rows])
     keys, units = truth.scored_keys[rows], kind.metrics.output_units(labels[rows])
-    return AnswerSample(
-        keys, list(answers), stacked, losses[:BASELINE_ROWS], present, kept, kind.layout, units
-    )
+    return AnswerSample(keys, list(answers), stacked, losses[:BASELINE_ROWS], present, kind.layout, units)
 
 
 def latest(

@@ -7,15 +7,21 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import NEWEST_VERSION, Rules
 from meritnet.coordinator.scoring import earlier_rules, paying
 from meritnet.coordinator.scoring.checks import PoolChange
-from meritnet.coordinator.scoring.ensemble import ensemble_panel, judge_ensemble, learn_for_votes
+from meritnet.coordinator.scoring.ensemble import (
+    cross_validate,
+    ensemble_panel,
+    judge_panel,
+    remember_round,
+)
 from meritnet.coordinator.scoring.evaluation import (
     Submissions,
 )
-from meritnet.coordinator.scoring.judging import Context, JudgedRound, judge
-from meritnet.coordinator.scoring.lines import make_lines
-from meritnet.coordinator.scoring.panel import (
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound
+from meritnet.coordinator.scoring.joint.panel import (
     NUMERIC_ERRORS,
 )
+from meritnet.coordinator.scoring.judging import Context, JudgedRound, judge
+from meritnet.coordinator.scoring.lines import make_lines
 from meritnet.coordinator.scoring.pay.reasons import (
     explain_round,
     explain_waiting,
@@ -32,7 +38,8 @@ class Settlement:
     result: Result  # not yet signed
     scored_keys: Keys
     sample: AnswerSample | None  # a void round leaves none
-    stacking: Stacking | None = None  # nor this
+    stacking: Stacking | None = None  # if it paid for contribution
+    labelled: LabelledRound | None = None  # for the joint answer
     pool_change: PoolChange | None = None
     joint_error: Exception | None = None  # why it has no `ensemble`, or has learnt nothing for the next one
 
@@ -57,17 +64,21 @@ def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Contex
 
 def _settle(judged: JudgedRound, steps: paying.Steps) -> Settlement:
     pay, context = paying.pay_round(judged, steps), judged.context
-    result, stacking, joint_error = _result(judged, pay), pay.stacking, None
+    result, labelled, ensemble, joint_error = _result(judged, pay), None, None, None
     try:
         if judged.sample and context.panels:
-            stacking = stacking or learn_for_votes(judged, pay.ranked)
-            panel = ensemble_panel(judged.rules, context.standings, judged.sample.nodes, context.panels)
-            if panel and (ensemble := judge_ensemble(judged, panel)):
-                result = result.model_copy(update={"ensemble": ensemble})
+            labelled = remember_round(judged, pay.copies.groups)
+            panel = ensemble_panel(judged.rules, set(judged.sample.nodes), context.panels)
+            ensemble = panel and judge_panel(judged, panel)
+        elif judged.sample and context.cross_validates and len(judged.sample.nodes) > 1:
+            ensemble = cross_validate(judged)
     except NUMERIC_ERRORS as error:
         joint_error = error
+    result = result.model_copy(update={"ensemble": ensemble}) if ensemble else result
     sample = judged.sample and replace(judged.sample, seniority=pay.copies.seniority)
-    return Settlement(result, judged.truth.scored_keys, sample, stacking, joint_error=joint_error)
+    return Settlement(
+        result, judged.truth.scored_keys, sample, pay.stacking, labelled, joint_error=joint_error
+    )
 
 
 def _result(judged: JudgedRound, pay: paying.Pay) -> Result:

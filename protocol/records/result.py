@@ -129,12 +129,17 @@ class ConsensusSummary(Published):
 
 
 class Ensemble(Published):
-    """How the network's joint answer did on a round's rows. It was made from what earlier rounds showed."""
+    """How the network's joint answer did on a round's rows. It was fitted on other rows."""
 
     metrics: dict[str, float | None]
     score: float  # as a node's round score, without privacy losses
     best_node_score: float  # the same, of the node that did best in this round
     nodes: int  # whose answers went into it
+    # How true its `confidence` was, if it had one.
+    mean_confidence: float | None = None
+    share_right: float | None = None
+    confidence_gap: float | None = None  # between those two, as the mean over ten bins of the confidence
+    coverage: float | None = None  # for numbers, the share of the labels between `lower` and `upper`
 
 
 class CheckCount(Published):

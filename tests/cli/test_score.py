@@ -100,8 +100,8 @@ def test_consensus_answers_the_unlabelled_rows(meritnet, tmp_path):
     )
     assert (ran.record["rows"], ran.record["consensus"]["voters"]) == (97, 1)
     assert (tmp_path / "out.csv").read_text().split() == [
-        "id,answer,agreement,agreed",
-        "097,b,1.0,true",
-        "098,a,1.0,true",
-        "099,b,1.0,true",
+        "id,answer,agreement,agreed,confidence",
+        "097,b,1.0,true,0.989899",  # 97 right rows prove no more than 98 of 99
+        "098,a,1.0,true,0.989899",
+        "099,b,1.0,true,0.989899",
     ]

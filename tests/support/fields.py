@@ -16,7 +16,7 @@ from sklearn import (
 )
 
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from tests.support.scoring import Series, class_rules, number_rules, submissions_of
 
 CLASSIFIERS = {
@@ -137,7 +137,7 @@ def consensus_accuracy(labels, answers, colluding, seed):
     work = np.arange(len(labels) // 10, len(labels))
     known = np.where(np.arange(len(labels)) < work[0], labels, -1)
     consensus = find_consensus(class_rules(range(3)), Truth(known), work, submissions_of(field))
-    return np.mean(consensus.vote.answers == labels[work]), max(
+    return np.mean(consensus.joint.vote.answers == labels[work]), max(
         np.mean(values[work] == labels[work]) for values in answers.values()
     )
 
@@ -153,7 +153,7 @@ def accuracy_with_able_colluders(labels, answers, colluding, seed):
     known = np.where(np.arange(len(labels)) < work[0], labels, -1)
     rules = class_rules(range(3), discount_duplicates=False)
     return np.mean(
-        find_consensus(rules, Truth(known), work, submissions_of(field)).vote.answers == labels[work]
+        find_consensus(rules, Truth(known), work, submissions_of(field)).joint.vote.answers == labels[work]
     )
 
 

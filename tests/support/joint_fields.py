@@ -10,7 +10,7 @@ from sklearn.utils import shuffle
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.fields import CLASSIFIERS, REGRESSORS, fit
 from tests.support.scoring import Series, submissions_of
@@ -131,7 +131,7 @@ def loss_against_the_best_node(name, seed, labelled=1000):
     rules, work = field.rules(), np.arange(labelled, len(field.labels))
     kind = kind_of(rules)
     known = np.concatenate([field.labels[:labelled], kind.labels.blank(len(work))])
-    joint = find_consensus(rules, Truth(known), work, submissions_of(field.models)).vote.answers
+    joint = find_consensus(rules, Truth(known), work, submissions_of(field.models)).joint.vote.answers
     errors = [
         np.square(one - kind.answers.perfect(field.labels[work])).sum()
         for one in (joint, *(one[work] for one in field.models.values()))

@@ -1,5 +1,7 @@
 """Rounds through the scoring code alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from meritnet.coordinator.config.schema import PrivateScores
@@ -7,9 +9,11 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.privacy.scores import draw_release, plan_private
 from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.labelled import latest_rounds
+from meritnet.coordinator.scoring.joint.panel import SettledPanels
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.panel import SettledPanels
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.coordinator.scoring.settlement import settle
@@ -49,6 +53,7 @@ class Series:
         self.history = []
         self.stacking = None
         self.pool = []
+        self.labelled = []
         self.paid = {}
         self._rows = 0
 
@@ -56,7 +61,7 @@ class Series:
         self._rows += len(labels)
         keys = np.arange(self._rows - len(labels), self._rows, dtype=np.uint64) if keys is None else keys
         past = {name: getattr(self, name) for name in ("standings", "history", "stacking", "pool")}
-        past["panels"] = SettledPanels(self.history, self.stacking) if with_ensemble else None
+        past["panels"] = SettledPanels(self.labelled) if with_ensemble else None
         settlement = settle_answers(self.rules, labels, answers, keys, **past, **context)
         if settlement.pool_change:
             self.pool = settlement.pool_change.applied_to(self.pool)
@@ -64,6 +69,7 @@ class Series:
         outcome = self.result.to_record()
         if outcome["void"] is None:
             self.stacking = settlement.stacking
+            self.labelled = latest_rounds(filter(None, [settlement.labelled, *self.labelled]))
             self.standings, self.history = (
                 Standings.after(self.result),
                 latest([settlement.sample, *self.history]),
@@ -93,3 +99,16 @@ def with_gaps(answer, gaps):
     answer = answer.astype(object if answer.dtype.kind in "OU" else float)
     answer[gaps] = None
     return answer
+
+
+def consensus_after(rules, labels, answers, labelled, confidence=None):
+    """On the rows after the first `labelled` ones."""
+    known = np.concatenate([labels[:labelled], kind_of(rules).labels.blank(len(labels) - labelled)])
+    given = submissions_of(answers)
+    given |= {name: replace(given[name], confidence=own) for name, own in (confidence or {}).items()}
+    return find_consensus(rules, Truth(known), np.arange(labelled, len(labels)), given)
+
+
+def vote_without_labels(rules, answers):
+    named = {str(place): np.asarray(one) for place, one in enumerate(answers)}
+    return consensus_after(rules, kind_of(rules).labels.blank(len(answers[0])), named, 0).joint.vote

@@ -12,6 +12,7 @@ from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, Labels
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
 from meritnet.coordinator.scoring.kinds.parts.noise_models import NoiseModel
 from meritnet.coordinator.scoring.kinds.parts.samplers import Sampler
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Uncertainty
 from meritnet.coordinator.scoring.kinds.parts.voting import Voting
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array
@@ -59,6 +60,7 @@ class Kind(ABC):
     metrics: Metrics
     sampler: Sampler
     voting: Voting
+    uncertainty: Uncertainty = Uncertainty()
     starter: Starter
     # For tasks without labels: from all answers and which of them were given, what all nodes say, and for each node
     # what the others say. Each row has two answers or more.

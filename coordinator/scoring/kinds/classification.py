@@ -23,6 +23,7 @@ from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.noise_models import NoisedCounts, NoiseModel
 from meritnet.coordinator.scoring.kinds.parts.probability_metrics import one_hot
 from meritnet.coordinator.scoring.kinds.parts.samplers import WrongClasses
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
@@ -96,6 +97,7 @@ class Classification(Kind):
         self.metrics = ClassMetrics(self.classes, self.positive, self.average)
         self.sampler = WrongClasses(len(self.classes))
         self.voting = ClassVoting(len(self.classes))
+        self.uncertainty = Confidence(np.equal)
         self.peer_labels = self._peer_pluralities
 
     @classmethod

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -16,8 +16,10 @@ from meritnet.coordinator.scoring.kinds.parts.class_labels import TagLabels, cou
 from meritnet.coordinator.scoring.kinds.parts.class_names import Classes, find_classes
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes
+from meritnet.coordinator.scoring.kinds.parts.skill_weights import SkillVoting, SkillWeights
 from meritnet.coordinator.scoring.kinds.parts.tag_metrics import TagMetrics
-from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, Vote, Voting
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
+from meritnet.coordinator.scoring.kinds.parts.voting import Combine, Examples, NodeAnswers, Vote
 from meritnet.coordinator.scoring.kinds.text import Separator
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -50,6 +52,10 @@ class TagAnswers(Answers):
             raise InvalidAnswer(f"the predictions look like probabilities or scores; {advice}")
         return self._with(numbers.astype(np.int8), unknown)
 
+    def stand_in(self, given: Array) -> Any:
+        """No tags. The count of -1 keeps that from matching a label without tags."""
+        return -(np.arange(given.shape[1]) >= self.form.width).astype(np.int8)
+
     def perfect(self, labels: Array) -> Array:
         return self._with(labels, np.zeros(len(labels)))
 
@@ -69,16 +75,32 @@ class TagAnswers(Answers):
         return list(itertools.compress(self.form.classes or (), answer))
 
 
-@dataclass(frozen=True)
-class TagVoting(Voting):
+@dataclass
+class TagVoting(SkillVoting):
     tags: int
 
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        """On each tag; a tie goes to the best voter. The agreement is that on the most contested tag."""
-        answers = answers * (np.arange(answers.shape[2]) < self.tags)  # no vote is for an unknown tag
-        shares = answers.mean(axis=0)
-        winners = np.where(shares == 0.5, answers[0], shares > 0.5).astype(np.int8)
-        return Vote(winners, np.maximum(shares, 1 - shares).min(axis=1))
+    def losses_by_weights(self, examples: Examples) -> Callable[[Array], Array]:
+        answers, labels = examples.answers, examples.labels
+        return lambda weights: (self._winners(answers, weights)[:, : self.tags] != labels).sum(axis=1)
+
+    def fit(self, examples: Examples) -> Combine:
+        skill = SkillWeights(examples)
+
+        def vote(answers: NodeAnswers) -> Vote:
+            """The agreement is that on the most contested tag."""
+            winners = self._winners(answers, weights := skill.of(answers, self.power))
+            agree = (answers.values == winners)[..., : self.tags] & answers.answered[..., None]
+            return Vote(
+                winners, agree.mean(axis=0).min(axis=1), skill.support(answers, weights, agree.all(axis=2))
+            )
+
+        return vote
+
+    def _winners(self, answers: NodeAnswers, weights: Array) -> Array:
+        """On each tag. A tie goes to the first node, and no vote is for an unknown tag."""
+        ahead = weights * (1 + 1e-9 * 0.5 ** np.arange(len(weights))[:, None])
+        shares = np.einsum("nr,nrt->rt", ahead / ahead.sum(axis=0), answers.values)
+        return np.asarray((shares > 0.5) & (np.arange(shares.shape[1]) < self.tags), np.int8)
 
     def disagreement(self, answers: Array) -> Array:
         return np.asarray(answers[..., : self.tags].var(axis=0).sum(axis=1))
@@ -102,6 +124,7 @@ class Multilabel(Kind):
         )
         self.voting = TagVoting(len(self.classes))
         self.metrics = TagMetrics(self.classes)
+        self.uncertainty = Confidence(self.metrics.are_right)
         self.sampler = HashedMistakes(self.metrics, lambda row: bytes(row[: len(self.classes)]))
         self.starter = self._starter()
 

@@ -9,10 +9,11 @@ import numpy as np
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
 from meritnet.coordinator.scoring.kinds.parts.class_labels import ClassLabels
+from meritnet.coordinator.scoring.kinds.parts.number_votes import ProbabilityVoting
 from meritnet.coordinator.scoring.kinds.parts.probability_metrics import ProbabilityMetrics, one_hot
 from meritnet.coordinator.scoring.kinds.parts.probability_noise import NoisedBrier
 from meritnet.coordinator.scoring.kinds.parts.samplers import NEGLIGIBLE, Signatures, with_signatures
-from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, ColumnVoting, Vote
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.answer_form import PROBABILITIES, AnswerForm
 from meritnet.protocol.wire.columns import Array, ClassName
@@ -81,23 +82,6 @@ class WrongProbability(Signatures):
         return sample
 
 
-class ProbabilityVoting(ColumnVoting):
-    is_stacked = True
-
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        return self.around(answers.mean(axis=0), answers, best_loss)
-
-    def around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
-        # Never below every voter's, since the log loss of a certain mistake has no bound.
-        joint = np.maximum(joint, answers.min(axis=0))
-        joint = joint / joint.sum(axis=1, keepdims=True)
-        agreement = (answers.argmax(axis=2) == joint.argmax(axis=1)).mean(axis=0)
-        return self.with_columns(joint, agreement)
-
-    def disagreement(self, answers: Array) -> Array:
-        return np.asarray(answers.var(axis=0).sum(axis=1))
-
-
 @dataclass
 class Probability(Classification):
     name = "probability"
@@ -116,6 +100,7 @@ class Probability(Classification):
         self.metrics = ProbabilityMetrics(self.classes, self.positive, self.average)
         self.sampler = WrongProbability(self.metrics)
         self.voting = ProbabilityVoting(self.form)
+        self.uncertainty = Confidence(lambda answers, labels: answers.argmax(axis=1) == labels)
 
     def proposed_keys(self, labels: Array) -> dict[str, Any]:
         """Of two classes, the rarer one is the one that is sought."""

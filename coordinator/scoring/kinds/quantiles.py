@@ -12,18 +12,11 @@ from meritnet.coordinator.scoring.kinds.base import Kind, Setting, Starter
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
 from meritnet.coordinator.scoring.kinds.parts.labels import NumberLabels
 from meritnet.coordinator.scoring.kinds.parts.number_metrics import QuantileMetrics
-from meritnet.coordinator.scoring.kinds.parts.outliers import near_median
+from meritnet.coordinator.scoring.kinds.parts.number_votes import QuantileVoting
 from meritnet.coordinator.scoring.kinds.parts.samplers import (
     NEGLIGIBLE,
     Signatures,
     one_residual_a_row,
-)
-from meritnet.coordinator.scoring.kinds.parts.voting import (
-    UNTESTED_TOLERANCE,
-    BestLoss,
-    ColumnVoting,
-    MedianVoting,
-    Vote,
 )
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.protocol import limits
@@ -77,19 +70,6 @@ class QuantileResiduals(Signatures):
         return lambda answer: one_residual_a_row(
             self.metrics.row_losses(answer, labels), answer - labels[:, None], negligible
         )
-
-
-class QuantileVoting(ColumnVoting):
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        """A voter agrees if its quantiles are on average as near as the best voter's are to the labels."""
-        # The pinball loss of a median is half of its error.
-        means = near_median(answers, None if best_loss is None else 2 * best_loss).mean(axis=0)
-        tolerance = UNTESTED_TOLERANCE * float(means.std()) if best_loss is None else 2 * best_loss
-        near = np.abs(answers - means).mean(axis=2) <= tolerance + ROUNDING * np.abs(means).mean(axis=1)
-        return self.with_columns(means, near.mean(axis=0))
-
-    def disagreement(self, answers: Array) -> Array:
-        return MedianVoting().disagreement(answers.mean(axis=2))
 
 
 @dataclass

@@ -10,8 +10,9 @@ from meritnet.coordinator.scoring.kinds.parts.answers import NumberAnswers
 from meritnet.coordinator.scoring.kinds.parts.labels import NumberLabels
 from meritnet.coordinator.scoring.kinds.parts.noise_models import NoisedErrorSums
 from meritnet.coordinator.scoring.kinds.parts.number_metrics import NumberMetrics
+from meritnet.coordinator.scoring.kinds.parts.number_votes import NumberVoting
 from meritnet.coordinator.scoring.kinds.parts.samplers import Residuals
-from meritnet.coordinator.scoring.kinds.parts.voting import MedianVoting
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Intervals
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array
 
@@ -37,7 +38,8 @@ class Regression(Kind):
     answers = NumberAnswers(AnswerForm())
     metrics = NumberMetrics()
     sampler = Residuals()
-    voting = MedianVoting()
+    voting = NumberVoting()
+    uncertainty = Intervals()
     noise_model = NoisedErrorSums
     peer_labels = staticmethod(_peer_medians)
     starter = Starter("sklearn.ensemble.RandomForestRegressor")

@@ -15,6 +15,7 @@ from meritnet.coordinator.scoring.kinds.parts.outputs import (
     OutputResiduals,
     OutputVoting,
 )
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Intervals
 from meritnet.coordinator.scoring.kinds.quantiles import Quantiles
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.protocol import limits
@@ -36,7 +37,10 @@ class SeveralOutputs(Kind):
         )
         self.metrics = OutputMetrics(self.single.metrics, self.outputs)
         self.sampler = OutputResiduals(self.metrics, self.answers)
-        self.voting = OutputVoting(self.form, self.single.voting)
+        self.voting = OutputVoting(self.form, self.single.voting, self.single.metrics)
+        self.uncertainty = (
+            Intervals(self.outputs) if self.single.uncertainty.columns else self.single.uncertainty
+        )
         self.starter = self.single.starter
 
     @classmethod

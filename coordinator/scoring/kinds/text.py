@@ -1,5 +1,6 @@
 """Text: the answer to a row is free text. A label is one or more accepted texts, and none reaches a node."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -8,10 +9,11 @@ from pydantic import Field
 
 from meritnet.coordinator.scoring.kinds.base import Kind, Setting, Starter
 from meritnet.coordinator.scoring.kinds.parts.answers import TextAnswers
+from meritnet.coordinator.scoring.kinds.parts.closest_votes import ClosestVoting
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, Labels
 from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes
 from meritnet.coordinator.scoring.kinds.parts.text_metrics import JOINER, TextMetrics
-from meritnet.coordinator.scoring.kinds.parts.voting import ClosestVoting
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
 from meritnet.coordinator.scoring.kinds.parts.words import squad_words, standard_words
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -20,6 +22,7 @@ from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.lists import split_texts
 
 MOST_ACCEPTED = 50
+COMPARED_CHARS = 500  # in a vote, whose time grows with their square
 Separator = Annotated[str | None, Setting(Annotated[str, Field(min_length=1, max_length=20)])]
 
 
@@ -52,10 +55,12 @@ class FreeText(TextAnswers):
         return np.array([label.partition(JOINER)[0] for label in labels], object)
 
 
-def _edit_distance(one: str, other: str) -> float:
+def _edit_distances(texts: Sequence[str]) -> Array:
     from rapidfuzz.distance.Levenshtein import normalized_distance
+    from rapidfuzz.process import cdist
 
-    return normalized_distance(one, other)
+    starts = [text[:COMPARED_CHARS] for text in texts]
+    return np.asarray(cdist(starts, starts, scorer=normalized_distance))
 
 
 @dataclass
@@ -70,7 +75,8 @@ class Text(Kind):
         words = squad_words if self.normalize == "squad" else standard_words
         self.metrics = TextMetrics(words)
         self.sampler = HashedMistakes(self.metrics, lambda text: "".join(sorted(words(text).tokens)).encode())
-        self.voting = ClosestVoting(lambda text: " ".join(words(text).tokens), _edit_distance)
+        self.voting = ClosestVoting(lambda text: " ".join(words(text).tokens), _edit_distances)
+        self.uncertainty = Confidence(self.metrics.are_right)
         self.labels = AcceptedTexts(self.separator)
         self.starter = self._starter()
 

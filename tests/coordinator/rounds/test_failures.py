@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from meritnet.coordinator.rounds import settling
-from meritnet.coordinator.scoring import stacking
-from meritnet.coordinator.scoring.kinds.parts.voting import MedianVoting
+from meritnet.coordinator.scoring.kinds.parts.number_votes import NumberVoting, WeightedMean
 from tests.support.data import NUMBERS, TASK, write_csv
 from tests.support.requests import OPEN, billed, noisy, rows, warmed_up
 
@@ -14,7 +13,7 @@ def fail(*_, **__):
     raise np.linalg.LinAlgError("the matrix is not positive definite")
 
 
-@pytest.mark.parametrize(("owner", "name"), [(stacking, "fit_weights"), (MedianVoting, "around")])
+@pytest.mark.parametrize(("owner", "name"), [(NumberVoting, "fit"), (WeightedMean, "bounded")])
 def test_pay_by_skill_does_not_depend_on_the_joint_answer(
     network, tmp_path, monkeypatch, caplog, owner, name
 ):
@@ -34,7 +33,7 @@ def test_pay_by_skill_does_not_depend_on_the_joint_answer(
 
 def test_a_request_fails_unbilled_if_the_answers_cannot_be_combined(network, monkeypatch):
     net = warmed_up(network(OPEN | {"label": "z", "drop": ["y"]}))
-    monkeypatch.setattr(MedianVoting, "around", fail)
+    monkeypatch.setattr(WeightedMean, "bounded", fail)
     assert "could not be combined" in net.customer().ask(x=rows(3)).refusal
     net.run_until(lambda: len(net.results) == 2)
     assert not any(billed(net).values())

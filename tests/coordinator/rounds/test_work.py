@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from meritnet.coordinator.ledger import StorageError
+from meritnet.coordinator.ledger import Part, StorageError
 from meritnet.coordinator.ledger.work import WorkStore
 from meritnet.protocol.errors import UsageError
 from tests.support.data import (
@@ -55,7 +55,7 @@ def test_work_is_hidden_among_labelled_rows_and_answered_once(labelling):
     rows = delivered(net)
     assert sorted(row["id"] for row in rows) == [f"'=r{x}" for x in range(500, 800)]
     assert all(row["answer"] == str(int(row["id"][3:]) % 2) and row["agreed"] == "true" for row in rows)
-    assert net.results[0]["consensus"] == {"rows": 100, "agreed": 1, "voters": 1, "warning": False}
+    assert net.results[0]["consensus"] == {"rows": 100, "agreed": 1, "voters": 2, "warning": False}
     assert 0.3 < np.mean(node.batches[0]["x"][:100] < 500) < 0.7
     assert not any(b"=r5" in packet.payload for packet in net.sent)
 
@@ -209,3 +209,44 @@ def test_a_series_goes_out_a_day_at_a_time_and_never_backwards(network, tmp_path
     assert (net.results[0]["nodes"][0]["task_score"], net.results[0]["pay_threshold"]) == pytest.approx(
         (0.02, 0.01)
     )
+
+
+@pytest.mark.parametrize(
+    "begun", ["", "id,answer,agreement,agreed,round\r\n", "\ufeffid,answer,agreement,agreed,round\n"]
+)
+def test_a_consensus_file_that_was_begun_keeps_its_columns(labelling, tmp_path, begun):
+    (tmp_path / "answers.csv").write_bytes(begun.encode())
+    net = labelling()
+    net.node("good", perfect)
+    net.run_to_end()
+    with (tmp_path / "answers.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header[4:] == ["round"] + ["confidence"] * (not begun)
+    assert len(rows) == 300 and {len(row) for row in rows} == {len(header)}
+
+
+def test_what_the_joint_answer_learns_from_survives_a_restart_and_does_not_grow(network):
+    net = network(rows=1000, reuse=True)
+    net.node("a", wrong_on(5)), net.node("b", wrong_on(7))
+    net.run_rounds(5)
+    assert len(list(net.ledger.rounds.latest_parts("t", Part.LABELLED))) == 3
+    net.restart()
+    assert net.run_rounds(1)[0]["ensemble"]["mean_confidence"] > 0.5
+
+
+def test_a_consensus_learns_from_the_first_labels_of_a_round_that_still_waits(network, tmp_path):
+    write_csv(tmp_path / "data.csv", ["id", "x"], [(x, x) for x in range(100)])
+    write_csv(tmp_path / "labels.csv", ["id", "y"], [])
+    net = network(folder=tmp_path, **LATE | {"rows": 100, "consensus_file": "answers.csv", "min_nodes": 3})
+    net.node("good", perfect)
+    (
+        net.node("ones", lambda batch: np.ones(len(batch), int)),
+        net.node("mostly ones", lambda batch: batch["x"] != 0),
+    )
+    net.run_for(5)
+    write_csv(tmp_path / "labels.csv", ["id", "y"], [(x, x % 2) for x in range(60)])
+    write_csv(tmp_path / "data.csv", ["id", "x"], [(x, x) for x in range(200)])
+    refresh(net)
+    net.run_until(lambda: len(delivered(net)) == 200)
+    right = [row["answer"] == str(int(row["id"]) % 2) for row in delivered(net)]
+    assert not net.results and sum(right[:100]) < 55 and all(right[100:])

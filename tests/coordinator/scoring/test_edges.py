@@ -7,16 +7,25 @@ from sklearn.metrics import mean_squared_error
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.privacy.same_labels import are_same_labels
 from meritnet.coordinator.scoring import earlier_rules
-from meritnet.coordinator.scoring.consensus import find_consensus
 from meritnet.coordinator.scoring.duplicates import find_groups
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.parts.skill_weights import Behind
 from meritnet.coordinator.scoring.pay import standings
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.payouts import split_reward
 from meritnet.coordinator.scoring.pay.weights import allocate, overall_weights
 from meritnet.coordinator.scoring.samples import AnswerSample, gather, latest
 from tests.support.data import by_name
-from tests.support.scoring import Series, class_rules, number_rules, private_rules, score, submissions_of
+from tests.support.scoring import (
+    Series,
+    class_rules,
+    number_rules,
+    private_rules,
+    score,
+    submissions_of,
+    vote_without_labels,
+)
 
 LABELS = np.arange(100) % 2
 
@@ -59,23 +68,27 @@ def test_two_peers_are_each_measured_by_the_others_answer_and_its_spread():
     assert (lines["a"]["round_score"], lines["b"]["round_score"]) == (1 - 5 / 10, 1 - 5 / 5)
 
 
-def voters(labels, answers, history=()):
+def answer_to_one_more_row(labels, answers, given, earlier=()):
     truth = Truth(np.append(labels, -1).astype(np.int32), np.arange(len(labels) + 1, dtype=np.uint64) + 1000)
-    entries = submissions_of({name: np.append(answer, 0) for name, answer in answers.items()})
-    return find_consensus(class_rules(), truth, np.array([len(labels)]), entries, history).voters
+    entries = submissions_of({name: np.append(answer, given[name]) for name, answer in answers.items()})
+    return find_consensus(class_rules(), truth, np.array([len(labels)]), entries, earlier).joint.vote.answers[
+        0
+    ]
 
 
-@pytest.mark.parametrize(("errors", "count"), [(3, 2), (4, 1)])
-def test_a_voter_is_at_most_two_standard_errors_behind(errors, count):
+@pytest.mark.parametrize(("errors", "is_near"), [(3, True), (4, False)])
+def test_a_node_near_the_best_is_at_most_two_standard_errors_behind(errors, is_near):
     # In 100 rows, 3 errors are 1.75 standard errors, and 4 are 2.03.
-    assert voters(LABELS, {"best": LABELS, "other": wrong(0, errors)}) == count
+    losses = np.array([LABELS != LABELS, wrong(0, errors) != LABELS], float)
+    assert Behind.of(losses, losses >= 0).is_near.tolist() == [True, is_near]
 
 
 def test_a_newcomers_lucky_round_does_not_hide_a_bad_record():
     series, few = Series(class_rules()), LABELS[:10]
     series.play(LABELS, {"good": wrong(0, 10), "bad": wrong(50, 100)})
     answers = {"good": wrong(0, 2, few), "bad": wrong(2, 4, few), "new": few}
-    assert voters(few, answers, series.history) == 2
+    assert answer_to_one_more_row(few, answers, {"good": 1, "bad": 0, "new": 1}, series.labelled) == 1
+    assert answer_to_one_more_row(few, answers, {"good": 0, "bad": 1, "new": 0}, series.labelled) == 0
 
 
 @pytest.mark.parametrize("factor", [1, 1.01], ids=["exact", "near"])
@@ -187,7 +200,7 @@ def test_in_a_void_round_an_invalid_answer_keeps_its_own_reason():
 
 
 def test_without_labels_numbers_agree_within_a_tenth_of_the_answers_spread():
-    vote = kind_of(number_rules()).voting.vote(np.array([[0, 100], [0, 100], [4.9, 105.1]]), None)
+    vote = vote_without_labels(number_rules(), [[0, 100], [0, 100], [7.5, 107.6]])
     assert vote.agreement.tolist() == [1, 2 / 3]
 
 

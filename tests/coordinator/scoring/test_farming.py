@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.regression import Regression
@@ -158,37 +158,20 @@ def test_a_tie_goes_to_the_best_voter_and_copies_vote_once():
     consensus = consensus_of(
         class_rules(), LABELS, {"a": copy, "a2": copy, "best": [*wrong_in(*range(5)), 1]}
     )
-    assert (
-        consensus.vote.answers[0],
-        consensus.vote.agreement[0],
-        consensus.voters,
-        consensus.agreed[0],
-    ) == (
-        1,
-        0.5,
-        2,
-        False,
-    )
+    vote = consensus.joint.vote
+    assert (vote.answers[0], vote.agreement[0], consensus.voters) == (1, 0.5, 2)
 
 
-def test_numbers_go_by_the_median_and_one_wild_miss_buys_no_vote():
+def test_equally_good_numbers_count_alike_and_one_wild_miss_buys_no_vote():
     labels = np.arange(100.0)
     answers = {
         name: [*labels + np.roll([1, -1, 1, 1], shift).tolist() * 25, value]
-        for shift, (name, value) in enumerate(zip("abc", (5, 5.5, 9), strict=True))
+        for shift, (name, value) in enumerate(zip("abc", (5, 5.5, 7.5), strict=True))
     }
     consensus = consensus_of(number_rules(), labels, answers | {"wild": [1e9, *labels[1:] + 50, 1e6]})
-    assert (
-        consensus.vote.answers[0],
-        consensus.vote.extras["spread"][0],
-        consensus.voters,
-        consensus.agreed[0],
-    ) == (
-        5.5,
-        0.5,
-        3,
-        True,
-    )
+    vote = consensus.joint.vote
+    assert [vote.answers[0], vote.extras["spread"][0], vote.agreement[0]] == pytest.approx([6, 1, 2 / 3])
+    assert consensus.voters == 3 and consensus.agreed[0]
 
 
 def test_nodes_that_know_the_labelled_rows_raise_the_flag():

@@ -1,28 +1,45 @@
-"""Learnt weights, the confusion vote, and the `ensemble` of a result."""
+"""The joint answer, how sure it is, and the `ensemble` of a result."""
 
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics.pairwise import cosine_similarity
 
-from meritnet.coordinator.domain.labels import Truth
+from meritnet.coordinator import score
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.rounds.history import samples_before
-from meritnet.coordinator.scoring import ensemble
-from meritnet.coordinator.scoring.consensus import find_consensus
-from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.panel import SettledPanels
+from meritnet.coordinator.ledger import Part
+from meritnet.coordinator.scoring.joint import labelled, panel
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound
+from meritnet.coordinator.scoring.joint.panel import SettledPanels, fit_panel
+from meritnet.coordinator.scoring.kinds import KINDS, kind_of
+from tests.coordinator.scoring.kinds.test_invariance import configured
 from tests.support import joint_fields
 from tests.support.data import perfect, wrong_on
-from tests.support.scoring import Series, class_rules, number_rules, submissions_of
+from tests.support.scoring import Series, class_rules, consensus_after, number_rules, with_gaps
 
 CLASSES = class_rules(range(3))
+TEXT = Rules(kind="text", pay_by={"exact_match": 1})
 
 
-def consensus(rules, labels, answers, labelled):
-    kind = kind_of(rules)
-    known = np.concatenate([labels[:labelled], kind.labels.blank(len(labels) - labelled)])
-    return find_consensus(rules, Truth(known), np.arange(labelled, len(labels)), submissions_of(answers)).vote
+def consensus(rules, labels, answers, labelled, confidence=None):
+    return consensus_after(rules, labels, answers, labelled, confidence).joint.vote
+
+
+def accuracy(labels, answers, labelled, confidence=None, rules=CLASSES):
+    return np.mean(consensus(rules, labels, answers, labelled, confidence).answers == labels[labelled:])
+
+
+def knowing(random, labels, share):
+    """It knows this share of the rows, and guesses the others."""
+    return np.where(random.random(len(labels)) < share, labels, random.permutation(labels))
+
+
+def example_field(name, rows, errors=(0.1, 0.12, 0.2)):
+    random = np.random.default_rng(0)
+    x = random.permutation(rows)
+    answers = {
+        f"n{place}": KINDS[name].example_answer(x, error, random) for place, error in enumerate(errors)
+    }
+    return *configured(name, x), answers
 
 
 def halves(rows, seed=0):
@@ -41,16 +58,20 @@ def test_the_joint_answer_of_real_models_beats_the_best_of_them(name):
 def test_numbers_are_combined_by_non_negative_least_squares():
     labels, answers = halves(1100)
     answers["wrong way"] = -labels
-    mean, x = labels[:1000].mean(), np.column_stack([answers["left"], answers["right"]])
-    fitted = LinearRegression(fit_intercept=False, positive=True).fit(x[:1000] - mean, labels[:1000] - mean)
+    x = np.column_stack([answers["left"], answers["right"]])
+    fitted = LinearRegression(positive=True).fit(x[:1000], labels[:1000])
     joint = consensus(number_rules(), labels, answers, 1000).answers
-    assert joint == pytest.approx(mean + fitted.predict(x[1000:] - mean), abs=1e-5)
+    assert joint == pytest.approx(fitted.predict(x[1000:]), abs=1e-5)
 
 
-def test_with_few_labels_the_voters_count_alike():
-    labels, answers = halves(300)
-    joint = consensus(number_rules(), labels, answers, 200).answers
-    assert joint == pytest.approx((answers["left"] + answers["right"])[200:] / 2)
+def test_with_few_labels_the_answer_is_a_mean_weighted_by_skill():
+    random = np.random.default_rng(0)
+    labels = random.normal(0, 10, 201)
+    signs = random.choice([-1, 1], (2, 201))
+    answers = {"a": labels + signs[0], "b": labels + signs[1] * np.where(np.arange(201) % 2, 0.3, 1.9)}
+    ratios = (200 * np.array([1, 1.1]) + 200 * 1.05) / (400 * 1.05)
+    expected = np.average([answers["a"][200], answers["b"][200]], weights=ratios**-8)
+    assert consensus(number_rules(), labels, answers, 200).answers[0] == pytest.approx(expected, abs=1e-6)
 
 
 def test_one_wild_answer_does_not_ruin_a_row():
@@ -77,22 +98,148 @@ def test_outputs_in_other_units_get_the_same_joint_answer_and_agreement():
     assert scaled.agreement.tolist() == plain.agreement.tolist()
 
 
-def test_the_confusion_vote_follows_its_formula():
+def test_a_weak_node_that_knows_one_class_helps_the_best():
     random = np.random.default_rng(0)
-    labels, shared = random.integers(0, 3, 900), random.random(900)
-    wrong = [shared < 0.3, shared < 0.31, *(random.random((3, 900)) < 0.3)]
-    answers = np.array([np.where(errs, (labels + 1 + n // 3) % 3, labels) for n, errs in enumerate(wrong)])
-    known, hot = labels[:600], np.eye(3)[answers[:, :600]]
-    counts = np.array([hot[:, known == k].sum(axis=1) for k in range(3)]).transpose(1, 0, 2)
-    sizes = np.bincount(known)[:, None]
-    residuals = (hot - (counts / sizes)[:, known]).reshape(5, -1)
-    shares = 1 / np.maximum(1, (cosine_similarity(residuals).clip(0) ** 2).sum(axis=1))
-    logs = np.log((counts + 2 / 3) / (sizes + 2))
-    scores = np.log(sizes + 1) + sum(shares[n] * logs[n][:, answers[n, 600:]] for n in range(5))
-    rules = class_rules(range(3), discount_duplicates=False)
-    vote = consensus(rules, labels, dict(zip("abcde", answers, strict=True)), 600)
-    assert vote.answers.tolist() == scores.argmax(axis=0).tolist()
-    assert vote.agreement == pytest.approx((answers[:, 600:] == vote.answers).mean(axis=0))
+    labels = random.integers(3, size=3000)
+    mixes_up = np.where((labels == 2) & (random.random(3000) < 0.5), 1, labels)
+    knows_twos = np.where(labels == 2, 2, random.integers(2, size=3000))
+    assert np.mean(mixes_up == labels) < 0.85
+    assert accuracy(labels, {"best": mixes_up, "weak": knows_twos}, 1000) > 0.99
+
+
+@pytest.mark.parametrize("rules", [CLASSES, TEXT])
+def test_a_node_counts_more_where_it_is_sure_and_a_liar_loses_only_that(rules):
+    random = np.random.default_rng(0)
+    labels, knows = random.integers(3, size=3000), random.random(3000) < 0.5
+    answers = {
+        "steady": knowing(random, labels, 0.7),
+        "told": np.where(knows, labels, random.permutation(labels)),
+    }
+    if rules is TEXT:
+        labels, answers = (
+            labels.astype(str).astype(object),
+            {name: one.astype(str) for name, one in answers.items()},
+        )
+    honest = knows + random.random(3000)
+    silent, told, inverted, made_up = (
+        accuracy(labels, answers, 1500, own is not None and {"told": own}, rules)
+        for own in (None, honest, -honest, 1e300 * random.random(3000))
+    )
+    assert told > silent + 0.06 and inverted == pytest.approx(told, abs=0.01)
+    assert made_up == pytest.approx(silent, abs=0.01)
+
+
+def test_a_node_that_begins_or_stops_to_give_its_confidence_still_counts():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=1500)
+    answers = {"a": knowing(random, labels, 0.8), "b": knowing(random, labels, 0.3)}
+    for told in (np.arange(1500) < 1000, np.arange(1500) >= 1000):
+        assert accuracy(labels, answers, 1000, {"a": np.where(told, random.random(1500), np.nan)}) > 0.83
+
+
+@pytest.mark.parametrize("rules", [CLASSES, TEXT])
+def test_many_weak_nodes_outvote_a_better_one_but_not_if_they_are_guessers(rules):
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=1200)
+    labels = labels.astype(str).astype(object) if rules is TEXT else labels
+    best = {"best": knowing(random, labels, 0.75)}
+    weak, blind = ({f"n{n}": knowing(random, labels, share) for n in range(12)} for share in (0.5, 0))
+    alone = np.mean(best["best"][600:] == labels[600:])
+    assert accuracy(labels, best | weak, 600, rules=rules) > alone + 0.1
+    assert accuracy(labels, best | blind, 600, rules=rules) > alone - 0.01
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_row_is_blank_only_if_no_node_with_skill_answered_it(name):
+    rules, labels, answers = example_field(name, 403, (0, 0.15))
+    row = np.arange(403)
+    answers = {"best": with_gaps(answers["n0"], row >= 401), "weak": with_gaps(answers["n1"], row % 2 == 0)}
+    joint, kind = consensus_after(rules, labels, answers, 400).joint, kind_of(rules)
+    assert joint.answered.tolist() == [True, True, False]
+    own = kind.answers.read(answers["weak"][401:402], 1)[0]
+    assert np.ravel(joint.vote.answers[1]).tolist() == pytest.approx(np.ravel(own).tolist())
+
+
+@pytest.mark.parametrize("name", ["classification", "probability", "multilabel", "text"])
+def test_the_confidence_is_how_often_the_answer_is_right(name):
+    rules, labels, answers = example_field(name, 6000, (0.25, 0.3, 0.35))
+    joint = consensus_after(rules, labels, answers, 3000).joint
+    said = kind_of(rules).uncertainty.check(joint.vote.answers, joint.uncertainty, labels[3000:])
+    assert said["confidence_gap"] < 0.03 and joint.uncertainty["confidence"].max() < 1
+    assert said["share_right"] < 0.98 and np.ptp(joint.uncertainty["confidence"]) > 0.2
+
+
+def test_with_too_few_labels_the_confidence_is_cautious_or_empty():
+    labels = np.arange(60) % 3
+    assert consensus_after(CLASSES, labels, {"a": labels}, 29).joint.uncertainty == {}
+    assert (
+        consensus_after(CLASSES, labels, {"a": labels}, 30).joint.uncertainty["confidence"].max() <= 31 / 32
+    )
+
+
+def test_a_lone_node_that_is_often_wrong_is_not_agreed():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=1100)
+    found = consensus_after(CLASSES, labels, {"a": knowing(random, labels, 0.3)}, 1000)
+    assert found.joint.vote.agreement.min() == 1 and not found.agreed.any()
+
+
+@pytest.mark.parametrize("name", ["regression", "multi_regression"])
+def test_intervals_hold_nine_in_ten_labels_and_are_wider_on_hard_rows(name):
+    rules, labels, _ = example_field(name, 5000)
+    random, hard = np.random.default_rng(1), np.arange(5000) % 2
+    noise = random.normal(size=(4, *labels.shape)) * labels.std(axis=0)
+    answers = {str(place): labels + (own.T * (0.05 + 0.3 * hard)).T for place, own in enumerate(noise)}
+    joint = consensus_after(rules, labels, answers, 2000).joint
+    ends = np.array(list(joint.uncertainty.values()))
+    inside = (ends[::2] <= labels[2000:].T) & (ends[1::2] >= labels[2000:].T)
+    assert inside.mean(axis=1) == pytest.approx(0.9, abs=0.02)
+    assert np.mean((ends[1] - ends[0])[1::2]) > 2 * np.mean((ends[1] - ends[0])[::2])
+
+
+def test_the_past_of_a_node_that_turns_to_guessing_is_forgotten():
+    random, series = np.random.default_rng(0), Series(CLASSES)
+    for share in (0.95, 0.95, 0.95, 0.95, 0, 0):
+        labels = random.integers(3, size=500)
+        answers = {"turns": knowing(random, labels, share), "steady": knowing(random, labels, 0.6)}
+        result = series.play(labels, answers, with_ensemble=True)
+    assert result["ensemble"]["score"] == pytest.approx(result["ensemble"]["best_node_score"], abs=0.01)
+
+
+def test_the_fewest_nodes_are_those_that_the_answer_needs():
+    series, (labels, answers) = Series(number_rules()), halves(1000)
+    answers["echo"] = answers["left"] + np.random.default_rng(1).normal(0, 0.3, 1000)
+    series.play(labels, answers, with_ensemble=True)
+    whole, fewest = (fit_panel(series.rules, list(answers), series.labelled, one) for one in (False, True))
+    assert (len(whole.nodes), sorted(fewest.nodes)) == (3, ["left", "right"])
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_what_is_remembered_of_a_round_is_stored_whole_and_within_its_limit(name, monkeypatch):
+    monkeypatch.setattr(labelled, "ROUND_BYTES", 2000)
+    rules, labels, answers = example_field(name, 300)
+    series = Series(rules)
+    series.play(
+        labels, answers | {"n0": with_gaps(answers["n0"], np.arange(300) % 3 == 0)}, with_ensemble=True
+    )
+    kept = series.labelled[0]
+    loaded = LabelledRound.load(kept.dump())
+    assert 1000 < loaded.size < 2100 and loaded.sample.nodes == kept.sample.nodes
+    np.testing.assert_equal([loaded.labels, *loaded.answers], [kept.labels, *kept.answers])
+
+
+def test_scoring_files_cross_validates_the_joint_answer():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=600)
+
+    def ensemble(share):
+        answers = {f"n{n}": knowing(random, labels, share) for n in range(15)}
+        return score({"y": labels}, answers, label="y", kind="classification")["ensemble"]
+
+    assert ensemble(0)["metrics"]["accuracy"] < 0.39  # a fit on the same rows would seem to beat chance
+    good = ensemble(0.4)
+    assert good["score"] > good["best_node_score"] + 0.3 and good["nodes"] == 15
+    assert good["share_right"] == good["metrics"]["accuracy"] and good["confidence_gap"] < 0.04
 
 
 def test_a_majority_that_errs_together_shares_one_vote():
@@ -137,12 +284,13 @@ def test_the_ensemble_uses_only_earlier_rounds():
     )
 
     # Weights that were fitted to this round would undo its shift and its new scale.
-    before, last = series.stacking, {name: one[rounds[2]] for name, one in answers.items()}
-    weights = dict(zip(before.nodes, before.weights, strict=True))
-    joint = before.mean + sum(weights[name] * (one - before.mean) for name, one in last.items())
+    last = {name: one[rounds[2]] for name, one in answers.items()}
     shifted = 2 * labels[rounds[2]] + 5
     third = series.play(shifted, last, with_ensemble=True)
-    assert third["ensemble"]["metrics"]["mse"] == pytest.approx(np.mean((joint - shifted) ** 2))
+    assert third["ensemble"]["metrics"]["mse"] == pytest.approx(
+        np.mean((sum(last.values()) - shifted) ** 2), rel=0.01
+    )
+    assert second["ensemble"]["coverage"] > 0.85 and third["ensemble"]["coverage"] < 0.1
 
 
 @pytest.mark.parametrize("rules", [number_rules(), CLASSES])
@@ -156,14 +304,14 @@ def test_the_ensemble_is_the_same_when_its_rows_are_voted_on_in_parts(rules, mon
         return result["ensemble"]
 
     whole = second_ensemble()
-    monkeypatch.setattr(ensemble, "ROWS_AT_ONCE", 333)
+    monkeypatch.setattr(panel, "VALUES_AT_ONCE", 3333)
     assert second_ensemble() == whole
 
 
 def test_a_kept_panel_serves_only_the_same_nodes_and_rules():
     series = Series(number_rules())
-    series.play(*halves(1000))
-    panels = SettledPanels(series.history, series.stacking)
+    series.play(*halves(1000), with_ensemble=True)
+    panels = SettledPanels(series.labelled)
     both = panels.of(series.rules, ["left", "right"])
     assert panels.of(series.rules, ["left", "right"]) is both
     assert panels.of(number_rules(pay_by={"mae": 1}), ["left", "right"]) is not both
@@ -175,4 +323,4 @@ def test_private_scores_publish_no_ensemble_and_keep_no_labels(network):
     net.node("a", perfect), net.node("b", wrong_on(9))
     results = net.run_rounds(3)
     assert results[1]["unallocated"] == 0 and not any("ensemble" in result for result in results)
-    assert [sample.labels for sample in samples_before(net.ledger, "t")] == [None] * 3
+    assert not list(net.ledger.rounds.latest_parts("t", Part.LABELLED))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import KINDS, kind_of
 from tests.coordinator.scoring.kinds.test_invariance import configured
 from tests.support.data import by_name
@@ -82,10 +82,11 @@ def test_many_wild_labels_spoil_only_their_round(name, pay_for, wild_round, rows
         assert after["ensemble"]["score"] > usual["ensemble"]["score"] - 0.03
 
 
-def test_learnt_weights_follow_labels_that_change_their_unit():
+@pytest.mark.parametrize("new", [1000, 0.001])
+def test_learnt_weights_follow_labels_that_change_their_unit(new):
     random, series = np.random.default_rng(0), Series(number_rules(pay_for="contribution"))
-    for unit in (1, 1, 1, 1000, 1000, 1000):
-        parts = unit * random.normal(size=(2, 400))
+    for unit in (1, 1, 1, 1, new, new, new):
+        parts = unit * random.normal(0.1, size=(2, 400))
         result = series.play(parts.sum(axis=0), dict(zip("ab", parts, strict=True)), with_ensemble=True)
         assert result["unallocated"] == 0
     assert result["ensemble"]["score"] > 0.95
@@ -161,5 +162,7 @@ def test_one_voters_wild_value_does_not_ruin_the_joint_answer(name, voters, labe
         find_consensus(rules, truth, x[labelled:], submissions_of(answers | more))
         for more in ({}, {"n0": with_wild_cell(answers["n0"], labelled, 1e9)})
     )
-    assert spoilt.voters > 1 and spoilt.vote.answers[1:] == pytest.approx(clean.vote.answers[1:])
-    assert (2 * labels.std(axis=0) > np.abs(spoilt.vote.answers[0] - clean.vote.answers[0]).T).all()
+    assert spoilt.voters > 1 and spoilt.joint.vote.answers[1:] == pytest.approx(clean.joint.vote.answers[1:])
+    assert (
+        2 * labels.std(axis=0) > np.abs(spoilt.joint.vote.answers[0] - clean.joint.vote.answers[0]).T
+    ).all()

@@ -1,88 +1,211 @@
-"""Combining several nodes' classes into one. Here `answers` has a row of codes for each voter, the best first."""
+"""Combining several nodes' classes: each answer is evidence for some classes, and the evidence is added up."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.parts.samplers import RIGHT
-from meritnet.coordinator.scoring.kinds.parts.similarity import AnswerMatrix
-from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, Vote, Voting
+from meritnet.coordinator.scoring.kinds.parts.skill_weights import (
+    BIN_ROWS,
+    BINS,
+    Behind,
+    ConfidenceBins,
+    SkillVoting,
+    SkillWeights,
+)
+from meritnet.coordinator.scoring.kinds.parts.softmax_fit import fit_softmax, softmax
+from meritnet.coordinator.scoring.kinds.parts.voting import Combine, Examples, NodeAnswers, Vote, Voting
 from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array
 
 MOST_CLASSES = 100  # a confusion matrix grows with their square
-FEWEST_OF_A_CLASS = 10  # labelled rows
-MOST_VOTERS = 200  # the others count only towards the agreement
-ROWS_AT_ONCE = 256
+FEWEST_ROWS = 100  # to fit weights; on fewer, the nodes near the best count alike
+FEWEST_OF_A_CLASS = 10  # for those few rows to show how a node treats that class
+PENALTY = 10.0
+CELL_ROWS = 10  # with which the bins of one answer to one class are drawn towards the node's usual bins
+LEAST_WEIGHT = 0.01  # so that any node can fill the others' gaps
+MOST_FEATURES = 10_000_000  # values that are held for the fit
 
 
 @dataclass
-class ClassVoting(Voting):
+class ClassVoting(SkillVoting):
     classes: int
 
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        """The plurality. A tie goes to the side with the earliest voter."""
-        voters = len(answers)
-        winners, best = np.full(answers.shape[1], UNKNOWN), np.zeros(answers.shape[1], np.intp)
-        for code in np.unique(answers[answers != UNKNOWN]).tolist():
-            chosen = answers == code
-            earliness = np.where(chosen.any(axis=0), voters - chosen.argmax(axis=0), 0)
-            standing = chosen.sum(axis=0) * (voters + 1) + earliness
-            winners[standing > best] = code
-            best = np.maximum(best, standing)
-        return Vote(winners, best // (voters + 1) / voters)
+    def suited_to(self, examples: Examples) -> Voting:
+        if self._has_evidence(examples) and (
+            (is_enough := len(examples) >= FEWEST_ROWS)
+            or np.bincount(examples.labels, minlength=self.classes).min() >= FEWEST_OF_A_CLASS
+        ):
+            return EvidenceVoting(self.classes, is_enough)
+        return super().suited_to(examples)
+
+    def losses_by_weights(self, examples: Examples) -> Callable[[Array], Array]:
+        return lambda weights: _plurality(examples.answers, weights) != examples.labels
+
+    def fit(self, examples: Examples) -> Combine:
+        """A plurality, weighted by skill."""
+        return partial(_weighted_vote, SkillWeights(examples), self.power)
+
+    def can_use(self, examples: Examples) -> NDArray[np.bool_]:
+        """Those whose answers make the right class likelier. A node that always swaps two classes does that."""
+        if not self._has_evidence(examples) or len(examples) < FEWEST_ROWS:
+            return super().can_use(examples)
+        counts, rows = _Counts(examples, self.classes), np.arange(len(examples))
+        with_node, without = softmax(counts.own_prior + counts.on_own_rows()[0]), softmax(counts.own_prior)
+        gains = np.log(with_node[:, rows, examples.labels] / without[rows, examples.labels])
+        return np.asarray(gains.mean(axis=1) > gains.std(axis=1) / np.sqrt(len(rows)))
 
     def disagreement(self, answers: Array) -> Array:
-        return 1 - self.vote(answers, None).agreement
+        given = NodeAnswers(answers, np.ones(answers.shape, bool), np.full(answers.shape, np.nan))
+        return np.asarray((answers != _plurality(given, np.ones((len(answers), 1)))).mean(axis=0))
 
-    def labels_to_keep(self, labels: Array) -> Array | None:
-        return labels.astype(np.int8) if self.classes <= MOST_CLASSES else None
-
-    def learn(self, voters: AnswerMatrix, labels: Array) -> Callable[[Array], Vote] | None:
-        if np.bincount(labels, minlength=self.classes).min() < FEWEST_OF_A_CLASS:
-            return None
-        codes = np.where(voters.present, np.where(voters.answers == RIGHT, labels, voters.answers), UNKNOWN)
-        return ConfusionVote(codes, labels, self.classes)
+    def _has_evidence(self, examples: Examples) -> bool:
+        return examples.are_true and 2 <= self.classes <= MOST_CLASSES
 
 
-class ConfusionVote:
-    """Naive Bayes on each voter's confusion matrix. Voters that err together share one vote."""
+@dataclass
+class EvidenceVoting(ClassVoting):
+    fits_weights: bool
 
-    def __init__(self, answers: Array, labels: Array, classes: int) -> None:
-        """From answers to labelled rows, with UNKNOWN where a voter gave none."""
-        answers = answers[:MOST_VOTERS]
-        voters = len(answers)
-        # By voter, answer and true class. The last answer is UNKNOWN, which says nothing.
-        self._evidence = np.zeros((voters, classes + 1, classes))
-        products = np.zeros((voters, voters))
-        for truth in range(classes):
-            given = answers[:, labels == truth]
-            codes = np.arange(voters)[:, None] * (classes + 1) + given.astype(np.intp) % (classes + 1)
-            counts = np.bincount(codes.ravel(), minlength=voters * (classes + 1)).reshape(voters, -1)[:, :-1]
-            rows = counts.sum(axis=1, keepdims=True)
-            self._evidence[:, :-1, truth] = np.log((counts + 2 / classes) / (rows + 2))
-            products += _residual_products(given, counts / np.maximum(1, rows))
-        norms = np.sqrt(products.diagonal()) + 1e-12
-        cosines = products / norms / norms[:, None]
-        self._evidence /= np.maximum(1, np.square(cosines.clip(0)).sum(axis=1))[:, None, None]
-        self._prior = np.log(np.bincount(labels, minlength=classes) + 1)
-
-    def __call__(self, answers: Array) -> Vote:
-        scores = np.tile(self._prior, (answers.shape[1], 1))
-        for evidence, own in zip(self._evidence, answers, strict=False):
-            scores += evidence[own]
-        winners = np.where((answers == UNKNOWN).all(axis=0), UNKNOWN, scores.argmax(axis=1))
-        return Vote(winners, ((answers == winners) & (winners != UNKNOWN)).mean(axis=0))
+    def fit(self, examples: Examples) -> Combine:
+        return EvidenceVote(examples, self.classes, self.fits_weights)
 
 
-def _residual_products(answers: Array, shares: Array) -> Array:
-    """Between the voters' one-hot answers, each less its own `shares`."""
-    used = np.flatnonzero(shares.any(axis=0))
-    products = np.zeros((len(answers), len(answers)))
-    for start in range(0, answers.shape[1], ROWS_AT_ONCE):
-        block = answers[:, start : start + ROWS_AT_ONCE, None]
-        residuals = ((block == used) - shares[:, None, used]) * (block != UNKNOWN)
-        flat = residuals.reshape(len(answers), -1)
-        products += flat @ flat.T
-    return products
+def _plurality(answers: NodeAnswers, weights: Array) -> Array:
+    codes = answers.values
+    weights = weights * (codes != UNKNOWN)
+    totals = np.array([((codes == own) * weights).sum(axis=0) for own in codes])
+    return np.asarray(codes[totals.round(12).argmax(axis=0), np.arange(codes.shape[1])])
+
+
+def _weighted_vote(skill: SkillWeights, power: float, answers: NodeAnswers) -> Vote:
+    winners = _plurality(answers, weights := skill.of(answers, power))
+    agree = (answers.values == winners) & (winners != UNKNOWN)
+    return Vote(winners, agree.mean(axis=0), skill.support(answers, weights, agree))
+
+
+class EvidenceVote:
+    """The classes' probabilities are softmax(log prior + the nodes' weighted evidence).
+
+    Each node has two weights: one for its confusion matrix, and one for a plain vote, which needs far fewer rows.
+    """
+
+    def __init__(self, examples: Examples, classes: int, fits_weights: bool) -> None:
+        counts, nodes = _Counts(examples, classes), len(examples.asked)
+        votes = _first_votes(examples)
+        # The confusion matrices take over as the rows come to fill them.
+        filled = len(examples) / (len(examples) + 2 * classes**2 * fits_weights)
+        weights = np.concatenate([filled * votes, (1 - filled) * votes])
+        if fits_weights:
+            rows = slice(MOST_FEATURES // (2 * nodes * classes))
+            features = np.ascontiguousarray(np.concatenate(counts.on_own_rows(rows)).transpose(1, 2, 0))
+            weights = fit_softmax(features, examples.labels[rows], weights, PENALTY, counts.own_prior[rows])
+        weights[nodes:] = np.maximum(weights[nodes:], LEAST_WEIGHT)
+        answer, bins = np.divmod(np.arange((classes + 1) * (BINS + 1))[None], BINS + 1)
+        each = (
+            np.concatenate(counts.evidence(answer, bins, np.zeros((1, 1, 1), np.float32)))
+            * weights[:, None, None]
+        )
+        self._evidence = (each[:nodes] + each[nodes:]).reshape(nodes, classes + 1, BINS + 1, classes)
+        self._prior, self._bins, self._nodes = counts.prior, counts.bins, np.arange(nodes)[:, None]
+
+    def __call__(self, answers: NodeAnswers) -> Vote:
+        chances = softmax(
+            self._prior + self._evidence[self._nodes, answers.values, self._bins(answers)].sum(axis=0)
+        )
+        winners = np.where((answers.values == UNKNOWN).all(axis=0), UNKNOWN, chances.argmax(axis=1))
+        agree = (answers.values == winners) & (winners != UNKNOWN)
+        return Vote(winners, agree.mean(axis=0), chances.max(axis=1))
+
+
+def _first_votes(examples: Examples) -> Array:
+    """From which the fit starts, and towards which it is drawn: the nodes near the best have one vote each.
+
+    Nodes that err together share a vote.
+    """
+    codes, labels, asked = examples.answers.values, examples.labels, examples.asked
+    near = np.flatnonzero(Behind.of((codes != labels) * asked * 1.0, asked).is_near)
+    products = np.zeros((len(near), len(near)))
+    for label in np.unique(labels).tolist():
+        given, counts = codes[near][:, labels == label], asked[near][:, labels == label, None]
+        hot = ((given[..., None] == np.unique(given)) & counts).astype(np.float32)
+        usual = hot.sum(axis=1, keepdims=True) / np.maximum(
+            1, counts.sum(axis=1, keepdims=True, dtype=np.float32)
+        )
+        residuals = ((hot - usual) * counts).reshape(len(near), -1)
+        products += residuals @ residuals.T
+    norms, votes = np.sqrt(products.diagonal()) + 1e-12, np.zeros(len(codes))
+    votes[near] = 1 / np.maximum(1, np.square((products / norms / norms[:, None]).clip(0)).sum(axis=1))
+    return votes
+
+
+class _Counts:
+    """How often each node gave each answer, in each bin of its confidence, to each true class.
+
+    The last answer stands for a gap. Arrays of evidence are by node, row and class.
+    """
+
+    def __init__(self, examples: Examples, classes: int) -> None:
+        labels, nodes = examples.labels, np.arange(len(examples.asked))[:, None]
+        self.bins, self._classes, self._asked = ConfidenceBins(examples), classes, examples.asked
+        self._given = examples.answers.values.astype(np.intp) % (classes + 1), self.bins(examples.answers)
+        self._nodes, self._hot = nodes, np.eye(classes + 1, classes, dtype=np.float32)
+        self._truth = self._hot[labels]
+        shape = (len(nodes), classes + 1, BINS + 1, classes)
+        places = np.ravel_multi_index((nodes, *self._given, labels), shape)[examples.asked]
+        self._cells = np.bincount(places, minlength=np.prod(shape)).reshape(shape).astype(np.float32)
+        sizes = self._truth.sum(axis=0) + 2
+        self.prior, self.own_prior = np.log(sizes), np.log(sizes - self._truth)
+
+    def on_own_rows(self, rows: slice = slice(None)) -> tuple[Array, Array]:
+        """Each row is left out of its own counts, or a node with many rare cells would look better than it is."""
+        asked = self._asked[:, rows, None]
+        answer, bins = (one[:, rows] for one in self._given)
+        matrix, plain = self.evidence(answer, bins, self._truth[rows] * asked)
+        return matrix * asked, plain * asked
+
+    def evidence(self, answer: Array, bins: Array, own: Array) -> tuple[Array, Array]:
+        """Log P(the answer and its bin | each class), by the confusion matrix and by the node's accuracy alone.
+
+        `own` is 1 at the true class of a row that is to be left out.
+        """
+        cells, nodes, classes = self._cells, self._nodes, self._classes
+        matrix, hot, is_gap = cells.sum(axis=2), self._hot[answer], (answer == classes)[..., None]
+        own_right = (own * hot).sum(axis=2, keepdims=True)
+        own_wrong = own.sum(axis=2, keepdims=True) * ~is_gap - own_right
+        right_bins = np.einsum("nkbk->nb", cells[:, :-1])
+        wrong_bins = cells[:, :-1].sum(axis=(1, 3)) - right_bins
+        right, wrong = (
+            one.sum(axis=1)[:, None, None] - mine
+            for one, mine in ((right_bins, own_right), (wrong_bins, own_wrong))
+        )
+
+        # A rare class is treated as the node treats the others: it is as often right, and has its usual mistakes.
+        accuracy = (right + 4 / classes) / (right + wrong + 4)
+        mistakes = (matrix * (1 - self._hot)).sum(axis=2)[nodes, answer][..., None] - own_wrong
+        mistake = (mistakes + 2) / (wrong + 2 * classes) * classes / (classes - 1) if classes > 2 else 1
+        gaps = ((matrix[:, -1].sum(axis=1) + 0.5) / (matrix.sum(axis=(1, 2)) + 1))[:, None, None]
+        usual = np.where(is_gap, gaps, (1 - gaps) * np.where(hot, accuracy, (1 - accuracy) * mistake))
+        chance = (matrix[nodes, answer] - own + 2 * classes * usual) / (
+            matrix.sum(axis=1)[:, None] - own + 2 * classes
+        )
+        odds = accuracy * (classes - 1) / (1 - accuracy)
+
+        in_bin = (right_bins + wrong_bins)[nodes, bins][..., None]
+        if (is_told := (bins < BINS)[..., None] & (in_bin >= CELL_ROWS)).any():
+            share = in_bin / np.maximum(1, (right_bins + wrong_bins)[:, :BINS].sum(axis=1))[:, None, None]
+            if_right, if_wrong = (
+                np.where(
+                    is_told,
+                    (one[nodes, bins][..., None] - mine + BIN_ROWS * share)
+                    / (one[:, :BINS].sum(axis=1)[:, None, None] - mine + BIN_ROWS),
+                    1,
+                )
+                for one, mine in ((right_bins, own_right), (wrong_bins, own_wrong))
+            )
+            told = cells[:, :, :BINS].sum(axis=2)[nodes, answer] - own + CELL_ROWS
+            of_bin = (cells[nodes, answer, bins] - own + CELL_ROWS * np.where(hot, if_right, if_wrong)) / told
+            chance, odds = chance * np.where(is_told, of_bin, 1), odds * if_right / if_wrong
+        return np.log(chance), hot * np.log(odds)

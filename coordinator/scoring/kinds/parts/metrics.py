@@ -80,6 +80,9 @@ class Metrics(ABC):
         """`labels` is None if they are private, since the choice is published."""
         return {self.row_metric: 1.0}
 
+    def are_right(self, answer: Array, labels: Array) -> NDArray[np.bool_]:
+        return np.asarray(self.row_losses(answer, labels) == 0)
+
     def has_skill(self, metric: str) -> bool:
         return self.table[metric].constant_error is not None
 

@@ -12,6 +12,7 @@ OUTLIER_FACTOR = 5  # times the largest ordinary value; on normal data, about 13
 FEWEST_SUSPECTS, SUSPECT_SHARE = 3, 0.01  # this many of the largest values may be outliers
 ROUND_FACTOR = 10  # a round with many outliers is itself this many times wider than the other rounds
 VOTE_ERRORS = 10  # how far from the other nodes an answer counts, in typical errors
+VOTE_SPREADS = 4  # or in the nodes' median distance on that row, if that is more
 
 
 def outlier_limit(sizes: Array) -> float:
@@ -46,13 +47,26 @@ def clip_errors(errors: Array) -> None:
         errors[row] = errors[row].clip(-limit, limit)
 
 
-def near_median(answers: Array, typical_error: float | Array | None) -> Array:
-    """Each node's answers, clipped around all the nodes' median. Without labels, their distances give the error."""
-    ordered = np.sort(answers, axis=0)
+def middle_values(values: Array, answered: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """The two in the middle of each row's answers, which are by node and row. Of all nodes, where none answered."""
+    counts = answered | ~answered.any(axis=0)
+    ordered, rows = np.sort(np.where(counts.T, values.T, np.inf).T, axis=0), np.arange(values.shape[1])
+    return ordered[(counts.sum(axis=0) - 1) // 2, rows], ordered[counts.sum(axis=0) // 2, rows]
+
+
+def median_of(values: Array, answered: NDArray[np.bool_]) -> Array:
+    low, high = middle_values(values, answered)
+    return np.asarray((low + high) / 2)
+
+
+def near_median(answers: Array, answered: NDArray[np.bool_], typical_error: float) -> Array:
+    """Answers by node, row and value, clipped around the nodes' median. On a row of large numbers all are far apart."""
     # Of two middle values either may be the outlier, and it is seldom the one nearer to 0.
-    middle = np.clip(0, ordered[(len(answers) - 1) // 2], ordered[len(answers) // 2])
-    if typical_error is None:
-        distances = np.abs(answers - middle)
-        typical_error = np.quantile(distances[distances > 0], 0.5, method="lower") if distances.any() else 0
-    reach = VOTE_ERRORS * typical_error
+    middle = np.clip(0, *middle_values(answers, answered))
+    distances = np.abs(answers - middle).mean(axis=2)
+    if not typical_error and (apart := distances[answered & (distances > 0)]).size:  # no labels show it
+        typical_error = float(np.quantile(apart, 0.5, method="lower"))
+    reach = np.maximum(VOTE_ERRORS * typical_error, VOTE_SPREADS * middle_values(distances, answered)[0])[
+        :, None
+    ]
     return np.asarray(answers.clip(middle - reach, middle + reach))

@@ -3,9 +3,8 @@
 Labels and answers have the outputs as their second dimension. Each output is scored by itself, so units do not matter.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,16 @@ from numpy.typing import NDArray
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, numbers_in_shape
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn, NumberLabels
 from meritnet.coordinator.scoring.kinds.parts.metrics import Details, Metrics, Statistics
+from meritnet.coordinator.scoring.kinds.parts.outliers import clip_errors
 from meritnet.coordinator.scoring.kinds.parts.samplers import NEGLIGIBLE, Signatures, one_residual_a_row
-from meritnet.coordinator.scoring.kinds.parts.voting import BestLoss, ColumnVoting, Vote, Voting
+from meritnet.coordinator.scoring.kinds.parts.voting import (
+    Combine,
+    Examples,
+    NodeAnswers,
+    Vote,
+    Voting,
+    as_columns,
+)
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array
@@ -123,27 +130,43 @@ class OutputResiduals(Signatures):
         return sample
 
 
-class OutputVoting(ColumnVoting):
-    def __init__(self, form: AnswerForm, single: Voting) -> None:
-        self.form, self.single, self.is_stacked = form, single, single.is_stacked
+@dataclass
+class OutputVoting(Voting):
+    """Each output has its own weights."""
 
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        return self._joined(starmap(self.single.vote, self._by_output(answers, best_loss)))
+    form: AnswerForm
+    single: Voting
+    metrics: Metrics  # of one output
 
-    def around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
-        outputs = zip(joint.T, self._by_output(answers, best_loss), strict=True)
-        return self._joined(self.single.around(own, *voters) for own, voters in outputs)
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.form.column_names
+
+    def suited_to(self, examples: Examples) -> Voting:
+        return replace(self, single=self.single.suited_to(examples))
+
+    def fit(self, examples: Examples) -> Combine:
+        fitted = [
+            self.single.fit(self._of_output(examples, place)) for place in range(examples.labels.shape[1])
+        ]
+
+        def vote(answers: NodeAnswers) -> Vote:
+            votes = [one(answers._replace(values=answers.values[:, :, at])) for at, one in enumerate(fitted)]
+            joint, agreement, spread = (np.stack(each, axis=1) for each in list(zip(*votes, strict=True))[:3])
+            return Vote(joint, agreement.mean(axis=1), spread, as_columns(self.form, joint))
+
+        return vote
 
     def disagreement(self, answers: Array) -> Array:
         each = np.array([self.single.disagreement(own) for own in np.moveaxis(answers, 2, 0)])
         return np.asarray((each.T / _spreads(each.T)).mean(axis=1))
 
-    def _by_output(self, answers: Array, best_loss: BestLoss) -> Iterator[tuple[Array, BestLoss]]:
-        return zip(np.moveaxis(answers, 2, 0), np.full(answers.shape[2], best_loss), strict=True)
-
-    def _joined(self, votes: Iterable[Vote]) -> Vote:
-        answers, agreements, _ = zip(*votes, strict=True)
-        return self.with_columns(np.stack(answers, axis=1), np.mean(agreements, axis=0))
+    def _of_output(self, examples: Examples, place: int) -> Examples:
+        answers = examples.answers._replace(values=examples.answers.values[:, :, place])
+        labels = examples.labels[:, place]
+        losses = np.array([self.metrics.row_losses(own, labels) for own in answers.values]) * answers.answered
+        clip_errors(losses)
+        return replace(examples, answers=answers, labels=labels, losses=losses)
 
 
 def _split(values: Array) -> Array:

@@ -112,16 +112,18 @@ class TagMetrics(Metrics):
             answer, unknown = self._split(answer)
             predicted, correct = answer.sum(axis=0).tolist(), (answer & labels).sum(axis=0).tolist()
             exact = int(np.count_nonzero((answer == labels).all(axis=1) & (unknown == 0)))
-            return TagCounts(len(labels), actual, predicted, correct, exact, commonest, int(unknown.sum()))
+            return TagCounts(
+                len(labels), actual, predicted, correct, exact, commonest, int(unknown.clip(0).sum())
+            )
 
         return count
 
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         answer, unknown = self._split(answer)
-        return np.asarray(((answer != labels).sum(axis=1) + unknown) / len(self.classes))
+        return np.asarray(((answer != labels).sum(axis=1) + unknown.clip(0)) / len(self.classes))
 
     def _split(self, answer: Array) -> tuple[Array, Array]:
-        """The columns of the classes, and each row's number of unknown tags."""
+        """The columns of the classes, and each row's number of unknown tags, which is -1 for a gap."""
         return answer[:, : len(self.classes)], answer[:, len(self.classes) :].sum(axis=1)
 
     def constants(self, labels: Array) -> Iterable[Any]:

@@ -1,39 +1,82 @@
-"""Combining several nodes' answers into one. Here `answers` has a row for each node, the best first."""
+"""How a kind combines several nodes' answers into one. Arrays are by node and then by row, the best node first."""
 
-import math
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.parts.outliers import near_median
-from meritnet.coordinator.scoring.kinds.parts.similarity import AnswerMatrix
 from meritnet.protocol.wire.answer_form import AnswerForm
 from meritnet.protocol.wire.columns import Array
 
-# The best voter's mean loss, by output if there are several. None without labels.
-BestLoss = float | Array | None
-UNTESTED_TOLERANCE = 0.1  # of the answers' spread, for agreement where no labels show how large an error is
-MOST_COMPARED = 20  # different answers to one row, in a vote
+Selection = NDArray[np.intp] | NDArray[np.bool_] | slice
+
+
+class NodeAnswers(NamedTuple):
+    """Several nodes' answers to the same rows."""
+
+    values: Array  # a gap holds some valid answer
+    answered: NDArray[np.bool_]
+    confidence: Array  # each node's own, or NaN
+
+    @property
+    def by_any(self) -> NDArray[np.bool_]:
+        """The rows that some node answered."""
+        return np.asarray(self.answered.any(axis=0))
+
+    def of_rows(self, rows: Selection) -> "NodeAnswers":
+        return NodeAnswers(*(one[:, rows] for one in self))
+
+    def of_nodes(self, nodes: Selection) -> "NodeAnswers":
+        return NodeAnswers(*(one[nodes] for one in self))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Answers to labelled rows, from which a vote is learnt. There may be none."""
+
+    answers: NodeAnswers
+    labels: Array
+    asked: NDArray[np.bool_]  # false where a node was absent, which unlike a gap says nothing about the row
+    losses: Array  # 0 where there is no answer
+    are_true: bool = True  # false if the labels are only what the nodes said
+    have_trend: bool = False  # whether the mean label moves, as in a task with a baseline
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def of_rows(self, rows: Selection) -> "Examples":
+        answers, labels = self.answers.of_rows(rows), self.labels[rows]
+        return replace(
+            self, answers=answers, labels=labels, asked=self.asked[:, rows], losses=self.losses[:, rows]
+        )
+
+    def of_nodes(self, nodes: Selection) -> "Examples":
+        answers = self.answers.of_nodes(nodes)
+        return replace(self, answers=answers, asked=self.asked[nodes], losses=self.losses[nodes])
 
 
 class Vote(NamedTuple):
-    """Several nodes' answers combined, with one entry a row."""
+    """Several nodes' answers combined, with one entry a row. It means nothing on a row that none of them answered."""
 
     answers: Array
-    agreement: Array  # the share of the voters that agree with the answer
+    agreement: Array  # the share of all these nodes that agree with the answer
+    # What uncertainty is learnt from: a rough chance that the answer is right, or for numbers the nodes' spread.
+    signal: Array
     extras: Mapping[str, Array] = {}  # by the names in `Voting.columns`
 
 
+Combine = Callable[[NodeAnswers], Vote]
+
+
 class Voting(ABC):
-    is_stacked = False  # whether a weighted sum of the answers is an answer too, which `around` then takes
+    most_nodes = 50
 
     @abstractmethod
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        """With equal weights."""
+    def fit(self, examples: Examples) -> Combine:
+        """For answers of these very nodes. Without examples they count alike, and a tie goes to the first."""
 
     @abstractmethod
     def disagreement(self, answers: Array) -> Array:
@@ -44,69 +87,22 @@ class Voting(ABC):
         """That it adds to a consensus file."""
         return ()
 
-    def around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
-        """The vote whose answers are the vectors `joint`."""
-        raise NotImplementedError
+    def suited_to(self, examples: Examples) -> "Voting":
+        """The method for so many rows. Cross-validation then fits that same method on parts of them."""
+        return self
 
-    def labels_to_keep(self, labels: Array) -> Array | None:
-        """With a sample of the answers, for `learn`."""
-        return None
-
-    def learn(self, voters: AnswerMatrix, labels: Array) -> Callable[[Array], Vote] | None:
-        """A vote that knows how these voters err, if the kind has one and the rows are enough."""
-        return None
+    def can_use(self, examples: Examples) -> NDArray[np.bool_]:
+        """Which nodes this vote can learn from, even if they are no better than a constant."""
+        return np.zeros(len(examples.asked), bool)
 
 
-@dataclass
-class ColumnVoting(Voting):
+def as_columns(form: AnswerForm, answers: Array) -> dict[str, Array]:
     """For answers of several values, each of which has a column in a consensus file."""
-
-    form: AnswerForm
-
-    @property
-    def columns(self) -> Sequence[str]:
-        return self.form.column_names
-
-    def with_columns(self, answers: Array, agreement: Array) -> Vote:
-        values = answers.reshape(len(answers), self.form.width).T
-        return Vote(answers, agreement, dict(zip(self.columns, values, strict=True)))
+    return dict(zip(form.column_names, answers.reshape(len(answers), form.width).T, strict=True))
 
 
-class MedianVoting(Voting):
-    is_stacked = True
-    columns = ("spread",)  # the voters' median distance from the answer
-
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        return self.around(np.median(near_median(answers, best_loss), axis=0), answers, best_loss)
-
-    def around(self, joint: Array, answers: Array, best_loss: BestLoss) -> Vote:
-        joint = joint.ravel()
-        distances = np.abs(answers - joint)
-        tolerance = UNTESTED_TOLERANCE * float(joint.std()) if best_loss is None else best_loss
-        near = distances <= tolerance + 1e-6 * np.abs(joint)
-        return Vote(joint, near.mean(axis=0), {"spread": np.median(distances, axis=0)})
-
-    def disagreement(self, answers: Array) -> Array:
-        return np.asarray(np.quantile(np.abs(answers - np.median(answers, axis=0)), 0.75, axis=0))
-
-
-@dataclass
-class ClosestVoting(Voting):
-    """For any kind: the answer with the least distance from the others. A tie goes to the best voter."""
-
-    key: Callable[[Any], Any]  # equal for answers that count as the same
-    distance: Callable[[Any, Any], float]  # between two keys
-
-    def vote(self, answers: Array, best_loss: BestLoss) -> Vote:
-        voters, votes = zip(*map(self._closest, answers.T.tolist()), strict=True)
-        return Vote(answers[voters, np.arange(len(voters))], np.array(votes) / len(answers))
-
-    def disagreement(self, answers: Array) -> Array:
-        return np.array([len(set(map(self.key, row))) / len(row) for row in answers.T.tolist()])
-
-    def _closest(self, row: list[Any]) -> tuple[int, int]:
-        """The first voter who gave it, and how many did."""
-        keys = list(map(self.key, row))
-        votes = dict(Counter(keys).most_common(MOST_COMPARED))
-        best = min(votes, key=lambda own: math.fsum(n * self.distance(own, key) for key, n in votes.items()))
-        return keys.index(best), votes[best]
+def joined(votes: Sequence[Vote]) -> Vote:
+    """On all their rows."""
+    answers, agreement, signal = (np.concatenate([vote[place] for vote in votes]) for place in range(3))
+    extras = {name: np.concatenate([vote.extras[name] for vote in votes]) for name in votes[0].extras}
+    return Vote(answers, agreement, signal, extras)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import KINDS, kind_of
 from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.tables.column import TableColumn
@@ -144,10 +144,10 @@ def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
     truth = Truth(np.concatenate([labels[:150], kind.labels.blank(50)]))
     consensus = find_consensus(rules, truth, X[150:], submissions_of(answers))
     assert (
-        consensus.vote.answers.tolist() == kind.answers.perfect(labels[150:]).tolist()
+        consensus.joint.vote.answers.tolist() == kind.answers.perfect(labels[150:]).tolist()
         and consensus.agreed.all()
     )
-    assert tuple(consensus.vote.extras) == tuple(kind.voting.columns)
+    assert tuple(consensus.joint.vote.extras) == tuple(kind.voting.columns)
 
 
 def test_a_round_is_paid_and_passes_its_audit(name, network, meritnet, tmp_path):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.parts.words import standard_words
-from tests.support.scoring import score
+from tests.support.scoring import score, vote_without_labels
 
 PERFECT = {"exact_match": 1, "token_f1": 1, "wer": 0, "cer": 0}
 
@@ -155,7 +155,7 @@ def test_a_text_cannot_grow_far_beyond_the_limit(text):
 
 def test_a_vote_counts_spellings_together_and_signs_apart():
     answers = np.array([["-4", "29.5"], ["4", "the 29.00"], ["4.0", "29"]], object)
-    vote = kind_of(text_rules()).voting.vote(answers, None)
+    vote = vote_without_labels(text_rules(), answers)
     assert vote.answers.tolist() == ["4", "the 29.00"]
     assert vote.agreement.tolist() == pytest.approx([2 / 3, 2 / 3])
 

@@ -1,0 +1,130 @@
+"""How much each node's answer counts, by its losses on labelled rows. Arrays are by node and then by row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meritnet.coordinator.scoring.kinds.parts.voting import Examples, NodeAnswers, Voting
+from meritnet.protocol.wire.columns import Array
+
+POWER = 8  # a node with 9% more loss counts half
+POWERS = (16, 8, 4, 2, 1, 0.5)
+TYPICAL_ROWS = 200  # that are added to each node's own, so that a few lucky rows do not decide
+NEGLIGIBLE = 1e-4  # of the largest weight on a row
+FEWEST_TOLD = 100  # rows with a confidence, for it to count
+BINS, BIN_ROWS = 5, 25  # of a node's confidence; the rows with which a bin is drawn towards the node's mean
+
+
+class Behind(NamedTuple):
+    """How far each node's mean loss is above the best node's, on the rows that both answered."""
+
+    best: int
+    mean: Array
+    error: Array  # the standard error of that
+
+    @classmethod
+    def of(cls, losses: Array, answered: NDArray[np.bool_]) -> "Behind":
+        rows = answered.sum(axis=1)
+        # The best node must have answered enough rows, or a newcomer's one lucky round would set the standard.
+        means = np.where(2 * rows >= rows.max(), losses.sum(axis=1) / np.maximum(1, rows), np.inf)
+        best = int(means.argmin())
+        shared = answered & answered[best]
+        rows, above = np.maximum(1, shared.sum(axis=1)), (losses - losses[best]) * shared
+        mean = above.sum(axis=1) / rows
+        variance = np.square((above - mean[:, None]) * shared).sum(axis=1) / np.maximum(1, rows - 1)
+        return cls(best, mean, np.sqrt(variance / rows))
+
+    @property
+    def is_near(self) -> NDArray[np.bool_]:
+        """Whether these rows fail to show that a node is worse than the best."""
+        return np.asarray(self.mean <= 2 * self.error)
+
+
+class ConfidenceBins:
+    """Cuts each node's confidence into bins. One more bin, the last, is for rows without any.
+
+    The bins are of equal size if the errors count as much as the rows, since a good node has few of them.
+    """
+
+    def __init__(self, examples: Examples) -> None:
+        confidence = np.where(examples.answers.answered, examples.answers.confidence, np.nan)
+        self._edges = np.full((len(confidence), BINS - 1, 1), np.nan)
+        for edges, own, losses in zip(self._edges, confidence, examples.losses, strict=True):
+            if (given := ~np.isnan(own)).sum() >= FEWEST_TOLD:
+                sizes = 1 + losses[given] / (losses[given].mean() or 1)
+                edges[:, 0] = np.quantile(
+                    own[given], np.arange(1, BINS) / BINS, weights=sizes, method="inverted_cdf"
+                )
+        self._has_none = np.isnan(self._edges[:, 0])
+
+    def __call__(self, answers: NodeAnswers) -> NDArray[np.intp]:
+        bins = (answers.confidence[:, None] > self._edges).sum(axis=1)
+        return np.where(np.isnan(answers.confidence) | self._has_none | ~answers.answered, BINS, bins)
+
+
+class SkillWeights:
+    """A node has the weight r to the power -8, where r is its loss over that of the average node on the same rows."""
+
+    def __init__(self, examples: Examples) -> None:
+        answered, losses = examples.answers.answered, examples.losses
+        self._bins, self._nodes = ConfidenceBins(examples), np.arange(len(losses))[:, None]
+        in_bins = (self._bins(examples.answers)[..., None] == np.arange(BINS + 1)) & answered[..., None]
+
+        def by_bin(values: Array) -> Array:
+            return np.asarray(np.einsum("nr,nrb->nb", np.broadcast_to(values, losses.shape), in_bins))
+
+        behind, typical = (
+            Behind.of(losses, answered),
+            losses.sum(axis=0) / np.maximum(1, answered.sum(axis=0)),
+        )
+        usual = float(typical.sum() / max(1, len(typical))) or 1.0
+        own, others, rows = by_bin(losses) / usual, by_bin(typical) / usual, by_bin(np.ones(1))
+        self.errors = losses.sum(axis=1) / np.maximum(1, answered.sum(axis=1))  # each node's mean loss
+        self.best_loss = float(self.errors[behind.best]) if len(examples) else None
+
+        overall = (own.sum(axis=1) + TYPICAL_ROWS) / (others.sum(axis=1) + TYPICAL_ROWS)
+        # What even few rows prove is not shrunk away.
+        proven = 1 + (behind.mean - 3 * behind.error) / max(self.best_loss or 0, 1e-9 * usual)
+        ratios = np.maximum(overall, overall[behind.best] * np.where(proven > 1, proven, 0))
+        # In a bin, its losses may be a larger part of all its losses than the other nodes' are of theirs.
+        total = own.sum(axis=1, keepdims=True)
+        in_bin = np.divide(own * others.sum(axis=1, keepdims=True), total, out=others.copy(), where=total > 0)
+        self._ratios = ratios[:, None] * (in_bin + 2 * BIN_ROWS) / (others + 2 * BIN_ROWS)
+        right = by_bin(losses == 0)
+        share = ((right.sum(axis=1) + 1) / (rows.sum(axis=1) + 2))[:, None]
+        self._right = (right + BIN_ROWS * share) / (rows + BIN_ROWS)
+
+    def of(self, answers: NodeAnswers, power: float = POWER) -> Array:
+        """They add up to 1 on each row. Where no node has an answer, they are those of all nodes."""
+        ratios = self._ratios[self._nodes, self._bins(answers)]
+        counts = answers.answered | ~answers.by_any
+        least = np.where(counts, ratios, np.inf).min(axis=0)
+        weights = (least / ratios).clip(max=1) ** power * counts
+        weights[weights < NEGLIGIBLE] = 0
+        return np.asarray(weights / weights.sum(axis=0))
+
+    def support(self, answers: NodeAnswers, weights: Array, agree: NDArray[np.bool_]) -> Array:
+        """The weight of the nodes that agree, each times how often it is right when it is that sure."""
+        return np.asarray((weights * agree * self._right[self._nodes, self._bins(answers)]).sum(axis=0))
+
+
+@dataclass(kw_only=True)
+class SkillVoting(Voting, ABC):
+    """For answers that are right or wrong. There many weak nodes outvote a better one rightly, if they err apart."""
+
+    power: float = POWER
+
+    @abstractmethod
+    def losses_by_weights(self, examples: Examples) -> Callable[[Array], Array]:
+        """A function that gives the loss of the vote on each row."""
+
+    def suited_to(self, examples: Examples) -> Voting:
+        """The highest power that these rows cannot tell from the best, since a high one leans on the best node."""
+        skill, losses_with = SkillWeights(examples), self.losses_by_weights(examples)
+        losses = np.array([losses_with(skill.of(examples.answers, power)) for power in POWERS], float)
+        behind = Behind.of(losses, np.ones(losses.shape, bool))
+        return replace(self, power=POWERS[int(np.argmax(behind.mean <= behind.error))])
