@@ -49,6 +49,13 @@ REMEMBERED_RESULTS_BYTES = 16 * MB  # that a subscriber keeps, to catch a second
 
 # Customers' requests.
 MAX_REQUEST_BYTES = 8 * MB  # of rows; a client sends more in parts
+MAX_REQUEST_ROWS = 10_000  # the same
+MAX_REQUEST_SECONDS = 3_600  # that a caller may wait
+MAX_BATCH_REQUESTS = 256  # in one message
+MAX_JOB_ROWS = 1_000
+MAX_CAPACITY = 256  # jobs at once, at one node
+MAX_PRIVATE_BYTES = 32 * MB  # of one encrypted message
+MAX_PARTIAL_PARCELS_BYTES = 256 * MB  # of such messages that are not yet whole
 MAX_WAITING_REQUESTS = 1_000  # of one task
 MAX_WAITING_OF_A_CUSTOMER = 200
 MAX_WAITING_REQUEST_BYTES = 256 * MB  # of one task

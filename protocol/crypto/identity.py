@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 import nacl.exceptions
-from nacl.public import SealedBox
+from nacl.public import Box, SealedBox
 from nacl.signing import SigningKey, VerifyKey
 
 from meritnet.protocol import limits
@@ -21,6 +21,7 @@ class Identity:
     def __init__(self, seed: bytes | None = None) -> None:
         self._key = SigningKey.generate() if seed is None else SigningKey(seed)
         self.id = _id_of(bytes(self._key.verify_key))
+        self._box_with = functools.lru_cache(limits.MAX_NODES)(self._make_box)
 
     @classmethod
     def load(cls, path: Path) -> "Identity":
@@ -51,6 +52,24 @@ class Identity:
             return self._box.decrypt(sealed)
         except nacl.exceptions.CryptoError:
             raise BadMessage("it is not sealed to this key") from None
+
+    def encrypt(self, party_id: str, content: bytes) -> bytes:
+        """So that only that party can read it, and knows whose it is. It begins with a random nonce."""
+        return bytes(self._box_with(party_id).encrypt(content))
+
+    def decrypt(self, party_id: str, content: bytes) -> bytes:
+        try:
+            return self._box_with(party_id).decrypt(content)
+        except nacl.exceptions.CryptoError:
+            raise BadMessage("its sender has not encrypted it to this key") from None
+
+    def _make_box(self, party_id: str) -> Box:
+        try:
+            return Box(
+                self._key.to_curve25519_private_key(), _public_key(party_id).to_curve25519_public_key()
+            )
+        except nacl.exceptions.CryptoError:
+            raise BadMessage("nothing can be encrypted to its key") from None
 
     @functools.cached_property
     def _box(self) -> SealedBox:  # type: ignore[type-arg]

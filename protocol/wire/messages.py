@@ -72,6 +72,7 @@ class Hello(Message, tag="hello"):
     name: DisplayName
     tasks: Annotated[list[Name], Field(max_length=limits.MAX_TASKS)]
     greet: bool = False
+    capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] = 0  # the jobs that it works on at once
 
 
 class Welcome(Message, tag="welcome"):
@@ -145,6 +146,10 @@ def _or_none(value: object, validate: Callable[[object], object]) -> object:
         return None
 
 
+# A number for each row. It is never scored, so a malformed one is dropped and the answer stands.
+Confidence = Annotated[Column | None, WrapValidator(_or_none)]
+
+
 class Answer(AboutRound, tag="answer"):
     """Travels signed, then sealed, inside a `Submit`."""
 
@@ -152,8 +157,7 @@ class Answer(AboutRound, tag="answer"):
     nonce: Nonce
     name: DisplayName
     predictions: Column | None = None
-    # A number for each row. It is never scored, so a malformed one is dropped and the answer stands.
-    confidence: Annotated[Column | None, WrapValidator(_or_none)] = None
+    confidence: Confidence = None
     failure: Failure | None = None
     epsilon: float | None = None  # the privacy that its model spent, by its own account
     delta: float | None = None
@@ -232,6 +236,15 @@ class QueryReply(Message, tag="reply"):
     refusal: Reason | None = None
 
 
+class Parcel(Message, tag="parcel"):
+    """A part of an encrypted message from serving.py."""
+
+    id: Nonce  # the same in all its parts
+    index: Count
+    count: Annotated[int, Field(ge=1, le=2 * limits.MAX_PRIVATE_BYTES // limits.MIN_PACKET_BYTES)]
+    data: bytes
+
+
 class RequestRows(Wire):
     """Travels sealed, inside a `Request`. Its hash is the request's id."""
 
@@ -301,6 +314,7 @@ class RequestOffer(Wire):
     rows: Annotated[int, Field(ge=1)]  # the most in one request
     rows_per_day: Count
     anyone: bool
+    max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)] | None = None
 
 
 class TrialSettings(Wire):

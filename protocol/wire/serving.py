@@ -1,0 +1,105 @@
+"""The messages with customers' rows and their answers. Each travels encrypted, in one or more `Parcel`s.
+
+A time `expires` is by the coordinator's clock: it is compared with the `uptime` of the status that has this `run`.
+So work that has waited in a broker, or for a frozen process, is known to be too old.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from meritnet.protocol import limits
+from meritnet.protocol.wire.columns import Column
+from meritnet.protocol.wire.encoding import Wire
+from meritnet.protocol.wire.messages import Confidence, Count, Failure, Name, Nonce, Reason, Seconds
+
+RequestId = Annotated[str, Field(pattern="^[0-9a-f]{32,64}$")]
+Attempt = Annotated[bytes, Field(min_length=8, max_length=8)]
+# Why a request is refused. Only `busy` is worth trying again soon.
+Cause = Literal[
+    "busy", "not_a_customer", "quota", "bad_rows", "no_nodes", "unanswered", "open_round", "closed"
+]
+
+PRIVATE_TYPES: dict[str, type["Private"]] = {}  # by tag
+
+
+class Private(Wire):
+    tag: ClassVar[str]
+
+    def __init_subclass__(cls, tag: str) -> None:
+        super().__init_subclass__()
+        cls.tag, PRIVATE_TYPES[tag] = tag, cls
+
+
+class Request(Wire):
+    id: RequestId  # a request with a known id gets the stored answer, and is not billed again
+    attempt: Attempt  # new for each caller that waits for it, and the same when it is sent again
+    rows: Annotated[int, Field(ge=1)]
+    more_rows: Count = (
+        0  # that will follow in later parts of the same call, for which the quotas must have room
+    )
+    expires: Seconds
+
+
+class Undelivered(Wire):
+    """The caller did not get the answer. This is said only once the attempt is answered or has expired."""
+
+    id: RequestId
+    attempt: Attempt
+
+
+class Requests(Private, tag="requests"):
+    """From a customer. It sends a request again, with a growing pause, until it has a reply or has expired."""
+
+    task: Name
+    run: Nonce
+    requests: Annotated[list[Request], Field(max_length=limits.MAX_BATCH_REQUESTS)] = []
+    columns: Annotated[list[Column], Field(max_length=limits.MAX_COLUMNS)] = []  # their rows, in that order
+    undelivered: Annotated[list[Undelivered], Field(max_length=limits.MAX_BATCH_REQUESTS)] = []
+
+
+class RowAnswers(Wire):
+    """Each list has an entry for each row of a request. A row that no node answered has None, and is not billed."""
+
+    answers: list[Any]
+    agreement: list[float]
+    values: dict[str, list[float | None]] = {}  # each probability, quantile or output
+    uncertainty: dict[str, list[float | None]] = {}  # `confidence`, or the ends of intervals
+
+
+class Reply(Wire):
+    id: RequestId
+    attempt: Attempt
+    answer: bytes | None = None  # packed `RowAnswers`
+    cause: Cause | None = None
+    refusal: Reason | None = None
+
+
+class Replies(Private, tag="replies"):
+    """To a customer."""
+
+    replies: list[Reply] = []
+    noted: list[Undelivered] = []  # which need not be sent again
+
+
+class Job(Private, tag="job"):
+    """To a node. One that is sent again has the same id, and gets the same answer."""
+
+    id: Nonce
+    task: Name
+    kind: str
+    run: Nonce
+    expires: Seconds
+    rows: bytes  # in the form of a round's
+    row_count: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
+    answer_shape: Annotated[list[Count], Field(max_length=limits.MAX_DIMENSIONS - 1)] = []
+    max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
+
+
+class JobAnswer(Private, tag="job_answer"):
+    """From a node."""
+
+    id: Nonce
+    predictions: Column | None = None
+    confidence: Confidence = None
+    failure: Failure | None = None
