@@ -86,6 +86,10 @@ class OpenRound:
         for_all = len(self.settings.expected) / REMINDERS_PER_SECOND
         return max(FIRST_REMINDER_SECONDS, min(for_all, self.settings.deadline / 3))
 
+    def plain_rows(self) -> bytes:
+        """Packed, as a node has them once it can read them."""
+        return self.rows.content
+
     def remaining(self, link_time: float) -> float:
         return min(max(0.0, self.closes_at - link_time), self.settings.deadline)
 
