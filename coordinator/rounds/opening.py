@@ -1,13 +1,13 @@
 """Opening a round: drawing its rows, committing to its rules and labels, and storing it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.keys import dump_keys
-from meritnet.coordinator.domain.labels import CommittedLabels, Truth
+from meritnet.coordinator.domain.labels import CommittedLabels
 from meritnet.coordinator.domain.rounds import RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger, Part
@@ -33,39 +33,20 @@ CONFIDENCE_BYTES = 8  # for each row
 
 
 @dataclass(frozen=True)
-class Draft:
-    """What a round will ask."""
-
-    draw: Draw  # the task's own rows
-    content: bytes  # all the rows, as nodes receive them
-    truth: Truth
-    rules: Rules
-    requests: dict[str, list[int]] = field(default_factory=dict)  # see `RoundSettings`
-    candidates: list[str] = field(default_factory=list)
-
-
-def draft_ordinary(sampler: RowSampler, random: np.random.Generator) -> Draft:
-    task, draw = sampler.task, sampler.draw(random)
-    return Draft(draw, task.dataset.pack(draw.rows, task.config.share_ids), task.truth(draw.rows), task.rules)
-
-
-@dataclass(frozen=True)
 class RoundOpener:
     ledger: Ledger
     outbox: Outbox
     admission: Admission
     entropy: Entropy
 
-    def random(self) -> np.random.Generator:
-        return np.random.default_rng(int.from_bytes(self.entropy(32)))
-
     def open(
-        self, sampler: RowSampler, draft: Draft, schedule: Schedule, stragglers: Stragglers, wall: float
+        self, sampler: RowSampler, rules: Rules, schedule: Schedule, stragglers: Stragglers, wall: float
     ) -> OpenRound:
         """The round is in the ledger when this returns, and its rows count as used."""
         task, number = sampler.task, schedule.latest + 1
-        draw, truth, rules, kind = draft.draw, draft.truth, draft.rules, task.dataset.kind
-        rows = self._upload(task.name, number, draft.content)
+        draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
+        truth, kind = task.truth(draw.rows), task.dataset.kind
+        rows = self._upload(task.name, number, task.dataset.pack(draw.rows, task.config.share_ids))
         if len(rows.content) > limits.MAX_ROWS_BYTES:
             most = limits.MAX_ROWS_BYTES // limits.MB
             raise MeritnetError(f"a round's rows are over {most} MB; lower `rows`")
@@ -87,15 +68,7 @@ class RoundOpener:
             answer_shape=list(kind.form.shape) or None,
         )
         stored = StoredRound(
-            task.name,
-            number,
-            "open",
-            wall,
-            None,
-            draw.shuffles,
-            draw.reused,
-            pack(announcement.fields()),
-            bool(draft.requests),
+            task.name, number, "open", wall, None, draw.shuffles, draw.reused, pack(announcement.fields())
         )
         parts = {
             Part.ROWS: rows.content,
@@ -109,7 +82,7 @@ class RoundOpener:
         with self.ledger.transaction():
             account = open_table_account(self.ledger, task.training) if task.training else None
             expected = self._expected(stored, schedule, stragglers)
-            settings = self._settings(sampler, draft, expected, account, wall)
+            settings = self._settings(sampler, draw, expected, account, wall)
             if number == 1:
                 self.ledger.change_formats(task.name, {}, task.formats)
             self.ledger.set_fingerprint(task.name, task.dataset.fingerprint)
@@ -137,11 +110,9 @@ class RoundOpener:
     def _expected(self, stored: StoredRound, schedule: Schedule, stragglers: Stragglers) -> list[str]:
         roster = self.admission.roster
         live = roster.serving(stored.task)
-        nodes = set(live)
-        if not stored.for_requests:
-            nodes |= set(filter(self.admission.admits, schedule.answered_last))
-            members = self.admission.members
-            nodes |= {node for node in members if not roster.serves_only_other_tasks(node, stored.task)}
+        nodes = {*live, *filter(self.admission.admits, schedule.answered_last)}
+        members = self.admission.members
+        nodes |= {node for node in members if not roster.serves_only_other_tasks(node, stored.task)}
         return sorted(
             node for node in nodes if stragglers.worth_waiting_for(node, stored.number, node in live)
         )
@@ -156,10 +127,10 @@ class RoundOpener:
         return names
 
     def _settings(
-        self, sampler: RowSampler, draft: Draft, expected: list[str], account: str | None, wall: float
+        self, sampler: RowSampler, draw: Draw, expected: list[str], account: str | None, wall: float
     ) -> RoundSettings:
         task, config, roster = sampler.task, sampler.task.config, self.admission.roster
-        draw, live, work = draft.draw, roster.serving(task.name), task.work(draft.draw.rows)
+        live, work = roster.serving(task.name), task.work(draw.rows)
         closes_at = config.closes_at.timestamp() if config.closes_at else None
         return RoundSettings(
             deadline=closes_at - wall if closes_at and config.runs_to_closing else config.deadline,
@@ -175,6 +146,4 @@ class RoundOpener:
             writes_consensus=config.consensus_file is not None,
             awaits_labels=config.labels_file is not None,
             labels_timeout=config.labels_timeout,
-            requests=draft.requests,
-            candidates=draft.candidates,
         )

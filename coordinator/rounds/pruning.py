@@ -33,7 +33,6 @@ def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
         return False
     end = start + len(heads)
     with ledger.transaction():
-        ledger.requests.drop_answers(wall - keep_seconds)
         for sequence, head in enumerate(heads, start + 1):
             ledger.rounds.drop_answers(head.task, head.round)
             if not head.void:

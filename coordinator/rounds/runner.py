@@ -1,9 +1,8 @@
 """Moving each task's rounds along. The schedule says what is due, and the runner carries it out."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger, StorageError
@@ -12,9 +11,7 @@ from meritnet.coordinator.network.link_clock import LinkClock
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound
-from meritnet.coordinator.rounds.opening import RoundOpener, draft_ordinary
-from meritnet.coordinator.rounds.request_answers import Answering, answer_requests
-from meritnet.coordinator.rounds.request_queue import RequestQueue
+from meritnet.coordinator.rounds.opening import RoundOpener
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
@@ -40,7 +37,6 @@ class RoundRunner:
     clock: LinkClock
     opener: RoundOpener
     settler: Settler
-    requests: RequestQueue
     remind: Callable[[float], None]  # tells all nodes which rounds are open
     running: bool = False  # whether deadlines have been started since the link came up
 
@@ -52,10 +48,9 @@ class RoundRunner:
             self.adopt(sampler, moment)
         if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
             log.info("%s: still waiting for the labels of round %s", task.name, listed(waiting))
-        task.requests = {request.id: request for request in self.ledger.requests.waiting(task.name)}
         if (latest := store.latest(task.name)) is None:
             return
-        schedule.latest, schedule.requests_went_last = latest.number, latest.for_requests
+        schedule.latest = latest.number
         task.backoff = Backoff.restore(self.ledger, task.name)
         for ordinary in store.latest_ordinary(task.name, 1):
             schedule.answered_last = frozenset(store.answerers(task.name, ordinary.number))
@@ -90,7 +85,6 @@ class RoundRunner:
 
     def start(self, moment: Moment) -> None:
         now, self.running = moment.now, True
-        self.requests.start(now)
         for current in self.open_rounds():
             current.start_clock(now, self.clock.estimate(now))
             current.extend_after_outage(self.clock.estimate(now), moment.wall)
@@ -132,17 +126,9 @@ class RoundRunner:
         now, schedule, roster = moment.now, task.schedule, self.admission.roster
         if roster.arrivals[task.name] != task.backoff.arrivals:
             schedule.paused_until = 0.0
-        has_requests = self.requests.are_ready(task, moment)
-        effect = schedule.due(now, self.clock.time, task.may_open(roster), has_requests)
-        if current := schedule.current:
-            answering = answer_requests(self.requests, task, current, moment, effect is Effect.CLOSE)
-            if answering is Answering.JUST_ENDED:
-                current.close_soon(self.clock.estimate(now))
-                return now  # the answers leave before anything else is done
-            if answering is Answering.FITTING and effect is Effect.CLOSE:
-                return math.inf
-        if effect in (Effect.OPEN, Effect.OPEN_FOR_REQUESTS):
-            self._open(task, moment, effect is Effect.OPEN_FOR_REQUESTS)
+        effect = schedule.due(now, self.clock.time, task.may_open(roster))
+        if effect is Effect.OPEN:
+            self._open(task, moment)
         elif effect is Effect.REMIND:
             schedule.reminded(now)
             self.remind(now)
@@ -163,35 +149,26 @@ class RoundRunner:
             log.warning("%s: %s", task.name, task.running_low)
         task.logged_low = bool(task.running_low)
         task.writer.write(self.ledger, task.resolved, now)
-        if has_requests and not schedule.current:
-            return now
         # A timeout for labels, an opening time or the end of the first roll call needs no wake of its own.
         # The heartbeat comes often enough.
         return min(schedule.wake_at(task.may_open(roster)), task.writer.due_at)
 
-    def _open(self, task: TaskState, moment: Moment, for_requests: bool) -> None:
+    def _open(self, task: TaskState, moment: Moment) -> None:
         sampler, link_time = task.sampler, self.clock.estimate(moment.now)
         assert sampler is not None
         sampler.count_spends(self.ledger)
-        draft, task.shortage = None, sampler.shortage()
-        if for_requests:
-            draft = self.requests.draft(task, self.opener.random(), moment)
-        else:
-            task.logged_wait, task.backoff.arrivals = None, self.admission.roster.arrivals[task.name]
-            draft = None if task.shortage else draft_ordinary(sampler, self.opener.random())
-        if draft is None:
+        task.shortage, task.logged_wait = sampler.shortage(), None
+        task.backoff.arrivals = self.admission.roster.arrivals[task.name]
+        if task.shortage:
             return
-        draft = replace(draft, rules=self.admission.with_members(draft.rules, task.standings.nodes))
-        current = self.opener.open(sampler, draft, task.schedule, task.stragglers, moment.wall)
+        rules = self.admission.with_members(sampler.task.rules, task.standings.nodes)
+        current = self.opener.open(sampler, rules, task.schedule, task.stragglers, moment.wall)
         task.rounds_left = sampler.rounds_left()
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)
         current.follow_calendar(link_time, moment.wall)
         call = current.call(link_time, self.outbox.max_packet, shared=True)
         self.outbox.broadcast(self.outbox.topics.task(task.name), call)
         rows = counted(current.stored.announced.rows, "row")
-        if for_requests:
-            requests, checks = counted(len(draft.requests), "request"), counted(len(draft.draw.rows), "check")
-            rows += f" ({requests} and {checks})"
         nodes = counted(len(current.settings.live_nodes), "node")
         log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)
         for other in self.tasks.values():
@@ -206,8 +183,7 @@ class RoundRunner:
         task.closed.append(closed)
         task.counts.add_duration(max(0.0, wall - current.stored.opened_at))
         task.count_rows_left()
-        if not current.stored.for_requests:  # a customer's rows may be what made the nodes fail
-            self._note_answers(task, current, moment.now)
+        self._note_answers(task, current, moment.now)
         closed.look_for_labels(self.ledger, task.resolved)
         if not closed.has_labels:
             log.info("%s round %d: closed, and waiting for its labels", task.name, current.number)

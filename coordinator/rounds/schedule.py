@@ -9,8 +9,6 @@
 4. A round closes at its deadline, or early once every expected node has answered.
 5. Deadlines run on link time (see network/link_clock.py), and start afresh after an outage. A task's
    closing time is a date, which only an outage across it extends.
-6. Customers' requests open a round whenever none is open. If an ordinary round is due too, they take turns.
-   Once the requests are answered, their round stays open only briefly.
 
 Nothing here has an effect of its own. The caller asks what is `due`, stores it in the ledger, reports it
 here, and only then sends.
@@ -23,8 +21,6 @@ from enum import Enum, auto
 from meritnet.coordinator.domain.rounds import Moment, RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.rounds.early_scoring import EarlyScoring
-from meritnet.coordinator.rounds.jobs import Job
-from meritnet.coordinator.scoring.joint.panel import Panel
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.messages import Call
 
@@ -32,13 +28,11 @@ FIRST_REMINDER_SECONDS = 2.0
 REMINDERS_PER_SECOND = 200
 STALL_GRACE_SECONDS = 10.0  # long enough for every node to resend
 MAX_STALL_EXTENSIONS = 10  # a flood must not hold a round open for ever
-LEAST_GRACE_SECONDS = 1.0
 CLOSING_GRACE_SECONDS = 30.0  # after an outage across the closing time
 
 
 class Effect(Enum):
     OPEN = auto()
-    OPEN_FOR_REQUESTS = auto()
     REMIND = auto()
     CLOSE = auto()
 
@@ -64,9 +58,6 @@ class OpenRound:
     expected: frozenset[str] = field(init=False)
     awaited: set[str] = field(init=False)
     broadcast_chunks: set[int] = field(default_factory=set)  # of the rows
-    panels: dict[tuple[str, ...], Job[Panel]] = field(
-        default_factory=dict
-    )  # for its requests, by their nodes
 
     def __post_init__(self) -> None:
         self.expected = frozenset(self.settings.expected)
@@ -125,11 +116,6 @@ class OpenRound:
             self.open_until = link_time + STALL_GRACE_SECONDS
             self.extend_after_outage(link_time, wall)
 
-    def close_soon(self, link_time: float) -> None:
-        """The other nodes get as long again as the voters took."""
-        taken = self.settings.deadline - self.remaining(link_time)
-        self.deadline_at = min(self.deadline_at, link_time + max(LEAST_GRACE_SECONDS, taken))
-
     def has_place_for(self, node: str, reserved: Set[str], capacity: int) -> bool:
         return node in reserved or node in self.answers or self.strangers + len(reserved) < capacity
 
@@ -155,13 +141,10 @@ class Schedule:
     answered_last: frozenset[str] = frozenset()
     opens_at: float = 0.0
     paused_until: float = 0.0  # see backoff.py
-    requests_went_last: bool = False
 
-    def due(self, now: float, link_time: float, may_open: bool, has_requests: bool = False) -> Effect | None:
+    def due(self, now: float, link_time: float, may_open: bool) -> Effect | None:
         if self.current is None:
             is_due = may_open and now >= max(self.opens_at, self.paused_until)
-            if has_requests and not (is_due and self.requests_went_last):
-                return Effect.OPEN_FOR_REQUESTS
             return Effect.OPEN if is_due else None
         if self.current.is_over(link_time):
             return Effect.CLOSE
@@ -175,9 +158,7 @@ class Schedule:
     def opened(self, current: OpenRound, now: float, link_time: float, interval: float) -> None:
         self.latest, self.current = current.number, current
         current.start_clock(now, link_time)
-        self.requests_went_last = current.stored.for_requests
-        if not self.requests_went_last:
-            self.opens_at, self.paused_until = now + interval, 0.0
+        self.opens_at, self.paused_until = now + interval, 0.0
 
     def reminded(self, now: float) -> None:
         if (current := self.current) is not None:
@@ -189,6 +170,6 @@ class Schedule:
         self.opens_at = moment.now + min(interval, interval - (moment.wall - last_opened))
 
     def closed(self) -> None:
-        if self.current is not None and not self.current.stored.for_requests:
+        if self.current is not None:
             self.answered_last = frozenset(self.current.answers)
         self.current = None

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 
 from meritnet.coordinator.domain.keys import Keys
-from meritnet.coordinator.domain.requests import StoredRequest
 from meritnet.coordinator.domain.status import Blocker, Counts
 from meritnet.coordinator.network.roster import Roster
 from meritnet.coordinator.rounds.backoff import Backoff
@@ -44,7 +43,6 @@ class TaskState:
     waits_to_sign: bool = False
     standings: Standings = field(default_factory=Standings)
     history: History = field(default_factory=History)
-    requests: dict[str, StoredRequest] = field(default_factory=dict)  # that wait, by id, oldest first
     writer: ConsensusWriter = field(default_factory=ConsensusWriter)
     counts: Counts = field(default_factory=Counts)
     failure: str | None = None
@@ -105,7 +103,7 @@ class TaskState:
 
     @property
     def ended(self) -> str | None:
-        """Why no further ordinary round will open, if none will until something changes."""
+        """Why no further round will open, if none will until something changes."""
         return self.stopped or (self.shortage.text if self.shortage else None)
 
     @property

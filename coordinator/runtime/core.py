@@ -23,8 +23,6 @@ from meritnet.coordinator.rounds.jobs import JobQueue
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
 from meritnet.coordinator.rounds.publisher import ResultPublisher
-from meritnet.coordinator.rounds.request_intake import RequestIntake
-from meritnet.coordinator.rounds.request_queue import RequestQueue
 from meritnet.coordinator.rounds.runner import RoundRunner
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
@@ -91,13 +89,11 @@ class CoordinatorCore:
         self._heartbeat = Heartbeat(
             tasks, outbox, admission, self.probe, self.settler, self.refusals, entropy, moment.now
         )
-        queue = RequestQueue(ledger, outbox, self.roster, self.jobs)
-        self._requests = RequestIntake(tasks, queue, admission, self.refusals)
         opener, remind = RoundOpener(ledger, outbox, admission, entropy), self._heartbeat.broadcast
         self._runner = RoundRunner(
-            tasks, ledger, outbox, admission, self.probe.clock, opener, self.settler, queue, remind
+            tasks, ledger, outbox, admission, self.probe.clock, opener, self.settler, remind
         )
-        self.responder = Responder(self._runner, self._heartbeat, self._requests, moment.now)
+        self.responder = Responder(self._runner, self._heartbeat, moment.now)
         samplers = [make_sampler(task, ledger) for task in setup.tasks.values()]
         self.configure(setup, samplers, moment, stop_after or {})
         for stored in ledger.rounds.unsettled():
@@ -172,7 +168,6 @@ class CoordinatorCore:
         self.wake_at = min(
             now if self._publisher.unsent_lines else rounds_due_at,
             self._intake.pull(now),
-            self._requests.pull(now, self._intake.busy_until),
             self.probe.tick(now, deadline),
             self._guard.tick(now),
             self._heartbeat.due_at,
@@ -187,7 +182,7 @@ class CoordinatorCore:
         due_at = min((self._runner.advance(task, moment) for task in self.tasks.values()), default=math.inf)
         self.settler.sign_next(moment.wall)
         for task in list(self.tasks.values()):
-            if not (task.sampler or task.schedule.current or task.closed or task.requests):
+            if not (task.sampler or task.schedule.current or task.closed):
                 del self.tasks[task.name], self.admission.earning[task.name]
         if moment.now >= self._prune_at:
             keep = self.setup.config.keep_answers
@@ -221,12 +216,7 @@ class CoordinatorCore:
                 self._heartbeat.hear(signed.sender, message, now)
             case m.Submit():
                 self._intake.submit(signed.sender, message, now)
-            case m.Request():
-                if self._runner.running:  # not before the ledger is known to be the latest
-                    self._requests.submit(signed.sender, message, moment)
-            case m.Chunk() if role_of(packet.topic) == "reader":
-                self._requests.add_chunk(signed.sender, message, moment)
-            case m.Chunk():
+            case m.Chunk() if role_of(packet.topic) == "node":
                 self._intake.add_chunk(signed.sender, message, now)
             case _:
                 self.responder.handle(signed.sender, role_of(packet.topic), message, now)

@@ -4,7 +4,6 @@ import functools
 
 from meritnet.coordinator.privacy.meter import answer_query
 from meritnet.coordinator.rounds.publisher import line_message
-from meritnet.coordinator.rounds.request_intake import RequestIntake
 from meritnet.coordinator.rounds.runner import RoundRunner
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.runtime.heartbeat import Heartbeat
@@ -18,13 +17,10 @@ from meritnet.protocol.wire.encoding import pack
 
 
 class Responder:
-    def __init__(
-        self, runner: RoundRunner, heartbeat: Heartbeat, requests: RequestIntake, now: float
-    ) -> None:
+    def __init__(self, runner: RoundRunner, heartbeat: Heartbeat, now: float) -> None:
         self.asked_at = now  # when the latest request came
         self._runner = runner
         self._heartbeat = heartbeat
-        self._requests = requests
         self._tasks, self._ledger, self._outbox = runner.tasks, runner.ledger, runner.outbox
         self._record = functools.lru_cache(maxsize=4)(self._load_record)
         self._public_data = functools.cache(self._offer_public_data)
@@ -69,8 +65,6 @@ class Responder:
                 upload = self._record(what, int(number))
             case ["public", task] if task in self._tasks and (public := self._public_data(task)):
                 upload = public
-            case ["joint", request_id] if answer := self._requests.answer_for(sender, request_id):
-                upload = answer
             case ["tasks"]:
                 upload = self.catalogue()
             case _:

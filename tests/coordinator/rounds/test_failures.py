@@ -6,7 +6,7 @@ import pytest
 from meritnet.coordinator.rounds import settling
 from meritnet.coordinator.scoring.kinds.parts.number_votes import NumberVoting, WeightedMean
 from tests.support.data import NUMBERS, TASK, write_csv
-from tests.support.requests import OPEN, billed, noisy, rows, warmed_up
+from tests.support.requests import noisy, warmed_up
 
 
 def fail(*_, **__):
@@ -29,14 +29,6 @@ def test_pay_by_skill_does_not_depend_on_the_joint_answer(
     monkeypatch.setattr(owner, name, fail)
     assert [sum(one) for one in payouts(tmp_path / "failing")] == [sum(one) for one in usual] == [1_000_000]
     assert "the joint answer cannot be computed" in caplog.text
-
-
-def test_a_request_fails_unbilled_if_the_answers_cannot_be_combined(network, monkeypatch):
-    net = warmed_up(network(OPEN | {"label": "z", "drop": ["y"]}))
-    monkeypatch.setattr(WeightedMean, "bounded", fail)
-    assert "could not be combined" in net.customer().ask(x=rows(3)).refusal
-    net.run_until(lambda: len(net.results) == 2)
-    assert not any(billed(net).values())
 
 
 def test_a_round_that_cannot_settle_blocks_its_own_task_alone_until_it_can(network, monkeypatch):

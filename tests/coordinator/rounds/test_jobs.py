@@ -10,7 +10,6 @@ from meritnet.coordinator.runtime.job_threads import JOBS_AT_ONCE, JobThreads
 from meritnet.protocol.wire.messages import Receipt
 from tests.support.data import NUMBERS, TASK, perfect, wrong_on
 from tests.support.processes import wait_for
-from tests.support.requests import OPEN, rows, warmed_up
 
 
 @pytest.fixture
@@ -46,12 +45,6 @@ def test_a_restart_before_the_consensus_is_stored_votes_again(network, tmp_path)
     net.restart()
     [result] = net.run_rounds(1)
     assert len((tmp_path / "out.csv").read_text().splitlines()) - 1 == result["consensus"]["rows"] > 0
-
-
-def test_a_round_of_requests_waits_for_its_panel_even_past_its_deadline(network):
-    net = warmed_up(network(OPEN | {"deadline": 3}))
-    net.job_delay = lambda job: 4
-    assert len(net.customer().ask(x=rows(5)).answer.answers) == 5
 
 
 @pytest.fixture

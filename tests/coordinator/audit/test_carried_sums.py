@@ -1,15 +1,14 @@
-"""Audits of what carries over between rounds: the pool of checks, and the sums behind contribution."""
+"""Audits of what carries over between rounds: the sums behind contribution."""
 
 import zipfile
 
 import pytest
 
 from meritnet.coordinator.ledger import Part
-from meritnet.protocol.wire.messages import Request
 from tests.support.data import TASK, write_config
-from tests.support.requests import ASKED, OPEN, noisy, rows, warmed_up
+from tests.support.requests import warmed_up
 
-KEYS = OPEN | {"label": "z", "drop": ["y"], "pay_for": "contribution", "interval": 40}
+KEYS = TASK | {"label": "z", "drop": ["y"], "pay_for": "contribution", "interval": 15}
 
 
 @pytest.fixture
@@ -18,13 +17,10 @@ def play(network, tmp_path):
         write_config(folder, task, **settings)
         net = warmed_up(network(task, folder=folder, settings=settings))
         net.node("copy", net.nodes[0].model)
-        net.node("picky", lambda batch: 1 / 0 if ASKED in batch["x"] else noisy(7)(batch))
-        customer = net.customer()
         for number in range(12):
             net.run_for(9)
             if restarts and number % 3 == 2:
                 net.restart()
-            assert customer.ask(x=rows(72, number % 4)).answer
         net.run_for(3)
         return net
 
@@ -45,14 +41,14 @@ def rewrite(path, change):
     [
         ({}, {}),
         ({}, {"keep_answers": 45}),
-        ({"reuse": True, "rows": 600, "check_share": 0.8}, {"keep_answers": 45}),
+        ({"reuse": True, "rows": 600}, {"keep_answers": 45}),
     ],
     ids=["whole", "pruned", "reused"],
 )
 @pytest.mark.long
 def test_an_audit_passes_from_every_point_of_a_chain_with_restarts(play, meritnet, task, settings):
     net = play(KEYS | task, restarts=True, **settings)
-    assert sum(bool(result.get("checks")) and not result["void"] for result in net.results) >= 2
+    assert len(net.results) >= 6
     assert bool(net.ledger.results.pruned_to()) == bool(settings)
     for start in range(1, len(net.results) + 1):
         meritnet("export", "meritnet.toml", f"{start}.zip", "--start", start, "--force")
@@ -72,15 +68,12 @@ def test_an_audit_follows_changes_of_what_is_paid_for(network, meritnet, tmp_pat
         assert meritnet("audit", f"{start}.zip").status == 0
 
 
-@pytest.mark.parametrize(
-    ("part", "complaint"), [("stacking", "contribution is published as"), ("checks", "checks.waiting")]
-)
 @pytest.mark.long
-def test_an_audit_from_the_middle_really_uses_what_came_before(play, meritnet, tmp_path, part, complaint):
+def test_an_audit_from_the_middle_really_uses_what_came_before(play, meritnet, tmp_path):
     play()
     meritnet("export", "meritnet.toml", "b.zip", "--start", 4)
-    rewrite(tmp_path / "b.zip", lambda files: files.pop(f"before/t/{part}"))
-    assert complaint in meritnet("audit", "b.zip").err
+    rewrite(tmp_path / "b.zip", lambda files: files.pop("before/t/stacking"))
+    assert "contribution is published as" in meritnet("audit", "b.zip").err
 
 
 def test_pruning_leaves_only_what_the_next_rounds_need(play):
@@ -88,5 +81,3 @@ def test_pruning_leaves_only_what_the_next_rounds_need(play):
     net.run_for(15)
     end = net.ledger.results.latest() + 1
     assert len(list(net.ledger.rounds.parts_before("t", end, Part.STACKING))) == 1
-    assert len(list(net.ledger.rounds.parts_before("t", end, Part.POOL_CHANGE))) == 1
-    assert [net.ledger.requests.content(one.id) for one in net.messages(Request)[:1]] == [None]
