@@ -1,7 +1,7 @@
 """The node's side of the protocol, with no socket, clock or model in it.
 
 The driver takes entries from `ready`, calls `submit` with each one's predictions, and gives up on an
-entry whose stage has moved on from PREDICTING.
+entry whose stage has moved on from PREDICTING. Customers' rows come through `jobs`.
 """
 
 import logging
@@ -11,21 +11,25 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from meritnet.node.entry import Entry, Stage
+from meritnet.node.jobs import HeldJob, Jobs
 from meritnet.node.models.predictions import Predictions
 from meritnet.node.report import describe_line, describe_receipt
 from meritnet.protocol import limits
 from meritnet.protocol.clients.client import Client
+from meritnet.protocol.clients.remote_clock import RemoteClock
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import short
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.parcels import ParcelReader
 from meritnet.protocol.transport.topics import Topics
 from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.columns import downcast_integers, encode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import wrap
+from meritnet.protocol.wire.serving import Job
 
 SENDS_BEFORE_WARNING = 4
 SEAL_BYTES = 48
@@ -36,6 +40,7 @@ class Peer:
     """What a node knows of one coordinator."""
 
     status: m.Status
+    clock: RemoteClock = field(default_factory=RemoteClock)
     tasks: list[str] | None = None
     welcomed: bytes | None = None  # the `run` of the coordinator that has welcomed this node
     refusal: str | None = None
@@ -64,12 +69,15 @@ class Session(Client):
         spend: tuple[float | None, float | None] = (None, None),
         jitter: random.Random | None = None,
         revise: bool = False,
+        capacity: int = 0,
     ) -> None:
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
+        self.jobs = Jobs(identity, capacity, self.send, log)
         self.receipts: list[bytes] = []  # as they were signed, for the driver to keep
         # The latest in which an answer of no use was held back or refused.
         self.unanswered_round: str | None = None
+        self._parcels = ParcelReader(identity)
         self._name = name
         self._spend = spend
         self._revise = revise
@@ -117,7 +125,7 @@ class Session(Client):
         entry.upload = Upload(entry.resource("answer"), sealed, entry.max_packet)
 
     def leave(self) -> list[Packet]:
-        """Goodbyes, so that no round is opened for a node that is gone."""
+        """Goodbyes, so that no round is opened and no job is sent for a node that is gone."""
         self._rounds_left = 0
         for coordinator, peer in self._peers.items():
             self._send_hello(coordinator, peer)
@@ -129,6 +137,8 @@ class Session(Client):
             self._on_status(coordinator, self._peers.setdefault(coordinator, Peer(message)), message, now)
         peer = self._peers[coordinator]
         match message:
+            case m.Parcel():
+                self._on_parcel(coordinator, peer, message, now)
             case m.Welcome():
                 self._on_welcome(coordinator, peer, message)
             case m.Call():
@@ -142,6 +152,7 @@ class Session(Client):
 
     def on_time(self, now: float) -> float:
         wake_at = float("inf")
+        self.jobs.advance(now)
         for coordinator, peer in self._peers.items():
             if now >= peer.hello_at:
                 self._send_hello(coordinator, peer)
@@ -170,6 +181,7 @@ class Session(Client):
             for entry in peer.entries.values():
                 entry.wake_at = min(entry.wake_at, now + self._jitter.uniform(0, 0.5))
         peer.status = status
+        peer.clock.hear(status, now)
         tasks = [name for name in status.tasks if not self._tasks or name in self._tasks]
         if tasks != peer.tasks:
             peer.tasks = tasks
@@ -203,7 +215,12 @@ class Session(Client):
         greet = peer.welcomed != peer.status.run or peer.refusal is not None
         tasks = peer.tasks if peer.tasks and self._rounds_left > 0 else []
         hello = m.Hello(
-            nonce=peer.status.nonce, count=peer.hello_count, name=self._name, tasks=tasks, greet=greet
+            nonce=peer.status.nonce,
+            count=peer.hello_count,
+            name=self._name,
+            tasks=tasks,
+            greet=greet,
+            capacity=self.jobs.capacity,
         )
         self.send(coordinator, hello)
         peer.greetings += greet
@@ -222,6 +239,11 @@ class Session(Client):
         elif peer.refusal and not welcome.refusal:
             self.log.info("coordinator %s has admitted this node", short(coordinator))
         peer.welcomed, peer.refusal, peer.greetings = welcome.run, welcome.refusal, 0
+
+    def _on_parcel(self, coordinator: str, peer: Peer, parcel: m.Parcel, now: float) -> None:
+        job = self._parcels.add(coordinator, parcel, now) if self.jobs.capacity else None
+        if isinstance(job, Job) and job.task in (peer.tasks or ()):
+            self.jobs.add(HeldJob(coordinator, job, peer.clock), now)
 
     def _on_call(self, coordinator: str, peer: Peer, call: m.Call, now: float) -> None:
         entry = Entry(call, peer.status.beat, now)

@@ -24,11 +24,17 @@ class Predictions:
 
     values: Array
     confidence: Array | None = None
+    problem: str | None = None  # why a job's rows were left out, in words that hold nothing of them
 
     @property
     def gaps(self) -> int:
+        if self.values.dtype.kind not in "fO":
+            return 0
         values = self.values.reshape(len(self.values), -1)
-        return int(((values != values) | np.equal(values, np.array(None))).all(axis=1).sum())
+        is_gap = values != values
+        if values.dtype == object:
+            is_gap |= np.equal(values, np.array(None))
+        return int(is_gap.all(axis=1).sum())
 
 
 def read_predictions(

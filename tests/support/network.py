@@ -6,7 +6,7 @@ import logging
 import os
 import random
 import zipfile
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 
 import numpy as np
@@ -23,7 +23,7 @@ from meritnet.coordinator.runtime.setup import load_setup, prepare_change
 from meritnet.coordinator.runtime.state import open_state, take_lead
 from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.tasks.samplers import make_sampler
-from meritnet.node.models.predictions import read_predictions
+from meritnet.node.models.predictions import Predictions, join_parts, read_predictions
 from meritnet.node.session import Session
 from meritnet.protocol.clients.follower import Follower
 from meritnet.protocol.clients.requester import Requester
@@ -90,14 +90,17 @@ class Party:
 
 
 class NodeParty(Party):
-    def __init__(self, network, name, model, delay, identity, **options):
+    def __init__(self, network, name, model, delay, identity, capacity=1, **options):
         log = logging.getLogger(f"meritnet.node.{name}")
         jitter = random.Random(network.random.random())
-        self.session = Session(identity, "default", Trust(), log, name=name, jitter=jitter, **options)
+        self.session = Session(
+            identity, "default", Trust(), log, name=name, jitter=jitter, capacity=capacity, **options
+        )
         super().__init__(network, self.session.subscriptions())
         self.id, self.identity, self.model, self.delay = identity.id, identity, model, delay
         self.clock_offset = network.random.uniform(0, 1e6)
-        self.batches = []
+        self.batches = []  # of rounds
+        self.jobs = []  # the batches of jobs
 
     def turn(self, events):
         packets = self.session.step(events, self.network.now + self.clock_offset)
@@ -107,6 +110,27 @@ class NodeParty(Party):
             entry = self.session.ready.pop()
             self.batches.append(batch := entry.decode(entry.rows))
             self.network.later(self.delay, lambda entry=entry, batch=batch: self._predict(entry, batch))
+        while self.session.jobs.ready:
+            held = self.session.jobs.ready.popleft()
+            self.jobs.append(batch := held.decode())
+            self.network.later(self.delay, lambda held=held, batch=batch: self._serve(held, batch))
+
+    def _serve(self, held, batch):
+        def predict(rows):
+            part = batch._part(slice(rows.start, rows.stop))
+            return read_predictions(self.model(part), len(rows), batch._form, held.job.answer_shape)
+
+        try:
+            outcome = predict(range(len(batch)))
+        except ZeroDivisionError:
+            parts = []
+            for row in range(len(batch)):
+                with suppress(ZeroDivisionError):
+                    parts.append((range(row, row + 1), predict(range(row, row + 1))))
+            gaps = Predictions(np.full((len(batch), *held.job.answer_shape), np.nan))
+            outcome = join_parts(parts, len(batch), batch._form) if parts else gaps
+        self.session.jobs.finish(held, outcome, self.network.now + self.clock_offset)
+        self.turn([])
 
     def _predict(self, entry, batch):
         try:
