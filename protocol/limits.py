@@ -63,7 +63,11 @@ MAX_WAITING_REQUESTS = 1_000  # of one task
 MAX_WAITING_OF_A_CUSTOMER = 200
 MAX_WAITING_REQUEST_BYTES = 256 * MB  # of one task
 MAX_CUSTOMERS = 100_000  # in a table
+MAX_UNDELIVERED_REPORTS = 100_000  # that a customer holds until they are noted
 MAX_HTTP_BODY_BYTES = 64 * MB  # at `meritnet serve`
+MAX_HTTP_CALLS = 256  # that wait there
+MAX_HTTP_WAITING_BYTES = 256 * MB  # of their bodies
+MAX_HTTP_CELLS = 32_000_000  # rows times the task's columns, in one body
 
 # Metered queries.
 MAX_QUERY_CELLS = 4_096

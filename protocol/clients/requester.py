@@ -3,42 +3,54 @@
 import logging
 import math
 import secrets
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from meritnet.protocol import limits
+from meritnet.protocol.clients import request_rows
 from meritnet.protocol.clients.catalogue import GATHER_SECONDS, read_catalogue
 from meritnet.protocol.clients.client import Client
+from meritnet.protocol.clients.remote_clock import RemoteClock
+from meritnet.protocol.clients.request_rows import Columns
 from meritnet.protocol.clients.trust import Trust
-from meritnet.protocol.crypto.identity import Identity, seal
+from meritnet.protocol.clients.undelivered import UndeliveredReports, next_pause
+from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed
-from meritnet.protocol.transport.chunks import Download, Upload
+from meritnet.protocol.transport.chunks import Download, stride_for
+from meritnet.protocol.transport.parcels import ParcelReader, make_parcels
 from meritnet.protocol.wire import messages as m
-from meritnet.protocol.wire.columns import Array, encode_column
-from meritnet.protocol.wire.encoding import digest, pack
-from meritnet.protocol.wire.envelope import Envelope
+from meritnet.protocol.wire.encoding import unpack
+from meritnet.protocol.wire.serving import Cause, Replies, Reply, Request, Requests, RowAnswers
 
 log = logging.getLogger("meritnet.ask")
 
-RESEND_SECONDS = 1.5
 OFFER_SECONDS = 10.0  # a task's offer is fetched again this often, since its data and settings may change
-MAX_SEALED_ANSWER_BYTES = 4 * limits.MAX_ANSWER_BYTES
+# A request expires before its caller gives up, so that an answer that is billed has the time to arrive.
+RETURN_SHARE, MAX_RETURN_SECONDS = 0.1, 1.0
+ENTRY_BYTES = 160  # the most that a request or a report takes in a message, besides rows
+MESSAGE_BYTES = 256  # the same for a message, besides its entries and columns
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class PendingRequest:
+    """One caller's attempt. Callers that repeat a request share its id."""
+
     id: str
+    attempt: bytes
+    columns: Columns
     rows: int
     more_rows: int
-    upload: Upload  # its sealed rows
-    attempt: bytes = field(default_factory=lambda: secrets.token_bytes(16))
-    callers: int = 0  # that wait for it
-    is_stored: bool = False
-    send_at: float = 0.0
-    download: Download | None = None  # of a large answer
-    answer: m.JointAnswer | None = None
+    expires_at: float  # by the customer's clock
+    on_done: Callable[[], None] = lambda: None
+    copies: int = 0  # that were sent
+    pause: float = 0.0
+    send_at: float = -math.inf
+    parcels: list[m.Parcel] = field(default_factory=list)  # if it takes several packets
+    answer: RowAnswers | None = None
     refusal: str | None = None
+    cause: Cause | None = None
 
     @property
     def is_done(self) -> bool:
@@ -50,122 +62,208 @@ class Requester(Client):
 
     roles = ("reader",)
 
-    def __init__(self, identity: Identity, network: str, trust: Trust, task: str) -> None:
+    def __init__(
+        self,
+        identity: Identity,
+        network: str,
+        trust: Trust,
+        task: str,
+        entropy: Callable[[int], bytes] = secrets.token_bytes,
+    ) -> None:
         super().__init__(identity, network, trust, log)
         self.task = task
         self.offer: m.TaskOffer | None = None
-        self.pending: dict[str, PendingRequest] = {}  # by id
+        self.pending: dict[bytes, PendingRequest] = {}  # by attempt
+        self.undelivered = UndeliveredReports()
+        self._entropy = entropy
         self._coordinator = ""
-        self._status: m.Status | None = None
+        self._clock = RemoteClock()
+        self._parcels = ParcelReader(identity)
+        self._unsent: list[PendingRequest] = []
+        self._resend_at = math.inf  # no pending request is due before this
         self._catalogue: Download | None = None
         self._offer_at = 0.0
         self._other_tasks: set[str] = set()
         self._gather_until = math.inf
 
-    def add(self, columns: Mapping[str, Array], salt: bytes, more_rows: int = 0) -> PendingRequest:
-        """Once it has the `offer`. The same rows and salt are the same request."""
-        encoded = [encode_column(values, name) for name, values in columns.items()]
-        rows = m.RequestRows(salt=salt, customer=self.identity.id, task=self.task, columns=encoded)
-        content = pack(rows.fields())
-        request_id = digest(content)
-        upload = Upload(f"request/{request_id}", seal(self._coordinator, content), limits.MIN_PACKET_BYTES)
-        request = PendingRequest(request_id, encoded[0].shape[0], more_rows, upload)
+    def add(
+        self, columns: Columns, now: float, wait: float, *, salt: bytes | None = None, more_rows: int = 0
+    ) -> PendingRequest:
+        """Once it has the `offer`. The caller waits for `wait` seconds. The same rows and salt are the same request."""
+        if salt is None:
+            request_id = self._entropy(16).hex()
+        else:
+            request_id = request_rows.id_of(columns, salt, self.identity.id, self.task)
+        seconds = min(wait, limits.MAX_REQUEST_SECONDS) - min(RETURN_SHARE * wait, MAX_RETURN_SECONDS)
+        rows = request_rows.row_count(columns)
+        request = PendingRequest(request_id, self._entropy(8), columns, rows, more_rows, now + seconds)
+        self.pending[request.attempt] = request
+        self._unsent.append(request)
         self.wake_at = 0
-        return self.pending.setdefault(request_id, request)
+        return request
+
+    def report_undelivered(self, request: PendingRequest) -> None:
+        """Its caller has gone without the answer. It is not sent again, and is credited if it is billed."""
+        was_pending = self.pending.pop(request.attempt, None)
+        if request.answer is not None:
+            self.undelivered.add(request.id, request.attempt, -math.inf)
+        elif was_pending and request.copies:
+            self.undelivered.add(request.id, request.attempt, request.expires_at)
+        elif was_pending and request in self._unsent:
+            self._unsent.remove(request)
+        self.wake_at = 0
 
     def on_message(self, coordinator: str, message: m.Message, raw: bytes, now: float) -> None:
         if isinstance(message, m.Status):
             self._on_status(coordinator, message, now)
         elif coordinator != self._coordinator:
             return
-        elif isinstance(message, m.Outcome) and (request := self.pending.get(message.request)):
-            self._on_outcome(request, message)
-        elif isinstance(message, m.Chunk | m.Fetch):
-            self._on_transfer(message, now)
-
-    def on_time(self, now: float) -> float:
-        if self._status is None:
-            if now >= self._gather_until:
-                raise UsageError(
-                    f"there is no task {self.task}; this network has {listed(sorted(self._other_tasks))}"
-                )
-            return self._gather_until
-        wake_at = math.inf
-        for download in filter(None, [self._catalogue, *(one.download for one in self.pending.values())]):
-            if fetch := download.request(now, self.busy_until):
-                self.send(self._coordinator, fetch)
-            wake_at = min(wake_at, download.wake_at)
-        for request in self.pending.values():
-            if request.download is None:
-                if now >= request.send_at:
-                    request.send_at = now + RESEND_SECONDS
-                    self.send(self._coordinator, self._message(request, self._status.nonce))
-                wake_at = min(wake_at, request.send_at)
-        return wake_at
-
-    def _message(self, request: PendingRequest, nonce: bytes) -> m.Request:
-        upload = request.upload
-        return m.Request(
-            task=self.task,
-            id=request.id,
-            nonce=nonce,
-            attempt=request.attempt,
-            rows=request.rows,
-            more_rows=request.more_rows,
-            hash=upload.hash,
-            size=len(upload.content),
-            sealed=upload.content if upload.fits_one_packet and not request.is_stored else None,
-        )
-
-    def _on_status(self, coordinator: str, status: m.Status, now: float) -> None:
-        if self.task not in status.tasks or self._coordinator not in ("", coordinator):
-            self._other_tasks = set(sorted({*self._other_tasks, *status.tasks})[: limits.MAX_TASKS])
-            self._gather_until = min(self._gather_until, now + GATHER_SECONDS)
-            return
-        is_new_run = self._status is None or status.run != self._status.run
-        self._coordinator, self._status = coordinator, status
-        if is_new_run or now >= max(self._offer_at, self.busy_until):
-            self._catalogue, self._offer_at = Download("tasks", limits.MAX_RECORD_BYTES), now + OFFER_SECONDS
-
-    def _on_outcome(self, request: PendingRequest, outcome: m.Outcome) -> None:
-        if outcome.sealed is not None:
-            self._open_answer(request, outcome.sealed)
-        elif outcome.hash is not None:
-            resource = f"joint/{request.id}"
-            request.download = request.download or Download(
-                resource, MAX_SEALED_ANSWER_BYTES, expected_hash=outcome.hash
-            )
-        elif outcome.attempt == request.attempt:
-            request.is_stored, request.refusal = True, outcome.refusal
-            if request.is_done:
-                del self.pending[request.id]
-
-    def _on_transfer(self, message: m.Chunk | m.Fetch, now: float) -> None:
-        request = self.pending.get(message.resource.partition("/")[2])
-        if isinstance(message, m.Fetch):
-            for chunk in request.upload.chunks(message.chunks) if request else ():
-                self.send(self._coordinator, chunk, bulk=True)
-        elif request and request.download:
-            request.download.add(message, now)
-            if request.download.done:
-                download, request.download = request.download, None
-                self._open_answer(request, download.take())
-        elif message.resource == "tasks" and self._catalogue:
+        elif isinstance(message, m.Parcel):
+            if isinstance(replies := self._parcels.add(coordinator, message, now), Replies):
+                self._on_replies(replies, now)
+        elif isinstance(message, m.Chunk) and message.resource == "tasks" and self._catalogue:
             self._catalogue.add(message, now)
             if self._catalogue.done:
                 download, self._catalogue = self._catalogue, None
                 offers = read_catalogue(download.take()).tasks
                 self.offer = next((offer for offer in offers if offer.name == self.task), self.offer)
 
-    def _open_answer(self, request: PendingRequest, sealed: bytes) -> None:
-        content = self.identity.unseal(sealed)
-        signed = Envelope.read(content, MAX_SEALED_ANSWER_BYTES).open(self.network, len(content))
-        answer = signed.message
-        is_ours = (signed.sender, signed.to) == (self._coordinator, self.identity.id)
-        if not (is_ours and isinstance(answer, m.JointAnswer) and answer.request == request.id):
-            raise BadMessage("its answer was made for another request")
-        lengths = {len(answer.answers), *(one.shape[0] for one in (answer.agreement, *answer.columns))}
-        if lengths != {request.rows}:
-            raise BadMessage("its answer is not one for each row")
-        request.answer = answer
-        del self.pending[request.id]
+    def on_time(self, now: float) -> float:
+        if not self._coordinator:
+            if now >= self._gather_until:
+                raise UsageError(
+                    f"there is no task {self.task}; this network has {listed(sorted(self._other_tasks))}"
+                )
+            return self._gather_until
+        if self._catalogue and (fetch := self._catalogue.request(now, self.busy_until)):
+            self.send(self._coordinator, fetch)
+        for batch in self._batches(self._take_due(now)):
+            self._send_batch(batch, now)
+        self._send_reports(now)
+        fetch_at = self._catalogue.wake_at if self._catalogue else math.inf
+        return min(fetch_at, max(self._resend_at, self.busy_until), self.undelivered.wake_at)
+
+    def _on_status(self, coordinator: str, status: m.Status, now: float) -> None:
+        if self.task not in status.tasks or self._coordinator not in ("", coordinator):
+            self._other_tasks = set(sorted({*self._other_tasks, *status.tasks})[: limits.MAX_TASKS])
+            self._gather_until = min(self._gather_until, now + GATHER_SECONDS)
+            return
+        is_new_run = not self._coordinator or status.run != self._clock.run
+        self._coordinator = coordinator
+        self._clock.hear(status, now)
+        if is_new_run:
+            self._unsent = list(self.pending.values())
+            for request in self._unsent:
+                request.pause, request.parcels = 0.0, []
+            self.undelivered.restart()
+        if is_new_run or now >= max(self._offer_at, self.busy_until):
+            self._catalogue, self._offer_at = Download("tasks", limits.MAX_RECORD_BYTES), now + OFFER_SECONDS
+
+    def _on_replies(self, replies: Replies, now: float) -> None:
+        for noted in replies.noted:
+            self.undelivered.on_noted(noted.attempt)
+        for reply in replies.replies:
+            try:
+                self._on_reply(reply)
+            except BadMessage as error:
+                self._dropped.add(now, "dropped a reply", error)
+
+    def _on_reply(self, reply: Reply) -> None:
+        request = self.pending.get(reply.attempt)
+        if request is None or request.id != reply.id:
+            if reply.answer is not None:
+                self.undelivered.on_answer(reply.attempt)
+            return
+        if reply.answer is not None:
+            request.answer = _read_answer(reply.answer, request.rows)
+        else:
+            request.cause, request.refusal = reply.cause, reply.refusal or "no cause was given"
+            if request.copies > 1:  # another of them may be answered, and that reply may be lost
+                self.undelivered.add(request.id, request.attempt, request.expires_at)
+            else:
+                self.undelivered.on_refusal(request.id, request.attempt)
+        del self.pending[request.attempt]
+        request.columns, request.parcels = {}, []
+        request.on_done()
+
+    @property
+    def _max_packet(self) -> int:
+        terms = self.offer.requests if self.offer else None
+        return (terms.max_packet if terms else None) or limits.MIN_PACKET_BYTES
+
+    def _take_due(self, now: float) -> list[PendingRequest]:
+        due, self._unsent = self._unsent, []
+        if now >= max(self._resend_at, self.busy_until):
+            sent = [one for one in self.pending.values() if one.pause and now < one.expires_at]
+            due = [one for one in sent if now >= one.send_at] + due
+            self._resend_at = min((one.send_at for one in sent if now < one.send_at), default=math.inf)
+        return [one for one in due if now < one.expires_at and one.attempt in self.pending]
+
+    def _batches(self, requests: list[PendingRequest]) -> Iterator[list[PendingRequest]]:
+        """Each fits one packet, or else has one request. So no lost packet holds up another caller."""
+        if len(requests) == 1:
+            yield requests
+            return
+        alike = defaultdict[Hashable, list[PendingRequest]](list)
+        for request in requests:
+            alike[request_rows.layout_of(request.columns)].append(request)
+        for group in alike.values():
+            room = stride_for(self._max_packet) - MESSAGE_BYTES - request_rows.header_size(group[0].columns)
+            batch, used = list[PendingRequest](), 0
+            for request in group:
+                size = ENTRY_BYTES + request_rows.size_of(request.columns)
+                if size > room or request.parcels:
+                    yield [request]
+                    continue
+                if used + size > room or len(batch) == limits.MAX_BATCH_REQUESTS:
+                    yield batch
+                    batch, used = [], 0
+                batch.append(request)
+                used += size
+            if batch:
+                yield batch
+
+    def _send_batch(self, batch: list[PendingRequest], now: float) -> None:
+        parcels = batch[0].parcels or self._wrap(self._message(batch))
+        if len(parcels) > 1:
+            batch[0].parcels = parcels
+        for parcel in parcels:
+            self.send(self._coordinator, parcel, bulk=len(parcels) > 1)
+        for request in batch:
+            request.copies += 1
+            request.pause = next_pause(request.pause)
+            request.send_at = now + request.pause
+            self._resend_at = min(self._resend_at, request.send_at)
+
+    def _message(self, batch: list[PendingRequest]) -> Requests:
+        offset = self._clock.offset
+        requests = [
+            Request(
+                id=one.id,
+                attempt=one.attempt,
+                rows=one.rows,
+                more_rows=one.more_rows,
+                expires=max(0.0, one.expires_at + offset),
+            )
+            for one in batch
+        ]
+        columns = request_rows.join([one.columns for one in batch])
+        return Requests(task=self.task, run=self._clock.run, requests=requests, columns=columns)
+
+    def _send_reports(self, now: float) -> None:
+        if due := self.undelivered.take_due(now):
+            most = min(limits.MAX_BATCH_REQUESTS, stride_for(self._max_packet) // ENTRY_BYTES)
+            for start in range(0, len(due), most):
+                message = Requests(task=self.task, run=self._clock.run, undelivered=due[start : start + most])
+                self.send(self._coordinator, *self._wrap(message))
+
+    def _wrap(self, message: Requests) -> list[m.Parcel]:
+        return make_parcels(self.identity, self._coordinator, message, self._max_packet)
+
+
+def _read_answer(packed: bytes, rows: int) -> RowAnswers:
+    answer = RowAnswers.parse(unpack(packed, len(packed), max_keys=limits.MAX_CLASSES))
+    lists = (answer.answers, answer.agreement, *answer.values.values(), *answer.uncertainty.values())
+    if any(len(one) != rows for one in lists):
+        raise BadMessage("its answer is not one for each row")
+    return answer

@@ -25,15 +25,17 @@ def pack(value: object) -> bytes:
     return packed
 
 
-def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[str, Any]:
+def unpack(
+    content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS, max_keys: int = limits.MAX_MESSAGE_ITEMS
+) -> dict[str, Any]:
     """Decode one map. `max_items` bounds its lists, which take far more room in memory than in bytes."""
     value = None
     if len(content) <= limits.MAX_PACKET_BYTES:
         with _TRYING:
-            value = _unpack(content, limits.MAX_MESSAGE_ITEMS)
+            value = _unpack(content, limits.MAX_MESSAGE_ITEMS, limits.MAX_MESSAGE_ITEMS)
     try:
         if value is None:
-            value = _unpack_long(content, max_items)
+            value = _unpack_long(content, max_items, max_keys)
     except _FAILURES:
         raise BadMessage("it is not msgpack within the limits") from None
     if not isinstance(value, dict):
@@ -41,12 +43,11 @@ def unpack(content: bytes, max_items: int = limits.MAX_MESSAGE_ITEMS) -> dict[st
     return value
 
 
-def _unpack(content: bytes, max_items: int, **hooks: object) -> object:
-    most = limits.MAX_MESSAGE_ITEMS
-    return msgpack.unpackb(content, max_array_len=max_items, max_map_len=most, max_ext_len=0, **hooks)
+def _unpack(content: bytes, max_items: int, max_keys: int, **hooks: object) -> object:
+    return msgpack.unpackb(content, max_array_len=max_items, max_map_len=max_keys, max_ext_len=0, **hooks)
 
 
-def _unpack_long(content: bytes, max_items: int) -> object:
+def _unpack_long(content: bytes, max_items: int, max_keys: int) -> object:
     room = max_items + 32 * limits.MAX_COLUMNS
 
     def spend(container: list[object] | dict[str, object]) -> object:
@@ -61,7 +62,7 @@ def _unpack_long(content: bytes, max_items: int) -> object:
     scanner.feed(content)
     scanner.skip()
     del scanner
-    return _unpack(content, max_items, list_hook=spend, object_hook=spend)
+    return _unpack(content, max_items, max_keys, list_hook=spend, object_hook=spend)
 
 
 def validate(model: type[Model], fields: object) -> Model:

@@ -155,7 +155,7 @@ class SubscriberParty(Party):
 
 class CustomerParty(Party):
     def __init__(self, network, identity, task):
-        self.requester = Requester(identity, "default", Trust(), task)
+        self.requester = Requester(identity, "default", Trust(), task, network.random.randbytes)
         super().__init__(network, self.requester.subscriptions())
         self.id, self.identity = identity.id, identity
 
@@ -164,13 +164,18 @@ class CustomerParty(Party):
         self.wake_at = self.requester.wake_at + 1e-6
         self.network.publish(packets if self.online else [])
 
-    def send(self, salt=None, more_rows=0, **columns):
+    def send(self, salt=None, more_rows=0, wait=500, **columns):
         """Just as they are, with none of a client's own checks."""
         self.network.run_until(lambda: self.requester.offer)
         columns = {name: np.asarray(values) for name, values in columns.items()}
-        request = self.requester.add(columns, salt or self.network.random.randbytes(16), more_rows)
+        request = self.requester.add(columns, self.network.now, wait, salt=salt, more_rows=more_rows)
         self.turn([])
         return request
+
+    def report_undelivered(self, request):
+        """`requester.undelivered` is empty again once the coordinator has noted it."""
+        self.requester.report_undelivered(request)
+        self.turn([])
 
     def ask(self, **options):
         request = self.send(**options)
