@@ -67,7 +67,8 @@ MAX_UNDELIVERED_REPORTS = 100_000  # that a customer holds until they are noted
 MAX_HTTP_BODY_BYTES = 64 * MB  # at `meritnet serve`
 MAX_HTTP_CALLS = 256  # that wait there
 MAX_HTTP_WAITING_BYTES = 256 * MB  # of their bodies
-MAX_HTTP_CELLS = 32_000_000  # rows times the task's columns, in one body
+MAX_HTTP_BODY_SECONDS = 60.0  # for a body to arrive
+MAX_SPARSE_CELLS = 100_000  # rows times columns, in a body that has fewer bytes than that
 
 # Metered queries.
 MAX_QUERY_CELLS = 4_096

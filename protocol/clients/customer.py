@@ -1,71 +1,63 @@
-"""`ask`: the network's joint answer to your own rows."""
+"""A customer's connection, on which any number of calls may wait at once; and `ask`, which makes one call."""
 
 import asyncio
-import secrets
+import contextlib
+import logging
+import random
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from meritnet.protocol import limits
+from meritnet.protocol.clients import request_rows
 from meritnet.protocol.clients.keys import default_key_path
+from meritnet.protocol.clients.request_rows import Columns
 from meritnet.protocol.clients.requester import PendingRequest, Requester
+from meritnet.protocol.clients.row_answers import concatenate, to_records
 from meritnet.protocol.clients.trust import Trust, choose_trust
+from meritnet.protocol.clients.typed_rows import typed_columns
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError, UsageError
-from meritnet.protocol.text import check_name, duration, fold, listed, quoted
+from meritnet.protocol.text import check_name, counted, duration, quoted
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.wire.column_types import as_column, conform
-from meritnet.protocol.wire.columns import Array, File, decode_column
-from meritnet.protocol.wire.encoding import digest, pack
-from meritnet.protocol.wire.messages import JointAnswer, RequestOffer, TaskOffer
+from meritnet.protocol.wire.columns import Array
+from meritnet.protocol.wire.messages import RequestOffer, TaskOffer
+from meritnet.protocol.wire.serving import Cause, RowAnswers
+
+log = logging.getLogger("meritnet.ask")
 
 DEFAULT_KEY_NAME = "customer"
 FINDING_SECONDS = 30.0  # for a coordinator to answer at all
-SPARE_SECONDS = 60.0  # beyond the deadlines of the rounds that a part may have to wait for
-PART_BYTES = limits.MAX_REQUEST_BYTES - limits.MB  # the rest is for the columns' names and types
+SPARE_SECONDS = 60.0  # beyond the deadlines of the rounds that a task's first request may have to wait for
+CLOSING_SECONDS = 5.0  # for the coordinator to note what was not delivered
+FIRST_BUSY_SECONDS, LONGEST_BUSY_SECONDS = 0.1, 2.0  # before a call that found it busy tries again
 
 
 class Refused(MeritnetError):
-    """The coordinator will not answer, or could not. Nothing is billed for rows without an answer."""
+    """The coordinator will not answer, or could not."""
 
-    answered = 0  # the rows of the earlier parts
+    def __init__(self, message: str, cause: Cause | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class TimedOut(MeritnetError):
-    """The time is up. The request may still be answered."""
-
-
-@dataclass(frozen=True, slots=True)
-class RowAnswer:
-    answer: Any
-    agreement: float
-    values: dict[str, float]  # each probability, quantile or output
-
-    def to_record(self, row_id: object) -> dict[str, Any]:
-        record = {"id": row_id, "answer": self.answer, "agreement": round(self.agreement, 6)}
-        for name, value in self.values.items():
-            while name in record:
-                name += "_"
-            record[name] = value
-        return record
+    """The time is up."""
 
 
 class Customer:
-    """One connection, on which any number of requests may wait at once."""
-
-    def __init__(
-        self, requester: Requester, connection: Connection, pump: "asyncio.Task[None]", stepped: asyncio.Event
-    ) -> None:
-        self._requester, self._connection, self._pump, self._stepped = requester, connection, pump, stepped
+    def __init__(self, requester: Requester, connection: Connection) -> None:
+        self._requester, self._connection = requester, connection
+        self._sleepers: set[asyncio.Future[None]] = set()  # of the calls that wait for a reply
+        self._stepped = asyncio.Event()
+        self._pump = asyncio.create_task(self._exchange())
 
     @classmethod
-    @asynccontextmanager
+    @contextlib.asynccontextmanager
     async def connect(
         cls,
         broker: Broker,
@@ -77,25 +69,14 @@ class Customer:
     ) -> AsyncIterator[Self]:
         identity = Identity.load(default_key_path(DEFAULT_KEY_NAME) if key is None else Path(key))
         requester = Requester(identity, network, trust, check_name(task, "the task"))
-        stepped = asyncio.Event()  # set whenever the requester may have changed
-
-        async def pump() -> None:
-            try:
-                while True:
-                    await requester.exchange(connection)
-                    stepped.set()
-            finally:
-                stepped.set()
-
         async with requester.connect(broker, quiet=True) as connection:
-            customer = cls(requester, connection, asyncio.create_task(pump()), stepped)
+            customer = cls(requester, connection)
             try:
-                silence = f"no coordinator answers on the network {network!r} at {broker}"
-                await customer._wait(lambda: requester.offer is not None, timeout or FINDING_SECONDS, silence)
+                if not await customer._wait(lambda: requester.offer is not None, timeout or FINDING_SECONDS):
+                    raise TimedOut(f"no coordinator answers on the network {network!r} at {broker}")
                 yield customer
             finally:
-                customer._pump.cancel()
-                await asyncio.gather(customer._pump, return_exceptions=True)
+                await customer._close()
 
     @property
     def id(self) -> str:
@@ -110,111 +91,137 @@ class Customer:
     def hears_coordinator(self) -> bool:
         return max(self._requester.live_until.values()) > time.monotonic()
 
+    @property
+    def terms(self) -> RequestOffer:
+        if (terms := self.offer.requests) is None:
+            way_out = "its operator can allow them with the key `customers`"
+            raise Refused(f"task {self.offer.name} takes no customers; {way_out}")
+        if terms.max_packet is None:
+            raise Refused("the coordinator runs an older version of meritnet; its operator must upgrade it")
+        return terms
+
     async def until_lost(self) -> None:
         """Raises once the connection has failed for good."""
         await asyncio.shield(self._pump)
 
-    @property
-    def terms(self) -> RequestOffer:
-        if self.offer.requests is None:
-            way_out = "its operator can allow them with the key `customers`"
-            raise Refused(f"task {self.offer.name} takes no customers; {way_out}")
-        return self.offer.requests
-
     def typed_columns(self, rows: Any) -> dict[str, Array]:
-        """The task's columns of a data frame or a dict of columns. Other columns never leave this process."""
-        names = list(rows) if isinstance(rows, Mapping) else getattr(rows, "columns", None)
-        if names is None:
-            raise UsageError(
-                f"the rows must be a data frame or a dict of columns, not a {type(rows).__name__}"
-            )
-        given = {fold(str(name)): name for name in names} | {str(name): name for name in names}
-        found = {one.name: given.get(one.name, given.get(fold(one.name))) for one in self.terms.columns}
-        if lacking := [name for name, own in found.items() if own is None]:
-            problem = f"the rows lack the column {listed(lacking)}, which task {self.offer.name} needs"
-            raise UsageError(f"{problem}; they have {listed(names) or 'none'}")
-        columns = {
-            one.name: conform(as_column(rows[found[one.name]], one), one) for one in self.terms.columns
-        }
-        if len(lengths := set(map(len, columns.values()))) > 1:
-            raise UsageError(f"the columns have different lengths: {listed(sorted(lengths))}")
-        return columns
+        return typed_columns(rows, self.terms.columns, self.offer.name)
 
-    async def ask(
-        self,
-        columns: dict[str, Array],
-        request_id: str | None = None,
-        timeout: float | None = None,
-        show_progress: Callable[[int], None] = lambda rows: None,
-    ) -> list[RowAnswer]:
-        """`columns` come from `typed_columns`. They go in parts, one after another, and `timeout` is for each."""
-        seed = secrets.token_hex(16) if request_id is None else request_id
-        total = _row_count(columns)
-        answers: list[RowAnswer] = []
-        for part in _parts(columns, self.terms.rows):
-            salt = bytes.fromhex(digest(pack([seed.encode(errors="replace"), part.start])))
-            rows = {name: values[part] for name, values in columns.items()}
-            try:
-                answer = await self._answer(self._requester.add(rows, salt, total - part.stop), timeout)
-            except Refused as error:
-                error.answered = part.start
-                raise
-            answers += _row_answers(answer)
-            show_progress(len(answers))
-        return answers
+    def call(self, timeout: float | None = None, *, waits_if_busy: bool = True) -> "Call":
+        """`timeout` is for each part."""
+        seconds = min(timeout or SPARE_SECONDS + 3 * self.offer.deadline, limits.MAX_REQUEST_SECONDS)
+        return Call(self, seconds, waits_if_busy)
 
-    async def _answer(self, request: PendingRequest, timeout: float | None) -> JointAnswer:
+    def send(self, columns: Columns, wait: float, salt: bytes | None, more_rows: int) -> PendingRequest:
+        if len(self._requester.undelivered) >= limits.MAX_UNDELIVERED_REPORTS:
+            raise Refused("too many calls have failed that the coordinator has not yet noted", "busy")
         self._connection.wake()
-        request.callers += 1
-        try:
-            seconds = timeout or SPARE_SECONDS + 3 * self.offer.deadline
-            await self._wait(lambda: request.is_done, seconds, f"no answer came within {duration(seconds)}")
-        finally:
-            request.callers -= 1
-            if not request.callers and not request.is_done:
-                del self._requester.pending[request.id]
-        if request.answer is None:
-            raise Refused(f"the request is refused: {request.refusal}")
-        return request.answer
+        return self._requester.add(columns, time.monotonic(), wait, salt=salt, more_rows=more_rows)
 
-    async def _wait(self, condition: Callable[[], bool], seconds: float, otherwise: str) -> None:
+    async def wait_for_reply(self, request: PendingRequest, seconds: float) -> None:
+        """Nothing wakes the caller but its own reply, the time, or the end of the connection."""
+        if not self._pump.done():
+            loop = asyncio.get_running_loop()
+            self._sleepers.add(sleeper := loop.create_future())
+            request.on_done = lambda: _wake(sleeper)
+            timer = loop.call_later(seconds, _wake, sleeper)
+            try:
+                await sleeper
+            finally:
+                timer.cancel()
+                self._sleepers.discard(sleeper)
+        if self._pump.done():
+            self._pump.result()
+
+    def report_undelivered(self, request: PendingRequest) -> None:
+        self._requester.report_undelivered(request)
+        self._connection.wake()
+
+    async def _exchange(self) -> None:
         try:
+            while True:
+                await self._requester.exchange(self._connection)
+                self._stepped.set()
+        finally:
+            self._stepped.set()
+            for sleeper in self._sleepers:
+                _wake(sleeper)
+
+    async def _wait(self, condition: Callable[[], bool], seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not condition():
                     if self._pump.done():
                         self._pump.result()
                     self._stepped.clear()
                     await self._stepped.wait()
-        except TimeoutError:
-            raise TimedOut(otherwise) from None
+        return condition()
+
+    async def _close(self) -> None:
+        reports = self._requester.undelivered
+        try:
+            if not await self._wait(lambda: not reports or self._pump.done(), CLOSING_SECONDS):
+                count = counted(len(reports), "request")
+                log.warning("%s got no answer, and may be billed: the coordinator has not noted that", count)
+        finally:
+            self._pump.cancel()
+            await asyncio.gather(self._pump, return_exceptions=True)
 
 
-def _row_count(columns: dict[str, Array]) -> int:
-    return len(next(iter(columns.values())))
+class Call:
+    """Ask, and hand on the answers, inside its `with` block. If the block fails, none of its rows stay billed."""
+
+    def __init__(self, customer: Customer, timeout: float, waits_if_busy: bool) -> None:
+        self._customer, self._timeout, self._waits_if_busy = customer, timeout, waits_if_busy
+        self._requests: list[PendingRequest] = []
+        self.answered = 0  # rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        for request in self._requests if failure else ():
+            self._customer.report_undelivered(request)
+
+    async def ask(
+        self,
+        columns: Columns,
+        request_id: str | None = None,
+        show_progress: Callable[[int], None] = lambda rows: None,
+    ) -> RowAnswers:
+        """`columns` come from `typed_columns`. They go in parts, one after another."""
+        total, answers = request_rows.row_count(columns), []
+        parts = request_rows.split(columns, self._customer.terms.rows)
+        for part in parts:
+            rows = columns if len(parts) == 1 else {name: values[part] for name, values in columns.items()}
+            salt = None if request_id is None else request_rows.salt_for(request_id, part.start)
+            answers.append(await self._ask_part(rows, salt, total - part.stop))
+            self.answered = part.stop
+            show_progress(self.answered)
+        return concatenate(answers)
+
+    async def _ask_part(self, columns: Columns, salt: bytes | None, more_rows: int) -> RowAnswers:
+        give_up_at, pause = time.monotonic() + self._timeout, FIRST_BUSY_SECONDS
+        while True:
+            left = give_up_at - time.monotonic()
+            self._requests.append(request := self._customer.send(columns, left, salt, more_rows))
+            await self._customer.wait_for_reply(request, left)
+            if request.answer is not None:
+                return request.answer
+            if request.refusal is None:
+                raise TimedOut(f"no answer came within {duration(self._timeout)}")
+            self._requests.pop()
+            if not (
+                request.cause == "busy" and self._waits_if_busy and time.monotonic() + pause < give_up_at
+            ):
+                raise Refused(f"the request is refused: {request.refusal}", request.cause)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, LONGEST_BUSY_SECONDS)
 
 
-def _row_answers(joint: JointAnswer) -> Iterator[RowAnswer]:
-    values = {one.name: decode_column(one).tolist() for one in joint.columns}
-    for row, agreement in enumerate(decode_column(joint.agreement).tolist()):
-        yield RowAnswer(joint.answers[row], agreement, {name: values[name][row] for name in values})
-
-
-def _parts(columns: dict[str, Array], most_rows: int) -> list[slice]:
-    sizes = np.cumsum(np.sum([_row_bytes(values) for values in columns.values()], axis=0))
-    parts, start = [], 0
-    while start < len(sizes):
-        fitting = int(np.searchsorted(sizes, PART_BYTES + (sizes[start - 1] if start else 0), side="right"))
-        if fitting == start:
-            raise UsageError(f"row {start + 1:,} is over the limit of {PART_BYTES // limits.MB} MB")
-        parts.append(slice(start, start := min(fitting, start + most_rows)))
-    return parts
-
-
-def _row_bytes(values: Array) -> Array:
-    if values.dtype != object:
-        return np.full(len(values), values[:1].nbytes)
-    contents = (cell.data if isinstance(cell, File) else str(cell).encode() for cell in values)
-    return np.array([32 + len(content) for content in contents], int)
+def _wake(sleeper: asyncio.Future[None]) -> None:
+    if not sleeper.done():
+        sleeper.set_result(None)
 
 
 async def ask(
@@ -232,10 +239,11 @@ async def ask(
     cert_file: PathLike | None = None,
     key_file: PathLike | None = None,
 ) -> list[dict[str, Any]]:
-    """The network's answer to `rows`, a data frame or a dict of columns. The nodes see these rows.
+    """The network's answer to `rows`, a data frame or a dict of columns. The nodes that answer see these rows.
 
-    Returns a dictionary for each row, in order, with `id`, `answer` and `agreement`, and with each probability
-    or quantile. The id is the row's value in the column `id`, or else its number from 1.
+    Returns a dictionary for each row, in order, with `id`, `answer` and `agreement`, each probability or quantile,
+    and `confidence`, or `lower` and `upper`. The answer is None if no node could answer the row.
+    The id is the row's value in the column `id`, or else its number from 1.
     Rows that are sent again with the same `request_id` get the same answer, and are counted once.
     Raises `MeritnetError` if the request is refused, or if a part of it has no answer after `timeout` seconds.
     """
@@ -247,8 +255,9 @@ async def ask(
         columns = customer.typed_columns(rows)
         if id is not None and id not in rows:
             raise UsageError(f"the rows have no column {quoted(id)} for the id")
-        count = _row_count(columns)
+        count = request_rows.row_count(columns)
         ids = range(1, count + 1) if id is None else np.asarray(rows[id], object).tolist()
         if len(ids) != count:
             raise UsageError(f"the column {quoted(id)} has another length than the others")
-        return list(map(RowAnswer.to_record, await customer.ask(columns, request_id, timeout), ids))
+        with customer.call(timeout) as call:
+            return to_records(await call.ask(columns, request_id), ids)

@@ -36,9 +36,18 @@ def as_column(given: Any, wanted: ColumnType) -> Array:
     if not wanted.shape or values.ndim > 1:
         return values
     try:
-        return np.array(values.tolist()) if len(values) else np.empty((0, *wanted.shape))
+        return _stacked(values.tolist()) if len(values) else np.empty((0, *wanted.shape))
     except ValueError:
         raise WrongValue(wanted.name, None, f"each row must have the shape {tuple(wanted.shape)}") from None
+
+
+def _stacked(rows: list[Any]) -> Array:
+    """Given any text, numpy would make each cell as wide as the longest."""
+    if not isinstance(rows[0], np.ndarray):
+        cells = np.array(rows, object)
+        if not {str, bytes}.isdisjoint(map(type, cells.ravel())):
+            return cells
+    return np.array(rows)
 
 
 def conform(values: Array, wanted: ColumnType) -> Array:

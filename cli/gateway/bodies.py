@@ -1,0 +1,93 @@
+"""The bodies that an MLflow model server takes and gives. Reading one costs time and memory in step with its size."""
+
+import base64
+import json
+import re
+import tempfile
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from meritnet.cli.customer_files import read_rows
+from meritnet.cli.options import ReadingOptions
+from meritnet.protocol import limits
+from meritnet.protocol.clients.row_answers import agreement_of
+from meritnet.protocol.clients.typed_rows import find_columns, typed_columns
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import counted, printable
+from meritnet.protocol.wire.columns import Array
+from meritnet.protocol.wire.messages import ColumnType
+from meritnet.protocol.wire.serving import RowAnswers
+
+FORMS = "dataframe_split, dataframe_records, inputs or instances"
+# The reader of tables would take these too: JSON, Parquet, zip, gzip and old workbooks. Each can unfold manifold.
+_NOT_CSV = re.compile(rb'[^\w"{]*+\{|PAR1|PK[\x03\x05]|\x1f\x8b|\xd0\xcf\x11\xe0')
+
+
+def read_json(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, Array]:
+    try:
+        columns = _columns_in(json.loads(body), wanted, task, len(body))
+        for one, name in zip(wanted, find_columns(columns, wanted, task), strict=True):
+            if one.type == "file":
+                columns[name] = [cell and _from_base64(cell) for cell in columns[name]]
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        problem = f"the body must be JSON with one of {FORMS}; it fails on: {error}"
+        raise UsageError(printable(problem)) from None
+    return typed_columns(columns, wanted, task)
+
+
+def read_csv(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, Array]:
+    if _NOT_CSV.match(body):
+        raise UsageError("the body is not CSV, as its Content-Type says")
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "request.csv")).write_bytes(body)
+        try:
+            return read_rows(path, wanted, task, ReadingOptions())[1]
+        except UsageError as error:
+            raise UsageError(str(error).replace(str(path), "the body")) from None
+
+
+def write_json(answers: RowAnswers) -> bytes:
+    predictions = answers.answers
+    if values := answers.values:
+        predictions = [
+            None if answer is None else dict(zip(values, row, strict=True))
+            for answer, *row in zip(predictions, *values.values(), strict=True)
+        ]
+    reply = {"predictions": predictions, "agreement": agreement_of(answers), **answers.uncertainty}
+    return json.dumps(reply).encode()
+
+
+def _columns_in(body: Any, wanted: Sequence[ColumnType], task: str, size: int) -> dict[Any, Any]:
+    """Rows without names have the task's columns, in order."""
+    names = [one.name for one in wanted]
+    if "dataframe_split" in body:
+        names, rows = body["dataframe_split"].get("columns", names), body["dataframe_split"]["data"]
+    else:
+        rows = body[next((key for key in ("dataframe_records", "instances") if key in body), "inputs")]
+        if isinstance(rows, dict):
+            is_one_row = not any(isinstance(value, list) for value in rows.values())
+            return {name: [value] for name, value in rows.items()} if is_one_row else rows
+        if isinstance(rows, str | int | float):
+            rows = [rows]
+        if rows and all(isinstance(row, dict) for row in rows):
+            names = find_columns(dict.fromkeys(chain.from_iterable(rows)), wanted, task)
+            _refuse_if_sparse(len(rows), len(names), size)
+            return {name: [row.get(name) for row in rows] for name in names}
+        if len(names) == 1:
+            return {names[0]: rows}
+    if any(not isinstance(row, list) or len(row) != len(names) for row in rows):
+        raise ValueError(f"each row must be a list of {counted(len(names), 'value')}")
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def _refuse_if_sparse(rows: int, columns: int, size: int) -> None:
+    if rows * columns > max(size, limits.MAX_SPARSE_CELLS):
+        problem = f"the body leaves out most values of its {rows:,} rows and {columns:,} columns"
+        raise UsageError(f"{problem}; write each missing value, or send fewer rows")
+
+
+def _from_base64(text: str) -> bytes:
+    """MLflow's own client, like the program `base64`, breaks it into lines."""
+    return base64.b64decode("".join(text.split()), validate=True)
