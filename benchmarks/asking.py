@@ -57,7 +57,7 @@ async def main(broker, folder, processes):
                 0.2 * (number < TIMED)
             )  # as the ordinary rounds, the timed ones do not overlap
             started = time.perf_counter()
-            await customer.ask(customer.typed_columns({"x": [number]}))
+            await customer.call().ask(customer.typed_columns({"x": [number]}))
             times.append(time.perf_counter() - started)
         ours, theirs = statistics.median(times[:TIMED]), statistics.median(ordinary)
         beside = f"{1000 * ours:.0f} ms against {1000 * theirs:.0f} ms"
@@ -71,7 +71,7 @@ async def main(broker, folder, processes):
         report("the same, one straight after another", statistics.median(times[TIMED:]) / theirs, "x", most=2)
         report("labelled rows spent by 1,000 requests of one row", (between := spent()) - before, most=1000)
         started = time.perf_counter()
-        await customer.ask(customer.typed_columns({"x": np.arange(10_000)}))
+        await customer.call().ask(customer.typed_columns({"x": np.arange(10_000)}))
         beside = f"in {time.perf_counter() - started:.1f} s"
         report("labelled rows spent by one of 10,000 rows", spent() - between, most=2500, beside=beside)
 

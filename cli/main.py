@@ -203,7 +203,10 @@ def node(
 @command()
 def ask(
     rows: Annotated[
-        Path, typer.Argument(metavar="ROWS", help="A table with the task's columns. The nodes see it.")
+        Path,
+        typer.Argument(
+            metavar="ROWS", help="A table with the task's columns, which the answering nodes see."
+        ),
     ],
     task: options.AskedTask,
     out: Annotated[Path | None, option("--out", "Write the answers here.", "FILE")] = None,

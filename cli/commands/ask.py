@@ -33,7 +33,8 @@ _HOW_TO_RESUME = "run the command again to go on, and no row is counted twice"
 def connect_customer(
     connect: ClientOptions, task: str, key: Path | None, timeout: float | None
 ) -> AbstractAsyncContextManager[Customer]:
-    return Customer.connect(connect.broker(), connect.checked_network, connect.trust(), task, key, timeout)
+    broker, network = connect.broker(), connect.checked_network
+    return Customer.connect(broker, network, connect.trust(), task, key, timeout, is_patient=True)
 
 
 def run_ask(

@@ -21,7 +21,7 @@ from meritnet.protocol.wire.messages import ColumnType
 from meritnet.protocol.wire.serving import RowAnswers
 
 FORMS = "dataframe_split, dataframe_records, inputs or instances"
-# The reader of tables would take these too: JSON, Parquet, zip, gzip and old workbooks. Each can unfold manifold.
+# The table reader would also take JSON, Parquet, zip, gzip and old workbooks. Each can be far larger once read.
 _NOT_CSV = re.compile(rb'[^\w"{]*+\{|PAR1|PK[\x03\x05]|\x1f\x8b|\xd0\xcf\x11\xe0')
 
 
@@ -40,6 +40,9 @@ def read_json(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str,
 def read_csv(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, Array]:
     if _NOT_CSV.match(body):
         raise UsageError("the body is not CSV, as its Content-Type says")
+    # Short lines are filled up to a header that ends in empty names.
+    padding = max(map(_separators_at_end, lines := body.splitlines()), default=0)
+    _refuse_if_sparse(len(lines), padding, len(body))
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "request.csv")).write_bytes(body)
         try:
@@ -86,6 +89,10 @@ def _refuse_if_sparse(rows: int, columns: int, size: int) -> None:
     if rows * columns > max(size, limits.MAX_SPARSE_CELLS):
         problem = f"the body leaves out most values of its {rows:,} rows and {columns:,} columns"
         raise UsageError(f"{problem}; write each missing value, or send fewer rows")
+
+
+def _separators_at_end(line: bytes) -> int:
+    return len(line[len(line.rstrip(b',;|\t "\0')) :].translate(None, b' "\0'))
 
 
 def _from_base64(text: str) -> bytes:

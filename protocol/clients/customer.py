@@ -66,7 +66,10 @@ class Customer:
         task: str,
         key: PathLike | None,
         timeout: float | None = None,
+        *,
+        is_patient: bool = False,
     ) -> AsyncIterator[Self]:
+        """With `is_patient`, closing waits for requests that were given up and are still being worked on."""
         identity = Identity.load(default_key_path(DEFAULT_KEY_NAME) if key is None else Path(key))
         requester = Requester(identity, network, trust, check_name(task, "the task"))
         async with requester.connect(broker, quiet=True) as connection:
@@ -76,7 +79,7 @@ class Customer:
                     raise TimedOut(f"no coordinator answers on the network {network!r} at {broker}")
                 yield customer
             finally:
-                await customer._close()
+                await customer.close(is_patient)
 
     @property
     def id(self) -> str:
@@ -137,6 +140,30 @@ class Customer:
         self._requester.report_undelivered(request)
         self._connection.wake()
 
+    async def close(self, is_patient: bool) -> None:
+        """Once the coordinator has noted what was not delivered, or it has had the time for that."""
+        reports = self._requester.undelivered
+
+        def is_over() -> bool:
+            return not reports or self._pump.done()
+
+        try:
+            if is_patient and not await self._wait(is_over, 1):
+                seconds = reports.last_expiry - time.monotonic()
+                if seconds > CLOSING_SECONDS and self.hears_coordinator:
+                    reason = "so that unfinished requests are not billed; a second signal stops at once"
+                    log.info("waiting up to %s, %s", duration(round(seconds)), reason)
+                await self._wait(lambda: is_over() or not self.hears_coordinator, seconds)
+            await self._wait(is_over, CLOSING_SECONDS)
+            if reports:
+                count = counted(len(reports), "request")
+                log.warning(
+                    "the coordinator has not noted that %s got no answer, and may bill for that", count
+                )
+        finally:
+            self._pump.cancel()
+            await asyncio.gather(self._pump, return_exceptions=True)
+
     async def _exchange(self) -> None:
         try:
             while True:
@@ -156,16 +183,6 @@ class Customer:
                     self._stepped.clear()
                     await self._stepped.wait()
         return condition()
-
-    async def _close(self) -> None:
-        reports = self._requester.undelivered
-        try:
-            if not await self._wait(lambda: not reports or self._pump.done(), CLOSING_SECONDS):
-                count = counted(len(reports), "request")
-                log.warning("%s got no answer, and may be billed: the coordinator has not noted that", count)
-        finally:
-            self._pump.cancel()
-            await asyncio.gather(self._pump, return_exceptions=True)
 
 
 class Call:

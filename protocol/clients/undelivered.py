@@ -26,6 +26,11 @@ class UndeliveredReports:
     def __len__(self) -> int:
         return len(self._reports)
 
+    @property
+    def last_expiry(self) -> float:
+        """By then, every report has been due."""
+        return max((one.send_at for one in self._reports.values() if not one.pause), default=-math.inf)
+
     def add(self, request_id: str, attempt: bytes, send_at: float) -> None:
         """`send_at` is when the attempt can no longer be answered. An earlier report could be overtaken."""
         self._reports[attempt] = _Report(request_id, send_at)

@@ -1,0 +1,50 @@
+"""A customer's rows on their way in, and its answers on their way out."""
+
+import itertools
+
+import pytest
+
+from meritnet.protocol.clients.row_answers import concatenate, to_records
+from meritnet.protocol.clients.typed_rows import typed_columns
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.wire.column_types import as_column, conform
+from meritnet.protocol.wire.columns import encode_column
+from meritnet.protocol.wire.messages import ColumnType
+from meritnet.protocol.wire.serving import RowAnswers
+
+NUMBERS = [0, -0.0, 3, 3.0, 2.5, 2**53 - 1, 2**53 + 1, 2**63, 10**400, 1e39, float("inf"), float("nan")]
+VALUES = [*NUMBERS, None, True, False, "", " ", "\x1c", "a", " a ", "7", "e\u0301", "\ud800", [1]]
+
+
+def outcome(work, *arguments):
+    try:
+        values = work(*arguments)
+    except UsageError as error:
+        return str(error)
+    return values.dtype, encode_column(values)
+
+
+@pytest.mark.parametrize("kind", ["float64", "int64", "text", "boolean"])
+def test_the_short_way_for_few_rows_gives_what_the_full_check_gives(kind):
+    for flag, value in itertools.product([False, True], VALUES):
+        wanted = ColumnType(name="x", type=kind, whole=flag, composed=flag, missing=not flag)
+        for given in ([value], [value, 1], ["a", value]):
+            short = outcome(lambda cells, one: typed_columns({"x": cells}, [one], "t")["x"], given, wanted)
+            assert short == outcome(lambda cells, one: conform(as_column(cells, one), one), given, wanted)
+
+
+def test_confidence_comes_last_and_takes_no_class_s_name():
+    first = RowAnswers(
+        answers=["a"], agreement=[1.0], values={"confidence": [0.2]}, uncertainty={"confidence": [0.9]}
+    )
+    second = RowAnswers(answers=[None], agreement=[0.0])
+    answered, gap = to_records(concatenate([first, second]), [1, 2])
+    assert list(answered.items()) == [
+        ("id", 1),
+        ("answer", "a"),
+        ("agreement", 1),
+        ("confidence", 0.2),
+        ("confidence_", 0.9),
+    ]
+    assert gap == dict.fromkeys(answered) | {"id": 2}
+    assert to_records(concatenate([]), []) == []
