@@ -78,7 +78,10 @@ def _check(config: Config, as_json: bool) -> None:
     if as_json:
         warnings = [line for level, line in lines if level == logging.WARNING]
         print_json(
-            {"tasks": [task.offer().model_dump() for task in setup.tasks.values()], "warnings": warnings}
+            {
+                "tasks": [task.offer(setup.config.max_packet).model_dump() for task in setup.tasks.values()],
+                "warnings": warnings,
+            }
         )
     else:
         print("\n".join(f"warning: {line}" if level == logging.WARNING else line for level, line in lines))

@@ -75,9 +75,6 @@ def owed(ledger: Ledger, sequences: range, members: Members | None, by_task: boo
 
 
 def used(ledger: Ledger, since: date | None, until: date | None) -> list[Usage]:
-    """By customer and task, largest first. A customer goes by its latest account in the period."""
-    totals: dict[tuple[str, str], Usage] = {}
-    for day in ledger.requests.answered(str(since or date.min), str(until or date.max)):
-        before = totals.get((day.id, day.task))
-        totals[day.id, day.task] = day.model_copy(update={"rows": day.rows + (before.rows if before else 0)})
-    return sorted(totals.values(), key=lambda one: (-one.rows, one.id, one.task))
+    """By customer, account and task, largest first."""
+    lines = ledger.requests.usage(str(since or date.min), str(until or date.max))
+    return sorted(lines, key=lambda one: (-one.rows, one.id, one.task, one.account or ""))

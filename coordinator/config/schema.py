@@ -150,7 +150,7 @@ class TaskConfig(_KindKeys):
 
     customers: Annotated[Source | Literal["anyone"], PlainValidator(anyone_or_table)] | None = None
     rows_per_day: Positive = 100_000
-    check_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    check_share: Annotated[float, Field(ge=0, lt=1)] = 0.02
 
     private_scores: PrivateScores | None = None
     privacy_loss: PrivacyLoss | None = None
@@ -235,12 +235,7 @@ class TaskConfig(_KindKeys):
             "`loss`": self.loss,
             "`baseline`": self.baseline,
             "`privacy_loss`": self.privacy_loss,
-            "`labels_file`": self.labels_file,
-            "`time`": self.time,
-            "`share_ids`": self.share_ids,
             "skill = false": not self.skill,
-            "close_early = false": not self.close_early,
-            'rows = "all"': self.rows == "all",
         }
         for other, reason in conflicts.items():
             if has[other]:
@@ -279,12 +274,7 @@ _NO_CONTRIBUTION = {
 }
 _NO_CUSTOMERS = {
     "private scores": "the joint answer would reveal what the labels show",
-    "a task without a `label`": "customers' rows are mixed with labelled ones",
-    "close_early = false": "each request would wait for whole deadlines",
-    "`labels_file`": "the rows that check the nodes need their labels at once",
-    "`time`": "its rows are asked in order, and cannot be spent on requests",
-    "`share_ids`": "the ids would show nodes which rows are the customers'",
-    'rows = "all"': "the first round would leave no labelled rows for requests",
+    "a task without a `label`": "only labels show which nodes to ask",
 }
 
 

@@ -1,40 +1,54 @@
-"""A customer's request, as the ledger holds it."""
+"""Customers' answers and bills, as the ledger holds them."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from meritnet.protocol import limits
 from meritnet.protocol.records.result import Published
 
-
-class RequestState(StrEnum):
-    """The values are stored."""
-
-    WAITING = "waiting"
-    ALONE = "alone"  # it waits for a round of its own, since a round that it shared has failed
-    ANSWERED = "answered"
-    FAILED = "failed"
+EVERYONE = ""  # in place of a customer
+FOR_GOOD = {b"": True}  # attempts that no customer can name, and so none can take back
 
 
-@dataclass(frozen=True)
-class StoredRequest:
+@dataclass(frozen=True, slots=True)
+class StoredAnswer:
+    """It is kept so that a repeat gets the same answer, and is billed once."""
+
     id: str
-    task: str
     customer: str
-    attempt: bytes
-    rows: int
-    size: int  # of its rows, in bytes
-    state: RequestState
-    changed_at: float
-    reason: str | None = None  # why it failed
+    task: str
+    rows: int  # that were answered
+    attempts: Mapping[bytes, bool]  # to which it was sent; false for one that did not reach its caller
+    answered_at: float
+    expires_at: float  # until then a copy of its request may still come
+    content: bytes | None  # None for an answer that was billed before the ledger's fifth format
+
+    @property
+    def is_billed(self) -> bool:
+        return any(self.attempts.values())
+
+    def with_attempt(self, attempt: bytes, expires_at: float) -> "StoredAnswer":
+        has_room = len(self.attempts) < limits.MAX_ATTEMPTS
+        attempts = {**self.attempts, attempt: True} if has_room else {**self.attempts, **FOR_GOOD}
+        return replace(self, attempts=attempts, expires_at=max(self.expires_at, expires_at))
+
+
+class BillKey(NamedTuple):
+    customer: str
+    task: str
+    day: str
+    account: str  # empty for none
 
 
 class Usage(Published):
     id: str
     account: str | None
     task: str
-    rows: int
+    rows: int  # to bill, so without the next
+    credited: int  # answered, perhaps in an earlier period, and then reported as not delivered
 
 
 def day_of(wall: float) -> str:

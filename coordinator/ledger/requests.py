@@ -1,64 +1,82 @@
-"""Customers' requests, and how many rows each customer has asked and been answered."""
+"""Customers' latest answers, and the sums by which they are billed."""
 
-from collections.abc import Iterator
-from dataclasses import astuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from meritnet.coordinator.domain.requests import RequestState, StoredRequest, Usage, day_of
+from meritnet.coordinator.domain.requests import FOR_GOOD, BillKey, StoredAnswer, Usage
 from meritnet.coordinator.ledger.database import Store
+from meritnet.protocol.wire.encoding import pack, unpack
 
-EVERYONE = ""
-_COLUMNS = "id, task, customer, attempt, row_count, size, state, changed_at, reason"
+ANSWERS_AT_ONCE = 5_000  # that are pruned in one step
+_COLUMNS = "customer, task, row_count, attempts, answered_at, expires_at, content"
 
 
 class RequestStore(Store):
-    def put(self, request: StoredRequest, content: bytes | None) -> None:
-        self._db.put(
-            "requests", "id", _COLUMNS.removeprefix("id, ") + ", content", [(*astuple(request), content)]
-        )
+    def put(self, answers: Iterable[StoredAnswer]) -> None:
+        rows = [
+            (
+                one.id,
+                one.customer,
+                one.task,
+                one.rows,
+                pack(one.attempts),
+                one.answered_at,
+                one.expires_at,
+                one.content,
+            )
+            for one in answers
+        ]
+        self._db.put("served", "id", _COLUMNS, rows)
 
-    def find(self, request_id: str) -> StoredRequest | None:
-        return next(self._select("id = ?", request_id), None)
+    def find(self, ids: Sequence[str]) -> dict[str, StoredAnswer]:
+        query = f"SELECT id, {_COLUMNS} FROM served WHERE id IN ({', '.join('?' * len(ids))})"
+        return {
+            key: StoredAnswer(key, customer, task, rows, _attempts(attempts), *rest)
+            for key, customer, task, rows, attempts, *rest in (self._db.rows(query, *ids) if ids else ())
+        }
 
-    def waiting(self, task: str) -> list[StoredRequest]:
-        """Oldest first."""
-        condition = (
-            "content IS NOT NULL AND state IN ('waiting', 'alone') AND task = ? ORDER BY changed_at, id"
-        )
-        return list(self._select(condition, task))
+    def drop_answers(self, before: float, wall: float) -> bool:
+        """Some of those from `before`. True if there may be more."""
+        query = f"SELECT id FROM served WHERE answered_at < ? AND expires_at < ? LIMIT {ANSWERS_AT_ONCE}"
+        if old := list(self._db.rows(query, before, wall)):
+            self._db.write_many("DELETE FROM served WHERE id = ?", old)
+        return len(old) == ANSWERS_AT_ONCE
 
-    def content(self, request_id: str) -> bytes | None:
-        content: bytes | None = self._db.value("SELECT content FROM requests WHERE id = ?", request_id)
-        return content
-
-    def drop_answers(self, before: float) -> None:
-        condition = "content IS NOT NULL AND state = 'answered' AND changed_at < ?"
-        self._db.write(f"UPDATE requests SET content = NULL WHERE {condition}", before)
-
-    def count(
-        self, request: StoredRequest, account: str | None, *, asked: int = 0, answered: int = 0
-    ) -> None:
-        """On the day of its latest change."""
+    def add_to_bills(self, answered: Mapping[BillKey, int], credited: Mapping[BillKey, int]) -> None:
         statement = (
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (task, day, customer) DO UPDATE SET "
-            "account = coalesce(excluded.account, usage.account), asked = usage.asked + excluded.asked, "
-            "answered = usage.answered + excluded.answered"
+            "INSERT INTO bills VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (customer, task, day, account) DO UPDATE SET "
+            "answered = bills.answered + excluded.answered, credited = bills.credited + excluded.credited"
         )
-        day, owners = day_of(request.changed_at), ((request.customer, account), (EVERYONE, None))
-        self._db.write_many(statement, [(request.task, day, *owner, asked, answered) for owner in owners])
+        if rows := [(*key, answered.get(key, 0), credited.get(key, 0)) for key in {**answered, **credited}]:
+            self._db.write_many(statement, rows)
 
-    def asked(self, task: str, day: str, customer: str = EVERYONE) -> int:
-        query = "SELECT asked FROM usage WHERE task = ? AND day = ? AND customer = ?"
-        return self._db.value(query, task, day, customer) or 0
+    def latest_day(self, before: str) -> str:
+        return self._db.value("SELECT max(day) FROM bills WHERE day < ?", before) or ""
 
-    def answered(self, since: str, until: str) -> Iterator[Usage]:
-        """One for each day, task and customer, oldest first. `until` is the first day that is left out."""
+    def answered_on(self, day: str) -> Iterator[tuple[str, str, int]]:
+        """Each task and customer with its rows, once for each account."""
+        return self._db.rows("SELECT task, customer, answered FROM bills WHERE day = ? AND answered > 0", day)
+
+    def totals(self, customer: str, task: str) -> tuple[int, int]:
+        """All rows that were ever answered, and credited."""
+        query = "SELECT sum(answered), sum(credited) FROM bills WHERE customer = ? AND task = ?"
+        answered, credited = self._db.row(query, customer, task)
+        return int(answered or 0), int(credited or 0)
+
+    def usage(self, since: str, until: str) -> Iterator[Usage]:
+        """One for each customer, account and task. `until` is the first day that is left out."""
         query = (
-            "SELECT customer, account, task, answered FROM usage "
-            "WHERE day >= ? AND day < ? AND customer != ? AND answered > 0 ORDER BY day"
+            "SELECT customer, account, task, sum(answered), sum(credited) FROM bills "
+            "WHERE day >= ? AND day < ? AND answered + credited > 0 GROUP BY customer, account, task"
         )
-        for customer, account, task, rows in self._db.rows(query, since, until, EVERYONE):
-            yield Usage(id=customer, account=account, task=task, rows=rows)
+        for customer, account, task, answered, credited in self._db.rows(query, since, until):
+            yield Usage(
+                id=customer,
+                account=account or None,
+                task=task,
+                rows=int(answered - credited),
+                credited=int(credited),
+            )
 
-    def _select(self, condition: str, *values: object) -> Iterator[StoredRequest]:
-        rows = list(self._db.rows(f"SELECT {_COLUMNS} FROM requests WHERE {condition}", *values))
-        return (StoredRequest(*row[:6], RequestState(row[6]), *row[7:]) for row in rows)  # type: ignore[call-arg]
+
+def _attempts(content: bytes | None) -> Mapping[bytes, bool]:
+    return FOR_GOOD if content is None else unpack(content)  # type: ignore[return-value]

@@ -193,6 +193,32 @@ STEPS = [
     -- only postgres
     ALTER TABLE readings DROP CONSTRAINT readings_account_node_query_key, ADD PRIMARY KEY (account, node, query);
     """,
+    """
+    -- See domain/requests.py. An answer is kept until `keep_answers` has passed.
+    CREATE TABLE served (
+        id TEXT PRIMARY KEY,
+        customer TEXT NOT NULL,
+        task TEXT NOT NULL,
+        row_count INTEGER NOT NULL,
+        attempts BLOB,
+        answered_at REAL NOT NULL,
+        expires_at REAL NOT NULL,
+        content BLOB
+    );
+    CREATE INDEX served_by_time ON served (answered_at);
+    -- Earlier answers were sealed to their customers, so a repeat is answered anew, but not billed again.
+    -- A request that still waited was not billed, and is answered when its customer asks again.
+    INSERT INTO served SELECT id, customer, task, row_count, NULL, changed_at, changed_at, NULL
+        FROM requests WHERE state = 'answered';
+    DROP TABLE requests;
+    -- By UTC day. The account is '' for none. A row without a customer only says that its day has begun.
+    CREATE TABLE bills (
+        customer TEXT, task TEXT, day TEXT, account TEXT, answered INTEGER NOT NULL, credited INTEGER NOT NULL,
+        PRIMARY KEY (customer, task, day, account)
+    ) WITHOUT ROWID;
+    INSERT INTO bills SELECT customer, task, day, coalesce(account, ''), answered, 0 FROM usage WHERE customer != '';
+    DROP TABLE usage;
+    """,
 ]
 
 # For each step after the first: what lets a reader use a ledger that has not taken it, without changing that ledger.
@@ -213,6 +239,10 @@ STAND_INS = [
         json_extract(head, '$.settled_at') AS settled_at FROM main.results;
     """,
     "",  # a reader needs no primary keys
+    """
+    CREATE TEMP VIEW bills AS SELECT customer, task, day, coalesce(account, '') AS account, answered, 0 AS credited
+        FROM usage WHERE customer != '';
+    """,
 ]
 
 # Those that a copy of a ledger takes along.
@@ -234,10 +264,10 @@ TABLES = [
     "formats",
     "row_numbers",
     "progress",
-    "requests",
+    "served",
     "accounts",
     "line_blocks",
-    "usage",
+    "bills",
 ]
 
 _POSTGRES_TYPES = {

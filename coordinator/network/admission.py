@@ -12,7 +12,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import role_of
 from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
-from meritnet.protocol.wire.messages import Chunk, Echo, Fetch, Hello, Message, Parcel, Request, StatusRequest
+from meritnet.protocol.wire.messages import Echo, Fetch, Hello, Message, Parcel, Request, StatusRequest
 
 
 class Applicant(NamedTuple):
@@ -79,7 +79,7 @@ class Admission:
         if (signed.sender == own_id) != isinstance(signed.message, Echo):
             raise BadMessage("its sender may not send it")
         if role_of(packet.topic) == "reader" and not isinstance(
-            signed.message, StatusRequest | Fetch | Request | Chunk | Parcel
+            signed.message, StatusRequest | Fetch | Request | Parcel
         ):
             raise BadMessage("only nodes may send it")
         return signed
@@ -88,6 +88,10 @@ class Admission:
         # Each type has its own limit, and a first answer has none, so that replays cannot silence a node.
         cost = max(1, len(message.chunks)) / limits.CHUNKS_PER_FETCH if isinstance(message, Fetch) else 1
         return self._requests.allow(now, (sender, type(message)), cost)
+
+    def allows_repeat(self, customer: str, size: int, now: float) -> bool:
+        """Of a stored answer, which anyone who replays its request could call forth."""
+        return self._requests.allow(now, (customer, Parcel), 0.1 + size / limits.MB)
 
     def check_member(self, node: str) -> None:
         if not self.admits(node):

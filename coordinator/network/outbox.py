@@ -1,12 +1,16 @@
 """The coordinator's outgoing packets. They wait here until what they report is on disk."""
 
+from collections.abc import Callable
+
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.records.signing import Record, fit_record
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
+from meritnet.protocol.transport.parcels import make_parcels
 from meritnet.protocol.transport.topics import Role, Topics
 from meritnet.protocol.wire.envelope import wrap
 from meritnet.protocol.wire.messages import Chunk, Message
+from meritnet.protocol.wire.serving import Private
 
 
 class Outbox:
@@ -27,6 +31,16 @@ class Outbox:
     def direct(self, party: str, message: Message, role: Role = "node", *, bulk: bool = False) -> None:
         topic = self.topics.direct(role, party)
         self._packets.append(Packet(topic, self.sign(message, party), bulk=bulk, subject=_subject(message)))
+
+    def private(self, party: str, message: Private, role: Role = "node") -> Callable[[], None]:
+        """Encrypted, in as many packets as it needs. Returns a function that sends the same packets again."""
+        parcels, topic = (
+            make_parcels(self.identity, party, message, self.max_packet),
+            self.topics.direct(role, party),
+        )
+        packets = [Packet(topic, self.sign(parcel, party), bulk=len(parcels) > 1) for parcel in parcels]
+        self._packets += packets
+        return lambda: self._packets.extend(packets)
 
     def record(self, record: Record, content: bytes) -> None:
         topic = self.topics.results(record["task"]) if "nodes" in record else self.topics.weights()

@@ -19,6 +19,7 @@ class Presence:
     order: tuple[int, int]  # the roll call that it quoted, and its own count
     heard: int  # the roll call during which it was last heard
     has_served: bool  # if so, a hello with no tasks is a goodbye; otherwise it knows none of the tasks' kinds
+    capacity: int  # for customers' jobs
 
     @property
     def has_left(self) -> bool:
@@ -68,7 +69,9 @@ class Roster:
         self.arrivals.update(set(hello.tasks) - (known.tasks if known and is_same_process else set()))
         self.remove(node)
         has_served = bool(hello.tasks) or bool(known and is_same_process and known.has_served)
-        self.nodes[node] = Presence(hello.name, frozenset(hello.tasks), order, self._roll_call, has_served)
+        self.nodes[node] = Presence(
+            hello.name, frozenset(hello.tasks), order, self._roll_call, has_served, hello.capacity
+        )
         for task in hello.tasks:
             self._serving.setdefault(task, {})[node] = hello.name
         return True

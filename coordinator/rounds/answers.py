@@ -3,9 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-from numpy.typing import NDArray
-
 from meritnet.coordinator.domain.privacy import Spend
 from meritnet.coordinator.domain.rounds import StoredRound
 from meritnet.coordinator.domain.rules import Rules
@@ -15,12 +12,13 @@ from meritnet.coordinator.scoring.evaluation import (
     Submission,
     Submissions,
     check_submission,
+    read_confidence,
 )
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.text import counted
-from meritnet.protocol.wire.columns import NUMBER_TYPES, Column, decode_column
+from meritnet.protocol.wire.columns import decode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import Envelope
 from meritnet.protocol.wire.messages import Announcement, Answer
@@ -58,21 +56,11 @@ def as_submission(node: str, answer: Answer, hashed: str, spend: Spend | None = 
             reason = f"the answer cannot be read: {error}"
     revision = answer.revision or 0
     if predictions is not None:
-        confidence = _read_confidence(answer.confidence, len(predictions))
+        confidence = read_confidence(answer.confidence, len(predictions))
         return Submission(
             node, answer.name, hashed, predictions, spend=spend, revision=revision, confidence=confidence
         )
     return Submission(node, answer.name, hashed, None, status, reason, revision=revision)
-
-
-def _read_confidence(column: Column | None, rows: int) -> NDArray[np.float64] | None:
-    if column is None or column.type not in NUMBER_TYPES or column.shape != [rows]:
-        return None
-    try:
-        numbers = decode_column(column)
-    except BadMessage:
-        return None
-    return np.where(np.isfinite(numbers), numbers, np.nan).astype(np.float64)
 
 
 def why_unusable(submission: Submission, rules: Rules, rows: int) -> str | None:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
+from meritnet.coordinator.domain.jobs import Job, JobQueue
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import NEWEST_VERSION, Rules
-from meritnet.coordinator.rounds.jobs import Job, JobQueue
 from meritnet.coordinator.scoring.evaluation import Evaluations, NodeEvaluation, Submission, evaluator
 from meritnet.coordinator.scoring.scorer import scorer_of
 from meritnet.protocol import limits

@@ -11,13 +11,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from meritnet.coordinator.domain.jobs import Job, JobQueue, Pace
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger, LedgerProxy, Part
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.history import History
-from meritnet.coordinator.rounds.jobs import Job, JobQueue, Pace
 from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.rounds.publisher import ResultPublisher
 from meritnet.coordinator.rounds.settling import (

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from meritnet.coordinator.domain.jobs import Job
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.status import Blocker, Counts
 from meritnet.coordinator.network.roster import Roster
@@ -10,7 +11,6 @@ from meritnet.coordinator.rounds.backoff import Backoff
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.consensus_file import ConsensusWriter
 from meritnet.coordinator.rounds.history import History
-from meritnet.coordinator.rounds.jobs import Job
 from meritnet.coordinator.rounds.schedule import Schedule
 from meritnet.coordinator.rounds.stragglers import Stragglers
 from meritnet.coordinator.scoring.pay.standings import Standings
@@ -82,6 +82,13 @@ class TaskState:
         date = self.resolved.config.opens_at if self.resolved else None
         return date.timestamp() if date and self.wall < date.timestamp() else None
 
+    @property
+    def outside_opening_times(self) -> str | None:
+        if self.opens_later:
+            return f"it opens at {in_utc(self.opens_later)}"
+        date = self.resolved.config.closes_at if self.resolved else None
+        return f"it closed at {in_utc(date.timestamp())}" if date and self.has_closed else None
+
     def next_round_in(self, now: float) -> float:
         """In seconds, if nothing else is in its way."""
         opening = (self.opens_later or 0.0) - self.wall
@@ -94,8 +101,8 @@ class TaskState:
             return "it is no longer configured"
         if self.has_run_max_rounds:
             return f"it has run its {counted(self.resolved.config.max_rounds or 0, 'round')}"
-        if self.has_closed and (date := self.resolved.config.closes_at):
-            return f"it closed at {in_utc(date.timestamp())}"
+        if self.has_closed:
+            return self.outside_opening_times
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
             return f"{len(self.closed):,} rounds are waiting for their labels"
         asked = self.stop_after is not None and self.schedule.latest >= self.stop_after
@@ -139,7 +146,7 @@ class TaskState:
         if self.resolved is None or self.ended:
             return f"no more rounds for now: {self.ended}"
         if self.opens_later:
-            return f"it opens at {in_utc(self.opens_later)}"
+            return self.outside_opening_times
         live, wanted = len(roster.serving(self.name)), self.resolved.config.min_nodes
         so_far = f" ({live} so far)" if 0 < live < 10 else ""
         return f"waiting for {counted(wanted, 'node')}{so_far}" if live < wanted else None

@@ -1,7 +1,7 @@
 """The whole coordinator, with no socket or clock in it. It connects the parts, and passes packets to them.
 
 The driver calls `receive` with whatever has arrived, and then `advance`. It calls `advance` again by
-`wake_at`, and sends what both return. Both store before they return. It also runs the `jobs` (see rounds/jobs.py).
+`wake_at`, and sends what both return. Both store before they return. It also runs the `jobs` (see domain/jobs.py).
 After a StorageError, memory may be ahead of the ledger. The driver must then drop this object with its jobs, and
 make a new one, as after a crash.
 """
@@ -12,6 +12,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 
 from meritnet.coordinator.config.members import Members
+from meritnet.coordinator.domain.jobs import JobQueue
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
@@ -19,7 +20,6 @@ from meritnet.coordinator.network.broker_probe import BrokerProbe
 from meritnet.coordinator.network.fork_guard import ForkGuard
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.intake import Intake
-from meritnet.coordinator.rounds.jobs import JobQueue
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
 from meritnet.coordinator.rounds.publisher import ResultPublisher
@@ -30,6 +30,8 @@ from meritnet.coordinator.runtime.heartbeat import Heartbeat
 from meritnet.coordinator.runtime.replies import Responder
 from meritnet.coordinator.runtime.setup import Setup
 from meritnet.coordinator.runtime.watermark import Watermark
+from meritnet.coordinator.serving.service import Service
+from meritnet.coordinator.serving.task_view import OpenRows, TaskView
 from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
@@ -94,6 +96,9 @@ class CoordinatorCore:
             tasks, ledger, outbox, admission, self.probe.clock, opener, self.settler, remind
         )
         self.responder = Responder(self._runner, self._heartbeat, moment.now)
+        self.serving = Service(
+            ledger, outbox, admission, self.jobs, self.refusals, self._view, entropy, moment.now
+        )
         samplers = [make_sampler(task, ledger) for task in setup.tasks.values()]
         self.configure(setup, samplers, moment, stop_after or {})
         for stored in ledger.rounds.unsettled():
@@ -122,6 +127,16 @@ class CoordinatorCore:
         for name in self.tasks.keys() - setup.tasks.keys():
             self.tasks[name].sampler = None
         self.responder.clear_caches()
+        self.serving.configure(name for name, task in setup.tasks.items() if task.requests)
+
+    def _view(self, name: str) -> TaskView | None:
+        if (task := self.tasks.get(name)) is None or task.resolved is None:
+            return None
+        current = task.schedule.current
+        open_rows = OpenRows(current.number, current.plain_rows) if current else None
+        return TaskView(
+            task.resolved, task.standings, task.history.labelled, open_rows, task.outside_opening_times
+        )
 
     def _set_members(self, members: Members | None) -> None:
         known, accounts = self._ledger.accounts(), members.accounts if members else {}
@@ -162,11 +177,13 @@ class CoordinatorCore:
             runner.start(moment)
         self._publisher.send_lines()
         rounds_due_at = self._advance_rounds(moment) if runner.running else math.inf
+        serving_due_at = self.serving.advance(moment) if runner.running else math.inf
         all_done = runner.running and all(task.failure or task.is_finished for task in self.tasks.values())
         self.finished = all_done and not self._publisher.unsent_lines
         deadline = min((current.closes_at for current in runner.open_rounds()), default=None)
         self.wake_at = min(
             now if self._publisher.unsent_lines else rounds_due_at,
+            serving_due_at,
             self._intake.pull(now),
             self.probe.tick(now, deadline),
             self._guard.tick(now),
@@ -175,7 +192,9 @@ class CoordinatorCore:
         return self._collect()
 
     def fewest_awaited(self) -> int:
-        """How many nodes are still to be heard before any round can close."""
+        """How many nodes are still to be heard before any round can close. Customers wait for no crowd."""
+        if self.serving.is_in_use:
+            return 0
         return min((len(one.awaited) for one in self._runner.open_rounds()), default=len(self.roster.nodes))
 
     def _advance_rounds(self, moment: Moment) -> float:
@@ -187,6 +206,8 @@ class CoordinatorCore:
         if moment.now >= self._prune_at:
             keep = self.setup.config.keep_answers
             has_more = prune(self._ledger, moment.wall, keep)
+            with self._ledger.transaction():
+                has_more |= self._ledger.requests.drop_answers(moment.wall - keep, moment.wall)
             self._prune_at = moment.now + (0 if has_more else min(PRUNE_SECONDS, keep))
         return due_at
 
@@ -200,6 +221,7 @@ class CoordinatorCore:
             self.probe.lost()
         else:
             self.probe.connected(self._entropy(8), now)
+            self.serving.start(self.probe.run, now)
             self._heartbeat.call_roll(now)
 
     def _on_packet(self, packet: Packet, moment: Moment) -> None:
@@ -214,6 +236,8 @@ class CoordinatorCore:
                     self._runner.extend_after_stall(moment)
             case m.Hello():
                 self._heartbeat.hear(signed.sender, message, now)
+            case m.Parcel():
+                self.serving.receive(signed.sender, message, now)
             case m.Submit():
                 self._intake.submit(signed.sender, message, now)
             case m.Chunk() if role_of(packet.topic) == "node":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
-from meritnet.coordinator.rounds.jobs import Job, Pace
+from meritnet.coordinator.domain.jobs import Job, Pace
 from meritnet.protocol import limits
 
 JOBS_AT_ONCE = 4  # this bounds their memory. A task whose job may hang has a thread of its own

@@ -45,6 +45,11 @@ class Responder:
             case m.Query():
                 if self._runner.running:  # not before the ledger is known to be the latest
                     self._answer_query(sender, request)
+            case m.Request():
+                why = "this coordinator serves customers in a newer way; upgrade meritnet, and ask again"
+                self._outbox.direct(
+                    sender, m.Outcome(request=request.id, attempt=request.attempt, refusal=why), role
+                )
             case m.LineRequest():
                 self._send_line(sender, request)
             case _:
@@ -115,7 +120,9 @@ class Responder:
         return Upload(f"{what}/{sequence}", load(sequence), self._outbox.max_packet)
 
     def _make_catalogue(self) -> Upload:
-        offers = [task.resolved.offer() for task in self._tasks.values() if task.resolved]
+        offers = [
+            task.resolved.offer(self._outbox.max_packet) for task in self._tasks.values() if task.resolved
+        ]
         return Upload("tasks", pack(m.Catalogue(tasks=offers).fields()), self._outbox.max_packet)
 
     def _offer_public_data(self, task: str) -> Upload | None:

@@ -100,4 +100,5 @@ def _of_task(task: TaskState, core: CoordinatorCore, now: float) -> TaskSnapshot
         fresh_rows=task.sampler.fresh_rows() if task.sampler else 0,
         budget=task.sampler.budget_state() if task.sampler else None,
         counts=task.counts.model_copy(deep=True),
+        serving=core.serving.counts(task.name),
     )

@@ -15,7 +15,8 @@ from meritnet.coordinator.scoring.kinds.parts.answers import OVERFLOW, InvalidAn
 from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, answer_sampler
 from meritnet.coordinator.scoring.scorer import Scorer
-from meritnet.protocol.wire.columns import Array
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.wire.columns import NUMBER_TYPES, Array, Column, decode_column
 
 MIN_PEERS = 2
 
@@ -93,6 +94,16 @@ class NodeEvaluation:
 
 
 Evaluations = dict[str, NodeEvaluation]  # by node
+
+
+def read_confidence(column: Column | None, rows: int) -> NDArray[np.float64] | None:
+    if column is None or column.type not in NUMBER_TYPES or column.shape != [rows]:
+        return None
+    try:
+        numbers = decode_column(column)
+    except BadMessage:
+        return None
+    return np.where(np.isfinite(numbers), numbers, np.nan).astype(np.float64)
 
 
 def check_submission(kind: Kind, rows: int, entry: Submission) -> tuple[NodeEvaluation, Array | None]:

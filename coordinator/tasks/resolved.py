@@ -80,7 +80,7 @@ class ResolvedTask:
         empty, per_row = self.dataset.packed_size(self.config.share_ids)
         return empty + int(per_row * min(self.round_size, len(self.dataset)))
 
-    def offer(self) -> TaskOffer:
+    def offer(self, max_packet: int) -> TaskOffer:
         config, table = self.config, self.dataset.table
         private, losses = self.rules.private, self.rules.privacy_loss
         return TaskOffer(
@@ -108,7 +108,7 @@ class ResolvedTask:
             closes_at=timestamp(config.closes_at.timestamp()) if config.closes_at else None,
             runs_to_closing=config.runs_to_closing or None,
             revisions=config.revisions or None,
-            requests=self.requests.offer() if self.requests else None,
+            requests=self.requests.offer(max_packet) if self.requests else None,
         )
 
 
@@ -122,8 +122,7 @@ def resolve_task(
     losses = config.privacy_loss
     training = TrainingTable(config, losses) if losses and losses.training_file else None
     rules = make_rules(config, dataset, training, loss)
-    pooling_rules = rules.model_copy(update={"pool_rows": config.rows})
-    requests = RequestTerms(config, dataset, customers, pooling_rules) if config.customers else None
+    requests = RequestTerms(config, dataset, customers) if config.customers else None
     task = ResolvedTask(config, dataset, rules, members_only, training, loss, requests)
     if problem := _find_problem(task):
         raise UsageError(f"task {config.name}: {problem}")
@@ -154,9 +153,8 @@ def _find_problem(task: ResolvedTask) -> str | None:
         return "a round of one row can be judged only against a `baseline` column"
     if config.mixes_work and config.label and task.round_size < 4:
         return "`rows` must be at least 4, to have room for both labelled rows and work"
-    if task.requests and task.requests.most_rows < 1:
-        problem = "a round has no room for a customer's row beside its checks"
-        return f"{problem}; raise `rows`, or lower `check_share`"
+    if task.requests and not dataset.features:
+        return "`customers` needs a column for nodes to predict from, since they do not see a customer's ids"
     if not dataset.features and not config.share_ids:
         return f"{dataset.table.path} has no column left for nodes to predict from"
     if len(labels) and all_equal(labels) and not (config.labels_file or config.baseline):

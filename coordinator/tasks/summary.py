@@ -78,7 +78,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     _describe_privacy(task, rows, summary)
     _describe_pay(task, rows, summary)
     if task.requests:
-        _describe_requests(task.requests, sampler, summary)
+        _describe_requests(task.requests, summary)
     return summary
 
 
@@ -123,21 +123,14 @@ def _describe_work(sampler: WorkSampler) -> str:
     return f"{waiting}, {pace}; the labelled rows last for {reach}"
 
 
-def _describe_requests(terms: RequestTerms, sampler: RowSampler, summary: TaskSummary) -> None:
+def _describe_requests(terms: RequestTerms, summary: TaskSummary) -> None:
     who = counted(len(terms.customers.accounts), "customer") if terms.customers else "anyone"
     who += f" ({len(terms.customers.quotas):,} with a quota of their own)" if terms.customers else ""
-    rows, (checks, reward) = terms.rows_per_day, terms.worst_case_day()
-    usual = f"in large requests those spend {counted(terms.checks_for(rows), 'labelled row')}"
-    summary.facts.append(f"{who} may ask {counted(rows, 'row')} a day; {usual}")
-    worst = f"{counted(checks, 'labelled row')} and {reward:,} of reward, besides the ordinary rounds"
-    summary.facts.append(f"a day's requests can cost at most {worst}")
-    if checks > sampler.labelled_left() and not terms.config.reuse:
-        summary.warnings.append(
-            "a single day's requests could spend all its labelled rows; lower `rows_per_day`"
-        )
+    summary.facts.append(f"{who} may ask {counted(terms.rows_per_day, 'row')} a day")
     if terms.customers is None:
-        problem = "anyone may ask, so a node's owner can send requests in order to be paid for them"
-        summary.warnings.append(f"{problem}, and can use up the day's quota")
+        summary.warnings.append(
+            "anyone may ask, so one stranger can use up the day's quota; list your `customers`"
+        )
 
 
 def _describe_privacy(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:

@@ -1,7 +1,7 @@
-"""A status snapshot in Prometheus' format. No label names a node, and none comes from outside."""
+"""A status snapshot in Prometheus' format. No label comes from outside, but the ids of the nodes on a route."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -11,7 +11,15 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
-from meritnet.coordinator.domain.status import DURATION_BUCKETS, Blocker, StatusSnapshot
+from meritnet.coordinator.domain.status import (
+    DURATION_BUCKETS,
+    LATENCY_BUCKETS,
+    Blocker,
+    Latencies,
+    ServingCounts,
+    StatusSnapshot,
+)
+from meritnet.protocol.wire.serving import Cause
 
 STATUSES = ("scored", "invalid", "error", "absent", "skipped")
 
@@ -59,3 +67,36 @@ class _Metrics(Collector):
             if task.budget:
                 budget.add_metric([task.name], task.budget.share_left)
         yield from (refusals, rounds, answers, durations, fresh, waiting, budget, left, blocked)
+        yield from _serving({task.name: task.serving for task in self.snapshot.tasks if task.serving})
+
+
+def _serving(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
+    requests = Counter("meritnet_requests", "Customers' requests that were answered.", labels=["task"])
+    rows = Counter("meritnet_request_rows", "Their rows that were answered.", labels=["task"])
+    refused = Counter("meritnet_request_refusals", "The other requests.", labels=["task", "cause"])
+    seconds = Histogram("meritnet_request_duration_seconds", "From arrival to answer.", labels=["task"])
+    on_route = Gauge("meritnet_node_on_route", "1 on the route, and 0 for a spare.", labels=["task", "node"])
+    node_rows = Counter("meritnet_job_rows", "Rows of the jobs that it replied to.", labels=["task", "node"])
+    late = Counter("meritnet_late_jobs", "Jobs that it was late with.", labels=["task", "node"])
+    job_seconds = Histogram(
+        "meritnet_job_duration_seconds", "From sending to reply.", labels=["task", "node"]
+    )
+    limits = [*(str(float(limit)) for limit in LATENCY_BUCKETS), "+Inf"]
+
+    def add(histogram: Histogram, labels: list[str], counts: Latencies) -> None:
+        histogram.add_metric(
+            labels, list(zip(limits, itertools.accumulate(counts.latencies), strict=True)), counts.seconds
+        )
+
+    for task, counts in tasks.items():
+        requests.add_metric([task], sum(counts.latencies))
+        rows.add_metric([task], counts.rows)
+        add(seconds, [task], counts)
+        for cause in (*get_args(Cause), "expired"):
+            refused.add_metric([task, cause], counts.outcomes[cause])
+        for node, own in counts.nodes.items():
+            on_route.add_metric([task, node], node in counts.route)
+            node_rows.add_metric([task, node], own.rows)
+            late.add_metric([task, node], own.late)
+            add(job_seconds, [task, node], own)
+    yield from (requests, rows, refused, seconds, on_route, node_rows, late, job_seconds)

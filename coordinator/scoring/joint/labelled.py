@@ -135,9 +135,14 @@ def read_answers(
         values[place], answers.answered[place] = answer[wanted], found.rows_answered(rows)[wanted]
         if submission.confidence is not None:
             answers.confidence[place] = submission.confidence[wanted]
-    if kind.answers.gap == UNKNOWN:  # an answer that is no class says no more than a gap
-        answers.answered[...] &= values != UNKNOWN
-        values[~answers.answered] = UNKNOWN
+    return unknown_as_gaps(kind, answers)
+
+
+def unknown_as_gaps(kind: Kind, answers: NodeAnswers) -> NodeAnswers:
+    """In place. An answer that is no class says no more than a gap."""
+    if kind.answers.gap == UNKNOWN:
+        answers.answered[...] &= answers.values != UNKNOWN
+        answers.values[~answers.answered] = UNKNOWN
     return answers
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from meritnet.coordinator.rounds.jobs import Job, Pace
+from meritnet.coordinator.domain.jobs import Job, Pace
 from meritnet.coordinator.runtime.job_threads import JOBS_AT_ONCE, JobThreads
 from meritnet.protocol.wire.messages import Receipt
 from tests.support.data import NUMBERS, TASK, perfect, wrong_on

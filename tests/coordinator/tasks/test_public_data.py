@@ -41,4 +41,4 @@ def test_equal_rows_are_normal_in_a_table_with_few_possible_values(network, tmp_
     for name, rows in (("data.csv", 2000), ("public.csv", 301)):
         write_csv(tmp_path / name, ["x", "y", "z"], [(x * x % 11, x % 2, 0) for x in range(rows)])
     net = network(folder=tmp_path, public_data="public.csv")
-    assert net.coordinator.tasks["t"].resolved.offer().public_data.rows == 301
+    assert net.coordinator.tasks["t"].resolved.offer(net.config.max_packet).public_data.rows == 301

@@ -1,0 +1,1 @@
+"""Answering customers, beside the rounds. service.py connects the parts."""

@@ -1,0 +1,338 @@
+"""Answering customers. Like the rest of the core, it takes messages and the time, and fills the outbox.
+
+Nothing is stored about a request until it is answered, since its customer sends it again after any outage.
+The answer and its bill are stored together, before the answer leaves.
+"""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from meritnet.coordinator.domain.jobs import JobQueue
+from meritnet.coordinator.domain.requests import FOR_GOOD, StoredAnswer
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.domain.status import ServingCounts
+from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.network.admission import Admission
+from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.serving.billing import Billing
+from meritnet.coordinator.serving.dispatch import Channel
+from meritnet.coordinator.serving.intake import RelayCheck, read_rows, terms_for
+from meritnet.coordinator.serving.requests import OpenRequest, Refusal
+from meritnet.coordinator.serving.task_service import TaskService
+from meritnet.coordinator.serving.task_view import TaskView
+from meritnet.protocol import limits
+from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.text import printable, short
+from meritnet.protocol.throttled_log import ThrottledLog
+from meritnet.protocol.transport.parcels import ParcelReader
+from meritnet.protocol.wire.messages import Parcel
+from meritnet.protocol.wire.serving import JobAnswer, Replies, Reply, Request, Requests, Undelivered
+
+log = logging.getLogger("meritnet.coordinator")
+
+ROLL_CALL_SECONDS = 3.0  # after the link has come up, a node that has not spoken may still be there
+REVIEW_SECONDS = 0.2  # between two looks at the nodes, the standings and what has expired
+MOST_UNREAD = 1_000  # messages that wait until the ledger is known to be the latest
+
+
+class _New(NamedTuple):
+    """A request without a stored answer."""
+
+    request: Request
+    start: int  # among the rows of its message
+    was_billed: bool  # by an earlier version
+
+
+class Service:
+    def __init__(
+        self,
+        ledger: Ledger,
+        outbox: Outbox,
+        admission: Admission,
+        jobs: JobQueue,
+        refusals: ThrottledLog,
+        view: Callable[[str], TaskView | None],
+        entropy: Callable[[int], bytes],
+        started_at: float,
+    ) -> None:
+        self._ledger, self._admission, self._jobs, self._refusals, self._view = (
+            ledger,
+            admission,
+            jobs,
+            refusals,
+            view,
+        )
+        self._channel = Channel(outbox, admission.roster, entropy, started_at, b"", Counter())
+        self._parcels, self._billing = ParcelReader(outbox.identity), Billing(ledger)
+        self._tasks: dict[str, TaskService] = {}
+        self._names: list[str] = []
+        self._unread: list[tuple[str, Requests]] = []
+        self._replies = defaultdict[str, list[Reply]](list)  # by customer, as are the next
+        self._noted = defaultdict[str, list[Undelivered]](list)
+        self._review_at = self._roll_call_ends_at = 0.0
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._names)
+
+    def configure(self, names: Iterable[str]) -> None:
+        """The tasks that take customers."""
+        self._names, self._review_at = list(names), 0.0
+
+    def start(self, run: bytes, now: float) -> None:
+        """On a new connection. Customers then send their requests again, and nodes drop their jobs."""
+        self._channel = replace(self._channel, run=run)
+        self._roll_call_ends_at, self._review_at, self._unread = now + ROLL_CALL_SECONDS, 0.0, []
+        for name, old in self._tasks.items():
+            self._close(old, None, now)
+            self._tasks[name] = TaskService(self._channel, old.routes, old.dispatcher.task, old.counts)
+            self._tasks[name].dispatcher.workers = old.dispatcher.workers
+
+    def counts(self, name: str) -> ServingCounts | None:
+        if (task := self._tasks.get(name)) is None:
+            return None
+        route, workers = task.routes.route, task.dispatcher.workers
+        nodes = {node: workers[node].counts for node in route.nodes if node in workers} if route else {}
+        on_route = list(route.panel.nodes) if route else []
+        return task.counts.model_copy(update={"nodes": nodes, "route": on_route}).model_copy(deep=True)
+
+    def receive(self, sender: str, parcel: Parcel, now: float) -> None:
+        """Raises BadMessage."""
+        match message := self._parcels.add(sender, parcel, now):
+            case Requests() if len(self._unread) < MOST_UNREAD:
+                self._unread.append((sender, message))
+            case JobAnswer():
+                any(task.dispatcher.take_answer(sender, message, now) for task in self._tasks.values())
+            case Requests() | None:
+                pass
+            case _:
+                raise BadMessage("a coordinator takes no private message of its type")
+
+    def advance(self, moment: Moment) -> float:
+        """Returns when it is next due."""
+        now = moment.now
+        if not (self._names or self._tasks or self._unread):
+            return math.inf
+        for task in self._tasks.values():
+            task.collect_route()
+        if now >= self._review_at or (
+            self._unread and any(task.why_no_nodes for task in self._tasks.values())
+        ):
+            self._review(now)
+        if self._unread or self._billing.is_new_day(moment.wall):
+            self._store(moment)
+        due = [task.dispatcher.advance(task.routes.route, now) for task in self._tasks.values()]
+        if any(task.dispatcher.finished for task in self._tasks.values()):
+            self._store(moment)
+        self._send_replies()
+        return min(
+            [*due, self._review_at if any(task.requests for task in self._tasks.values()) else math.inf]
+        )
+
+    def _review(self, now: float) -> None:
+        self._review_at = now + REVIEW_SECONDS
+        views = {name: view for name in self._names if (view := self._view(name))}
+        for name, task in list(self._tasks.items()):
+            if name not in views or not task.fits(views[name].resolved):
+                self._close(
+                    self._tasks.pop(name), Refusal("busy", f"task {name} has just changed; try again"), now
+                )
+        for name, view in views.items():
+            if (service := self._tasks.get(name)) is None:
+                service = self._tasks[name] = TaskService.new(self._channel, self._jobs, view.resolved)
+            service.follow(view, now)
+            refusal = self._no_nodes(service, now)
+            for request in list(service.requests.values()):
+                if now >= request.expires_at:
+                    service.counts.outcomes["expired"] += 1
+                    self._end(service, request, None, now)
+                elif refusal and not request.sent:
+                    self._end(service, request, refusal, now)
+            service.dispatcher.drop_ended()
+
+    def _no_nodes(self, task: TaskService, now: float) -> Refusal | None:
+        may_come = now < self._roll_call_ends_at and task.dispatcher.allowed
+        if task.why_no_nodes is None or may_come:
+            return None
+        return Refusal("no_nodes", f"task {task.name} cannot answer now: {task.why_no_nodes}")
+
+    def _store(self, moment: Moment) -> None:
+        unread, self._unread = self._unread, []
+        with self._ledger.transaction():
+            if self._billing.is_new_day(moment.wall):
+                self._billing.follow_calendar(moment.wall)
+            for task in self._tasks.values():
+                finished, task.dispatcher.finished = task.dispatcher.finished, []
+                for request in finished:
+                    self._finish(task, request, moment)
+            for customer, message in unread:
+                if message.run == self._channel.run:
+                    self._take(customer, message, moment)
+            self._billing.save()
+
+    def _take(self, customer: str, message: Requests, moment: Moment) -> None:
+        view, uptime = self._view(message.task), moment.now - self._channel.started_at
+        account = view.resolved.requests.account(customer) if view and view.resolved.requests else None
+        known = self._billing.find(
+            [one.id for one in message.requests] + [one.id for one in message.undelivered]
+        )
+        known = {
+            key: one for key, one in known.items() if (one.customer, one.task) == (customer, message.task)
+        }
+        new: list[_New] = []
+        start = 0
+        for request in message.requests:
+            if uptime < request.expires:
+                if (answer := known.get(request.id)) is None or answer.content is None:
+                    new.append(_New(request, start, answer is not None))
+                elif self._admission.allows_repeat(customer, len(answer.content), moment.now):
+                    known[request.id] = self._deliver(
+                        answer, request.attempt, request.expires - uptime, account, moment
+                    )
+            start += request.rows
+        for claim in message.undelivered:
+            if claim.id in known:
+                self._billing.credit(self._billing.find([claim.id])[claim.id], claim.attempt, account)
+            self._noted[customer].append(claim)
+        if new:
+            self._admit(customer, message, view, new, moment.now)
+
+    def _admit(
+        self, customer: str, message: Requests, view: TaskView | None, new: list[_New], now: float
+    ) -> None:
+        task = self._tasks.get(message.task)
+        try:
+            terms = terms_for(customer, message.task, view)
+            assert view is not None and task is not None
+            if refusal := self._no_nodes(task, now):
+                raise refusal
+            columns, row_bytes = read_rows(terms, message)
+        except Refusal as refusal:
+            for request, _, _ in new:
+                self._refuse(task, customer, request.id, [request.attempt], refusal, now)
+            return
+        relaying, latest = RelayCheck(task.guard(view), columns), now + limits.MAX_REQUEST_SECONDS
+        for request, start, was_billed in new:
+            attempt = {request.attempt: min(self._channel.started_at + request.expires, latest)}
+            if same := task.requests.get((customer, request.id)):
+                same.attempts |= attempt if len(same.attempts) < limits.MAX_ATTEMPTS else {}
+                continue
+            try:
+                self._billing.check_quotas(terms, customer, request.rows + request.more_rows)
+                task.check_room(customer)
+                relaying.check(start, request.rows)
+            except Refusal as refusal:
+                self._refuse(task, customer, request.id, attempt, refusal, now)
+            else:
+                task.add(
+                    OpenRequest(
+                        request.id,
+                        task.name,
+                        customer,
+                        attempt,
+                        columns,
+                        start,
+                        request.rows,
+                        row_bytes,
+                        now,
+                        was_billed,
+                    )
+                )
+                self._billing.hold(task.name, customer, request.rows)
+
+    def _finish(self, task: TaskService, request: OpenRequest, moment: Moment) -> None:
+        if request.is_over:
+            return
+        resolved, now = task.dispatcher.task, moment.now
+        content, rows = request.packed_answer(resolved.dataset.kind)
+        if not rows:
+            cause = f" ({request.problem})" if request.problem else ""
+            self._end(task, request, Refusal("unanswered", f"no node could answer these rows{cause}"), now)
+            return
+        self._end(task, request, None, now)
+        if not (waiting := {one: until - now for one, until in request.attempts.items() if until > now}):
+            task.counts.outcomes["expired"] += 1
+            return
+        answer = StoredAnswer(
+            request.id,
+            request.customer,
+            task.name,
+            rows,
+            FOR_GOOD if request.was_billed else {},
+            moment.wall,
+            moment.wall,
+            content,
+        )
+        account = resolved.requests.account(request.customer) if resolved.requests else None
+        for attempt, seconds in waiting.items():
+            answer = self._deliver(answer, attempt, seconds, account, moment)
+        task.counts.add(rows, now - request.arrived_at)
+
+    def _deliver(
+        self, answer: StoredAnswer, attempt: bytes, seconds: float, account: str | None, moment: Moment
+    ) -> StoredAnswer:
+        """`seconds` are left until the attempt expires."""
+        self._replies[answer.customer].append(Reply(id=answer.id, attempt=attempt, answer=answer.content))
+        return self._billing.deliver(
+            answer, attempt, moment.wall + min(seconds, limits.MAX_REQUEST_SECONDS), account
+        )
+
+    def _end(self, task: TaskService, request: OpenRequest, refusal: Refusal | None, now: float) -> None:
+        task.remove(request)
+        self._billing.hold(task.name, request.customer, -request.rows)
+        if refusal:
+            self._refuse(task, request.customer, request.id, request.attempts, refusal, now)
+
+    def _close(self, task: TaskService, refusal: Refusal | None, now: float) -> None:
+        for request in list(task.requests.values()):
+            self._end(task, request, refusal, now)
+        task.dispatcher.close()
+
+    def _refuse(
+        self,
+        task: TaskService | None,
+        customer: str,
+        request: str,
+        attempts: Iterable[bytes],
+        refusal: Refusal,
+        now: float,
+    ) -> None:
+        reason = printable(str(refusal))
+        self._replies[customer] += [
+            Reply(id=request, attempt=one, cause=refusal.cause, refusal=reason) for one in attempts
+        ]
+        if task:
+            task.counts.outcomes[refusal.cause] += 1
+        logged = (
+            "it is busy"
+            if refusal.cause == "busy"
+            else "its rows do not fit"
+            if refusal.cause == "bad_rows"
+            else reason
+        )
+        self._refusals.add(now, f"refused a request from {short(customer)}", BadMessage(logged, "request"))
+
+    def _send_replies(self) -> None:
+        for customer in self._replies.keys() | self._noted.keys():
+            replies, noted = self._replies.pop(customer, []), self._noted.pop(customer, [])
+            for some in _in_messages(replies, self._channel.outbox.max_packet) if replies or noted else ():
+                self._channel.outbox.private(customer, Replies(replies=some, noted=noted), "reader")
+                noted = []
+
+
+def _in_messages(replies: list[Reply], most_bytes: int) -> list[list[Reply]]:
+    """A large answer travels alone, so that a lost packet costs no other."""
+    groups: list[list[Reply]] = [[]]
+    size = 0
+    for reply in replies:
+        own = 128 + len(reply.answer or reply.refusal or "")
+        if groups[-1] and size + own > most_bytes - 2 * limits.ENVELOPE_BYTES:
+            groups.append([])
+            size = 0
+        groups[-1].append(reply)
+        size += own
+    return groups
