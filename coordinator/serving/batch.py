@@ -13,7 +13,7 @@ from meritnet.coordinator.scoring.joint.panel import Panel
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.answers import InvalidAnswer
 from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
-from meritnet.coordinator.serving.requests import OpenRequest, Row
+from meritnet.coordinator.serving.requests import OpenRequest, Row, value_columns
 from meritnet.coordinator.serving.route import Route
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.wire.columns import Array, decode_column
@@ -133,7 +133,7 @@ class Batch:
         columns = [
             map(self.kind.answers.spell, vote.answers.tolist()),
             vote.agreement.round(6).tolist(),
-            *(vote.extras[name].tolist() for name in self.kind.form.column_names),
+            *(vote.extras[name].tolist() for name in value_columns(self.kind)),
             *(
                 uncertainty[name].tolist() if uncertainty else [None] * len(rows)
                 for name in self.kind.uncertainty.columns

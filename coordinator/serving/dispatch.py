@@ -5,11 +5,12 @@
     sent            every node has replied or is late, and
                         one of them has answered it             answered
                         a spare has not been asked              sent, to the best such spare
-                        a late node may well still answer       sent again, to that node
+                        a late node may well still answer       sent, as before
                         none of these holds                     unanswered
     in any state    its request expires                         dropped
 
-A node that was late gets no new jobs for a while, unless there is no other. Nothing here changes a standing.
+A late job is sent again until its node replies or the job expires. Until then that node gets no new job, unless
+there is no other node. Nothing here changes a standing.
 """
 
 import logging
@@ -90,20 +91,21 @@ class Dispatcher:
         return True
 
     def usable(self, nodes: list[str], now: float) -> list[str]:
-        """Those that are online and take jobs, without the ones that were late unless there is no other."""
+        """Those that are online and take jobs, without the ones that are late unless there is no other."""
         roster = self._channel.roster
         online = roster.serving(self.task.name)
         able = [
             node for node in nodes if node in online and node in self.allowed and roster.nodes[node].capacity
         ]
-        return [node for node in able if not self.workers[node].is_paused(roster.nodes[node], now)] or able
+        late = {job.node for job in self._jobs.values() if job.is_late}
+        return [node for node in able if node not in late] or able
 
     def take_answer(self, node: str, reply: JobAnswer, now: float) -> bool:
         """Whether it is the answer to one of this task's jobs."""
         if (job := self._jobs.get(reply.id)) is None or job.node != node:
             return False
         self._forget(reply.id)
-        self.workers[node].answered(len(job.rows), now - job.sent_at, job.is_late)
+        self.workers[node].answered(len(job.rows), now - job.sent_at)
         if not job.batch.is_over:
             job.batch.take(node, job.rows, reply)
             self._move_on(job.batch, now)
@@ -190,20 +192,15 @@ class Dispatcher:
             batch.asked.add(node)
 
     def _on_late(self, job_id: bytes, job: SentJob, now: float) -> None:
-        presence = self._channel.roster.nodes.get(job.node)
-        if not job.is_late and now < job.expires_at:
-            self.workers[job.node].was_late(presence, now)
+        self.workers[job.node].counts.late += not job.is_late
         job.is_late = True
         job.due_at = min(now + min(now - job.sent_at, LONGEST_RESEND_SECONDS), job.expires_at)
-        is_lost = presence is None or job.node not in self.allowed or now >= job.expires_at
-        if is_lost or (
-            job.batch.is_over and presence and not self.workers[job.node].is_paused(presence, now)
-        ):
+        if job.node in self._channel.roster.nodes and job.node in self.allowed and now < job.expires_at:
+            job.resend()
+        else:
             self._forget(job_id)
         if not job.batch.is_over:
             self._move_on(job.batch, now)
-        if job_id in self._jobs and not job.batch.is_over:
-            job.resend()
 
     def _move_on(self, batch: Batch, now: float) -> None:
         pending = [job for job in self._jobs.values() if job.batch is batch]

@@ -12,6 +12,11 @@ from meritnet.protocol.wire.serving import Cause
 Row = tuple[Any, ...]  # the answer, the agreement, each value, and each column of uncertainty
 
 
+def value_columns(kind: Kind) -> list[str]:
+    """One for each probability, quantile or output."""
+    return [name for name in kind.form.column_names if name in kind.voting.columns]
+
+
 class Refusal(MeritnetError):
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
@@ -45,7 +50,7 @@ class OpenRequest:
 
     def packed_answer(self, kind: Kind) -> tuple[bytes, int]:
         """As `RowAnswers`, and how many of its rows are answered."""
-        values, uncertainty = kind.form.column_names, kind.uncertainty.columns
+        values, uncertainty = value_columns(kind), kind.uncertainty.columns
         rows = [row for start in sorted(self.answers) for row in self.answers[start]]
         blank = (None, 0.0, *[None] * (len(values) + len(uncertainty)))
         answers, agreement, *others = zip(*(row or blank for row in rows), strict=True)

@@ -255,17 +255,10 @@ class RequestRows(Wire):
 
 
 class Request(Message, tag="request"):
-    """A customer asks for the joint answer to some rows. It is repeated until the outcome is final."""
+    """From a customer of an earlier release, which is only told to upgrade."""
 
-    task: Name
     id: Hash
-    nonce: Nonce  # of a recent roll call, so that a replay cannot bring back a request that was given up
-    attempt: Nonce  # a request that has failed is tried again only with another
-    rows: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
-    more_rows: Count = 0  # that will follow in later parts
-    hash: Hash  # of the sealed rows
-    size: Count
-    sealed: bytes | None = None  # left out when it needs chunks, or is known to have arrived
+    attempt: Nonce
 
 
 class JointAnswer(AboutRound, tag="joint"):
@@ -278,13 +271,9 @@ class JointAnswer(AboutRound, tag="joint"):
 
 
 class Outcome(Message, tag="outcome"):
-    """With neither a refusal nor a hash, the request is stored and waits."""
-
     request: Hash
     attempt: Nonce
-    refusal: Reason | None = None
-    hash: Hash | None = None  # of the sealed answer
-    sealed: bytes | None = None  # left out when it needs chunks
+    refusal: Reason
 
 
 class TrainingOffer(Wire):

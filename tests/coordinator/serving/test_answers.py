@@ -133,7 +133,7 @@ def test_without_a_node_that_can_serve_the_customer_is_told_why(network, caplog)
 
 def test_an_older_customer_is_told_to_upgrade(ready):
     net, identity = ready(), Identity()
-    old = m.Request.model_construct(id="0" * 64, attempt=b"a")
+    old = m.Request(id="0" * 64, attempt=b"a")
     net.publish([Packet(net.topics.up("reader"), wrap(identity, "default", net.identity.id, old))])
     net.run_for(1)
     assert "upgrade meritnet" in net.messages(m.Outcome, identity.id)[0].refusal
