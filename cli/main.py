@@ -143,6 +143,9 @@ def node(
         list[str] | None, option("--task", "Serve only this task; may be repeated.", "NAME")
     ] = None,
     rounds: Annotated[int | None, option("--rounds", "Exit after this many rounds.", "N", min=1)] = None,
+    capacity: Annotated[
+        int, option("--capacity", "How many jobs of customers the model may work on at once.", "N", min=0)
+    ] = 1,
     revise: Annotated[bool, option("--revise", "Replace this key's answer to an open round.")] = False,
     epsilon: Annotated[float | None, option("--epsilon", "The privacy that training spent.", "E")] = None,
     delta: Annotated[float | None, option("--delta", "Its delta; 0 by default.", "D")] = None,
@@ -175,7 +178,7 @@ def node(
     table: options.TableOptions,
     connect: ClientOptions,
 ) -> None:
-    """Answer rounds with your model."""
+    """Answer rounds and customers' jobs with your model."""
     from meritnet.cli.commands.node import run_node, run_trial
     from meritnet.node.models.loading import ModelOptions
 
@@ -189,7 +192,17 @@ def node(
         param or (),
     )
     if trial is not None:
-        for_rounds = ["name", "key", "task", "rounds", "revise", "epsilon", "delta", *vars(connect)]
+        for_rounds = [
+            "name",
+            "key",
+            "task",
+            "rounds",
+            "capacity",
+            "revise",
+            "epsilon",
+            "delta",
+            *vars(connect),
+        ]
         options.refuse_flags(context, for_rounds, "has no effect with --try")
         run_trial(model, settings, trial, table.keys(label=label) | {"class_order": class_order})
         return
@@ -197,7 +210,9 @@ def node(
     for_trials = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
     options.refuse_flags(context, for_trials, "has no effect without --try")
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
-    run_node(model, settings, name, rounds, revise, keywords | {"class_order": class_order})
+    run_node(
+        model, settings, name, rounds, revise, keywords | {"class_order": class_order, "capacity": capacity}
+    )
 
 
 @command()

@@ -1,4 +1,4 @@
-"""The rows of one round, as a model sees them."""
+"""The rows of one round or job, as a model sees them."""
 
 import copy
 import math
@@ -91,18 +91,23 @@ class Batch:
 
     def to_pandas(self) -> Any:
         """A pandas frame, with missing values as `pandas.read_csv` gives them."""
-        try:
-            import pandas
-        except ImportError:
-            raise ImportError("batch.to_pandas() needs pandas: pip install pandas") from None
+        return self._frame({name: self._for_pandas(name) for name in self._columns})
 
-        def series(array: Array) -> Any:
-            if array.ndim > 1:
-                return list(array)
-            return np.where(pandas.isna(array), np.nan, array) if array.dtype.kind == "O" else array
+    def _frame(self, columns: dict[str, Any]) -> Any:
+        return _pandas().DataFrame(columns, index=range(len(self)))
 
-        columns = {name: series(array) for name, array in self._columns.items()}
-        return pandas.DataFrame(columns, index=range(len(self)))
+    def _for_pandas(self, column: str) -> Any:
+        if (array := self[column]).ndim > 1:
+            return list(array)
+        return np.where(_pandas().isna(array), np.nan, array) if array.dtype.kind == "O" else array
+
+
+def _pandas() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise ImportError("batch.to_pandas() needs pandas: pip install pandas") from None
+    return pandas
 
 
 def decode_batch(content: bytes, *, rows: int, task: str, kind: str, id_prefix: str) -> Batch:

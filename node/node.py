@@ -9,9 +9,12 @@ from pathlib import Path
 
 from meritnet.node.batch import ClassOrder
 from meritnet.node.entry import Entry, Stage
+from meritnet.node.models.adapters.table import PredictionTable
+from meritnet.node.models.job_runner import JobRunner
 from meritnet.node.models.runner import ModelRunner
 from meritnet.node.privacy.meter import Meter
 from meritnet.node.privacy.querier import Querier
+from meritnet.node.serving import JobServer
 from meritnet.node.session import Session
 from meritnet.protocol import limits
 from meritnet.protocol.clients.keys import default_key_path
@@ -31,12 +34,13 @@ DEFAULT_NAME = "node"
 
 
 class Node:
-    """Serves rounds with `model`: a function of a `Batch`, plain or async, or an object with `predict`.
+    """Serves rounds and jobs with `model`: a function of a `Batch`, plain or async, or an object with `predict`.
 
     A plain function runs in a thread. An async one runs on the caller's loop, which it must not block.
     Without `key`, the key is kept in the user's data folder under `name`. Without `tasks`, all are served.
     `epsilon` and `delta` declare the privacy that training spent, for tasks that charge for it.
     `class_order` names the unnamed columns of an estimator: "task", "sorted", or a list of classes.
+    `capacity` is the number of jobs that the model may work on at once. With 0, it answers only rounds.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Node:
         epsilon: float | None = None,
         delta: float | None = None,
         class_order: ClassOrder = None,
+        capacity: int = 1,
         ca_file: PathLike | None = None,
         cert_file: PathLike | None = None,
         key_file: PathLike | None = None,
@@ -64,6 +69,10 @@ class Node:
             raise UsageError("a declared delta needs its epsilon")
         if not (0 <= (epsilon or 0) < math.inf and 0 <= (delta or 0) <= 1):
             raise UsageError("epsilon must be a finite number, 0 or more, and delta a number from 0 to 1")
+        if type(capacity) is not int or not 0 <= capacity <= limits.MAX_CAPACITY:
+            raise UsageError(f"capacity must be a whole number from 0 to {limits.MAX_CAPACITY}")
+        self._capacity = 0 if isinstance(model, PredictionTable) else capacity  # it has no customer's ids
+        self._model, self._class_order = model, class_order
         self._spend = (epsilon, delta)
         _log_to_stderr_by_default()
         self._name = name
@@ -95,6 +104,7 @@ class Node:
         """Serve until cancelled, or until this node has heard the outcome of `rounds` rounds.
 
         With `revise`, it replaces an answer that its key has already given to an open round, if the task allows that.
+        Before it ends, it says goodbye and finishes its jobs. A second cancellation cuts that short.
         """
         session = Session(
             self._identity,
@@ -106,27 +116,36 @@ class Node:
             rounds=rounds,
             spend=self._spend,
             revise=revise,
+            capacity=self._capacity,
         )
         busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
-        jobs: dict[Entry, asyncio.Task[None]] = {}
+        predicting: dict[Entry, asyncio.Task[None]] = {}
+        job_runner = JobRunner(self._model, self._capacity, self._class_order)
         with exclusive(self._key_path, busy):
             log.info("node %s has the id %s", self._name, self.id)
             async with session.connect(self._broker) as connection:
+                server = JobServer(session, connection, job_runner)
                 try:
                     while not session.finished:
                         await session.exchange(connection)
-                        for entry in [entry for entry in jobs if entry.stage is not Stage.PREDICTING]:
-                            jobs.pop(entry).cancel()
+                        server.start_ready()
+                        for entry in [entry for entry in predicting if entry.stage is not Stage.PREDICTING]:
+                            predicting.pop(entry).cancel()
                         if session.receipts:
                             self._keep_receipts(session.receipts)
                         while session.ready:
                             entry = session.ready.pop()
-                            jobs[entry] = asyncio.create_task(self._predict(session, entry, connection))
+                            predicting[entry] = asyncio.create_task(self._predict(session, entry, connection))
                 finally:
-                    for job in jobs.values():
-                        job.cancel()
-                    await asyncio.gather(*jobs.values(), return_exceptions=True)
+                    for task in predicting.values():
+                        task.cancel()
                     connection.send(session.leave())
+                    try:
+                        await server.finish()
+                    finally:
+                        await asyncio.gather(*predicting.values(), return_exceptions=True)
+                    if session.receipts:
+                        self._keep_receipts(session.receipts)
                     await connection.flush(timeout=1)
         if session.unanswered_round:
             raise MeritnetError(f"{session.unanswered_round} has taken no answer from this run")

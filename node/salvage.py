@@ -31,12 +31,18 @@ class Salvage:
     failed_rows: list[int] = field(default_factory=list)  # those that failed alone
     searches: int = 0  # the runner's own, and then that of an adapter among its calls to a server
     left_out: int = 0  # also those that there was no call or no time left for
+    tries_every_row: bool = False
 
     @classmethod
     def for_rows(cls, rows: int, expires_at: float | None) -> "Salvage":
         if expires_at is not None:
             expires_at -= min(MARGIN_SECONDS, MARGIN_SHARE * (expires_at - time.monotonic()))
         return cls(limits.EXTRA_MODEL_CALLS + rows // limits.ROWS_PER_EXTRA_MODEL_CALL, expires_at)
+
+    @classmethod
+    def for_job(cls, rows: int, expires_at: float | None) -> "Salvage":
+        """However many rows of one customer fail, the next row may be another's."""
+        return cls(2 * rows, cls.for_rows(rows, expires_at).stop_at, tries_every_row=True)
 
     async def ask(
         self, call: Callable[[slice], Awaitable[T]], rows: int, size: int, at_once: int = 1
@@ -77,6 +83,8 @@ class _Search(Generic[T]):
                 size, start = heapq.heappop(self._waiting)
                 await self._settle(range(start, start - size))
 
+        if at_once == 1:
+            return await work()
         # Not a TaskGroup: in Python 3.11 a failure inside one leaves this task marked as cancelled.
         workers = [asyncio.create_task(work()) for _ in range(at_once)]
         try:
@@ -102,7 +110,8 @@ class _Search(Generic[T]):
             self.timeout.reschedule(asyncio.get_running_loop().time() + salvage.stop_at - time.monotonic())
         if salvage.failure is None or (len(part) == 1 and not salvage.failed_rows):
             salvage.failure = outcome
-        await self._probe(part, outcome)
+        if not salvage.tries_every_row:
+            await self._probe(part, outcome)
         del self._outcomes[part]  # its traceback holds on to its rows
         if len(part) == 1:
             salvage.failed_rows.append(part.start)

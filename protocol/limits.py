@@ -56,6 +56,7 @@ MAX_ATTEMPTS = 16  # of one request, that are told apart
 MAX_JOB_ROWS = 1_000
 JOB_BYTES_PER_SECOND = 1 * MB  # a large job is given this much longer
 MAX_CAPACITY = 256  # jobs at once, at one node
+FINISH_JOBS_SECONDS = 30.0  # for a node that is stopping
 WAITING_JOBS = 64  # at one node, and as many more as its capacity
 WAITING_JOBS_BYTES = 128 * MB
 KEPT_JOB_ANSWERS = 1_024  # at one node, for jobs that are sent again; together at most MAX_PRIVATE_BYTES

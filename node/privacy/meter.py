@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from meritnet.node.in_job import IN_JOB
 from meritnet.node.privacy.querier import Querier
 from meritnet.protocol.errors import BadMessage, MeritnetError
 from meritnet.protocol.transport.connection import Connection
@@ -36,6 +37,7 @@ class Meter:
     A query with `delta` gets Gaussian noise, and one without Laplace noise. `where` keeps the rows that
     are in the given categories. Asking the same again gives the same answer, and costs nothing.
     A cancelled query may have been charged; `refresh` shows that.
+    During a customer's job, it only repeats earlier answers.
     """
 
     paid_queries: ClassVar[int] = (
@@ -50,6 +52,7 @@ class Meter:
         self.bounds = offer.bounds
         self.categories = offer.categories
         self.epsilon = self.delta = 0.0  # this key's total
+        self._answers: dict[str, list[float]] = {}  # by query
 
     async def refresh(self) -> None:
         """Bring `epsilon` and `delta` up to date, at no cost."""
@@ -102,11 +105,16 @@ class Meter:
         plain = {name: np.asarray(value).item() for name, value in (where or {}).items()}
         price = {"epsilon": float(epsilon), "delta": float(delta)}
         fields = {"kind": kind, "columns": columns, "bins": operator.index(bins), "where": plain, **price}
-        Meter.paid_queries += kind != "spent"
         try:
-            self._querier.ask(Query.parse({"task": self._task, **fields}), time.monotonic())
+            query = Query.parse({"task": self._task, **fields})
         except BadMessage as error:
             raise QueryRefused(f"the query cannot be sent: {error}") from None
+        if IN_JOB.get():
+            if (known := self._answers.get(repr(query))) is None:
+                raise QueryRefused("a customer's job may not spend this node's privacy")
+            return list(known)
+        Meter.paid_queries += kind != "spent"
+        self._querier.ask(query, time.monotonic())
         try:
             while self._querier.outcome is None:
                 await self._querier.exchange(self._connection)
@@ -116,4 +124,5 @@ class Meter:
         if isinstance(reading, str):
             raise QueryRefused(f"the query was refused, and cost nothing: {reading}")
         self.epsilon, self.delta = reading.epsilon, reading.delta
+        self._answers[repr(query)] = list(reading.values)
         return reading.values

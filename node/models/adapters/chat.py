@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.node.batch import Batch
+from meritnet.node.in_job import IN_JOB
 from meritnet.node.models.adapters.http import Calls, ModelServer, Refused
 from meritnet.node.models.adapters.prompt import Prompt
 from meritnet.node.models.adapters.replies import (
@@ -61,7 +62,8 @@ class ChatModel:
     async def predict(self, batch: Batch) -> Any:
         prompts, reader = self._prompt.for_rows(batch), ReplyReader(batch._form)
         stop = stop_time(batch, time.monotonic())
-        form, defaults = repr(batch._form), self._defaults(batch._form)
+        in_job = IN_JOB.get()  # what a customer's row makes the server refuse must not change a round
+        form, defaults = repr((batch._form, in_job)), self._defaults(batch._form)
         replies = refusals = 0
 
         async def answer(rows: slice) -> list[Answer | Gap]:
@@ -75,10 +77,8 @@ class ChatModel:
                 return [OUT_OF_TIME]
             except ServerError as error:
                 refusals += 1
-                is_hopeless = refusals >= min(len(batch), MOST_REFUSALS_AT_FIRST) or not isinstance(
-                    error, Refused
-                )
-                if is_hopeless and not replies:
+                refuses_all = not in_job and refusals >= min(len(batch), MOST_REFUSALS_AT_FIRST)
+                if (refuses_all or not isinstance(error, Refused)) and not replies:
                     raise ServerError(str(error)) from None
                 return [Gap("that the server did not give", str(error))]
             replies += 1
@@ -86,7 +86,7 @@ class ChatModel:
 
         async with self._server.connect(batch) as calls:
             outcomes = await calls.in_parts(answer, 1)
-        if outcomes and not replies:
+        if outcomes and not replies and not (in_job and refusals):
             raise ServerError(f"{self._server.name} answered no row before the deadline")
         return as_predictions(outcomes, batch)
 

@@ -16,6 +16,16 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, VALUE
 from meritnet.protocol.wire.columns import type_of
 
+# Their `predict` is the likeliest class of their `predict_proba`, so one call gives both.
+_PREDICT_THE_LIKELIEST = {
+    "CalibratedClassifierCV",
+    "DecisionTreeClassifier",
+    "ExtraTreesClassifier",
+    "HistGradientBoostingClassifier",
+    "LogisticRegression",
+    "RandomForestClassifier",
+}
+
 
 def is_estimator(model: object) -> bool:
     return all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
@@ -42,12 +52,19 @@ def predict_with_estimator(estimator: Any, batch: Batch) -> Any:
 
 
 def _answer(estimator: Any, features: Any, batch: Batch) -> Any:
-    predicted = estimator.predict(features)
+    scores, wants_class = None, bool(batch.classes) and batch._form.type == VALUE
+    if wants_class:
+        estimator, features = _last_step(estimator, features)
+    if wants_class and _predicts_the_likeliest(estimator):
+        scores = np.asarray(estimator.predict_proba(features))
+        predicted = estimator.classes_[scores.argmax(axis=1)]
+    else:
+        predicted = estimator.predict(features)
     if batch._form.type == TAGS:
         matrix = predicted.toarray() if hasattr(predicted, "toarray") else predicted
         if isinstance(matrix, np.ndarray) and matrix.ndim == 2 and matrix.dtype.kind in "fiub":
             return from_scores(matrix, column_classes(batch, matrix.shape[1]), batch)[0]
-    if not batch.classes or batch._form.type != VALUE or np.ndim(predicted) != 1:
+    if not wants_class or np.ndim(predicted) != 1:
         return predicted
     try:
         own = {name: place for place, name in enumerate(np.asarray(estimator.classes_).tolist())}
@@ -57,10 +74,33 @@ def _answer(estimator: Any, features: Any, batch: Batch) -> Any:
     if (names := named(list(own), batch)) != list(own):
         predicted = [names[place] for place in places]
     try:
-        confidence = np.asarray(estimator.predict_proba(features))[np.arange(len(places)), places]
+        scores = np.asarray(estimator.predict_proba(features)) if scores is None else scores
+        confidence = scores[np.arange(len(places)), places]
     except Exception:  # the classes are of use without it
         return predicted
     return {PREDICTION: predicted, CONFIDENCE: confidence}
+
+
+def _last_step(estimator: Any, features: Any) -> tuple[Any, Any]:
+    """A pipeline's last step with its input, so that the other steps run only once."""
+    while _name_in_sklearn(estimator) == "Pipeline":
+        *first, estimator = (step for _, step in estimator.steps)
+        for step in first:
+            features = features if step is None or isinstance(step, str) else step.transform(features)
+    return estimator, features
+
+
+def _predicts_the_likeliest(estimator: Any) -> bool:
+    has_one_output = (
+        isinstance(getattr(estimator, "classes_", None), np.ndarray)
+        and getattr(estimator, "n_outputs_", 1) == 1
+    )
+    return has_one_output and _name_in_sklearn(estimator) in _PREDICT_THE_LIKELIEST
+
+
+def _name_in_sklearn(estimator: Any) -> str | None:
+    """None for a subclass from elsewhere, which may behave in another way."""
+    return type(estimator).__name__ if type(estimator).__module__.startswith("sklearn.") else None
 
 
 def _inputs(estimator: Any, batch: Batch) -> Iterator[Any]:

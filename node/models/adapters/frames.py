@@ -16,34 +16,49 @@ _PANDAS_MISSING = {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NUL
 
 def frames_for(estimator: Any, batch: Batch, columns: dict[str, str]) -> Iterator[Any]:
     """The likeliest first. `columns` gives the batch's column for each of the estimator's names."""
-    typed = batch.to_pandas()[list(columns.values())].set_axis(list(columns), axis=1)
     parts = list(_parts_of(estimator, set()))
     known = {value for part in parts for values in _categories_of(part) for value in values}
-    dates_as_text, as_from_csv = typed.copy(), typed.copy()
-    for name, column in columns.items():
-        if batch[column].dtype.kind == "M":
-            texts = [np.nan if text is None else text for text in as_text(batch, column)]
-            dates_as_text[name] = as_from_csv[name] = texts
-        elif type_of(batch[column]) == "text":
-            as_from_csv[name] = _as_from_csv(typed[name])
-    likeliest = dates_as_text.copy()
-    for name in columns if known else ():
-        # An encoder that ignores unknown values raises no error, but its categories show the right form.
-        forms = (frame[name] for frame in (dates_as_text, as_from_csv, typed))
-        likeliest[name] = max(forms, key=lambda values: _share_known(values, known))
-    tried: list[Any] = []
-    for frame in (likeliest, typed, as_from_csv):
+    typed = {name: batch._for_pandas(column) for name, column in columns.items()}
+    dates = {
+        name: [np.nan if text is None else text for text in as_text(batch, column)]
+        for name, column in columns.items()
+        if batch[column].dtype.kind == "M"
+    }
+    texts = [name for name, column in columns.items() if type_of(batch[column]) == "text"]
+
+    def series(values: Any) -> Any:
+        return batch._frame({"": values})[""]
+
+    # A frame takes longer to make than many a prediction, so none is made before it is needed.
+    likeliest = typed | dates
+    for name in [*dates, *texts] if known else ():
+        if not all(isinstance(value, str) and value in known for value in likeliest[name]):
+            # An encoder that ignores unknown values raises no error, but its categories show the right form.
+            first = series(likeliest[name])
+            second = series(typed[name]) if name in dates else _as_from_csv(first)
+            if name not in dates and not (_share_known(first, known) or _share_known(second, known)):
+                # One customer's word must not keep the numbers in the other rows from being known.
+                second = _as_numbers(first)
+            likeliest[name] = max(first, second, key=lambda values: _share_known(values, known))
+    yield _with_categories(batch._frame(likeliest), parts)
+    tried = [batch._frame(likeliest)]
+    as_from_csv = typed | dates | {name: _as_from_csv(series(typed[name])) for name in texts}
+    for frame in map(batch._frame, (typed, as_from_csv)):
         if not any(frame.equals(other) for other in tried):
             tried.append(frame)
-            yield _with_categories(frame, parts)
+            yield _with_categories(frame.copy(), parts)
 
 
 def _as_from_csv(texts: Any) -> Any:
+    texts = texts.mask(texts.isin(_PANDAS_MISSING))
+    numbers = _as_numbers(texts)
+    return numbers if numbers.count() == texts.count() else texts
+
+
+def _as_numbers(texts: Any) -> Any:
     import pandas
 
-    texts = texts.mask(texts.isin(_PANDAS_MISSING))
-    numbers = pandas.to_numeric(texts, errors="coerce")
-    return numbers if numbers.count() == texts.count() else texts
+    return pandas.to_numeric(texts, errors="coerce")
 
 
 def _share_known(values: Any, known: set[Any]) -> float:
@@ -95,7 +110,6 @@ def _category_columns(part: Any) -> dict[str, list[Any] | None]:
 
 def _with_categories(frame: Any, parts: list[Any]) -> Any:
     """Unless an encoder comes first, which would then have chosen the types."""
-    frame = frame.copy()
     for part in parts if not any(hasattr(part, "categories_") for part in parts) else ():
         for name, categories in _category_columns(part).items():
             for column in [column for column in frame if column.replace(" ", "_") == name.replace(" ", "_")]:

@@ -4,11 +4,12 @@ import asyncio
 import base64
 import json
 import logging
+import math
 import os
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ import aiohttp
 import numpy as np
 
 from meritnet.node.batch import Batch
+from meritnet.node.in_job import IN_JOB
 from meritnet.node.models.errors import ServerError
 from meritnet.node.salvage import RowsFailed, Salvage
 from meritnet.protocol import limits
@@ -33,7 +35,7 @@ CALLS_AT_ONCE = 4
 ROWS_A_CALL = 256
 BYTES_A_CALL = 1 * limits.MB  # of rows, before they are written as JSON
 MAX_PAUSE_SECONDS = 10.0
-RETRY_SECONDS = 10.0  # for how long a call is tried again where there is no deadline
+RETRY_SECONDS = 10.0  # for how long a call is tried again in a job, or where there is no deadline
 READ_TIMEOUT_SECONDS = 300.0
 
 
@@ -52,7 +54,8 @@ class _TooLarge(Refused):
 class ModelServer:
     def __init__(self, url: str, *, fails_with_500: bool = False) -> None:
         """`fails_with_500` says that this is its status for a model that has raised."""
-        self._fails_with_500, self._searching_until = fails_with_500, 0.0
+        self._fails_with_500 = fails_with_500
+        self._searching_until = {False: 0.0, True: 0.0}  # in rounds, and in jobs
         self._url, self._token = urlsplit(url), os.environ.get(TOKEN_VARIABLE, "").strip()
         if "@" in self._url.netloc:
             raise UsageError(
@@ -85,8 +88,9 @@ class ModelServer:
         """
         url = self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
         method = "GET" if body is None else "POST"
-        pause, has_failed = 0.25, False
-        async with self._call_slots:
+        pause, has_failed, in_job = 0.25, False, IN_JOB.get()
+        # The node's capacity bounds the calls of jobs, which take no place from a round.
+        async with nullcontext() if in_job else self._call_slots:
             while True:
                 asked_pause = 0.0
                 try:
@@ -101,8 +105,8 @@ class ModelServer:
                         problem = self._describe(reply.status, content)
                         if reply.status == 500 and self._fails_with_500 and body is not None:
                             # While a failing row is being looked for, a pause at each step would add up.
-                            if has_failed or time.monotonic() < self._searching_until:
-                                self._searching_until = time.monotonic() + RETRY_SECONDS
+                            if has_failed or time.monotonic() < self._searching_until[in_job]:
+                                self._searching_until[in_job] = time.monotonic() + RETRY_SECONDS
                                 raise Refused(problem, content.decode(errors="replace"))
                             has_failed = True
                         with suppress(ValueError):
@@ -112,7 +116,8 @@ class ModelServer:
                     if isinstance(error, aiohttp.ClientConnectorError):
                         cause = error.os_error.strerror or error.os_error
                     problem = f"cannot reach {self.name} ({cause})"
-                expires_at = expires_at or time.monotonic() + RETRY_SECONDS
+                if in_job or not expires_at:  # other jobs are waiting
+                    expires_at = min(expires_at or math.inf, time.monotonic() + RETRY_SECONDS)
                 wait = max(pause * random.uniform(0.5, 1), asked_pause)
                 if time.monotonic() + wait >= expires_at:
                     raise ServerError(f"{problem}, and no time is left to try again")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from meritnet.node.batch import Batch
+from meritnet.node.in_job import IN_JOB
 from meritnet.node.models.adapters.columns import as_text
 from meritnet.node.models.adapters.http import ROWS_A_CALL, ModelServer, Refused, as_json
 from meritnet.node.models.adapters.outputs import answer_from_rows, rows_of
@@ -24,7 +25,7 @@ _SCORES = {"outputs": [{"name": "predict"}, {"name": "predict_proba"}]}
 class OpenInferenceModel:
     def __init__(self, url: str) -> None:
         self._server = ModelServer(re.sub(r"/infer/?(?=\?|$)", "", url), fails_with_500=True)
-        self._has_scores: bool | None = None  # until a call has shown it
+        self._has_scores: dict[bool, bool] = {}  # as calls have shown it in rounds, and in jobs
 
     async def predict(self, batch: Batch) -> Any:
         async with self._server.connect(batch) as calls:
@@ -40,22 +41,23 @@ class OpenInferenceModel:
             )
             hint: dict[str, object] = {"parameters": {"content_type": "pd"}} if is_frame else {}
             wants_scores = bool(batch.classes) and batch._form.type != TAGS and not outputs
+            in_job = IN_JOB.get()
 
             async def call(rows: slice) -> list[Any]:
                 body = {"inputs": [_tensor(name, values[rows]) for name, values in feeds.items()], **hint}
-                if wants_scores and self._has_scores is not False:
+                if wants_scores and self._has_scores.get(in_job, True):
                     try:
                         answers = await calls.request("/infer", body | _SCORES, _read_outputs)
                     except Refused:
-                        if self._has_scores:
+                        if self._has_scores.get(in_job):
                             raise
                     else:
-                        self._has_scores = bool(answers)
+                        self._has_scores[in_job] = bool(answers)
                         if answers:
                             return answers
                 answers = await calls.request("/infer", body, _read_outputs)
-                if wants_scores and self._has_scores is None:
-                    self._has_scores = False
+                if wants_scores:
+                    self._has_scores.setdefault(in_job, False)
                 return answers
 
             fixed = [entry.shape[0] for entry in inputs if entry.shape and entry.shape[0]]

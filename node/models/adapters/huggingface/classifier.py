@@ -3,7 +3,6 @@
 import functools
 import logging
 import re
-import threading
 from collections import defaultdict
 from typing import Any
 
@@ -14,6 +13,7 @@ from meritnet.node.models.adapters.class_order import stated_order
 from meritnet.node.models.adapters.huggingface.inputs import as_audio, as_image, media, text_rows
 from meritnet.node.models.adapters.scores import normalised
 from meritnet.node.models.confidence import CONFIDENCE, PREDICTION
+from meritnet.node.models.threads import FairLock
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
@@ -34,7 +34,7 @@ class Classifier:
         self._labels = [config.id2label[index] for index in sorted(config.id2label)]
         if medium == "text":
             _limit_length(self._pipeline.tokenizer, config)
-        self._lock = threading.Lock()  # a tokenizer cannot serve two rounds at once
+        self._lock = FairLock()  # a tokenizer cannot serve two batches at once
         self._matches = functools.cache(self._match_labels)
 
     def predict(self, batch: Batch) -> Any:

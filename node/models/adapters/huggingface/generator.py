@@ -4,7 +4,6 @@ import bisect
 import functools
 import logging
 import math
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +21,7 @@ from meritnet.node.models.adapters.replies import (
     as_predictions,
     stop_time,
 )
+from meritnet.node.models.threads import FairLock
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import TAGS, TEXT, AnswerForm
 
@@ -42,7 +42,7 @@ class Generator:
     def __init__(self, name: str, config: Any, prompt: Prompt | None, parameters: dict[str, Any]) -> None:
         import transformers
 
-        self._name, self._prompt, self._lock = name, prompt, threading.Lock()
+        self._name, self._prompt, self._lock = name, prompt, FairLock()
         self._settings = {key: value for key, value in parameters.items() if value is not None}
         self._template_settings = self._settings.pop("chat_template_kwargs", {})
         asked = self._settings.pop("max_tokens", self._settings.pop("max_new_tokens", None))

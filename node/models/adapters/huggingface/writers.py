@@ -1,6 +1,5 @@
 """Models that answer with text: speech recognition and question answering."""
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.columns import find_column
 from meritnet.node.models.adapters.huggingface.inputs import as_audio, media, text_columns
+from meritnet.node.models.threads import FairLock
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, printable
@@ -22,7 +22,7 @@ class Transcriber:
     def __init__(self, name: str) -> None:
         import transformers
 
-        self._name, self._lock = name, threading.Lock()
+        self._name, self._lock = name, FairLock()
         self._pipeline: Any = transformers.pipeline(
             "automatic-speech-recognition", name, trust_remote_code=False
         )
@@ -31,8 +31,10 @@ class Transcriber:
         _require_text(batch, self._name)
         # Whisper needs timestamps to go past 30 seconds.
         options = {"return_timestamps": True} if self._pipeline.type == "seq2seq_whisper" else {}
-        with self._lock:
-            heard = [self._pipeline(as_audio(clip), **options) for clip in media(batch, self._name, "audio")]
+        heard = []
+        for clip in media(batch, self._name, "audio"):
+            with self._lock:
+                heard.append(self._pipeline(as_audio(clip), **options))
         return [one["text"].strip()[: limits.MAX_TEXT_CHARS] for one in heard]
 
 
@@ -42,7 +44,7 @@ class Reader:
     def __init__(self, name: str) -> None:
         import transformers
 
-        self._name, self._lock = name, threading.Lock()
+        self._name, self._lock = name, FairLock()
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         self._model: Any = transformers.AutoModelForQuestionAnswering.from_pretrained(
             name, trust_remote_code=False
@@ -59,8 +61,11 @@ class Reader:
         by_length = sorted(columns, key=lambda name: sum(map(len, columns[name])))
         question = find_column(batch, "question") or by_length[0]
         context = find_column(batch, "context") or next(name for name in by_length[::-1] if name != question)
-        with self._lock:
-            return list(map(self._answer, columns[question], columns[context]))
+        answers = []
+        for pair in zip(columns[question], columns[context], strict=True):
+            with self._lock:
+                answers.append(self._answer(*pair))
+        return answers
 
     def _answer(self, question: str, context: str) -> str:
         if not context.strip():
