@@ -35,7 +35,7 @@ lint: .venv/tools
 	MYPYPATH=.venv/typed $(BIN)/mypy -p meritnet
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/tools
+bench: .venv/tools .venv/mlflow/ready
 	$(BIN)/python -m benchmarks
 
 simulate: .venv/tools

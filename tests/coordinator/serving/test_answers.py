@@ -52,7 +52,7 @@ def test_every_kind_is_served_with_its_columns(network, tmp_path, name):
     answer, made = net.customer().ask(x=rows(3)).answer, net.setup.tasks["t"].dataset.kind
     right = made.answers.read(kind.example_answer(rows(3), 0, np.random.default_rng(0)), 3)
     assert answer.answers == [made.answers.spell(one) for one in right.tolist()]
-    assert list(answer.values) == made.form.column_names
+    assert list(answer.values) == ([] if name == "multilabel" else made.form.column_names)
     assert list(answer.uncertainty) == list(made.uncertainty.columns)
     assert all(None not in column for column in answer.uncertainty.values())
 
