@@ -15,7 +15,8 @@ class Call(NamedTuple):
 
 
 def posts(bodies):
-    head = "POST /invocations HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n"
+    head = "POST /invocations HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+    head += "Content-Length: {}\r\n\r\n"
     return itertools.cycle([(head.format(len(text)) + text).encode() for text in map(json.dumps, bodies)])
 
 
