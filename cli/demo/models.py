@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from meritnet.node import Batch
 from meritnet.node.models.adapters.estimator import predict_with_estimator
-from meritnet.node.models.runner import Predict
+from meritnet.node.models.caller import Predict
 
 DESCRIPTIONS = {
     "digits": "Which digit does this 8 by 8 scan show?",

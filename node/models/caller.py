@@ -19,6 +19,8 @@ from meritnet.node.salvage import RowsFailed
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.messages import Failure
 
+Predict = Callable[[Batch], Any]
+
 FEW_ROWS = 64  # are copied and read sooner than a thread wakes up
 _OWN_FILES = (__file__, threads.__file__, threading.__file__)
 
@@ -44,7 +46,7 @@ class Caller:
         if not callable(predict):
             kind = type(model).__name__
             raise UsageError(f"a model is a function or an object with a predict method, not a {kind}")
-        self._predict: Callable[[Batch], Any] = predict
+        self._predict: Predict = predict
         self._is_async = inspect.iscoroutinefunction(predict)
         self._threads = threads.Threads()
 
