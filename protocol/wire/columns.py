@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -77,7 +78,12 @@ def type_of(values: Array) -> str:
     if values.dtype.kind == "O":
         first = next((value for value in values if value is not None), "")
         return "boolean" if isinstance(first, bool) else "file" if isinstance(first, File) else "text"
-    return {"b": "boolean", "M": "date", "U": "text"}.get(values.dtype.kind, values.dtype.name)
+    return _type_for(values.dtype)
+
+
+@lru_cache(maxsize=64)  # numpy takes long to work out a name
+def _type_for(dtype: np.dtype[Any]) -> str:
+    return {"b": "boolean", "M": "date", "U": "text"}.get(dtype.kind, dtype.name)
 
 
 def encode_column(values: Array, name: str = "") -> Column:

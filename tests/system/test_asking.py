@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 
@@ -16,20 +18,23 @@ from meritnet.coordinator.ledger.location import locate
 from meritnet.protocol import MeritnetError, ask
 from meritnet.protocol.crypto.identity import Identity
 from tests.support.data import TASK, write_config, write_csv
-from tests.support.processes import ROOT, Mosquitto, Processes, need
+from tests.support.processes import ROOT, Mosquitto, Processes, need, wait_for
 
 MODEL = """
 import os, time
 import numpy as np
 def predict(batch):
     while os.path.exists("hold"):
+        open("held", "w").close()
         time.sleep(0.02)
+    assert -1 not in batch["x"]
     odd = batch["x"] % 2
     assert batch["day"].dtype == "M8[us]" and batch["size"].dtype == float and batch["zip"][0].startswith("0")
     return {"t": np.where(odd, "=odd", "even"), "p": np.column_stack([0.1 + 0.8 * odd, 0.9 - 0.8 * odd])}[batch.task]
 """
 HEADER = ["x", "day", "size", "zip"]
 ROW = {"x": 7, "day": "2030-01-31", "size": None, "zip": "0123"}
+SURE = pytest.approx(1, abs=0.2)
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +80,17 @@ def curl(url, body, *headers, kind="application/json"):
     return int(out[-3:]), json.loads(out[:-3])
 
 
+@contextmanager
+def holding(served):
+    """The node's model waits. Gives a function that says whether a job has reached it."""
+    (served.folder / "held").unlink(missing_ok=True)
+    (served.folder / "hold").touch()
+    try:
+        yield (served.folder / "held").exists
+    finally:
+        (served.folder / "hold").unlink()
+
+
 def billed(served, key):
     with locate(str(served.folder / "state")).read() as ledger:
         return sum(one.rows for one in used(ledger, None, None) if one.id == Identity.load(key).id)
@@ -85,15 +101,14 @@ def test_ask_prints_a_line_a_row_and_a_run_that_was_cut_short_is_counted_once(se
         tmp_path / "rows.csv", ["name", *HEADER], [(f"00{x}", x, "31/01/2030", "", "07") for x in range(200)]
     )
     command = ("ask", "rows.csv", "--task", "t", "--id", "name", "--key", "c.key", "--broker", served.url)
-    (hold := served.folder / "hold").touch()
-    rounds = served.coordinator.err.count("1 request")
-    killed = processes.meritnet(*command)
-    served.coordinator.says("1 request", rounds + 1)
-    killed.kill()
-    assert "run the command again" in processes.refuses(*command, "--timeout", "2s", status=1)
-    hold.unlink()
-    lines = processes.meritnet(*command).ends().out.splitlines()
-    assert lines == [
+    with holding(served) as is_held:
+        killed = processes.meritnet(*command)
+        wait_for(is_held)
+        killed.kill()
+        assert "run the command again" in processes.refuses(*command, "--timeout", "1s", status=1)
+    lines = [line.rpartition(",") for line in processes.meritnet(*command).ends().out.splitlines()]
+    assert lines[0][2] == "confidence" and all(0.5 < float(line[2]) <= 1 for line in lines[1:])
+    assert [line[0] for line in lines] == [
         "id,answer,agreement",
         *(f"00{x},{chr(39) + '=odd' if x % 2 else 'even'},1.0" for x in range(200)),
     ]
@@ -128,6 +143,7 @@ async def test_ask_from_python_takes_any_frame(served, tmp_path):
             "agreement": 1,
             "=odd": pytest.approx(1, abs=0.11),
             "even": pytest.approx(0, abs=0.11),
+            "confidence": SURE,
         }
         assert second["answer"] == "even"
     assert billed(served, tmp_path / "c.key") == 2
@@ -138,7 +154,10 @@ async def test_ask_from_python_takes_any_frame(served, tmp_path):
 def test_serve_answers_curl_in_each_of_mlflow_s_forms(served, processes, tmp_path):
     url = start_server(processes, served, "--task", "t", "--listen", ":0", "--key", "c.key")
     assert url.startswith("http://127.0.0.1:")
-    answer, values = (200, {"predictions": ["=odd"], "agreement": [1]}), list(ROW.values())
+    answer, values = (
+        (200, {"predictions": ["=odd"], "agreement": [1], "confidence": [SURE]}),
+        list(ROW.values()),
+    )
     for body in (
         {"dataframe_split": {"columns": HEADER, "data": [values]}},
         {"dataframe_records": [ROW]},
@@ -152,6 +171,28 @@ def test_serve_answers_curl_in_each_of_mlflow_s_forms(served, processes, tmp_pat
         assert curl(url, body)[0] == 400
     assert curl(url, {"instances": [values]}, "Host: other.example")[0] == 403
     assert curl(url, {"instances": [values]}, kind="text/plain")[0] == 415
+
+
+def test_a_row_that_no_node_answers_is_null_and_not_billed(served, processes, tmp_path):
+    url = start_server(processes, served, "--task", "t", "--listen", ":0", "--key", "c.key")
+    reply = {"predictions": [None, "=odd"], "agreement": [None, 1], "confidence": [None, SURE]}
+    assert curl(url, {"instances": [ROW | {"x": -1}, ROW]}) == (200, reply)
+    assert billed(served, tmp_path / "c.key") == 1
+
+
+def test_a_call_that_serve_cuts_off_as_it_stops_is_not_billed(served, processes, tmp_path):
+    server = processes.meritnet(
+        "serve", "--broker", served.url, "--task", "t", "--listen", ":0", "--key", "c.key"
+    )
+    url = re.search(r"answering at (\S+)", server.says("answering at").err)[1]
+    assert curl(url, {"instances": [ROW] * 100})[0] == 200
+    with ThreadPoolExecutor() as threads, holding(served) as is_held:
+        call = threads.submit(curl, url, {"instances": [ROW]})
+        wait_for(is_held)
+        server.popen.terminate()
+        assert call.exception() or call.result()[0] != 200
+    assert "may bill" not in server.ends().err
+    assert billed(served, tmp_path / "c.key") == 100
 
 
 def test_serve_needs_a_token_beyond_loopback_and_suits_the_mlflow_adapter(served, processes, tmp_path):
