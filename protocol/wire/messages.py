@@ -4,7 +4,7 @@ A class may be renamed freely, since it declares its tag. The names of its field
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, ValidationError, WrapValidator
 
@@ -245,29 +245,11 @@ class Parcel(Message, tag="parcel"):
     data: bytes
 
 
-class RequestRows(Wire):
-    """Travels sealed, inside a `Request`. Its hash is the request's id."""
-
-    salt: Nonce
-    customer: Id
-    task: Name
-    columns: Annotated[list[Column], Field(max_length=limits.MAX_COLUMNS)]
-
-
 class Request(Message, tag="request"):
     """From a customer of an earlier release, which is only told to upgrade."""
 
     id: Hash
     attempt: Nonce
-
-
-class JointAnswer(AboutRound, tag="joint"):
-    """Travels signed, then sealed, inside an `Outcome`."""
-
-    request: Hash
-    answers: list[Any]
-    agreement: Column
-    columns: Annotated[list[Column], Field(max_length=limits.MAX_COLUMNS)] = []
 
 
 class Outcome(Message, tag="outcome"):
