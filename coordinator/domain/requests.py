@@ -25,6 +25,11 @@ class StoredAnswer:
     answered_at: float
     expires_at: float  # until then a copy of its request may still come
     content: bytes | None  # None for an answer that was billed before the ledger's fifth format
+    account: str | None = None  # that was billed for it, and so gets its credit
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.id, self.customer, self.task
 
     @property
     def is_billed(self) -> bool:

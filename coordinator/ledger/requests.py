@@ -7,38 +7,39 @@ from meritnet.coordinator.ledger.database import Store
 from meritnet.protocol.wire.encoding import pack, unpack
 
 ANSWERS_AT_ONCE = 5_000  # that are pruned in one step
-_COLUMNS = "customer, task, row_count, attempts, answered_at, expires_at, content"
+_KEY, _COLUMNS = "id, customer, task", "row_count, attempts, answered_at, expires_at, content, account"
 
 
 class RequestStore(Store):
     def put(self, answers: Iterable[StoredAnswer]) -> None:
         rows = [
             (
-                one.id,
-                one.customer,
-                one.task,
+                *one.key,
                 one.rows,
                 pack(one.attempts),
                 one.answered_at,
                 one.expires_at,
                 one.content,
+                one.account,
             )
             for one in answers
         ]
-        self._db.put("served", "id", _COLUMNS, rows)
+        self._db.put("served", _KEY, _COLUMNS, rows)
 
-    def find(self, ids: Sequence[str]) -> dict[str, StoredAnswer]:
-        query = f"SELECT id, {_COLUMNS} FROM served WHERE id IN ({', '.join('?' * len(ids))})"
+    def find(self, customer: str, task: str, ids: Sequence[str]) -> dict[str, StoredAnswer]:
+        """Customers choose the ids, so one means nothing to another customer or task."""
+        marks = ", ".join("?" * len(ids))
+        query = f"SELECT id, {_COLUMNS} FROM served WHERE id IN ({marks}) AND customer = ? AND task = ?"
         return {
             key: StoredAnswer(key, customer, task, rows, _attempts(attempts), *rest)
-            for key, customer, task, rows, attempts, *rest in (self._db.rows(query, *ids) if ids else ())
+            for key, rows, attempts, *rest in (self._db.rows(query, *ids, customer, task) if ids else ())
         }
 
     def drop_answers(self, before: float, wall: float) -> bool:
         """Some of those from `before`. True if there may be more."""
-        query = f"SELECT id FROM served WHERE answered_at < ? AND expires_at < ? LIMIT {ANSWERS_AT_ONCE}"
+        query = f"SELECT {_KEY} FROM served WHERE answered_at < ? AND expires_at < ? LIMIT {ANSWERS_AT_ONCE}"
         if old := list(self._db.rows(query, before, wall)):
-            self._db.write_many("DELETE FROM served WHERE id = ?", old)
+            self._db.write_many("DELETE FROM served WHERE id = ? AND customer = ? AND task = ?", old)
         return len(old) == ANSWERS_AT_ONCE
 
     def add_to_bills(self, answered: Mapping[BillKey, int], credited: Mapping[BillKey, int]) -> None:

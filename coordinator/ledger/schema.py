@@ -196,19 +196,22 @@ STEPS = [
     """
     -- See domain/requests.py. An answer is kept until `keep_answers` has passed.
     CREATE TABLE served (
-        id TEXT PRIMARY KEY,
-        customer TEXT NOT NULL,
-        task TEXT NOT NULL,
+        id TEXT,
+        customer TEXT,
+        task TEXT,
         row_count INTEGER NOT NULL,
         attempts BLOB,
         answered_at REAL NOT NULL,
         expires_at REAL NOT NULL,
-        content BLOB
+        content BLOB,
+        account TEXT,
+        PRIMARY KEY (id, customer, task)
     );
     CREATE INDEX served_by_time ON served (answered_at);
     -- Earlier answers were sealed to their customers, so a repeat is answered anew, but not billed again.
+    -- Their ids were promised to be known for ever, so they get a time that is never pruned.
     -- A request that still waited was not billed, and is answered when its customer asks again.
-    INSERT INTO served SELECT id, customer, task, row_count, NULL, changed_at, changed_at, NULL
+    INSERT INTO served SELECT id, customer, task, row_count, NULL, 1e18, 1e18, NULL, NULL
         FROM requests WHERE state = 'answered';
     DROP TABLE requests;
     -- By UTC day. The account is '' for none. A row without a customer only says that its day has begun.

@@ -1,5 +1,6 @@
 """Rows of several requests that go to the nodes together, and what the nodes' answers make of them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -45,6 +46,11 @@ class Batch:
     @property
     def is_over(self) -> bool:
         return all(part.request.is_over for part in self._unfinished.values())
+
+    @property
+    def expires_at(self) -> float:
+        """It moves on when a caller repeats one of the requests."""
+        return max((part.request.expires_at for part in self._unfinished.values()), default=-math.inf)
 
     def open_columns(self) -> dict[str, Array]:
         """The rows that still need an answer."""
@@ -108,7 +114,10 @@ class Batch:
         for place, (request, start, rows) in list(self._unfinished.items()):
             if not any(is_open[place : place + rows]):
                 del self._unfinished[place]
-                request.answers[start], request.problem = self._rows[place : place + rows], self.problem
+                request.answers[start] = self._rows[place : place + rows]
+                # A node's reason may quote a row, which may be another customer's.
+                if self.problem and len({part.request.customer for part in self.parts}) == 1:
+                    request.problem = self.problem
                 request.missing -= rows
                 if not request.missing and not request.is_over:
                     yield request

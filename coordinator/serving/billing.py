@@ -1,7 +1,7 @@
 """What each customer has been answered, and so owes. Every write here belongs inside the caller's transaction.
 
-A row is billed on the day when its answer is stored, under the account of that moment. A credit is booked on the day
-when it is claimed. So a day that is over never changes.
+A row is billed on the day when its answer is stored, under the account of that moment. A credit goes to that account,
+on the day when it is claimed. So a day that is over never changes.
 """
 
 import logging
@@ -26,17 +26,20 @@ class Billing:
         self._store, self._day, self._day_ends_at = ledger.requests, "", 0.0
         self._today = Counter[tuple[str, str]]()  # answered rows, by task and customer
         self.in_flight = Counter[tuple[str, str]]()  # rows, in the same way
-        self._new_answers: dict[str, StoredAnswer] = {}
+        self._new_answers: dict[tuple[str, str, str], StoredAnswer] = {}
         self._answered, self._credited = Counter[BillKey](), Counter[BillKey]()
         self._at_limit = set[tuple[str, str]]()
 
     def is_new_day(self, wall: float) -> bool:
-        return not self._day_ends_at - FAR_SECONDS < wall < self._day_ends_at
+        return not self._day_ends_at - 86_400 <= wall < self._day_ends_at
 
     def follow_calendar(self, wall: float) -> None:
         """The day never goes back. It is stored even without a bill, since the days before it are then over."""
         latest = self._store.latest_day(before=day_of(wall + FAR_SECONDS))
-        self._day, self._day_ends_at = max(latest, day_of(wall)), (wall // 86_400 + 1) * 86_400
+        day, ends_at = max(latest, day_of(wall)), (wall // 86_400 + 1) * 86_400
+        # Quotas begin anew at each midnight, also while the bills wait for the clock to catch up.
+        is_held_midnight = day == self._day and ends_at > self._day_ends_at
+        self._day, self._day_ends_at = day, ends_at
         if self._day > day_of(wall):
             log.warning(
                 "the clock has gone back, so customers' rows are billed on %s until it catches up", self._day
@@ -44,7 +47,7 @@ class Billing:
         self._store.add_to_bills({BillKey(EVERYONE, "", self._day, ""): 0}, {})
         self._today.clear()
         self._at_limit.clear()
-        for task, customer, rows in self._store.answered_on(self._day):
+        for task, customer, rows in () if is_held_midnight else self._store.answered_on(day):
             self._today.update({(task, customer): rows, (task, EVERYONE): rows})
 
     def check_quotas(self, terms: RequestTerms, customer: str, rows: int) -> None:
@@ -65,10 +68,9 @@ class Billing:
             if not self.in_flight[key]:
                 del self.in_flight[key]
 
-    def find(self, ids: list[str]) -> dict[str, StoredAnswer]:
-        return self._store.find(ids) | {
-            one: self._new_answers[one] for one in ids if one in self._new_answers
-        }
+    def find(self, customer: str, task: str, ids: list[str]) -> dict[str, StoredAnswer]:
+        unsaved = filter(None, (self._new_answers.get((one, customer, task)) for one in ids))
+        return self._store.find(customer, task, ids) | {one.id: one for one in unsaved}
 
     def deliver(
         self, answer: StoredAnswer, attempt: bytes, expires: float, account: str | None
@@ -76,16 +78,17 @@ class Billing:
         """It is billed, unless it has been already and that was not taken back."""
         if attempt not in answer.attempts:
             if not answer.is_billed:
-                self._answered[self._key(answer, account)] += answer.rows
+                answer = replace(answer, account=account)
+                self._answered[self._key(answer)] += answer.rows
                 self._today[answer.task, answer.customer] += answer.rows
                 self._today[answer.task, EVERYONE] += answer.rows
-            self._new_answers[answer.id] = answer = answer.with_attempt(attempt, expires)
+            answer = self._new_answers[answer.key] = answer.with_attempt(attempt, expires)
         return answer
 
-    def credit(self, answer: StoredAnswer, attempt: bytes, account: str | None) -> None:
+    def credit(self, answer: StoredAnswer, attempt: bytes) -> StoredAnswer:
         """The rows still count towards the quotas."""
         if not answer.attempts.get(attempt):
-            return
+            return answer
         after = replace(answer, attempts={**answer.attempts, attempt: False})
         if not after.is_billed:
             self.save()
@@ -97,9 +100,10 @@ class Billing:
                     log.warning(
                         "%s: customer %s claims more undelivered rows than are credited", answer.task, who
                     )
-                return
-            self._credited[self._key(answer, account)] += answer.rows
-        self._new_answers[answer.id] = after
+                return answer
+            self._credited[self._key(answer)] += answer.rows
+        self._new_answers[answer.key] = after
+        return after
 
     def save(self) -> None:
         if self._new_answers:
@@ -107,5 +111,5 @@ class Billing:
             self._store.add_to_bills(self._answered, self._credited)
             self._new_answers, self._answered, self._credited = {}, Counter(), Counter()
 
-    def _key(self, answer: StoredAnswer, account: str | None) -> BillKey:
-        return BillKey(answer.customer, answer.task, self._day, account or "")
+    def _key(self, answer: StoredAnswer) -> BillKey:
+        return BillKey(answer.customer, answer.task, self._day, answer.account or "")

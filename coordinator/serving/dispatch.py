@@ -17,7 +17,7 @@ import logging
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,8 @@ class Channel:
     entropy: Callable[[int], bytes]
     started_at: float  # when the coordinator's uptime was 0
     run: bytes
-    busy: Counter[str]  # the jobs that each node has
+    busy: Counter[str] = field(default_factory=Counter)  # the jobs that each node has
+    late: Counter[str] = field(default_factory=Counter)  # those of them that are late
 
 
 @dataclass(eq=False)
@@ -97,8 +98,7 @@ class Dispatcher:
         able = [
             node for node in nodes if node in online and node in self.allowed and roster.nodes[node].capacity
         ]
-        late = {job.node for job in self._jobs.values() if job.is_late}
-        return [node for node in able if node not in late] or able
+        return [node for node in able if node not in self._channel.late] or able
 
     def take_answer(self, node: str, reply: JobAnswer, now: float) -> bool:
         """Whether it is the answer to one of this task's jobs."""
@@ -170,7 +170,7 @@ class Dispatcher:
         # A customer's ids never leave its process, but a model of such a task may expect some.
         ids = [f"job-{row}" for row in range(len(rows))] if task.config.share_ids else None
         packed = task.dataset.pack_columns(batch.open_columns(), ids)
-        expires_at = max(part.request.expires_at for part in batch.parts)
+        expires_at = batch.expires_at
         for node in nodes:
             job = Job(
                 id=channel.entropy(16),
@@ -192,19 +192,22 @@ class Dispatcher:
             batch.asked.add(node)
 
     def _on_late(self, job_id: bytes, job: SentJob, now: float) -> None:
-        self.workers[job.node].counts.late += not job.is_late
-        job.is_late = True
+        if not job.is_late:
+            job.is_late = True
+            self.workers[job.node].counts.late += 1
+            self._channel.late[job.node] += 1
         job.due_at = min(now + min(now - job.sent_at, LONGEST_RESEND_SECONDS), job.expires_at)
         if job.node in self._channel.roster.nodes and job.node in self.allowed and now < job.expires_at:
             job.resend()
         else:
             self._forget(job_id)
+            job.batch.asked.discard(job.node)  # a caller that has repeated its request may wait longer
         if not job.batch.is_over:
             self._move_on(job.batch, now)
 
     def _move_on(self, batch: Batch, now: float) -> None:
         pending = [job for job in self._jobs.values() if job.batch is batch]
-        if not all(job.is_late for job in pending):
+        if now >= batch.expires_at or not all(job.is_late for job in pending):
             return
         try:
             batch.combine()
@@ -221,7 +224,8 @@ class Dispatcher:
         self.finished += batch.finished_requests()
 
     def _forget(self, job_id: bytes) -> None:
-        busy, node = self._channel.busy, self._jobs.pop(job_id).node
-        busy[node] -= 1
-        if not busy[node]:
-            del busy[node]
+        job, channel = self._jobs.pop(job_id), self._channel
+        for counts in (channel.busy, channel.late) if job.is_late else (channel.busy,):
+            counts[job.node] -= 1
+            if not counts[job.node]:
+                del counts[job.node]

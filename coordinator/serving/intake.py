@@ -5,6 +5,7 @@ from meritnet.coordinator.serving.requests import Refusal
 from meritnet.coordinator.serving.task_view import TaskView
 from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.protocol import limits
+from meritnet.protocol.clients.request_rows import CELL_BYTES, size_of
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.columns import Array
@@ -26,22 +27,28 @@ def terms_for(customer: str, name: str, task: TaskView | None) -> RequestTerms:
     return terms
 
 
+def wire_bytes(message: Requests) -> int:
+    """Of its rows, counted as a client does."""
+    cells = (cell for one in message.columns for cell in one.files or one.values or ())
+    return sum(len(one.data) for one in message.columns) + sum(CELL_BYTES + len(cell or "") for cell in cells)
+
+
 def read_rows(terms: RequestTerms, message: Requests) -> tuple[dict[str, Array], float]:
     """The rows of all its requests, and the mean bytes of one."""
     rows = sum(request.rows for request in message.requests)
-    size = sum(
-        len(one.data)
-        + sum(map(len, filter(None, one.values or ())))
-        + sum(map(len, filter(None, one.files or ())))
-        for one in message.columns
-    )
-    if size > limits.MAX_REQUEST_BYTES or any(one.rows > limits.MAX_REQUEST_ROWS for one in message.requests):
-        most = f"{counted(limits.MAX_REQUEST_ROWS, 'row')} and {limits.MAX_REQUEST_BYTES // limits.MB} MB"
-        raise Refusal("bad_rows", f"one request may have at most {most}; send the rows in parts")
-    try:
-        return terms.read_rows(message.columns, rows), size / rows
-    except (UsageError, BadMessage) as error:
-        raise Refusal("bad_rows", str(error)) from None
+    if (
+        max(request.rows for request in message.requests) <= terms.most_rows
+        and wire_bytes(message) <= limits.MAX_REQUEST_BYTES
+    ):
+        try:
+            columns = terms.read_rows(message.columns, rows)
+        except (UsageError, BadMessage) as error:
+            raise Refusal("bad_rows", str(error)) from None
+        # In the task's types they may be larger than they came, and no node would take their job.
+        if (size := size_of(columns)) <= limits.MAX_REQUEST_BYTES:
+            return columns, size / rows
+    most = f"{counted(terms.most_rows, 'row')} and {limits.MAX_REQUEST_BYTES // limits.MB} MB"
+    raise Refusal("bad_rows", f"one request may have at most {most}; send the rows in parts")
 
 
 class RelayCheck:

@@ -6,7 +6,7 @@ The answer and its bill are stored together, before the answer leaves.
 
 import logging
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.serving.billing import Billing
 from meritnet.coordinator.serving.dispatch import Channel
-from meritnet.coordinator.serving.intake import RelayCheck, read_rows, terms_for
+from meritnet.coordinator.serving.intake import RelayCheck, read_rows, terms_for, wire_bytes
 from meritnet.coordinator.serving.requests import OpenRequest, Refusal
 from meritnet.coordinator.serving.task_service import TaskService
 from meritnet.coordinator.serving.task_view import TaskView
@@ -36,7 +36,8 @@ log = logging.getLogger("meritnet.coordinator")
 
 ROLL_CALL_SECONDS = 3.0  # after the link has come up, a node that has not spoken may still be there
 REVIEW_SECONDS = 0.2  # between two looks at the nodes, the standings and what has expired
-MOST_UNREAD = 1_000  # messages that wait until the ledger is known to be the latest
+# Of messages that wait for the next step, or until the ledger is known to be the latest.
+MOST_UNREAD, MOST_UNREAD_BYTES = 1_000, limits.MAX_WAITING_REQUEST_BYTES
 
 
 class _New(NamedTuple):
@@ -66,11 +67,12 @@ class Service:
             refusals,
             view,
         )
-        self._channel = Channel(outbox, admission.roster, entropy, started_at, b"", Counter())
+        self._channel = Channel(outbox, admission.roster, entropy, started_at, b"")
         self._parcels, self._billing = ParcelReader(outbox.identity), Billing(ledger)
         self._tasks: dict[str, TaskService] = {}
         self._names: list[str] = []
         self._unread: list[tuple[str, Requests]] = []
+        self._unread_bytes = 0
         self._replies = defaultdict[str, list[Reply]](list)  # by customer, as are the next
         self._noted = defaultdict[str, list[Undelivered]](list)
         self._review_at = self._roll_call_ends_at = 0.0
@@ -103,11 +105,13 @@ class Service:
     def receive(self, sender: str, parcel: Parcel, now: float) -> None:
         """Raises BadMessage."""
         match message := self._parcels.add(sender, parcel, now):
-            case Requests() if len(self._unread) < MOST_UNREAD:
-                self._unread.append((sender, message))
+            case Requests():
+                self._unread_bytes = wire_bytes(message) + (self._unread_bytes if self._unread else 0)
+                if len(self._unread) < MOST_UNREAD and self._unread_bytes <= MOST_UNREAD_BYTES:
+                    self._unread.append((sender, message))
             case JobAnswer():
                 any(task.dispatcher.take_answer(sender, message, now) for task in self._tasks.values())
-            case Requests() | None:
+            case None:
                 pass
             case _:
                 raise BadMessage("a coordinator takes no private message of its type")
@@ -148,8 +152,7 @@ class Service:
             refusal = self._no_nodes(service, now)
             for request in list(service.requests.values()):
                 if now >= request.expires_at:
-                    service.counts.outcomes["expired"] += 1
-                    self._end(service, request, None, now)
+                    self._expire(service, request, now)
                 elif refusal and not request.sent:
                     self._end(service, request, refusal, now)
             service.dispatcher.drop_ended()
@@ -176,18 +179,17 @@ class Service:
 
     def _take(self, customer: str, message: Requests, moment: Moment) -> None:
         view, uptime = self._view(message.task), moment.now - self._channel.started_at
-        account = view.resolved.requests.account(customer) if view and view.resolved.requests else None
-        known = self._billing.find(
-            [one.id for one in message.requests] + [one.id for one in message.undelivered]
-        )
-        known = {
-            key: one for key, one in known.items() if (one.customer, one.task) == (customer, message.task)
-        }
+        terms = view.resolved.requests if view else None
+        account, may_ask = (terms.account(customer), terms.admits(customer)) if terms else (None, False)
+        ids = [one.id for one in message.requests] + [one.id for one in message.undelivered]
+        known = self._billing.find(customer, message.task, ids)
         new: list[_New] = []
         start = 0
         for request in message.requests:
             if uptime < request.expires:
-                if (answer := known.get(request.id)) is None or answer.content is None:
+                answer = known.get(request.id)
+                # A former customer still gets what it has paid for, but is billed for nothing more.
+                if answer is None or answer.content is None or not (may_ask or answer.is_billed):
                     new.append(_New(request, start, answer is not None))
                 elif self._admission.allows_repeat(customer, len(answer.content), moment.now):
                     known[request.id] = self._deliver(
@@ -196,7 +198,7 @@ class Service:
             start += request.rows
         for claim in message.undelivered:
             if claim.id in known:
-                self._billing.credit(self._billing.find([claim.id])[claim.id], claim.attempt, account)
+                known[claim.id] = self._billing.credit(known[claim.id], claim.attempt)
             self._noted[customer].append(claim)
         if new:
             self._admit(customer, message, view, new, moment.now)
@@ -216,11 +218,14 @@ class Service:
                 self._refuse(task, customer, request.id, [request.attempt], refusal, now)
             return
         relaying, latest = RelayCheck(task.guard(view), columns), now + limits.MAX_REQUEST_SECONDS
+        added = []
         for request, start, was_billed in new:
             attempt = {request.attempt: min(self._channel.started_at + request.expires, latest)}
             if same := task.requests.get((customer, request.id)):
-                same.attempts |= attempt if len(same.attempts) < limits.MAX_ATTEMPTS else {}
-                continue
+                if now < same.expires_at:
+                    same.attempts |= attempt if len(same.attempts) < limits.MAX_ATTEMPTS else {}
+                    continue
+                self._expire(task, same, now)  # its jobs are over
             try:
                 self._billing.check_quotas(terms, customer, request.rows + request.more_rows)
                 task.check_room(customer)
@@ -228,21 +233,12 @@ class Service:
             except Refusal as refusal:
                 self._refuse(task, customer, request.id, attempt, refusal, now)
             else:
-                task.add(
-                    OpenRequest(
-                        request.id,
-                        task.name,
-                        customer,
-                        attempt,
-                        columns,
-                        start,
-                        request.rows,
-                        row_bytes,
-                        now,
-                        was_billed,
-                    )
-                )
+                rows = columns, start, request.rows, row_bytes
+                added.append(OpenRequest(request.id, task.name, customer, attempt, *rows, now, was_billed))
+                task.add(added[-1])
                 self._billing.hold(task.name, customer, request.rows)
+        for one in added if len(added) < len(message.requests) else ():
+            task.keep_only_own_rows(one)
 
     def _finish(self, task: TaskService, request: OpenRequest, moment: Moment) -> None:
         if request.is_over:
@@ -286,6 +282,10 @@ class Service:
         self._billing.hold(task.name, request.customer, -request.rows)
         if refusal:
             self._refuse(task, request.customer, request.id, request.attempts, refusal, now)
+
+    def _expire(self, task: TaskService, request: OpenRequest, now: float) -> None:
+        task.counts.outcomes["expired"] += 1
+        self._end(task, request, None, now)
 
     def _close(self, task: TaskService, refusal: Refusal | None, now: float) -> None:
         for request in list(task.requests.values()):

@@ -13,6 +13,7 @@ from meritnet.coordinator.serving.route import RouteKeeper
 from meritnet.coordinator.serving.task_view import TaskView
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
+from meritnet.protocol.clients.request_rows import size_of
 from meritnet.protocol.text import counted, listed, short
 
 log = logging.getLogger("meritnet.coordinator")
@@ -97,6 +98,7 @@ class TaskService:
         if (
             is_full
             or waiting >= limits.MAX_WAITING_OF_A_CUSTOMER
+            or (waiting and 2 * self._bytes >= limits.MAX_WAITING_REQUEST_BYTES)
             or (waiting and not self.dispatcher.has_room(self.routes.route))
         ):
             busy = f"task {self.name} is busy, with {counted(len(self.requests), 'request')} on their way"
@@ -107,6 +109,14 @@ class TaskService:
         self._of_customer[request.customer] += 1
         self._bytes += request.rows * request.row_bytes
         self.dispatcher.add(request)
+
+    def keep_only_own_rows(self, request: OpenRequest) -> None:
+        """The others of its message were not let in. They must neither stay in memory, nor hide its size."""
+        own = slice(request.start, request.start + request.rows)
+        columns = {name: values[own].copy() for name, values in request.columns.items()}
+        size = size_of(columns)
+        self._bytes += size - request.rows * request.row_bytes
+        request.columns, request.start, request.row_bytes = columns, 0, size / request.rows
 
     def remove(self, request: OpenRequest) -> None:
         del self.requests[request.customer, request.id]

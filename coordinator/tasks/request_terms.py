@@ -18,6 +18,8 @@ from meritnet.protocol.wire.column_types import conform
 from meritnet.protocol.wire.columns import Array, Column, decode_column
 from meritnet.protocol.wire.messages import ColumnType, RequestOffer
 
+ANSWER_CELL_BYTES = 9  # of a packed number
+
 
 @dataclass(frozen=True)
 class RequestTerms:
@@ -43,10 +45,18 @@ class RequestTerms:
     def columns(self) -> list[ColumnType]:
         return [_column_type(self.dataset, name) for name in self.dataset.features]
 
+    @cached_property
+    def most_rows(self) -> int:
+        """Of one request. Its answer must fit one message, or it would be billed and never arrive."""
+        row_bytes = self.dataset.kind.answers.max_bytes + ANSWER_CELL_BYTES * (
+            4 + 2 * self.dataset.kind.form.width
+        )
+        return max(1, min(limits.MAX_REQUEST_ROWS, limits.MAX_PRIVATE_BYTES // 2 // row_bytes))
+
     def offer(self, max_packet: int) -> RequestOffer:
         return RequestOffer(
             columns=self.columns,
-            rows=limits.MAX_REQUEST_ROWS,
+            rows=self.most_rows,
             rows_per_day=self.config.rows_per_day,
             anyone=self.customers is None,
             max_packet=max_packet,

@@ -6,6 +6,7 @@ import pytest
 
 from meritnet.coordinator.audit.statement import used
 from meritnet.coordinator.ledger import StorageError
+from meritnet.protocol.clients import request_rows
 from meritnet.protocol.crypto.identity import Identity
 from tests.support.data import perfect, write_csv
 from tests.support.network import fail_to_store
@@ -153,6 +154,38 @@ def test_after_keep_answers_only_sums_are_left(ready):
     customer = net.customer()
     request = customer.ask(x=rows(3), wait=20)
     net.run_for(15)
-    assert net.ledger.requests.find([request.id])  # a copy of the request could still come
+    assert net.ledger.requests.find(customer.id, "t", [request.id])  # a copy of the request could still come
     net.run_for(15)
-    assert not net.ledger.requests.find([request.id]) and billed(net) == {customer.id: 3}
+    assert not net.ledger.requests.find(customer.id, "t", [request.id]) and billed(net) == {customer.id: 3}
+
+
+def test_a_credit_goes_to_the_account_that_was_billed_and_a_former_customer_is_not_billed(ready, tmp_path):
+    key, task = Identity(), OPEN | {"customers": "customers.csv"}
+    write_csv(tmp_path / "customers.csv", ["id", "account"], [[key.id, "old"]])
+    net = ready({"a": perfect}, folder=tmp_path, **task)
+    customer = net.customer(key)
+    lost, kept = customer.ask(x=rows(3), salt=b"lost"), customer.ask(x=rows(2), salt=b"kept")
+    write_csv(tmp_path / "customers.csv", ["id", "account"], [[Identity().id, "another one"]])
+    net.reload(task)
+    disown(net, customer, lost)
+    assert customer.ask(x=rows(3), salt=b"lost").cause == "not_a_customer"
+    assert customer.ask(x=rows(2), salt=b"kept").answer == kept.answer
+    assert lines(net) == [("old", 2, 3)]
+
+
+def test_customers_that_choose_the_same_id_do_not_touch_each_others_answers(ready, monkeypatch):
+    net = ready({"a": perfect})
+    monkeypatch.setattr(request_rows, "id_of", lambda *_: "0" * 32)
+    first, second = net.customer(), net.customer()
+    for _ in range(2):
+        assert first.ask(x=rows(1), salt=b"key").answer.answers == [0]
+        assert second.ask(x=rows(2, 1), salt=b"key").answer.answers == [1, 0]
+    assert billed(net) == {first.id: 1, second.id: 2}
+
+
+def test_quotas_still_end_at_midnight_after_the_clock_was_a_month_ahead(ready):
+    net = ready({"a": perfect}, rows_per_day=3)
+    customer, net.wall_offset = net.customer(), 30 * DAY
+    net.run_for(5)
+    for net.wall_offset in (0, DAY, 2 * DAY):
+        assert customer.ask(x=rows(3)).answer and customer.ask(x=rows(1)).cause == "quota"
