@@ -55,8 +55,6 @@ for name in joint_fields.DATA_SETS.keys() - {"digits"}:  # which has too few row
         "%",
         most=1,
     )
-    on_checks = joint_fields.share_of_guessers_on_checks(made[0], checks=5)
-    report(f"{name}: 100 guessers, on pooled checks", 100 * on_checks, "%", most=1)
 
 random, scorer = (
     np.random.default_rng(seeds[0]),

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
@@ -18,7 +18,8 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Part
 from meritnet.coordinator.rounds.answers import as_submission, check_answer, why_unusable
 from meritnet.coordinator.rounds.history import History
-from meritnet.coordinator.scoring.checks import PoolChange
+from meritnet.coordinator.scoring.earlier_pool.checks import Checks, PoolChange
+from meritnet.coordinator.scoring.earlier_pool.pooling import PooledSettlement, settle_pooled
 from meritnet.coordinator.scoring.evaluation import LazySubmissions, Submission, Submissions
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.pay.chance import remembered
@@ -26,6 +27,7 @@ from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.private import noise_model
 from meritnet.coordinator.scoring.samples import AnswerSample, latest
 from meritnet.coordinator.scoring.scorer import LossError
+from meritnet.coordinator.scoring.settlement import settle
 from meritnet.coordinator.scoring.stacking import Stacking
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol import limits
@@ -53,6 +55,7 @@ class TaskRecord:
     scored: list[tuple[Keys, float]] = field(default_factory=list)
     last_round: int | None = None  # unknown until a result of the task is seen, unless the bundle starts at 1
     declared: dict[str, Spend] = field(default_factory=dict)
+    pool: Sequence[Checks] = ()  # under version 2 of the rules
 
 
 class Auditor:
@@ -126,7 +129,7 @@ class Auditor:
                 state.history = replace(state.history, stacking=Stacking.load(stacking))
                 self.unchecked["the sums over earlier rounds, from which contribution goes on"] += 0
             if pool := self._bundle.find(f"before/{task}/{Part.POOL_CHANGE}"):
-                state.history = replace(state.history, pool=PoolChange.load(pool).adds)
+                state.pool = PoolChange.load(pool).adds
                 self.unchecked["the answers to checks that were already in the pool"] += 0
         smoothings = self._manifest.smoothings.get(task, ())
         state.scored = list(zip(map(load_keys, numbered(Part.SCORED_KEYS)), smoothings, strict=True))
@@ -161,7 +164,12 @@ class Auditor:
         else:
             submissions = self._submissions(result, announced, rules, state)
             context = self._context(sequence, result, rules, state)
-            settlement = rescore(result, rules, truth, submissions, context, self._losses, self.unchecked)
+            again = settle if rules.pool_rows is None else partial(settle_pooled, state.pool)
+            settlement = rescore(
+                again, result, rules, truth, submissions, context, self._losses, self.unchecked
+            )
+            if isinstance(settlement, PooledSettlement):
+                state.pool = settlement.pool_change.applied_to(state.pool)
             self.answers += len(self._bundle.names_in(f"{sequence}/answers"))
             state.history, keys = state.history.after(settlement), settlement.scored_keys
         check_payouts(result)
@@ -261,7 +269,6 @@ class Auditor:
             live_nodes={line.id: line.name for line in result.nodes if line.status == "absent"},
             history=state.history.samples,
             stacking=state.history.stacking,
-            pool=state.history.pool,
             earlier_rows=state.scored,
             add_noise=partial(self._release, sequence, rules),
             epsilon_spent=result.privacy.epsilon if result.privacy else 0.0,

@@ -8,13 +8,9 @@ from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.domain.keys import dump_keys
 from meritnet.coordinator.ledger import Ledger, Part
 from meritnet.coordinator.rounds.answers import answers_at_once
-from meritnet.coordinator.rounds.history import (
-    pool_before,
-    samples_before,
-    scored_rows_before,
-    stacking_before,
-)
-from meritnet.coordinator.scoring.checks import PoolChange
+from meritnet.coordinator.rounds.earlier_requests import pool_before
+from meritnet.coordinator.rounds.history import samples_before, scored_rows_before, stacking_before
+from meritnet.coordinator.scoring.earlier_pool.checks import PoolChange
 from meritnet.coordinator.scoring.pay.chance import remembered
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.result import ResultHead
@@ -51,9 +47,10 @@ def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, R
         first_scored = max(start, pruned_to + 1)
         if (stacking := stacking_before(ledger, task, first_scored)) and stacking.for_pay:
             archive.writestr(f"before/{task}/{Part.STACKING}", stacking.dump())
-        if pool := pool_before(ledger, task, first_scored):
+        has_checks = any(head.checks for head in heads.values() if head.task == task)
+        if has_checks and (pool := pool_before(ledger, task, first_scored)):
             archive.writestr(f"before/{task}/{Part.POOL_CHANGE}", PoolChange(True, pool).dump())
-        if any(head.reused or head.checks for head in heads.values() if head.task == task):
+        if has_checks or any(head.reused for head in heads.values() if head.task == task):
             for age, (keys, smoothing) in enumerate(remembered(scored_rows_before(ledger, task, start))):
                 archive.writestr(f"before/{task}/{Part.SCORED_KEYS}-{age}", dump_keys(keys))
                 smoothings.setdefault(task, []).append(smoothing)

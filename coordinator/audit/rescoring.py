@@ -1,7 +1,7 @@
 """Settling a round again, with or without the operator's own loss. A bundle never holds that function."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,15 +10,15 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.evaluation import Submissions
 from meritnet.coordinator.scoring.judging import Context
-from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.scorer import LOSS, LossError
-from meritnet.coordinator.scoring.settlement import Settlement, settle
+from meritnet.coordinator.scoring.scorer import LOSS, LossError, without_loss
+from meritnet.coordinator.scoring.settlement import Settlement
 from meritnet.coordinator.tasks.loss import LossFunction
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.records.result import Audit, NodeResult, Result
 
 
 def rescore(
+    settle: Callable[[Rules, Truth, Submissions, Context], Settlement],
     result: Result,
     rules: Rules,
     truth: Truth,
@@ -32,9 +32,7 @@ def rescore(
         raise BadMessage("it does not name the loss that its rules have")
     if rules.loss and not losses:
         unchecked["the operator's loss, and the scores and weights of its rounds; give it with --loss"] += 1
-        pay_by = {kind_of(rules).metrics.row_metric: 1.0} if LOSS in rules.pay_by else rules.pay_by
-        plain = rules.model_copy(update={"loss": None, "pay_by": pay_by})
-        settlement = settle(plain, truth, submissions, context)
+        settlement = settle(without_loss(rules), truth, submissions, context)
         # The loss also chooses the blind answer to pooled checks that a node missed.
         only = () if rules.pool_rows and not result.void else (Audit.FROM_ANSWER,)
         compare(_without_loss(result), settlement.result, rules.version, only)

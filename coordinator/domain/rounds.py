@@ -25,7 +25,7 @@ class StoredRound:
     shuffles: int  # how often the task's rows had been reshuffled for reuse
     reused: bool
     announcement: bytes
-    for_requests: bool = False  # whether it carries customers' rows
+    for_requests: bool = False  # whether it carried customers' rows, which only version 2 of the rules did
 
     @cached_property
     def announced(self) -> Announcement:
@@ -52,6 +52,6 @@ class RoundSettings(Stored):
     writes_consensus: Annotated[bool, key("delivers")]
     awaits_labels: bool
     labels_timeout: float | None
-    # If it carries customers' rows: the places of each request's rows, and the nodes from which its panel is chosen.
+    # Unused. A round from the second release has them.
     requests: dict[str, list[int]] = {}
     candidates: list[str] = []

@@ -40,7 +40,7 @@ class Rules(Stored):
     loss: Annotated[str | None, Since(2)] = None  # the hash of the operator's function
     pay_by: dict[str, float]
     pay_for: Annotated[PayFor, Since(2)] = "skill"
-    # Set in a round that carries customers' rows. Its checks are judged once this many have gathered.
+    # Only in version 2; see scoring/earlier_pool.
     pool_rows: Annotated[int | None, Since(2)] = None
     skill: bool = True
     smoothing: float = 0.2
@@ -67,6 +67,8 @@ class Rules(Stored):
         for name in self.added_after(self.version):
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"version {self.version} of the rules has no {name}")
+        if self.pool_rows is not None and self.version != 2:
+            raise ValueError(f"version {self.version} of the rules has no pool_rows")
         return self
 
     @property

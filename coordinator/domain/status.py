@@ -24,9 +24,7 @@ class Counts(BaseModel):
     seconds: float = 0.0
 
     def add_result(self, result: Result) -> None:
-        self.rounds[
-            "settled" if not result.void else "pooled" if result.carries_only_requests else "void"
-        ] += 1
+        self.rounds["void" if result.void else "settled"] += 1
         self.answers.update(line.status for line in result.nodes)
 
     def add_duration(self, seconds: float) -> None:

@@ -29,7 +29,7 @@ class Part(StrEnum):
     SCORED_KEYS = "scored"  # of the rows that it was judged on
     STACKING = "stacking"  # as it left it
     LABELLED = "labelled"  # the answers that the joint answer is learnt from, while they are among the latest
-    POOL_CHANGE = "checks"
+    POOL_CHANGE = "checks"  # only under version 2 of the rules
     INVENTORY = "inventory"  # of the task's rows. It belongs to no round; see `put_large_part`
 
 
@@ -65,6 +65,9 @@ class RoundStore(Store):
         return list(
             self._select("WHERE task = ? AND for_requests = 0 ORDER BY number DESC LIMIT ?", task, most)
         )
+
+    def latest_for_requests(self, task: str) -> StoredRound:
+        return next(self._select("WHERE task = ? AND for_requests = 1 ORDER BY number DESC LIMIT 1", task))
 
     def after(self, task: str, number: int) -> Iterator[StoredRound]:
         return self._select("WHERE task = ? AND number > ? ORDER BY number", task, number)

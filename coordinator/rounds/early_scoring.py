@@ -28,7 +28,7 @@ class EarlyScoring:
         self._job: Job[Evaluations] | None = None
         self._in_job: set[str] = set()  # its nodes, without those that have revised their answer since
         # With these, the labels or the loss that count are known only when the round settles.
-        waits = rules.delayed_labels or rules.peer_scored or rules.pool_rows or rules.loss
+        waits = rules.delayed_labels or rules.peer_scored or rules.loss
         self._is_possible = not waits and rules.version == NEWEST_VERSION
 
     def add(self, submission: Submission, size: int) -> None:

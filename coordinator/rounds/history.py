@@ -1,13 +1,12 @@
 """What a task's earlier rounds have left in the ledger, newest first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.ledger import Ledger, Part
-from meritnet.coordinator.scoring.checks import Checks, PoolChange
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, latest_rounds
 from meritnet.coordinator.scoring.joint.panel import SettledPanels
 from meritnet.coordinator.scoring.samples import AnswerSample, latest
@@ -21,7 +20,6 @@ class History:
 
     samples: Sequence[AnswerSample] = ()
     stacking: Stacking | None = None
-    pool: Sequence[Checks] = ()
     labelled: Sequence[LabelledRound] = ()
 
     @classmethod
@@ -29,21 +27,19 @@ class History:
         sequence = ledger.results.latest() + 1
         samples = latest(samples_before(ledger, task))
         labelled = latest_rounds(map(LabelledRound.load, ledger.rounds.latest_parts(task, Part.LABELLED)))
-        stacking, pool = stacking_before(ledger, task, sequence), pool_before(ledger, task, sequence)
-        return cls(samples, stacking, pool, labelled)
+        return cls(samples, stacking_before(ledger, task, sequence), labelled)
 
     @cached_property
     def panels(self) -> SettledPanels:
         return SettledPanels(self.labelled)
 
     def after(self, settlement: Settlement) -> "History":
-        pool = settlement.pool_change.applied_to(self.pool) if settlement.pool_change else self.pool
         if settlement.sample is None:
-            return replace(self, pool=pool)
+            return self
         labelled = (
             latest_rounds([settlement.labelled, *self.labelled]) if settlement.labelled else self.labelled
         )
-        return History(latest([settlement.sample, *self.samples]), settlement.stacking, pool, labelled)
+        return History(latest([settlement.sample, *self.samples]), settlement.stacking, labelled)
 
 
 def last_judged_round(ledger: Ledger, task: str, sequence: int) -> int:
@@ -54,15 +50,6 @@ def last_judged_round(ledger: Ledger, task: str, sequence: int) -> int:
 def stacking_before(ledger: Ledger, task: str, sequence: int) -> Stacking | None:
     content = ledger.rounds.find_part(task, last_judged_round(ledger, task, sequence), Part.STACKING)
     return Stacking.load(content) if content else None
-
-
-def pool_before(ledger: Ledger, task: str, sequence: int) -> list[Checks]:
-    pool: list[Checks] = []
-    for change in map(PoolChange.load, ledger.rounds.parts_before(task, sequence, Part.POOL_CHANGE)):
-        pool[:0] = change.adds
-        if change.empties:
-            break
-    return pool
 
 
 def samples_before(ledger: Ledger, task: str, sequence: int | None = None) -> Iterator[AnswerSample]:

@@ -4,8 +4,8 @@ import bisect
 import itertools
 
 from meritnet.coordinator.ledger import Ledger, Part
+from meritnet.coordinator.rounds.earlier_requests import prune_pool
 from meritnet.coordinator.rounds.history import last_judged_round, samples_before
-from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.samples import latest
 from meritnet.protocol.records.signing import timestamp
 
@@ -38,9 +38,7 @@ def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
             if not head.void:
                 earlier = last_judged_round(ledger, head.task, sequence)
                 ledger.rounds.drop_part(head.task, earlier, Part.STACKING)
-            change = ledger.rounds.find_part(head.task, head.round, Part.POOL_CHANGE)
-            if change and PoolChange.load(change).empties:
-                ledger.rounds.drop_parts_before(head.task, head.round, Part.POOL_CHANGE)
+            prune_pool(ledger, head.task, head.round)
         for task in {head.task for head in heads}:
             # An audit of the first round that is kept needs the samples that it looked back on.
             needed = len(latest(samples_before(ledger, task, end + 1)))

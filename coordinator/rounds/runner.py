@@ -11,6 +11,7 @@ from meritnet.coordinator.network.link_clock import LinkClock
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound
+from meritnet.coordinator.rounds.earlier_requests import add_last_round, close_request_round, owes_checks
 from meritnet.coordinator.rounds.opening import RoundOpener
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
@@ -43,6 +44,8 @@ class RoundRunner:
     def restore(self, task: TaskState, sampler: RowSampler | None, moment: Moment) -> None:
         """Take a task up where the ledger left it."""
         store, schedule, task.wall = self.ledger.rounds, task.schedule, moment.wall
+        close_request_round(self.ledger, task.name, moment.wall)
+        task.owes_checks = owes_checks(self.ledger, task.name)
         self.settler.restore(task)
         if sampler is not None:
             self.adopt(sampler, moment)
@@ -126,6 +129,9 @@ class RoundRunner:
         now, schedule, roster = moment.now, task.schedule, self.admission.roster
         if roster.arrivals[task.name] != task.backoff.arrivals:
             schedule.paused_until = 0.0
+        if task.owes_checks and task.is_idle:
+            add_last_round(self.ledger, task, moment.wall)
+            task.owes_checks = False
         effect = schedule.due(now, self.clock.time, task.may_open(roster))
         if effect is Effect.OPEN:
             self._open(task, moment)

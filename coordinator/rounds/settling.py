@@ -13,7 +13,9 @@ from meritnet.coordinator.ledger import Ledger, LedgerProxy, PackedResult, Part
 from meritnet.coordinator.privacy.scores import draw_release
 from meritnet.coordinator.rounds.answers import stored_submissions
 from meritnet.coordinator.rounds.closing import ClosedRound
+from meritnet.coordinator.rounds.earlier_requests import pool_before
 from meritnet.coordinator.rounds.history import History, scored_rows_before
+from meritnet.coordinator.scoring.earlier_pool.pooling import PooledSettlement, settle_pooled
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.pay.standings import Standings, performance_of
 from meritnet.coordinator.scoring.pay.weights import overall_weights
@@ -79,19 +81,21 @@ def score_round(
         excuses=excuses,
         history=history.samples,
         stacking=history.stacking,
-        pool=history.pool,
         panels=history.panels,
         evaluated=closed.evaluated,
         add_noise=partial(_add_noise, ledger, closed, standings),
         epsilon_spent=closed.settings.epsilon_spent,
     )
     submissions = stored_submissions(ledger, stored)
+    settle_round = settle
+    if stored.for_requests:
+        settle_round = partial(settle_pooled, ledger.call(partial(pool_before, task=stored.task)))
     for loss in losses:
         if stored.reused or stored.for_requests:
             earlier = ledger.iterate(partial(scored_rows_before, task=stored.task), EARLIER_ROUNDS_AT_ONCE)
             context = replace(context, earlier_rows=earlier)
         try:
-            settlement = settle(closed.rules, truth, submissions, replace(context, loss=loss))
+            settlement = settle_round(closed.rules, truth, submissions, replace(context, loss=loss))
             return Scored(closed, settlement, history.after(settlement), _parts(closed, truth, settlement))
         except LossError as error:
             failure = error
@@ -136,7 +140,7 @@ def _parts(closed: ClosedRound, truth: Truth, settlement: Settlement) -> dict[Pa
         parts[Part.STACKING] = settlement.stacking.dump()
     if settlement.labelled:
         parts[Part.LABELLED] = settlement.labelled.dump()
-    if settlement.pool_change:
+    if isinstance(settlement, PooledSettlement):
         parts[Part.POOL_CHANGE] = settlement.pool_change.dump()
     return parts
 
@@ -157,6 +161,8 @@ def sign_result(
         "announcement": stored.hash,
         "previous": end.hash,
     }
+    if result.checks:  # the last of a pool has only a part of a reward, but its task weighs no less for that
+        known["tasks"] = {stored.task: reward, **end.rewards}
     if consensus:
         known["consensus"] = ConsensusSummary.load(consensus)
     if others := [(pay, end.standings[task]) for task, pay in end.rewards.items() if task != stored.task]:

@@ -41,6 +41,7 @@ class TaskState:
     closed: list[ClosedRound] = field(default_factory=list)
     job: Job[object] | None = None  # on one of those
     waits_to_sign: bool = False
+    owes_checks: bool = False  # see earlier_requests.py
     standings: Standings = field(default_factory=Standings)
     history: History = field(default_factory=History)
     writer: ConsensusWriter = field(default_factory=ConsensusWriter)
@@ -172,7 +173,7 @@ class TaskState:
         settled = self.schedule.latest - len(self.closed)
         settled_enough = self.stop_after is not None and settled >= self.stop_after
         has_ended = self.resolved is None or bool(self.ended and not self.closed)
-        return self.is_idle and (settled_enough or has_ended)
+        return self.is_idle and not self.owes_checks and (settled_enough or has_ended)
 
     def note_finished_work(self, keys: Keys) -> None:
         self.writer.due_at = 0

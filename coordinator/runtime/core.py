@@ -19,6 +19,7 @@ from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.broker_probe import BrokerProbe
 from meritnet.coordinator.network.fork_guard import ForkGuard
 from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.rounds.earlier_requests import owes_checks
 from meritnet.coordinator.rounds.intake import Intake
 from meritnet.coordinator.rounds.opening import Entropy, RoundOpener
 from meritnet.coordinator.rounds.pruning import prune
@@ -101,10 +102,12 @@ class CoordinatorCore:
         )
         samplers = [make_sampler(task, ledger) for task in setup.tasks.values()]
         self.configure(setup, samplers, moment, stop_after or {})
-        for stored in ledger.rounds.unsettled():
-            if stored.task not in tasks:  # it has left the configuration, and still finishes its rounds
-                tasks[stored.task] = TaskState(stored.task, ledger.fingerprints()[stored.task].kind)
-                self._runner.restore(tasks[stored.task], None, moment)
+        unsettled = {stored.task for stored in ledger.rounds.unsettled()}
+        for name, fingerprint in sorted(ledger.fingerprints().items()):
+            if name not in tasks and (name in unsettled or owes_checks(ledger, name)):
+                # It has left the configuration, and still finishes its rounds.
+                tasks[name] = TaskState(name, fingerprint.kind)
+                self._runner.restore(tasks[name], None, moment)
 
     def configure(
         self, setup: Setup, samplers: Iterable[RowSampler], moment: Moment, stop_after: Mapping[str, int]
@@ -201,7 +204,7 @@ class CoordinatorCore:
         due_at = min((self._runner.advance(task, moment) for task in self.tasks.values()), default=math.inf)
         self.settler.sign_next(moment.wall)
         for task in list(self.tasks.values()):
-            if not (task.sampler or task.schedule.current or task.closed):
+            if not (task.sampler or task.schedule.current or task.closed or task.owes_checks):
                 del self.tasks[task.name], self.admission.earning[task.name]
         if moment.now >= self._prune_at:
             keep = self.setup.config.keep_answers

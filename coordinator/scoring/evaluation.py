@@ -33,13 +33,15 @@ class Submission:
     reason: str | None = None
     spend: Spend | None = None
     revision: int = 0
-    checked: Array | None = (
-        None  # for pooled checks, in place of predictions: what `Answers.read` made of them
-    )
-    answered: NDArray[np.bool_] | None = None  # for those, if it did not answer all
     confidence: NDArray[np.float64] | None = (
         None  # for each row, or NaN. Larger means surer. It is never scored
     )
+
+    def read(self, kind: Kind, rows: int) -> tuple[Array | None, NDArray[np.bool_] | None]:
+        """Its answer if it has one, and the answered rows if that has gaps. Raises InvalidAnswer."""
+        return (
+            (None, None) if self.predictions is None else kind.answers.read_with_gaps(self.predictions, rows)
+        )
 
 
 Submissions = Mapping[str, Submission]  # by node
@@ -109,15 +111,13 @@ def read_confidence(column: Column | None, rows: int) -> NDArray[np.float64] | N
 def check_submission(kind: Kind, rows: int, entry: Submission) -> tuple[NodeEvaluation, Array | None]:
     """Its evaluation, without metrics, and its answer if that is valid."""
     evaluation = NodeEvaluation(
-        entry.name, entry.status, entry.reason, entry.answer, entry.spend, entry.answered, entry.revision
+        entry.name, entry.status, entry.reason, entry.answer, entry.spend, revision=entry.revision
     )
-    if entry.checked is None and entry.predictions is not None:
-        try:
-            answer, evaluation.answered = kind.answers.read_with_gaps(entry.predictions, rows)
-            return evaluation, answer
-        except InvalidAnswer as error:
-            evaluation.status, evaluation.reason = "invalid", str(error)
-    return evaluation, entry.checked
+    try:
+        answer, evaluation.answered = entry.read(kind, rows)
+    except InvalidAnswer as error:
+        answer, evaluation.status, evaluation.reason = None, "invalid", str(error)
+    return evaluation, answer
 
 
 def valid_answers(

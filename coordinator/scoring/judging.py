@@ -8,7 +8,6 @@ from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline
-from meritnet.coordinator.scoring.checks import Checks
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
     NodeEvaluation,
@@ -47,7 +46,6 @@ class Context:
     other_tasks: Sequence[tuple[int, Standings]] = ()  # each with its reward
     loss: OperatorLoss | None = None  # if the rules name one
     stacking: Stacking | None = None  # as the latest judged round left it
-    pool: Sequence[Checks] = ()
     panels: SettledPanels | None = None  # with these, the joint answer is judged too, though no pay needs it
     cross_validates: bool = False  # without them, whether it is judged on the round's own rows
     evaluated: Evaluations = field(default_factory=dict)  # some of the answers, on these very labels

@@ -44,7 +44,7 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
         why = reasons.get(node) or explain_pay(
             node, scores[node], allocation, rules, baseline.needs_good_round
         )
-        return with_gaps(why, entry.answered, "check" if rules.pool_rows else "row")
+        return with_gaps(why, entry.answered)
 
     def optional_fields(node: str, entry: NodeEvaluation, details: Details) -> dict[str, Any]:
         fields = dict(vars(scores[node].losses)) if rules.privacy_loss else {}

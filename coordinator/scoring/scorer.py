@@ -178,3 +178,9 @@ def scorer_of(rules: Rules, loss: OperatorLoss | None = None) -> Scorer:
 def _mean(losses: NDArray[np.float64]) -> float:
     with np.errstate(over="ignore"):
         return float(losses.mean())
+
+
+def without_loss(rules: Rules) -> Rules:
+    """For when the operator's loss is not at hand. The kind's usual metric takes its place."""
+    pay_by = {kind_of(rules).metrics.row_metric: 1.0} if LOSS in rules.pay_by else rules.pay_by
+    return rules.model_copy(update={"loss": None, "pay_by": pay_by})

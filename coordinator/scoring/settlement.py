@@ -6,7 +6,6 @@ from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import NEWEST_VERSION, Rules
 from meritnet.coordinator.scoring import earlier_rules, paying
-from meritnet.coordinator.scoring.checks import PoolChange
 from meritnet.coordinator.scoring.ensemble import (
     cross_validate,
     ensemble_panel,
@@ -22,11 +21,7 @@ from meritnet.coordinator.scoring.joint.panel import (
 )
 from meritnet.coordinator.scoring.judging import Context, JudgedRound, judge
 from meritnet.coordinator.scoring.lines import make_lines
-from meritnet.coordinator.scoring.pay.reasons import (
-    explain_round,
-    explain_waiting,
-)
-from meritnet.coordinator.scoring.pooling import pool_checks
+from meritnet.coordinator.scoring.pay.reasons import explain_round
 from meritnet.coordinator.scoring.private import privacy_report
 from meritnet.coordinator.scoring.samples import AnswerSample
 from meritnet.coordinator.scoring.stacking import Stacking
@@ -40,7 +35,6 @@ class Settlement:
     sample: AnswerSample | None  # a void round leaves none
     stacking: Stacking | None = None  # if it paid for contribution
     labelled: LabelledRound | None = None  # for the joint answer
-    pool_change: PoolChange | None = None
     joint_error: Exception | None = None  # why it has no `ensemble`, or has learnt nothing for the next one
 
 
@@ -48,22 +42,8 @@ def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Contex
     """Raises LossError if the operator's own loss fails."""
     steps = paying.STEPS if rules.version == NEWEST_VERSION else earlier_rules.STEPS
     scorer = steps.scorer_of(rules, context.loss)
-    submissions = steps.admit(scorer.kind, submissions)
-    if rules.pool_rows is None:
-        return _settle(judge(scorer, truth, submissions, context), steps)
-    pooled = pool_checks(scorer, truth, submissions, context.pool, context.standings)
-    changes: dict[str, object] = {"checks": pooled.checks}
-    if not pooled.is_judged:  # it lists only those who answered, and has no reward to pay
-        known = {node: one for node, one in context.standings.nodes.items() if node in submissions}
-        context = replace(context, standings=replace(context.standings, nodes=known), live_nodes={})
-        why = explain_waiting(pooled.checks)
-        changes |= {"void": why, "reason": why, "reward": 0, "unallocated": 0}
-    settlement = _settle(judge(scorer, pooled.truth, pooled.submissions, context), steps)
-    return replace(settlement, result=settlement.result.model_copy(update=changes), pool_change=pooled.change)
-
-
-def _settle(judged: JudgedRound, steps: paying.Steps) -> Settlement:
-    pay, context = paying.pay_round(judged, steps), judged.context
+    judged = judge(scorer, truth, steps.admit(scorer.kind, submissions), context)
+    pay = paying.pay_round(judged, steps)
     result, labelled, ensemble, joint_error = _result(judged, pay), None, None, None
     try:
         if judged.sample and context.panels:

@@ -52,7 +52,7 @@ class _Metrics(Collector):
         blocked = Gauge("meritnet_task_blocked", "Whether it cannot go on.", labels=["task", "reason"])
         limits = [*(str(float(limit)) for limit in DURATION_BUCKETS), "+Inf"]
         for task in self.snapshot.tasks:
-            for outcome in ("settled", "void", "pooled"):
+            for outcome in ("settled", "void"):
                 rounds.add_metric([task.name, outcome], task.counts.rounds[outcome])
             for status in STATUSES:
                 answers.add_metric([task.name, status], task.counts.answers[status])

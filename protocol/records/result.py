@@ -143,7 +143,7 @@ class Ensemble(Published):
 
 
 class CheckCount(Published):
-    """The labelled rows of a round that carried customers' rows."""
+    """The labelled rows of a round that carried customers' rows, under version 2 of the rules."""
 
     rows: int
     waiting: int  # in the pool, after this round
@@ -188,7 +188,9 @@ class ResultHead(Audited):
     @property
     def carries_only_requests(self) -> bool:
         """Whether it is void because its checks still wait in the pool."""
-        return self.checks is not None and self.void is not None and self.checks.waiting >= self.checks.rows
+        return (
+            self.checks is not None and self.void is not None and 0 < self.checks.rows <= self.checks.waiting
+        )
 
 
 class Result(ResultHead):

@@ -41,7 +41,7 @@ DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.long)]
 
 @pytest.fixture(scope="module", params=DATABASES)
 def run(request, tmp_path_factory):
-    """Today's coordinator takes over, and the same nodes and customer come back. The data has grown."""
+    """Today's coordinator takes over, and the same nodes come back. The data has grown."""
     folder = tmp_path_factory.mktemp("second")
     settings = unpack(request.param, folder, request) | {"members": "members.csv"}
     run = SimpleNamespace(folder=folder, fixtures=HERE / "v2" / request.param, seen=defaultdict(list))
@@ -55,10 +55,6 @@ def run(request, tmp_path_factory):
         results = net.ledger.results
         run.old = [results.get(sequence + 1).to_record() for sequence in range(results.latest())]
         nodes = [net.node(name, story.model(name), identity=key_of(name)) for name in story.ERRORS]
-        customer = net.customer(key_of("customer"), "customers")
-        run.repeated = [customer.ask(x=rows, salt=b"salt").answer for rows in story.ASKED]
-        for more in (1000, 2000):
-            customer.ask(x=story.ASKED[0] + more)
         net.run_for(60)
         run.new = net.results
     for batch in nodes[0].batches:
@@ -76,7 +72,7 @@ def of_task(results, task):
 
 def test_the_chain_and_every_task_s_standings_go_on(run):
     assert all(result["previous"] == before["hash"] for before, result in pairwise(run.old + run.new))
-    for task in story.TASKS:
+    for task in story.TASKS.keys() - {"customers"}:  # see test_earlier_requests.py
         before, after = of_task(run.old, task)[-1], of_task(run.new, task)[0]
         assert before["rules"].items() <= after["rules"].items(), task
         kept = 1 - after["rules"]["smoothing"]
@@ -91,10 +87,9 @@ def test_used_rows_stay_used(run):
     for task in story.TASKS.keys() - {"work", "customers"}:
         rows = list(chain(*run.facts["seen"][task], *run.seen[task]))
         assert len(run.seen[task]) == 2 and len(set(rows)) == len(rows), task
-    # The open round is sent a second time, and so is work on which the nodes did not agree.
-    checks = [x for x in chain(*run.facts["seen"]["customers"], *run.seen["customers"][1:]) if x < 100_000]
+    # Work on which the nodes did not agree is sent a second time.
     labelled = [x for x in chain(*run.facts["seen"]["work"], *run.seen["work"]) if x % 5]
-    assert len(set(checks)) == len(checks) == 5 * story.ROWS and len(set(labelled)) == len(labelled)
+    assert len(set(labelled)) == len(labelled)
 
 
 def test_contribution_goes_on_from_its_stored_sums(run):
@@ -103,20 +98,10 @@ def test_contribution_goes_on_from_its_stored_sums(run):
     assert new > old  # had it started afresh, only a tenth would count
 
 
-def test_the_open_request_is_answered_and_each_is_billed_once(run, meritnet):
-    assert [answer.round for answer in run.repeated] == [5, 6, 7]
-    for answer, rows in zip(run.repeated, story.ASKED, strict=True):
-        assert (answer.answers == rows % 2).mean() > 0.8
-    before = json.loads((run.fixtures / "usage.jsonl").read_text())
-    after = meritnet("usage", run.folder / CONFIG, "--json").record
-    assert before["rows"] == 2 * 32 and before.items() - after.items() == {("rows", 2 * 32)}
-    assert after["rows"] == 5 * 32
-
-
-def test_the_half_full_pool_is_filled_and_judged(run):
+def test_the_open_round_of_requests_is_not_sent_again_and_the_waiting_checks_are_judged(run):
     [judged] = of_task(run.new, "customers")
-    assert run.old[-1]["checks"]["waiting"] == 16 and (judged["round"], judged["rows"]) == (9, story.ROWS)
-    assert judged["unallocated"] == 0
+    assert run.old[-1]["checks"]["waiting"] == judged["rows"] == 16 and not run.seen["customers"]
+    assert (judged["reward"], judged["unallocated"]) == (400_000, 0)
 
 
 def test_the_consensus_file_keeps_its_lines_and_columns(run):

@@ -164,19 +164,6 @@ def share_of_guessers(field, guessers=100):
     return _blind_share(weights)
 
 
-def share_of_guessers_on_checks(field, checks, guessers=100, **rules):
-    """In rounds of so many checks. A third of the guessers keep changing keys, and a third miss most rounds."""
-    series, weights = Series(field.rules(pool_rows=ROWS, **rules)), []
-    blind = [field.guess() for _ in range(guessers)]
-    for start in range(0, len(field.labels) - checks + 1, checks):
-        present = ((n, one) for n, one in enumerate(blind) if n % 3 != 1 or field.random.random() < 0.2)
-        answers = field.models | {f"blind {n} {start // ROWS * (n % 3 == 2)}": one for n, one in present}
-        rows = slice(start, start + checks)
-        result = series.play(field.labels[rows], {name: one[rows] for name, one in answers.items()})
-        weights.append({line["id"]: line["weight"] for line in result["nodes"]})
-    return _blind_share(weights)
-
-
 def _blind_share(weights):
     total = sum(sum(one.values()) for one in weights)
     return sum(weight for one in weights for name, weight in one.items() if name.startswith("blind")) / total

@@ -52,7 +52,6 @@ class Series:
         self.standings = Standings()
         self.history = []
         self.stacking = None
-        self.pool = []
         self.labelled = []
         self.paid = {}
         self._rows = 0
@@ -60,11 +59,9 @@ class Series:
     def play(self, labels, answers, keys=None, with_ensemble=False, **context):
         self._rows += len(labels)
         keys = np.arange(self._rows - len(labels), self._rows, dtype=np.uint64) if keys is None else keys
-        past = {name: getattr(self, name) for name in ("standings", "history", "stacking", "pool")}
+        past = {name: getattr(self, name) for name in ("standings", "history", "stacking")}
         past["panels"] = SettledPanels(self.labelled) if with_ensemble else None
         settlement = settle_answers(self.rules, labels, answers, keys, **past, **context)
-        if settlement.pool_change:
-            self.pool = settlement.pool_change.applied_to(self.pool)
         self.result = settlement.result
         outcome = self.result.to_record()
         if outcome["void"] is None:

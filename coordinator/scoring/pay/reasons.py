@@ -10,7 +10,7 @@ from meritnet.coordinator.scoring.pay.contribution import MOST_NODES, Contributi
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.pay.standings import NodeScore
 from meritnet.coordinator.scoring.pay.weights import Allocation
-from meritnet.protocol.records.result import CheckCount, NodeResult
+from meritnet.protocol.records.result import NodeResult
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.columns import Array
 
@@ -80,19 +80,11 @@ def explain_contributions(
     return reasons
 
 
-def with_gaps(reason: str | None, answered: Array | None, noun: str) -> str | None:
+def with_gaps(reason: str | None, answered: Array | None) -> str | None:
     if answered is None:
         return reason
-    gaps = f"it gave no answer to {np.count_nonzero(~answered):,} of {counted(len(answered), noun)}"
+    gaps = f"it gave no answer to {np.count_nonzero(~answered):,} of {counted(len(answered), 'row')}"
     return f"{reason}; {gaps}" if reason else gaps
-
-
-def explain_waiting(checks: CheckCount) -> str:
-    reason = f"it carried customers' rows; its checks are judged once {checks.needed:,} have gathered"
-    lost = (
-        f"; {checks.discarded:,} earlier ones are discarded, since the task's answers have another form now"
-    )
-    return f"{reason} ({checks.waiting:,} so far)" + lost * bool(checks.discarded)
 
 
 def explain_round(lines: Sequence[NodeResult], unallocated: int, allocation: Allocation) -> str | None:

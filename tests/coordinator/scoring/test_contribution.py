@@ -99,7 +99,6 @@ def test_ten_keys_gain_little(field):
 
 def test_guessers_earn_nothing(field):
     assert joint_fields.share_of_guessers(field) < 0.01
-    assert joint_fields.share_of_guessers_on_checks(field, checks=30, guessers=30) < 0.01
 
 
 def test_blocks_of_rows_give_the_same_sums(monkeypatch):

@@ -8,7 +8,7 @@ from meritnet.coordinator import score as score_files
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds import KINDS
 from tests.coordinator.scoring.kinds.test_invariance import X, answer, configured
-from tests.support.scoring import Series, class_rules, number_rules, score, with_gaps
+from tests.support.scoring import class_rules, number_rules, score, with_gaps
 
 
 def lines(result):
@@ -96,13 +96,6 @@ def test_peers_are_measured_against_the_answers_that_were_given():
     got = lines(result)
     assert [(got[one]["metrics"]["mae"], got[one]["answered"]) for one in "ab"] == [(0, 1), (0, 1)]
     assert got["c"]["answered"] == pytest.approx(2 / 3)
-
-
-def test_gaps_in_pooled_checks_are_counted():
-    series = Series(class_rules(pool_rows=8))
-    for given in ([0, 1, 0, np.nan], [0, 1, 0, 1]):
-        [line] = series.play([0, 1, 0, 1], {"a": given})["nodes"]
-    assert line["answered"] == line["metrics"]["accuracy"] == 7 / 8
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -28,11 +28,20 @@ TASKS = {
     "forecast": {"label": "z", "id": "id", "kind": "regression", "time": "day", "baseline": "naive"},
     "customers": {"label": "y", "customers": "customers.csv"},
 }
+# What the task "later" becomes, once it has checks in its pool.
+LATER = {
+    "customers": None,
+    "data": "bare.csv",
+    "drop": [],
+    "labels_file": "later.csv",
+    "interval": 0,
+    "max_rounds": 9,
+}
 COLUMNS = ["id", "day", "naive", "y", "y3", "z", "z2", "words", "some"]
 LOSS = "def cost(labels, answers):\n    return abs(labels - answers) * (1 + (answers < labels))\n"
 
 
-def tasks(rounds, **changes):
+def tasks(rounds, table=TASKS, **changes):
     """All of them on one table, of which each may see only `x`."""
     common = {"data": "data.csv", "rows": ROWS, "interval": 0, "deadline": 60, "min_nodes": len(ERRORS)}
 
@@ -41,7 +50,18 @@ def tasks(rounds, **changes):
         dropped = [column for column in COLUMNS if column not in named]
         return common | {"name": name, "drop": dropped, "max_rounds": rounds} | keys | changes.get(name, {})
 
-    return [task(name, keys) for name, keys in TASKS.items()]
+    return [task(name, keys) for name, keys in table.items()]
+
+
+def tasks_with_customers(**changes):
+    """Those of write_requests.py."""
+    table = {
+        name: keys for name, keys in TASKS.items() if name not in ("peers", "work", "forecast", "customers")
+    }
+    table |= {"baseline": {"label": "z", "baseline": "naive"}, "one_check": {"label": "y"}}
+    table |= {"later": {"label": "y", "id": "id"}}
+    served = {"customers": "anyone", "interval": "1d"}
+    return tasks(None, {name: keys | served for name, keys in table.items()}, **changes)
 
 
 def row(x):

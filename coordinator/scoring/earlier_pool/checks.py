@@ -17,8 +17,7 @@ class Checked(NamedTuple):
 
     name: str
     spend: Spend | None
-    answer: Array  # with its gaps filled
-    answered: Array
+    answer: Array
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,7 @@ class Checks:
         return len(self.truth.labels)
 
     def part(self, rows: slice) -> "Checks":
-        nodes = {
-            node: one._replace(answer=one.answer[rows], answered=one.answered[rows])
-            for node, one in self.nodes.items()
-        }
+        nodes = {node: one._replace(answer=one.answer[rows]) for node, one in self.nodes.items()}
         return Checks(self.layout, self.truth.take(rows), nodes)
 
 
@@ -68,14 +64,11 @@ def _to_fields(checks: Checks) -> dict[str, Any]:
         "names": [one.name for one in entries],
         "spends": [one.spend and astuple(one.spend) for one in entries],
         "answers": to_fields(np.array([one.answer for one in entries])),
-        "answered": to_fields(np.array([one.answered for one in entries], bool)),
     }
 
 
 def _from_fields(fields: dict[str, Any]) -> Checks:
     spends = (spend and Spend(*spend) for spend in fields["spends"])
-    answers = from_fields(fields["answers"])
-    answered = from_fields(fields["answered"]) if "answered" in fields else np.ones(answers.shape[:2], bool)
-    entries = map(Checked, fields["names"], spends, answers, answered)
+    entries = map(Checked, fields["names"], spends, from_fields(fields["answers"]))
     truth = CommittedLabels.load(fields["truth"]).truth
     return Checks(fields["layout"], truth, dict(zip(fields["nodes"], entries, strict=True)))

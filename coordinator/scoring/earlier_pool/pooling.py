@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.baseline import Baseline, constant_errors
-from meritnet.coordinator.scoring.checks import Checked, Checks, PoolChange
+from meritnet.coordinator.scoring.earlier_pool.checks import Checked, Checks, PoolChange
+from meritnet.coordinator.scoring.earlier_rules import STEPS
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
     LazySubmissions,
@@ -17,14 +20,33 @@ from meritnet.coordinator.scoring.evaluation import (
     Submissions,
     valid_answers,
 )
+from meritnet.coordinator.scoring.judging import Context
+from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.scoring.scorer import Scorer
+from meritnet.coordinator.scoring.settlement import Settlement, settle
 from meritnet.protocol import limits
 from meritnet.protocol.records.result import CheckCount
 from meritnet.protocol.wire.columns import Array
 
 
-class Pooled(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class PooledSettlement(Settlement):
+    pool_change: PoolChange
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PooledSubmission(Submission):
+    """A node's answers to the checks of many rounds. They have been read already."""
+
+    checked: Array
+    answered: Array | None  # if it missed some checks, which then have the blind answer
+
+    def read(self, kind: Kind, rows: int) -> tuple[Array | None, Array | None]:
+        return self.checked, self.answered
+
+
+class _Pooled(NamedTuple):
     """What a round of requests leaves to be settled."""
 
     truth: Truth  # without any label while the checks are too few
@@ -37,16 +59,42 @@ class Pooled(NamedTuple):
         return bool(len(self.truth.labels))
 
 
-def pool_checks(
+def settle_pooled(
+    pool: Sequence[Checks], rules: Rules, truth: Truth, submissions: Submissions, context: Context
+) -> PooledSettlement:
+    """In place of `settle`, for a round whose rules have `pool_rows`."""
+    scorer = STEPS.scorer_of(rules, context.loss)
+    pooled = _pool_checks(scorer, truth, STEPS.admit(scorer.kind, submissions), pool, context.standings)
+    changes: dict[str, object] = {"checks": pooled.checks}
+    if not pooled.is_judged:  # it lists only those who answered, and has no reward to pay
+        known = {node: one for node, one in context.standings.nodes.items() if node in submissions}
+        context = replace(context, standings=replace(context.standings, nodes=known), live_nodes={})
+        why = _explain_waiting(pooled.checks)
+        changes |= {"void": why, "reason": why, "reward": 0, "unallocated": 0}
+    settlement = settle(rules, pooled.truth, pooled.submissions, context)
+    settlement = replace(settlement, result=settlement.result.model_copy(update=changes))
+    return PooledSettlement(**vars(settlement), pool_change=pooled.change)
+
+
+def _explain_waiting(checks: CheckCount) -> str:
+    reason = (
+        f"it carried customers' rows; its checks wait in the pool ({checks.waiting:,} of {checks.needed:,})"
+    )
+    lost = (
+        f"; {checks.discarded:,} earlier ones are discarded, since the task's answers have another form now"
+    )
+    return reason + lost * bool(checks.discarded)
+
+
+def _pool_checks(
     scorer: Scorer, truth: Truth, submissions: Submissions, pool: Sequence[Checks], standings: Standings
-) -> Pooled:
+) -> _Pooled:
     kind, needed, handed_in = scorer.kind, scorer.rules.pool_rows or 0, Evaluations()
     rows = np.flatnonzero(has_label(truth.labels))
     answers = valid_answers(kind, len(truth.labels), submissions.values(), handed_in)
-    nodes = {}
-    for node, answer in answers:
-        one = handed_in[node]
-        nodes[node] = Checked(one.name, one.spend, answer[rows], one.rows_answered(len(answer))[rows])
+    nodes = {
+        node: Checked(handed_in[node].name, handed_in[node].spend, answer[rows]) for node, answer in answers
+    }
     own = Checks(kind.layout, truth.take(rows), nodes)
     fits = all(
         one.layout == own.layout and (one.truth.baseline is None) == (truth.baseline is None)
@@ -61,9 +109,9 @@ def pool_checks(
         for node, one in handed_in.items()
     }
     if not judged:
-        return Pooled(truth.take(slice(0)), entries, PoolChange(not fits or not pool, [own]), count)
+        return _Pooled(truth.take(slice(0)), entries, PoolChange(not fits or not pool, [own]), count)
     joined = Truth.joined([checks.truth for checks in judged])
-    return Pooled(
+    return _Pooled(
         joined, _submissions(scorer, joined, judged, entries, standings), PoolChange(True, waiting), count
     )
 
@@ -99,14 +147,14 @@ def _submissions(
         if entry and entry.status != "scored" and node not in parts:
             return entry
         answered = np.zeros(len(truth.labels), bool)
-        for rows, one in parts.get(node, ()):
-            answered[rows] = one.answered
+        for rows, _ in parts.get(node, ()):
+            answered[rows] = True
         answer = (scorer.kind.answers.perfect(truth.labels) if answered.all() else blind()).copy()
         for rows, one in parts.get(node, ()):
             answer[rows] = one.answer
         last = entry if entry and entry.status == "scored" else parts[node][-1][1]
         missed = None if answered.all() else answered
-        return Submission(
+        return _PooledSubmission(
             node,
             last.name,
             entry.answer if entry else None,
