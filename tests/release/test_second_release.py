@@ -1,5 +1,6 @@
 """Today's code on what the second release stored, in either database. See in_release/write_every_kind.py."""
 
+import asyncio
 import csv
 import gzip
 import json
@@ -10,7 +11,9 @@ from itertools import chain, pairwise
 from types import SimpleNamespace
 
 import pytest
+from aiohttp.test_utils import TestClient, TestServer
 
+from meritnet.coordinator.web.server import Site
 from meritnet.protocol.crypto.identity import Identity
 from tests.release.in_release import every_kind as story
 from tests.release.released import HERE
@@ -57,9 +60,17 @@ def run(request, tmp_path_factory):
         nodes = [net.node(name, story.model(name), identity=key_of(name)) for name in story.ERRORS]
         net.run_for(60)
         run.new = net.results
+        pages = [f"/results/{result['sequence']}" for result in run.old + run.new]
+        pages += [f"/nodes/{nodes[0].id}", *(f"/tasks/{task}" for task in story.TASKS)]
+        run.broken_pages = asyncio.run(broken_pages(net, pages))
     for batch in nodes[0].batches:
         run.seen[batch.task].append(batch["x"].tolist())
     return run
+
+
+async def broken_pages(net, paths):
+    async with TestClient(TestServer(Site(net.ledger, net.snapshot(), local_only=True).app)) as client:
+        return [path for path in paths if (await client.get(path)).status != 200]
 
 
 def key_of(name):
@@ -81,6 +92,10 @@ def test_the_chain_and_every_task_s_standings_go_on(run):
             assert (new["id"], new["status"], new["stake"]) == (old["id"], "scored", stake), task
             expected = kept * old["task_score"] + (1 - kept) * new["round_score"]
             assert new["task_score"] == pytest.approx(expected) and old["task_score"] > 0, task
+
+
+def test_the_dashboard_shows_every_old_and_new_result(run):
+    assert not run.broken_pages
 
 
 def test_used_rows_stay_used(run):
