@@ -59,11 +59,15 @@ class TaskService:
         if old := set(skilled) - able - self._logged_old:
             self._logged_old |= old
             names = listed(sorted(online[node] for node in old))
-            log.warning("%s: %s cannot serve customers until meritnet is upgraded there", self.name, names)
+            log.warning(
+                "%s: %s cannot serve customers: its capacity is 0, or it must upgrade", self.name, names
+            )
         if nodes:
             self.why_no_nodes = None
         elif skilled:
-            self.why_no_nodes = "the nodes that have shown skill must upgrade meritnet to serve customers"
+            self.why_no_nodes = (
+                "the nodes that have shown skill take no jobs; they may have to upgrade meritnet"
+            )
         elif view.standings.earning:
             self.why_no_nodes = "none of the nodes that have shown skill is online"
         else:

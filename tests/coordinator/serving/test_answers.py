@@ -125,7 +125,9 @@ def test_without_a_node_that_can_serve_the_customer_is_told_why(network, caplog)
     assert "no node has shown skill" in customer.ask(x=rows(1)).refusal
     old = net.node("old", perfect, capacity=0)
     net.run_rounds(1), net.run_for(4)
-    assert "must upgrade" in customer.ask(x=rows(1)).refusal and "old cannot serve customers" in caplog.text
+    assert (
+        "have to upgrade" in customer.ask(x=rows(1)).refusal and "old cannot serve customers" in caplog.text
+    )
     net.remove(old)
     net.run_for(10)
     assert "is online" in customer.ask(x=rows(1)).refusal
