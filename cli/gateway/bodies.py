@@ -78,7 +78,8 @@ def _columns_in(body: Any, wanted: Sequence[ColumnType], task: str, size: int) -
             names = find_columns(dict.fromkeys(chain.from_iterable(rows)), wanted, task)
             _refuse_if_sparse(len(rows), len(names), size)
             return {name: [row.get(name) for row in rows] for name in names}
-        if len(names) == 1:
+        is_matrix = not wanted[0].shape and all(isinstance(row, list) for row in rows)
+        if len(names) == 1 and not is_matrix:
             return {names[0]: rows}
     if any(not isinstance(row, list) or len(row) != len(names) for row in rows):
         raise ValueError(f"each row must be a list of {counted(len(names), 'value')}")

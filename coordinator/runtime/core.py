@@ -9,7 +9,8 @@ make a new one, as after a crash.
 import logging
 import math
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 
 from meritnet.coordinator.config.members import Members
 from meritnet.coordinator.domain.jobs import JobQueue
@@ -40,9 +41,9 @@ from meritnet.protocol.text import counted
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.accounts import IsDenied, wrong_account
 from meritnet.protocol.transport.packets import BUSY_SECONDS, Event, Link, Packet
-from meritnet.protocol.transport.topics import Topics, role_of, section
+from meritnet.protocol.transport.topics import Role, Topics, role_of, section
 from meritnet.protocol.wire import messages as m
-from meritnet.protocol.wire.envelope import ANY
+from meritnet.protocol.wire.envelope import ANY, Signed
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -78,6 +79,7 @@ class CoordinatorCore:
         self.started_at, self.wake_at = moment.now, math.inf
         self.finished = False  # whether no task has anything more to do
         self._ledger, self._entropy, self._prune_at = ledger, entropy, 0.0
+        self._only_serves = False  # whether all that was just received was for `serving`
         self._watermark = Watermark(setup.config, ledger)
         self.tasks = tasks = dict[str, TaskState]()
         self._outbox = outbox = Outbox(identity, setup.config.network, setup.config.max_packet)
@@ -152,26 +154,35 @@ class CoordinatorCore:
         if len(self.admission.applicants) < had_applicants:
             self._heartbeat.due_at = 0  # they ask again at the next roll call
 
-    def receive(self, events: Iterable[Event], moment: Moment) -> list[Packet]:
+    def receive(self, events: Sequence[Event], moment: Moment) -> list[Packet]:
         now = moment.now
-        with self._ledger.transaction():
+        self._only_serves = bool(events)
+        with ExitStack() as stack:
             for event in events:
                 try:
-                    if event is Link.BUSY:
-                        self._intake.busy_until = now + BUSY_SECONDS
-                    elif isinstance(event, Link):
-                        self._on_link(event, now)
-                    elif self.probe.up:
-                        self._on_packet(event, moment)
+                    signed = self._open(event, now)
+                    if signed and isinstance(signed.message, m.Parcel):
+                        self.serving.receive(signed.sender, signed.message, now)
+                        continue
+                    if self._only_serves:
+                        self._only_serves = False
+                        stack.enter_context(self._ledger.transaction())
+                    self._on_event(event, signed, moment)
                 except BadMessage as error:
                     self.refusals.add(now, "dropped a message", error)
-        return self._collect()
+        return [] if self._only_serves else self._collect()
 
     def advance(self, moment: Moment) -> list[Packet]:
         now, runner = moment.now, self._runner
+        only_serves, self._only_serves = self._only_serves, False
         if not self.probe.up:
             self.wake_at = math.inf
             return []
+        if (
+            only_serves and runner.running and now < self.wake_at
+        ):  # a request does not pay for a look at the rounds
+            self.wake_at = min(self.wake_at, self.serving.advance(moment))
+            return self._outbox.collect()
         if now >= self._heartbeat.due_at:
             self._heartbeat.call_roll(now)
         if not runner.running and now >= self.probe.ready_at:
@@ -193,6 +204,9 @@ class CoordinatorCore:
             self._heartbeat.due_at,
         )
         return self._collect()
+
+    def note_ended_jobs(self) -> None:
+        self.wake_at = 0
 
     def fewest_awaited(self) -> int:
         """How many nodes are still to be heard before any round can close. Customers wait for no crowd."""
@@ -227,23 +241,33 @@ class CoordinatorCore:
             self.serving.start(self.probe.run, now)
             self._heartbeat.call_roll(now)
 
-    def _on_packet(self, packet: Packet, moment: Moment) -> None:
+    def _open(self, event: Event, now: float) -> Signed | None:
+        """The message in it, if it is one to this coordinator."""
+        if isinstance(event, Link) or not self.probe.up or section(event.topic) != "up":
+            return None
+        return self.admission.open_packet(event, self.id, self._outbox.network, now)
+
+    def _on_event(self, event: Event, signed: Signed | None, moment: Moment) -> None:
+        if event is Link.BUSY:
+            self._intake.busy_until = moment.now + BUSY_SECONDS
+        elif isinstance(event, Link):
+            self._on_link(event, moment.now)
+        elif signed:
+            self._on_message(signed, role_of(event.topic), moment)
+        elif self.probe.up:
+            self._guard.hear(event.payload)
+
+    def _on_message(self, signed: Signed, role: Role, moment: Moment) -> None:
         now = moment.now
-        if section(packet.topic) != "up":
-            self._guard.hear(packet.payload)
-            return
-        signed = self.admission.open_packet(packet, self.id, self._outbox.network, now)
         match message := signed.message:
             case m.Echo():
                 if self.probe.hear(message, now):
                     self._runner.extend_after_stall(moment)
             case m.Hello():
                 self._heartbeat.hear(signed.sender, message, now)
-            case m.Parcel():
-                self.serving.receive(signed.sender, message, now)
             case m.Submit():
                 self._intake.submit(signed.sender, message, now)
-            case m.Chunk() if role_of(packet.topic) == "node":
+            case m.Chunk() if role == "node":
                 self._intake.add_chunk(signed.sender, message, now)
             case _:
-                self.responder.handle(signed.sender, role_of(packet.topic), message, now)
+                self.responder.handle(signed.sender, role, message, now)

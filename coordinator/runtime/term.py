@@ -71,7 +71,8 @@ class Term:
         def step() -> None:
             self.ledger.check_lead()
             self.take_changes(core)
-            self._jobs.hand_back()
+            if self._jobs.hand_back():
+                core.note_ended_jobs()
             # Receipts leave at once, and do not wait for the rest of the step.
             send(core.receive(events, now()))
             advance()

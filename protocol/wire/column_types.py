@@ -55,6 +55,8 @@ def conform(values: Array, wanted: ColumnType) -> Array:
     if list(values.shape[1:]) != wanted.shape:
         given, expected = _describe_shape(values.shape[1:]), _describe_shape(wanted.shape)
         raise WrongValue(wanted.name, None, f"each row has {given}, and the task's have {expected}")
+    if _plainly_fits(values, wanted):
+        return values + 0  # which turns -0.0 into 0.0
     flat, width = values.ravel(), math.prod(wanted.shape)
 
     def refuse(cells: Array, problem: str) -> None:
@@ -98,6 +100,13 @@ def conform(values: Array, wanted: ColumnType) -> Array:
     if not wanted.missing:
         refuse(missing, "the value is missing, which it never is in the task's own rows")
     return typed.reshape(values.shape)
+
+
+def _plainly_fits(values: Array, wanted: ColumnType) -> bool:
+    """The usual case, in a few steps. A NaN fails the last of them."""
+    if values.dtype.name != wanted.type or wanted.type not in ("int64", "float64") or not values.size:
+        return False
+    return wanted.type == "int64" or bool(not wanted.whole and np.abs(values).max() <= LARGEST)
 
 
 def _describe_shape(shape: Sequence[int]) -> str:

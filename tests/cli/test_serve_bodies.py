@@ -105,3 +105,7 @@ def test_a_row_without_an_answer_is_null_in_every_list():
         "agreement": [0.333333, None],
         "confidence": [0.7, None],
     }
+
+
+def test_a_matrix_of_one_column_is_read_by_rows():
+    assert read({"inputs": [[1], [-1]]}, x="int64") == read({"inputs": [1, -1]}, x="int64") == {"x": [1, -1]}
