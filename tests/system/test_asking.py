@@ -1,5 +1,6 @@
 """`meritnet ask`, `ask()` and `meritnet serve`, against real processes."""
 
+import csv
 import json
 import re
 import shlex
@@ -219,9 +220,10 @@ def test_the_example_s_joint_answer_beats_its_nodes(example, processes, mosquitt
     )[1]
     for line in commands.splitlines():
         out = processes.meritnet(*shlex.split(line)[1:], cwd=folder, MERITNET_BROKER=mosquitto.url).ends().out
-    assert (
-        out.split()[1].endswith(",strength,100") and len((folder / "answers.csv").read_text().split()) == 101
-    )
+    [usage] = csv.DictReader(out.splitlines())
+    assert (usage["task"], usage["rows"], usage["credited"]) == ("strength", "100", "0")
+    header, *answers = (folder / "answers.csv").read_text().split()
+    assert (header, len(answers)) == ("id,answer,agreement,lower,upper", 100)
     result = coordinator.results(3)[2]
     assert result["ensemble"]["metrics"]["mse"] < 0.95 * min(
         line["metrics"]["mse"] for line in result["nodes"]
