@@ -282,6 +282,10 @@ def tasks(
         Path | None,
         option("--download", "Keep each task's public data, to train on, in this folder.", "FOLDER"),
     ] = None,
+    key: Annotated[Path | None, option("--key", "A member's key file, for --save.", "FILE")] = None,
+    name: Annotated[
+        str | None, option("--name", "A member whose key is kept under its name.", "NAME")
+    ] = None,
     *,
     connect: ClientOptions,
     json: Json = False,
@@ -289,7 +293,7 @@ def tasks(
     """Show what is on offer."""
     from meritnet.cli.commands.tasks import run_tasks
 
-    run_tasks(connect, save, download, json)
+    run_tasks(connect, save, download, key, name, json)
 
 
 @command("id")

@@ -10,7 +10,7 @@ from meritnet.protocol.clients.client import Client
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.transport.topics import Topics
-from meritnet.protocol.wire.messages import Call, CallRequest, Chunk, Message, Status
+from meritnet.protocol.wire.messages import Call, CallRequest, Chunk, Message, RoundKey, Status
 
 PEEKS_BEFORE_WARNING = 4
 
@@ -20,18 +20,21 @@ class RowDownloader(Client):
 
     roles = ("node",)  # rows are for node accounts only
 
-    def __init__(self, network: str, coordinators: list[str]) -> None:
-        super().__init__(Identity(), network, Trust(coordinators), logging.getLogger("meritnet.tasks"))
+    def __init__(self, network: str, coordinators: list[str], identity: Identity | None = None) -> None:
+        super().__init__(
+            identity or Identity(), network, Trust(coordinators), logging.getLogger("meritnet.tasks")
+        )
         self.batches: list[tuple[tuple[str, int], Batch]] = []  # with coordinator and round
         self._wanted: dict[str, dict[str, Entry | None]] = {}  # by coordinator and task; None before its call
         self._more_to_come: dict[str, bool] = {}
         self._peeks = 0
         self.reasons: dict[str, str] = {}  # why each task has no open round
+        self.refusals: dict[str, str] = {}  # why a task's rows may not be read
         self._logged: set[tuple[str, str]] = set()
 
     @property
     def done(self) -> bool:
-        return self._idle and (bool(self.batches) or not any(self._more_to_come.values()))
+        return self._idle and (bool(self.batches or self.refusals) or not any(self._more_to_come.values()))
 
     @property
     def _idle(self) -> bool:
@@ -45,9 +48,14 @@ class RowDownloader(Client):
             self._on_status(coordinator, message)
         wanted = self._wanted[coordinator]
         if isinstance(message, Call):
-            entry = Entry(message)
+            entry = Entry(message, now=now)
             if (self._idle and not self.batches) or wanted.get(entry.announcement.task, entry) is None:
                 wanted[entry.announcement.task] = entry
+        elif isinstance(message, RoundKey) and (locked := wanted.get(message.task)):
+            locked.add_key(message, self.identity)
+            if message.refusal:
+                self.refusals[message.task] = message.refusal
+                del wanted[message.task]
         elif isinstance(message, Chunk):
             for known in filter(None, wanted.values()):
                 if message.resource == known.resource("rows"):

@@ -6,10 +6,22 @@ from enum import Enum, auto
 from meritnet.node.batch import Batch, decode_batch
 from meritnet.node.models.predictions import Predictions
 from meritnet.protocol import limits
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.crypto.row_cipher import decrypt_rows
 from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.chunks import Download, Upload
 from meritnet.protocol.wire.encoding import digest, unpack
-from meritnet.protocol.wire.messages import Announcement, Call, Chunk, Failure, LineRequest, Message, Submit
+from meritnet.protocol.wire.messages import (
+    Announcement,
+    Call,
+    Chunk,
+    Failure,
+    KeyRequest,
+    LineRequest,
+    Message,
+    RoundKey,
+    Submit,
+)
 
 FIRST_RESEND_SECONDS = 1.5
 MAX_RESEND_SECONDS = 8.0
@@ -50,13 +62,18 @@ class Entry:
         self.was_fetched = False  # whether the coordinator has begun to take in its answer
         self.wake_at = 0.0
         self._download: Download | None = None
+        self._received: bytes | None = None  # the rows as they travel, until they can be read
+        self._key: bytes | None = None
+        # A live member is sent the key unasked, just after the broadcast.
+        self._ask_key_at = now + self.resend_seconds if call.shared else now
         if call.rows is None:
             resource, expected = self.resource("rows"), self.announcement.rows_hash
             self._download = Download(
                 resource, limits.MAX_ROWS_BYTES, expected_hash=expected, shared=call.shared
             )
         elif digest(call.rows) == self.announcement.rows_hash:
-            self.rows = call.rows
+            self._received = call.rows
+            self._read_rows()
         else:
             raise BadMessage("its rows are not the announced ones")
 
@@ -68,7 +85,26 @@ class Entry:
             self._download.add(chunk, now)
             if self._download.done:
                 download, self._download = self._download, None
-                self.rows = download.take()
+                self._received = download.take()
+                self._read_rows()
+
+    @property
+    def lacks_key(self) -> bool:
+        return self.stage is Stage.FETCHING and self.announcement.key_hash is not None and self._key is None
+
+    def add_key(self, given: RoundKey, identity: Identity) -> None:
+        announced = self.announcement
+        if self.lacks_key and given.encrypted and given.round == announced.round:
+            key = identity.decrypt(announced.coordinator, given.encrypted)
+            if digest(key) != announced.key_hash:
+                raise BadMessage("its key is not the announced one")
+            self._key = key
+            self._read_rows()
+
+    def _read_rows(self) -> None:
+        if self._received is not None and not self.lacks_key:
+            received, self._received = self._received, None
+            self.rows = decrypt_rows(self._key, received) if self._key else received
 
     def decode(self, rows: bytes) -> Batch:
         announced = self.announcement
@@ -78,7 +114,7 @@ class Entry:
 
     def move_to(self, stage: Stage, wake_at: float = 0.0) -> None:
         self.stage, self.sends, self.wake_at = stage, 0, wake_at
-        self.rows = self._download = None
+        self.rows = self._received = self._key = self._download = None
         if stage is not Stage.SUBMITTING:
             self.upload = self.outcome = None
 
@@ -88,7 +124,9 @@ class Entry:
             request = self._download.request(now, busy_until)
             self.wake_at = self._download.wake_at
             return request
-        if self.stage not in (Stage.SUBMITTING, Stage.CLOSED):
+        if self.lacks_key:
+            self.wake_at = self.wake_at if self.sends else self._ask_key_at
+        elif self.stage not in (Stage.SUBMITTING, Stage.CLOSED):
             self.wake_at = float("inf")
         if now < self.wake_at:
             return None
@@ -97,6 +135,8 @@ class Entry:
         self.wake_at = now + pause * jitter.uniform(0.7, 1.3)
         self.sends += 1
         task, number = self.announcement.task, self.announcement.round
+        if self.lacks_key:
+            return KeyRequest(task=task, round=number)
         if self.upload is None:
             return LineRequest(task=task, round=number)
         sealed = self.upload.content if self.upload.fits_one_packet else None

@@ -49,6 +49,9 @@ class Peer:
     greetings: int = 0  # sent since the last welcome
     joined: dict[str, int] = field(default_factory=dict)  # the latest round of each task
     entries: dict[tuple[str, int], Entry] = field(default_factory=dict)
+    keys: dict[str, m.RoundKey] = field(
+        default_factory=dict
+    )  # the latest of each task; it may outrun its call
     ended: dict[str, str | None] = field(default_factory=dict)
     reported: int = 0  # the highest sequence whose line was logged
 
@@ -143,6 +146,10 @@ class Session(Client):
                 self._on_welcome(coordinator, peer, message)
             case m.Call():
                 self._on_call(coordinator, peer, message, now)
+            case m.RoundKey() if message.task in peer.status.tasks:
+                peer.keys[message.task] = message
+                if entry := peer.entries.get((message.task, message.round)):
+                    entry.add_key(message, self.identity)
             case m.Chunk() | m.Fetch():
                 self._on_transfer(coordinator, peer, message, now)
             case m.Receipt() | m.Refusal():
@@ -221,6 +228,7 @@ class Session(Client):
             tasks=tasks,
             greet=greet,
             capacity=self.jobs.capacity,
+            decrypts=True,
         )
         self.send(coordinator, hello)
         peer.greetings += greet
@@ -260,6 +268,8 @@ class Session(Client):
             peer.entries[announced.task, announced.round] = entry
             if len(peer.entries) > limits.MAX_NODE_ROUNDS:
                 peer.entries.pop(next(iter(peer.entries))).move_to(Stage.DONE)
+            if key := peer.keys.get(announced.task):
+                entry.add_key(key, self.identity)
 
     def _close_rounds_before(self, peer: Peer, task: str, number: int, now: float) -> None:
         """Rounds never reopen, so even a replayed message may be believed about this."""

@@ -14,6 +14,7 @@ from meritnet.coordinator.config.file import load_config
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.runtime.control import refusal, send_command
 from meritnet.coordinator.runtime.description import describe_setup
+from meritnet.coordinator.runtime.exposure import refuse_exposed_customers
 from meritnet.coordinator.runtime.setup import load_setup
 from meritnet.coordinator.runtime.state import existing_ledger
 from meritnet.coordinator.runtime.watermark import check_watermark
@@ -33,8 +34,8 @@ def run_coordinator(
         path, broker=connect.urls, network=connect.network, web=web, **connect.tls_files
     )
     if check:
-        network = {"network": connect.network} if connect.network else {}
-        _check(load_config(path).model_copy(update=network), as_json)
+        given = {"network": connect.network, "broker": connect.urls}
+        _check(load_config(path).model_copy(update={key: one for key, one in given.items() if one}), as_json)
         return
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: coordinator.reload())
@@ -71,6 +72,7 @@ def _show(record: Record, as_json: bool) -> None:
 
 
 def _check(config: Config, as_json: bool) -> None:
+    refuse_exposed_customers(config)
     with existing_ledger(config) as ledger:
         setup = load_setup(config, ledger)
         check_watermark(config, ledger)

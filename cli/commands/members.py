@@ -41,7 +41,7 @@ def run_members(
     if not isinstance(config.members, Path):
         way_out = 'to admit only some, first put members = "members.csv" above its first [[task]]'
         way_out += ", then add a member, and reload"
-        raise UsageError(f"{path} has no `members`, so any node may take part; {way_out}")
+        raise UsageError(f"{path} has no table of `members`, so any node may take part; {way_out}")
     if node is None:
         _list(config, config.members, as_json)
         return

@@ -13,8 +13,10 @@ from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.node.downloader import RowDownloader
 from meritnet.node.saving import save_batch
 from meritnet.protocol.clients.catalogue import fetch_catalogues
+from meritnet.protocol.clients.keys import default_key_path
 from meritnet.protocol.clients.public_data import PublicDataClient, refuse_to_overwrite, save_public_data
-from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.crypto.identity import Identity
+from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.text import counted, duration, listed, printable, quoted, short
 from meritnet.protocol.wire import messages as m
 
@@ -23,7 +25,16 @@ log = logging.getLogger("meritnet.tasks")
 SHOWN_COLUMNS = 50
 
 
-def run_tasks(connect: ClientOptions, folder: Path | None, download: Path | None, as_json: bool) -> None:
+def run_tasks(
+    connect: ClientOptions,
+    folder: Path | None,
+    download: Path | None,
+    key: Path | None,
+    name: str | None,
+    as_json: bool,
+) -> None:
+    identity = _member(key or (default_key_path(name) if name else None)) if folder else None
+
     async def browse() -> None:
         client = await fetch_catalogues(connect.broker(), connect.checked_network, connect.trust())
         for task in client.tasks():
@@ -34,9 +45,15 @@ def run_tasks(connect: ClientOptions, folder: Path | None, download: Path | None
         if download is not None:
             await _download(connect, client.catalogues, download)
         if folder is not None:
-            await _save(connect, list(client.catalogues), folder)
+            await _save(connect, list(client.catalogues), folder, identity)
 
     run(browse())
+
+
+def _member(path: Path | None) -> Identity | None:
+    if path and not path.is_file():
+        raise UsageError(f"there is no key in {path}; give the --key or --name that your node runs with")
+    return Identity.load(path) if path else None
 
 
 async def _download(connect: ClientOptions, catalogues: dict[str, m.Catalogue], folder: Path) -> None:
@@ -63,12 +80,14 @@ async def _download(connect: ClientOptions, catalogues: dict[str, m.Catalogue], 
         log.info("saved %s of %s in %s; to score a model on them: %s", rows, task, path, trial)
 
 
-async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -> None:
-    downloader = RowDownloader(connect.checked_network, coordinators)
+async def _save(
+    connect: ClientOptions, coordinators: list[str], folder: Path, identity: Identity | None
+) -> None:
+    downloader = RowDownloader(connect.checked_network, coordinators, identity)
     async with downloader.connect(connect.broker(), quiet=True) as connection:
         while not downloader.done:
             await downloader.exchange(connection)
-    if not downloader.batches:
+    if not (downloader.batches or downloader.refusals):
         reasons = "; ".join(f"{task}: {reason}" for task, reason in downloader.reasons.items())
         raise MeritnetError(
             f"no round is open and no more are to come, so there are no rows to save ({reasons})"
@@ -77,6 +96,13 @@ async def _save(connect: ClientOptions, coordinators: list[str], folder: Path) -
         place = folder / short(coordinator) if len(coordinators) > 1 else folder
         path = await asyncio.to_thread(save_batch, batch, place, f"{batch.task}-{number}")
         log.info("saved the %s of %s round %d in %s", counted(len(batch), "row"), batch.task, number, path)
+    if refusals := downloader.refusals:
+        why = (
+            next(iter(refusals.values()))
+            if identity
+            else "give your node's key, with --key FILE or --name NAME"
+        )
+        raise MeritnetError(f"only members can read the rows of {listed(refusals)}: {why}")
 
 
 def _describe(coordinator: str, offer: m.TaskOffer, status: m.TaskStatus) -> str:

@@ -14,6 +14,7 @@ from meritnet.coordinator.config.file import ConfigSource, as_config
 from meritnet.coordinator.ledger import Ledger, StorageError
 from meritnet.coordinator.runtime.daemon import Daemon
 from meritnet.coordinator.runtime.description import describe_setup
+from meritnet.coordinator.runtime.exposure import refuse_exposed_customers
 from meritnet.coordinator.runtime.live_setup import ConfigFile
 from meritnet.coordinator.runtime.setup import Setup, load_setup
 from meritnet.coordinator.runtime.state import check_owner, coordinator_identity, existing_ledger, open_state
@@ -60,10 +61,11 @@ class Coordinator:
         self._file = None if isinstance(config, Mapping) else ConfigFile(Path(config), overrides)
         if settings.web:
             parse_address(settings.web)
-        urls = [settings.broker] if isinstance(settings.broker, str) else settings.broker
-        self._local_port = local_port(urls[0]) if len(urls) == 1 else None
+        self._local_port = local_port(settings.broker)
         if self._local_port is None:
-            self._broker = Broker.parse(urls, settings.ca_file, settings.cert_file, settings.key_file)
+            self._broker = Broker.parse(
+                settings.broker, settings.ca_file, settings.cert_file, settings.key_file
+            )
         else:
             self._broker = Broker.parse(f"mqtt://127.0.0.1:{self._local_port}")
         self._reload = threading.Event()
@@ -116,6 +118,7 @@ class Coordinator:
 
     def _start(self, stack: ExitStack) -> tuple[Setup, Identity, Ledger]:
         config = self._config
+        refuse_exposed_customers(config)
         # An existing state is opened first. A new one is made only once the data has proved usable.
         opened = stack.enter_context(open_state(config)) if config.ledger_location.exists() else None
         with existing_ledger(config) as past:

@@ -36,7 +36,7 @@ def payouts(
     settings, first, last = as_config(config), as_moment(since, "since"), as_moment(until, "until")
     if first and last and first >= last:
         raise BadOption("until", "must be later than the start of the period, since it is itself left out")
-    members = load_members(settings.members) if settings.members else None
+    members = load_members(settings.members_table) if settings.members_table else None
     with settings.ledger_location.read() as ledger:
         if lag := ledger_lag(settings, ledger):
             log.warning("%s, so a statement from it may lack later results", lag)

@@ -1,5 +1,6 @@
 """`broker = "local"`: Mosquitto where it is installed, and otherwise iotcore."""
 
+import errno
 import logging
 import os
 import re
@@ -7,7 +8,7 @@ import shutil
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from subprocess import DEVNULL, PIPE, Popen
 
@@ -20,8 +21,9 @@ DEFAULT_PORT = 1883
 START_SECONDS = 20
 
 
-def local_port(setting: str) -> int | None:
-    """The port that "local" or "local:PORT" names; None for a URL."""
+def local_port(broker: str | Sequence[str]) -> int | None:
+    """The port that "local" or "local:PORT" names; None for URLs."""
+    setting = broker if isinstance(broker, str) else broker[0] if len(broker) == 1 else ""
     if setting != "local" and not setting.startswith("local:"):
         return None
     port = re.fullmatch(r"local(?::(\d{1,5}))?", setting)
@@ -40,6 +42,16 @@ def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         probe.settimeout(1)
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def listens_beyond_loopback(port: int) -> bool:
+    """A server on all addresses also holds its port on 127.0.0.2. Where that address is unknown, this is false."""
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.2", port))
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE
+    return False
 
 
 def find_mosquitto() -> str | None:

@@ -291,7 +291,7 @@ class Config(Section):
     ledger: Annotated[str, AfterValidator(database_url)] | None = Field(default=None, repr=False)
     web: str | None = None
     keep_answers: Seconds = 30 * 86_400
-    members: TableSource | None = None
+    members: Annotated[Source | Literal["anyone"], PlainValidator(anyone_or_table)] | None = None
     task: Annotated[list[TaskConfig], Field(min_length=1, max_length=limits.MAX_TASKS)]
 
     @model_validator(mode="after")
@@ -304,6 +304,10 @@ class Config(Section):
         if len(set(files)) < len(files):
             raise ValueError("two tasks have the same consensus_file; give each its own")
         return self
+
+    @property
+    def members_table(self) -> Source | None:
+        return None if isinstance(self.members, str) else self.members
 
     @property
     def party_files(self) -> list[Path]:

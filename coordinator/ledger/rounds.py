@@ -17,6 +17,7 @@ class Part(StrEnum):
     """A round's large parts. The values are their names in the ledger and in bundles, and never change."""
 
     ROWS = "rows"  # as they were broadcast
+    ROWS_KEY = "rows_key"  # under which they are encrypted for members; it is dropped with them
     SETTINGS = "terms"
     KEYS = "keys"  # of its rows, which now count as used
     FEATURE_KEYS = "likeness"  # under private scores, the keys that its rows would have without their ids

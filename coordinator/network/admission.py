@@ -14,6 +14,10 @@ from meritnet.protocol.transport.topics import role_of
 from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
 from meritnet.protocol.wire.messages import Echo, Fetch, Hello, Message, Parcel, Request, StatusRequest
 
+MUST_UPGRADE = (
+    "it is too old to read the rows, which are encrypted for the members; upgrade meritnet, and keep its key"
+)
+
 
 class Applicant(NamedTuple):
     name: str
@@ -37,7 +41,7 @@ class Admission:
         self.members = members.accounts.keys() if members else frozenset()
         self._table, self._former = members, ever
         self.applicants = {node: one for node, one in self.applicants.items() if not self.admits(node)}
-        shut_out = [node for node in self.roster.nodes if not self.admits(node)]
+        shut_out = [node for node in self.roster.nodes if not self.admits(node) or self._is_outdated(node)]
         for node in shut_out:
             self.roster.remove(node)
         return shut_out
@@ -56,6 +60,8 @@ class Admission:
         return not self.members or node in self.members
 
     def why_refused(self, node: str) -> str:
+        if self.admits(node):
+            return MUST_UPGRADE
         if node in self._former:
             return "its key has been removed from the members"
         return f"its key is not a member; ask the operator to add its id, {node}. It then joins by itself"
@@ -97,6 +103,14 @@ class Admission:
         if not self.admits(node):
             raise BadMessage(self.why_refused(node), "not_a_member")
 
+    def check_version(self, node: str) -> None:
+        if self._is_outdated(node):
+            raise BadMessage(MUST_UPGRADE, "version")
+
+    def _is_outdated(self, node: str) -> bool:
+        presence = self.roster.nodes.get(node)
+        return bool(self.members) and presence is not None and not presence.decrypts
+
     def register(self, node: str, hello: Hello, now: float) -> None:
         if not self.admits(node):
             self.applicants.pop(node, None)
@@ -104,5 +118,8 @@ class Admission:
             if len(self.applicants) > limits.MAX_APPLICANTS:
                 del self.applicants[next(iter(self.applicants))]
         self.check_member(node)
+        if self.members and not hello.decrypts:  # it is heard with no task, so that no round waits for it
+            hello = hello.model_copy(update={"tasks": []})
         if not self.roster.hear(node, hello, self.is_reserved):
             raise BadMessage(f"the network is full, with {limits.MAX_NODES:,} live nodes", "full")
+        self.check_version(node)

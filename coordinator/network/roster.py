@@ -20,6 +20,7 @@ class Presence:
     heard: int  # the roll call during which it was last heard
     has_served: bool  # if so, a hello with no tasks is a goodbye; otherwise it knows none of the tasks' kinds
     capacity: int  # for customers' jobs
+    decrypts: bool
 
     @property
     def has_left(self) -> bool:
@@ -56,7 +57,8 @@ class Roster:
         """Take a current hello. False if there is no room for the node."""
         order = (self._roll_call - self._nonces.index(hello.nonce), hello.count)
         known = self.nodes.get(node)
-        if known is not None and order <= known.order:
+        # A node that was upgraded a moment ago counts from 1 again.
+        if known is not None and order <= known.order and hello.decrypts <= known.decrypts:
             return True
         if known is None and len(self.nodes) >= limits.MAX_NODES:
             stranger = is_reserved(node) and next(
@@ -70,7 +72,7 @@ class Roster:
         self.remove(node)
         has_served = bool(hello.tasks) or bool(known and is_same_process and known.has_served)
         self.nodes[node] = Presence(
-            hello.name, frozenset(hello.tasks), order, self._roll_call, has_served, hello.capacity
+            hello.name, frozenset(hello.tasks), order, self._roll_call, has_served, hello.capacity, hello.decrypts
         )
         for task in hello.tasks:
             self._serving.setdefault(task, {})[node] = hello.name

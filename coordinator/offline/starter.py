@@ -85,7 +85,7 @@ def config_text(keys: dict[str, Any], leaking: list[str], training_file: str | N
     if training_file:
         name = json.dumps(training_file, ensure_ascii=False)
         lines.append(f"# public_data = {name}  # lets anyone download these labelled rows")
-    lines.append('# customers = "anyone"  # lets anyone use `meritnet ask`')
+    lines.append('# customers = "anyone"  # lets anyone on this machine use `meritnet ask`')
     lines.append('# description = "What nodes are to predict."')
     return "\n".join(lines) + "\n"
 

@@ -29,7 +29,8 @@ class ClosedRound:
         stored, settings = replace(current.stored, state="closed", closed_at=wall), current.settings
         with ledger.transaction():
             ledger.rounds.update_state(stored)
-            ledger.rounds.drop_part(stored.task, stored.number, Part.ROWS)
+            for part in (Part.ROWS, Part.ROWS_KEY):
+                ledger.rounds.drop_part(stored.task, stored.number, part)
         known = current.refusals, current.scoring.evaluations
         return cls(stored, current.rules, settings, not settings.awaits_labels, bool(settings.work), *known)
 

@@ -141,6 +141,8 @@ class Intake:
             raise BadMessage("there is no such round", "misdirected")
         if current is None:
             raise BadMessage("it is late: the round has closed", "late")
+        if current.key:  # an older node would hand in a failure, which would stand after its upgrade
+            self.admission.check_version(node)
         if max(offer.size, len(offer.sealed or b"")) > (limit := current.stored.announced.max_answer):
             raise BadMessage(f"it is over this round's limit of {limit:,} bytes", "oversized")
         if not current.has_place_for(node, self.admission.reserved(offer.task), limits.MAX_NODES):

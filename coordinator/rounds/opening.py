@@ -22,6 +22,7 @@ from meritnet.coordinator.tasks.pool import Draw
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.protocol import limits
+from meritnet.protocol.crypto.row_cipher import KEY_BYTES, encrypt_rows
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.encoding import digest, pack
@@ -46,7 +47,11 @@ class RoundOpener:
         task, number = sampler.task, schedule.latest + 1
         draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
         truth, kind = task.truth(draw.rows), task.dataset.kind
-        rows = self._upload(task.name, number, task.dataset.pack(draw.rows, task.config.share_ids))
+        content, key = (
+            task.dataset.pack(draw.rows, task.config.share_ids),
+            self.entropy(KEY_BYTES) if self.admission.members else None,
+        )
+        rows = self._upload(task.name, number, encrypt_rows(key, content) if key else content)
         if len(rows.content) > limits.MAX_ROWS_BYTES:
             most = limits.MAX_ROWS_BYTES // limits.MB
             raise MeritnetError(f"a round's rows are over {most} MB; lower `rows`")
@@ -59,6 +64,7 @@ class RoundOpener:
             kind=kind.name,
             rows=len(truth.labels),
             rows_hash=rows.hash,
+            key_hash=digest(key) if key else None,
             rules_hash=rules.digest(),
             commitment=digest(labels),
             max_answer=min(
@@ -75,6 +81,8 @@ class RoundOpener:
             Part.KEYS: dump_keys(task.dataset.keys[draw.rows]),
             Part.COMMITTED_LABELS: labels,
         }
+        if key:
+            parts[Part.ROWS_KEY] = key
         if task.loss:
             parts[Part.LOSS] = task.loss.dump()
         if sampler.feature_keys is not None:
@@ -89,7 +97,7 @@ class RoundOpener:
             self.ledger.rounds.add(stored, rules)
             self.ledger.rounds.put_parts(stored, parts | {Part.SETTINGS: settings.dump()})
         sampler.pool.mark(draw)
-        return OpenRound(stored, rules, settings, rows, EarlyScoring(rules, truth))
+        return OpenRound(stored, rules, settings, rows, key, EarlyScoring(rules, truth))
 
     def resume(self, stored: StoredRound) -> OpenRound:
         """A round that was open when the coordinator stopped."""
@@ -98,10 +106,10 @@ class RoundOpener:
             node: digest(signed) for node, signed, _ in store.answers(task, number, answers_at_once(stored))
         }
         rows = self._upload(task, number, store.part(task, number, Part.ROWS))
-        rules = store.rules(stored)
+        key, rules = store.find_part(task, number, Part.ROWS_KEY), store.rules(stored)
         scoring = EarlyScoring(rules, store.committed_truth(stored))
         return OpenRound(
-            stored, rules, store.settings(stored), rows, scoring, answers, store.revisions(task, number)
+            stored, rules, store.settings(stored), rows, key, scoring, answers, store.revisions(task, number)
         )
 
     def _upload(self, task: str, number: int, content: bytes) -> Upload:

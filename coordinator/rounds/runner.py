@@ -13,6 +13,7 @@ from meritnet.coordinator.rounds.backoff import Backoff, why_empty
 from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.earlier_requests import add_last_round, close_request_round, owes_checks
 from meritnet.coordinator.rounds.opening import RoundOpener
+from meritnet.coordinator.rounds.row_access import send_key
 from meritnet.coordinator.rounds.schedule import Effect, OpenRound
 from meritnet.coordinator.rounds.settler import Settler
 from meritnet.coordinator.rounds.task_state import TaskState
@@ -174,6 +175,8 @@ class RoundRunner:
         current.follow_calendar(link_time, moment.wall)
         call = current.call(link_time, self.outbox.max_packet, shared=True)
         self.outbox.broadcast(self.outbox.topics.task(task.name), call)
+        for node in current.settings.live_nodes:
+            send_key(self.outbox, self.admission, current, node)
         rows = counted(current.stored.announced.rows, "row")
         nodes = counted(len(current.settings.live_nodes), "node")
         log.info("%s round %d: %s sent to %s", task.name, current.number, rows, nodes)

@@ -21,6 +21,7 @@ from enum import Enum, auto
 from meritnet.coordinator.domain.rounds import Moment, RoundSettings, StoredRound
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.rounds.early_scoring import EarlyScoring
+from meritnet.protocol.crypto.row_cipher import decrypt_rows
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.wire.messages import Call
 
@@ -43,6 +44,7 @@ class OpenRound:
     rules: Rules
     settings: RoundSettings
     rows: Upload
+    key: bytes | None = field(repr=False)  # under which the rows are encrypted for members
     scoring: EarlyScoring
     answers: dict[str, str] = field(default_factory=dict)  # hashes by node
     revisions: dict[str, int] = field(default_factory=dict)  # by node, where it is above 0
@@ -79,7 +81,7 @@ class OpenRound:
 
     def plain_rows(self) -> bytes:
         """Packed, as a node has them once it can read them."""
-        return self.rows.content
+        return decrypt_rows(self.key, self.rows.content) if self.key else self.rows.content
 
     def remaining(self, link_time: float) -> float:
         return min(max(0.0, self.closes_at - link_time), self.settings.deadline)

@@ -13,9 +13,7 @@ from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.protocol.text import counted, listed, printable, short
 
-FEATURES_WARNING = (
-    "anyone who can read the broker can read the features of the rows; only labels and answers are secret"
-)
+FEATURES_WARNING = "anyone who can read the broker can read the features of a round's rows; a table of `members` prevents that"
 Line = tuple[int, str]  # with its level of logging
 
 
@@ -24,7 +22,10 @@ def describe_setup(setup: Setup, ledger: Ledger | None) -> list[Line]:
     if setup.members:
         stakes = ", paid in proportion to their stakes" if setup.members.stakes else ""
         members = counted(len(setup.members.accounts), "member")
-        lines.append((logging.INFO, f"only the {members} may take part{stakes}"))
+        return [
+            *lines,
+            (logging.INFO, f"only the {members} may take part{stakes}; nobody else can read the rows"),
+        ]
     return [*lines, (logging.WARNING, FEATURES_WARNING)]
 
 

@@ -26,6 +26,7 @@ from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.rounds.runner import RETRY_SECONDS
 from meritnet.coordinator.runtime.control import Reply, refusal
 from meritnet.coordinator.runtime.description import changed_keys, describe_changes, describe_task
+from meritnet.coordinator.runtime.exposure import refuse_exposed_customers
 from meritnet.coordinator.runtime.setup import Setup, follow_ledger, load_setup, prepare_change
 from meritnet.coordinator.tasks.loader import Loader
 from meritnet.coordinator.tasks.resolved import ResolvedTask
@@ -143,9 +144,9 @@ class LiveSetup:
                     log.log(level, "%s", line)
 
     async def _reload_members(self) -> None:
-        if (source := self.setup.config.members) is None:
+        if (source := self.setup.config.members_table) is None:
             way_out = "run `meritnet reload` to take up that setting"
-            raise UsageError(f"the coordinator is running without `members`; {way_out}")
+            raise UsageError(f"the coordinator is running without a table of `members`; {way_out}")
         members = await asyncio.to_thread(load_members, source)
         await self._commit(Change(replace(self.setup, members=members), []))
 
@@ -211,6 +212,7 @@ def _read_again(file: ConfigFile, running: Setup) -> tuple[Change, Set[str]]:
         if name in NEED_A_RESTART:
             place = f"{file.path}, line {line}" if (line := lines.line_of((name,))) else file.path
             raise UsageError(f"{place}: a change of `{name}` needs a restart")
+    refuse_exposed_customers(config)
     with config.ledger_location.read() as ledger, ledger.transaction():
         try:
             new = load_setup(config, ledger, running)

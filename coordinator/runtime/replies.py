@@ -4,6 +4,7 @@ import functools
 
 from meritnet.coordinator.privacy.meter import answer_query
 from meritnet.coordinator.rounds.publisher import line_message
+from meritnet.coordinator.rounds.row_access import send_key
 from meritnet.coordinator.rounds.runner import RoundRunner
 from meritnet.coordinator.rounds.schedule import OpenRound
 from meritnet.coordinator.runtime.heartbeat import Heartbeat
@@ -40,6 +41,9 @@ class Responder:
                 if current := self._open_round(request.task):
                     call = current.call(self._runner.clock.estimate(now), self._outbox.max_packet)
                     self._outbox.direct(sender, call, bulk=True)
+            case m.KeyRequest():
+                if (current := self._open_round(request.task)) and current.number == request.round:
+                    send_key(self._outbox, self._runner.admission, current, sender)
             case m.Fetch():
                 self._fetch(sender, role, request)
             case m.Query():

@@ -39,7 +39,7 @@ def load_setup(config: Config, ledger: Ledger | None, running: Setup | None = No
         problem = f"the ledger in {config.ledger_location} belongs to the network {owner.network!r}"
         raise UsageError(f"{problem}; set that, or choose another `state` folder")
     fingerprints = ledger.fingerprints() if ledger else {}
-    members = load_members(config.members) if config.members else None
+    members = load_members(config.members_table) if config.members_table else None
     loaders, loaded = {}, []
     for task in config.task:
         if running and _can_keep_loader(running.tasks.get(task.name), task, members is not None):

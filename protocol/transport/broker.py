@@ -89,6 +89,11 @@ class Address:
         return f"{self.scheme}://{host}:{self.port}{self.path}"
 
 
+def parse_addresses(urls: str | Sequence[str]) -> tuple[Address, ...]:
+    listed = [urls] if isinstance(urls, str) else urls
+    return tuple(Address.parse(url) for entry in listed for url in entry.split(","))
+
+
 @dataclass(frozen=True)
 class Broker:
     """One broker, or several addresses of one cluster."""
@@ -104,8 +109,7 @@ class Broker:
         cert_file: PathLike | None = None,
         key_file: PathLike | None = None,
     ) -> "Broker":
-        listed = [urls] if isinstance(urls, str) else urls
-        addresses = tuple(Address.parse(url) for entry in listed for url in entry.split(","))
+        addresses = parse_addresses(urls)
         if not addresses:
             raise UsageError(f"no broker is given; its URL looks like {_FORM}")
         if any(address.tls for address in addresses):

@@ -73,6 +73,7 @@ class Hello(Message, tag="hello"):
     tasks: Annotated[list[Name], Field(max_length=limits.MAX_TASKS)]
     greet: bool = False
     capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] = 0  # the jobs that it works on at once
+    decrypts: bool = False  # it can read rows that are encrypted for members
 
 
 class Welcome(Message, tag="welcome"):
@@ -95,7 +96,8 @@ class Announcement(Wire):
     round: Count
     kind: str
     rows: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
-    rows_hash: Hash
+    rows_hash: Hash  # as they travel, so that it cannot confirm a guess at encrypted rows
+    key_hash: Hash | None = None  # of the key that they are encrypted under, if they are
     rules_hash: Hash
     commitment: Hash
     max_answer: Count
@@ -117,6 +119,15 @@ class CallRequest(Message, tag="peek"):
     """Asks for the call of a task's open round."""
 
     task: Name
+
+
+class KeyRequest(AboutRound, tag="unlock"):
+    """Asks for the key to an open round's rows."""
+
+
+class RoundKey(AboutRound, tag="key"):
+    encrypted: Annotated[bytes, Field(max_length=limits.KB)] | None = None  # to one member
+    refusal: Reason | None = None
 
 
 class Fetch(Message, tag="fetch"):

@@ -83,11 +83,7 @@ def test_a_slow_released_node_gets_back_in_after_missing_deadlines(release, proc
     wait_for(lambda: latest() == ["scored"] * 3, lambda: coordinator.err)
 
 
-@pytest.mark.parametrize("release", ["v1"], indirect=True)
-@pytest.mark.parametrize("with_an_old_kind", [True, False])
-def test_a_released_member_holds_up_no_task_of_a_new_kind(
-    release, processes, mosquitto, tmp_path, with_an_old_kind
-):
+def test_a_released_member_is_told_to_upgrade_and_holds_up_no_round(release, processes, mosquitto, tmp_path):
     def released(*arguments):
         return processes.start(*release.meritnet, *arguments, "--broker", mosquitto.url, **release.env)
 
@@ -99,16 +95,23 @@ def test_a_released_member_holds_up_no_task_of_a_new_kind(
     ids = [[Identity.load(tmp_path / f"{name}.key").id] for name in ("old", "new")]
     write_csv(tmp_path / "members.csv", ["id"], ids)
     several = {"name": "several", "label": ["y", "z"], "drop": [], "deadline": 3600, "max_rounds": 2}
-    tasks = [TASK | several, *[TASK | {"max_rounds": 1}] * with_an_old_kind]
-    write_config(tmp_path, *tasks, broker=mosquitto.url, members="members.csv")
+    write_config(tmp_path, TASK | several, broker=mosquitto.url, members="members.csv")
     coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
     old = released("node", "model.py", "--key", "old.key")
     assert "multi_regression" in released("tasks").ends().out
-    old.says("serve t" if with_an_old_kind else "has the id")
-    processes.meritnet("node", "new.py", "--key", "new.key", "--task", "several", "--broker", mosquitto.url)
-    count = 2 + with_an_old_kind
-    paid = [
-        (result["task"], *by_name(result), result["unallocated"]) for result in coordinator.results(count)
-    ]
-    assert sorted(paid) == [("several", "new", 0)] * 2 + [("t", "model", 0)] * with_an_old_kind
-    assert released("watch", "--start", 1, "--count", count).ends().out.count("several round") == 2
+    old.says("upgrade meritnet, and keep its key")
+    processes.meritnet("node", "new.py", "--key", "new.key", "--broker", mosquitto.url)
+    assert [(*by_name(result), result["unallocated"]) for result in coordinator.results(2)] == [
+        ("new", 0)
+    ] * 2
+    assert released("watch", "--start", 1, "--count", 2).ends().out.count("several round") == 2
+
+
+def test_a_member_serves_a_released_coordinator(release, processes, mosquitto, tmp_path):
+    write_task(tmp_path / "data.csv")
+    (tmp_path / "model.py").write_text(MODEL)
+    write_csv(tmp_path / "members.csv", ["id"], [[Identity.load(tmp_path / "node.key").id]])
+    write_config(tmp_path, TASK | {"max_rounds": 1}, broker=mosquitto.url, members="members.csv")
+    coordinator = processes.start(*release.meritnet, "coordinator", "meritnet.toml", "--json", **release.env)
+    processes.meritnet("node", "model.py", "--key", "node.key", "--broker", mosquitto.url)
+    assert coordinator.results(1)[0]["nodes"][0]["payout"] == 1_000_000

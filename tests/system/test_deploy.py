@@ -15,8 +15,9 @@ import pytest
 
 from meritnet.coordinator.broker.local import free_port
 from meritnet.coordinator.broker.supervisor import allow_many_connections
+from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.limits import MAX_NODES, MAX_PACKET_BYTES
-from tests.support.data import TASK, by_name, write_config, write_task
+from tests.support.data import MEMBERS, TASK, by_name, write_config, write_csv, write_task
 from tests.support.deployment import DEPLOY, MODELS, OTHER_ID, Secured, adapt, set_up
 from tests.support.postgres import USER, Postgres
 from tests.support.processes import MERITNET, ROOT, Mosquitto, need, wait_for
@@ -43,6 +44,33 @@ def test_a_round_is_paid_over_tls_and_acls(secured, tmp_path):
     assert [result] == coordinator.results(1)
     assert [(line["status"], line["payout"]) for line in result["nodes"]] == [("scored", 1_000_000)]
     assert "payout" in node.ends().err
+
+
+@pytest.mark.long
+def test_a_node_s_account_gives_the_rows_only_to_a_member(secured, tmp_path):
+    write_csv(
+        tmp_path / "data.csv", ["x", "note", "y", "z"], [(x, f"secret {x}", x % 2, 0) for x in range(500)]
+    )
+    write_csv(tmp_path / "members.csv", ["id"], [[Identity.load(tmp_path / "member.key").id]])
+    stranger = Identity.load(tmp_path / "stranger.key")
+    write_config(tmp_path, TASK | {"max_rounds": 1, "min_nodes": 0, "deadline": 600}, **MEMBERS)
+    tap = secured.client("mosquitto_sub", "node", "-F", "%t %x", "-t", "meritnet/#")
+    coordinator = secured.meritnet("coordinator", "coordinator", "meritnet.toml", "--json")
+    tap.says("/status")
+
+    def save(*key):
+        return secured.meritnet("node", "tasks", "--save", "rows", *key)
+
+    assert "only members can read the rows of t: give your node's key" in save().ends(1).err
+    assert f"add its id, {stranger.id}" in save("--key", "stranger.key").ends(1).err
+    assert "there is no key in missing.key" in save("--key", "missing.key").ends(2).err
+    assert not (tmp_path / "rows").exists()
+    save("--key", "member.key").ends()
+    assert (tmp_path / "rows/t-1.csv").read_text().count("secret") == 100
+    secured.meritnet("node", "node", "model.py:perfect", "--key", "member.key", "--rounds", 1).ends()
+    assert coordinator.results(1)[0]["nodes"][0]["payout"] == 1_000_000
+    heard = tap.says("/results/").out
+    assert b"announcement".hex() in heard and b"secret".hex() not in heard
 
 
 def test_a_wrong_password_and_an_untrusted_certificate_are_named(secured, processes, tmp_path):
@@ -193,7 +221,10 @@ def test_compose_accepts_the_file_and_the_coordinator_its_task(processes, tmp_pa
 
     shutil.copy(ROOT / "examples/quickstart/churn.csv", tmp_path)
     adapt(folder / "meritnet.toml", tmp_path / "meritnet.toml", {"/var/lib/meritnet": tmp_path})
-    assert "churn" in processes.meritnet("coordinator", "meritnet.toml", "--check").ends().out
+    check = processes.meritnet(
+        "coordinator", "meritnet.toml", "--check", "--broker", "mqtts://broker.invalid"
+    )
+    assert "churn" in check.ends().out
 
 
 def start_cluster(processes, folder):
