@@ -53,7 +53,7 @@ def _memory_in(status, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
-def _cpu_in(stat):
+def cpu_in(stat):
     user, system = stat.rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
@@ -101,8 +101,8 @@ def run_load(version, broker, nodes, rows=1000, rounds=5, kind="classification",
             one["seconds"],
             one["scored"],
             one["verified_at"],
-            _cpu_in(one["stat_at_opening"]),
-            _cpu_in(one["stat"]),
+            cpu_in(one["stat_at_opening"]),
+            cpu_in(one["stat"]),
             _memory_in(one["status"]),
         )
         for one in lines

@@ -46,6 +46,7 @@ class Load:
     # the first answers are on their way while this process still works on the last.
     at_once: int | None = None
     ledger: str | None = None  # the URL of an empty database, in place of a temporary file
+    members: bool = False  # whether the nodes are listed in a table, so that the rows are encrypted
 
 
 @dataclass(frozen=True)
@@ -95,15 +96,17 @@ async def measure(
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-load-")))
         coordinator = Identity.load(folder / "state" / "coordinator.key").id
+        keys = [Identity() for _ in range(load.nodes)]
+        (folder / "members.csv").write_text("\n".join(["id", *(key.id for key in keys)]))
         process = stack.enter_context(_coordinator(load, connect, folder, pause))
         broker, workers = connect.broker(), list[asyncio.Task[None]]()
         turns = asyncio.Semaphore(load.at_once or load.nodes)
         quiet = logging.getLogger("meritnet.load.node")
         quiet.setLevel(logging.ERROR)
         try:
-            for number in range(load.nodes):
+            for number, key in enumerate(keys):
                 trust = Trust([coordinator])
-                session = Session(Identity(), connect.checked_network, trust, quiet, name=f"load-{number}")
+                session = Session(key, connect.checked_network, trust, quiet, name=f"load-{number}")
                 connection = Connection(broker, session.subscriptions(), quiet=True)
                 workers.append(asyncio.create_task(_serve(session, connection, load, turns)))
                 while number % JOINING_AT_ONCE == 0 and not session.live_until:
@@ -138,7 +141,10 @@ def _coordinator(
     np.savez(folder / "data.npz", x=x, **labels)  # type: ignore[arg-type]
     task = f'name = "load"\ndata = "data.npz"\nlabel = {list(labels)}\nkind = "{load.kind}"\nrows = {load.rows}\n'
     pace = f"min_nodes = {load.nodes}\ninterval = {pause}\ndeadline = 600\nmax_rounds = {load.rounds}\n"
-    (folder / "load.toml").write_text(f'network = "{connect.network}"\n[[task]]\n{task}{pace}')
+    members = "members.csv" if load.members else "anyone"
+    (folder / "load.toml").write_text(
+        f'network = "{connect.network}"\nmembers = "{members}"\n[[task]]\n{task}{pace}'
+    )
     # In the environment, since the URL may hold a password.
     settings = {**connect.tls_files, "broker": ",".join(connect.urls or ()), "ledger": load.ledger}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("MERITNET_")}

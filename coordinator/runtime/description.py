@@ -13,7 +13,7 @@ from meritnet.coordinator.tasks.samplers import RowSampler, make_sampler
 from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.protocol.text import counted, listed, printable, short
 
-FEATURES_WARNING = "anyone who can read the broker can read the features of a round's rows; a table of `members` prevents that"
+FEATURES_WARNING = "anyone who can read the broker can read the features; a table of `members` prevents that"
 Line = tuple[int, str]  # with its level of logging
 
 
