@@ -58,7 +58,7 @@ class Roster:
         order = (self._roll_call - self._nonces.index(hello.nonce), hello.count)
         known = self.nodes.get(node)
         # A node that was upgraded a moment ago counts from 1 again.
-        if known is not None and order <= known.order and hello.decrypts <= known.decrypts:
+        if known is not None and order <= known.order and (known.decrypts or not hello.decrypts):
             return True
         if known is None and len(self.nodes) >= limits.MAX_NODES:
             stranger = is_reserved(node) and next(
@@ -72,7 +72,13 @@ class Roster:
         self.remove(node)
         has_served = bool(hello.tasks) or bool(known and is_same_process and known.has_served)
         self.nodes[node] = Presence(
-            hello.name, frozenset(hello.tasks), order, self._roll_call, has_served, hello.capacity, hello.decrypts
+            hello.name,
+            frozenset(hello.tasks),
+            order,
+            self._roll_call,
+            has_served,
+            hello.capacity,
+            bool(hello.decrypts),
         )
         for task in hello.tasks:
             self._serving.setdefault(task, {})[node] = hello.name

@@ -51,6 +51,8 @@ certificates() {
 }
 
 # Each account gets its own lines, since a `pattern` would apply to the accounts of every role.
+# Jobs and the keys of rounds travel on down/+/node, and customers' answers on down/+/reader. An account
+# receives those of its whole role, but each is encrypted to one party.
 rules() {
     case $role in
         coordinator) printf 'topic %s meritnet/+/%s\n' \

@@ -73,7 +73,7 @@ class Hello(Message, tag="hello"):
     tasks: Annotated[list[Name], Field(max_length=limits.MAX_TASKS)]
     greet: bool = False
     capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] = 0  # the jobs that it works on at once
-    decrypts: bool = False  # it can read rows that are encrypted for members
+    decrypts: bool | None = None  # it can read rows that are encrypted for members
 
 
 class Welcome(Message, tag="welcome"):

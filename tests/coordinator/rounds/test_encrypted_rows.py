@@ -178,7 +178,7 @@ def join_as_older(net, name):
     node = join(net, name)
     send = node.session.send
     node.session.send = lambda to, message, **how: send(
-        to, message.model_copy(update={"decrypts": False}) if isinstance(message, m.Hello) else message, **how
+        to, message.model_copy(update={"decrypts": None}) if isinstance(message, m.Hello) else message, **how
     )
     return node
 
