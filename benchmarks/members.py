@@ -25,10 +25,10 @@ async def rounds(broker, members):
     return [(one, after - before) for one, before, after in zip(seconds[1:], cpu, cpu[1:], strict=False)]
 
 
-measured = {True: [], False: []}
+measured = {}
 with mosquitto() as broker:
-    for members in (True, False, False, True):
-        measured[members] += asyncio.run(rounds(broker, members))
+    for members in (True, False):
+        measured[members] = asyncio.run(rounds(broker, members))
 for place, what in enumerate(["a round of members", "the coordinator's processor time for it"]):
     ours, plain = (median(one[place] for one in measured[members]) for members in (True, False))
     report(

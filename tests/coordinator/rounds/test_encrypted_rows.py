@@ -13,6 +13,7 @@ from meritnet.protocol.wire.columns import decode_column, unpack_rows
 from meritnet.protocol.wire.encoding import digest
 from tests.support.data import MEMBERS, by_name, perfect, write_csv
 from tests.support.network import LATENCY, message_of
+from tests.support.requests import ASKED, OPEN
 
 KEYS = {name: Identity(name.encode() * 32) for name in "abc"}
 SIZES = pytest.mark.parametrize("rows", [50, 600], ids=["in the call", "in chunks"])
@@ -217,3 +218,21 @@ def test_an_older_member_that_joins_an_open_round_can_still_answer_it_after_upgr
     net.remove(old)
     join(net, "b")
     assert statuses(net.run_rounds(1)[0]) == {"a": "scored", "b": "scored"}
+
+
+def test_a_members_round_cannot_be_relayed_and_a_removed_member_gets_no_job(network, tmp_path):
+    list_members(tmp_path, "ab")
+    task = OPEN | {"interval": 5, "deadline": 100, "rows": 500, "min_nodes": 2}
+    net = network(task, folder=tmp_path, settings=MEMBERS)
+    a, b, customer = join(net, "a"), join(net, "b"), net.customer()
+    net.run_rounds(1)
+    a.delay = b.delay = 50
+    net.run_until(lambda: len(a.batches) == 2)
+    a.delay = b.delay = 0
+    assert customer.ask(x=a.batches[1]["x"]).cause == "open_round"
+    assert customer.ask(x=[ASKED]).answer
+    [removed] = [name for name in "ab" if net.messages(m.Parcel, to=KEYS[name].id)]
+    list_members(tmp_path, set("ab") - {removed})
+    net.reload(task, **MEMBERS)
+    net.sent.clear()
+    assert customer.ask(x=[ASKED + 1]).answer and not net.messages(m.Parcel, to=KEYS[removed].id)
