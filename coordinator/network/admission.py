@@ -12,7 +12,7 @@ from meritnet.protocol.errors import BadMessage
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.transport.topics import role_of
 from meritnet.protocol.wire.envelope import ANY, Envelope, Signed
-from meritnet.protocol.wire.messages import Echo, Fetch, Hello, Message, Parcel, Request, StatusRequest
+from meritnet.protocol.wire.messages import EarlierRequest, Echo, Fetch, Hello, Message, Parcel, StatusRequest
 
 MUST_UPGRADE = (
     "it is too old to read the rows, which are encrypted for the members; upgrade meritnet, and keep its key"
@@ -85,7 +85,7 @@ class Admission:
         if (signed.sender == own_id) != isinstance(signed.message, Echo):
             raise BadMessage("its sender may not send it")
         if role_of(packet.topic) == "reader" and not isinstance(
-            signed.message, StatusRequest | Fetch | Request | Parcel
+            signed.message, StatusRequest | Fetch | EarlierRequest | Parcel
         ):
             raise BadMessage("only nodes may send it")
         return signed

@@ -77,7 +77,7 @@ class Roster:
             order,
             self._roll_call,
             has_served,
-            hello.capacity,
+            hello.capacity or 0,
             bool(hello.decrypts),
         )
         for task in hello.tasks:

@@ -49,10 +49,10 @@ class Responder:
             case m.Query():
                 if self._runner.running:  # not before the ledger is known to be the latest
                     self._answer_query(sender, request)
-            case m.Request():
+            case m.EarlierRequest():
                 why = "this coordinator serves customers in a newer way; upgrade meritnet, and ask again"
                 self._outbox.direct(
-                    sender, m.Outcome(request=request.id, attempt=request.attempt, refusal=why), role
+                    sender, m.EarlierOutcome(request=request.id, attempt=request.attempt, refusal=why), role
                 )
             case m.LineRequest():
                 self._send_line(sender, request)

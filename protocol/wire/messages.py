@@ -72,7 +72,8 @@ class Hello(Message, tag="hello"):
     name: DisplayName
     tasks: Annotated[list[Name], Field(max_length=limits.MAX_TASKS)]
     greet: bool = False
-    capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] = 0  # the jobs that it works on at once
+    # The jobs that it works on at once. An earlier release leaves it out, and takes none.
+    capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] | None = None
     decrypts: bool | None = None  # it can read rows that are encrypted for members
 
 
@@ -256,14 +257,14 @@ class Parcel(Message, tag="parcel"):
     data: bytes
 
 
-class Request(Message, tag="request"):
+class EarlierRequest(Message, tag="request"):
     """From a customer of an earlier release, which is only told to upgrade."""
 
     id: Hash
     attempt: Nonce
 
 
-class Outcome(Message, tag="outcome"):
+class EarlierOutcome(Message, tag="outcome"):
     request: Hash
     attempt: Nonce
     refusal: Reason

@@ -135,10 +135,10 @@ def test_without_a_node_that_can_serve_the_customer_is_told_why(network, caplog)
 
 def test_an_older_customer_is_told_to_upgrade(ready):
     net, identity = ready(), Identity()
-    old = m.Request(id="0" * 64, attempt=b"a")
+    old = m.EarlierRequest(id="0" * 64, attempt=b"a")
     net.publish([Packet(net.topics.up("reader"), wrap(identity, "default", net.identity.id, old))])
     net.run_for(1)
-    assert "upgrade meritnet" in net.messages(m.Outcome, identity.id)[0].refusal
+    assert "upgrade meritnet" in net.messages(m.EarlierOutcome, identity.id)[0].refusal
 
 
 def test_a_node_cannot_pass_the_open_rounds_rows_to_the_network_even_with_many_keys(ready, caplog):
