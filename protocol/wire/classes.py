@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Context, Decimal
 from typing import Any
 
@@ -114,3 +115,18 @@ def _small_whole_numbers(values: NDArray[Any]) -> tuple[NDArray[np.intp], int, i
     if values.dtype.kind == "f" and not np.array_equal(whole, values):
         return None
     return (whole - int(low) if low else whole), int(low), int(high - low) + 1
+
+
+def sorted_classes(classes: Sequence[Any]) -> list[Any]:
+    """As scikit-learn sorts what pandas has read: numbers by value, and text with capitals first."""
+    with suppress(ValueError):
+        return sorted(classes, key=float)
+    return sorted(classes, key=str)
+
+
+def rival_order(classes: Sequence[Any], *, are_tags: bool) -> list[Any] | None:
+    """The order that scikit-learn would give to their columns, if that may be another."""
+    usual = [sorted_classes(classes)]
+    if are_tags:  # tags that were split from a text are sorted as text
+        usual.append(sorted(classes, key=str))
+    return next((order for order in usual if order != list(classes)), None)

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from meritnet.node.batch import Batch
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import listed
+from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.answer_form import TAGS
-from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex
+from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, rival_order, sorted_classes
 from meritnet.protocol.wire.columns import Array
 
 
@@ -23,13 +22,6 @@ def stated_order(batch: Batch) -> list[Any] | None:
     return [name.strip() for name in stated.split(",")] if isinstance(stated, str) else list(stated)
 
 
-def sorted_classes(classes: Sequence[Any]) -> list[Any]:
-    """As scikit-learn sorts what pandas has read: numbers by value, and text with capitals first."""
-    with suppress(ValueError):
-        return sorted(classes, key=float)
-    return sorted(classes, key=str)
-
-
 def column_classes(batch: Batch, width: int) -> list[Any]:
     """Raises unless the order is stated, or the task's is the one that a library would have chosen too."""
     stated, classes = stated_order(batch), batch.classes or []
@@ -41,16 +33,29 @@ def column_classes(batch: Batch, width: int) -> list[Any]:
         )
     if stated:
         return stated
-    usual = [sorted_classes(classes)]
-    if batch._form.type == TAGS:  # tags that were split from a text are sorted as text
-        usual.append(sorted(classes, key=str))
-    if other := next((order for order in usual if order != classes), None):
-        way_out = "sorted" if other is usual[0] else ",".join(map(str, other[:12])) + ",…" * (width > 12)
+    if other := rival_order(classes, are_tags=batch._form.type == TAGS):
+        spelt = ",".join(map(str, other[:12])) + ",…" * (width > 12)
+        way_out = "sorted" if other == sorted_classes(classes) else spelt
         raise UsageError(
             f"the model's columns have no names, and their order is in doubt. Add --class-order task if it is "
             f"{listed(classes)}, or --class-order {way_out} if it is scikit-learn's: {listed(other)}"
         )
     return classes
+
+
+def numbered_classes(batch: Batch) -> list[Any]:
+    """Classes 0 and 1 of a task with a positive class. A LabelEncoder sorts them, and a person makes that one 1."""
+    if stated_order(batch):
+        return column_classes(batch, 2)
+    classes = batch.classes or []
+    other, positive = classes if batch._form.positive else reversed(classes)
+    if sorted_classes(classes) != [other, positive]:
+        raise UsageError(
+            f"the model does not name its classes, so its class 1 or its lone probability may mean either. "
+            f"Add --class-order {other},{positive} if it means {quoted(positive)}, "
+            f"or --class-order sorted if it means {quoted(other)}, as after a LabelEncoder"
+        )
+    return [other, positive]
 
 
 def classes_by_labels(batch: Batch, scores: Array, labels: Array) -> list[Any]:

@@ -11,14 +11,15 @@ from meritnet.node.models.adapters.class_order import (
     classes_by_labels,
     column_classes,
     named,
-    sorted_classes,
+    numbered_classes,
     stated_order,
 )
-from meritnet.node.models.adapters.scores import as_probabilities, from_scores
+from meritnet.node.models.adapters.scores import as_probabilities, from_scores, in_task_order
 from meritnet.node.models.confidence import CONFIDENCE, PREDICTION
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS, VALUE, AnswerForm
+from meritnet.protocol.wire.classes import ClassIndex, sorted_classes
 from meritnet.protocol.wire.columns import Array
 
 Outputs = Mapping[str, Array]  # each has an entry for each row
@@ -184,6 +185,12 @@ def _lone(values: Array, batch: Batch) -> Any:
     is_score = batch._form.shape and values.ndim == 1 and values.dtype.kind == "f"
     if is_score and batch._form.type == TAGS:
         return from_scores(values[:, None], column_classes(batch, 1), batch)[0]
+    is_number = values.ndim == 1 and values.dtype.kind in "fiu"  # JSON may write a probability of 1.0 as 1
+    if is_number and batch._form.type == PROBABILITIES and batch._form.positive is not None:
+        own = numbered_classes(batch)
+        if ClassIndex(batch.classes or []).code(own[1]) != batch._form.positive:
+            chance = as_probabilities(values)
+            return in_task_order(np.column_stack([1 - chance, chance]), own, batch)
     return as_probabilities(values) if is_score else values
 
 

@@ -1,20 +1,17 @@
 """From a model's own scores to what a task wants: a class, probabilities or tags."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from meritnet.node.batch import Batch
-from meritnet.node.models.adapters.class_order import sorted_classes
+from meritnet.node.models.adapters.class_order import numbered_classes
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import listed, quoted
+from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
 from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex
 from meritnet.protocol.wire.columns import Array
-
-log = logging.getLogger("meritnet.node")
 
 ROUNDING = 1e-5
 
@@ -23,13 +20,8 @@ def in_task_order(scores: Array, own_classes: Sequence[object], batch: Batch) ->
     """Probabilities of the task's classes. Those of the model's other classes are shared out among them."""
     classes, own = batch.classes or [], list(own_classes)
     codes = list(map(ClassIndex(classes).code, own))
-    if max(codes) == UNKNOWN and (positive := batch._form.positive) is not None and own == [0, 1]:
-        codes = [1 - positive, positive]
-        if sorted_classes(classes)[0] == classes[positive]:  # a LabelEncoder would have made it 0
-            way_out = "if it means the other class, add --class-order sorted"
-            log.warning(
-                "%s: the model's class 1 is taken for %s; %s", batch.task, quoted(classes[positive]), way_out
-            )
+    if max(codes) == UNKNOWN and batch._form.positive is not None and own == [0, 1]:
+        codes = list(map(ClassIndex(classes).code, numbered_classes(batch)))
     is_by_index = own == list(range(len(classes))) and UNKNOWN in codes
     if max(codes) == UNKNOWN or is_by_index:
         raise UsageError(

@@ -22,6 +22,7 @@ NUMBER = AnswerForm()
 CLASS = AnswerForm(classes=["no", "yes"], positive=1)
 CHANCE = AnswerForm(type="probabilities", classes=["no", "yes"], positive=1)
 ATTACK = AnswerForm(type="probabilities", classes=["attack", "Normal"], positive=0)
+FRAUD = AnswerForm(type="probabilities", classes=["fraud", "ok"], positive=0)
 TAGS = AnswerForm(type="tags", classes=[2, 7, 10])
 
 
@@ -57,6 +58,8 @@ async def read(rows, form, order=None):
         (ATTACK, {"predict": "attack", "predict_proba": [0.25, 0.75]}, [0.75, 0.25], None),
         (ATTACK, {"predict": "Normal", "predict_proba": [0.25, 0.75]}, [0.25, 0.75], None),
         (ATTACK, {"predict_proba": [0.25, 0.75]}, [0.75, 0.25], None),
+        (ATTACK, 0.75, 0.75, None),
+        (FRAUD, {"prob_fraud": 0.75}, [0.75, 0.25], None),
         (TAGS, {"10": 0.9, "2": 0.1, "7": 0.6}, [0, 1, 1], None),
         (TAGS, [10, 7], [0, 1, 1], None),
         (TAGS, [], [0, 0, 0], None),
@@ -83,6 +86,9 @@ async def test_outputs_go_by_their_names(form, row, expected, confidence):
         (CHANCE, "no", "PREDICT_PROBA"),
         (CHANCE, [0.25, 0.25, 0.5], "3 unnamed columns"),
         (ATTACK, [0.25, 0.75], "--class-order sorted if it is scikit-learn's: Normal, attack"),
+        (FRAUD, 0.75, "--class-order ok,fraud if it means 'fraud'"),
+        (FRAUD, 1, "--class-order sorted if it means 'ok'"),
+        (FRAUD, {"score": 0.75}, "may mean either"),
         (ATTACK, {"0": 0.25, "1": 0.75}, "in doubt"),
         (AnswerForm(classes=["low", "high"]), [0.25, 0.75], "--class-order task if it is low, high"),
         (TAGS, [1, 0, 0], "--class-order 10,2,7"),
@@ -157,3 +163,23 @@ async def test_the_confidence_is_the_probability_of_the_predicted_class(tmp_path
 async def test_an_estimator_without_probabilities_still_answers():
     trial = await try_model(LinearSVC().fit(X, y := ["a", "a", "b"] * 10), {"x": X[:, 0], "y": y}, label="y")
     assert (trial["round_score"], trial["confidence"]) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("form", "order", "expected"),
+    [(FRAUD, "ok,fraud", 0.75), (FRAUD, "sorted", [0.25, 0.75]), (CHANCE, "yes,no", [0.75, 0.25])],
+)
+async def test_a_lone_probability_is_about_the_second_stated_class(form, order, expected):
+    assert (await read([0.75], form, order)).values.tolist() == [expected]
+
+
+@pytest.mark.parametrize("form", ["estimator", "zipmap", "tensor"])
+@pytest.mark.parametrize(("codes", "order"), [([0, 1, 1], "sorted"), ([1, 0, 0], "ok,fraud")])
+async def test_codes_are_refused_if_the_positive_class_sorts_first(tmp_path, form, codes, order):
+    model = DecisionTreeClassifier().fit(X, codes * 10)
+    model = model if form == "estimator" else converted(model, tmp_path, form == "zipmap")
+    data = {"x": X[:, 0], "y": ["fraud", "ok", "ok"] * 10}
+    keys = {"label": "y", "kind": "probability", "positive": "fraud"}
+    with pytest.raises(MeritnetError, match="does not fit"):
+        await try_model(model, data, **keys)
+    assert (await try_model(model, data, **keys, class_order=order))["round_score"] == 1
