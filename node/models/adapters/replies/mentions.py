@@ -60,7 +60,7 @@ _ORDINARY_WORDS = frozenset(
 )
 _BEFORE_ANSWER = re.compile(
     r"(?:^|\.\s|[\n,;:!?=/&|–—：，。是为為]|\\boxed|\s-|['’]s"
-    r"|\b(?:is|be|are|was|as|it|an?|the|or|and|nor|not|but|so|than|with|say|said"
+    r"|\b(?:is|be|are|was|as|it|an?|the|or|and|nor|not|but|so|than|with|say|said|think|guess"
     r"|choose|pick|select|option|choice|letter|class|label|category|answer|of|probably|likely|definitely|clearly))"
     rf"(?:\s|{MARKUP}|text(?:bf)?{{)*$",
     re.I,
@@ -71,6 +71,9 @@ _AFTER_ANSWER = re.compile(
     r"|stars?|out of)\b)|[*)\]}]",
     re.I,
 )
+# The article and the pronoun also stand before an aside: "a (rare) case", "I, personally, think".
+_ASIDE = re.compile(r"(?<=[aAI]) ?\([^()\n]{1,40}\)|(?<=I), (?!because|since|as )[a-z' ]{1,30},")
+_AFTER_PRONOUN = re.compile(r" (?:would|was)\b")
 
 
 class Mention(NamedTuple):
@@ -107,8 +110,11 @@ class ClassFinder:
         for match in self._pattern.finditer(text):
             name, (start, end) = match[0], match.span()
             is_ordinary = re.fullmatch(r"[a-z]|[-\d.]+", name, re.I) or name.lower() in _ORDINARY_WORDS
+            after = aside.end() if len(name) == 1 and (aside := _ASIDE.match(text, end)) else end
+            if name == "I" and _AFTER_PRONOUN.match(text, after):
+                continue
             if is_ordinary and not (
-                _BEFORE_ANSWER.search(text[max(0, start - 40) : start]) and _AFTER_ANSWER.match(text, end)
+                _BEFORE_ANSWER.search(text[max(0, start - 40) : start]) and _AFTER_ANSWER.match(text, after)
             ):
                 continue
             if (code := self.exactly(name)) is not None:
