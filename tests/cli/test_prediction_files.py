@@ -238,7 +238,7 @@ def test_tags_with_spaces_between_them(line, metric):
 )
 def test_a_tag_that_does_not_exist_is_a_false_one(line, predictions):
     assert line(TAGS, predictions, kind="multilabel")["metrics"] == pytest.approx(
-        {"micro_f1": 8 / 11, "macro_f1": 1, "hamming": 3 / 6, "exact_match": 1 / 3}
+        {"micro_f1": 8 / 11, "macro_f1": 4 / (4 + 3 / 2), "hamming": 3 / 6, "exact_match": 1 / 3}
     )
 
 

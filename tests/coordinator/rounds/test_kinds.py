@@ -77,7 +77,8 @@ def test_unknown_tags_are_false_ones_in_a_round(network, tmp_path, form):
     net = network(folder=tmp_path, kind="multilabel")
     net.node("a", lambda batch: form(batch["x"] % 2 == 0))
     metrics = net.run_rounds(1)[0]["nodes"][0]["metrics"]
-    assert metrics == {"micro_f1": 0.5, "macro_f1": 1, "hamming": 1, "exact_match": 0}
+    assert metrics.pop("macro_f1") == pytest.approx(0.5, abs=0.01)  # if the two tags are about as common
+    assert metrics == {"micro_f1": 0.5, "hamming": 1, "exact_match": 0}
 
 
 def test_earlier_rules_know_no_count_of_unknown_tags():

@@ -48,8 +48,10 @@ def _constant_micro_error(counts: TagCounts) -> float:
 
 
 def _macro_f1(counts: TagCounts) -> float:
+    """Unknown tags have no F1 of their own, so the tags of the labels share them evenly as false ones."""
     classes = zip(counts.correct, counts.predicted, counts.actual, strict=True)
-    return _mean([2 * correct / (predicted + actual) for correct, predicted, actual in classes if actual])
+    share = counts.unknown / max(1, sum(map(bool, counts.actual)))
+    return _mean([2 * right / (given + share + actual) for right, given, actual in classes if actual])
 
 
 def _constant_macro_error(counts: TagCounts) -> float:
