@@ -58,6 +58,12 @@ for name in joint_fields.DATA_SETS.keys() - {"digits"}:  # which has too few row
     on_checks = joint_fields.share_of_guessers_on_checks(made[0], checks=5)
     report(f"{name}: 100 guessers, on pooled checks", 100 * on_checks, "%", most=1)
 
+equals = [joint_fields.pay_of_near_equals(seed, [0.004] * 4) for seed in seeds]
+report("the least that one of four equally good models earns in a round", 100 * np.min(equals), "%", least=20)
+for noise in (0.01, 0.05, 0.1):
+    taken = np.mean([joint_fields.pay_of_near_equals(seed, [0, noise])[:, 1] for seed in seeds])
+    report(f"what a copy with {noise:.0%} more squared error takes from its original", 100 * taken, "%")
+
 random, scorer = (
     np.random.default_rng(seeds[0]),
     scorer_of(Rules(kind="probability", classes=[0, 1], pay_by={"brier": 1})),

@@ -16,11 +16,12 @@ from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Statistics
+from meritnet.coordinator.scoring.pay.contribution import find_contributions
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.paying import Copies, Steps, learn_for_pay
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS, AnswerSample, gather, latest
 from meritnet.coordinator.scoring.scorer import LossScorer, OperatorLoss, Scorer
-from meritnet.coordinator.scoring.stacking import Stacking
+from meritnet.coordinator.scoring.stacking import LABELS, Stacking
 from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array
 
@@ -85,9 +86,24 @@ def _scorer_of(rules: Rules, loss: OperatorLoss | None) -> Scorer:
 
 def _learn_for_pay(judged: JudgedRound, present: Sequence[str]) -> Stacking:
     with suppress(*NUMERIC_ERRORS), np.errstate(all="ignore"):
-        return learn_for_pay(judged, present)
+        return _uncounted(learn_for_pay(judged, present))
     # An outlier overflows. No release could settle such a round, so it may be settled as today.
-    return learn_for_pay(replace(judged, scorer=Scorer(judged.scorer.kind, judged.rules)), present)
+    return _uncounted(
+        learn_for_pay(replace(judged, scorer=Scorer(judged.scorer.kind, judged.rules)), present)
+    )
+
+
+def _uncounted(stacking: Stacking) -> Stacking:
+    """As it was stored, so that an audit goes on to later rules from where the coordinator did."""
+    return replace(stacking, answered=np.zeros(len(stacking.nodes)))
+
+
+def _unshared_values(stacking: Stacking, attendance: Array) -> Array:
+    """Nearly equal models did not share."""
+    gram, present = stacking.gram, slice(len(attendance))
+    return np.asarray(
+        attendance * stacking.weights[present] * gram[present, LABELS].clip(0) / gram[LABELS, LABELS]
+    )
 
 
 def find_groups(merits: Mapping[str, float], samples: Sequence[AnswerSample], rules: Rules) -> list[Group]:
@@ -113,4 +129,5 @@ STEPS = Steps(
     _without_gaps,
     lambda judged, samples: Copies(find_groups(judged.merits, samples, judged.rules)),
     _learn_for_pay,
+    partial(find_contributions, values_of=_unshared_values),
 )

@@ -40,6 +40,7 @@ class Steps(NamedTuple):
     admit: Callable[[Kind, Submissions], Submissions]
     find_copies: Callable[[JudgedRound, Sequence[AnswerSample]], Copies]
     learn_for_pay: Callable[[JudgedRound, Sequence[str]], Stacking]
+    find_contributions: Callable[[Stacking, int], dict[str, Contribution]]
 
 
 def pay_round(judged: JudgedRound, steps: Steps) -> Pay:
@@ -52,7 +53,7 @@ def pay_round(judged: JudgedRound, steps: Steps) -> Pay:
     stacking, contributions, values = None, None, None
     if rules.pays_contribution:
         stacking = steps.learn_for_pay(judged, ranked[:MOST_NODES]) if judged.sample else None
-        contributions = find_contributions(stacking, min(len(ranked), MOST_NODES)) if stacking else {}
+        contributions = steps.find_contributions(stacking, min(len(ranked), MOST_NODES)) if stacking else {}
         values = {node: one.value for node, one in contributions.items()}
     allocation = allocate(judged.merits, judged.threshold, rules, copies.groups, values)
     return Pay(
@@ -91,4 +92,4 @@ def _levels(judged: JudgedRound) -> dict[str, Level]:
     }
 
 
-STEPS = Steps(scorer_of, lambda _, submissions: submissions, _find_copies, learn_for_pay)
+STEPS = Steps(scorer_of, lambda _, submissions: submissions, _find_copies, learn_for_pay, find_contributions)

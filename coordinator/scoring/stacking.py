@@ -37,6 +37,9 @@ class Stacking:
     weights: Array = field(default_factory=lambda: np.zeros(0))  # in the latest round; 0 for an absent node
     attendance: Array = field(default_factory=lambda: np.zeros(0))
     rows: float = 0.0  # counted as in the matrix
+    answered: Array = field(
+        default_factory=lambda: np.zeros(0)
+    )  # how many of those rows each node was present for
     layout: str = ""  # that of the kind, which says what the columns of the next two mean
     mean: Array = field(default_factory=lambda: np.zeros(0))  # of the labels
     spread: Array = field(default_factory=lambda: np.zeros(0))
@@ -58,13 +61,14 @@ class Stacking:
         gram = np.zeros((len(fields["nodes"]) + 2,) * 2)
         upper = np.triu_indices(len(gram))
         gram[upper] = gram.T[upper] = from_fields(fields["gram"])
+        fields.setdefault("answered", to_fields(np.zeros(len(fields["nodes"]))))  # not counted under rules 2
         fields |= {name: from_fields(fields[name]) for name in _ARRAYS}
         return cls(gram=gram, **{name: fields[name] for name in fields.keys() & {*_PLAIN, *_ARRAYS}})
 
 
 # These names are stored.
 _PLAIN = ("nodes", "rows", "layout", "for_pay", "skipped_last")
-_ARRAYS = ("weights", "attendance", "mean", "spread")
+_ARRAYS = ("weights", "attendance", "answered", "mean", "spread")
 
 
 def learn_round(
@@ -82,7 +86,9 @@ def learn_round(
     nodes = [*present, *absent][:most]
     # A newcomer's past is that of a node that was always absent.
     past = np.array([*(before.places.get(node, ALWAYS_ABSENT) for node in nodes), ALWAYS_ABSENT, LABELS])
-    weights, attendance = (np.append(old, [0, 0])[past[:-2]] for old in (before.weights, before.attendance))
+    weights, attendance, answered = (
+        np.append(old, [0, 0])[past[:-2]] for old in (before.weights, before.attendance, before.answered)
+    )
 
     labels = truth.scored_labels[:MOST_ROWS]
     vectors = _Vectors(scorer, labels)
@@ -104,12 +110,12 @@ def learn_round(
     weights[:] = 0
     weights[is_present] = fit_weights(gram, np.flatnonzero(is_present))
     attendance += ATTENDANCE_SMOOTHING * (is_present - attendance)
-    rows = kept * before.rows + added
+    rows, answered = kept * before.rows + added, kept * answered + added * is_present
     if kept and before.layout == kind.layout:
         mean = before.mean + added / rows * (mean - before.mean)
         spread = before.spread + added / rows * (spread - before.spread)
     return Stacking(
-        nodes, gram, weights, attendance, rows, kind.layout, mean, spread, before.for_pay, not added
+        nodes, gram, weights, attendance, rows, answered, kind.layout, mean, spread, before.for_pay, not added
     )
 
 

@@ -13,7 +13,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.fields import CLASSIFIERS, REGRESSORS, fit
-from tests.support.scoring import Series, submissions_of
+from tests.support.scoring import Series, number_rules, submissions_of
 
 ROWS, TRAINING = 300, 600
 
@@ -152,6 +152,20 @@ def gains_of_ten_keys(field):
         "retrained": ten / alone,
         "retrained, over their average": ten / field.share([np.mean(retrained, axis=0)]),
     }
+
+
+def pay_of_near_equals(seed, noises):
+    """The weights in the tenth to twentieth rounds, of nodes that know the same but add these amounts of noise.
+
+    Each amount is a share of the squared error that they would have without it.
+    """
+    random, series, weights = np.random.default_rng(seed), Series(number_rules(pay_for="contribution")), []
+    for _ in range(20):
+        known = random.normal(size=ROWS)
+        answers = {str(node): known + random.normal(0, one**0.5, ROWS) for node, one in enumerate(noises)}
+        lines = series.play(known + random.normal(size=ROWS), answers)["nodes"]
+        weights.append([line["weight"] for line in sorted(lines, key=lambda line: line["id"])])
+    return np.array(weights[9:])
 
 
 def share_of_guessers(field, guessers=100):
