@@ -90,6 +90,16 @@ def read_shapes(cells: pl.Series, shapes: Iterable[str], is_month_first: bool) -
     return readings
 
 
+def date_readings(cells: pl.Series) -> list[pl.Series]:
+    """As text in one spelling: none unless all cells are dates, and two if day or month may come first."""
+    if cells.has_nulls() or cells.is_empty() or not mostly_have_shapes(cells[:20].to_list(), SHAPES):
+        return []
+    spelt = cells.unique()
+    whole = [dates for dates in read_shapes(spelt, SHAPES, False).values() if not dates.has_nulls()]
+    distinct = whole[:1] if whole and whole[0].equals(whole[-1]) else whole
+    return [cells.replace_strict(spelt, dates.cast(pl.String)) for dates in distinct]
+
+
 def choose_order(
     name: str, cells: pl.Series, both: Readings, order: str | None, origin: Origin
 ) -> tuple[pl.Series, str | None] | None:

@@ -1,5 +1,6 @@
 """The ids of a table's rows, in one column or in several."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +9,16 @@ from numpy.typing import NDArray
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
+from meritnet.tables.dates import date_readings
 from meritnet.tables.table import ReadOptions, Table, family, first_true
 
 Key = list[pl.Series]  # the columns that together identify a row
 FEWEST_MATCHES = 0.1  # of the shorter table's ids
 _DECIMAL_ZEROS = r"^(-?[0-9]+)\.0+$"
 _MIDNIGHT = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]00:00(?::00(?:\.0+)?)?Z?$"
+_WHOLE_MINUTE = r"([0-9])[ T]([0-9]{2}:[0-9]{2})(?::00(?:\.0+)?)?(?:Z|\+00:00)?$"
+_OFFSET = r":[0-9.]+ ?[-+][0-9:]*[1-9][0-9:]*$"  # from UTC
+_ZONE = r":[0-9.]+ ?(?:Z|UTC|[-+][0-9:]+)$"
 
 
 def read_ids(table: Table, column: str) -> pl.Series:
@@ -53,7 +58,8 @@ def match_keys(wanted: Key, among: Key, table: Table) -> NDArray[np.intp]:
         raise table.error(f"{problem}; write the ids in the same way in both")
     if (found := len(places) - len(lacking)) < FEWEST_MATCHES * min(len(places), len(table)):
         examples = f"It has {listed(spell_key(theirs)[:3])}, and ids such as {listed(spell_key(ours)[:3])} are wanted"
-        raise table.error(f"only {found:,} of its {counted(len(table), 'id')} match. {examples}")
+        problem = f"only {found:,} of its {counted(len(table), 'id')} match. {examples}"
+        raise table.error(f"{problem}; write the ids in the same way in both")
     for one, other in zip(wanted, among, strict=True):
         if {_counts_from(one), _counts_from(other)} == {0, 1} and one.n_unique() == other.n_unique():
             problem = f"its ids count from {_counts_from(other)}, and those that are wanted from {_counts_from(one)}"
@@ -62,8 +68,9 @@ def match_keys(wanted: Key, among: Key, table: Table) -> NDArray[np.intp]:
 
 
 def roughly(cells: pl.Series) -> pl.Series:
-    """As text, without what programs change unasked: letter case, zeros around a number, and a time of 00:00."""
-    texts = cells.cast(pl.String).str.replace(_MIDNIGHT, "${1}").str.strip_chars().str.to_lowercase()
+    """As text, without what programs change unasked: letter case, zeros around a number, and a time's spelling."""
+    texts = cells.cast(pl.String).str.replace(_MIDNIGHT, "${1}").str.replace(_WHOLE_MINUTE, "${1} ${2}")
+    texts = texts.str.strip_chars().str.to_lowercase()
     return texts.str.replace_all(r"(^|[^0-9.,])0+([0-9])", "${1}${2}").str.replace(
         r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}"
     )
@@ -72,13 +79,30 @@ def roughly(cells: pl.Series) -> pl.Series:
 def _find_rows(wanted: Key, among: Key) -> NDArray[np.intp]:
     ours, theirs = [], []
     for one, other in zip(wanted, among, strict=True):
-        one, other = (cells.str.replace(_MIDNIGHT, "${1}") for cells in (one, other))
+        one, other = (cells.str.replace(_MIDNIGHT, "${1}") for cells in _spelt_alike(one, other))
         asked, known = one.unique(), other.unique()
         ours.append(pl.Series(find_ids(asked, known)[find_ids(one, asked)]))
         theirs.append(pl.Series(find_ids(other, known)))
     if not (rows := spell_key(theirs)).is_unique().all():
-        raise UsageError("it has one day as two ids, with and without the time 00:00; keep one of them")
+        raise UsageError("it has one date as two ids, as with and without the time 00:00; keep one of them")
     return find_ids(spell_key(ours), rows)
+
+
+def _spelt_alike(one: pl.Series, other: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Dates go by their values, if each column can be read in only one way."""
+    pairs = as_dates(one, other)
+    if len(pairs) == 1 and pairs[0][0].n_unique() == one.n_unique():
+        return pairs[0]
+    return one, other
+
+
+def as_dates(one: pl.Series, other: pl.Series) -> list[tuple[pl.Series, pl.Series]]:
+    """Each way to read two columns as dates, in one spelling. There is none if only one says its time zone."""
+    one, other = one.cast(pl.String), other.cast(pl.String)
+    for shifted, local in ((one, other), (other, one)):
+        if shifted.str.contains(_OFFSET).any() and not local.str.contains(_ZONE).all():
+            return []
+    return list(itertools.product(date_readings(one), date_readings(other)))
 
 
 def _counts_from(ids: pl.Series) -> int | None:

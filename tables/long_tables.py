@@ -24,8 +24,8 @@ def find_part_column(table: Table, key: Sequence[str], names: Sequence[str], for
     fits = []
     for name in names:
         cells = table.columns[name]
-        if isinstance(cells, pl.Series) and not cells.has_nulls() and cells.n_unique() <= limits.MAX_CLASSES:
-            lacking = form.find_columns(cells.unique().cast(pl.String)).count(None)
+        if isinstance(cells, pl.Series) and cells.n_unique() <= limits.MAX_CLASSES:
+            lacking = form.find_columns(cells.drop_nulls().unique().cast(pl.String)).count(None)
             if lacking < form.width:
                 fits.append((lacking, -ids.with_columns(cells).n_unique(), cells.n_unique(), name))
     return min(fits)[-1] if fits else None
@@ -33,6 +33,12 @@ def find_part_column(table: Table, key: Sequence[str], names: Sequence[str], for
 
 def widen(table: Table, key: Sequence[str], part: str, value: str, kept: Sequence[str]) -> Table:
     """With a column for each part. The columns in `key` and `kept` have the values of each answer's first row."""
+    if (named := table.series(part)).has_nulls():  # such as a point forecast among the quantiles
+        rest = named.is_not_null().arg_true().to_numpy()
+        origin = replace(table.origin, numbers=table.origin.numbers[rest])
+        table = Table(
+            {name: table.series(name)[rest] for name in (*key, part, value, *kept)}, origin, notes=table.notes
+        )
     read_key(table, [*key, part])
     answers = pl.DataFrame([table.series(name) for name in key]).to_struct().rank("dense").to_numpy() - 1
     firsts = np.unique(answers, return_index=True)[1]

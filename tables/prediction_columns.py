@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, listed, quoted, share_a_name
 from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, AnswerForm
-from meritnet.protocol.wire.classes import class_key
+from meritnet.protocol.wire.classes import class_key, sorted_classes
+from meritnet.protocol.wire.column_names import readings
 from meritnet.tables.table import Table
 
 PREDICTION, CONFIDENCE = "prediction", "confidence"
@@ -109,7 +110,10 @@ def _whole(names: list[str], table: Table, wanted: Wanted) -> Choice:
     if form.positive is not None and form.classes:
         positive, negative = form.classes[form.positive], form.classes[1 - form.positive]
         doubtful = _NEGATIONS - _words(positive)
-        if _words(name) & doubtful or _words(negative) <= _words(name):
+        # In `prob_0` and `prob_1`, a model has numbered the classes, maybe by sorting them.
+        codes = {"0"} if sorted_classes(form.classes)[1] == positive else {"0", "1"}
+        is_coded = codes.intersection(list(readings(name))[1:])
+        if is_coded or _words(name) & doubtful or _words(negative) <= _words(name):
             problem = f"{quoted(name)} may be the probability of {quoted(negative)} or of {quoted(positive)}"
             raise table.error(f"{problem}; name the column for its class")
     return Choice(name)

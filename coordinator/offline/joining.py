@@ -14,8 +14,9 @@ from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.offline.options import log_notes
 from meritnet.coordinator.offline.row_order import refuse_if_shuffled, rows_by_position
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, listed
-from meritnet.protocol.wire.answer_form import TAGS
+from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
+from meritnet.protocol.wire.classes import rival_order
 from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.ids import Key, find_ids, match_keys, read_key, roughly
@@ -34,6 +35,7 @@ class Joiner:
     dataset: Dataset
     ids: Sequence[str]  # the truth's columns that identify a row, if it has any
     predictions: Sequence[str]  # the files' columns to score, if the user has named them
+    has_stated_classes: bool  # then their order is the user's own
 
     def read(self, path: Source) -> PredictionFile:
         task, truth = self.task, self.dataset.table
@@ -51,7 +53,13 @@ class Joiner:
         log_notes(path, file.table.notes)
         if file.form.type == TAGS and (spare := spare_classes(file.table, file.choice, file.form)):
             log.warning("%s: the columns %s are taken for tags that the truth lacks", path, listed(spare))
-        return file.at(self._places(file)[rows])
+        places = self._places(file)
+        self._refuse_copy_of_truth(file, places)
+        found = file.at(places[rows])
+        has_lists = file.choice.whole and file.form.type == PROBABILITIES and found.values.ndim > 1
+        if has_lists or (file.choice.parts and not (file.table.has_header or self.predictions)):
+            self._refuse_doubtful_order()
+        return found
 
     def join_array(self, name: str, values: Any, rows: Array) -> Predictions:
         """By position. Numbers are taken as they are, and anything else is read as a table's column would be."""
@@ -65,11 +73,39 @@ class Joiner:
         if (numbers := _as_numbers(given)) is not None:
             is_matrix = numbers.ndim > 1 and (np.isin(numbers, (0, 1)) | np.isnan(numbers)).all()
             if form.type != TAGS or is_matrix:
+                if form.width > 1 and numbers.shape[1:] == form.shape:
+                    self._refuse_doubtful_order()
                 return Predictions(numbers[rows])
         cells = [list(cell) if isinstance(cell, Set | tuple) else cell for cell in given]
         return read_predictions(
             Frame(name, {PREDICTION: cells}), ReadOptions(decimal=self.task.decimal), Wanted(form)
         ).at(rows)
+
+    def _refuse_doubtful_order(self) -> None:
+        """For a value for each class, without names."""
+        form = self.dataset.kind.form
+        classes = form.classes or []
+        if not self.has_stated_classes and (other := rival_order(classes, are_tags=form.type == TAGS)):
+            raise UsageError(
+                f"its values have no names, and may be in the order {listed(classes)}, or in scikit-learn's: "
+                f"{listed(other)}. Name a column for each class, or give their order as `classes` (--classes)"
+            )
+
+    def _refuse_copy_of_truth(self, file: PredictionFile, places: Array) -> None:
+        """If the truth is one model's result file, it has every column of the other models' files."""
+        truth, labels, rows = self.dataset.table, self.dataset.fingerprint.labels, np.flatnonzero(places >= 0)
+        if self.predictions or any(truth.match(name) not in labels for name in file.choice.columns):
+            return
+        for name in file.choice.columns:
+            known = roughly(truth.series(truth.find(name, "label")).gather(rows))
+            if (roughly(file.table.series(name).gather(places[rows])) != known).any():
+                return
+        shared = filter(None, map(truth.match, file.table.columns))
+        if rivals := [
+            name for name in shared if name not in (*labels, *self.ids) and self._may_be_answers(name)
+        ]:
+            doubt = f"{listed(map(quoted, file.choice.columns))} may be the truth, beside {listed(map(quoted, rivals))}"
+            raise file.table.error(f"{doubt}; say which to score with --prediction")
 
     def _may_be_answers(self, name: str) -> bool:
         truth, form = self.dataset.table, self.dataset.kind.form

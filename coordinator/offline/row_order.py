@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.decoding import TextFile
-from meritnet.tables.ids import roughly
+from meritnet.tables.ids import as_dates, roughly
 from meritnet.tables.predictions import PredictionFile
 from meritnet.tables.table import Table, family
 
@@ -75,7 +76,12 @@ def _plain_columns(
 def _is_reordered(one: pl.Series, other: pl.Series) -> bool:
     """Whether sorting brings the two much closer. So a few changed cells, or rounding, hide nothing."""
     both = one.is_not_null() & other.is_not_null()
-    one, other = roughly(one.filter(both)), roughly(other.filter(both))
+    one, other = one.filter(both), other.filter(both)
+    pairs = as_dates(one, other) or [(roughly(one), roughly(other))]
+    return not any(ours.equals(theirs) for ours, theirs in pairs) and any(starmap(_sorting_helps, pairs))
+
+
+def _sorting_helps(one: pl.Series, other: pl.Series) -> bool:
     first, second = (
         cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
         for cells in (one, other)

@@ -110,13 +110,14 @@ def _load_truth(task: TaskConfig, ids: list[str], columns: list[str]) -> Joiner:
         task = task.model_copy(update={"id": ids[0]})
     dataset = build_dataset(task, table)
     log_notes(task.data, dataset.notes)
-    return Joiner(task, replace(dataset, ids=spell_key(key)) if len(ids) > 1 else dataset, ids, columns)
+    dataset = replace(dataset, ids=spell_key(key)) if len(ids) > 1 else dataset
+    return Joiner(task, dataset, ids, columns, "classes" in task.kind_settings.keys or len(task.label) > 1)
 
 
 def _with_all_classes(joiner: Joiner, given: Mapping[str, Any]) -> Joiner:
     """A model may give probabilities to a class that happens to be no row's label."""
     task, form = joiner.task, joiner.dataset.kind.form
-    if form.type != PROBABILITIES or "classes" in task.kind_settings.keys:
+    if form.type != PROBABILITIES or joiner.has_stated_classes:
         return joiner
     classes = {class_key(name): name for name in form.classes or ()}
     for name, value in given.items():

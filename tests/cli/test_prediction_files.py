@@ -318,3 +318,81 @@ def test_an_empty_last_line_does_not_hide_a_lacking_row(line):
 )
 def test_every_kind_may_leave_a_row_out(line, truth, kind, predictions):
     assert line(truth, predictions, kind=kind)["answered"] == 0.5
+
+
+def dated(column, dates, values=(1.5, 2.5, 3.5), name="y"):
+    return f"{column},{name}\n" + "".join(
+        f"{date},{value}\n" for date, value in zip(dates, values, strict=True)
+    )
+
+
+HOURS = [f"2030-01-05 0{hour}:00:00" for hour in range(3)]
+DAYS = ["2030-01-02", "2030-02-01", "2030-01-13"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (HOURS, [f"2030-01-05T0{hour}:00" for hour in range(3)]),
+        (HOURS, [f"{hour}+00:00" for hour in HOURS]),
+        ([f"{hour}Z" for hour in HOURS], [f"2030-01-05T0{hour}:00+01:00" for hour in (1, 2, 3)]),
+        (DAYS, ["02.01.2030", "01.02.2030", "13.01.2030"]),
+        (["01/02/2030", "02/01/2030", "01/13/2030"], ["02/01/2030", "01/02/2030", "13/01/2030"]),
+    ],
+)
+def test_dates_go_by_their_values(line, metric, ours, theirs):
+    assert metric("mae", dated("id", ours), dated("id", theirs[::-1], (3.5, 2.5, 1.5))) == 0
+    assert metric("mae", dated("day", ours), dated("day", theirs, name="prediction")) == 0
+    assert (
+        "another order" in line(dated("day", ours), dated("day", theirs[::-1], name="prediction"))["reason"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (DAYS, ["1/2/2030", "2/1/2030", "1/3/2030"]),
+        (HOURS, [f"{hour}+01:00" for hour in HOURS]),
+        (HOURS, ["2030-01-05T00:00", "2030-01-05T01:00", "total"]),
+    ],
+)
+def test_dates_that_are_in_doubt_are_refused(line, ours, theirs):
+    assert "in the same way" in line(dated("id", ours), dated("id", theirs))["reason"]
+
+
+def test_one_result_file_as_the_truth_of_another(line, metric):
+    truth, other = "id,y,response\na,cat,cat\nb,dog,cat\n", "id,y,response\nb,dog,cat\na,cat,dog\n"
+    assert "--prediction" in line(truth, other)["reason"]
+    assert metric("accuracy", truth, other, prediction="response") == 0
+    assert metric("accuracy", truth, other.replace("b,dog", "b,cat")) == 0.5
+
+
+@pytest.mark.parametrize(
+    "unnamed",
+    [
+        np.array([[0.9, 0.1], [0.3, 0.7]]),
+        'id,prediction\na,"[0.9, 0.1]"\nb,"[0.3, 0.7]"\n',
+        "0.9,0.1\n0.3,0.7\n",
+    ],
+)
+def test_unnamed_probabilities_need_an_order_where_it_is_in_doubt(line, metric, unnamed):
+    truth = "id,y\na,Normal\nb,attack\n"
+    assert "--classes" in line(truth, unnamed, kind="probability")["reason"]
+    assert metric("brier", truth, unnamed, kind="probability", classes=["Normal", "attack"]) == 0.05
+    assert metric("brier", BINARY, unnamed, kind="probability") == 0.05
+
+
+@pytest.mark.parametrize(("name", "positive"), [("prob_0", "yes"), ("p0", "no"), ("proba_1", "no")])
+def test_a_lone_probability_of_a_numbered_class_is_refused(line, metric, name, positive):
+    assert (
+        "for its class" in line(BINARY, {name: [0.9, 0.3]}, kind="probability", positive=positive)["reason"]
+    )
+    assert metric("brier", BINARY, {"prob_1": [0.1, 0.7]}, kind="probability") == 0.05
+
+
+def test_a_long_file_may_have_point_forecasts_too(metric):
+    rows = (
+        "a,point,NA,9\na,quantile,0.1,0\na,quantile,0.9,2\nb,point,,9\nb,quantile,0.1,1\nb,quantile,0.9,3\n"
+    )
+    file = f"id,type,quantile,value\n{rows}"
+    assert metric("pinball", NUMBERS, file, kind="quantiles", quantiles=[0.1, 0.9]) == 0.1
