@@ -61,6 +61,10 @@ class Database(ABC):
         self._epoch = epoch
         return True
 
+    def steps_taken(self) -> int:
+        """The format that queries must fit. SQLite's readers have stand-ins, and so always see the latest."""
+        return len(STEPS)
+
     def check_lead(self) -> None:
         """Raises StorageError if it is known, without asking the database, that the lead may be lost."""
         return

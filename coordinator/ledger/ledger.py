@@ -1,7 +1,7 @@
 """The ledger as one object: its owner, its tasks, and a store for each of its other parts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -49,10 +49,10 @@ class Ledger:
         self.results = ResultStore(database)
         self.requests = RequestStore(database)
 
-    def replace_with(self, other: "Ledger") -> None:
-        """All or nothing. Both have the latest format."""
+    def replace_with(self, other: "Ledger", tables: Iterable[str] = TABLES) -> None:
+        """All or nothing. Both have the same format, and `tables` are that format's."""
         with self.transaction():
-            for table in TABLES:
+            for table in tables:
                 self.database.write(f"DELETE FROM {table}")
                 if (first := next(rows := other.database.table(table), None)) is not None:
                     self.database.write_many(

@@ -98,8 +98,12 @@ class FolderLocation(LedgerLocation):
         if isinstance(ledger.database, Sqlite):
             ledger.database.copy_to(draft)
         else:
-            with closing(Sqlite.open_to_write(draft)) as copy:
-                Ledger(copy).replace_with(ledger)
+            # A ledger that its coordinator has not yet upgraded is copied in the format that it has.
+            with closing(Sqlite.open_to_write(draft, ledger.database.steps_taken())) as copy:
+                tables = copy.rows(
+                    "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'leadership'"
+                )
+                Ledger(copy).replace_with(ledger, [name for (name,) in tables])
                 copy.row("PRAGMA journal_mode = DELETE")
         draft.rename(self._path)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from meritnet.coordinator.domain.requests import FOR_GOOD, BillKey, StoredAnswer, Usage
 from meritnet.coordinator.ledger.database import Store
+from meritnet.coordinator.ledger.schema import EARLIER_BILLS, FORMAT_WITH_BILLS
 from meritnet.protocol.wire.encoding import pack, unpack
 
 ANSWERS_AT_ONCE = 5_000  # that are pruned in one step
@@ -63,10 +64,15 @@ class RequestStore(Store):
         answered, credited = self._db.row(query, customer, task)
         return int(answered or 0), int(credited or 0)
 
+    def booked_rows(self) -> int:
+        """Of all bills and credits. It only rises."""
+        return int(self._db.value("SELECT sum(answered + credited) FROM bills") or 0)
+
     def usage(self, since: str, until: str) -> Iterator[Usage]:
         """One for each customer, account and task. `until` is the first day that is left out."""
+        bills = "bills" if self._db.steps_taken() >= FORMAT_WITH_BILLS else f"({EARLIER_BILLS}) AS bills"
         query = (
-            "SELECT customer, account, task, sum(answered), sum(credited) FROM bills "
+            f"SELECT customer, account, task, sum(answered), sum(credited) FROM {bills} "
             "WHERE day >= ? AND day < ? AND answered + credited > 0 GROUP BY customer, account, task"
         )
         for customer, account, task, answered, credited in self._db.rows(query, since, until):

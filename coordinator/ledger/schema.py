@@ -224,6 +224,12 @@ STEPS = [
     """,
 ]
 
+FORMAT_WITH_BILLS = 5
+EARLIER_BILLS = (
+    "SELECT customer, task, day, coalesce(account, '') AS account, answered, 0 AS credited "
+    "FROM usage WHERE customer != ''"
+)
+
 # For each step after the first: what lets a reader use a ledger that has not taken it, without changing that ledger.
 STAND_INS = [
     """
@@ -242,10 +248,7 @@ STAND_INS = [
         json_extract(head, '$.settled_at') AS settled_at FROM main.results;
     """,
     "",  # a reader needs no primary keys
-    """
-    CREATE TEMP VIEW bills AS SELECT customer, task, day, coalesce(account, '') AS account, answered, 0 AS credited
-        FROM usage WHERE customer != '';
-    """,
+    f"CREATE TEMP VIEW bills AS {EARLIER_BILLS};",
 ]
 
 # Those that a copy of a ledger takes along.

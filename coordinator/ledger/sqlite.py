@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,10 +33,10 @@ class Sqlite(Database):
         connection.create_aggregate("pack_lines", 4, _LinePacker)  # type: ignore[arg-type]
 
     @classmethod
-    def open_to_write(cls, path: Path) -> Self:
-        """The ledger is made or upgraded as needed. Any other file is refused before it is touched."""
+    def open_to_write(cls, path: Path, steps: int | None = None) -> Self:
+        """The ledger is made or upgraded, to the format `steps` or the latest. Any other file is refused before it is touched."""
         with _refusing(path):
-            database = cls._open(path, "mode=rwc", cls._prepare_to_write)
+            database = cls._open(path, "mode=rwc", partial(cls._prepare_to_write, steps=steps))
             database._watch(path, _inode)
         return database
 
@@ -137,11 +138,11 @@ class Sqlite(Database):
         self.connection.executescript("".join(STAND_INS[version - 1 :]))
         self._set("query_only = ON")
 
-    def _prepare_to_write(self, path: Path) -> None:
+    def _prepare_to_write(self, path: Path, steps: int | None) -> None:
         version = self._steps_taken(path)
         path.chmod(0o600)  # it holds labels
         self._set(*_WRITER_SETTINGS)
-        for number, step in enumerate(STEPS[version:], start=version + 1):
+        for number, step in enumerate(STEPS[version:steps], start=version + 1):
             marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
             self.connection.executescript(f"BEGIN; {script_for(step, 'sqlite')}; {marks}; COMMIT")
         self.row("SELECT count(*) FROM owner")  # the first read makes the write-ahead log

@@ -94,6 +94,8 @@ def _why_not_replaceable(ledger: Ledger, backup: Ledger) -> str | None:
         return f"is newer than the backup: it has {counted(latest, 'result')}, against {backup.results.latest():,}"
     if ledger.results.hash_of(latest) != backup.results.hash_of(latest):
         return "has results that the backup lacks"
+    if ledger.requests.booked_rows() > backup.requests.booked_rows():
+        return "is newer than the backup: it has later bills of customers"
     rounds = (ledger.rounds.latest(task) for task in ledger.fingerprints())
     lacks_a_round = any(one and backup.rounds.find(one.task, one.number) is None for one in rounds)
     is_behind = any(ours > theirs for ours, theirs in zip(ledger.progress(), backup.progress(), strict=True))
