@@ -9,6 +9,7 @@ from pathlib import Path
 
 from meritnet.coordinator.ledger.location import locate
 from meritnet.protocol.records.receipts import read_receipts
+from tests.faults.callers import SERVED, Callers
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import Mosquitto, Processes, wait_for
@@ -33,7 +34,7 @@ def kill_at_random(processes, kills, seed):
     connect = ("--broker", broker.url)
     write_task(folder / "data.csv", 20_000 + 2_000 * kills)
     (folder / "model.py").write_text(MODEL)
-    write_config(folder, TASK | {"rows": 20, "deadline": 5}, broker=broker.url)
+    write_config(folder, TASK | SERVED | {"rows": 20, "deadline": 5}, broker=broker.url)
     starters = {
         "broker": lambda: broker.start().process,
         "coordinator": lambda: processes.meritnet("coordinator", "meritnet.toml", "--json"),
@@ -42,18 +43,22 @@ def kill_at_random(processes, kills, seed):
     }
     running = {name: start() for name, start in starters.items()}
     watch = processes.meritnet("watch", "--json", "--start", 1, *connect)
-    victims = [
-        name for _ in range(kills) for name in ("coordinator", "broker", chance.choice(["node a", "node b"]))
-    ][:kills]
+    turns = ("coordinator", "broker", "node a", "coordinator", "serve", "node b", "broker", "coordinator")
+    victims = [turns[number % len(turns)] for number in range(kills)]
     chance.shuffle(victims)
-    for victim in victims:
-        if chance.random() < 0.6:  # otherwise it strikes while the last victim is still recovering
-            watch.results(watch.out.count("\n") + 1)
-        time.sleep(chance.uniform(0, 0.3))  # the random moment itself
-        assert running[victim].popen.poll() is None, running[victim].err
-        running[victim].kill()
-        running[victim] = starters[victim]()
-    watch.results(watch.out.count("\n") + 2)
+    watch.results(1)
+    with Callers(processes, broker.url, seed) as callers:
+        running["serve"], starters["serve"] = callers.serve, callers.start_serve
+        for victim in victims:
+            # Otherwise it strikes while the last victim is still recovering. `serve` needs a coordinator to start.
+            if chance.random() < 0.6 or victim == "serve":
+                watch.results(watch.out.count("\n") + 1 + (victim == "serve"))
+            time.sleep(chance.uniform(0, 0.3))  # the random moment itself
+            assert running[victim].popen.poll() is None, running[victim].err
+            running[victim].kill()
+            running[victim] = starters[victim]()
+        watch.results(watch.out.count("\n") + 2)
+        callers.finish()
     running["coordinator"].stop()
     last = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 1).results(1)
     wait_for(lambda: watch.records[-1:] == last, lambda: watch.err)
@@ -61,9 +66,10 @@ def kill_at_random(processes, kills, seed):
     receipts = receipts_in(folder)
     with locate(str(folder / "state")).read() as ledger:
         results = check_ledger(ledger, receipts, watch.records)
+        bills = callers.judge(ledger)
     assert watch.records == results and len(receipts) >= len(results)
     summary = f"{len(results)} rounds settled once each, with all {len(receipts)} receipted answers"
-    return f"{dict(Counter(victims))}: {summary}"
+    return f"{dict(Counter(victims))}: {summary}; {bills}"
 
 
 if __name__ == "__main__":

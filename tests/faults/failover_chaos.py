@@ -15,6 +15,7 @@ from pathlib import Path
 
 from meritnet.coordinator.ledger import locate
 from meritnet.coordinator.ledger.postgres import LEASE_SECONDS
+from tests.faults.callers import SERVED, Callers
 from tests.faults.chaos import receipts_in
 from tests.faults.invariants import check_ledger
 from tests.support.data import TASK, write_config, write_task
@@ -26,7 +27,7 @@ MODEL = """
 import random, time
 
 def predict(batch):
-    time.sleep(random.uniform(0, 0.9))
+    time.sleep(random.uniform(0, 0.9 if len(batch) == 20 else 0.1))  # a round, or a job
     return batch["x"] % 2
 """
 PRIVATE = {
@@ -66,7 +67,7 @@ class Machine:
 
 
 class Site:
-    def __init__(self, processes, stack, rows):
+    def __init__(self, processes, stack, rows, seed):
         self.processes, folder = processes, processes.folder
         self.primary = stack.enter_context(Postgres()).create()
         self.replica = stack.enter_context(Postgres()).follow(self.primary)
@@ -77,7 +78,9 @@ class Site:
         (folder / "model.py").write_text(MODEL)
         task, self.machines = TASK | {"rows": 20, "deadline": 5, "min_nodes": 2}, []
         for name in ("first", "second"):
-            write_config(folder, task, task | PRIVATE, name=f"{name}.toml", broker=broker, state=name)
+            write_config(
+                folder, task | SERVED, task | PRIVATE, name=f"{name}.toml", broker=broker, state=name
+            )
             links = [stack.enter_context(SlowLink(one.port, 10**9)) for one in (self.primary, self.replica)]
             self.machines.append(Machine(processes, name, links))
         processes.meritnet("id", "--config", "first.toml").ends()
@@ -87,6 +90,7 @@ class Site:
         self.watch = processes.meritnet("watch", "--json", "--start", 1, "--broker", broker)
         self.machines[0].start().results(1)
         self.machines[1].start()
+        self.callers = stack.enter_context(Callers(processes, broker, seed))
 
     def roles(self):
         """The leader and the standby, once one stands by and the other settles rounds."""
@@ -160,7 +164,9 @@ class Site:
 
     def judge(self):
         processes, url = self.processes, self.primary.url("postgres")
-        for machine in reversed(self.roles()):
+        machines = self.roles()
+        self.callers.finish()
+        for machine in reversed(machines):
             machine.process.stop()
         last = processes.meritnet(
             "coordinator", "first.toml", "--json", "--rounds", 1, MERITNET_LEDGER=url
@@ -171,6 +177,7 @@ class Site:
         with locate(url).read() as ledger:
             # Noise that was drawn twice would show as two results for one round.
             results = check_ledger(ledger, receipts, [record for run in runs for record in run.records])
+            bills = self.callers.judge(ledger)
         assert self.watch.records == results and len(receipts) >= len(results)
         assert {line["status"] for result in results for line in result["nodes"]} == {"scored"}
         assert not any(PASSWORD in run.err or "Traceback" in run.err for run in runs)
@@ -178,16 +185,15 @@ class Site:
             seconds=600
         )
         processes.meritnet("audit", "all.zip", "--receipts", "a.receipts.jsonl").ends(seconds=600)
-        return (
-            f"{len(results)} rounds settled once each and audited, with all {len(receipts)} receipted answers"
-        )
+        rounds = f"{len(results)} rounds settled once each and audited"
+        return f"{rounds}, with all {len(receipts)} receipted answers; {bills}"
 
 
 def fail_over(processes, faults, seed):
     """Returns the seconds from each fault to the next result, by its kind, and the verdict."""
     chance, seconds = random.Random(seed), defaultdict(list)
     with ExitStack() as stack:
-        site = Site(processes, stack, 5000 + 500 * len(faults))
+        site = Site(processes, stack, 5000 + 500 * len(faults), seed)
         for fault in chance.sample(faults, len(faults)):
             leader, standby = site.roles()
             time.sleep(chance.uniform(0, 0.7))  # the random moment itself

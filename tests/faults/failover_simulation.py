@@ -81,23 +81,24 @@ class Seat(CoordinatorParty):
 
 
 @cache
-def first_start():
+def first_start(pair):
     """A setup and a new ledger, made once: they would take as long as a seed does."""
     folder = tempfile.TemporaryDirectory()
-    with Simulation(Path(folder.name), 0, TASKS, rows=30) as net:
+    with Simulation(Path(folder.name), 0, pair.tasks, pair.rows) as net:
         return folder, net.setup, net.identity, net.ledger.database.connection.serialize()
 
 
 class Pair(Network):
+    tasks, rows = TASKS, 30
     lose_packets, delay_jobs = Simulation.lose_packets, Simulation.delay_jobs
     check_ledger = Simulation.check_ledger
 
     def __init__(self, seed):
-        super().__init__(Path(first_start()[0].name), TASKS, seed)
+        super().__init__(Path(first_start(type(self))[0].name), self.tasks, seed)
         self.is_whole = seed % 20 == 0  # the others save time, with no subscriber and no real signatures
 
     def open_state(self):
-        _, self.setup, identity, content = first_start()
+        _, self.setup, identity, content = first_start(type(self))
         connection = sqlite3.connect(":memory:", isolation_level=None)
         self._stack.callback(connection.close)
         # Without the two bytes that ask for a write-ahead log, which a ledger in memory cannot have.

@@ -1,4 +1,7 @@
-"""The real parties and ledger under seeded faults. Run seeds with: python -m tests.faults.simulation FIRST END"""
+"""The real parties and ledger under seeded faults.
+
+Run seeds with: python -m tests.faults.simulation FIRST END [failover | requests]
+"""
 
 import logging
 import multiprocessing
@@ -12,7 +15,7 @@ from tests.faults.edits import simulate_edits
 from tests.faults.failover_simulation import simulate_failover
 from tests.faults.job_simulation import simulate_jobs
 from tests.faults.network import STORMY_SECONDS, Simulation
-from tests.faults.request_simulation import simulate_requests
+from tests.faults.request_simulation import simulate_requests, simulate_requests_across_failovers
 from tests.support.data import NUMBERS, TASK, perfect, wrong_on
 
 TASKS = [task | {"rows": 30, "max_rounds": 2, "deadline": 3} for task in (TASK, NUMBERS)]
@@ -52,9 +55,13 @@ def every_kind(seed):
         simulate_requests,
         simulate_failover,
         simulate_jobs,
+        simulate_requests_across_failovers,
     )  # some of these take longer
-    if seed % 5 < len(others):
-        others[seed % 5](seed // 5)
+    others[seed % 5](seed // 5)
+
+
+def requests(seed):
+    (simulate_requests_across_failovers if seed % 2 else simulate_requests)(seed // 2)
 
 
 def failure_of(run, seed):
@@ -67,7 +74,7 @@ def failure_of(run, seed):
 
 if __name__ == "__main__":
     seeds, failed = range(int(sys.argv[1]), int(sys.argv[2])), 0
-    chosen = simulate_failover if sys.argv[3:] == ["failover"] else every_kind
+    chosen = {"": every_kind, "failover": simulate_failover, "requests": requests}["".join(sys.argv[3:])]
     with multiprocessing.get_context("spawn").Pool(initializer=logging.disable) as pool:
         for failure in filter(None, pool.imap_unordered(partial(failure_of, chosen), seeds, 20)):
             failed += 1

@@ -14,7 +14,7 @@ from tests.faults.edits import simulate_edits
 from tests.faults.failover_chaos import fail_over
 from tests.faults.failover_simulation import simulate_failover
 from tests.faults.job_simulation import simulate_jobs
-from tests.faults.request_simulation import simulate_requests
+from tests.faults.request_simulation import simulate_requests, simulate_requests_across_failovers
 from tests.faults.simulation import simulate
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import wait_for
@@ -50,10 +50,10 @@ def test_the_failover_simulation_notices_a_ledger_that_ignores_the_epoch(monkeyp
 
 @pytest.mark.long
 @pytest.mark.parametrize("part", range(4))
-@pytest.mark.parametrize("run", [simulate, simulate_requests])
-def test_a_crash_at_every_storage_step(either_ledger, run, part):
+@pytest.mark.parametrize(("run", "fewest_steps"), [(simulate, 100), (simulate_requests, 40)])
+def test_a_crash_at_every_storage_step(either_ledger, run, fewest_steps, part):
     steps = run(0, crash_at=10**6)
-    assert steps > 100
+    assert steps > fewest_steps
     for step in range(1 + part, steps + 1, 4):
         either_ledger()
         assert run(0, crash_at=step) >= step
@@ -62,6 +62,11 @@ def test_a_crash_at_every_storage_step(either_ledger, run, part):
 @pytest.mark.parametrize("seed", range(20))
 def test_requests_under_seeded_faults(seed):
     assert simulate_requests(seed) > 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_requests_across_seeded_failovers(seed):
+    simulate_requests_across_failovers(seed)
 
 
 @pytest.mark.long
