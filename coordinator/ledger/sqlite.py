@@ -34,7 +34,7 @@ class Sqlite(Database):
 
     @classmethod
     def open_to_write(cls, path: Path, steps: int | None = None) -> Self:
-        """The ledger is made or upgraded, to the format `steps` or the latest. Any other file is refused before it is touched."""
+        """It is made or upgraded, to the format `steps` or the latest. Any other file is refused untouched."""
         with _refusing(path):
             database = cls._open(path, "mode=rwc", partial(cls._prepare_to_write, steps=steps))
             database._watch(path, _inode)

@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -26,7 +27,7 @@ class Callers:
     def __init__(self, processes, broker, seed):
         self._processes, self._broker, self._seed, self._port = processes, broker, seed, free_port()
         self._numbers, self._done = itertools.count(), threading.Event()
-        self._delivered, self._failed = {}, 0
+        self._delivered, self._failed = {}, Counter()
         self._made_before_a_kill = 0
 
     def __enter__(self):
@@ -44,6 +45,15 @@ class Callers:
         options = ("--listen", f"127.0.0.1:{self._port}", "--timeout", TIMEOUT, "--key", "customer.key")
         self.serve = self._processes.meritnet("serve", "--task", "t", "--broker", self._broker, *options)
         return self.serve.says("answering at")
+
+    def wait_for_an_answer(self):
+        before = len(self._delivered)
+        wait_for(
+            lambda: (
+                len(self._delivered) > before or any(loop.done() and loop.result() for loop in self._loops)
+            ),
+            lambda: self.serve.err[-3000:],
+        )
 
     def _go_on(self, chance):
         number = next(self._numbers)
@@ -63,7 +73,7 @@ class Callers:
                 status = None
         assert status in (200, 409, 429, 504, None), content
         if status != 200:
-            self._failed += 1
+            self._failed[status] += 1
             return False
         answer = json.loads(content)
         assert answer["predictions"] == (rows_of(number) % 2).tolist(), "a row got another row's answer"
@@ -84,4 +94,5 @@ class Callers:
         [usage] = ledger.requests.usage("0", "9")
         owed = sum(len(rows_of(number)) for number in self._delivered)
         assert usage.rows == owed, f"{usage.rows} rows are billed, and {owed} were delivered"
-        return f"{owed} delivered rows billed once each ({self._failed} calls failed, {usage.credited} rows credited)"
+        failed = f"calls that failed, by status: {dict(self._failed)}"
+        return f"{owed} delivered rows billed once each, and {usage.credited} credited; {failed}"

@@ -52,7 +52,8 @@ def kill_at_random(processes, kills, seed):
         for victim in victims:
             # Otherwise it strikes while the last victim is still recovering. `serve` needs a coordinator to start.
             if chance.random() < 0.6 or victim == "serve":
-                watch.results(watch.out.count("\n") + 1 + (victim == "serve"))
+                watch.results(watch.out.count("\n") + 1)
+                callers.wait_for_an_answer()
             time.sleep(chance.uniform(0, 0.3))  # the random moment itself
             assert running[victim].popen.poll() is None, running[victim].err
             running[victim].kill()

@@ -196,6 +196,7 @@ def fail_over(processes, faults, seed):
         site = Site(processes, stack, 5000 + 500 * len(faults), seed)
         for fault in chance.sample(faults, len(faults)):
             leader, standby = site.roles()
+            site.callers.wait_for_an_answer()
             time.sleep(chance.uniform(0, 0.7))  # the random moment itself
             seconds[fault].append(getattr(site, fault)(leader, standby))
             print(f"{fault}: the next result came after {seconds[fault][-1]:.1f} s", flush=True)

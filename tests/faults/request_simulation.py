@@ -167,8 +167,8 @@ class Story:
         self._check_bills()
         to_guesser = (message_of(packet) for packet in net.sent if net.nodes[2].id in packet.topic)
         assert not any(isinstance(one.message, Parcel) for one in to_guesser), "a node without merit got rows"
-        assert self.core.tasks["t"].standings.nodes == self.standings, "a standing was changed"
         assert (len(net.check_ledger()), spent(net)) == (1, ROUND_ROWS), "a labelled row was spent"
+        assert self.core.tasks["t"].standings.nodes == self.standings, "a standing was changed"
         assert not (left := self._in_flight()), f"something is still in flight: {left}"
 
     def _check_bills(self):
