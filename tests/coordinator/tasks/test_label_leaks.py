@@ -32,7 +32,7 @@ def check(meritnet, tmp_path, **keys):
 def test_single_rows_labels_never_become_classes(meritnet, tmp_path, label):
     write_csv(tmp_path / "data.csv", ["x", "y"], [(x, label(x)) for x in range(80)])
     for kind in (None, "classification", "probability", "multilabel"):
-        ran = check(meritnet, tmp_path, kind=kind)
+        ran = check(meritnet, tmp_path, kind=kind, separator="," if kind == "multilabel" else None)
         assert ran.status == 2 and "would be sent to the nodes" in ran.err
     assert meritnet("init", "data.csv", "--label", "y", "--kind", "multilabel", "--holdout", 0.5).status == 2
     ran = meritnet("init", "data.csv", "--label", "y", "--out", "own.toml")
