@@ -17,6 +17,7 @@ from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.offline.joining import Joiner
 from meritnet.coordinator.offline.options import as_one_round, log_notes
+from meritnet.coordinator.offline.unseen_classes import unseen_classes
 from meritnet.coordinator.rounds.consensus_file import consensus_columns, consensus_lines
 from meritnet.coordinator.scoring.evaluation import Submission, Submissions, check_submission
 from meritnet.coordinator.scoring.joint.consensus import find_consensus
@@ -31,7 +32,7 @@ from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.text import counted, listed, share_a_name
 from meritnet.protocol.wire.answer_form import PROBABILITIES
 from meritnet.protocol.wire.class_hints import class_hint, have_quotes
-from meritnet.protocol.wire.classes import class_key
+from meritnet.protocol.wire.classes import ClassName, class_key
 from meritnet.protocol.wire.column_names import readings
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.csv_output import csv_text
@@ -75,6 +76,10 @@ def score_predictions(
     ]
     result = result.model_copy(update={"nodes": nodes})
     if with_consensus:
+        if not joiner.has_stated_classes and (more := unseen_classes(dataset.kind, truth, submissions)):
+            joiner = _with_classes(joiner, more)
+            dataset = joiner.dataset
+            rules, truth = make_rules(as_one_round(joiner.task), dataset, loss=loss), dataset.truth(rows)
         work = np.flatnonzero(~labelled[rows])
         work = work[np.argsort(rows[work])]
         consensus = find_consensus(rules, truth, work, submissions)
@@ -116,7 +121,7 @@ def _load_truth(task: TaskConfig, ids: list[str], columns: list[str]) -> Joiner:
 
 def _with_all_classes(joiner: Joiner, given: Mapping[str, Any]) -> Joiner:
     """A model may give probabilities to a class that happens to be no row's label."""
-    task, form = joiner.task, joiner.dataset.kind.form
+    form = joiner.dataset.kind.form
     if form.type != PROBABILITIES or joiner.has_stated_classes:
         return joiner
     classes = {class_key(name): name for name in form.classes or ()}
@@ -128,10 +133,14 @@ def _with_all_classes(joiner: Joiner, given: Mapping[str, Any]) -> Joiner:
                     [column] if share_a_name(file.choice.columns, form.column_names) else readings(column)
                 )
                 classes.setdefault(class_key(bare), bare)
-    if not (more := list(classes.values())[form.width :]):
-        return joiner
+    more = list(classes.values())[form.width :]
+    return _with_classes(joiner, more) if more else joiner
+
+
+def _with_classes(joiner: Joiner, more: list[ClassName]) -> Joiner:
+    task, known = joiner.task, joiner.dataset.kind.form.classes or ()
     log.info("%s: no label is %s, but the predictions show these classes", task.data, listed(more))
-    task = task.model_copy(update={"classes": list(classes.values())})
+    task = task.model_copy(update={"classes": [*known, *more]})
     dataset = replace(build_dataset(task, joiner.dataset.table), ids=joiner.dataset.ids)
     return replace(joiner, task=task, dataset=dataset)
 

@@ -87,6 +87,18 @@ def test_pandas_default_headers(meritnet, tmp_path, index):
     )
 
 
+@pytest.mark.parametrize("names", [["a", "b", "c", "d", "none"], [1, 2, 3, 4, 99]])
+def test_the_consensus_can_answer_a_class_that_the_few_labels_lack(meritnet, tmp_path, names):
+    *_, unseen, none = names
+    labels = names[:2] * 10 + names[2:3]
+    write_csv(tmp_path / "truth.csv", ["id", "y"], enumerate([*labels, "", "", ""]))
+    for name in ("one.csv", "two.csv"):
+        write_csv(tmp_path / name, ["id", "y"], enumerate([none, *labels[1:], unseen, none, ""]))
+    meritnet("score", "truth.csv", "one.csv", "two.csv", "--label", "y", "--consensus", "out.csv")
+    lines = (tmp_path / "out.csv").read_text().split()
+    assert [line.split(",")[1] for line in lines[1:]] == [str(unseen), "", ""]
+
+
 def test_consensus_answers_the_unlabelled_rows(meritnet, tmp_path):
     write_csv(
         tmp_path / "truth.csv",
