@@ -39,7 +39,10 @@ class Consensus:
     @property
     def agreed(self) -> NDArray[np.bool_]:
         """By the confidence, where there is one."""
-        sureness = self.joint.uncertainty.get(CONFIDENCE, self.joint.vote.agreement)
+        vote = self.joint.vote
+        sureness = self.joint.uncertainty.get(
+            CONFIDENCE, vote.agreement if vote.backing is None else vote.backing
+        )
         return np.asarray(self.joint.answered & (sureness >= AGREED_SHARE - 1e-12))
 
     def summary(self, reused: bool) -> ConsensusSummary:

@@ -88,7 +88,7 @@ class TagVoting(SkillVoting):
 
         def vote(answers: NodeAnswers) -> Vote:
             """The agreement is that on the most contested tag."""
-            winners = self._winners(answers, weights := skill.of(answers, self.power))
+            winners = self._winners(answers, weights := skill.of(answers, self.weighting))
             agree = (answers.values == winners)[..., : self.tags] & answers.answered[..., None]
             return Vote(
                 winners, agree.mean(axis=0).min(axis=1), skill.support(answers, weights, agree.all(axis=2))

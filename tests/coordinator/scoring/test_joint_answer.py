@@ -149,6 +149,67 @@ def test_many_weak_nodes_outvote_a_better_one_but_not_if_they_are_guessers(rules
     assert accuracy(labels, best | blind, 600, rules=rules) > alone - 0.01
 
 
+@pytest.mark.parametrize(("rules", "labelled"), [(class_rules(range(10)), 50), (TEXT, 50)])
+def test_on_few_labels_weak_nodes_that_err_alike_do_not_outvote_a_strong_one(rules, labelled):
+    lost = []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        labels, trap, ease = random.integers(10, size=600), random.integers(10, size=600), random.random(600)
+        answers = {
+            f"weak {n}": np.where(
+                ease + random.normal(0, 0.25, 600) > 0.6, labels, knowing(random, trap, 0.5)
+            )
+            for n in range(12)
+        } | {"strong": knowing(random, labels, 0.72)}
+        if rules is TEXT:
+            labels = labels.astype(str).astype(object)
+            answers = {name: one.astype(str) for name, one in answers.items()}
+        alone = np.mean(answers["strong"][labelled:] == labels[labelled:])
+        lost.append(alone - accuracy(labels, answers, labelled, rules=rules))
+    assert np.mean(lost) < 0.005
+
+
+def test_a_slightly_weaker_node_seldom_overrules_the_best_on_few_labels():
+    overruled = []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        labels = random.integers(7, size=1110)
+        answers = {"best": knowing(random, labels, 0.7), "other": knowing(random, labels, 0.55)}
+        joint = consensus(class_rules(range(7)), labels, answers, 110).answers
+        given = np.array(list(answers.values()))
+        chosen = given[(given == labels)[:, :110].sum(axis=1).argmax()]
+        overruled.append(np.mean(joint != chosen[110:]))
+    assert np.mean(overruled) < 0.03
+
+
+def test_a_node_does_not_become_the_best_by_luck_on_the_few_rows_that_it_answered():
+    labels, row = np.arange(60) % 10, np.arange(60)
+    answers = {
+        "steady": np.where(row < 3, labels + 1, labels),
+        "gappy": with_gaps(
+            np.where((row == 5) | (row >= 50), (labels + 1) % 10, labels), (row > 30) & (row < 45)
+        ),
+    }
+    assert accuracy(labels, answers, 50, rules=class_rules(range(10))) == 1
+
+
+@pytest.mark.parametrize("name", ["regression", "multi_regression", "quantiles"])
+def test_weak_nodes_do_not_keep_numbers_from_being_agreed(name):
+    rules, labels, answers = example_field(name, 400, (0, 0.2, 0.25))
+    found = consensus_after(rules, labels, answers, 200)
+    assert found.voters == 3 and found.joint.vote.agreement.mean() < 0.6 and found.agreed.mean() > 0.95
+
+
+def test_intervals_are_as_true_where_nodes_agree_only_by_chance():
+    random = np.random.default_rng(0)
+    labels = random.normal(0, 5, 6000)
+    answers = {name: labels + random.normal(size=6000) for name in "ab"}
+    joint = consensus_after(number_rules(), labels, answers, 2000).joint
+    inside = (joint.uncertainty["lower"] <= labels[2000:]) & (labels[2000:] <= joint.uncertainty["upper"])
+    close = np.abs(answers["a"] - answers["b"])[2000:] < 0.5
+    assert [inside[close].mean(), inside[~close].mean()] == pytest.approx([0.9, 0.9], abs=0.025)
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_a_row_is_blank_only_if_no_node_with_skill_answered_it(name):
     rules, labels, answers = example_field(name, 403, (0, 0.15))
@@ -243,7 +304,7 @@ def test_scoring_files_cross_validates_the_joint_answer():
 
 
 def test_a_majority_that_errs_together_shares_one_vote():
-    """The six are as accurate as the others, so they are voters, and they differ enough not to be copies."""
+    """The six are as accurate as the others, so they are near the best, and they differ enough not to be copies."""
     random = np.random.default_rng(0)
     labels, together = random.integers(0, 3, 4000), random.random(4000) < 0.15
     honest = {

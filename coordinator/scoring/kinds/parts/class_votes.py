@@ -14,6 +14,7 @@ from meritnet.coordinator.scoring.kinds.parts.skill_weights import (
     ConfidenceBins,
     SkillVoting,
     SkillWeights,
+    Weighting,
 )
 from meritnet.coordinator.scoring.kinds.parts.softmax_fit import fit_softmax, softmax
 from meritnet.coordinator.scoring.kinds.parts.voting import Combine, Examples, NodeAnswers, Vote, Voting
@@ -25,6 +26,7 @@ FEWEST_ROWS = 100  # to fit weights; on fewer, the nodes near the best count ali
 FEWEST_OF_A_CLASS = 10  # for those few rows to show how a node treats that class
 PENALTY = 10.0
 CELL_ROWS = 10  # with which the bins of one answer to one class are drawn towards the node's usual bins
+HEAD_START = 15.0  # in log odds, over the root of the rows, as the error of the fitted odds is
 LEAST_WEIGHT = 0.01  # so that any node can fill the others' gaps
 MOST_FEATURES = 10_000_000  # values that are held for the fit
 
@@ -46,7 +48,7 @@ class ClassVoting(SkillVoting):
 
     def fit(self, examples: Examples) -> Combine:
         """A plurality, weighted by skill."""
-        return partial(_weighted_vote, SkillWeights(examples), self.power)
+        return partial(_weighted_vote, SkillWeights(examples), self.weighting)
 
     def can_use(self, examples: Examples) -> NDArray[np.bool_]:
         """Those whose answers make the right class likelier. A node that always swaps two classes does that."""
@@ -80,8 +82,8 @@ def _plurality(answers: NodeAnswers, weights: Array) -> Array:
     return np.asarray(codes[totals.round(12).argmax(axis=0), np.arange(codes.shape[1])])
 
 
-def _weighted_vote(skill: SkillWeights, power: float, answers: NodeAnswers) -> Vote:
-    winners = _plurality(answers, weights := skill.of(answers, power))
+def _weighted_vote(skill: SkillWeights, weighting: Weighting, answers: NodeAnswers) -> Vote:
+    winners = _plurality(answers, weights := skill.of(answers, weighting))
     agree = (answers.values == winners) & (winners != UNKNOWN)
     return Vote(winners, agree.mean(axis=0), skill.support(answers, weights, agree))
 
@@ -94,7 +96,9 @@ class EvidenceVote:
 
     def __init__(self, examples: Examples, classes: int, fits_weights: bool) -> None:
         counts, nodes = _Counts(examples, classes), len(examples.asked)
-        votes = _first_votes(examples)
+        errors = (examples.answers.values != examples.labels) * examples.asked
+        behind = Behind.of(errors.astype(np.float64), examples.asked)
+        votes = _first_votes(examples, np.flatnonzero(behind.is_near))
         # The confusion matrices take over as the rows come to fill them.
         filled = len(examples) / (len(examples) + 2 * classes**2 * fits_weights)
         weights = np.concatenate([filled * votes, (1 - filled) * votes])
@@ -109,6 +113,9 @@ class EvidenceVote:
             * weights[:, None, None]
         )
         self._evidence = (each[:nodes] + each[nodes:]).reshape(nodes, classes + 1, BINS + 1, classes)
+        # Weak evidence against the best node is mostly the fit's own noise, above all if that node has no rival.
+        head_start = HEAD_START / np.sqrt(len(examples)) / behind.likelihood.sum()
+        self._evidence[behind.best] += head_start * np.eye(classes + 1, classes)[:, None]
         self._prior, self._bins, self._nodes = counts.prior, counts.bins, np.arange(nodes)[:, None]
 
     def __call__(self, answers: NodeAnswers) -> Vote:
@@ -120,13 +127,12 @@ class EvidenceVote:
         return Vote(winners, agree.mean(axis=0), chances.max(axis=1))
 
 
-def _first_votes(examples: Examples) -> Array:
-    """From which the fit starts, and towards which it is drawn: the nodes near the best have one vote each.
+def _first_votes(examples: Examples, near: Array) -> Array:
+    """From which the fit starts, and towards which it is drawn: the nodes `near` the best have one vote each.
 
     Nodes that err together share a vote.
     """
     codes, labels, asked = examples.answers.values, examples.labels, examples.asked
-    near = np.flatnonzero(Behind.of((codes != labels) * asked * 1.0, asked).is_near)
     products = np.zeros((len(near), len(near)))
     for label in np.unique(labels).tolist():
         given, counts = codes[near][:, labels == label], asked[near][:, labels == label, None]

@@ -32,7 +32,7 @@ class ClosestVoting(SkillVoting):
         skill = SkillWeights(examples)
 
         def vote(answers: NodeAnswers) -> Vote:
-            apart, weights = self._apart(answers), skill.of(answers, self.power)
+            apart, weights = self._apart(answers), skill.of(answers, self.weighting)
             winners, rows = _closest(apart, weights), np.arange(len(apart))
             agree = (apart[rows, winners].T == 0) & answers.answered
             return Vote(

@@ -43,6 +43,11 @@ class WeightedMean:
             return values
         return near_median(values, answers.answered, self._error_scale * float(self.skill.errors.max()))
 
+    def shares(self, answers: NodeAnswers, near: Array) -> tuple[Array, Array]:
+        """Of the nodes that are `near` the joint answer: by their number, and by their weight."""
+        agree = near & answers.answered
+        return agree.mean(axis=0), (agree * self.skill.of(answers)).sum(axis=0)
+
     def __call__(self, answers: NodeAnswers) -> Array:
         weights, values = self.skill.of(answers), self.bounded(answers)
         first = values[weights.argmax(axis=0), np.arange(values.shape[1])]  # so that equal answers stay exact
@@ -98,7 +103,8 @@ class NumberVoting(StackedVoting):
             distances = np.abs(answers.values - joint)
             spread = median_of(distances, answers.answered)
             near = distances <= _tolerance(stacked.skill.best_loss, joint) + ROUNDING * np.abs(joint)
-            return Vote(joint, (near & answers.answered).mean(axis=0), spread, {"spread": spread})
+            agreement, backing = stacked.shares(answers, near)
+            return Vote(joint, agreement, spread, {"spread": spread}, backing)
 
         return vote
 
@@ -123,7 +129,8 @@ class QuantileVoting(Voting):
             distances = np.abs(answers.values - joint).mean(axis=2)
             near = distances <= _tolerance(best and 2 * best, joint) + ROUNDING * np.abs(joint).mean(axis=1)
             spread = median_of(distances, answers.answered)
-            return Vote(joint, (near & answers.answered).mean(axis=0), spread, as_columns(self.form, joint))
+            agreement, backing = mean.shares(answers, near)
+            return Vote(joint, agreement, spread, as_columns(self.form, joint), backing)
 
         return vote
 

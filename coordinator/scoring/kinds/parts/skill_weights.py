@@ -11,12 +11,19 @@ from numpy.typing import NDArray
 from meritnet.coordinator.scoring.kinds.parts.voting import Examples, NodeAnswers, Voting
 from meritnet.protocol.wire.columns import Array
 
-POWER = 8  # a node with 9% more loss counts half
-POWERS = (16, 8, 4, 2, 1, 0.5)
 TYPICAL_ROWS = 200  # that are added to each node's own, so that a few lucky rows do not decide
 NEGLIGIBLE = 1e-4  # of the largest weight on a row
 FEWEST_TOLD = 100  # rows with a confidence, for it to count
 BINS, BIN_ROWS = 5, 25  # of a node's confidence; the rows with which a bin is drawn towards the node's mean
+
+
+class Weighting(NamedTuple):
+    power: float = 8  # at which a node with 9% more loss counts half
+    is_cautious: bool = False  # whether a node counts only as far as it may be the best
+
+
+USUAL, CAUTIOUS = Weighting(), Weighting(16, is_cautious=True)
+BOLDER = tuple(map(Weighting, (16, 8, 4, 2, 1, 0.5)))
 
 
 class Behind(NamedTuple):
@@ -42,6 +49,12 @@ class Behind(NamedTuple):
     def is_near(self) -> NDArray[np.bool_]:
         """Whether these rows fail to show that a node is worse than the best."""
         return np.asarray(self.mean <= 2 * self.error)
+
+    @property
+    def likelihood(self) -> Array:
+        """That of these rows if a node is as good as the best, from 1 down to almost 0."""
+        z = self.mean / np.maximum(self.error, 0.1 * np.abs(self.mean) + 1e-300)
+        return np.asarray(np.exp(-np.square(z.clip(0)) / 2))
 
 
 class ConfidenceBins:
@@ -94,17 +107,22 @@ class SkillWeights:
         total = own.sum(axis=1, keepdims=True)
         in_bin = np.divide(own * others.sum(axis=1, keepdims=True), total, out=others.copy(), where=total > 0)
         self._ratios = ratios[:, None] * (in_bin + 2 * BIN_ROWS) / (others + 2 * BIN_ROWS)
+        # A gap counts as an error here, or a weak node could look best by its luck on fewer rows.
+        with_gaps = np.where(answered, losses, losses.max(initial=0)) * examples.asked
+        self._may_be_best = Behind.of(with_gaps, examples.asked).likelihood[:, None]
         right = by_bin(losses == 0)
         share = ((right.sum(axis=1) + 1) / (rows.sum(axis=1) + 2))[:, None]
         self._right = (right + BIN_ROWS * share) / (rows + BIN_ROWS)
 
-    def of(self, answers: NodeAnswers, power: float = POWER) -> Array:
+    def of(self, answers: NodeAnswers, weighting: Weighting = USUAL) -> Array:
         """They add up to 1 on each row. Where no node has an answer, they are those of all nodes."""
         ratios = self._ratios[self._nodes, self._bins(answers)]
         counts = answers.answered | ~answers.by_any
         least = np.where(counts, ratios, np.inf).min(axis=0)
-        weights = (least / ratios).clip(max=1) ** power * counts
-        weights[weights < NEGLIGIBLE] = 0
+        weights = (least / ratios).clip(max=1) ** weighting.power * counts
+        if weighting.is_cautious:
+            weights *= self._may_be_best
+        weights[weights < NEGLIGIBLE * weights.max(axis=0)] = 0
         return np.asarray(weights / weights.sum(axis=0))
 
     def support(self, answers: NodeAnswers, weights: Array, agree: NDArray[np.bool_]) -> Array:
@@ -116,15 +134,20 @@ class SkillWeights:
 class SkillVoting(Voting, ABC):
     """For answers that are right or wrong. There many weak nodes outvote a better one rightly, if they err apart."""
 
-    power: float = POWER
+    weighting: Weighting = USUAL
 
     @abstractmethod
     def losses_by_weights(self, examples: Examples) -> Callable[[Array], Array]:
         """A function that gives the loss of the vote on each row."""
 
     def suited_to(self, examples: Examples) -> Voting:
-        """The highest power that these rows cannot tell from the best, since a high one leans on the best node."""
+        """It leans on the best node, unless these rows prove that weaker ones help. Then it takes the highest
+        power that they cannot tell from the best one.
+        """
         skill, losses_with = SkillWeights(examples), self.losses_by_weights(examples)
-        losses = np.array([losses_with(skill.of(examples.answers, power)) for power in POWERS], float)
+        losses = np.array(
+            [losses_with(skill.of(examples.answers, one)) for one in (CAUTIOUS, *BOLDER)], float
+        )
         behind = Behind.of(losses, np.ones(losses.shape, bool))
-        return replace(self, power=POWERS[int(np.argmax(behind.mean <= behind.error))])
+        bolder = BOLDER[int(np.argmax((behind.mean <= behind.error)[1:]))]
+        return replace(self, weighting=CAUTIOUS if behind.is_near[0] else bolder)

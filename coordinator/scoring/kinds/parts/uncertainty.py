@@ -73,7 +73,7 @@ def _features(vote: Vote) -> Array:
 
 @dataclass
 class Intervals(Uncertainty):
-    """Split conformal prediction. An interval is wider where the nodes are further apart."""
+    """Split conformal prediction. An interval widens with the nodes' spread, as far as the errors do."""
 
     outputs: Sequence[str] | None = None
 
@@ -84,12 +84,13 @@ class Intervals(Uncertainty):
 
     def fit(self, vote: Vote, labels: Array) -> Callable[[Vote], Columns]:
         errors = np.abs(vote.answers - labels)
-        usual = np.maximum(np.median(errors, axis=0), 1e-9 * errors.max(axis=0)) + 1e-300
+        by_output = zip(*(one.reshape(len(labels), -1).T for one in (errors, vote.signal)), strict=True)
+        least, slope = np.transpose([_usual_error(*one) for one in by_output])
         place = math.ceil(COVERAGE * (len(labels) + 1)) - 1
-        factor = np.partition(errors / (usual + vote.signal), place, axis=0)[place]
+        factor = np.partition(errors / (least + slope * vote.signal), place, axis=0)[place]
 
         def ends(vote: Vote) -> Columns:
-            reach = factor * (usual + vote.signal)
+            reach = factor * (least + slope * vote.signal)
             both = np.stack([vote.answers - reach, vote.answers + reach], axis=-1)
             return dict(zip(self.columns, both.reshape(len(both), len(self.columns)).T, strict=True))
 
@@ -98,3 +99,14 @@ class Intervals(Uncertainty):
     def check(self, answers: Array, columns: Columns, labels: Array) -> dict[str, float]:
         ends, labels = np.array([columns[name] for name in self.columns]), labels.reshape(len(labels), -1).T
         return {"coverage": float(((ends[::2] <= labels) & (labels <= ends[1::2])).mean())}
+
+
+def _usual_error(errors: Array, spreads: Array) -> tuple[float, float]:
+    """At no spread, and for each unit of it: the line through the closer and the wider half of the rows."""
+    halves = np.array_split(np.argsort(spreads, kind="stable"), 2)
+    (low, high), (close, wide) = (
+        [float(np.quantile(values[rows], level)) for rows in halves]
+        for values, level in ((errors, 0.8), (spreads, 0.5))
+    )
+    slope = max(0.0, high - low) / (wide - close) if wide > 1.01 * close else 0.0
+    return max(low - slope * close, low / 2, 1e-9 * float(errors.max())) + 1e-300, slope

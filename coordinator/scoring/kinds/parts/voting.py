@@ -66,6 +66,9 @@ class Vote(NamedTuple):
     # What uncertainty is learnt from: a rough chance that the answer is right, or for numbers the nodes' spread.
     signal: Array
     extras: Mapping[str, Array] = {}  # by the names in `Voting.columns`
+    backing: Array | None = (
+        None  # for numbers, which have no confidence: the agreeing nodes' share of the weight
+    )
 
 
 Combine = Callable[[NodeAnswers], Vote]
@@ -105,4 +108,5 @@ def joined(votes: Sequence[Vote]) -> Vote:
     """On all their rows."""
     answers, agreement, signal = (np.concatenate([vote[place] for vote in votes]) for place in range(3))
     extras = {name: np.concatenate([vote.extras[name] for vote in votes]) for name in votes[0].extras}
-    return Vote(answers, agreement, signal, extras)
+    backings = [vote.backing for vote in votes if vote.backing is not None]
+    return Vote(answers, agreement, signal, extras, np.concatenate(backings) if backings else None)
