@@ -1,6 +1,7 @@
 """The joint answer against the best node, and what pay for contribution gives to copies, guessers and newcomers."""
 
 import secrets
+import time
 import tracemalloc
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from benchmarks.measuring import best_time, finish, report
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound, read_answers
+from meritnet.coordinator.scoring.joint.panel import fit_panel
+from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.pay.contribution import find_contributions
 from meritnet.coordinator.scoring.scorer import scorer_of
 from meritnet.coordinator.scoring.stacking import Stacking, learn_round
 from tests.support import fields, joint_fields
-from tests.support.scoring import submissions_of
+from tests.support.scoring import class_rules, consensus_after, submissions_of
 
 GAINS = {"exact": 1.01, "noisy": 1.25, "a pair": 1.15, "retrained": 3.6, "retrained, over their average": 1.9}
 
@@ -41,6 +46,53 @@ for what, accuracy in {
         " points",
         most=1,
     )
+
+
+def with_guessers(labels, answers, count):
+    random = np.random.default_rng(0)
+    guessers = {f"guesser-{number}": random.permutation(labels) for number in range(count)}
+    labelled = len(labels) // 3
+    joint = consensus_after(class_rules(range(3)), labels, answers | guessers, labelled).joint
+    return np.mean(joint.vote.answers == labels[labelled:])
+
+
+taken = max(with_guessers(*field, 0) - with_guessers(*field, 100) for field in classifiers.values())
+report("accuracy that 100 guessers take from the vote", 100 * taken, " points", most=1)
+
+
+def uncertainty_of(field):
+    joint = consensus_after(field.rules(), field.labels, field.models, 3000).joint
+    return kind_of(field.rules()).uncertainty.check(
+        joint.vote.answers, joint.uncertainty, field.labels[3000:]
+    )
+
+
+for name in sorted(joint_fields.DATA_SETS.keys() - {"digits"}):
+    found = uncertainty_of(joint_fields.Field(name, seeds[0], 8000))
+    if "coverage" in found:
+        report(f"{name}: labels between lower and upper", 100 * found["coverage"], "%", least=87, most=93)
+    else:
+        report(f"{name}: the gap between confidence and accuracy", found["confidence_gap"], most=0.03)
+
+random, rules = np.random.default_rng(seeds[0]), class_rules(range(10))
+labels = random.integers(10, size=3000)
+knows = random.random((50, 3000)) + random.random(3000) < random.uniform(0.5, 1.3, (50, 1))
+given = {
+    str(node): Submission(
+        str(node),
+        "",
+        predictions=np.where(own, labels, random.permutation(labels)),
+        confidence=own + random.normal(size=3000),
+    )
+    for node, own in enumerate(knows)
+}
+known = LabelledRound.unjudged(rules, Truth(labels), given)
+panel = fit_panel(rules, list(given), [known])
+one_row = read_answers(kind_of(rules), 3000, given, panel.nodes, slice(1))
+seconds = best_time(lambda: fit_panel(rules, list(given), [known]), clock=time.process_time)
+report(f"a fit for {len(panel.nodes)} nodes, 10 classes and 3,000 labels", seconds, " s", most=1)
+thousand = best_time(lambda: [panel.answer(one_row) for _ in range(1000)], clock=time.process_time)
+report("its answer to one row", thousand, " ms", most=0.3)
 
 for name in joint_fields.DATA_SETS.keys() - {"digits"}:  # which has too few rows for 25 rounds
     made = [joint_fields.Field(name, seed, 25 * joint_fields.ROWS) for seed in seeds]

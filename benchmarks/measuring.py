@@ -21,7 +21,8 @@ _missed = []
 
 def report(what, value, unit="", *, most=math.inf, least=-math.inf, beside=""):
     met = least <= value <= most
-    target = f"at most {most:g}" if most < math.inf else f"at least {least:g}" if least > -math.inf else ""
+    bounds = {"at least": least, "at most": most}
+    target = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if math.isfinite(bound))
     notes = "; ".join(filter(None, [beside, target and f"target {target}{unit}"]))
     print(
         f"{'ok    ' if met else 'MISSED'} {what}: {value:.4g}{unit}" + (f" ({notes})" if notes else ""),
@@ -35,12 +36,12 @@ def finish():
     sys.exit(1 if _missed else 0)
 
 
-def best_time(work, repeats=3):
+def best_time(work, repeats=3, clock=time.perf_counter):
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
