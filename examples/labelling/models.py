@@ -1,4 +1,4 @@
-"""Two trained models, and one that answers at random and so gets neither pay nor a vote."""
+"""Two trained models, and one that answers at random and so gets neither pay nor a say in the joint answer."""
 
 import numpy as np
 import pandas as pd
