@@ -200,6 +200,18 @@ def test_weak_nodes_do_not_keep_numbers_from_being_agreed(name):
     assert found.voters == 3 and found.joint.vote.agreement.mean() < 0.6 and found.agreed.mean() > 0.95
 
 
+def test_intervals_are_wider_where_the_good_node_has_a_gap():
+    random = np.random.default_rng(0)
+    labels, is_gap = random.normal(0, 5, 6000), np.arange(6000) % 5 == 0
+    answers = {
+        "good": with_gaps(labels + random.normal(0, 0.3, 6000), is_gap),
+        "weak": labels + random.normal(0, 2, 6000),
+    }
+    ends = consensus_after(number_rules(), labels, answers, 2000).joint.uncertainty
+    inside = (ends["lower"] <= labels[2000:]) & (labels[2000:] <= ends["upper"])
+    assert [inside[is_gap[2000:]].mean(), inside.mean()] == pytest.approx([0.9, 0.9], abs=0.04)
+
+
 def test_intervals_are_as_true_where_nodes_agree_only_by_chance():
     random = np.random.default_rng(0)
     labels = random.normal(0, 5, 6000)

@@ -104,7 +104,10 @@ class NumberVoting(StackedVoting):
             spread = median_of(distances, answers.answered)
             near = distances <= _tolerance(stacked.skill.best_loss, joint) + ROUNDING * np.abs(joint)
             agreement, backing = stacked.shares(answers, near)
-            return Vote(joint, agreement, spread, {"spread": spread}, backing)
+            # A row is harder where the good nodes are apart, and where only weak ones answered it.
+            doubts = np.abs(stacked.bounded(answers)[..., 0] - joint) + stacked.skill.errors[:, None]
+            signal = (stacked.skill.of(answers) * doubts).sum(axis=0)
+            return Vote(joint, agreement, signal, {"spread": spread}, backing)
 
         return vote
 

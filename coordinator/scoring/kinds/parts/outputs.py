@@ -152,9 +152,9 @@ class OutputVoting(Voting):
 
         def vote(answers: NodeAnswers) -> Vote:
             votes = [one(answers._replace(values=answers.values[:, :, at])) for at, one in enumerate(fitted)]
-            joint, agreement, spread = (np.stack(each, axis=1) for each in list(zip(*votes, strict=True))[:3])
+            joint, agreement, signal = (np.stack(each, axis=1) for each in list(zip(*votes, strict=True))[:3])
             backing = np.mean([one.backing for one in votes if one.backing is not None], axis=0)
-            return Vote(joint, agreement.mean(axis=1), spread, as_columns(self.form, joint), backing)
+            return Vote(joint, agreement.mean(axis=1), signal, as_columns(self.form, joint), backing)
 
         return vote
 

@@ -15,6 +15,7 @@ CONFIDENCE = "confidence"
 FEWEST_ROWS = 30  # on fewer, it is left empty
 COVERAGE = 0.9
 BINS = 10
+POWERS = tuple(step / 8 for step in range(13))  # with which an interval may grow
 
 Columns = Mapping[str, Array]
 
@@ -73,7 +74,7 @@ def _features(vote: Vote) -> Array:
 
 @dataclass
 class Intervals(Uncertainty):
-    """Split conformal prediction. An interval widens with the nodes' spread, as far as the errors do."""
+    """Split conformal prediction. An interval widens with the vote's signal, as far as the errors do."""
 
     outputs: Sequence[str] | None = None
 
@@ -85,12 +86,10 @@ class Intervals(Uncertainty):
     def fit(self, vote: Vote, labels: Array) -> Callable[[Vote], Columns]:
         errors = np.abs(vote.answers - labels)
         by_output = zip(*(one.reshape(len(labels), -1).T for one in (errors, vote.signal)), strict=True)
-        least, slope = np.transpose([_usual_error(*one) for one in by_output])
-        place = math.ceil(COVERAGE * (len(labels) + 1)) - 1
-        factor = np.partition(errors / (least + slope * vote.signal), place, axis=0)[place]
+        floor, power, factor = np.transpose([_fit_reach(*one) for one in by_output])
 
         def ends(vote: Vote) -> Columns:
-            reach = factor * (least + slope * vote.signal)
+            reach = factor * (floor + vote.signal) ** power
             both = np.stack([vote.answers - reach, vote.answers + reach], axis=-1)
             return dict(zip(self.columns, both.reshape(len(both), len(self.columns)).T, strict=True))
 
@@ -101,12 +100,14 @@ class Intervals(Uncertainty):
         return {"coverage": float(((ends[::2] <= labels) & (labels <= ends[1::2])).mean())}
 
 
-def _usual_error(errors: Array, spreads: Array) -> tuple[float, float]:
-    """At no spread, and for each unit of it: the line through the closer and the wider half of the rows."""
-    halves = np.array_split(np.argsort(spreads, kind="stable"), 2)
-    (low, high), (close, wide) = (
-        [float(np.quantile(values[rows], level)) for rows in halves]
-        for values, level in ((errors, 0.8), (spreads, 0.5))
-    )
-    slope = max(0.0, high - low) / (wide - close) if wide > 1.01 * close else 0.0
-    return max(low - slope * close, low / 2, 1e-9 * float(errors.max())) + 1e-300, slope
+def _fit_reach(errors: Array, signal: Array) -> tuple[float, float, float]:
+    """The floor, power and factor of factor * (floor + signal) ** power, by the least pinball loss."""
+    floor = 1e-6 * float(np.median(signal)) + 1e-100
+    # One place further out than usual, since these same rows choose the power.
+    place, fits = math.ceil(COVERAGE * (len(errors) + 1)), []
+    for power in POWERS:
+        scale = (floor + signal) ** power
+        factor = float(np.partition(errors / scale, place)[place])
+        above = errors - factor * scale
+        fits.append((np.maximum(COVERAGE * above, (COVERAGE - 1) * above).sum(), power, factor))
+    return floor, *min(fits)[1:]

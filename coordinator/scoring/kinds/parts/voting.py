@@ -63,7 +63,7 @@ class Vote(NamedTuple):
 
     answers: Array
     agreement: Array  # the share of all these nodes that agree with the answer
-    # What uncertainty is learnt from: a rough chance that the answer is right, or for numbers the nodes' spread.
+    # What uncertainty is learnt from: a rough chance that the answer is right, or for numbers a rough error.
     signal: Array
     extras: Mapping[str, Array] = {}  # by the names in `Voting.columns`
     backing: Array | None = (
