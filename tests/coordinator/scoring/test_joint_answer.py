@@ -397,3 +397,14 @@ def test_private_scores_publish_no_ensemble_and_keep_no_labels(network):
     results = net.run_rounds(3)
     assert results[1]["unallocated"] == 0 and not any("ensemble" in result for result in results)
     assert not list(net.ledger.rounds.latest_parts("t", Part.LABELLED))
+
+
+def test_the_first_gaps_of_some_nodes_do_not_speak_for_a_rare_class():
+    random = np.random.default_rng(0)
+    labels, row = (random.random(3001) < 0.03).astype(int), np.arange(3001)
+    answers = {f"n{n}": np.where(random.random(3001) < 0.1, 1 - labels, labels) for n in range(5)}
+    answers = {
+        name: with_gaps(own * (row < 3000), (row == 3000) & (name != "n0")) for name, own in answers.items()
+    }
+    joint = consensus_after(class_rules(), labels, answers, 3000).joint
+    assert joint.vote.answers.tolist() == [0] and joint.uncertainty["confidence"][0] > 0.9

@@ -214,4 +214,6 @@ class _Counts:
             told = cells[:, :, :BINS].sum(axis=2)[nodes, answer] - own + CELL_ROWS
             of_bin = (cells[nodes, answer, bins] - own + CELL_ROWS * np.where(hot, if_right, if_wrong)) / told
             chance, odds = chance * np.where(is_told, of_bin, 1), odds * if_right / if_wrong
-        return np.log(chance), hot * np.log(odds)
+        # A gap of a node that seldom leaves one, as when it is late with a job, would speak for the rare classes.
+        says_nothing = is_gap & (matrix[:, -1].sum(axis=1) < CELL_ROWS)[:, None, None]
+        return np.log(np.where(says_nothing, 1, chance)), hot * np.log(odds)
