@@ -207,6 +207,8 @@ class Service:
         self, customer: str, message: Requests, view: TaskView | None, new: list[_New], now: float
     ) -> None:
         task = self._tasks.get(message.task)
+        if task and not (new := [one for one in new if not self._join(task, customer, one.request, now)]):
+            return
         try:
             terms = terms_for(customer, message.task, view)
             assert view is not None and task is not None
@@ -217,15 +219,12 @@ class Service:
             for request, _, _ in new:
                 self._refuse(task, customer, request.id, [request.attempt], refusal, now)
             return
-        relaying, latest = RelayCheck(task.guard(view), columns), now + limits.MAX_REQUEST_SECONDS
+        relaying = RelayCheck(task.guard(view), columns)
         added = []
         for request, start, was_billed in new:
-            attempt = {request.attempt: min(self._channel.started_at + request.expires, latest)}
-            if same := task.requests.get((customer, request.id)):
-                if now < same.expires_at:
-                    same.attempts |= attempt if len(same.attempts) < limits.MAX_ATTEMPTS else {}
-                    continue
-                self._expire(task, same, now)  # its jobs are over
+            if self._join(task, customer, request, now):  # one message may hold it twice
+                continue
+            attempt = self._attempt(request, now)
             try:
                 self._billing.check_quotas(terms, customer, request.rows + request.more_rows)
                 task.check_room(customer)
@@ -239,6 +238,21 @@ class Service:
                 self._billing.hold(task.name, customer, request.rows)
         for one in added if len(added) < len(message.requests) else ():
             task.keep_only_own_rows(one)
+
+    def _join(self, task: TaskService, customer: str, request: Request, now: float) -> bool:
+        """Whether it is on its way already. It then gets that answer, even if a new request would be refused."""
+        if (same := task.requests.get((customer, request.id))) is None:
+            return False
+        if now >= same.expires_at:
+            self._expire(task, same, now)  # its jobs are over
+            return False
+        if len(same.attempts) < limits.MAX_ATTEMPTS:
+            same.attempts |= self._attempt(request, now)
+        return True
+
+    def _attempt(self, request: Request, now: float) -> dict[bytes, float]:
+        expires_at = self._channel.started_at + request.expires
+        return {request.attempt: min(expires_at, now + limits.MAX_REQUEST_SECONDS)}
 
     def _finish(self, task: TaskService, request: OpenRequest, moment: Moment) -> None:
         if request.is_over:
