@@ -15,7 +15,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.clients.row_answers import agreement_of
 from meritnet.protocol.clients.typed_rows import find_columns, typed_columns
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import counted, printable
+from meritnet.protocol.text import counted, printable, quoted
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import ColumnType
 from meritnet.protocol.wire.serving import RowAnswers
@@ -30,7 +30,9 @@ def read_json(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str,
         columns = _columns_in(json.loads(body), wanted, task, len(body))
         for one, name in zip(wanted, find_columns(columns, wanted, task), strict=True):
             if one.type == "file":
-                columns[name] = [cell and _from_base64(cell) for cell in columns[name]]
+                columns[name] = [
+                    _from_base64(cell, row, one.name) for row, cell in enumerate(columns[name], 1)
+                ]
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         problem = f"the body must be JSON with one of {FORMS}; it fails on: {error}"
         raise UsageError(printable(problem)) from None
@@ -96,6 +98,11 @@ def _separators_at_end(line: bytes) -> int:
     return len(line[len(line.rstrip(b',;|\t "\0')) :].translate(None, b' "\0'))
 
 
-def _from_base64(text: str) -> bytes:
+def _from_base64(cell: Any, row: int, column: str) -> Any:
     """MLflow's own client, like the program `base64`, breaks it into lines."""
-    return base64.b64decode("".join(text.split()), validate=True)
+    try:
+        return cell and base64.b64decode("".join(cell.split()), validate=True)
+    except (ValueError, AttributeError):
+        raise UsageError(
+            f"row {row:,}, column {quoted(column)}: a file must be its bytes in base64"
+        ) from None

@@ -12,7 +12,7 @@ from meritnet.coordinator.scoring.evaluation import read_confidence
 from meritnet.coordinator.scoring.joint.labelled import unknown_as_gaps
 from meritnet.coordinator.scoring.joint.panel import Panel
 from meritnet.coordinator.scoring.kinds.base import Kind
-from meritnet.coordinator.scoring.kinds.parts.answers import InvalidAnswer
+from meritnet.coordinator.scoring.kinds.parts.answers import InvalidAnswer, OnlyGaps
 from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
 from meritnet.coordinator.serving.requests import OpenRequest, Row, value_columns
 from meritnet.coordinator.serving.route import Route
@@ -93,6 +93,8 @@ class Batch:
         """In a round one bad value makes a whole answer invalid. Here the other rows may be another customer's."""
         try:
             yield part, *self.kind.answers.read_with_gaps(predictions[part], part.stop - part.start)
+        except OnlyGaps:
+            self.problem = "the model failed on them, or left them out; look for unusual values"
         except InvalidAnswer as error:
             self.problem, middle = str(error), (part.start + part.stop) // 2
             if middle > part.start:

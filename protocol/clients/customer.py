@@ -266,6 +266,8 @@ async def ask(
     """
     if timeout is not None and not timeout > 0:
         raise UsageError("the timeout must be above 0 seconds")
+    if not isinstance(request_id, str | None):
+        raise UsageError("the request_id must be text; make it so with str()")
     address = Broker.parse(broker, ca_file, cert_file, key_file)
     trust = choose_trust(address, check_name(network, "the network"), coordinator)
     async with Customer.connect(address, network, trust, task, key, timeout) as customer:

@@ -40,8 +40,12 @@ def test_a_plain_value_is_one_row(value, kind):
 def test_base64_may_have_line_breaks(end):
     text = base64.encodebytes(PHOTO).decode().replace("\n", end)
     assert read({"dataframe_records": [{"Photo": text}]}, photo="file") == {"photo": [File(PHOTO, "")]}
-    with pytest.raises(UsageError):
-        read({"inputs": "photos/cat.png"}, photo="file")
+
+
+@pytest.mark.parametrize("cell", ["photos/cat.png", "é", 7, ["YQ=="]])
+def test_a_file_that_is_not_base64_is_named(cell):
+    with pytest.raises(UsageError, match=r"^row 2, column 'photo': a file must be its bytes in base64"):
+        read({"inputs": {"photo": ["YQ==", cell]}}, photo="file")
 
 
 def test_a_record_may_leave_out_a_key_and_have_others():

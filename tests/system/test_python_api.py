@@ -13,7 +13,7 @@ import pytest
 from meritnet.coordinator import Coordinator, payouts, score
 from meritnet.coordinator.broker.local import free_port
 from meritnet.node import Node, try_model
-from meritnet.protocol import MeritnetError, list_tasks
+from meritnet.protocol import MeritnetError, ask, list_tasks
 from tests.support.data import by_name, write_csv
 
 X = np.arange(400)
@@ -108,6 +108,12 @@ async def test_a_frame_s_own_types_reach_the_model():
         (
             lambda: asyncio.run(list_tasks(f"mqtt://127.0.0.1:{free_port()}", timeout=0.2)),
             "no coordinator answers",
+        ),
+        (
+            lambda: asyncio.run(
+                ask(COLUMNS, task="t", broker=f"mqtt://127.0.0.1:{free_port()}", request_id=5)
+            ),
+            "the request_id must be text",
         ),
     ],
 )

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support.data import perfect, wrong_on
-from tests.support.requests import ASKED, billed, noisy, rows
+from meritnet.protocol.crypto.identity import Identity
+from tests.support.data import perfect, write_csv, wrong_on
+from tests.support.requests import ASKED, OPEN, billed, noisy, rows
 
 THREE = {name: noisy(ord(name), 0.15) for name in "abc"}
 
@@ -109,6 +110,30 @@ def test_a_bad_row_fails_alone_and_changes_no_standing(ready, fault):
     assert {customer.ask(x=rows(1, 2)).cause for _ in range(40)} == {"unanswered"}
     assert billed(net) == {customer.id: 4} and net.coordinator.tasks["t"].standings is before
     assert customer.ask(x=rows(1)).answer
+
+
+def test_a_refusal_says_that_the_model_gave_no_answer(ready):
+    net = ready({"a": lambda batch: np.where(batch["x"] >= ASKED, np.nan, perfect(batch))})
+    assert "the model failed on them, or left them out" in net.customer().ask(x=rows(3)).refusal
+
+
+@pytest.mark.parametrize("change", ["the last node stops", "the customer is removed"])
+def test_a_request_that_a_node_works_on_is_not_refused_when_it_is_sent_again(ready, tmp_path, change):
+    key, task = Identity(), OPEN | {"customers": "customers.csv"}
+    write_csv(tmp_path / "customers.csv", ["id"], [[key.id]])
+    net = ready({"a": perfect}, folder=tmp_path, **task)
+    customer, [node] = net.customer(key), net.nodes
+    customer.ask(x=rows(1))
+    node.delay, request = 3, customer.send(x=rows(2))
+    net.run_for(0.3)
+    if change == "the last node stops":
+        net.publish(node.session.leave())
+    else:
+        write_csv(tmp_path / "customers.csv", ["id"], [[Identity().id]])
+        net.reload(task)
+    net.run_until_done(request)
+    assert request.copies > 1 and request.refusal is None and billed(net) == {key.id: 3}
+    assert customer.ask(x=rows(1)).cause in ("no_nodes", "not_a_customer")
 
 
 def test_a_row_that_the_route_leaves_out_goes_to_the_next_best_node_alone(ready):

@@ -21,6 +21,10 @@ class InvalidAnswer(Exception):
     """The message is published as the node's reason, so it quotes nothing from the answer."""
 
 
+class OnlyGaps(InvalidAnswer):
+    """No row is answered."""
+
+
 @dataclass(frozen=True)
 class Answers(ABC):
     dtype: ClassVar[type[np.generic]] = np.float64  # compact, for holding many answers at once
@@ -52,7 +56,7 @@ class Answers(ABC):
         if values.shape[:1] != (rows,) or not (gaps := self.find_gaps(values)).any():
             return self.read(values, rows), None
         if gaps.all():
-            raise InvalidAnswer(f"none of the {rows:,} rows is answered")
+            raise OnlyGaps(f"none of the {rows:,} rows is answered")
         given = self.read(values[~gaps], rows - int(gaps.sum()))
         answer = np.empty((rows, *given.shape[1:]), given.dtype)
         answer[~gaps], answer[gaps] = given, self.stand_in(given)
