@@ -151,7 +151,7 @@ def watch_memory(service, requests):
     start, sizes = service.ledger_figures()[3], []
     for share in (0.1, 1):
         while service.ledger_figures()[3] - start < share * requests:
-            rate(service.port, seconds=10)
+            rate(service.port, callers=200, seconds=10)
         sizes.append([memory_mb(one.popen.pid, "VmRSS") for one in parties.values()])
     for name, before, after in zip(parties, *sizes, strict=True):
         what = f"memory of {name} after {requests:,} requests, over that after a tenth of them"

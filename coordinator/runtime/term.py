@@ -64,24 +64,31 @@ class Term:
             if packets:
                 loop.call_soon_threadsafe(self.connection.send, packets)
 
-        def advance() -> None:
-            send(core.advance(now()))
-            self._jobs.start(core.jobs.take())
+        def advance() -> list[Packet]:
+            packets = core.advance(now())
+            if jobs := core.jobs.take():
+                send(packets)  # they do not wait for a quick job
+                self._jobs.start(jobs)
+            return [] if jobs else packets
 
-        def step() -> None:
+        def step() -> list[Packet]:
+            """Its last packets are handed back with it, since each call across threads takes as long as a signature."""
             self.ledger.check_lead()
             self.take_changes(core)
             if self._jobs.hand_back():
                 core.note_ended_jobs()
             # Receipts leave at once, and do not wait for the rest of the step.
             send(core.receive(events, now()))
-            advance()
-            if self._jobs.hand_back():
-                advance()
-                loop.call_soon_threadsafe(self.connection.wake)  # that may have ended a quick job too
+            packets = advance()
+            if not self._jobs.hand_back():
+                return packets
+            send(packets)
+            packets = advance()
+            loop.call_soon_threadsafe(self.connection.wake)  # that may have ended a quick job too
+            return packets
 
         try:
-            await loop.run_in_executor(self.core_thread, step)
+            self.connection.send(await loop.run_in_executor(self.core_thread, step))
         except OSError as error:
             raise StorageError(str(error)) from error
         finally:

@@ -12,12 +12,13 @@ from meritnet.coordinator.domain.requests import EVERYONE, BillKey, StoredAnswer
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.serving.requests import Refusal
 from meritnet.coordinator.tasks.request_terms import RequestTerms
+from meritnet.protocol import limits
 from meritnet.protocol.text import counted, short
 
 log = logging.getLogger("meritnet.coordinator")
 
 # The customer runs `serve`, and could lie about what it delivered.
-FREE_CREDIT_ROWS, CREDIT_SHARE = 1_000, 0.1
+FREE_CREDIT_ROWS, CREDIT_SHARE = limits.MAX_REQUEST_ROWS, 0.1
 FAR_SECONDS = 366 * 86_400  # a clock that was this far ahead was wrong, and does not hold up later days
 
 

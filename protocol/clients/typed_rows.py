@@ -52,6 +52,11 @@ def _typed(given: Any, wanted: ColumnType) -> Array:
                 return np.array(given, object)
         elif wanted.type == "boolean" and all(type(one) is bool for one in given):
             return np.array(given)
+    elif (
+        type(given) is list and wanted.type in ("float64", "int64") and set(map(type, given)) <= {float, int}
+    ):
+        numbers = np.array(given)
+        given = numbers if numbers.dtype.kind in "if" and np.abs(numbers).max(initial=0) < _EXACT else given
     return conform(as_column(given, wanted), wanted)
 
 

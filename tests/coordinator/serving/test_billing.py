@@ -92,11 +92,11 @@ def test_an_undelivered_answer_is_credited_once_and_billed_again_when_it_is_fetc
 
 
 def test_credits_stop_at_their_share_and_count_towards_the_quota(ready, caplog):
-    net = ready({"a": perfect}, rows_per_day=3000)
+    net = ready({"a": perfect}, rows_per_day=30_000)
     customer = net.customer()
     for _ in range(5):
-        disown(net, customer, customer.ask(x=rows(600)))
-    assert lines(net) == [(None, 1800, 1200)] and "claims more undelivered rows" in caplog.text
+        disown(net, customer, customer.ask(x=rows(6000)))
+    assert lines(net) == [(None, 18_000, 12_000)] and "claims more undelivered rows" in caplog.text
     assert customer.ask(x=rows(1)).cause == "quota"
 
 
