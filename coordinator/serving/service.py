@@ -60,13 +60,8 @@ class Service:
         entropy: Callable[[int], bytes],
         started_at: float,
     ) -> None:
-        self._ledger, self._admission, self._jobs, self._refusals, self._view = (
-            ledger,
-            admission,
-            jobs,
-            refusals,
-            view,
-        )
+        self._ledger, self._admission, self._jobs = ledger, admission, jobs
+        self._refusals, self._view = refusals, view
         self._channel = Channel(outbox, admission.roster, entropy, started_at, b"")
         self._parcels, self._billing = ParcelReader(outbox.identity), Billing(ledger)
         self._tasks: dict[str, TaskService] = {}
@@ -321,13 +316,8 @@ class Service:
         ]
         if task:
             task.counts.outcomes[refusal.cause] += 1
-        logged = (
-            "it is busy"
-            if refusal.cause == "busy"
-            else "its rows do not fit"
-            if refusal.cause == "bad_rows"
-            else reason
-        )
+        # The log shows each text once in a while, and must hold no customer's value.
+        logged = {"busy": "it is busy", "bad_rows": "its rows do not fit"}.get(refusal.cause, reason)
         self._refusals.add(now, f"refused a request from {short(customer)}", BadMessage(logged, "request"))
 
     def _send_replies(self) -> None:
