@@ -31,15 +31,15 @@ def noisy(batch):
         print(json.dumps([batch["x"].tolist(), answer.tolist()]), file=file)
     return answer
 
-calls = []
+rounds = []
 
 def moody(batch):
-    calls.append(1)
-    if len(calls) == 1:
+    rounds.extend([1] * (len(batch) == 100))  # a model that raises is also tried on parts
+    if len(rounds) == 1:
         raise ValueError("my secret")
-    if len(calls) == 2:
+    if len(rounds) == 2:
         threading.Event().wait()
-    return "nonsense" if len(calls) == 4 else perfect(batch)
+    return "nonsense" if len(rounds) == 4 else perfect(batch)
 """
 
 

@@ -25,6 +25,7 @@ from meritnet.coordinator.scoring.kinds.parts.voting import (
     joined,
 )
 from meritnet.coordinator.scoring.pay.standings import Standings
+from meritnet.coordinator.scoring.scorer import LUCK_SIGMAS
 from meritnet.protocol.wire.columns import Array
 
 MAX_VOTES = 20_000_000  # values that are held at once
@@ -133,7 +134,8 @@ def _useful_nodes(kind: Kind, examples: Examples) -> list[int]:
     """Those that are near the best node, beat a constant, or carry evidence in another way. The best come first."""
     answered, labels = examples.answers.answered, examples.labels
     behind = Behind.of(examples.losses, answered)
-    beats_constant = examples.losses.sum(axis=1) < answered @ _blind_losses(kind, labels)
+    luck = LUCK_SIGMAS / np.sqrt(np.maximum(1, answered.sum(axis=1)))  # the skill that a guesser may reach
+    beats_constant = examples.losses.sum(axis=1) < (1 - luck) * (answered @ _blind_losses(kind, labels))
     is_useful = (behind.is_near | beats_constant | kind.voting.can_use(examples)) & answered.any(axis=1)
     order = np.argsort(behind.mean, kind="stable")
     return list(compress(order.tolist(), is_useful[order]))

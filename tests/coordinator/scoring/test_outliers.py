@@ -41,7 +41,10 @@ def with_wild_cell(values, row, size):
     return values
 
 
-@pytest.mark.parametrize(("name", "pay_for"), CASES)
+@pytest.mark.parametrize(
+    ("name", "pay_for"),
+    [pytest.param(*case, marks=[pytest.mark.long] * (case[0] == "text")) for case in CASES],
+)
 @settings(max_examples=settings().max_examples // 6)
 @given(seed=st.integers(0, 10**6), size=SIZES, row=st.integers(0, ROWS - 1), in_label=st.booleans())
 def test_the_rounds_after_a_wild_value_are_as_if_its_round_had_only_been_lost(

@@ -57,7 +57,7 @@ class ClassVoting(SkillVoting):
         counts, rows = _Counts(examples, self.classes), np.arange(len(examples))
         with_node, without = softmax(counts.own_prior + counts.on_own_rows()[0]), softmax(counts.own_prior)
         gains = np.log(with_node[:, rows, examples.labels] / without[rows, examples.labels])
-        return np.asarray(gains.mean(axis=1) > gains.std(axis=1) / np.sqrt(len(rows)))
+        return np.asarray(gains.mean(axis=1) > 2 * gains.std(axis=1) / np.sqrt(len(rows)))
 
     def disagreement(self, answers: Array) -> Array:
         given = NodeAnswers(answers, np.ones(answers.shape, bool), np.full(answers.shape, np.nan))
