@@ -210,9 +210,8 @@ def node(
     for_trials = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
     options.refuse_flags(context, for_trials, "has no effect without --try")
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
-    run_node(
-        model, settings, name, rounds, revise, keywords | {"class_order": class_order, "capacity": capacity}
-    )
+    keywords |= {"class_order": class_order, "capacity": capacity, "price": price}
+    run_node(model, settings, name, rounds, revise, keywords)
 
 
 @command()
@@ -235,6 +234,23 @@ def ask(
     from meritnet.cli.commands.ask import run_ask
 
     run_ask(rows, task, reading, out, asking, connect, json)
+
+
+@command()
+def feedback(
+    labels: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A table with the columns answer_id and label.")
+    ],
+    task: options.AskedTask,
+    *,
+    asking: options.CustomerOptions,
+    connect: ClientOptions,
+    json: Json = False,
+) -> None:
+    """Send the true labels of rows that the network has answered."""
+    from meritnet.cli.commands.feedback import run_feedback
+
+    run_feedback(labels, task, asking, connect, json)
 
 
 @command()

@@ -41,6 +41,7 @@ class Node:
     `epsilon` and `delta` declare the privacy that training spent, for tasks that charge for it.
     `class_order` names the unnamed columns of an estimator: "task", "sorted", or a list of classes.
     `capacity` is the number of jobs that the model may work on at once. With 0, it answers only rounds.
+    `price` is its fee for each row of a job, in whole units.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Node:
         delta: float | None = None,
         class_order: ClassOrder = None,
         capacity: int = 1,
+        price: int = 0,
         ca_file: PathLike | None = None,
         cert_file: PathLike | None = None,
         key_file: PathLike | None = None,
@@ -71,6 +73,9 @@ class Node:
             raise UsageError("epsilon must be a finite number, 0 or more, and delta a number from 0 to 1")
         if type(capacity) is not int or not 0 <= capacity <= limits.MAX_CAPACITY:
             raise UsageError(f"capacity must be a whole number from 0 to {limits.MAX_CAPACITY}")
+        if type(price) is not int or not 0 <= price <= limits.MAX_PRICE_UNITS:
+            raise UsageError(f"the price must be a whole number from 0 to {limits.MAX_PRICE_UNITS:,}")
+        self._price = price
         self._capacity = 0 if isinstance(model, PredictionTable) else capacity  # it has no customer's ids
         self._model, self._class_order = model, class_order
         self._spend = (epsilon, delta)
@@ -117,6 +122,7 @@ class Node:
             spend=self._spend,
             revise=revise,
             capacity=self._capacity,
+            price=self._price,
         )
         busy = f"another node is running with the key {self._key_path}; give this one its own --name or --key"
         predicting: dict[Entry, asyncio.Task[None]] = {}

@@ -73,6 +73,7 @@ class Session(Client):
         jitter: random.Random | None = None,
         revise: bool = False,
         capacity: int = 0,
+        price: int = 0,
     ) -> None:
         super().__init__(identity, network, trust, log)
         self.ready: list[Entry] = []
@@ -81,7 +82,7 @@ class Session(Client):
         # The latest in which an answer of no use was held back or refused.
         self.unanswered_round: str | None = None
         self._parcels = ParcelReader(identity)
-        self._name = name
+        self._name, self._price = name, price
         self._spend = spend
         self._revise = revise
         self._tasks = tasks
@@ -228,6 +229,7 @@ class Session(Client):
             tasks=tasks,
             greet=greet,
             capacity=self.jobs.capacity,
+            price=self._price or None,
             decrypts=True,
         )
         self.send(coordinator, hello)

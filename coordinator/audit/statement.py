@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from datetime import date, datetime
 
 from meritnet.coordinator.config.members import Members
-from meritnet.coordinator.domain.requests import Usage
+from meritnet.coordinator.domain.requests import FAR_SECONDS, Usage
 from meritnet.coordinator.ledger import Ledger
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.records.result import Published
-
-FAR_SECONDS = 366 * 86_400
 
 
 class Payout(Published):

@@ -151,6 +151,8 @@ class TaskConfig(_KindKeys):
     customers: Annotated[Source | Literal["anyone"], PlainValidator(anyone_or_table)] | None = None
     rows_per_day: Positive = 100_000
     check_share: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    checks_per_day: Annotated[int, Field(ge=0, le=limits.MAX_ROUND_ROWS)] = 500
+    budget_per_row: Annotated[float, Field(ge=0, le=limits.MAX_PRICE_UNITS)] = 0
 
     private_scores: PrivateScores | None = None
     privacy_loss: PrivacyLoss | None = None
@@ -226,6 +228,11 @@ class TaskConfig(_KindKeys):
             self._refuse_with('pay_for = "contribution"', _NO_CONTRIBUTION)
         if self.customers:
             self._refuse_with("`customers`", _NO_CUSTOMERS)
+        if self.budget_per_row and self.customers in (None, "anyone"):
+            raise ValueError(
+                "`budget_per_row` needs a table of `customers`, whom you can bill. "
+                "If anyone may ask, a node's owner could ask only to earn fees"
+            )
         return self
 
     def _refuse_with(self, what: str, conflicts: dict[str, str]) -> None:

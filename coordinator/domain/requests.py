@@ -10,6 +10,7 @@ from meritnet.protocol import limits
 from meritnet.protocol.records.result import Published
 
 EVERYONE = ""  # in place of a customer
+FAR_SECONDS = 366 * 86_400  # a clock that was this far ahead was wrong, and does not hold up later periods
 FOR_GOOD = {b"": True}  # attempts that no customer can name, and so none can take back
 
 
@@ -26,6 +27,8 @@ class StoredAnswer:
     expires_at: float  # until then a copy of its request may still come
     content: bytes | None  # None for an answer that was billed before the ledger's fifth format
     account: str | None = None  # that was billed for it, and so gets its credit
+    cost: int = 0  # in fees
+    given: bytes | None = None  # the nodes' own answers, if the customer may send feedback
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -48,12 +51,27 @@ class BillKey(NamedTuple):
     account: str  # empty for none
 
 
+@dataclass(slots=True)
+class Bill:
+    answered: int = 0
+    credited: int = 0
+    cost: int = 0  # of the answered rows, less that of the credited ones
+
+
+class FeeKey(NamedTuple):
+    task: str
+    node: str
+    price: int
+    is_check: bool  # then the operator pays, and no customer
+
+
 class Usage(Published):
     id: str
     account: str | None
     task: str
     rows: int  # to bill, so without the next
     credited: int  # answered, perhaps in an earlier period, and then reported as not delivered
+    cost: int  # the fees for `rows`
 
 
 def day_of(wall: float) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from meritnet.coordinator.domain.routes import Quality, Source, Suspension
 from meritnet.protocol.records.result import Result
 
 DURATION_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
@@ -45,6 +46,15 @@ class Latencies(BaseModel):
 
 class NodeJobCounts(Latencies):
     late: int = 0
+    fees: int = 0
+
+
+class Alert(BaseModel):
+    """A node seems to answer jobs worse than it answers rounds. Checks have not cleared or suspended it yet."""
+
+    name: str
+    since: float
+    evidence: str
 
 
 class ServingCounts(Latencies):
@@ -53,6 +63,16 @@ class ServingCounts(Latencies):
     outcomes: Counter[str] = Counter()  # of the others: why each was refused, or "expired"
     route: list[str] = []
     nodes: dict[str, NodeJobCounts] = {}  # those of the route, and its spares
+    budget: float = 0.0  # for a row
+    cost: int = 0  # of the answered rows
+    held_back: int = 0  # doubtful rows that stopped early, because the budget was spent
+    checks: int = 0
+    checks_left: int | None = None  # today; None if the task sends none
+    alerts: dict[str, Alert] = {}  # by node, as are the next two
+    suspended: dict[str, Suspension] = {}
+    quality: dict[
+        Source | Literal["rounds"], dict[str, Quality]
+    ] = {}  # that of checks and feedback is of a week
 
 
 class RoundSnapshot(BaseModel):

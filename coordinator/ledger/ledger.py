@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.ledger.database import Database
+from meritnet.coordinator.ledger.fees import FeeStore
 from meritnet.coordinator.ledger.requests import RequestStore
 from meritnet.coordinator.ledger.results import ResultStore
 from meritnet.coordinator.ledger.rounds import RoundStore
+from meritnet.coordinator.ledger.routes import RouteStore
 from meritnet.coordinator.ledger.schema import TABLES
 from meritnet.coordinator.ledger.spends import SpendStore
 from meritnet.coordinator.ledger.work import WorkStore
@@ -48,6 +50,8 @@ class Ledger:
         self.work = WorkStore(database)
         self.results = ResultStore(database)
         self.requests = RequestStore(database)
+        self.fees = FeeStore(database)
+        self.routes = RouteStore(database)
 
     def replace_with(self, other: "Ledger", tables: Iterable[str] = TABLES) -> None:
         """All or nothing. Both have the same format, and `tables` are that format's."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from meritnet.coordinator.domain.requests import FOR_GOOD, BillKey, StoredAnswer, Usage
+from meritnet.coordinator.domain.requests import FOR_GOOD, Bill, BillKey, StoredAnswer, Usage
 from meritnet.coordinator.ledger.database import Store
-from meritnet.coordinator.ledger.schema import EARLIER_BILLS, FORMAT_WITH_BILLS
+from meritnet.coordinator.ledger.schema import EARLIER_BILLS, FORMAT_WITH_SERVING
 from meritnet.protocol.wire.encoding import pack, unpack
 
 ANSWERS_AT_ONCE = 5_000  # that are pruned in one step
-_KEY, _COLUMNS = "id, customer, task", "row_count, attempts, answered_at, expires_at, content, account"
+_KEY, _COLUMNS = (
+    "id, customer, task",
+    "row_count, attempts, answered_at, expires_at, content, account, cost, given",
+)
 
 
 class RequestStore(Store):
@@ -22,6 +25,8 @@ class RequestStore(Store):
                 one.expires_at,
                 one.content,
                 one.account,
+                one.cost,
+                one.given,
             )
             for one in answers
         ]
@@ -43,12 +48,13 @@ class RequestStore(Store):
             self._db.write_many("DELETE FROM served WHERE id = ? AND customer = ? AND task = ?", old)
         return len(old) == ANSWERS_AT_ONCE
 
-    def add_to_bills(self, answered: Mapping[BillKey, int], credited: Mapping[BillKey, int]) -> None:
+    def add_to_bills(self, bills: Mapping[BillKey, Bill]) -> None:
         statement = (
-            "INSERT INTO bills VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (customer, task, day, account) DO UPDATE SET "
-            "answered = bills.answered + excluded.answered, credited = bills.credited + excluded.credited"
+            "INSERT INTO bills VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (customer, task, day, account) DO UPDATE SET "
+            "answered = bills.answered + excluded.answered, credited = bills.credited + excluded.credited, "
+            "cost = bills.cost + excluded.cost"
         )
-        if rows := [(*key, answered.get(key, 0), credited.get(key, 0)) for key in {**answered, **credited}]:
+        if rows := [(*key, bill.answered, bill.credited, bill.cost) for key, bill in bills.items()]:
             self._db.write_many(statement, rows)
 
     def latest_day(self, before: str) -> str:
@@ -70,18 +76,19 @@ class RequestStore(Store):
 
     def usage(self, since: str, until: str) -> Iterator[Usage]:
         """One for each customer, account and task. `until` is the first day that is left out."""
-        bills = "bills" if self._db.steps_taken() >= FORMAT_WITH_BILLS else f"({EARLIER_BILLS}) AS bills"
+        bills = "bills" if self._db.steps_taken() >= FORMAT_WITH_SERVING else f"({EARLIER_BILLS}) AS bills"
         query = (
-            f"SELECT customer, account, task, sum(answered), sum(credited) FROM {bills} "
+            f"SELECT customer, account, task, sum(answered), sum(credited), sum(cost) FROM {bills} "
             "WHERE day >= ? AND day < ? AND answered + credited > 0 GROUP BY customer, account, task"
         )
-        for customer, account, task, answered, credited in self._db.rows(query, since, until):
+        for customer, account, task, answered, credited, cost in self._db.rows(query, since, until):
             yield Usage(
                 id=customer,
                 account=account or None,
                 task=task,
                 rows=int(answered - credited),
                 credited=int(credited),
+                cost=int(cost),
             )
 
 

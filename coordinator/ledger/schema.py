@@ -205,28 +205,49 @@ STEPS = [
         expires_at REAL NOT NULL,
         content BLOB,
         account TEXT,
+        cost INTEGER NOT NULL,
+        given BLOB,
+        feedback BLOB,
         PRIMARY KEY (id, customer, task)
     );
     CREATE INDEX served_by_time ON served (answered_at);
     -- Earlier answers were sealed to their customers, so a repeat is answered anew, but not billed again.
     -- Their ids were promised to be known for ever, so they get a time that is never pruned.
     -- A request that still waited was not billed, and is answered when its customer asks again.
-    INSERT INTO served SELECT id, customer, task, row_count, NULL, 1e18, 1e18, NULL, NULL
+    INSERT INTO served SELECT id, customer, task, row_count, NULL, 1e18, 1e18, NULL, NULL, 0, NULL, NULL
         FROM requests WHERE state = 'answered';
     DROP TABLE requests;
     -- By UTC day. The account is '' for none. A row without a customer only says that its day has begun.
     CREATE TABLE bills (
         customer TEXT, task TEXT, day TEXT, account TEXT, answered INTEGER NOT NULL, credited INTEGER NOT NULL,
-        PRIMARY KEY (customer, task, day, account)
+        cost INTEGER NOT NULL, PRIMARY KEY (customer, task, day, account)
     ) WITHOUT ROWID;
-    INSERT INTO bills SELECT customer, task, day, coalesce(account, ''), answered, 0 FROM usage WHERE customer != '';
+    INSERT INTO bills SELECT customer, task, day, coalesce(account, ''), answered, 0, 0 FROM usage
+        WHERE customer != '';
     DROP TABLE usage;
+    -- Rows whose fees are earned, and are not yet in a result.
+    CREATE TABLE fees (
+        task TEXT, node TEXT, price INTEGER, is_check INTEGER, row_count INTEGER NOT NULL,
+        PRIMARY KEY (task, node, price, is_check)
+    ) WITHOUT ROWID;
+    -- See domain/routes.py.
+    CREATE TABLE routes (task TEXT PRIMARY KEY, content TEXT NOT NULL);
+    CREATE TABLE suspensions (task TEXT, node TEXT, content TEXT NOT NULL, PRIMARY KEY (task, node));
+    CREATE TABLE quality (
+        task TEXT, source TEXT, day TEXT, node TEXT, row_count INTEGER NOT NULL, loss REAL NOT NULL,
+        PRIMARY KEY (task, source, day, node)
+    ) WITHOUT ROWID;
+    -- The labelled rows that were sent as checks.
+    CREATE TABLE checks (
+        task TEXT, number INTEGER, day TEXT NOT NULL, is_routine INTEGER NOT NULL, row_keys BLOB NOT NULL,
+        PRIMARY KEY (task, number)
+    );
     """,
 ]
 
-FORMAT_WITH_BILLS = 5
+FORMAT_WITH_SERVING = 5
 EARLIER_BILLS = (
-    "SELECT customer, task, day, coalesce(account, '') AS account, answered, 0 AS credited "
+    "SELECT customer, task, day, coalesce(account, '') AS account, answered, 0 AS credited, 0 AS cost "
     "FROM usage WHERE customer != ''"
 )
 
@@ -248,7 +269,12 @@ STAND_INS = [
         json_extract(head, '$.settled_at') AS settled_at FROM main.results;
     """,
     "",  # a reader needs no primary keys
-    f"CREATE TEMP VIEW bills AS {EARLIER_BILLS};",
+    f"""
+    CREATE TEMP VIEW bills AS {EARLIER_BILLS};
+    CREATE TEMP TABLE fees (task, node, price, is_check, row_count);
+    CREATE TEMP TABLE routes (task, content);
+    CREATE TEMP TABLE checks (task, number, day, is_routine, row_keys);
+    """,
 ]
 
 # Those that a copy of a ledger takes along.
@@ -274,6 +300,11 @@ TABLES = [
     "accounts",
     "line_blocks",
     "bills",
+    "fees",
+    "routes",
+    "suspensions",
+    "quality",
+    "checks",
 ]
 
 _POSTGRES_TYPES = {

@@ -20,6 +20,7 @@ class Presence:
     heard: int  # the roll call during which it was last heard
     has_served: bool  # if so, a hello with no tasks is a goodbye; otherwise it knows none of the tasks' kinds
     capacity: int  # for customers' jobs
+    price: int
     decrypts: bool
 
     @property
@@ -78,6 +79,7 @@ class Roster:
             self._roll_call,
             has_served,
             hello.capacity or 0,
+            hello.price or 0,
             bool(hello.decrypts),
         )
         for task in hello.tasks:

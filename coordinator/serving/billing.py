@@ -5,10 +5,10 @@ on the day when it is claimed. So a day that is over never changes.
 """
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
-from meritnet.coordinator.domain.requests import EVERYONE, BillKey, StoredAnswer, day_of
+from meritnet.coordinator.domain.requests import EVERYONE, FAR_SECONDS, Bill, BillKey, StoredAnswer, day_of
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.serving.requests import Refusal
 from meritnet.coordinator.tasks.request_terms import RequestTerms
@@ -19,7 +19,6 @@ log = logging.getLogger("meritnet.coordinator")
 
 # The customer runs `serve`, and could lie about what it delivered.
 FREE_CREDIT_ROWS, CREDIT_SHARE = limits.MAX_REQUEST_ROWS, 0.1
-FAR_SECONDS = 366 * 86_400  # a clock that was this far ahead was wrong, and does not hold up later days
 
 
 class Billing:
@@ -28,7 +27,7 @@ class Billing:
         self._today = Counter[tuple[str, str]]()  # answered rows, by task and customer
         self.in_flight = Counter[tuple[str, str]]()  # rows, in the same way
         self._new_answers: dict[tuple[str, str, str], StoredAnswer] = {}
-        self._answered, self._credited = Counter[BillKey](), Counter[BillKey]()
+        self._bills = defaultdict[BillKey, Bill](Bill)
         self._at_limit = set[tuple[str, str]]()
 
     def is_new_day(self, wall: float) -> bool:
@@ -45,7 +44,7 @@ class Billing:
             log.warning(
                 "the clock has gone back, so customers' rows are billed on %s until it catches up", self._day
             )
-        self._store.add_to_bills({BillKey(EVERYONE, "", self._day, ""): 0}, {})
+        self._store.add_to_bills({BillKey(EVERYONE, "", self._day, ""): Bill()})
         self._today.clear()
         self._at_limit.clear()
         for task, customer, rows in () if is_held_midnight else self._store.answered_on(day):
@@ -80,7 +79,9 @@ class Billing:
         if attempt not in answer.attempts:
             if not answer.is_billed:
                 answer = replace(answer, account=account)
-                self._answered[self._key(answer)] += answer.rows
+                bill = self._bills[self._key(answer)]
+                bill.answered += answer.rows
+                bill.cost += answer.cost
                 self._today[answer.task, answer.customer] += answer.rows
                 self._today[answer.task, EVERYONE] += answer.rows
             answer = self._new_answers[answer.key] = answer.with_attempt(attempt, expires)
@@ -102,15 +103,17 @@ class Billing:
                         "%s: customer %s claims more undelivered rows than are credited", answer.task, who
                     )
                 return answer
-            self._credited[self._key(answer)] += answer.rows
+            bill = self._bills[self._key(answer)]
+            bill.credited += answer.rows
+            bill.cost -= answer.cost
         self._new_answers[answer.key] = after
         return after
 
     def save(self) -> None:
         if self._new_answers:
             self._store.put(self._new_answers.values())
-            self._store.add_to_bills(self._answered, self._credited)
-            self._new_answers, self._answered, self._credited = {}, Counter(), Counter()
+            self._store.add_to_bills(self._bills)
+            self._new_answers, self._bills = {}, defaultdict(Bill)
 
     def _key(self, answer: StoredAnswer) -> BillKey:
         return BillKey(answer.customer, answer.task, self._day, answer.account or "")

@@ -17,6 +17,7 @@ Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 Id = Annotated[str, Field(pattern="^[a-z2-7]{52}$")]
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+Price = Annotated[int, Field(ge=0, le=limits.MAX_PRICE_UNITS)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Nonce = Annotated[bytes, Field(max_length=32)]
 Resource = Annotated[str, Field(pattern="^[A-Za-z0-9_/-]{1,128}$")]
@@ -74,6 +75,7 @@ class Hello(Message, tag="hello"):
     greet: bool = False
     # The jobs that it works on at once. An earlier release leaves it out, and takes none.
     capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] | None = None
+    price: Price | None = None  # for each row of a job; 0 if absent
     decrypts: bool | None = None  # it can read rows that are encrypted for members
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import Column
 from meritnet.protocol.wire.encoding import Wire
-from meritnet.protocol.wire.messages import Confidence, Count, Failure, Name, Nonce, Reason, Seconds
+from meritnet.protocol.wire.messages import Confidence, Count, Failure, Name, Nonce, Price, Reason, Seconds
 
 RequestId = Annotated[str, Field(pattern="^[0-9a-f]{32,64}$")]
 Attempt = Annotated[bytes, Field(min_length=8, max_length=8)]
@@ -65,6 +65,8 @@ class RowAnswers(Wire):
     agreement: list[float]
     values: dict[str, list[float | None]] = {}  # each probability, quantile or output
     uncertainty: dict[str, list[float | None]] = {}  # `confidence`, or the ends of intervals
+    cost: list[Count] = []  # in fees; empty if no row cost any
+    answered_at: Count = 0  # in seconds since 1970
 
 
 class Reply(Wire):
@@ -94,6 +96,15 @@ class Job(Private, tag="job"):
     row_count: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
     answer_shape: Annotated[list[Count], Field(max_length=limits.MAX_DIMENSIONS - 1)] = []
     max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
+    price: Price = 0  # that the node earns for each row that it answers
+
+
+class Placement(Private, tag="placement"):
+    """To a node that takes jobs, when it arrives and whenever its place on a task's route changes."""
+
+    task: Name
+    on_route: bool
+    reason: Reason  # which rows it gets, or why it gets none
 
 
 class JobAnswer(Private, tag="job_answer"):

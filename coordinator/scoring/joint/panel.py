@@ -15,7 +15,7 @@ from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRoun
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.skill_weights import Behind
-from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS, Columns
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import CONFIDENCE, FEWEST_ROWS, Columns
 from meritnet.coordinator.scoring.kinds.parts.voting import (
     Combine,
     Examples,
@@ -43,6 +43,11 @@ class JointAnswers(NamedTuple):
     vote: Vote
     answered: NDArray[np.bool_]  # by any node
     uncertainty: Columns  # by the names in `Uncertainty.columns`; empty if too few labels show it
+
+    @property
+    def sureness(self) -> Array:
+        """Larger means surer. It only orders the rows of one panel."""
+        return self.uncertainty.get(CONFIDENCE, -self.vote.signal)
 
 
 @dataclass(frozen=True)
