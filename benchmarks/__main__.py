@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-HELPERS = ("__init__", "__main__", "measuring", "callers", "load_script")
+HELPERS = ("__init__", "__main__", "measuring", "callers", "load_script", "real_data")
 names = sys.argv[1:] or sorted(
     path.stem for path in Path(__file__).parent.glob("*.py") if path.stem not in HELPERS
 )

@@ -4,46 +4,23 @@ Give the folder as an argument, or in MERITNET_REAL_DATA. docs/performance.md de
 """
 
 import itertools
-import os
-import sys
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from benchmarks.measuring import finish, report
+from benchmarks.real_data import VENDORS, Models, data_folder
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.scoring import Series, class_rules, consensus_after, submissions_of
 
-VENDORS = ("ferplus", "expw", "yelp", "audiomnist", "command")
 GAINS = {"ferplus": 3.5, "audiomnist": 0.7, "command": 0.8, "mmlu-pro": 2.0}
 SPLITS, MANY = 10, 3000
 SIZES, UNSEEN = (50, 100, 300, 1000), 2000  # labelled rows, and the rows that judge them
 TEXT = Rules(kind="text", pay_by={"exact_match": 1})
-
-
-class Models(NamedTuple):
-    """Their answers by model and row, with -1 for one that is no class."""
-
-    labels: np.ndarray
-    answers: np.ndarray
-    confidence: np.ndarray
-
-    @classmethod
-    def read(cls, path, label, others=()):
-        table = pl.read_csv(path)
-        names = [one for one in table.columns if one not in (label, *others) and "_confidence" not in one]
-        codes = {name: code for code, name in enumerate(sorted(set(table[label])))}
-        labels, *answers = ([codes.get(cell, -1) for cell in table[name]] for name in (label, *names))
-        told = [table.get_column(f"{name}_confidence", default=[None] * len(table)) for name in names]
-        return cls(np.array(labels), np.array(answers), np.array(told, float))
-
-    def only(self, models):
-        return Models(self.labels, self.answers[list(models)], self.confidence[list(models)])
 
 
 class Trial(NamedTuple):
@@ -119,12 +96,8 @@ def forecast_losses(path):
     return [2 * kind_of(rules).metrics.row_losses(one[both], labels[both]).mean() for one in (ours, theirs)]
 
 
-if not (given_folder := next(iter(sys.argv[1:]), os.environ.get("MERITNET_REAL_DATA"))):
-    print("       skipped: set MERITNET_REAL_DATA to a folder of real answers; see docs/performance.md")
-    finish()
-
-folder = Path(given_folder)
-sets = {name: Models.read(folder / "vendors" / f"{name}.csv.gz", "label") for name in VENDORS}
+folder = data_folder()
+sets = {name: Models.of_vendors(folder, name) for name in VENDORS}
 sets["mmlu-pro"] = Models.read(folder / "mmlu-pro.csv.gz", "answer", ("question_id", "category"))
 
 for name, models in sets.items():

@@ -146,6 +146,7 @@ def node(
     capacity: Annotated[
         int, option("--capacity", "How many jobs of customers the model may work on at once.", "N", min=0)
     ] = 1,
+    price: Annotated[int, option("--price", "Its fee for each row of a job.", "UNITS", min=0)] = 0,
     revise: Annotated[bool, option("--revise", "Replace this key's answer to an open round.")] = False,
     epsilon: Annotated[float | None, option("--epsilon", "The privacy that training spent.", "E")] = None,
     delta: Annotated[float | None, option("--delta", "Its delta; 0 by default.", "D")] = None,

@@ -9,9 +9,15 @@ import numpy as np
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.evaluation import with_baseline
 from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, read_answers
-from meritnet.coordinator.scoring.joint.panel import MAX_VOTES, JointAnswers, Panel, SettledPanels, fit_panel
+from meritnet.coordinator.scoring.joint.panel import (
+    MAX_VOTES,
+    JointAnswers,
+    Panel,
+    SettledPanels,
+    fit_panel,
+    most_voters,
+)
 from meritnet.coordinator.scoring.judging import JudgedRound
-from meritnet.coordinator.scoring.kinds.parts.voting import joined
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.scorer import LossError
 from meritnet.protocol.records.result import Ensemble
@@ -52,7 +58,7 @@ def cross_validate(judged: JudgedRound) -> Ensemble | None:
     kind, truth = judged.scorer.kind, judged.truth
     rows = np.arange(len(truth.labels))[truth.scored]
     folds = [rows[start::FOLDS] for start in range(min(FOLDS, len(rows)))]
-    most, parts, nodes = min(MOST_NODES, max(1, MAX_VOTES // (len(folds[0]) * kind.form.width))), [], set()
+    most, parts, nodes = most_voters(kind, len(folds[0])), [], set()
     for fold in folds:
         labels = truth.labels.copy()
         labels[fold] = kind.labels.blank(len(fold))
@@ -61,13 +67,7 @@ def cross_validate(judged: JudgedRound) -> Ensemble | None:
         panel = fit_panel(judged.rules, others.sample.nodes, [others])
         parts.append(_answer(judged, panel, fold))
         nodes |= set(panel.nodes)
-    names = set.intersection(*(set(part.uncertainty) for part in parts))
-    joint = JointAnswers(
-        joined([part.vote for part in parts]),
-        np.concatenate([part.answered for part in parts]),
-        {name: np.concatenate([part.uncertainty[name] for part in parts]) for name in names},
-    )
-    return _judge(judged, np.concatenate(folds), joint, len(nodes))
+    return _judge(judged, np.concatenate(folds), JointAnswers.joined(parts), len(nodes))
 
 
 def _answer(judged: JudgedRound, panel: Panel, rows: Array) -> JointAnswers:

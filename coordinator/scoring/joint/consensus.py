@@ -11,8 +11,8 @@ from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.evaluation import Submissions, valid_answers
-from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, read_answers
-from meritnet.coordinator.scoring.joint.panel import MAX_VOTES, JointAnswers, fit_panel
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound, read_answers
+from meritnet.coordinator.scoring.joint.panel import JointAnswers, fit_panel, most_voters
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import CONFIDENCE
@@ -65,7 +65,7 @@ def find_consensus(
     that nodes can tell the work from the labelled rows. `earners` vote if no labelled row is known.
     """
     kind = kind_of(rules)
-    most = min(MOST_NODES, max(1, MAX_VOTES // (len(work) * kind.form.width)))
+    most = most_voters(kind, len(work))
     known = [*(node for one in earlier for node in one.sample.nodes), *earners]
     if (now := LabelledRound.unjudged(rules, truth, submissions, most, known)) is None:
         return Consensus.blank(kind, len(work))

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress, islice
 from typing import NamedTuple
 
@@ -12,14 +13,16 @@ from numpy.typing import NDArray
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.duplicates import find_groups
 from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, examples_of, usable_rounds
+from meritnet.coordinator.scoring.joint.sureness import Sureness
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.skill_weights import Behind
-from meritnet.coordinator.scoring.kinds.parts.uncertainty import CONFIDENCE, FEWEST_ROWS, Columns
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS, Columns
 from meritnet.coordinator.scoring.kinds.parts.voting import (
     Combine,
     Examples,
     NodeAnswers,
+    Selection,
     Vote,
     Voting,
     joined,
@@ -46,8 +49,23 @@ class JointAnswers(NamedTuple):
 
     @property
     def sureness(self) -> Array:
-        """Larger means surer. It only orders the rows of one panel."""
-        return self.uncertainty.get(CONFIDENCE, -self.vote.signal)
+        """See `Sureness`. It only orders the rows of one panel."""
+        assert self.vote.sureness is not None
+        return self.vote.sureness
+
+    @staticmethod
+    def joined(parts: Sequence["JointAnswers"]) -> "JointAnswers":
+        """On all their rows. A column is left out unless every part has it."""
+        names = [name for name in parts[0].uncertainty if all(name in one.uncertainty for one in parts)]
+        return JointAnswers(
+            joined([one.vote for one in parts]),
+            np.concatenate([one.answered for one in parts]),
+            {name: np.concatenate([one.uncertainty[name] for one in parts]) for name in names},
+        )
+
+    def of_rows(self, rows: Selection) -> "JointAnswers":
+        said = {name: values[rows] for name, values in self.uncertainty.items()}
+        return JointAnswers(self.vote.of_rows(rows), self.answered[rows], said)
 
 
 @dataclass(frozen=True)
@@ -55,6 +73,7 @@ class Panel:
     nodes: list[str]  # best first
     combine: Combine
     uncertainty: Callable[[Vote], Columns]
+    sureness: Sureness
     rows_at_once: int
 
     def answer(self, answers: NodeAnswers) -> JointAnswers:
@@ -62,7 +81,47 @@ class Panel:
         starts = range(0, answers.answered.shape[1], self.rows_at_once)
         votes = [self.combine(answers.of_rows(slice(start, start + self.rows_at_once))) for start in starts]
         vote = votes[0] if len(votes) == 1 else joined(votes)
-        return JointAnswers(vote, answers.by_any, self.uncertainty(vote))
+        said = self.uncertainty(vote)
+        return JointAnswers(vote._replace(sureness=self.sureness(answers, vote, said)), answers.by_any, said)
+
+
+class PanelFit:
+    """Some nodes' vote, learnt from their examples. Each part is worked out when it is first needed."""
+
+    def __init__(self, kind: Kind, nodes: list[str], examples: Examples) -> None:
+        self.kind, self.nodes, self.answered = kind, nodes, examples.answers.by_any
+        self.examples = examples.of_rows(self.answered)
+        self._voting = kind.voting.suited_to(self.examples)
+
+    @cached_property
+    def held_out(self) -> Vote:
+        """On the `answered` rows."""
+        return _held_out(self._voting, self.examples)
+
+    @cached_property
+    def _combine(self) -> Combine:
+        return self._voting.fit(self.examples)
+
+    def uncertainty(self, rows: Selection = slice(None)) -> Callable[[Vote], Columns]:
+        """As these of the `answered` rows show it."""
+        labels = self.examples.labels[rows]
+        if self.kind.uncertainty.columns and self.examples.are_true and len(labels) >= FEWEST_ROWS:
+            return self.kind.uncertainty.fit(self.held_out.of_rows(rows), labels)
+        return lambda _: {}
+
+    def panel(self, rows: Selection = slice(None)) -> Panel:
+        """Its uncertainty is true for rows like these."""
+        nodes, form = self.nodes, self.kind.form
+        at_once = max(
+            1, VALUES_AT_ONCE // (len(nodes) * max(len(nodes), form.width, len(form.classes or ())))
+        )
+        sureness = Sureness(self.kind.voting, self.examples.answers)
+        return Panel(nodes, self._combine, self.uncertainty(rows), sureness, at_once)
+
+
+def most_voters(kind: Kind, rows: int) -> int:
+    """Whose answers to so many rows can be held at once."""
+    return min(MOST_NODES, max(1, MAX_VOTES // (rows * kind.form.width)))
 
 
 def best_earners(standings: Standings, among: Container[str]) -> list[str]:
@@ -95,21 +154,17 @@ def fit_panel(rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound], f
     With `fewest`, it has only as many nodes as it needs to be as good as that of all.
     """
     kind = kind_of(rules)
+    return PanelFit(kind, *choose_voters(kind, rules, nodes, rounds, fewest)).panel()
+
+
+def choose_voters(
+    kind: Kind, rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound], fewest: bool
+) -> tuple[list[str], Examples]:
     nodes, examples = _useful_examples(kind, rules, nodes, usable_rounds(kind, rounds))
-    if fewest and len(examples) >= FEWEST_ROWS:
+    if fewest and len(nodes) > 1 and len(examples) >= FEWEST_ROWS:
         places = _fewest_nodes(kind, examples)
-        nodes, examples = [nodes[place] for place in places], examples.of_nodes(np.array(places))
-    examples = examples.of_rows(examples.answers.by_any)
-    voting = kind.voting.suited_to(examples)
-    uncertainty: Callable[[Vote], Columns] = _says_nothing
-    if kind.uncertainty.columns and examples.are_true and len(examples) >= FEWEST_ROWS:
-        uncertainty = kind.uncertainty.fit(*_held_out(voting, examples))
-    width = max(len(nodes), kind.form.width, len(kind.form.classes or ()))
-    return Panel(nodes, voting.fit(examples), uncertainty, max(1, VALUES_AT_ONCE // (len(nodes) * width)))
-
-
-def _says_nothing(_: Vote, /) -> Columns:
-    return {}
+        return [nodes[place] for place in places], examples.of_nodes(np.array(places))
+    return nodes, examples
 
 
 def _useful_examples(
@@ -118,7 +173,7 @@ def _useful_examples(
     examples = replace(examples_of(kind, rounds, nodes), are_true=not rules.peer_scored) if rounds else None
     if examples is None or not examples.answers.answered.any():
         nodes = nodes[: kind.voting.most_nodes]
-        return nodes, _no_examples(kind, len(nodes))
+        return nodes, no_examples(kind, len(nodes))
     places = _useful_nodes(kind, examples)
     if rules.discount_duplicates:
         groups = find_groups([nodes[place] for place in places], [one.sample for one in rounds], rules)
@@ -130,7 +185,7 @@ def _useful_examples(
     return [nodes[place] for place in places], examples.of_nodes(np.array(places))
 
 
-def _no_examples(kind: Kind, nodes: int) -> Examples:
+def no_examples(kind: Kind, nodes: int) -> Examples:
     values, none = np.empty((nodes, 0, *kind.answers.shape), kind.answers.dtype), np.empty((nodes, 0))
     return Examples(NodeAnswers(values, none > 0, none), kind.labels.blank(0), none > 0, none, are_true=False)
 
@@ -140,13 +195,13 @@ def _useful_nodes(kind: Kind, examples: Examples) -> list[int]:
     answered, labels = examples.answers.answered, examples.labels
     behind = Behind.of(examples.losses, answered)
     luck = LUCK_SIGMAS / np.sqrt(np.maximum(1, answered.sum(axis=1)))  # the skill that a guesser may reach
-    beats_constant = examples.losses.sum(axis=1) < (1 - luck) * (answered @ _blind_losses(kind, labels))
+    beats_constant = examples.losses.sum(axis=1) < (1 - luck) * (answered @ blind_losses(kind, labels))
     is_useful = (behind.is_near | beats_constant | kind.voting.can_use(examples)) & answered.any(axis=1)
     order = np.argsort(behind.mean, kind="stable")
     return list(compress(order.tolist(), is_useful[order]))
 
 
-def _blind_losses(kind: Kind, labels: Array) -> Array:
+def blind_losses(kind: Kind, labels: Array) -> Array:
     """Those of the best constant answer."""
     constants = islice(kind.metrics.constants(labels), MOST_CONSTANTS)
     return min(
@@ -154,22 +209,24 @@ def _blind_losses(kind: Kind, labels: Array) -> Array:
     )
 
 
-def _held_out(voting: Voting, examples: Examples) -> tuple[Vote, Array]:
-    """A vote on each row by cross-validation, with the labels in the same order."""
-    folds = [np.arange(len(examples)) % FOLDS == fold for fold in range(FOLDS)]
-    votes = [voting.fit(examples.of_rows(~rows))(examples.answers.of_rows(rows)) for rows in folds]
-    return joined(votes), np.concatenate([examples.labels[rows] for rows in folds])
+def _held_out(voting: Voting, examples: Examples) -> Vote:
+    """A vote on each row by cross-validation."""
+    folds = np.arange(len(examples)) % FOLDS
+    votes = [
+        voting.fit(examples.of_rows(folds != fold))(examples.answers.of_rows(folds == fold))
+        for fold in range(FOLDS)
+    ]
+    return joined(votes).of_rows(np.argsort(np.argsort(folds, kind="stable")))
 
 
 def _fewest_nodes(kind: Kind, examples: Examples) -> list[int]:
     """More and more of the best, until they are within a standard error of all. Then each that is needless goes."""
-    order = np.argsort(np.arange(len(examples)) % FOLDS, kind="stable")  # as `_held_out` gives the rows
-    blind = _blind_losses(kind, examples.labels)[order]
+    blind = blind_losses(kind, examples.labels)
 
     def losses_of(places: list[int]) -> Array:
         some = examples.of_nodes(np.array(places))
-        vote, labels = _held_out(kind.voting.suited_to(some), some)
-        return np.where(some.answers.by_any[order], kind.metrics.row_losses(vote.answers, labels), blind)
+        vote = _held_out(kind.voting.suited_to(some), some)
+        return np.where(some.answers.by_any, kind.metrics.row_losses(vote.answers, some.labels), blind)
 
     def are_enough(places: list[int]) -> bool:
         above = losses_of(places) - of_all

@@ -1,39 +1,77 @@
 """A route: which nodes are asked first, and which only about the rows that are still in doubt."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 from meritnet.coordinator.domain.routes import Plan, PlannedStage
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound
-from meritnet.coordinator.scoring.joint.panel import Panel, fit_panel
+from meritnet.coordinator.scoring.joint.panel import choose_voters
+from meritnet.coordinator.scoring.joint.route_search import RouteSearch
+from meritnet.coordinator.scoring.joint.stages import Stage, StageFits
+from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 
+__all__ = ["Planner", "Stage", "choose_plan", "fit_stages"]
 
-@dataclass(frozen=True)
-class Stage:
-    nodes: list[str]  # that it asks, besides those of the stages before it
-    panel: Panel  # of the answers so far
-    # Those of the labelled rows that went on from here, at evenly spaced ranks, the least sure first. A row goes on
-    # if its `sureness` is at most the last of them. The last stage has none.
-    doubts: Sequence[float] = ()
-
-    @property
-    def threshold(self) -> float:
-        return self.doubts[-1] if len(self.doubts) else -math.inf
+UNTESTED_NODES = 3  # that count alike while no labelled rows are remembered, as just after an upgrade
 
 
 def choose_plan(
     rules: Rules, prices: Mapping[str, float], budget: float, rounds: Sequence[LabelledRound]
 ) -> Plan | None:
-    """The best route whose mean cost is within the budget. `prices` have the best node first."""
-    nodes = [node for node, price in prices.items() if price <= budget / len(prices) or not price]
-    if not nodes:
-        return None
-    nodes = fit_panel(rules, nodes if rounds else nodes[:3], rounds, fewest=len(nodes) > 1).nodes
-    return Plan(stages=[PlannedStage(nodes=nodes, share=1)], cost=sum(prices[node] for node in nodes))
+    """The best route whose mean cost is within the budget. `prices` have the best node first.
+
+    The first stage's whole price is within the budget too. None if no node's is.
+    """
+    return Planner(rules, prices, rounds).plan(budget)
 
 
 def fit_stages(rules: Rules, plan: Plan, rounds: Sequence[LabelledRound]) -> list[Stage]:
-    nodes = plan.stages[0].nodes
-    return [Stage(nodes, fit_panel(rules, nodes, rounds))]
+    """Their thresholds send on the plan's shares of rows like the labelled ones. No two rows tie in sureness."""
+    return StageFits(rules, (node for stage in plan.stages for node in stage.nodes), rounds).stages(plan)
+
+
+class Planner:
+    """For several budgets, which share its fits."""
+
+    def __init__(self, rules: Rules, prices: Mapping[str, float], rounds: Sequence[LabelledRound]) -> None:
+        self._rules, self._prices, self._rounds = rules, prices, rounds
+
+    @cached_property
+    def fits(self) -> StageFits:
+        return StageFits(self._rules, self._prices, self._rounds)
+
+    def plan(self, budget: float) -> Plan | None:
+        if not (within := [node for node, price in self._prices.items() if price <= budget]):
+            return None
+        if not budget or not any(self._prices.values()):
+            return self._one_stage(self._free)
+        if self._search and (plan := self._search.plan(budget, self._free)):
+            return plan
+        nodes: list[str] = []  # too few labels show what these nodes are worth
+        for node in within:
+            if sum(self._prices[one] for one in (*nodes, node)) <= budget:
+                nodes.append(node)
+        return self._one_stage(self._fewest(nodes[:UNTESTED_NODES]))
+
+    @cached_property
+    def _free(self) -> list[str]:
+        nodes = [node for node, price in self._prices.items() if not price]
+        return self._fewest(nodes) if nodes else []
+
+    @cached_property
+    def _search(self) -> RouteSearch | None:
+        tested = {
+            node: price for node, price in self._prices.items() if self.fits.answered[node] >= FEWEST_ROWS
+        }
+        return RouteSearch(self.fits, tested) if tested else None
+
+    def _fewest(self, nodes: list[str]) -> list[str]:
+        nodes = nodes if self._rounds else nodes[:UNTESTED_NODES]
+        return choose_voters(kind_of(self._rules), self._rules, nodes, self._rounds, fewest=True)[0]
+
+    def _one_stage(self, nodes: list[str]) -> Plan:
+        return Plan(
+            stages=[PlannedStage(nodes=nodes, share=1)], cost=sum(map(self._prices.__getitem__, nodes))
+        )

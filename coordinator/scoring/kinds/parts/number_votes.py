@@ -105,11 +105,14 @@ class NumberVoting(StackedVoting):
             near = distances <= _tolerance(stacked.skill.best_loss, joint) + ROUNDING * np.abs(joint)
             agreement, backing = stacked.shares(answers, near)
             # A row is harder where the good nodes are apart, and where only weak ones answered it.
-            doubts = np.abs(stacked.bounded(answers)[..., 0] - joint) + stacked.skill.errors[:, None]
+            doubts = np.abs(stacked.bounded(answers)[..., 0] - joint) + stacked.skill.expected_errors(answers)
             signal = (stacked.skill.of(answers) * doubts).sum(axis=0)
             return Vote(joint, agreement, signal, {"spread": spread}, backing)
 
         return vote
+
+    def doubt(self, vote: Vote) -> Array:
+        return vote.signal
 
     def disagreement(self, answers: Array) -> Array:
         return np.asarray(np.quantile(np.abs(answers - np.median(answers, axis=0)), 0.75, axis=0))
@@ -136,6 +139,10 @@ class QuantileVoting(Voting):
             return Vote(joint, agreement, spread, as_columns(self.form, joint), backing)
 
         return vote
+
+    def doubt(self, vote: Vote) -> Array:
+        """The width of the quantiles, and how far the nodes are apart."""
+        return np.asarray(vote.answers.std(axis=1) + vote.signal)
 
     def disagreement(self, answers: Array) -> Array:
         return NumberVoting().disagreement(answers.mean(axis=2))

@@ -158,6 +158,10 @@ class OutputVoting(Voting):
 
         return vote
 
+    def doubt(self, vote: Vote) -> Array:
+        """The geometric mean, since each output has its own unit."""
+        return np.asarray(np.exp(np.log(vote.signal + 1e-100).mean(axis=1)))
+
     def disagreement(self, answers: Array) -> Array:
         each = np.array([self.single.disagreement(own) for own in np.moveaxis(answers, 2, 0)])
         return np.asarray((each.T / _spreads(each.T)).mean(axis=1))

@@ -97,6 +97,7 @@ class SkillWeights:
         usual = float(typical.sum() / max(1, len(typical))) or 1.0
         own, others, rows = by_bin(losses) / usual, by_bin(typical) / usual, by_bin(np.ones(1))
         self.errors = losses.sum(axis=1) / np.maximum(1, answered.sum(axis=1))  # each node's mean loss
+        self._errors = (own * usual + BIN_ROWS * self.errors[:, None]) / (rows + BIN_ROWS)
         self.best_loss = float(self.errors[behind.best]) if len(examples) else None
 
         overall = (own.sum(axis=1) + TYPICAL_ROWS) / (others.sum(axis=1) + TYPICAL_ROWS)
@@ -124,6 +125,10 @@ class SkillWeights:
             weights *= self._may_be_best
         weights[weights < NEGLIGIBLE * weights.max(axis=0)] = 0
         return np.asarray(weights / weights.sum(axis=0))
+
+    def expected_errors(self, answers: NodeAnswers) -> Array:
+        """Each node's mean loss when it is that sure."""
+        return np.asarray(self._errors[self._nodes, self._bins(answers)])
 
     def support(self, answers: NodeAnswers, weights: Array, agree: NDArray[np.bool_]) -> Array:
         """The weight of the nodes that agree, each times how often it is right when it is that sure."""

@@ -69,6 +69,12 @@ class Vote(NamedTuple):
     backing: Array | None = (
         None  # for numbers, which have no confidence: the agreeing nodes' share of the weight
     )
+    sureness: Array | None = None  # a panel adds it
+
+    def of_rows(self, rows: Selection) -> "Vote":
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        backing = None if self.backing is None else self.backing[rows]
+        return Vote(self.answers[rows], self.agreement[rows], self.signal[rows], extras, backing)
 
 
 Combine = Callable[[NodeAnswers], Vote]
@@ -89,6 +95,10 @@ class Voting(ABC):
     def columns(self) -> Sequence[str]:
         """That it adds to a consensus file."""
         return ()
+
+    def doubt(self, vote: Vote) -> Array:
+        """For each row, 0 or more. It is larger where the vote is likely to be further off."""
+        return np.asarray((1 - vote.signal).clip(0))
 
     def suited_to(self, examples: Examples) -> "Voting":
         """The method for so many rows. Cross-validation then fits that same method on parts of them."""

@@ -1,0 +1,47 @@
+"""Real models' answers, from the folder in the first argument or in MERITNET_REAL_DATA."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from benchmarks.measuring import finish
+
+VENDORS = ("ferplus", "expw", "yelp", "audiomnist", "command")
+
+
+class Models(NamedTuple):
+    """Their answers by model and row, with -1 for one that is no class."""
+
+    labels: np.ndarray
+    answers: np.ndarray
+    confidence: np.ndarray
+    names: list[str]
+
+    @classmethod
+    def read(cls, path, label, others=()):
+        table = pl.read_csv(path)
+        names = [one for one in table.columns if one not in (label, *others) and "_confidence" not in one]
+        codes = {name: code for code, name in enumerate(sorted(set(table[label])))}
+        labels, *answers = ([codes.get(cell, -1) for cell in table[name]] for name in (label, *names))
+        told = [table.get_column(f"{name}_confidence", default=[None] * len(table)) for name in names]
+        return cls(np.array(labels), np.array(answers), np.array(told, float), names)
+
+    @classmethod
+    def of_vendors(cls, folder, name):
+        return cls.read(folder / "vendors" / f"{name}.csv.gz", "label")
+
+    def only(self, models):
+        names = [self.names[place] for place in models]
+        return Models(self.labels, self.answers[list(models)], self.confidence[list(models)], names)
+
+
+def data_folder():
+    """Without one, the benchmark ends here."""
+    if not (given := next(iter(sys.argv[1:]), os.environ.get("MERITNET_REAL_DATA"))):
+        print("       skipped: set MERITNET_REAL_DATA to a folder of real answers; see docs/performance.md")
+        finish()
+    return Path(given)
