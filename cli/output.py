@@ -28,6 +28,9 @@ def print_result(result: Result) -> None:
 
 def describe_round(result: Result) -> str:
     place = f"result {result.sequence}: " if result.sequence else ""
+    if fees := result.fees:
+        parts = f"{fees.for_rows:,} for customers' rows and {fees.for_checks:,} for checks"
+        return f"{place}{printable(result.task)} fees; paid {result.reward:,}: {parts}"
     if result.carries_only_requests:
         return f"{place}{printable(result.task)} round {result.round}: {printable(result.void)}"
     heading = f"{place}{printable(result.task)} round {result.round}, {counted(result.rows, 'row')}"
@@ -51,6 +54,8 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
     if result.carries_only_requests:
         return []
     shown = result.nodes[:most]
+    if result.fees:
+        return _fee_table(shown) + more_nodes(len(result.nodes) - len(shown))
     metrics, pays_contribution = _metrics_to_show(result, shown), result.rules.pay_for == "contribution"
     has_gaps = any(line.answered not in (None, 1) for line in shown)
     columns = {
@@ -86,6 +91,19 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
     left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}
     table = align([list(columns), *zip(*columns.values(), strict=True)], left) if shown else []
     return table + more_nodes(len(result.nodes) - len(shown)) + _joint_answer(result, metrics[:1])
+
+
+def _fee_table(lines: Sequence[NodeResult]) -> list[str]:
+    rows = [
+        [
+            printable(one.name, NAME_WIDTH),
+            short(printable(one.id)),
+            f"{one.payout:,}",
+            printable(one.reason or ""),
+        ]
+        for one in lines
+    ]
+    return align([["node", "id", "payout", "for"], *rows], {0, 1, 3})
 
 
 def _joint_answer(result: Result, metrics: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from meritnet.node.batch import Batch, decode_batch
+from meritnet.node.earnings import Earnings
 from meritnet.node.models.predictions import Predictions
 from meritnet.protocol import limits
 from meritnet.protocol.clients.remote_clock import RemoteClock
@@ -34,6 +35,7 @@ class HeldJob:
     coordinator: str
     job: Job
     clock: RemoteClock
+    earnings: Earnings  # in its task
 
     @property
     def key(self) -> Key:
@@ -79,6 +81,12 @@ class Jobs:
         else:
             self._tally.counts["dropped for lack of room"] += 1
 
+    def refuse(self, held: HeldJob, reason: str) -> None:
+        """With a reply, so that its rows go to another node at once."""
+        failure = Failure(status="error", reason=reason)
+        self._send_all(held.coordinator, self._encrypt(held, failure))
+        self._tally.add(held.job, failure)
+
     def advance(self, now: float) -> None:
         """Call it after all that has arrived, since a later heartbeat may show that a job is too old."""
         self._drop_expired(now)
@@ -98,7 +106,8 @@ class Jobs:
             reason = f"the predictions take over {limits.MAX_PRIVATE_BYTES // limits.MB} MB"
             parcels = self._encrypt(held, outcome := Failure(status="invalid", reason=reason))
         self._send_all(held.coordinator, parcels)
-        self._tally.add(held.job, outcome)
+        if earned := self._tally.add(held.job, outcome):
+            held.earnings.add(earned, min(held.expires_at, now + limits.MAX_REQUEST_SECONDS))
         self._answers[held.key] = parcels
         self._answer_bytes += _size(parcels)
         while len(self._answers) > limits.KEPT_JOB_ANSWERS or self._answer_bytes > limits.MAX_PRIVATE_BYTES:
@@ -147,27 +156,31 @@ class _Tally:
     def __init__(self, log: logging.Logger) -> None:
         self.counts: Counter[str] = Counter()  # of the jobs that were not answered, by what became of them
         self._log, self._report_at = log, -math.inf
-        self._jobs = self._rows = self._gaps = 0
+        self._jobs = self._rows = self._gaps = self._fees = 0
         self._problem: str | None = None
 
-    def add(self, job: Job, outcome: Predictions | Failure) -> None:
+    def add(self, job: Job, outcome: Predictions | Failure) -> int:
+        """Returns the job's fee."""
         if isinstance(outcome, Failure):
             self.counts["failed"] += 1
             self._problem = outcome.reason
-            return
+            return 0
         self._jobs += 1
         self._rows += job.row_count
-        self._gaps += outcome.gaps
+        self._gaps += (gaps := outcome.gaps)
+        self._fees += (fee := job.price * (job.row_count - gaps))
         self._problem = outcome.problem or self._problem
+        return fee
 
     def report(self, now: float) -> None:
         if now < self._report_at or not (self._jobs or self.counts):
             return
         news = [f"{counted(self._jobs, 'job')} answered, with {counted(self._rows, 'row')}"]
+        news += [f"{counted(self._fees, 'unit')} earned, by its own count"] if self._fees else []
         news += [f"{counted(self._gaps, 'row')} left out"] if self._gaps else []
         news += [f"{counted(count, 'job')} {fate}" for fate, count in self.counts.items()]
         news += [f"the latest problem: {self._problem}"] if self._problem else []
         self._log.log(logging.WARNING if self._problem else logging.INFO, "customers: %s", "; ".join(news))
-        self._jobs = self._rows = self._gaps = 0
+        self._jobs = self._rows = self._gaps = self._fees = 0
         self._problem, self._report_at = None, now + REPORT_SECONDS
         self.counts.clear()

@@ -1,8 +1,11 @@
-"""A round's receipt and outcome, each in one line for the node's owner."""
+"""A round's receipt and outcome, and a place on a route, each in one line for the node's owner."""
+
+import logging
 
 from meritnet.node.entry import Entry
 from meritnet.protocol.text import counted
 from meritnet.protocol.wire.messages import Line, Receipt
+from meritnet.protocol.wire.serving import Placement
 
 
 def describe_receipt(entry: Entry, receipt: Receipt) -> str | None:
@@ -15,6 +18,14 @@ def describe_receipt(entry: Entry, receipt: Receipt) -> str | None:
     if held:
         return f"the answer is receipted as revision {held}, with {left} left"
     return "the answer is receipted; it counts even if this node now stops" if entry.is_long else None
+
+
+def describe_placement(placement: Placement) -> tuple[int, str]:
+    """With its level in the log."""
+    is_suspended = not placement.on_route and "suspended" in placement.reason
+    place = "on" if placement.on_route else "off"
+    text = f"{placement.task}: this node is {place} the route: {placement.reason}"
+    return logging.WARNING if is_suspended else logging.INFO, text
 
 
 def describe_line(message: Line) -> str:

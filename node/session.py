@@ -10,16 +10,18 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from meritnet.node.earnings import Earnings
 from meritnet.node.entry import Entry, Stage
 from meritnet.node.jobs import HeldJob, Jobs
 from meritnet.node.models.predictions import Predictions
-from meritnet.node.report import describe_line, describe_receipt
+from meritnet.node.report import describe_line, describe_placement, describe_receipt
 from meritnet.protocol import limits
 from meritnet.protocol.clients.client import Client
 from meritnet.protocol.clients.remote_clock import RemoteClock
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity, seal
 from meritnet.protocol.errors import BadMessage
+from meritnet.protocol.records.fees import NO_ROUND
 from meritnet.protocol.text import short
 from meritnet.protocol.transport.chunks import Upload
 from meritnet.protocol.transport.packets import Packet
@@ -29,10 +31,11 @@ from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.columns import downcast_integers, encode_column
 from meritnet.protocol.wire.encoding import digest
 from meritnet.protocol.wire.envelope import wrap
-from meritnet.protocol.wire.serving import Job
+from meritnet.protocol.wire.serving import Job, Placement
 
 SENDS_BEFORE_WARNING = 4
 SEAL_BYTES = 48
+OLD_PRICE_SECONDS = 10.0  # for a coordinator to hear this process's price, and to choose a route by it
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Peer:
     """What a node knows of one coordinator."""
 
     status: m.Status
+    met_at: float
     clock: RemoteClock = field(default_factory=RemoteClock)
     tasks: list[str] | None = None
     welcomed: bytes | None = None  # the `run` of the coordinator that has welcomed this node
@@ -54,6 +58,9 @@ class Peer:
     )  # the latest of each task; it may outrun its call
     ended: dict[str, str | None] = field(default_factory=dict)
     reported: int = 0  # the highest sequence whose line was logged
+    # These two are by task.
+    earnings: dict[str, Earnings] = field(default_factory=dict)
+    placements: dict[str, Placement] = field(default_factory=dict)
 
 
 class Session(Client):
@@ -138,7 +145,9 @@ class Session(Client):
 
     def on_message(self, coordinator: str, message: m.Message, raw: bytes, now: float) -> None:
         if isinstance(message, m.Status):
-            self._on_status(coordinator, self._peers.setdefault(coordinator, Peer(message)), message, now)
+            self._on_status(
+                coordinator, self._peers.setdefault(coordinator, Peer(message, now)), message, now
+            )
         peer = self._peers[coordinator]
         match message:
             case m.Parcel():
@@ -165,6 +174,8 @@ class Session(Client):
             if now >= peer.hello_at:
                 self._send_hello(coordinator, peer)
             wake_at = min(wake_at, peer.hello_at)
+            for earnings in peer.earnings.values():
+                earnings.advance(now)
             for entry in peer.entries.values():
                 if entry.stage is Stage.FETCHING and entry.rows is not None:
                     entry.stage = Stage.PREDICTING
@@ -251,9 +262,24 @@ class Session(Client):
         peer.welcomed, peer.refusal, peer.greetings = welcome.run, welcome.refusal, 0
 
     def _on_parcel(self, coordinator: str, peer: Peer, parcel: m.Parcel, now: float) -> None:
-        job = self._parcels.add(coordinator, parcel, now) if self.jobs.capacity else None
-        if isinstance(job, Job) and job.task in (peer.tasks or ()):
-            self.jobs.add(HeldJob(coordinator, job, peer.clock), now)
+        message = self._parcels.add(coordinator, parcel, now) if self.jobs.capacity else None
+        if isinstance(message, Job) and message.task in (peer.tasks or ()):
+            held = HeldJob(coordinator, message, peer.clock, self._earnings(peer, message.task))
+            if message.price < self._price and now > peer.met_at + OLD_PRICE_SECONDS:
+                self.jobs.refuse(
+                    held, f"a job offered {message.price:,} a row, and the price is {self._price:,}"
+                )
+            else:
+                self.jobs.add(held, now)
+        elif isinstance(message, Placement) and message.task in (peer.tasks or ()):
+            if message != peer.placements.get(message.task):
+                self.log.log(*describe_placement(message))
+            peer.placements[message.task] = message
+
+    def _earnings(self, peer: Peer, task: str) -> Earnings:
+        if task not in peer.earnings:
+            peer.earnings[task] = Earnings(task, self.log)
+        return peer.earnings[task]
 
     def _on_call(self, coordinator: str, peer: Peer, call: m.Call, now: float) -> None:
         entry = Entry(call, peer.status.beat, now)
@@ -310,6 +336,10 @@ class Session(Client):
             self._close_rounds_before(peer, reply.task, peer.joined[reply.task], now)
 
     def _on_line(self, peer: Peer, line: m.Line) -> None:
+        if line.round == NO_ROUND:
+            if line.line and (line.task in peer.status.tasks or line.task in peer.earnings):
+                self._earnings(peer, line.task).hear(line.sequence or 0, line.line)
+            return
         entry = peer.entries.pop((line.task, line.round), None)
         if entry is not None:
             entry.move_to(Stage.DONE)

@@ -57,6 +57,7 @@ MAX_JOB_ROWS = 1_000
 JOB_BYTES_PER_SECOND = 1 * MB  # a large job is given this much longer
 MAX_CAPACITY = 256  # jobs at once, at one node
 MAX_PRICE_UNITS = 10**9  # for a row
+FEE_RESULT_SECONDS = 60.0  # between two results with a task's fees
 MAX_FEEDBACK_ROWS = 1_000  # in one message; a client sends more in parts
 FINISH_JOBS_SECONDS = 30.0  # for a node that is stopping
 WAITING_JOBS = 64  # at one node, and as many more as its capacity

@@ -63,7 +63,7 @@ def run_export(config_path: Path, path: Path, start: int | None, end: int | None
         heads = {sequence: ledger.results.head(sequence) for sequence in check_range(ledger, start, end)}
         if not heads:
             raise UsageError("there are no results in that range yet")
-        tasks = {head.task for head in heads.values()}
+        tasks = {head.task for head in heads.values() if not head.fees}
         if not force and (reason := reason_to_withhold(config, ledger, tasks)):
             way_out = "to export them all the same, add --force"
             raise UsageError(f"a bundle reveals labels, and {reason}; {way_out}")
@@ -76,9 +76,10 @@ def run_export(config_path: Path, path: Path, start: int | None, end: int | None
             path.unlink()
             raise
     log.info("wrote results %d to %d to %s", min(heads), max(heads), path)
-    log.warning(
-        "it reveals the labels and all answers of those rounds, and samples of the rounds just before"
-    )
+    if tasks:
+        log.warning(
+            "it reveals the labels and all answers of those rounds, and samples of the rounds just before"
+        )
 
 
 def run_audit(path: Path, receipts: Path | None, losses: list[str]) -> None:

@@ -28,7 +28,7 @@ def run_watch(
     is_live = sys.stdout.isatty() and not as_json and cursor is None
 
     async def follow() -> None:
-        latest: dict[tuple[str | None, str], Result] = {}
+        latest: dict[tuple[str | None, str, bool], Result] = {}
         results = subscribe(task=task, start=start, count=count, cursor=cursor, **connect.keywords())
         with Live(auto_refresh=False, vertical_overflow="crop") if is_live else nullcontext() as screen:
             async with aclosing(results):
@@ -39,14 +39,14 @@ def run_watch(
                         print_result(Result.parse(record))
                     else:
                         result = Result.parse(record)
-                        latest[result.coordinator, result.task] = result
+                        latest[result.coordinator, result.task, bool(result.fees)] = result
                         screen.update(_tables(list(latest.values()), screen.console), refresh=True)
 
     run(follow())
 
 
 def _tables(results: list[Result], console: Console) -> Text:
-    """The latest result of each task, sharing the screen."""
+    """The latest round and the latest fees of each task, sharing the screen."""
     text = Text(no_wrap=True, overflow="ellipsis")
     for result in results:
         heading = textwrap.wrap(describe_round(result), console.width)

@@ -84,7 +84,8 @@ class Coordinator:
     ) -> list[dict[str, Any]]:
         """Run until cancelled, or until every task has settled `rounds` more rounds or can run no more.
 
-        With `rounds`, it returns those results. `on_result` is called with each result as it is published.
+        With `rounds`, it returns those results, and any that paid fees meanwhile.
+        `on_result` is called with each result as it is published.
         Raises `MeritnetError` if the data cannot be used, or the work cannot go on.
         """
         if rounds is not None and not (isinstance(rounds, int) and rounds >= 1):

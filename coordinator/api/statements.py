@@ -10,7 +10,7 @@ from meritnet.coordinator.config.file import ConfigSource, as_config
 from meritnet.coordinator.config.members import load_members
 from meritnet.coordinator.runtime.watermark import ledger_lag
 from meritnet.protocol.errors import BadOption
-from meritnet.protocol.text import quoted
+from meritnet.protocol.text import counted, quoted
 
 log = logging.getLogger("meritnet.accounts")
 
@@ -46,11 +46,15 @@ def payouts(
                 period = results_in_period(ledger, first, last)
                 sequences = range(max(sequences.start, period.start), min(sequences.stop, period.stop))
             rows = owed(ledger, sequences, members, by_task)
+            pending = ledger.fees.pending_units() if sequences.stop > ledger.results.latest() else 0
     if last and last.timestamp() > time.time():
         log.warning("this period is not over yet, so a later statement for it may have more")
     covered = f"results {sequences[0]} to {sequences[-1]}" if sequences else "no results"
     total, following = f"{sum(row.payout for row in rows):,}", max(sequences.start, sequences.stop)
     log.info("%s: %s units; the next statement starts with --start %d", covered, total, following)
+    if pending:
+        later = "a running coordinator publishes them within a minute, for a later statement"
+        log.warning("fees of %s are earned, and in no result yet; %s", counted(pending, "unit"), later)
     return [row.to_record() for row in rows]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from meritnet.coordinator.audit.bundle import Bundle
 from meritnet.coordinator.audit.comparison import check_payouts
+from meritnet.coordinator.audit.fees import check_fees
 from meritnet.coordinator.audit.rescoring import rescore
 from meritnet.coordinator.domain.keys import Keys, load_keys
 from meritnet.coordinator.domain.labels import CommittedLabels, Truth, load_labels
@@ -51,11 +52,15 @@ class AuditFailure(MeritnetError):
 @dataclass
 class TaskRecord:
     standings: Standings = field(default_factory=Standings)
+    judged: Result | None = None  # which they come from
     history: History = field(default_factory=History)
     scored: list[tuple[Keys, float]] = field(default_factory=list)
     last_round: int | None = None  # unknown until a result of the task is seen, unless the bundle starts at 1
     declared: dict[str, Spend] = field(default_factory=dict)
     pool: Sequence[Checks] = ()  # under version 2 of the rules
+
+    def take(self, judged: Result) -> None:
+        self.standings, self.judged = Standings.after(judged), judged
 
 
 class Auditor:
@@ -88,7 +93,7 @@ class Auditor:
             for sequence in range(self._manifest.start, self._manifest.end + 1):
                 place = f"result {sequence}"
                 result = self._verified(f"{sequence}/result.json")
-                place += f" ({result.task} round {result.round})"
+                place += f" ({result.task} {'fees' if result.fees else f'round {result.round}'})"
                 self._check_result(sequence, result)
         except (BadMessage, LossError) as error:
             raise AuditFailure(printable(f"the audit fails at {place}: {error}", 600)) from None
@@ -110,8 +115,8 @@ class Auditor:
         for result in sorted(earlier, key=lambda result: result.sequence or 0):
             if (result.sequence or 0) >= start:
                 raise BadMessage("its standings are not from before it")
-            if result.void is None:
-                self._tasks[result.task].standings = Standings.after(result)
+            if result.void is None and not result.fees:
+                self._tasks[result.task].take(result)
             self._previous = result.hash
         if start > 1:
             standings = f"the standings before result {start}"
@@ -139,6 +144,11 @@ class Auditor:
     def _check_result(self, sequence: int, result: Result) -> None:
         if (result.sequence, result.previous) != (sequence, self._previous):
             raise BadMessage("it does not follow from the result before it")
+        self._previous = result.hash
+        if result.fees:
+            check_fees(result, self._tasks[result.task].judged)
+            self.unchecked["the rows, checks and prices that fees are for, which cannot be recomputed"] += 1
+            return
         announcement = self._bundle.read(f"{sequence}/announcement")
         announced = Announcement.parse(unpack(announcement))
         is_same_round = all(getattr(announced, name) == getattr(result, name) for name in ROUND_FIELDS)
@@ -177,9 +187,11 @@ class Auditor:
             self.unchecked["the summary of the consensus, on which no pay depends"] += 1
         if result.ensemble:
             self.unchecked["the metrics of the joint answer, on which no pay depends"] += 1
-        self._previous = result.hash
+        if suspended := {line.id for line in result.nodes if line.suspended}:
+            when = "before" if suspended <= set(rules.suspended or ()) else "after"
+            self.unchecked[f"suspensions from {when} a round opened, which cannot be recomputed"] += 1
         if result.void is None:
-            state.standings = Standings.after(result)
+            state.take(result)
             state.scored = list(remembered([(keys, rules.smoothing), *state.scored]))
 
     def _check_order(self, announced: Announcement, state: TaskRecord, rules: Rules) -> None:
@@ -267,6 +279,7 @@ class Auditor:
         return Context(
             standings=state.standings,
             live_nodes={line.id: line.name for line in result.nodes if line.status == "absent"},
+            suspended=frozenset(line.id for line in result.nodes if line.suspended),
             history=state.history.samples,
             stacking=state.history.stacking,
             earlier_rows=state.scored,

@@ -5,7 +5,7 @@ before/<sequence>.json            the results that the first standings and the c
 before/<task>/trace-<n>           samples of the task's latest answers, newest first
 before/<task>/scored-<n>          the keys of its latest rounds, if rows were reused
 before/<task>/stacking, checks    what contribution and pooled checks go on from, at the first unpruned result
-<sequence>/result.json, rules.json, announcement
+<sequence>/result.json, rules.json, announcement; a result that pays fees has only the first
 <sequence>/secret                 the committed labels; and if the round has them: labels, noised, trace
 <sequence>/answers/<node>
 """

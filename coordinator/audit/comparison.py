@@ -31,14 +31,16 @@ def compare(
         for name, key in _fields(type(computed), stage, rules_version):
             both = getattr(published, name), getattr(computed, name)
             if stage is Audit.ONLY_IF_SET:
-                _same(f"whether it is {key}", *(value is not None for value in both))
+                check_same(f"whether it is {key}", *(value is not None for value in both))
             else:
-                _same(key, *both)
+                check_same(key, *both)
         for name, key in _fields(NodeResult, stage, rules_version):
             for line in published.nodes:
                 if (value := getattr(line, name)) != (right := getattr(ours[line.id], name)):
                     is_fitted = ours[line.id].contribution is not None and name in ("contribution", "weight")
-                    _same(f"{_who(line)}: {key}", value, right, FITTED_TOLERANCE if is_fitted else TOLERANCE)
+                    check_same(
+                        f"{who(line)}: {key}", value, right, FITTED_TOLERANCE if is_fitted else TOLERANCE
+                    )
 
 
 def check_payouts(result: Result) -> None:
@@ -48,8 +50,8 @@ def check_payouts(result: Result) -> None:
     weights = {line.id: line.weight for line in result.nodes if line.weight}
     payouts, unallocated = split_reward(result.reward, weights)
     for line in result.nodes:
-        _same(f"{_who(line)}: payout", line.payout, payouts.get(line.id, 0))
-    _same("unallocated", result.unallocated, unallocated)
+        check_same(f"{who(line)}: payout", line.payout, payouts.get(line.id, 0))
+    check_same("unallocated", result.unallocated, unallocated)
 
 
 @cache
@@ -60,18 +62,18 @@ def _fields(record: type[Audited], stage: Audit, rules_version: int) -> list[tup
     return [(name, record.model_fields[name].alias or name) for name in names]
 
 
-def _who(line: NodeResult) -> str:
+def who(line: NodeResult) -> str:
     return f"node {line.name} ({short(line.id)})"
 
 
-def _same(what: str, published: Any, computed: Any, tolerance: float = TOLERANCE) -> None:
+def check_same(what: str, published: Any, computed: Any, tolerance: float = TOLERANCE) -> None:
     published, computed = (v.to_record() if isinstance(v, Published) else v for v in (published, computed))
     if isinstance(published, dict) and isinstance(computed, dict):
         for key in sorted(published.keys() ^ computed.keys()):
             problem = "is left out" if key in computed else "should not be there"
             raise BadMessage(f"{what}.{printable(key, 80)} {problem}")
         for key, value in computed.items():
-            _same(f"{what}.{key}", published[key], value)
+            check_same(f"{what}.{key}", published[key], value)
         return
     are_floats = isinstance(computed, float) and isinstance(published, float)
     if published != computed and not (

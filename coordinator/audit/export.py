@@ -37,11 +37,11 @@ def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, R
     results, rounds, owner = ledger.results, ledger.rounds, ledger.owner()
     assert owner is not None
     start, pruned_to = min(heads), results.pruned_to()
-    tasks = {task for head in heads.values() for task in head.tasks or ()}
+    tasks = {task for head in heads.values() for task in (head.task, *(head.tasks or ()))}
     for sequence in filter(None, {start - 1, *(results.last_judged(task, start) for task in tasks)}):
         archive.writestr(f"before/{sequence}.json", results.content(sequence))
     smoothings: dict[str, list[float]] = {}
-    for task in {head.task for head in heads.values()}:
+    for task in {head.task for head in heads.values() if not head.fees}:
         for age, sample in enumerate(latest(samples_before(ledger, task, start))):
             archive.writestr(f"before/{task}/{Part.SAMPLE}-{age}", sample.dump())
         first_scored = max(start, pruned_to + 1)
@@ -55,8 +55,10 @@ def write_bundle(archive: zipfile.ZipFile, ledger: Ledger, heads: Mapping[int, R
                 archive.writestr(f"before/{task}/{Part.SCORED_KEYS}-{age}", dump_keys(keys))
                 smoothings.setdefault(task, []).append(smoothing)
     for sequence, head in heads.items():
-        stored = rounds.get(head.task, head.round)
         archive.writestr(f"{sequence}/result.json", results.content(sequence))
+        if head.fees:
+            continue
+        stored = rounds.get(head.task, head.round)
         archive.writestr(f"{sequence}/announcement", stored.announcement)
         archive.writestr(f"{sequence}/rules.json", rounds.rules(stored).dump())
         parts = [Part.COMMITTED_LABELS, Part.FINAL_LABELS, Part.RELEASE]

@@ -54,6 +54,8 @@ class Rules(Stored):
     accounts: Annotated[list[list[str]] | None, Since(3)] = None
     # Nodes with a standing that are no longer members. They lose it, and are left out of the result.
     removed: Annotated[list[str] | None, Since(2)] = None
+    # Nodes that checks had taken off the route when the round opened. They are scored, and not paid.
+    suspended: Annotated[list[str] | None, Since(3)] = None
     revisions: Annotated[int, Since(2)] = 0
     discount_duplicates: bool = True
     peer_scored: bool = False  # the task has no labels

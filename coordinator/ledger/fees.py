@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from meritnet.coordinator.domain.requests import FeeKey
 from meritnet.coordinator.ledger.database import Store
+from meritnet.coordinator.ledger.schema import FORMAT_WITH_SERVING
 
 
 class FeeStore(Store):
@@ -13,3 +14,25 @@ class FeeStore(Store):
             "DO UPDATE SET row_count = fees.row_count + excluded.row_count",
             [(key.task, key.node, key.price, int(key.is_check), count) for key, count in rows.items()],
         )
+
+    def remove(self, rows: Mapping[FeeKey, int]) -> None:
+        """In the transaction that stores their result."""
+        self.add({key: -count for key, count in rows.items()})
+        self._db.write("DELETE FROM fees WHERE row_count = 0")
+
+    def tasks(self) -> list[str]:
+        query = "SELECT DISTINCT task FROM fees WHERE row_count > 0 AND price > 0 ORDER BY task"
+        return [task for (task,) in self._db.rows(query)]
+
+    def pending(self, task: str) -> dict[FeeKey, int]:
+        query = (
+            "SELECT node, price, is_check, row_count FROM fees WHERE task = ? AND price > 0 "
+            "ORDER BY node, price, is_check"
+        )
+        found = self._db.rows(query, task)
+        return {FeeKey(task, node, price, bool(is_check)): rows for node, price, is_check, rows in found}
+
+    def pending_units(self) -> int:
+        if self._db.steps_taken() < FORMAT_WITH_SERVING:
+            return 0
+        return sum(price * rows for price, rows in self._db.rows("SELECT price, row_count FROM fees"))

@@ -53,7 +53,9 @@ class PackedResult(NamedTuple):
 class ResultStore(Store):
     def add(self, packed: PackedResult) -> None:
         result, sequence = packed.result, packed.result.sequence
-        row = (sequence, result.task, result.round, result.void is not None, result.hash, packed.head)
+        # Fees are filed as void, since they judge nothing, and under a number that no round has.
+        number, is_void = (-(sequence or 0), True) if result.fees else (result.round, result.void is not None)
+        row = (sequence, result.task, number, is_void, result.hash, packed.head)
         self._db.write(
             "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row, packed.weights, result.settled_at
         )
@@ -74,6 +76,15 @@ class ResultStore(Store):
 
     def latest_of(self, task: str) -> int | None:
         return self._db.value("SELECT max(sequence) FROM results WHERE task = ?", task) or None
+
+    def latest_fees_at(self, task: str) -> str | None:
+        query = "SELECT settled_at FROM results WHERE task = ? AND round < 0 ORDER BY round LIMIT 1"
+        return self._db.value(query, task) or None
+
+    def latest_rounds(self, most: int) -> list[int]:
+        """The sequences of the latest results that are not of fees, oldest first."""
+        query = "SELECT sequence FROM results WHERE round > 0 ORDER BY sequence DESC LIMIT ?"
+        return sorted(sequence for (sequence,) in self._db.rows(query, most))
 
     def tasks(self) -> list[str]:
         """All that have a result."""

@@ -34,6 +34,8 @@ def prune(ledger: Ledger, wall: float, keep_seconds: float) -> bool:
     end = start + len(heads)
     with ledger.transaction():
         for sequence, head in enumerate(heads, start + 1):
+            if head.fees:
+                continue
             ledger.rounds.drop_answers(head.task, head.round)
             if not head.void:
                 earlier = last_judged_round(ledger, head.task, sequence)

@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.ledger import Ledger, PackedResult
 from meritnet.coordinator.network.fork_guard import ForkGuard
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.coordinator.network.roster import Roster
-from meritnet.coordinator.rounds.settling import Signed
 from meritnet.protocol.records.result import Result, ResultHead
 from meritnet.protocol.records.signing import Record, dump_record, parse_record
 from meritnet.protocol.wire.messages import Line, NodeLine
@@ -30,15 +29,15 @@ class ResultPublisher:
     results: list[Result] = field(default_factory=list)  # newly settled, for the driver to take
     unsent_lines: deque[tuple[Result, Record]] = field(default_factory=deque)
 
-    def publish(self, signed: Signed, now: float) -> None:
-        result, content = signed.result, signed.packed.content
-        self.outbox.record(signed.record, content)
-        self.outbox.rest_of_result(signed.record["sequence"], content)
-        self.outbox.record(signed.weights, dump_record(signed.weights))
+    def publish(self, packed: PackedResult, record: Record, weights: Record, now: float) -> None:
+        result, content = packed.result, packed.content
+        self.outbox.record(record, content)
+        self.outbox.rest_of_result(record["sequence"], content)
+        self.outbox.record(weights, dump_record(weights))
         self.guard.expect_records(now)
         live = self.roster.serving(result.task)
         self.unsent_lines += (
-            (result, line) for line in signed.record["nodes"] if line["answer"] or line["id"] in live
+            (result, line) for line in record["nodes"] if result.fees or line["answer"] or line["id"] in live
         )
         self.results.append(result)
 
@@ -46,7 +45,7 @@ class ResultPublisher:
         """The broker may have come back empty, or a crash may have come between storing and publishing."""
         store = self.ledger.results
         if latest := store.latest():
-            sequences = sorted(filter(None, map(store.latest_of, tasks)))
+            sequences = sorted(filter(None, {latest, *map(store.latest_of, tasks)}))
             for content in [*map(store.content, sequences), store.weights(latest)]:
                 self.outbox.record(parse_record(content), content)
             self.guard.expect_records(now)

@@ -169,6 +169,8 @@ class RoundRunner:
         if task.shortage:
             return
         rules = self.admission.with_members(sampler.task.rules, task.standings.nodes)
+        if suspended := self.ledger.routes.suspended(task.name):
+            rules = rules.model_copy(update={"suspended": sorted(suspended)})
         current = self.opener.open(sampler, rules, task.schedule, task.stragglers, moment.wall)
         task.rounds_left = sampler.rounds_left()
         task.schedule.opened(current, moment.now, link_time, sampler.task.config.interval)

@@ -17,6 +17,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Ledger, LedgerProxy, Part
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.rounds.closing import ClosedRound
+from meritnet.coordinator.rounds.fees import FeePayer
 from meritnet.coordinator.rounds.history import History
 from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.rounds.publisher import ResultPublisher
@@ -52,6 +53,7 @@ class Settler:
 
     def __post_init__(self) -> None:
         self.sequence = self.ledger.results.latest()
+        self._fees = FeePayer(self.ledger, self.publisher)
 
     def restore(self, task: TaskState) -> None:
         if sequence := self.ledger.results.last_judged(task.name):
@@ -75,7 +77,10 @@ class Settler:
         else:
             truth, excuses = closed.truth(self.ledger, task.resolved), self._excuses(task, closed)
             losses = losses_to_try(self.ledger, closed, task.resolved.loss if task.resolved else None)
-            work = partial(score_round, closed, truth, task.standings, task.history, excuses, losses)
+            suspended = self._suspended_while_open(closed)
+            work = partial(
+                score_round, closed, truth, task.standings, task.history, excuses, suspended, losses
+            )
         pace = Pace.MAY_HANG if closed.rules.loss else Pace.SLOW
         task.job = self.jobs.start(lambda between_steps: work(LedgerProxy(self.ledger, between_steps)), pace)
 
@@ -93,7 +98,15 @@ class Settler:
                 task.waits_to_sign = True
             case Signed():
                 self._store(task, value)
-                self.publisher.publish(value, moment.now)
+                self.publisher.publish(value.packed, value.record, value.weights, moment.now)
+
+    def pay_fees(self, moment: Moment) -> None:
+        if not self._signing:
+            self.sequence += self._fees.pay_due(self.rewards, moment)
+
+    def pay_last_fees(self, moment: Moment) -> None:
+        """Nothing may be settled after this, since a result that is being signed has lost its number."""
+        self.sequence += self._fees.pay_due(self.rewards, moment, at_once=True)
 
     def sign_next(self, wall: float) -> None:
         if self._signing or not self._to_sign:
@@ -112,6 +125,11 @@ class Settler:
         if latest := self._to_prefit.pop(task.name, None):
             (rules, nodes), panels = latest, task.history.panels
             self.jobs.start(lambda _: ensemble_panel(rules, set(nodes), panels))
+
+    def _suspended_while_open(self, closed: ClosedRound) -> frozenset[str]:
+        """A round that only waited for its labels was answered before the suspension, and still pays."""
+        stored, suspended = closed.stored, self.ledger.routes.suspended(closed.stored.task).items()
+        return frozenset(node for node, one in suspended if one.since <= (stored.closed_at or 0))
 
     def _excuses(self, task: TaskState, closed: ClosedRound) -> dict[str, str]:
         excuses = {node: printable(f"its answer was refused: {why}") for node, why in closed.refusals.items()}

@@ -68,6 +68,7 @@ def score_round(
     standings: Standings,
     history: History,
     excuses: Mapping[str, str],
+    suspended: frozenset[str],
     losses: list[LossFunction | None],
     ledger: LedgerProxy,
 ) -> Scored:
@@ -79,6 +80,7 @@ def score_round(
         standings=standings,
         live_nodes=closed.settings.live_nodes,
         excuses=excuses,
+        suspended=suspended,
         history=history.samples,
         stacking=history.stacking,
         panels=history.panels,

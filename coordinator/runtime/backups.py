@@ -96,6 +96,8 @@ def _why_not_replaceable(ledger: Ledger, backup: Ledger) -> str | None:
         return "has results that the backup lacks"
     if ledger.requests.booked_rows() > backup.requests.booked_rows():
         return "is newer than the backup: it has later bills of customers"
+    if latest == backup.results.latest() and ledger.fees.pending_units() > backup.fees.pending_units():
+        return "is newer than the backup: it has later fees of nodes"
     rounds = (ledger.rounds.latest(task) for task in ledger.fingerprints())
     lacks_a_round = any(one and backup.rounds.find(one.task, one.number) is None for one in rounds)
     is_behind = any(ours > theirs for ours, theirs in zip(ledger.progress(), backup.progress(), strict=True))

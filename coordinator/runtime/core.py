@@ -205,6 +205,13 @@ class CoordinatorCore:
         )
         return self._collect()
 
+    def stop(self, moment: Moment) -> list[Packet]:
+        """At a clean stop, as the last call: it publishes the fees that are still pending."""
+        if self._runner.running:
+            self.settler.pay_last_fees(moment)
+            self._publisher.send_lines()
+        return self._collect()
+
     def note_ended_jobs(self) -> None:
         self.wake_at = 0
 
@@ -216,6 +223,7 @@ class CoordinatorCore:
 
     def _advance_rounds(self, moment: Moment) -> float:
         due_at = min((self._runner.advance(task, moment) for task in self.tasks.values()), default=math.inf)
+        self.settler.pay_fees(moment)
         self.settler.sign_next(moment.wall)
         for task in list(self.tasks.values()):
             if not (task.sampler or task.schedule.current or task.closed or task.owes_checks):

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from meritnet.coordinator.domain.rounds import Moment
@@ -20,6 +20,7 @@ from meritnet.protocol.transport.packets import Packet
 
 QUIET_SECONDS = 1.0  # before exiting, so that whoever missed the last result can ask for it
 MAX_LINGER_SECONDS = 10.0
+STOP_SECONDS = 2.0
 CROWD, GATHER_SECONDS = 32, 0.02  # the messages of so many nodes wait a moment, and share one commit
 
 
@@ -50,8 +51,22 @@ class Term:
                     while not (until_finished and self.core.finished):
                         await self._turn(self.core.wake_at)
                     await self._linger()
+            except asyncio.CancelledError:
+                await self._stop()
+                raise
+            else:
+                await self._stop()
             finally:
                 await self.connection.flush(timeout=2)
+
+    async def _stop(self) -> None:
+        """If the ledger fails now, the fees stay in it until the next start."""
+        with suppress(StorageError, OSError):
+            async with asyncio.timeout(STOP_SECONDS):
+                loop = asyncio.get_running_loop()
+                self.connection.send(await loop.run_in_executor(self.core_thread, self.core.stop, now()))
+            while self.core.results:
+                self.on_result(self.core.results.pop(0))
 
     async def _turn(self, wake_at: float) -> None:
         events = await self.connection.receive(min(wake_at - time.monotonic(), 60))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
@@ -39,6 +40,7 @@ class Context:
     standings: Standings = field(default_factory=Standings)
     live_nodes: Mapping[str, str] = field(default_factory=dict)  # their names when it opened, by id
     excuses: Mapping[str, str] = field(default_factory=dict)  # why a node has no answer, if not for time
+    suspended: frozenset[str] = frozenset()  # also since the round opened, which its rules could not know
     history: Sequence[AnswerSample] = ()  # of the latest judged rounds, newest first
     earlier_rows: Iterable[tuple[Keys, float]] = ()  # if rows are reused: those rounds' keys and smoothing
     add_noise: AddNoise | None = None  # for private scores
@@ -68,6 +70,12 @@ class JudgedRound:
     @property
     def rules(self) -> Rules:
         return self.scorer.rules
+
+    @cached_property
+    def suspended(self) -> frozenset[str]:
+        if "suspended" in Rules.added_after(self.rules.version):
+            return frozenset()
+        return self.context.suspended.union(self.rules.suspended or ())
 
 
 def judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Context) -> JudgedRound:

@@ -7,6 +7,7 @@ from meritnet.coordinator.scoring.evaluation import NodeEvaluation
 from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.kinds.parts.metrics import Details
 from meritnet.coordinator.scoring.pay.reasons import (
+    SUSPENDED,
     explain_contributions,
     explain_copies,
     explain_pay,
@@ -41,6 +42,8 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
             return entry.reason
         if baseline.void:
             return "the round is void"
+        if node in judged.suspended:
+            return SUSPENDED
         why = reasons.get(node) or explain_pay(
             node, scores[node], allocation, rules, baseline.needs_good_round
         )
@@ -48,6 +51,8 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
 
     def optional_fields(node: str, entry: NodeEvaluation, details: Details) -> dict[str, Any]:
         fields = dict(vars(scores[node].losses)) if rules.privacy_loss else {}
+        if node in judged.suspended:
+            fields["suspended"] = True
         if lists_outputs:
             fields["outputs"] = details.outputs
         if rules.revisions:

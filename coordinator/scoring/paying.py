@@ -55,7 +55,7 @@ def pay_round(judged: JudgedRound, steps: Steps) -> Pay:
         stacking = steps.learn_for_pay(judged, ranked[:MOST_NODES]) if judged.sample else None
         contributions = steps.find_contributions(stacking, min(len(ranked), MOST_NODES)) if stacking else {}
         values = {node: one.value for node, one in contributions.items()}
-    allocation = allocate(judged.merits, judged.threshold, rules, copies.groups, values)
+    allocation = allocate(judged.merits, judged.threshold, rules, copies.groups, values, judged.suspended)
     return Pay(
         copies, ranked, stacking, contributions, allocation, *split_reward(rules.reward, allocation.weights)
     )

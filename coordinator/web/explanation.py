@@ -10,7 +10,7 @@ from meritnet.coordinator.scoring.kinds.parts.metrics import Metric
 from meritnet.coordinator.scoring.pay.standings import DROP_AFTER_ABSENCES
 from meritnet.coordinator.scoring.scorer import LOSS, LOSS_METRIC
 from meritnet.coordinator.web.formats import number, term
-from meritnet.protocol.records.result import BaselineError, NodeResult, Result
+from meritnet.protocol.records.result import BaselineError, Fee, NodeResult, Result
 from meritnet.protocol.text import counted
 
 MOST_NAMED = 20
@@ -24,11 +24,20 @@ class Step(NamedTuple):
 
 
 def explain(result: Result, line: NodeResult, before: NodeResult | None) -> list[Step]:
+    if line.fees:
+        return [*map(_fee, line.fees), Step("Payout", line.payout, "Its fees. They change no standing.")]
     if result.carries_only_requests:
         return [Step("Payout", 0, f"Nothing is paid yet, and no standing changes: {result.void}.")]
     if result.void:
         return [Step("Void round", 0, f"Nothing is paid and no standing changes: {result.void}.")]
     return [*_score(result, line), *_standing(result, line, before), *_pay(result, line)]
+
+
+def _fee(fee: Fee) -> Step:
+    work = f"{counted(fee.rows, 'row')} of customers + {counted(fee.checks, 'check')}"
+    return Step(
+        "Fees", fee.price * (fee.rows + fee.checks), f"({work}) × {fee.price:,}, its price for a row."
+    )
 
 
 def _score(result: Result, line: NodeResult) -> Iterator[Step]:
@@ -144,6 +153,8 @@ def _share(result: Result, groups: Mapping[str, list[NodeResult]], leader: str) 
     worth = "contribution" if rules.pay_for == "contribution" else "merit"
     if leader in capped:
         return weights[leader], f"By {worth} its share would reach {cap:g}, and max_weight holds it there."
+    if any(line.suspended and line.group for line in result.nodes):  # the parts of a group are not published
+        return weights[leader], f"Its share by {worth}. A group of copies loses its suspended members' part."
     best = {node: max(group, key=lambda line: line.task_score) for node, group in groups.items()}
     uncapped = {node: line for node, line in best.items() if node not in capped}
     stakes = {node: 1 if line.stake is None else line.stake for node, line in uncapped.items()}

@@ -121,7 +121,9 @@ class Site:
                 return self._error(request, 503, "The ledger cannot be read just now.")
             if _wants_json(request):
                 return web.json_response(content)
-            return self._page(request, template, 200, view=content, paging=paging)
+            return self._page(
+                request, "fees" if "fees" in content else template, 200, view=content, paging=paging
+            )
 
         self.app.add_routes([web.get(page, handle), web.get(api, handle)])
 

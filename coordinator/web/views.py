@@ -59,7 +59,7 @@ class Views:
         else:
             nodes.sort(key=partial(_rank, paging.sort), reverse=not paging.reverse)
         page = paging.cut(nodes, lambda node: asdict(node) | {"live": self._is_live(node.id)})
-        recent = range(1, latest + 1)[-TREND_RESULTS:]
+        recent = self._results.latest_rounds(TREND_RESULTS)
         series = self._results.series([row["id"] for row in page["items"]], ["performance"], recent)
         for row in page["items"]:
             row["trend"] = series[row["id"]]["performance"]

@@ -52,6 +52,21 @@ class Audited(Published):
             raise TypeError(f"{cls.__name__}.{min(forgotten)} must declare what the audit does with it")
 
 
+class Fee(Published):
+    """What a node has answered at one price."""
+
+    price: int
+    rows: int  # of customers
+    checks: int
+
+
+class FeeTotals(Published):
+    """The two parts of a result's fees, in units."""
+
+    for_rows: int
+    for_checks: int
+
+
 class NodeResult(Audited):
     id: Annotated[str, Audit.FROM_ANSWER]
     name: Annotated[str, Audit.FROM_ANSWER]
@@ -80,6 +95,9 @@ class NodeResult(Audited):
     weight: Annotated[float, Audit.FROM_SCORES]
     payout: Annotated[int, Audit.FROM_WEIGHTS]
     stake: Annotated[float | None, Audit.FROM_ROUND] = None
+    # An audit takes these two as they are given, and recomputes what follows from them.
+    suspended: Annotated[bool, Audit.FROM_ROUND] = False
+    fees: Annotated[list[Fee] | None, Audit.FROM_ROUND] = None
 
     @property
     def privacy_loss(self) -> float:
@@ -178,6 +196,7 @@ class ResultHead(Audited):
     consensus: Annotated[ConsensusSummary | None, Audit.NOT_CHECKED] = None
     ensemble: Annotated[Ensemble | None, Audit.NOT_CHECKED] = None
     checks: Annotated[CheckCount | None, Audit.FROM_ROUND, Since(2)] = None
+    fees: Annotated[FeeTotals | None, Audit.FROM_ROUND] = None  # then it is no round; see fees.py
     settled_at: Annotated[str | None, Audit.NOT_CHECKED]
     tasks: Annotated[dict[str, int] | None, Audit.NOT_CHECKED]
     announcement: Annotated[str | None, Audit.VERIFIED]

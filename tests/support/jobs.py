@@ -51,8 +51,13 @@ class PlayedCoordinator:
             "row_count": len(x),
             "max_packet": limits.MIN_PACKET_BYTES,
         }
-        parcels = make_parcels(self.identity, self.node, Job(**usual | fields), limits.MIN_PACKET_BYTES)
-        payloads = [wrap(self.identity, "default", self.identity.id, one, self.node) for one in parcels]
+        return self.private(Job(**usual | fields))
+
+    def private(self, message):
+        return self.direct(*make_parcels(self.identity, self.node, message, limits.MIN_PACKET_BYTES))
+
+    def direct(self, *messages):
+        payloads = [wrap(self.identity, "default", self.identity.id, one, self.node) for one in messages]
         return [Packet(self.topics.direct("node", self.node), payload) for payload in payloads]
 
     def hear(self, packets):

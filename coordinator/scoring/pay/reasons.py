@@ -16,6 +16,7 @@ from meritnet.protocol.wire.columns import Array
 
 CLEAR_OF_CHANCE = 0.2  # a round score that would be paid in full on enough rows
 LITTLE = 0.5  # of the share that its merit would bring
+SUSPENDED = "it is suspended, since it failed checks in customers' jobs, and earns no reward until it returns"
 
 
 def explain_pay(
@@ -90,6 +91,10 @@ def with_gaps(reason: str | None, answered: Array | None) -> str | None:
 def explain_round(lines: Sequence[NodeResult], unallocated: int, allocation: Allocation) -> str | None:
     if not any(line.status == "scored" for line in lines):
         return "nothing is paid: no node gave a valid answer"
+    if not allocation.weights and any(
+        one.suspended and one.task_score > allocation.threshold for one in lines
+    ):
+        return "nothing is paid: the nodes that would have earned it are suspended"
     if not allocation.weights and any(line.contribution is not None for line in lines):
         return "nothing is paid: no node both is above the pay threshold and adds to the joint answer"
     if not allocation.weights:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from meritnet.coordinator.domain.rules import Rules
@@ -27,10 +27,12 @@ def allocate(
     rules: Rules,
     groups: Sequence[Group] = (),
     contributions: Mapping[str, float] | None = None,
+    suspended: Set[str] = frozenset(),
 ) -> Allocation:
     """A group of duplicates counts as its best member, and splits that share by its `parts`.
 
     `contributions` take the place of the merits between the groups. A group pools its members' ones.
+    A group loses the parts of its `suspended` members, or a second key would go on earning for the first.
     """
     grouped = {node for group in groups for node in group.parts}
     members: dict[str, Mapping[str, float]] = {
@@ -41,6 +43,12 @@ def allocate(
     staked, worth = [node for node in members if stakes[node] > 0], merits
     if contributions is not None:
         worth = {node: math.fsum(contributions.get(one, 0.0) for one in members[node]) for node in staked}
+    if suspended:
+        kept = {node: _share_kept(members[node], suspended) for node in staked}
+        merits, worth = ({node: whole[node] * kept[node] for node in staked} for whole in (merits, worth))
+        members = {
+            node: {one: members[node][one] for one in members[node].keys() - suspended} for node in staked
+        }
     ranked = sorted((node for node in staked if worth[node] > 0), key=lambda node: (-worth[node], node))
     if not ranked:
         return Allocation(threshold)
@@ -60,6 +68,10 @@ def allocate(
 
     outranked = with_members(ranked[len(paid) :])
     return Allocation(threshold, to_grain(weights), paid_share, outranked, with_members(capped))
+
+
+def _share_kept(parts: Mapping[str, float], suspended: Set[str]) -> float:
+    return math.fsum(parts[node] for node in parts.keys() - suspended) / math.fsum(parts.values())
 
 
 def to_grain(shares: Mapping[str, float]) -> dict[str, float]:
