@@ -1,22 +1,27 @@
-"""A file of a customer's rows, read as a task's columns."""
+"""A file of a customer's rows, read as a task's columns; or of its labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from meritnet.cli.options import ReadingOptions
 from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.offline.options import log_notes, task_from_options
+from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.protocol.clients.feedback import ANSWER_ID, LABEL, Labelled, label_columns, labelled_rows
 from meritnet.protocol.clients.typed_rows import typed_columns
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.column_types import WrongValue
 from meritnet.protocol.wire.columns import Array
-from meritnet.protocol.wire.messages import ColumnType
+from meritnet.protocol.wire.messages import ColumnType, TaskOffer
+from meritnet.tables.numbers import looks_like_number
 from meritnet.tables.reader import read_table
-from meritnet.tables.table import ReadOptions, family
+from meritnet.tables.table import Origin, ReadOptions, family
 
 
 def read_rows(
@@ -45,3 +50,33 @@ def read_rows(
         raise UsageError(f"{table.origin.of(error.row, error.column)}: {error.problem}") from None
     ids = table.series(table.find(config.id, "id")).to_list() if config.id else (rows + 1).tolist()
     return ids, columns
+
+
+def read_labels(path: Path, offer: TaskOffer) -> tuple[list[Labelled], Origin]:
+    """The coordinator judges each label, so a wrong cell is passed on as it is written."""
+    names = [LABEL, *map(str, offer.outputs or offer.classes or ())]
+    options = ReadOptions(text=[ANSWER_ID, *names], labels=names, labels_only=True)
+    table = read_table(path, options)
+    try:
+        ids, *found = label_columns(list(table.columns), offer)
+    except UsageError as error:
+        raise table.error(str(error)) from None
+    if not len(table):
+        raise UsageError(f"{path} has a header but no rows")
+    columns = {name: table.series(name) for name in (ids, *found)}
+    are_text = offer.kind not in KINDS or KINDS[offer.kind]().labels.are_text
+    if not are_text and all(type(one) in (int, float) for one in offer.classes or ()):
+        columns |= _plain_numbers(
+            path, replace(options, text=[ANSWER_ID]), {name: columns[name] for name in found}
+        )
+    return labelled_rows(columns, offer), table.origin
+
+
+def _plain_numbers(path: Path, options: ReadOptions, written: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """Only the whole file shows what a number such as 1.234,5 means. Cells that are no number stay as they are."""
+    cells = pl.concat(written.values()).drop_nulls().unique()
+    is_number = looks_like_number(cells) & cells.cast(pl.Float64, strict=False).is_finite().fill_null(True)
+    if not is_number.any():
+        return written
+    table = read_table(path, replace(options, missing=cells.filter(~is_number).to_list()))
+    return {name: table.series(name).cast(pl.String).fill_null(own) for name, own in written.items()}

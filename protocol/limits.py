@@ -59,6 +59,8 @@ MAX_CAPACITY = 256  # jobs at once, at one node
 MAX_PRICE_UNITS = 10**9  # for a row
 FEE_RESULT_SECONDS = 60.0  # between two results with a task's fees
 MAX_FEEDBACK_ROWS = 1_000  # in one message; a client sends more in parts
+MAX_LABEL_CHARS = 300_000  # in feedback, also for all labels of one message
+MAX_ANSWER_ID_CHARS = 100
 FINISH_JOBS_SECONDS = 30.0  # for a node that is stopping
 WAITING_JOBS = 64  # at one node, and as many more as its capacity
 WAITING_JOBS_BYTES = 128 * MB
@@ -74,6 +76,7 @@ MAX_HTTP_BODY_BYTES = 64 * MB  # at `meritnet serve`
 MAX_HTTP_CALLS = 256  # that wait there
 MAX_HTTP_WAITING_BYTES = 256 * MB  # of their bodies
 MAX_HTTP_BODY_SECONDS = 60.0  # for a body to arrive
+MAX_HTTP_FEEDBACK_ROWS = 100_000  # in one call
 MAX_SPARSE_CELLS = 100_000  # rows times columns, in a body that has fewer bytes than that
 
 # Metered queries.

@@ -4,21 +4,23 @@ import base64
 import json
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from meritnet.cli.customer_files import read_rows
+from meritnet.cli.customer_files import read_labels, read_rows
 from meritnet.cli.options import ReadingOptions
 from meritnet.protocol import limits
-from meritnet.protocol.clients.row_answers import agreement_of
+from meritnet.protocol.clients.feedback import ANSWER_ID, LABEL, Labelled, labelled_rows
+from meritnet.protocol.clients.row_answers import CallAnswers
 from meritnet.protocol.clients.typed_rows import find_columns, typed_columns
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, printable, quoted
 from meritnet.protocol.wire.columns import Array
-from meritnet.protocol.wire.messages import ColumnType
-from meritnet.protocol.wire.serving import RowAnswers
+from meritnet.protocol.wire.messages import ColumnType, TaskOffer
+
+Read = TypeVar("Read")
 
 FORMS = "dataframe_split, dataframe_records, inputs or instances"
 # The table reader would also take JSON, Parquet, zip, gzip and old workbooks. Each can be far larger once read.
@@ -40,6 +42,39 @@ def read_json(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str,
 
 
 def read_csv(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, Array]:
+    return _as_file(body, lambda path: read_rows(path, wanted, task, ReadingOptions())[1])
+
+
+def read_json_labels(body: bytes, offer: TaskOffer) -> list[Labelled]:
+    try:
+        return labelled_rows(_labels_in(json.loads(body)), offer)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        problem = f"the body must be JSON with the lists answer_id and label, or with one of {FORMS}"
+        raise UsageError(printable(f"{problem}; it fails on: {error}")) from None
+
+
+def read_csv_labels(body: bytes, offer: TaskOffer) -> list[Labelled]:
+    return _as_file(body, lambda path: read_labels(path, offer)[0])
+
+
+def _labels_in(body: Any) -> Any:
+    """As a dict of columns, or a list of dicts."""
+    if isinstance(body, dict) and "dataframe_split" in body:
+        names, rows = (
+            body["dataframe_split"].get("columns", [ANSWER_ID, LABEL]),
+            body["dataframe_split"]["data"],
+        )
+        return _by_column(names, rows)
+    if isinstance(body, dict):
+        body = next((body[key] for key in ("dataframe_records", "instances", "inputs") if key in body), body)
+    if isinstance(body, dict):
+        return [body] if isinstance(body.get(ANSWER_ID), str) else body
+    if not isinstance(body, list):
+        raise ValueError("it holds no rows")
+    return body if all(isinstance(row, dict) for row in body) else _by_column([ANSWER_ID, LABEL], body)
+
+
+def _as_file(body: bytes, read: Callable[[Path], Read]) -> Read:
     if _NOT_CSV.match(body):
         raise UsageError("the body is not CSV, as its Content-Type says")
     # Short lines are filled up to a header that ends in empty names.
@@ -48,19 +83,19 @@ def read_csv(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, 
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "request.csv")).write_bytes(body)
         try:
-            return read_rows(path, wanted, task, ReadingOptions())[1]
+            return read(path)
         except UsageError as error:
             raise UsageError(str(error).replace(str(path), "the body")) from None
 
 
-def write_json(answers: RowAnswers) -> bytes:
+def write_json(answers: CallAnswers) -> bytes:
     predictions = answers.answers
     if values := answers.values:
         predictions = [
             None if answer is None else dict(zip(values, row, strict=True))
             for answer, *row in zip(predictions, *values.values(), strict=True)
         ]
-    reply = {"predictions": predictions, "agreement": agreement_of(answers), **answers.uncertainty}
+    reply = {"predictions": predictions, "agreement": answers.agreement, **answers.last_columns}
     return json.dumps(reply).encode()
 
 
@@ -83,6 +118,10 @@ def _columns_in(body: Any, wanted: Sequence[ColumnType], task: str, size: int) -
         is_matrix = not wanted[0].shape and all(isinstance(row, list) for row in rows)
         if len(names) == 1 and not is_matrix:
             return {names[0]: rows}
+    return _by_column(names, rows)
+
+
+def _by_column(names: Sequence[Any], rows: Any) -> dict[Any, Any]:
     if any(not isinstance(row, list) or len(row) != len(names) for row in rows):
         raise ValueError(f"each row must be a list of {counted(len(names), 'value')}")
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}

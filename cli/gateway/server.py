@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import hmac
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -44,7 +45,9 @@ class Gateway:
     def runner(self) -> web.AppRunner:
         app = web.Application()
         health = (web.get(path, self._health) for path in ("/ping", "/health"))
-        app.add_routes([web.post("/invocations", self._invocations), *health])
+        app.add_routes(
+            [web.post("/invocations", self._invocations), web.post("/feedback", self._feedback), *health]
+        )
         return web.AppRunner(
             app,
             access_log=None,
@@ -59,12 +62,20 @@ class Gateway:
         return web.Response(text="no coordinator is heard\n", status=503)
 
     async def _invocations(self, request: web.Request) -> web.Response:
+        return await self._call(request, self._answer)
+
+    async def _feedback(self, request: web.Request) -> web.Response:
+        return await self._call(request, self._take_labels)
+
+    async def _call(
+        self, request: web.Request, respond: Callable[[web.Request, bytes], Awaitable[web.Response]]
+    ) -> web.Response:
         body = bytearray()
         self._calls += 1
         try:
             self._admit(request)
             await self._receive(request, body)
-            return await self._answer(request, await self._read(request, bytes(body)))
+            return await respond(request, bytes(body))
         except _Rejected as error:
             return _error(error.status, str(error))
         except UsageError as error:
@@ -125,7 +136,8 @@ class Gateway:
             return read(body, wanted, task)
         return await asyncio.get_running_loop().run_in_executor(self._reader, read, body, wanted, task)
 
-    async def _answer(self, request: web.Request, columns: dict[str, Array]) -> web.Response:
+    async def _answer(self, request: web.Request, body: bytes) -> web.Response:
+        columns = await self._read(request, body)
         with self._customer.call(self._timeout, waits_if_busy=False) as call:
             answers = await call.ask(columns, request.headers.get("Idempotency-Key"))
             response = web.Response(body=bodies.write_json(answers), content_type="application/json")
@@ -133,6 +145,19 @@ class Gateway:
             await response.prepare(request)
             await response.write_eof()
         return response
+
+    async def _take_labels(self, request: web.Request, body: bytes) -> web.Response:
+        read = bodies.read_csv_labels if request.content_type == "text/csv" else bodies.read_json_labels
+        rows = await asyncio.get_running_loop().run_in_executor(
+            self._reader, read, body, self._customer.offer
+        )
+        if len(rows) > limits.MAX_HTTP_FEEDBACK_ROWS:
+            raise _Rejected(413, f"one call may have at most {limits.MAX_HTTP_FEEDBACK_ROWS:,} labels")
+        verdicts = await self._customer.send_feedback(rows, self._timeout)
+        outcomes, reasons = [one.outcome for one in verdicts], [one.reason for one in verdicts]
+        return web.json_response(
+            {"accepted": outcomes.count("accepted"), "outcome": outcomes, "reason": reasons}
+        )
 
 
 @functools.lru_cache(maxsize=16)

@@ -12,9 +12,12 @@ from meritnet.protocol import limits
 from meritnet.protocol.crypto.identity import check_id
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, quoted
+from meritnet.protocol.wire.classes import class_key
 from meritnet.tables.reader import read_table
 from meritnet.tables.source import Source
 from meritnet.tables.table import ReadOptions, Table
+
+_YES = ("true", "yes", "1")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Members:
 class Customers:
     accounts: dict[str, str | None]  # by id, for every customer
     quotas: dict[str, int]  # rows a day, for those that have a limit of their own
+    believed: frozenset[str]  # those whose feedback is taken
 
 
 def load_members(path: Source) -> Members:
@@ -59,14 +63,28 @@ def load_customers(path: Source) -> Customers:
             problem = "must be a whole number such as 5000, or be empty for no quota of its own"
             raise table.origin.error(row, quota, f"{quoted(cell)} {problem}")
         quotas[customer] = int(float(cell))
-    return Customers(accounts, quotas)
+    return Customers(accounts, quotas, _believed(table, accounts))
+
+
+def _believed(table: Table, customers: Collection[str]) -> frozenset[str]:
+    if (column := table.match("feedback")) is None:
+        for name in difflib.get_close_matches("feedback", map(fold, table.columns), 1, cutoff=0.82):
+            raise table.error(f"name the column 'feedback', not {quoted(name)}")
+        return frozenset()
+    cells = [class_key(cell or "false") for cell in table.series(column)]
+    for row, cell in enumerate(cells):
+        if cell not in (*_YES, "false", "no", "0"):
+            raise table.origin.error(
+                row, column, f"{quoted(cell)} must be true or false, or be empty for false"
+            )
+    return frozenset(one for one, cell in zip(customers, cells, strict=True) if cell in _YES)
 
 
 def _read_parties(
     path: Source, parties: str, most: int, amount: str, synonyms: Collection[str]
 ) -> tuple[Table, dict[str, str | None], str | None]:
     """The table, the account of each id, and the column of `amount` if any row fills it."""
-    text = ["id", "account", "name", "rows_per_day"]
+    text = ["id", "account", "name", "rows_per_day", "feedback"]
     table = read_table(path, ReadOptions(text=text, labels=["stake"], labels_only=True))
     column = table.find("id", f"{parties}' ids (put the line `id` above them)")
     if not 0 < len(table) <= most:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from meritnet.coordinator.domain.feedback import KeptAnswers
 from meritnet.coordinator.domain.requests import FOR_GOOD, Bill, BillKey, StoredAnswer, Usage
 from meritnet.coordinator.ledger.database import Store
 from meritnet.coordinator.ledger.schema import EARLIER_BILLS, FORMAT_WITH_SERVING
 from meritnet.protocol.wire.encoding import pack, unpack
 
 ANSWERS_AT_ONCE = 5_000  # that are pruned in one step
+GIVEN_AT_ONCE = 50  # that are read together, since each may be large
 _KEY, _COLUMNS = (
     "id, customer, task",
     "row_count, attempts, answered_at, expires_at, content, account, cost, given",
@@ -40,6 +42,18 @@ class RequestStore(Store):
             key: StoredAnswer(key, customer, task, rows, _attempts(attempts), *rest)
             for key, rows, attempts, *rest in (self._db.rows(query, *ids, customer, task) if ids else ())
         }
+
+    def kept_answers(self, ids: Sequence[str]) -> Iterator[KeptAnswers]:
+        """Of any customer and task."""
+        for start in range(0, len(ids), GIVEN_AT_ONCE):
+            some = ids[start : start + GIVEN_AT_ONCE]
+            marks = ", ".join("?" * len(some))
+            query = f"SELECT {_KEY}, answered_at, given, feedback FROM served WHERE id IN ({marks})"
+            yield from [KeptAnswers(*row) for row in self._db.rows(query, *some)]
+
+    def put_feedback(self, kept: KeptAnswers, feedback: bytes) -> None:
+        statement = "UPDATE served SET feedback = ? WHERE id = ? AND customer = ? AND task = ?"
+        self._db.write(statement, feedback, kept.id, kept.customer, kept.task)
 
     def drop_answers(self, before: float, wall: float) -> bool:
         """Some of those from `before`. True if there may be more."""

@@ -77,7 +77,12 @@ def _members(members: Members | None) -> dict[str, object]:
 
 def _customers(task: ResolvedTask) -> dict[str, object]:
     known = task.requests.customers if task.requests else None
-    return {one: (account, known.quotas.get(one)) for one, account in known.accounts.items()} if known else {}
+    if known is None:
+        return {}
+    return {
+        one: (account, known.quotas.get(one), one in known.believed)
+        for one, account in known.accounts.items()
+    }
 
 
 def _parties(noun: str, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:

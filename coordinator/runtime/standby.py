@@ -53,7 +53,11 @@ def _of_task(task: ResolvedTask) -> Summary:
     arrays = dataset.keys[order], features[order], task.truth(order).labels
     paths: dict[str, Any] = dict.fromkeys(_PATHS, True) | {"privacy_loss": {"training_file"}}
     settings = task.config.model_dump(mode="json", exclude=paths)
-    customers = known and (sorted(known.accounts.items()), sorted(known.quotas.items()))
+    customers = known and (
+        sorted(known.accounts.items()),
+        sorted(known.quotas.items()),
+        sorted(known.believed),
+    )
     return {
         f"the data of task {task.name}": digest(pack(list(map(to_fields, arrays)))),
         f"the settings of task {task.name}": digest(

@@ -36,6 +36,9 @@ class RequestTerms:
     def quota(self, customer: str) -> int | None:
         return self.customers.quotas.get(customer) if self.customers else None
 
+    def takes_feedback(self, customer: str) -> bool:
+        return self.customers is not None and customer in self.customers.believed
+
     @property
     def rows_per_day(self) -> int:
         most, known = self.config.rows_per_day, self.customers
@@ -49,7 +52,7 @@ class RequestTerms:
     def most_rows(self) -> int:
         """Of one request. Its answer must fit one message, or it would be billed and never arrive."""
         row_bytes = self.dataset.kind.answers.max_bytes + ANSWER_CELL_BYTES * (
-            4 + 2 * self.dataset.kind.form.width
+            5 + 2 * self.dataset.kind.form.width
         )
         return max(1, min(limits.MAX_REQUEST_ROWS, limits.MAX_PRIVATE_BYTES // 2 // row_bytes))
 

@@ -1,4 +1,4 @@
-"""A customer's connection, on which any number of calls may wait at once; and `ask`, which makes one call."""
+"""A customer's connection, on which any number of calls may wait at once."""
 
 import asyncio
 import contextlib
@@ -9,30 +9,30 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from meritnet.protocol import limits
 from meritnet.protocol.clients import request_rows
+from meritnet.protocol.clients.feedback import TOO_LONG, Labelled, PendingFeedback, in_parts
 from meritnet.protocol.clients.keys import default_key_path
 from meritnet.protocol.clients.request_rows import Columns
 from meritnet.protocol.clients.requester import PendingRequest, Requester
-from meritnet.protocol.clients.row_answers import concatenate, to_records
-from meritnet.protocol.clients.trust import Trust, choose_trust
+from meritnet.protocol.clients.row_answers import CallAnswers, concatenate, of_request
+from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.clients.typed_rows import typed_columns
 from meritnet.protocol.crypto.identity import Identity
-from meritnet.protocol.errors import MeritnetError, UsageError
-from meritnet.protocol.text import check_name, counted, duration, quoted
-from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
+from meritnet.protocol.errors import MeritnetError
+from meritnet.protocol.text import check_name, counted, duration
+from meritnet.protocol.transport.broker import Broker, PathLike
 from meritnet.protocol.transport.connection import Connection
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import RequestOffer, TaskOffer
-from meritnet.protocol.wire.serving import Cause, RowAnswers
+from meritnet.protocol.wire.serving import Cause, Verdict
 
 log = logging.getLogger("meritnet.ask")
 
 DEFAULT_KEY_NAME = "customer"
 FINDING_SECONDS = 30.0  # for a coordinator to answer at all
 SPARE_SECONDS = 60.0  # beyond the deadlines of the rounds that a task's first request may have to wait for
+FEEDBACK_SECONDS = 60.0  # for the reply to a part
 CLOSING_SECONDS = 5.0  # for the coordinator to note what was not delivered
 FIRST_BUSY_SECONDS, LONGEST_BUSY_SECONDS = 0.1, 2.0  # before a call that found it busy tries again
 
@@ -121,7 +121,32 @@ class Customer:
         self._connection.wake()
         return self._requester.add(columns, time.monotonic(), wait, salt=salt, more_rows=more_rows)
 
-    async def wait_for_reply(self, request: PendingRequest, seconds: float) -> None:
+    async def send_feedback(
+        self,
+        rows: Sequence[Labelled],
+        timeout: float | None = None,
+        show_progress: Callable[[int], None] = lambda rows: None,
+    ) -> list[Verdict]:
+        """They go in parts, one after another. `timeout` is for each part."""
+        verdicts, seconds = [TOO_LONG] * len(rows), timeout or FEEDBACK_SECONDS
+        for places in in_parts(rows):
+            part = self._requester.add_feedback([rows[place] for place in places])
+            self._connection.wake()
+            try:
+                await self.wait_for_reply(part, seconds)
+            finally:
+                self._requester.feedback.pop(part.message.id, None)
+            if part.reply is None:
+                way_out = "send the labels again, and none is counted twice"
+                raise TimedOut(f"no reply to the feedback came within {duration(seconds)}; {way_out}")
+            if part.reply.refusal is not None:
+                raise Refused(f"the feedback is refused: {part.reply.refusal}")
+            for place, verdict in zip(places, part.reply.by_row, strict=True):
+                verdicts[place] = verdict
+            show_progress(places[-1] + 1)
+        return verdicts
+
+    async def wait_for_reply(self, request: PendingRequest | PendingFeedback, seconds: float) -> None:
         """Nothing wakes the caller but its own reply, the time, or the end of the connection."""
         if not self._pump.done():
             loop = asyncio.get_running_loop()
@@ -205,7 +230,7 @@ class Call:
         columns: Columns,
         request_id: str | None = None,
         show_progress: Callable[[int], None] = lambda rows: None,
-    ) -> RowAnswers:
+    ) -> CallAnswers:
         """`columns` come from `typed_columns`. They go in parts, one after another."""
         total, answers = request_rows.row_count(columns), []
         parts = request_rows.split(columns, self._customer.terms.rows)
@@ -217,14 +242,14 @@ class Call:
             show_progress(self.answered)
         return concatenate(answers)
 
-    async def _ask_part(self, columns: Columns, salt: bytes | None, more_rows: int) -> RowAnswers:
+    async def _ask_part(self, columns: Columns, salt: bytes | None, more_rows: int) -> CallAnswers:
         give_up_at, pause = time.monotonic() + self._timeout, FIRST_BUSY_SECONDS
         while True:
             left = give_up_at - time.monotonic()
             self._requests.append(request := self._customer.send(columns, left, salt, more_rows))
             await self._customer.wait_for_reply(request, left)
             if request.answer is not None:
-                return request.answer
+                return of_request(request.id, request.answer)
             if request.refusal is None:
                 raise TimedOut(f"no answer came within {duration(self._timeout)}")
             self._requests.pop()
@@ -239,44 +264,3 @@ class Call:
 def _wake(sleeper: asyncio.Future[None]) -> None:
     if not sleeper.done():
         sleeper.set_result(None)
-
-
-async def ask(
-    rows: Any,
-    *,
-    task: str,
-    broker: str | Sequence[str] = DEFAULT_URL,
-    network: str = "default",
-    coordinator: str | Sequence[str] = (),
-    id: str | None = None,
-    key: PathLike | None = None,
-    timeout: float | None = None,
-    request_id: str | None = None,
-    ca_file: PathLike | None = None,
-    cert_file: PathLike | None = None,
-    key_file: PathLike | None = None,
-) -> list[dict[str, Any]]:
-    """The network's answer to `rows`, a data frame or a dict of columns. The nodes that answer see these rows.
-
-    Returns a dictionary for each row, in order, with `id`, `answer` and `agreement`, each probability or quantile,
-    and `confidence`, or `lower` and `upper`. The answer is None if no node could answer the row.
-    The id is the row's value in the column `id`, or else its number from 1.
-    Rows that are sent again with the same `request_id` get the same answer, and are counted once.
-    Raises `MeritnetError` if the request is refused, or if a part of it has no answer after `timeout` seconds.
-    """
-    if timeout is not None and not timeout > 0:
-        raise UsageError("the timeout must be above 0 seconds")
-    if not isinstance(request_id, str | None):
-        raise UsageError("the request_id must be text; make it so with str()")
-    address = Broker.parse(broker, ca_file, cert_file, key_file)
-    trust = choose_trust(address, check_name(network, "the network"), coordinator)
-    async with Customer.connect(address, network, trust, task, key, timeout) as customer:
-        columns = customer.typed_columns(rows)
-        if id is not None and id not in rows:
-            raise UsageError(f"the rows have no column {quoted(id)} for the id")
-        count = request_rows.row_count(columns)
-        ids = range(1, count + 1) if id is None else np.asarray(rows[id], object).tolist()
-        if len(ids) != count:
-            raise UsageError(f"the column {quoted(id)} has another length than the others")
-        with customer.call(timeout) as call:
-            return to_records(await call.ask(columns, request_id), ids)

@@ -4,13 +4,14 @@ import logging
 import math
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from meritnet.protocol import limits
 from meritnet.protocol.clients import request_rows
 from meritnet.protocol.clients.catalogue import GATHER_SECONDS, read_catalogue
 from meritnet.protocol.clients.client import Client
+from meritnet.protocol.clients.feedback import Labelled, PendingFeedback
 from meritnet.protocol.clients.remote_clock import RemoteClock
 from meritnet.protocol.clients.request_rows import Columns
 from meritnet.protocol.clients.trust import Trust
@@ -22,7 +23,17 @@ from meritnet.protocol.transport.chunks import Download, stride_for
 from meritnet.protocol.transport.parcels import ParcelReader, make_parcels
 from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.encoding import unpack
-from meritnet.protocol.wire.serving import Cause, Replies, Reply, Request, Requests, RowAnswers
+from meritnet.protocol.wire.serving import (
+    Cause,
+    Feedback,
+    FeedbackReply,
+    Private,
+    Replies,
+    Reply,
+    Request,
+    Requests,
+    RowAnswers,
+)
 
 log = logging.getLogger("meritnet.ask")
 
@@ -74,6 +85,7 @@ class Requester(Client):
         self.task = task
         self.offer: m.TaskOffer | None = None
         self.pending: dict[bytes, PendingRequest] = {}  # by attempt
+        self.feedback: dict[bytes, PendingFeedback] = {}  # by id
         self.undelivered = UndeliveredReports()
         self._entropy = entropy
         self._coordinator = ""
@@ -102,6 +114,13 @@ class Requester(Client):
         self.wake_at = 0
         return request
 
+    def add_feedback(self, rows: Sequence[Labelled]) -> PendingFeedback:
+        """One message's rows. It is sent until it has a reply, or is taken out of `feedback`."""
+        ids, labels = map(list, zip(*rows, strict=True))
+        message = Feedback(id=self._entropy(8), task=self.task, answer_ids=ids, labels=labels)
+        self.feedback[message.id], self.wake_at = PendingFeedback(message), 0
+        return self.feedback[message.id]
+
     def report_undelivered(self, request: PendingRequest) -> None:
         """Its caller has gone without the answer. It is not sent again, and is credited if it is billed."""
         was_pending = self.pending.pop(request.attempt, None)
@@ -119,8 +138,12 @@ class Requester(Client):
         elif coordinator != self._coordinator:
             return
         elif isinstance(message, m.Parcel):
-            if isinstance(replies := self._parcels.add(coordinator, message, now), Replies):
-                self._on_replies(replies, now)
+            match private := self._parcels.add(coordinator, message, now):
+                case Replies():
+                    self._on_replies(private, now)
+                case FeedbackReply() if (part := self.feedback.get(private.id)) and part.fits(private):
+                    self.feedback.pop(private.id).reply = private
+                    part.on_done()
         elif isinstance(message, m.Chunk) and message.resource == "tasks" and self._catalogue:
             self._catalogue.add(message, now)
             if self._catalogue.done:
@@ -140,8 +163,9 @@ class Requester(Client):
         for batch in self._batches(self._take_due(now)):
             self._send_batch(batch, now)
         self._send_reports(now)
+        feedback_at = self._send_feedback(now) if self.feedback else math.inf
         fetch_at = self._catalogue.wake_at if self._catalogue else math.inf
-        return min(fetch_at, max(self._resend_at, self.busy_until), self.undelivered.wake_at)
+        return min(fetch_at, feedback_at, max(self._resend_at, self.busy_until), self.undelivered.wake_at)
 
     def _on_status(self, coordinator: str, status: m.Status, now: float) -> None:
         if self.task not in status.tasks or self._coordinator not in ("", coordinator):
@@ -155,6 +179,8 @@ class Requester(Client):
             self._unsent = list(self.pending.values())
             for request in self._unsent:
                 request.pause, request.parcels = 0.0, []
+            for part in self.feedback.values():
+                part.pause, part.send_at = 0.0, -math.inf
             self.undelivered.restart()
         if is_new_run or now >= max(self._offer_at, self.busy_until):
             self._catalogue, self._offer_at = Download("tasks", limits.MAX_RECORD_BYTES), now + OFFER_SECONDS
@@ -257,13 +283,24 @@ class Requester(Client):
                 message = Requests(task=self.task, run=self._clock.run, undelivered=due[start : start + most])
                 self.send(self._coordinator, *self._wrap(message))
 
-    def _wrap(self, message: Requests) -> list[m.Parcel]:
+    def _send_feedback(self, now: float) -> float:
+        """Returns when it is next due."""
+        for part in self.feedback.values():
+            if now >= part.send_at:
+                part.parcels = part.parcels or self._wrap(part.message)
+                for parcel in part.parcels:
+                    self.send(self._coordinator, parcel, bulk=len(part.parcels) > 1)
+                part.pause = next_pause(part.pause)
+                part.send_at = now + part.pause
+        return min(part.send_at for part in self.feedback.values())
+
+    def _wrap(self, message: Private) -> list[m.Parcel]:
         return make_parcels(self.identity, self._coordinator, message, self._max_packet)
 
 
 def _read_answer(packed: bytes, rows: int) -> RowAnswers:
     answer = RowAnswers.parse(unpack(packed, len(packed), max_keys=limits.MAX_CLASSES))
     lists = (answer.answers, answer.agreement, *answer.values.values(), *answer.uncertainty.values())
-    if any(len(one) != rows for one in lists):
+    if any(len(one) != rows for one in lists) or len(answer.cost) not in (0, rows):
         raise BadMessage("its answer is not one for each row")
     return answer

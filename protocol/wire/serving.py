@@ -4,7 +4,8 @@ A time `expires` is by the coordinator's clock: it is compared with the `uptime`
 So work that has waited in a broker, or for a frozen process, is known to be too old.
 """
 
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -66,7 +67,7 @@ class RowAnswers(Wire):
     values: dict[str, list[float | None]] = {}  # each probability, quantile or output
     uncertainty: dict[str, list[float | None]] = {}  # `confidence`, or the ends of intervals
     cost: list[Count] = []  # in fees; empty if no row cost any
-    answered_at: Count = 0  # in seconds since 1970
+    answered_at: Count = 0  # `int(StoredAnswer.answered_at)`, in seconds since 1970
 
 
 class Reply(Wire):
@@ -82,6 +83,44 @@ class Replies(Private, tag="replies"):
 
     replies: list[Reply] = []
     noted: list[Undelivered] = []  # which need not be sent again
+
+
+class Feedback(Private, tag="feedback"):
+    """From a customer: true labels. It is sent again with the same id, with a growing pause, until it has a reply."""
+
+    id: Attempt
+    task: Name
+    answer_ids: Annotated[
+        list[Annotated[str, Field(max_length=limits.MAX_ANSWER_ID_CHARS)]],
+        Field(max_length=limits.MAX_FEEDBACK_ROWS),
+    ]
+    # Each as a table's cell would have it. One for several columns is a JSON object or list.
+    labels: Annotated[list[str | None], Field(max_length=limits.MAX_FEEDBACK_ROWS)]
+
+
+class Verdict(Wire):
+    """What became of one row's label."""
+
+    outcome: Literal["accepted", "repeated", "unknown", "late", "foreign", "outdated", "bad_label"]
+    reason: Reason | None = None  # unless it is accepted
+
+
+class FeedbackReply(Private, tag="feedback_reply"):
+    """To a customer."""
+
+    id: Attempt
+    verdicts: list[Verdict] = []  # all different
+    rows: list[Count] = []  # for each row, the place of its verdict
+    refusal: Reason | None = None  # of the whole message
+
+    @classmethod
+    def of(cls, message_id: bytes, by_row: Sequence[Verdict]) -> Self:
+        places = {verdict: place for place, verdict in enumerate(dict.fromkeys(by_row))}
+        return cls(id=message_id, verdicts=list(places), rows=[places[one] for one in by_row])
+
+    @property
+    def by_row(self) -> list[Verdict]:
+        return [self.verdicts[place] for place in self.rows]
 
 
 class Job(Private, tag="job"):

@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 from meritnet.cli.gateway.bodies import read_csv, read_json, write_json
+from meritnet.protocol.clients.row_answers import of_request
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.columns import File
 from meritnet.protocol.wire.messages import ColumnType
@@ -104,10 +105,12 @@ def test_a_row_without_an_answer_is_null_in_every_list():
         values={"a": [0.75, None], "b": [0.25, None]},
         uncertainty={"confidence": [0.7, None]},
     )
-    assert json.loads(write_json(answers)) == {
+    assert json.loads(write_json(of_request("0" * 32, answers))) == {
         "predictions": [{"a": 0.75, "b": 0.25}, None],
         "agreement": [0.333333, None],
         "confidence": [0.7, None],
+        "cost": [0, None],
+        "answer_id": [f"a0-{'0' * 32}-0", None],
     }
 
 

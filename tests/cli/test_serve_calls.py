@@ -94,7 +94,13 @@ async def test_a_call_of_several_parts_that_is_answered_is_not_reported(serve):
     line = await serve(rows=2)
     call = line.post(1, 2, 3)
     assert [(await line.answer()).more_rows for _ in range(2)] == [1, 0]
-    assert await call == (200, {"predictions": ["yes"] * 3, "agreement": [1] * 3}, None)
+    status, body, retry = await call
+    assert len(set(body.pop("answer_id"))) == 3
+    assert (status, body, retry) == (
+        200,
+        {"predictions": ["yes"] * 3, "agreement": [1] * 3, "cost": [0] * 3},
+        None,
+    )
     await line.session.close()
     await line.runner.cleanup()
     await line.customer.close(True)

@@ -25,8 +25,10 @@ from meritnet.coordinator.runtime.status import take_snapshot
 from meritnet.coordinator.tasks.samplers import make_sampler
 from meritnet.node.models.predictions import Predictions, join_parts, read_predictions
 from meritnet.node.session import Session
+from meritnet.protocol.clients.feedback import labelled_rows
 from meritnet.protocol.clients.follower import Follower
 from meritnet.protocol.clients.requester import Requester
+from meritnet.protocol.clients.row_answers import of_request
 from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage
@@ -181,6 +183,23 @@ class CustomerParty(Party):
         request = self.send(**options)
         self.network.run_until_done(request)
         return request
+
+    def answer_ids(self, request):
+        return of_request(request.id, request.answer).answer_ids
+
+    def send_feedback(self, answer_ids, labels):
+        """One message, which has a `reply` once the network has run."""
+        self.network.run_until(lambda: self.requester.offer)
+        rows = labelled_rows({"answer_id": answer_ids, "label": labels}, self.requester.offer)
+        part = self.requester.add_feedback(rows)
+        self.turn([])
+        return part
+
+    def feedback(self, answer_ids, labels):
+        """The coordinator's reply."""
+        part = self.send_feedback(answer_ids, labels)
+        self.network.run_until(lambda: part.reply)
+        return part.reply
 
 
 class CoordinatorParty(Party):

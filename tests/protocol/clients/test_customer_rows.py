@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from meritnet.protocol.clients.row_answers import concatenate, to_records
+from meritnet.protocol.clients.row_answers import concatenate, of_request, to_records
 from meritnet.protocol.clients.typed_rows import typed_columns
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.column_types import as_column, conform
@@ -33,18 +33,27 @@ def test_the_short_way_for_few_rows_gives_what_the_full_check_gives(kind):
             assert short == outcome(lambda cells, one: conform(as_column(cells, one), one), given, wanted)
 
 
-def test_confidence_comes_last_and_takes_no_class_s_name():
+def test_later_columns_take_no_class_s_name():
     first = RowAnswers(
-        answers=["a"], agreement=[1.0], values={"confidence": [0.2]}, uncertainty={"confidence": [0.9]}
+        answers=["a"],
+        agreement=[1.0],
+        values={"confidence": [0.2]},
+        uncertainty={"confidence": [0.9]},
+        cost=[3],
+        answered_at=255,
     )
     second = RowAnswers(answers=[None], agreement=[0.0])
-    answered, gap = to_records(concatenate([first, second]), [1, 2])
+    answered, gap = to_records(
+        concatenate([of_request("0" * 32, first), of_request("1" * 32, second)]), [1, 2]
+    )
     assert list(answered.items()) == [
         ("id", 1),
         ("answer", "a"),
         ("agreement", 1),
         ("confidence", 0.2),
         ("confidence_", 0.9),
+        ("cost", 3),
+        ("answer_id", f"aff-{'0' * 32}-0"),
     ]
     assert gap == dict.fromkeys(answered) | {"id": 2}
     assert to_records(concatenate([]), []) == []
