@@ -58,6 +58,7 @@ JOB_BYTES_PER_SECOND = 1 * MB  # a large job is given this much longer
 MAX_CAPACITY = 256  # jobs at once, at one node
 MAX_PRICE_UNITS = 10**9  # for a row
 FEE_RESULT_SECONDS = 60.0  # between two results with a task's fees
+CHECK_BUDGETS = 10  # a check that could cost more than the budget of so many rows counts as several
 MAX_FEEDBACK_ROWS = 1_000  # in one message; a client sends more in parts
 MAX_LABEL_CHARS = 300_000  # in feedback, also for all labels of one message
 MAX_ANSWER_ID_CHARS = 100

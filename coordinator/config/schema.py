@@ -181,6 +181,11 @@ class TaskConfig(_KindKeys):
         return (self.consensus_file is not None or not self.label) and not (self.labels_file or self.time)
 
     @property
+    def sends_checks(self) -> bool:
+        """With `time` or rows = "all", each labelled row belongs to a certain round."""
+        return bool(self.check_share and self.checks_per_day and not self.time and self.rows != "all")
+
+    @property
     def kind_settings(self) -> KindSettings:
         keys = self.model_dump(include={*SETTING_TYPES}, exclude_none=True)
         return KindSettings(self.name, keys, self.label if len(self.label) > 1 else None)

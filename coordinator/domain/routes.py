@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from meritnet.protocol.records.schema import Stored
 
 NETWORK = ""  # in place of a node, for the joint answer
+QUALITY_SECONDS = 6 * 86_400  # before today, from which checks and feedback are shown
 Source = Literal["checks", "feedback"]
 
 

@@ -29,18 +29,23 @@ class RouteStore(Store):
     def put_suspension(self, task: str, node: str, suspension: Suspension) -> None:
         self._db.put("suspensions", "task, node", "content", [(task, node, suspension.dump().decode())])
 
-    def add_checks(self, task: str, day: str, keys: Keys, is_routine: bool) -> None:
+    def add_checks(self, task: str, day: str, keys: Keys, is_routine: bool, counted: int) -> None:
         """These rows now count as used."""
         number = self._db.value("SELECT max(number) FROM checks WHERE task = ?", task) or 0
-        row = task, number + 1, day, int(is_routine), dump_keys(keys)
-        self._db.write("INSERT INTO checks VALUES (?, ?, ?, ?, ?)", *row)
+        row = task, number + 1, day, int(is_routine), counted, dump_keys(keys)
+        self._db.write("INSERT INTO checks VALUES (?, ?, ?, ?, ?, ?)", *row)
 
-    def checked_keys(self, task: str, day: str = "", only_routine: bool = False) -> Keys:
-        """Of the rows that were sent as checks, from that day on."""
+    def checked_keys(self, task: str) -> Keys:
         if self._db.steps_taken() < FORMAT_WITH_SERVING:
             return load_keys(b"")
-        query = "SELECT row_keys FROM checks WHERE task = ? AND day >= ? AND is_routine >= ? ORDER BY number"
-        return load_keys(b"".join(keys for (keys,) in self._db.rows(query, task, day, int(only_routine))))
+        query = "SELECT row_keys FROM checks WHERE task = ? ORDER BY number"
+        return load_keys(b"".join(keys for (keys,) in self._db.rows(query, task)))
+
+    def checks_since(self, task: str, day: str) -> tuple[int, int]:
+        """As they count towards the limit: all of them, and the routine ones."""
+        query = "SELECT sum(counted), sum(counted * is_routine) FROM checks WHERE task = ? AND day >= ?"
+        every, routine = self._db.row(query, task, day)
+        return int(every or 0), int(routine or 0)
 
     def add_quality(self, task: str, source: Source, day: str, by_node: Mapping[str, Quality]) -> None:
         self._db.write_many(

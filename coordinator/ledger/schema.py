@@ -237,10 +237,10 @@ STEPS = [
         task TEXT, source TEXT, day TEXT, node TEXT, row_count INTEGER NOT NULL, loss REAL NOT NULL,
         PRIMARY KEY (task, source, day, node)
     ) WITHOUT ROWID;
-    -- The labelled rows that were sent as checks.
+    -- The labelled rows that were sent as checks. Dear ones are `counted` several times towards the day's limit.
     CREATE TABLE checks (
-        task TEXT, number INTEGER, day TEXT NOT NULL, is_routine INTEGER NOT NULL, row_keys BLOB NOT NULL,
-        PRIMARY KEY (task, number)
+        task TEXT, number INTEGER, day TEXT NOT NULL, is_routine INTEGER NOT NULL, counted INTEGER NOT NULL,
+        row_keys BLOB NOT NULL, PRIMARY KEY (task, number)
     );
     """,
 ]
@@ -273,7 +273,7 @@ STAND_INS = [
     CREATE TEMP VIEW bills AS {EARLIER_BILLS};
     CREATE TEMP TABLE fees (task, node, price, is_check, row_count);
     CREATE TEMP TABLE routes (task, content);
-    CREATE TEMP TABLE checks (task, number, day, is_routine, row_keys);
+    CREATE TEMP TABLE checks (task, number, day, is_routine, counted, row_keys);
     """,
 ]
 

@@ -22,6 +22,7 @@ class Presence:
     capacity: int  # for customers' jobs
     price: int
     decrypts: bool
+    arrival: int  # another for each of its processes
 
     @property
     def has_left(self) -> bool:
@@ -81,6 +82,7 @@ class Roster:
             hello.capacity or 0,
             hello.price or 0,
             bool(hello.decrypts),
+            known.arrival if known and is_same_process else self.arrivals.total(),
         )
         for task in hello.tasks:
             self._serving.setdefault(task, {})[node] = hello.name

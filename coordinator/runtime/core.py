@@ -132,15 +132,21 @@ class CoordinatorCore:
         for name in self.tasks.keys() - setup.tasks.keys():
             self.tasks[name].sampler = None
         self.responder.clear_caches()
-        self.serving.configure(name for name, task in setup.tasks.items() if task.requests)
+        served = (name for name, task in setup.tasks.items() if task.requests)
+        self.serving.configure(served, setup.config.keep_answers)
 
     def _view(self, name: str) -> TaskView | None:
-        if (task := self.tasks.get(name)) is None or task.resolved is None:
+        if (task := self.tasks.get(name)) is None or task.sampler is None:
             return None
         current = task.schedule.current
         open_rows = OpenRows(current.number, current.plain_rows) if current else None
         return TaskView(
-            task.resolved, task.standings, task.history.labelled, open_rows, task.outside_opening_times
+            task.sampler.task,
+            task.sampler,
+            task.standings,
+            task.history.labelled,
+            open_rows,
+            task.outside_opening_times,
         )
 
     def _set_members(self, members: Members | None) -> None:

@@ -8,7 +8,15 @@ import logging
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from meritnet.coordinator.domain.requests import EVERYONE, FAR_SECONDS, Bill, BillKey, StoredAnswer, day_of
+from meritnet.coordinator.domain.requests import (
+    EVERYONE,
+    FAR_SECONDS,
+    Bill,
+    BillKey,
+    FeeKey,
+    StoredAnswer,
+    day_of,
+)
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.serving.requests import Refusal
 from meritnet.coordinator.tasks.request_terms import RequestTerms
@@ -23,11 +31,13 @@ FREE_CREDIT_ROWS, CREDIT_SHARE = limits.MAX_REQUEST_ROWS, 0.1
 
 class Billing:
     def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._store, self._day, self._day_ends_at = ledger.requests, "", 0.0
         self._today = Counter[tuple[str, str]]()  # answered rows, by task and customer
         self.in_flight = Counter[tuple[str, str]]()  # rows, in the same way
         self._new_answers: dict[tuple[str, str, str], StoredAnswer] = {}
         self._bills = defaultdict[BillKey, Bill](Bill)
+        self.fees = Counter[FeeKey]()  # rows that nodes are owed for, until `save`
         self._at_limit = set[tuple[str, str]]()
 
     def is_new_day(self, wall: float) -> bool:
@@ -110,6 +120,9 @@ class Billing:
         return after
 
     def save(self) -> None:
+        if fees := +self.fees:
+            self._ledger.fees.add(fees)
+        self.fees.clear()
         if self._new_answers:
             self._store.put(self._new_answers.values())
             self._store.add_to_bills(self._bills)

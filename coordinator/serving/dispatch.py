@@ -1,9 +1,12 @@
 """One task's requests on their way through the nodes.
 
     A row is        when                                        it becomes
-    waiting         each node of the route has room             sent, with all rows that wait, as one job for each node
+    waiting         each node of the first stage has room       sent, with all rows that wait, as one job for each node
+                    the queue is long, and a spare has room     sent, to that spare, unless its request is the next
     sent            every node has replied or is late, and
-                        one of them has answered it             answered
+                        it is sure, or the budget is spent      answered
+                        a later stage can take it               sent, with the other rows that wait for those nodes
+                        it has an answer                        answered
                         a spare has not been asked              sent, to the best such spare
                         a late node may well still answer       sent, as before
                         none of these holds                     unanswered
@@ -15,217 +18,240 @@ there is no other node. Nothing here changes a standing.
 
 import logging
 import math
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Set
-from dataclasses import dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Set
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meritnet.coordinator.network.outbox import Outbox
-from meritnet.coordinator.network.roster import Roster
+from meritnet.coordinator.domain.status import ServingCounts
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS
-from meritnet.coordinator.serving.batch import Batch, Part
+from meritnet.coordinator.serving.batch import SURE, UNANSWERED, Batch, Part
+from meritnet.coordinator.serving.budget import Budget, Funds
+from meritnet.coordinator.serving.checks import Checks, CheckSource
+from meritnet.coordinator.serving.job_answers import read_job_answer
+from meritnet.coordinator.serving.jobs import Channel, Piece, SentJob, SentJobs
+from meritnet.coordinator.serving.onward import next_step
 from meritnet.coordinator.serving.requests import OpenRequest
 from meritnet.coordinator.serving.route import Route
-from meritnet.coordinator.serving.workers import Worker
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
-from meritnet.protocol.wire.serving import Job, JobAnswer
+from meritnet.protocol.wire.serving import JobAnswer
 
 log = logging.getLogger("meritnet.coordinator")
 
-MOST_SPARES = 2  # that are asked about one row, besides the route
-QUEUE_SECONDS = 2.0  # of the route's work may wait, or two jobs if that is more
 LONGEST_RESEND_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class Channel:
-    """How jobs leave. All tasks share it, since a node's capacity is for all of them."""
-
-    outbox: Outbox
-    roster: Roster
-    entropy: Callable[[int], bytes]
-    started_at: float  # when the coordinator's uptime was 0
-    run: bytes
-    busy: Counter[str] = field(default_factory=Counter)  # the jobs that each node has
-    late: Counter[str] = field(default_factory=Counter)  # those of them that are late
-
-
-@dataclass(eq=False)
-class SentJob:
-    node: str
-    batch: Batch
-    rows: NDArray[np.intp]  # of the batch
-    resend: Callable[[], None]
-    sent_at: float
-    due_at: float
-    expires_at: float
-    is_late: bool = False
+CHECK_SECONDS = 30.0  # for a job of checks, until a customer has shown how long jobs usually may take
 
 
 class Dispatcher:
-    def __init__(self, channel: Channel, task: ResolvedTask) -> None:
-        self.task, self._channel = task, channel
-        self.workers: defaultdict[str, Worker] = defaultdict(Worker)
-        self.finished: list[OpenRequest] = []  # for the caller to take
-        self.allowed: Set[str] = frozenset()  # the nodes that may see customers' rows
+    def __init__(
+        self, channel: Channel, task: ResolvedTask, checks: CheckSource, budget: Budget, counts: ServingCounts
+    ) -> None:
+        self.task, self._channel, self._checks, self._counts = task, channel, checks, counts
+        self.jobs, self.budget = SentJobs(channel), budget
+        self.finished: list[OpenRequest] = []  # for the caller to take, as is the next
+        self.settled: list[Batch] = []
+        self.earning: Set[str] = frozenset()  # only these may see customers' rows, unless they are suspended
+        self.suspended: Set[str] = frozenset()
+        self.customers_at = -math.inf  # when their rows were last sent
+        self._alone: Batch | None = None  # the latest with only checks
         self._waiting: deque[OpenRequest] = deque()
         self._waiting_rows = 0
-        self._jobs: dict[bytes, SentJob] = {}
+        self._queues = defaultdict[str, deque[Piece]](deque)  # of rows that go on, by node
+        self._usual_seconds = CHECK_SECONDS
 
     def add(self, request: OpenRequest) -> None:
         self._waiting.append(request)
         self._waiting_rows += request.rows
 
-    def has_room(self, route: Route | None) -> bool:
+    def has_room(self, route: Route | None, share: float = 1) -> bool:
         """Whether the rows that wait are few, by how fast the route has lately been."""
-        nodes = self._channel.roster.nodes
-        for node in route.panel.nodes if route else ():
-            if node in nodes and (worker := self.workers[node]).is_known:
-                room = max(
-                    2 * min(worker.most_rows, limits.MAX_JOB_ROWS), QUEUE_SECONDS * worker.rows_per_second
-                )
-                if self._waiting_rows >= room * nodes[node].capacity:
-                    return False
-        return True
+        nodes = route.stages[0].nodes if route else ()
+        return all(self._waiting_rows < share * self.jobs.room(node) for node in nodes)
 
-    def usable(self, nodes: list[str], now: float) -> list[str]:
-        """Those that are online and take jobs, without the ones that are late unless there is no other."""
+    @property
+    def has_checks_out(self) -> bool:
+        return self._alone is not None and bool(self._alone.awaited) and not self._alone.is_over
+
+    def can_check(self, route: Route) -> bool:
+        """Whether its first stage can take a job now, also if that is a suspended node."""
+        nodes, online = route.stages[0].nodes, self._channel.roster.serving(self.task.name)
+        return all(node in online for node in nodes) and bool(self.jobs.free_places(nodes))
+
+    def usable(self, prices: dict[str, int]) -> list[str]:
+        """Those that take jobs now at these prices, without the ones that are late unless there is no other."""
         roster = self._channel.roster
-        online = roster.serving(self.task.name)
+        online, presences = roster.serving(self.task.name), roster.nodes
         able = [
-            node for node in nodes if node in online and node in self.allowed and roster.nodes[node].capacity
+            node
+            for node, price in prices.items()
+            if node in online
+            and node in self.earning
+            and node not in self.suspended
+            and presences[node].capacity
+            and presences[node].price <= price
         ]
         return [node for node in able if node not in self._channel.late] or able
 
     def take_answer(self, node: str, reply: JobAnswer, now: float) -> bool:
         """Whether it is the answer to one of this task's jobs."""
-        if (job := self._jobs.get(reply.id)) is None or job.node != node:
+        if (job := self.jobs.answered(node, reply.id, now)) is None:
             return False
-        self._forget(reply.id)
-        self.workers[node].answered(len(job.rows), now - job.sent_at)
-        if not job.batch.is_over:
-            job.batch.take(node, job.rows, reply)
-            self._move_on(job.batch, now)
+        answers, problem = read_job_answer(job.pieces[0].batch.kind, reply, job.rows)
+        start = 0
+        for batch, rows in job.pieces:
+            own, start = slice(start, start + len(rows)), start + len(rows)
+            if not batch.is_over:
+                if answers:
+                    batch.take(node, rows, answers.of_rows(own))
+                if problem and len(job.pieces) == 1:
+                    batch.problem = problem
+                batch.has_reply = True
+                self._stop_waiting(batch, node, now)
         return True
 
-    def advance(self, route: Route | None, now: float) -> float:
-        """Returns when a job will be late."""
-        for job_id, job in [one for one in self._jobs.items() if now >= one[1].due_at]:
-            self._on_late(job_id, job, now)
-        while route and self._waiting and self._start_batch(route, now):
+    def advance(self, route: Route, now: float) -> None:
+        for job in self.jobs.overdue(now):
+            self._on_late(job, now)
+        while any([self._send_queued(node, now) for node in list(self._queues)]):  # noqa: C419 (each node's turn)
             pass
-        return min((job.due_at for job in self._jobs.values()), default=math.inf)
+        while self._waiting and self._start_batch(route, now):
+            pass
+
+    def send_checks(self, route: Route, checks: Checks, now: float) -> None:
+        """With no customer's row."""
+        self._alone = self._start(route, [], checks, route.stages[0].nodes, now)
 
     def drop_ended(self) -> None:
         """The rows of requests that have expired or were refused."""
         self._waiting = deque(request for request in self._waiting if not request.is_over)
         self._waiting_rows = sum(request.rows - request.sent for request in self._waiting)
 
-    def close(self) -> None:
-        for job_id in list(self._jobs):
-            self._forget(job_id)
-
     def _start_batch(self, route: Route, now: float) -> bool:
-        usable, presences, busy = (
-            self.usable(route.nodes, now),
-            self._channel.roster.nodes,
-            self._channel.busy,
-        )
-        nodes = [node for node in route.panel.nodes if node in usable] or usable[:1]
-        if not nodes or any(busy[node] >= presences[node].capacity for node in nodes):
+        usable, budget = self.usable(route.prices), self.budget.per_row
+        spares = [node for node in route.spares if node in usable and route.prices[node] <= budget]
+        nodes = [node for node in route.stages[0].nodes if node in usable]
+        nodes = nodes if nodes and route.price_of(nodes) <= budget else spares[:1]
+        overflows = bool(nodes) and not self.jobs.free_places(nodes)
+        if overflows:  # in place of being refused, the latest requests get a weaker answer
+            is_long = len(self._waiting) > 1 and not self.has_room(route, 1 / 2)
+            nodes = [node for node in spares if is_long and self.jobs.free_places([node])][:1]
+        if not nodes:
             return False
-        kind = self.task.dataset.kind
-        most = min(limits.MAX_JOB_ROWS, limits.MAX_REQUEST_BYTES // kind.answers.max_bytes)
-        most = int(min(most, *(self.workers[node].most_rows for node in nodes)))
         # What waits is spread over the nodes' free places, which work side by side.
-        free = min(presences[node].capacity - busy[node] for node in nodes)
-        batch = Batch(kind, route, self._take_rows(max(1, min(most, math.ceil(self._waiting_rows / free)))))
-        self._send(batch, nodes, now)
+        most = math.ceil(self._waiting_rows / self.jobs.free_places(nodes))
+        most = max(1, min(most, self._most_rows(nodes)))
+        if overflows:
+            self._start(route, self._take_rows(most, -1), None, nodes, now)
+            return True
+        self._usual_seconds = self._waiting[0].expires_at - now
+        # Checks take the place of customers' rows, or the size of their job would give them away.
+        checks = self._checks.among(most)
+        self._start(
+            route, self._take_rows(most - (len(checks.labels) if checks else 0), 0), checks, nodes, now
+        )
         return True
 
-    def _take_rows(self, most: int) -> list[Part]:
+    def _most_rows(self, nodes: list[str]) -> int:
+        most = min(limits.MAX_JOB_ROWS, limits.MAX_REQUEST_BYTES // self.task.dataset.kind.answers.max_bytes)
+        return int(min(most, *(self.jobs.workers[node].most_rows for node in nodes)))
+
+    def _take_rows(self, most: int, end: int) -> list[Part]:
+        """From the first requests, or if `end` is -1, from the last ones."""
         parts: list[Part] = []
         room = float(limits.MAX_REQUEST_BYTES)
-        while self._waiting and most:
-            request = self._waiting[0]
+        while len(self._waiting) > -end and most:
+            request = self._waiting[end]
             rows = min(most, request.rows - request.sent)
             if parts and rows * request.row_bytes > room:
                 break
             parts.append(Part(request, request.sent, rows))
             request.sent += rows
-            most, room, self._waiting_rows = (
-                most - rows,
-                room - rows * request.row_bytes,
-                self._waiting_rows - rows,
-            )
+            self._waiting_rows -= rows
+            most, room = most - rows, room - rows * request.row_bytes
             if request.sent == request.rows:
-                self._waiting.popleft()
+                del self._waiting[end]
         return parts
 
-    def _send(self, batch: Batch, nodes: list[str], now: float) -> None:
-        channel, task, rows = self._channel, self.task, np.flatnonzero(batch.is_open)
-        # A customer's ids never leave its process, but a model of such a task may expect some.
-        ids = [f"job-{row}" for row in range(len(rows))] if task.config.share_ids else None
-        packed = task.dataset.pack_columns(batch.open_columns(), ids)
-        expires_at = batch.expires_at
-        for node in nodes:
-            job = Job(
-                id=channel.entropy(16),
-                task=task.name,
-                kind=batch.kind.name,
-                run=channel.run,
-                expires=expires_at - channel.started_at,
-                rows=packed,
-                row_count=len(rows),
-                answer_shape=list(batch.kind.form.shape),
-                max_packet=channel.outbox.max_packet,
-            )
-            resend = channel.outbox.private(node, job)
-            late_at = (
-                now + self.workers[node].late_after(len(rows)) + len(packed) / limits.JOB_BYTES_PER_SECOND
-            )
-            self._jobs[job.id] = SentJob(node, batch, rows, resend, now, min(late_at, expires_at), expires_at)
-            channel.busy[node] += 1
-            batch.asked.add(node)
+    def _start(
+        self, route: Route, parts: list[Part], checks: Checks | None, nodes: list[str], now: float
+    ) -> Batch:
+        funds = Funds.of(self.budget, sum(part.rows for part in parts))
+        expires_at = now + self._usual_seconds if checks else -math.inf
+        batch = Batch(self.task.dataset.kind, route, parts, funds, checks, expires_at, 0, {*nodes}, {*nodes})
+        self._checks.count_customers_rows(funds.rows)
+        self.jobs.send(self.task, [Piece(batch, np.arange(len(batch.is_open)))], nodes, now)
+        self.customers_at = now if parts else self.customers_at
+        return batch
 
-    def _on_late(self, job_id: bytes, job: SentJob, now: float) -> None:
-        if not job.is_late:
-            job.is_late = True
-            self.workers[job.node].counts.late += 1
-            self._channel.late[job.node] += 1
-        job.due_at = min(now + min(now - job.sent_at, LONGEST_RESEND_SECONDS), job.expires_at)
-        if job.node in self._channel.roster.nodes and job.node in self.allowed and now < job.expires_at:
+    def _send_queued(self, node: str, now: float) -> bool:
+        """Whether it has done anything. One job has the rows of as many batches as fit."""
+        queue, pieces, rows, size = self._queues[node], list[Piece](), 0, 0.0
+        batch = queue[0].batch
+        if batch.is_over or now >= batch.expires_at or node not in self.usable(batch.route.prices):
+            queue.popleft()
+            self._stop_waiting(batch, node, now)
+        elif self.jobs.free_places([node]):
+            most = self._most_rows([node])
+            while queue and queue[0].batch.route.prices[node] == batch.route.prices[node]:
+                rows, size = rows + len(queue[0].rows), size + queue[0].batch.size
+                if pieces and (rows > most or size > limits.MAX_REQUEST_BYTES):
+                    break
+                pieces.append(queue.popleft())
+            self.jobs.send(self.task, pieces, [node], now)
+        else:
+            return False
+        if not queue:
+            del self._queues[node]
+        return True
+
+    def _on_late(self, job: SentJob, now: float) -> None:
+        self.jobs.mark_late(job, now + min(now - job.sent_at, LONGEST_RESEND_SECONDS))
+        may_reply = (
+            job.node in self._channel.roster.nodes and job.node in self.earning and now < job.expires_at
+        )
+        if may_reply:
             job.resend()
         else:
-            self._forget(job_id)
-            job.batch.asked.discard(job.node)  # a caller that has repeated its request may wait longer
-        if not job.batch.is_over:
-            self._move_on(job.batch, now)
+            self.jobs.forget(job)
+        for batch, _ in job.pieces:
+            if not may_reply:
+                batch.asked.discard(job.node)  # a caller that has repeated its request may wait longer
+            self._stop_waiting(batch, job.node, now, may_reply)
 
-    def _move_on(self, batch: Batch, now: float) -> None:
-        pending = [job for job in self._jobs.values() if job.batch is batch]
-        if now >= batch.expires_at or not all(job.is_late for job in pending):
-            return
+    def _stop_waiting(self, batch: Batch, node: str, now: float, may_reply: bool = False) -> None:
+        batch.awaited.discard(node)
+        (batch.late.add if may_reply else batch.late.discard)(node)
+        if not (batch.awaited or batch.is_over or now >= batch.expires_at):
+            self._move_on(batch)
+
+    def _move_on(self, batch: Batch) -> None:
         try:
-            batch.combine()
+            ranks = batch.draft()
         except NUMERIC_ERRORS as error:
             log.error("%s: the answers for a customer cannot be combined: %r", self.task.name, error)
-            batch.problem, batch.is_open[:] = "the nodes' answers could not be combined", False
-        if batch.is_open.any():
-            spares = [node for node in self.usable(batch.route.nodes, now) if node not in batch.asked]
-            if spares and len(batch.asked.difference(batch.route.panel.nodes)) < MOST_SPARES:
-                self._send(batch, spares[:1], now)
+            batch.problem, ranks = "the nodes' answers could not be combined", None
+        keep = np.zeros(len(batch.is_open), bool)
+        if ranks is not None and (batch.stage + 1 < len(batch.route.stages) or ranks.min() < SURE):
+            usable = self.usable(batch.route.prices)
+            full = [node for node in self._queues if self._queued_rows(node) >= self.jobs.room(node)]
+            step = next_step(batch, ranks, usable, full, self._channel.random)
+            self._counts.held_back += step.held_back
+            if len(step.rows):
+                keep[step.rows], batch.stage = True, step.stage
+                paying = int(np.count_nonzero(step.rows < batch.customer_rows))
+                batch.funds.set_aside(paying * batch.route.price_of(step.nodes))
+                batch.asked.update(step.nodes)
+                batch.awaited.update(step.nodes)
+                for node in step.nodes:
+                    self._queues[node].append(Piece(batch, step.rows))
             # A node whose times are not known yet may just be slow.
-            elif not any(not batch.replied or not self.workers[job.node].is_known for job in pending):
-                batch.is_open[:] = False
+            elif any(not batch.has_reply or not self.jobs.workers[node].is_known for node in batch.late):
+                keep = ranks == UNANSWERED
+        batch.settle(keep)
         self.finished += batch.finished_requests()
+        if not batch.is_open.any():
+            self.settled.append(batch)
 
-    def _forget(self, job_id: bytes) -> None:
-        job, channel = self._jobs.pop(job_id), self._channel
-        for counts in (channel.busy, channel.late) if job.is_late else (channel.busy,):
-            counts[job.node] -= 1
-            if not counts[job.node]:
-                del counts[job.node]
+    def _queued_rows(self, node: str) -> int:
+        return sum(len(piece.rows) for piece in self._queues[node])

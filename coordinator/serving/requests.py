@@ -1,9 +1,13 @@
 """A request between its arrival and its answer. It is held only in memory, since its customer sends it again."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.serving.given import Given
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.encoding import pack
@@ -23,6 +27,12 @@ class Refusal(MeritnetError):
         self.cause = cause
 
 
+class AnsweredPart(NamedTuple):
+    rows: list[Row | None]
+    paid: dict[tuple[str, int], list[bool]]  # the rows for which each node earns its price
+    given: Given | None
+
+
 @dataclass(eq=False, slots=True)
 class OpenRequest:
     id: str
@@ -35,8 +45,9 @@ class OpenRequest:
     row_bytes: float
     arrived_at: float
     was_billed: bool
+    keeps_given: bool  # for its customer's feedback
     sent: int = 0  # of its rows, to nodes
-    answers: dict[int, list[Row | None]] = field(default_factory=dict)  # by their first row
+    answers: dict[int, AnsweredPart] = field(default_factory=dict)  # by their first row
     missing: int = field(init=False)  # rows that are not yet among those
     is_over: bool = False
     problem: str | None = None  # why a node gave no answer
@@ -48,15 +59,51 @@ class OpenRequest:
     def expires_at(self) -> float:
         return max(self.attempts.values())
 
-    def packed_answer(self, kind: Kind) -> tuple[bytes, int]:
+    @property
+    def parts(self) -> list[AnsweredPart]:
+        return [self.answers[start] for start in sorted(self.answers)]
+
+    def paid_rows(self) -> Counter[tuple[str, int]]:
+        """By node and price."""
+        paid = Counter[tuple[str, int]]()
+        for part in self.answers.values():
+            for key, rows in part.paid.items():
+                paid[key] += sum(rows)
+        return +paid
+
+    def given(self, kind: Kind) -> bytes | None:
+        """To store for feedback, if some row is answered."""
+        if not self.keeps_given:
+            return None
+        known = next(part.given for part in self.parts if part.given)
+        parts = [part.given or _blank(known, len(part.rows)) for part in self.parts]
+        return (parts[0] if len(parts) == 1 else Given.joined(parts)).dump(kind)
+
+    def packed_answer(self, kind: Kind, wall: float) -> tuple[bytes, int]:
         """As `RowAnswers`, and how many of its rows are answered."""
         values, uncertainty = value_columns(kind), kind.uncertainty.columns
-        rows = [row for start in sorted(self.answers) for row in self.answers[start]]
+        rows = [row for part in self.parts for row in part.rows]
         blank = (None, 0.0, *[None] * (len(values) + len(uncertainty)))
         answers, agreement, *others = zip(*(row or blank for row in rows), strict=True)
-        fields: dict[str, Any] = {"answers": answers, "agreement": agreement}
+        fields: dict[str, Any] = {
+            "answers": answers,
+            "agreement": agreement,
+            "answered_at": max(0, int(wall)),
+        }
+        if any(part.paid for part in self.answers.values()):
+            fields["cost"] = [
+                sum(price for (_, price), own in part.paid.items() if own[row])
+                for part in self.parts
+                for row in range(len(part.rows))
+            ]
         if values:
             fields["values"] = dict(zip(values, others, strict=False))
         if uncertainty:
             fields["uncertainty"] = dict(zip(uncertainty, others[len(values) :], strict=True))
         return pack(fields), len(rows) - rows.count(None)
+
+
+def _blank(like: Given, rows: int) -> Given:
+    blank = like.of_rows(np.zeros(rows, np.intp))
+    blank.answers.answered[:] = False
+    return blank

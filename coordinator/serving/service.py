@@ -7,20 +7,25 @@ The answer and its bill are stored together, before the answer leaves.
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from meritnet.coordinator.domain.jobs import JobQueue
-from meritnet.coordinator.domain.requests import FOR_GOOD, StoredAnswer
+from meritnet.coordinator.domain.requests import FOR_GOOD, FeeKey, StoredAnswer
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.status import ServingCounts
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
+from meritnet.coordinator.serving.batch import Batch
 from meritnet.coordinator.serving.billing import Billing
-from meritnet.coordinator.serving.dispatch import Channel
+from meritnet.coordinator.serving.feedback import take_feedback
+from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.intake import RelayCheck, read_rows, terms_for, wire_bytes
+from meritnet.coordinator.serving.jobs import Channel
 from meritnet.coordinator.serving.requests import OpenRequest, Refusal
 from meritnet.coordinator.serving.task_service import TaskService
 from meritnet.coordinator.serving.task_view import TaskView
@@ -30,7 +35,7 @@ from meritnet.protocol.text import printable, short
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.parcels import ParcelReader
 from meritnet.protocol.wire.messages import Parcel
-from meritnet.protocol.wire.serving import JobAnswer, Replies, Reply, Request, Requests, Undelivered
+from meritnet.protocol.wire.serving import Feedback, JobAnswer, Replies, Reply, Request, Requests, Undelivered
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -62,11 +67,12 @@ class Service:
     ) -> None:
         self._ledger, self._admission, self._jobs = ledger, admission, jobs
         self._refusals, self._view = refusals, view
-        self._channel = Channel(outbox, admission.roster, entropy, started_at, b"")
+        random = np.random.default_rng(int.from_bytes(entropy(32)))
+        self._channel = Channel(outbox, admission.roster, entropy, random, started_at, b"")
         self._parcels, self._billing = ParcelReader(outbox.identity), Billing(ledger)
         self._tasks: dict[str, TaskService] = {}
         self._names: list[str] = []
-        self._unread: list[tuple[str, Requests]] = []
+        self._unread: list[tuple[str, Requests | Feedback]] = []
         self._unread_bytes = 0
         self._replies = defaultdict[str, list[Reply]](list)  # by customer, as are the next
         self._noted = defaultdict[str, list[Undelivered]](list)
@@ -76,32 +82,27 @@ class Service:
     def is_in_use(self) -> bool:
         return bool(self._names)
 
-    def configure(self, names: Iterable[str]) -> None:
-        """The tasks that take customers."""
-        self._names, self._review_at = list(names), 0.0
+    def configure(self, names: Iterable[str], keep_answers: float) -> None:
+        """`names` are the tasks that take customers."""
+        self._names, self._keep_answers, self._review_at = list(names), keep_answers, 0.0
 
     def start(self, run: bytes, now: float) -> None:
         """On a new connection. Customers then send their requests again, and nodes drop their jobs."""
         self._channel = replace(self._channel, run=run)
         self._roll_call_ends_at, self._review_at, self._unread = now + ROLL_CALL_SECONDS, 0.0, []
-        for name, old in self._tasks.items():
-            self._close(old, None, now)
-            self._tasks[name] = TaskService(self._channel, old.routes, old.dispatcher.task, old.counts)
-            self._tasks[name].dispatcher.workers = old.dispatcher.workers
+        for task in self._tasks.values():
+            self._close(task, None, now)
+            task.restart(self._channel)
 
     def counts(self, name: str) -> ServingCounts | None:
-        if (task := self._tasks.get(name)) is None:
-            return None
-        route, workers = task.routes.route, task.dispatcher.workers
-        nodes = {node: workers[node].counts for node in route.nodes if node in workers} if route else {}
-        on_route = list(route.panel.nodes) if route else []
-        return task.counts.model_copy(update={"nodes": nodes, "route": on_route}).model_copy(deep=True)
+        return task.status() if (task := self._tasks.get(name)) else None
 
     def receive(self, sender: str, parcel: Parcel, now: float) -> None:
         """Raises BadMessage."""
         match message := self._parcels.add(sender, parcel, now):
-            case Requests():
-                self._unread_bytes = wire_bytes(message) + (self._unread_bytes if self._unread else 0)
+            case Requests() | Feedback():
+                size = wire_bytes(message) if isinstance(message, Requests) else len(repr(message))
+                self._unread_bytes = size + (self._unread_bytes if self._unread else 0)
                 if len(self._unread) < MOST_UNREAD and self._unread_bytes <= MOST_UNREAD_BYTES:
                     self._unread.append((sender, message))
             case JobAnswer():
@@ -121,19 +122,22 @@ class Service:
         if now >= self._review_at or (
             self._unread and any(task.why_no_nodes for task in self._tasks.values())
         ):
-            self._review(now)
-        if self._unread or self._billing.is_new_day(moment.wall):
+            self._review(moment)
+        # Before new jobs are sent, so that none goes to a node which these answers have given away.
+        if self._unread or self._billing.is_new_day(moment.wall) or self._has_answers():
             self._store(moment)
-        due = [task.dispatcher.advance(task.routes.route, now) for task in self._tasks.values()]
-        if any(task.dispatcher.finished for task in self._tasks.values()):
+        due = [task.advance(now) for task in self._tasks.values()]
+        if self._has_answers():
             self._store(moment)
         self._send_replies()
-        return min(
-            [*due, self._review_at if any(task.requests for task in self._tasks.values()) else math.inf]
-        )
+        is_busy = any(task.requests or task.watch.is_busy for task in self._tasks.values())
+        return min([*due, self._review_at if is_busy else math.inf])
 
-    def _review(self, now: float) -> None:
-        self._review_at = now + REVIEW_SECONDS
+    def _has_answers(self) -> bool:
+        return any(task.dispatcher.finished or task.dispatcher.settled for task in self._tasks.values())
+
+    def _review(self, moment: Moment) -> None:
+        now, self._review_at = moment.now, moment.now + REVIEW_SECONDS
         views = {name: view for name in self._names if (view := self._view(name))}
         for name, task in list(self._tasks.items()):
             if name not in views or not task.fits(views[name].resolved):
@@ -142,8 +146,8 @@ class Service:
                 )
         for name, view in views.items():
             if (service := self._tasks.get(name)) is None:
-                service = self._tasks[name] = TaskService.new(self._channel, self._jobs, view.resolved)
-            service.follow(view, now)
+                service = self._tasks[name] = TaskService(self._channel, self._jobs, self._ledger, view)
+            service.follow(view, moment, now < self._roll_call_ends_at)
             refusal = self._no_nodes(service, now)
             for request in list(service.requests.values()):
                 if now >= request.expires_at:
@@ -153,13 +157,13 @@ class Service:
             service.dispatcher.drop_ended()
 
     def _no_nodes(self, task: TaskService, now: float) -> Refusal | None:
-        may_come = now < self._roll_call_ends_at and task.dispatcher.allowed
+        may_come = now < self._roll_call_ends_at and task.dispatcher.earning
         if task.why_no_nodes is None or may_come:
             return None
         return Refusal("no_nodes", f"task {task.name} cannot answer now: {task.why_no_nodes}")
 
     def _store(self, moment: Moment) -> None:
-        unread, self._unread = self._unread, []
+        unread, self._unread, to_review = self._unread, [], set[TaskService]()
         with self._ledger.transaction():
             if self._billing.is_new_day(moment.wall):
                 self._billing.follow_calendar(moment.wall)
@@ -167,10 +171,45 @@ class Service:
                 finished, task.dispatcher.finished = task.dispatcher.finished, []
                 for request in finished:
                     self._finish(task, request, moment)
+                settled, task.dispatcher.settled = task.dispatcher.settled, []
+                for batch in settled:
+                    self._owe_for_checks(task, batch)
+                    if task.watch.take_batch(batch, moment.wall):
+                        to_review.add(task)
             for customer, message in unread:
-                if message.run == self._channel.run:
+                if isinstance(message, Feedback):
+                    to_review.update(self._take_feedback(customer, message, moment.wall))
+                elif message.run == self._channel.run:
                     self._take(customer, message, moment)
             self._billing.save()
+        for task in to_review:
+            task.review_nodes(moment.wall)
+
+    def _owe_for_checks(self, task: TaskService, batch: Batch) -> None:
+        if batch.checks:
+            task.counts.checks += len(batch.checks.labels)
+            paid = {key: int(rows[batch.customer_rows :].sum()) for key, rows in batch.paid_rows().items()}
+            self._owe(task, paid, is_check=True)
+
+    def _owe(self, task: TaskService, rows: Mapping[tuple[str, int], int], is_check: bool) -> None:
+        """`rows` are by node and price."""
+        for (node, price), count in rows.items():
+            self._billing.fees[FeeKey(task.name, node, price, is_check)] += count
+            task.dispatcher.jobs.workers[node].counts.fees += price * count
+
+    def _take_feedback(self, customer: str, message: Feedback, wall: float) -> list[TaskService]:
+        """Returns its task, if that has learnt anything."""
+        view, task = self._view(message.task), self._tasks.get(message.task)
+        self._billing.save()
+        reply, labelled = take_feedback(
+            self._ledger, customer, message, view and view.resolved, wall, self._keep_answers
+        )
+        self._channel.outbox.private(customer, reply, "reader")
+        if not (task and labelled):
+            return []
+        given, labels = zip(*labelled, strict=True)
+        task.watch.take_feedback(task.routes.route, Given.joined(given), np.concatenate(labels), wall)
+        return [task]
 
     def _take(self, customer: str, message: Requests, moment: Moment) -> None:
         view, uptime = self._view(message.task), moment.now - self._channel.started_at
@@ -228,7 +267,8 @@ class Service:
                 self._refuse(task, customer, request.id, attempt, refusal, now)
             else:
                 rows = columns, start, request.rows, row_bytes
-                added.append(OpenRequest(request.id, task.name, customer, attempt, *rows, now, was_billed))
+                flags = was_billed, terms.takes_feedback(customer)
+                added.append(OpenRequest(request.id, task.name, customer, attempt, *rows, now, *flags))
                 task.add(added[-1])
                 self._billing.hold(task.name, customer, request.rows)
         for one in added if len(added) < len(message.requests) else ():
@@ -253,7 +293,7 @@ class Service:
         if request.is_over:
             return
         resolved, now = task.dispatcher.task, moment.now
-        content, rows = request.packed_answer(resolved.dataset.kind)
+        content, rows = request.packed_answer(resolved.dataset.kind, moment.wall)
         if not rows:
             cause = f" ({request.problem})" if request.problem else ""
             self._end(task, request, Refusal("unanswered", f"no node could answer these rows{cause}"), now)
@@ -262,6 +302,7 @@ class Service:
         if not (waiting := {one: until - now for one, until in request.attempts.items() if until > now}):
             task.counts.outcomes["expired"] += 1
             return
+        paid, given = request.paid_rows(), request.given(resolved.dataset.kind)
         answer = StoredAnswer(
             request.id,
             request.customer,
@@ -271,7 +312,11 @@ class Service:
             moment.wall,
             moment.wall,
             content,
+            cost=sum(price * count for (_, price), count in paid.items()),
+            given=given,
         )
+        self._owe(task, paid, is_check=False)
+        task.counts.cost += answer.cost
         account = resolved.requests.account(request.customer) if resolved.requests else None
         for attempt, seconds in waiting.items():
             answer = self._deliver(answer, attempt, seconds, account, moment)
@@ -299,7 +344,7 @@ class Service:
     def _close(self, task: TaskService, refusal: Refusal | None, now: float) -> None:
         for request in list(task.requests.values()):
             self._end(task, request, refusal, now)
-        task.dispatcher.close()
+        task.dispatcher.jobs.close()
 
     def _refuse(
         self,

@@ -1,40 +1,53 @@
 """Serving one task: its route, and the requests that are on their way."""
 
 import logging
+import math
 from collections import Counter
 
 from meritnet.coordinator.domain.jobs import JobQueue
+from meritnet.coordinator.domain.rounds import Moment
+from meritnet.coordinator.domain.routes import StoredRoute
 from meritnet.coordinator.domain.status import ServingCounts
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.joint.panel import best_earners
-from meritnet.coordinator.serving.dispatch import Channel, Dispatcher
+from meritnet.coordinator.serving.budget import Budget
+from meritnet.coordinator.serving.checks import CheckSource
+from meritnet.coordinator.serving.dispatch import Dispatcher
+from meritnet.coordinator.serving.jobs import Channel
+from meritnet.coordinator.serving.placements import Placements, describe_plan
 from meritnet.coordinator.serving.relaying import RelayGuard
 from meritnet.coordinator.serving.requests import OpenRequest, Refusal
-from meritnet.coordinator.serving.route import RouteKeeper
+from meritnet.coordinator.serving.route import SPARES, Offer, RouteKeeper
 from meritnet.coordinator.serving.task_view import TaskView
+from meritnet.coordinator.serving.watch import Watch
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol import limits
 from meritnet.protocol.clients.request_rows import size_of
-from meritnet.protocol.text import counted, listed, short
+from meritnet.protocol.text import counted, listed
 
 log = logging.getLogger("meritnet.coordinator")
 
 
 class TaskService:
-    def __init__(
-        self, channel: Channel, routes: RouteKeeper, task: ResolvedTask, counts: ServingCounts
-    ) -> None:
-        self.name, self.routes, self.counts, self._roster = task.name, routes, counts, channel.roster
-        self.dispatcher = Dispatcher(channel, task)
+    def __init__(self, channel: Channel, jobs: JobQueue, ledger: Ledger, view: TaskView) -> None:
+        self.name, self.view, self._ledger, self._channel = view.resolved.name, view, ledger, channel
+        self.routes, self.counts, self.budget = RouteKeeper(jobs), ServingCounts(), Budget()
+        self._checks, self._placements = CheckSource(ledger, channel.random), Placements()
+        self.watch = Watch(view.resolved, ledger, self._checks)
+        self.dispatcher = Dispatcher(channel, view.resolved, self._checks, self.budget, self.counts)
         self.requests: dict[tuple[str, str], OpenRequest] = {}  # by customer and id
         self.why_no_nodes: str | None = None
         self._of_customer, self._bytes = Counter[str](), 0.0
         self._guard: RelayGuard | None = None
-        self._logged_route: list[str] = []
+        self._stored = ledger.routes.get(self.name)
+        self._logged_route: list[set[str]] = []
         self._logged_old: set[str] = set()
 
-    @classmethod
-    def new(cls, channel: Channel, jobs: JobQueue, task: ResolvedTask) -> "TaskService":
-        return cls(channel, RouteKeeper(jobs), task, ServingCounts())
+    def restart(self, channel: Channel) -> None:
+        """On a new connection, once its requests have ended."""
+        before, self._channel, self._placements = self.dispatcher, channel, Placements()
+        self.dispatcher = Dispatcher(channel, before.task, self._checks, self.budget, self.counts)
+        self.dispatcher.jobs.workers = before.jobs.workers
 
     def fits(self, task: ResolvedTask) -> bool:
         """Whether its route and the rows that wait still mean the same in the task as it is now."""
@@ -48,42 +61,101 @@ class TaskService:
         )
         return own.dataset.kind.layout == task.dataset.kind.layout and next(columns) == next(columns)
 
-    def follow(self, view: TaskView, now: float) -> None:
-        """Take up new standings, and nodes that have come or gone."""
-        online, presences, dispatcher = self._roster.serving(self.name), self._roster.nodes, self.dispatcher
-        dispatcher.task, dispatcher.allowed = view.resolved, view.standings.earning
+    def follow(self, view: TaskView, moment: Moment, is_roll_call: bool) -> None:
+        """Take up new standings and settings, and nodes that have come or gone."""
+        self.view, dispatcher, config = view, self.dispatcher, view.resolved.config
+        dispatcher.task, dispatcher.earning = view.resolved, view.standings.earning
+        self.budget.per_row = config.budget_per_row
+        self._checks.follow(view.sampler, moment.wall)
+        self.review_nodes(moment.wall)
+        offer, stored = self._offer(), self._stored
+        if self.routes.offer is None and stored and stored.budget == offer.budget and view.labelled:
+            # The nodes have not all spoken yet, and the search would take a while.
+            self.routes.follow(offer._replace(prices=stored.prices), view.labelled, moment.now, stored.plan)
+        elif not self.why_no_nodes and not (is_roll_call and stored and self.routes.offer):
+            self.routes.follow(offer, view.labelled, moment.now)
+        if not is_roll_call and (self.why_no_nodes or self.routes.is_for(offer, view.labelled)):
+            route = None if self.why_no_nodes else self.routes.route
+            self._placements.send(self._channel, view, route, self.watch.suspended)
+        for node in dispatcher.jobs.workers.keys() - view.standings.nodes.keys():
+            del dispatcher.jobs.workers[node]
+
+    def review_nodes(self, wall: float) -> None:
+        self.watch.review(self.routes.route, self.view, self.dispatcher, wall)
+        self.dispatcher.suspended = self.watch.suspended.keys()
+
+    def advance(self, now: float) -> float:
+        """Returns when it is next due."""
+        if (route := self.routes.route) is None:
+            return math.inf
+        self.dispatcher.advance(route, now)
+        self.watch.send_checks(route, self.dispatcher, now)
+        return self.dispatcher.jobs.due_at
+
+    def collect_route(self) -> None:
+        if not self.routes.collect():
+            return
+        route, offer, standings = self.routes.route, self.routes.offer, self.view.standings.nodes
+        assert route and offer
+        self._checks.most_cost = route.price_of(route.nodes)
+        self.budget.dearest = max(route.price_of(stage.nodes) for stage in route.stages)
+        names = {node: standings[node].name for node in offer.prices if node in standings}
+        stored = StoredRoute(
+            plan=route.plan, budget=offer.budget, prices=offer.prices, names=names, in_rounds=route.in_rounds
+        )
+        if stored != self._stored:
+            with self._ledger.transaction():
+                self._ledger.routes.put(self.name, stored)
+            self._stored = stored
+        if (stages := [set(stage.nodes) for stage in route.stages]) != self._logged_route:
+            self._logged_route = stages
+            log.info("%s: %s", self.name, describe_plan(route.plan, names))
+
+    def status(self) -> ServingCounts:
+        route, workers = self.routes.route, self.dispatcher.jobs.workers
+        known = {
+            "route": [node for node in route.on_route if node not in self.watch.suspended] if route else [],
+            "nodes": {node: workers[node].counts for node in route.nodes if node in workers} if route else {},
+            "budget": self.view.resolved.config.budget_per_row,
+            "checks_left": self._checks.left_today,
+            "alerts": self.watch.alerts(self.view),
+            "suspended": self.watch.suspended,
+            "quality": self.watch.quality | {"rounds": route.in_rounds if route else {}},
+        }
+        return self.counts.model_copy(update=known).model_copy(deep=True)
+
+    def _offer(self) -> Offer:
+        """Also sets `why_no_nodes`."""
+        view, roster, suspended = self.view, self._channel.roster, self.watch.suspended
+        online, config = roster.serving(self.name), view.resolved.config
         skilled = [node for node in view.standings.earning if node in online]
-        able = {node for node in skilled if presences[node].capacity}
-        nodes = dispatcher.usable(best_earners(view.standings, able), now)
-        self.routes.follow(view.resolved.rules, nodes, view.labelled, now)
+        able = {node for node in skilled if roster.nodes[node].capacity}
         if old := set(skilled) - able - self._logged_old:
             self._logged_old |= old
             names = listed(sorted(online[node] for node in old))
             log.warning(
                 "%s: %s cannot serve customers: its capacity is 0, or it must upgrade", self.name, names
             )
-        if nodes:
-            self.why_no_nodes = None
-        elif skilled:
-            self.why_no_nodes = (
-                "the nodes that have shown skill take no jobs; they may have to upgrade meritnet"
-            )
-        elif view.standings.earning:
-            self.why_no_nodes = "none of the nodes that have shown skill is online"
-        else:
-            self.why_no_nodes = "no node has shown skill in a settled round yet"
-        for node in dispatcher.workers.keys() - view.standings.nodes.keys():
-            del dispatcher.workers[node]
-
-    def collect_route(self) -> None:
-        if (
-            self.routes.collect()
-            and (route := self.routes.route)
-            and set(route.panel.nodes) != set(self._logged_route)
-        ):
-            self._logged_route, online = route.panel.nodes, self._roster.serving(self.name)
-            names = listed(online.get(node, short(node)) for node in route.panel.nodes)
-            log.info("%s: customers' rows go to %s", self.name, names)
+        trusted, budget = able - suspended.keys(), config.budget_per_row
+        affordable = {node for node in trusted if roster.nodes[node].price <= budget}
+        # Better nodes that are too dear must not crowd out the ones that can be paid.
+        best = best_earners(view.standings, trusted if budget else affordable)
+        best += best_earners(view.standings, affordable)[:SPARES]
+        prices = {node: roster.nodes[node].price for node in best}
+        on_time = self.dispatcher.usable(prices)
+        if affordable.intersection(on_time):
+            prices = {node: prices[node] for node in on_time}
+        problems = {
+            "no node has shown skill in a settled round yet": view.standings.earning,
+            "none of the nodes that have shown skill is online": skilled,
+            "the nodes that have shown skill take no jobs; they may have to upgrade meritnet": able,
+            "the nodes that have shown skill are suspended": trusted,
+            "the nodes that have shown skill cost more than its budget_per_row": affordable,
+        }
+        self.why_no_nodes = next((problem for problem, nodes in problems.items() if not nodes), None)
+        return Offer(
+            view.resolved.rules, prices, budget, config.check_share > 0, sorted(able & suspended.keys())
+        )
 
     def guard(self, view: TaskView) -> RelayGuard | None:
         if view.open_rows is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound
 from meritnet.coordinator.scoring.pay.standings import Standings
 from meritnet.coordinator.tasks.resolved import ResolvedTask
+from meritnet.coordinator.tasks.samplers import RowSampler
 
 
 class OpenRows(NamedTuple):
@@ -15,6 +16,7 @@ class OpenRows(NamedTuple):
 
 class TaskView(NamedTuple):
     resolved: ResolvedTask
+    sampler: RowSampler  # from which checks are drawn too
     standings: Standings
     labelled: Sequence[LabelledRound]
     open_rows: OpenRows | None

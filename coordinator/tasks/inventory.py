@@ -39,7 +39,8 @@ def check_for_edits(task: ResolvedTask, ledger: Ledger) -> EditCheck:
     if task.config.reuse:
         return EditCheck()
     now, stored = _entries(task.dataset), ledger.rounds.large_part(task.name, Part.INVENTORY)
-    used = np.concatenate([np.empty(0, np.uint64), *(keys for _, keys in ledger.rounds.draws(task.name))])
+    drawn = (keys for _, keys in ledger.rounds.draws(task.name))
+    used = np.concatenate([ledger.routes.checked_keys(task.name), *drawn])
     is_used = are_among(now["key"], used)
     # A ledger without an inventory knows only the used rows.
     before = np.frombuffer(stored, ENTRY) if stored else now[is_used]

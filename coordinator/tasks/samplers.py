@@ -41,7 +41,7 @@ def make_sampler(task: ResolvedTask, ledger: Ledger | None) -> "RowSampler":
 
 
 class RowSampler:
-    """Draws rows at random, each once. Only `catch_up`, `finish_work`, `count_spends` and `pool.mark` change it."""
+    """Draws rows at random, each once. Only `catch_up`, `finish_work`, `count_spends` and its pool change it."""
 
     def __init__(self, task: ResolvedTask, ledger: Ledger | None) -> None:
         self.task = task
@@ -55,11 +55,12 @@ class RowSampler:
         self._edit_check = EditCheck()
         self._doubted = np.zeros(len(task.dataset), bool)  # rows that may be used ones, edited
         if ledger:
+            self._mark_checks(ledger)
             self._check_for_edits(ledger)
 
     def catch_up(self, ledger: Ledger, previous: "RowSampler") -> None:
         """Take note of what `previous` has done since this sampler was made."""
-        has_lost_rows = False
+        has_lost_rows = self._mark_checks(ledger)
         for shuffles, drawn in ledger.rounds.draws(self.task.name, self._made_after):
             rows = np.flatnonzero(are_among(self.task.dataset.keys, drawn))
             self.pool.mark(Draw(rows, shuffles, reused=False))
@@ -68,6 +69,13 @@ class RowSampler:
             self._check_for_edits(ledger)
         self.finish_work(previous.finished_work())
         self.count_spends(ledger)
+
+    def _mark_checks(self, ledger: Ledger) -> bool:
+        """Whether the data lacks any of their rows."""
+        checked = ledger.routes.checked_keys(self.task.name)
+        rows = KeyIndex(self.task.dataset.keys).find(checked) if len(checked) else np.empty(0, np.intp)
+        self.pool.seen[rows[rows >= 0]] = True
+        return bool((rows < 0).any())
 
     def _check_for_edits(self, ledger: Ledger) -> None:
         self._edit_check = check_for_edits(self.task, ledger)
@@ -107,6 +115,13 @@ class RowSampler:
 
     def draw(self, random: np.random.Generator) -> Draw:
         return self.pool.draw(random)
+
+    def draw_checks(self, random: np.random.Generator, count: int) -> NDArray[np.intp]:
+        """Labelled rows that no node has seen, or with `reuse` any once those have run out. There may be too few."""
+        labelled = self.pool.usable & has_label(self.task.dataset.labels)
+        rows = np.flatnonzero(labelled & ~self.pool.seen)
+        rows = np.flatnonzero(labelled) if self.task.config.reuse and len(rows) < count else rows
+        return random.choice(rows, min(count, len(rows)), replace=False)
 
     def scored_rows(self) -> int:
         """In a typical round."""

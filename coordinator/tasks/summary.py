@@ -17,6 +17,7 @@ from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
 from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
+from meritnet.protocol import limits
 from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, duration, listed, quoted
 
@@ -127,6 +128,17 @@ def _describe_requests(terms: RequestTerms, summary: TaskSummary) -> None:
     who = counted(len(terms.customers.accounts), "customer") if terms.customers else "anyone"
     who += f" ({len(terms.customers.quotas):,} with a quota of their own)" if terms.customers else ""
     summary.facts.append(f"{who} may ask {counted(terms.rows_per_day, 'row')} a day")
+    config = terms.config
+    checks = config.checks_per_day if config.sends_checks else 0
+    summary.facts.append(
+        f"up to {counted(checks, 'labelled row')} a day check the nodes that serve them"
+        if checks
+        else "it sends no checks, so a node that goes bad between rounds can only raise an alert"
+    )
+    if budget := config.budget_per_row:
+        rows = f"fees for customers' rows come to at most {math.ceil(budget * terms.rows_per_day):,} a day"
+        most = math.ceil(checks * budget * limits.CHECK_BUDGETS)
+        summary.facts.append(rows + f", and those for checks to at most {most:,}" * bool(checks))
     if terms.customers is None:
         summary.warnings.append(
             "anyone may ask, so one stranger can use up the day's quota; list your `customers`"

@@ -7,7 +7,7 @@ from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.node.models.predictions import Predictions
 from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import File
-from meritnet.protocol.wire.messages import Failure, Parcel
+from meritnet.protocol.wire.messages import Failure
 from tests.coordinator.scoring.kinds.test_invariance import SETTINGS
 from tests.support.data import NUMBERS, perfect, write_csv, wrong_on
 from tests.support.requests import OPEN, billed, rows, warmed_up
@@ -135,4 +135,4 @@ def test_rows_that_nobody_waits_for_go_to_no_spare(ready):
     net.customer().send(x=rows(2), wait=0.3)
     net.run_for(10)
     counts = net.coordinator.serving.counts("t")
-    assert counts.outcomes == {"expired": 1} and not any(net.messages(Parcel, net.nodes[1].id))
+    assert counts.outcomes == {"expired": 1} and not net.nodes[1].jobs
