@@ -1,4 +1,4 @@
-"""A status snapshot in Prometheus' format. No label comes from outside, but the ids of the nodes on a route."""
+"""A status snapshot in Prometheus' format. Only the ids and names of nodes that serve customers come from outside."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
+from meritnet.coordinator.domain.routes import NETWORK
 from meritnet.coordinator.domain.status import (
     DURATION_BUCKETS,
     LATENCY_BUCKETS,
@@ -67,7 +68,9 @@ class _Metrics(Collector):
             if task.budget:
                 budget.add_metric([task.name], task.budget.share_left)
         yield from (refusals, rounds, answers, durations, fresh, waiting, budget, left, blocked)
-        yield from _serving({task.name: task.serving for task in self.snapshot.tasks if task.serving})
+        serving = {task.name: task.serving for task in self.snapshot.tasks if task.serving}
+        for part in (_serving, _costs, _watching, _quality):
+            yield from part(serving)
 
 
 def _serving(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
@@ -100,3 +103,54 @@ def _serving(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
             late.add_metric([task, node], own.late)
             add(job_seconds, [task, node], own)
     yield from (requests, rows, refused, seconds, on_route, node_rows, late, job_seconds)
+
+
+def _costs(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
+    budget = Gauge("meritnet_budget_per_row", "The most that a row may cost, on average.", labels=["task"])
+    cost = Counter("meritnet_request_cost", "The fees for customers' answered rows.", labels=["task"])
+    held_back = Counter("meritnet_held_back_rows", "Doubtful rows that the budget stopped.", labels=["task"])
+    fees = Counter("meritnet_fees", "What it has earned by jobs.", labels=["task", "node"])
+    for task, counts in tasks.items():
+        budget.add_metric([task], counts.budget)
+        cost.add_metric([task], counts.cost)
+        held_back.add_metric([task], counts.held_back)
+        for node, own in counts.nodes.items():
+            fees.add_metric([task, node], own.fees)
+    yield from (budget, cost, held_back, fees)
+
+
+def _watching(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
+    by_node, described = ["task", "node"], ["task", "node", "name", "evidence"]
+    checks = Counter("meritnet_checks", "Labelled rows that were sent as jobs.", labels=["task"])
+    left = Gauge("meritnet_checks_left", "That may still be sent today.", labels=["task"])
+    suspect = Gauge("meritnet_node_suspect", "It seems to answer jobs worse than rounds.", labels=described)
+    suspect_since = Gauge("meritnet_node_suspect_since_seconds", "In Unix time.", labels=by_node)
+    suspended = Gauge("meritnet_node_suspended", "It has failed its checks.", labels=described)
+    since = Gauge("meritnet_node_suspended_since_seconds", "In Unix time.", labels=by_node)
+    until = Gauge("meritnet_node_suspended_until_seconds", "When it may be checked again.", labels=by_node)
+    for task, counts in tasks.items():
+        checks.add_metric([task], counts.checks)
+        if counts.checks_left is not None:
+            left.add_metric([task], counts.checks_left)
+        for node, alert in counts.alerts.items():
+            suspect.add_metric([task, node, alert.name, alert.evidence], 1)
+            suspect_since.add_metric([task, node], alert.since)
+        for node, one in counts.suspended.items():
+            suspended.add_metric([task, node, one.name, one.evidence], 1)
+            since.add_metric([task, node], one.since)
+            if one.until is not None:
+                until.add_metric([task, node], one.until)
+    yield from (checks, left, suspect, suspect_since, suspended, since, until)
+
+
+def _quality(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
+    labels = ["task", "source", "node"]
+    rows = Gauge("meritnet_labelled_rows", "Its answers whose labels are known.", labels=labels)
+    loss = Gauge("meritnet_mean_loss", "On those; for classes, the share that are wrong.", labels=labels)
+    for task, counts in tasks.items():
+        for source, by_node in counts.quality.items():
+            for node, sums in by_node.items():
+                rows.add_metric(values := [task, source, "network" if node == NETWORK else node], sums.rows)
+                if sums.rows:
+                    loss.add_metric(values, sums.loss / sums.rows)
+    yield from (rows, loss)
