@@ -55,10 +55,14 @@ def label_text(label: Any) -> str | None:
 def label_columns(given: Sequence[Any], offer: TaskOffer) -> list[Any]:
     """Among a table's columns: that of the ids, and then `label`, or else one for each output or tag."""
     known = {fold(str(name)): name for name in given}
+    if known.keys() >= {ANSWER_ID, LABEL}:
+        return [known[ANSWER_ID], known[LABEL]]
     several = [fold(str(name)) for name in offer.outputs or offer.classes or ()]
-    for names in ([LABEL], several):
-        if (names == [LABEL] or len(names) > 1) and known.keys() >= {ANSWER_ID, *names}:
-            return [known[name] for name in (ANSWER_ID, *names)]
+    if len(several) > 1 and known.keys() >= {ANSWER_ID, *several}:
+        if known.keys() >= {"answer", "agreement"}:
+            problem = f"the columns {listed(several)} may hold the network's own answers"
+            raise UsageError(f"{problem}; give a column `label`, or leave out `answer` and `agreement`")
+        return [known[name] for name in (ANSWER_ID, *several)]
     others = f" (or one for each of {listed(offer.outputs)})" if offer.outputs else ""
     raise UsageError(
         f"feedback needs the columns answer_id and label{others}; it has {listed(given) or 'none'}"

@@ -58,7 +58,9 @@ class Script:
         )
 
     def replies(self, *replies, noted=()):
-        message = Replies(replies=list(replies), noted=list(noted))
+        return self.private(Replies(replies=list(replies), noted=list(noted)))
+
+    def private(self, message):
         return list(
             map(self._packet, make_parcels(self.identity, self.requester.identity.id, message, PACKET))
         )

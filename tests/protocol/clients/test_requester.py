@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from meritnet.protocol import limits
+from meritnet.protocol.clients.feedback import Labelled
 from meritnet.protocol.clients.request_rows import id_of, salt_for
 from meritnet.protocol.transport.packets import Link
 from meritnet.protocol.wire.columns import File, decode_column
-from meritnet.protocol.wire.serving import Reply
+from meritnet.protocol.wire.serving import FeedbackReply, Reply, Verdict
 from tests.support.scripted_coordinator import Script, answer_to
 
 
@@ -164,3 +165,15 @@ def test_an_answer_of_the_wrong_length_costs_only_itself(script):
     classes = {str(number): [0.001] for number in range(1000)}
     script.reply(answer_to(wrong, ["a", "b"]), answer_to(right, values=classes))
     assert not wrong.is_done and right.answer.values == classes
+
+
+def test_feedback_is_sent_again_until_it_has_a_reply_for_each_row():
+    script = Script()
+    part = script.requester.add_feedback([Labelled("a", "yes"), Labelled("b", None)])
+    assert script.run_for(4) == [part.message] * 3
+    assert script.step(script.status(run=b"new")) == [part.message]
+    verdict = Verdict(outcome="accepted")
+    script.step(*script.private(FeedbackReply.of(part.message.id, [verdict])))
+    assert part.reply is None
+    script.step(*script.private(FeedbackReply.of(part.message.id, [verdict] * 2)))
+    assert (part.reply.by_row, script.run_for(20)) == ([verdict] * 2, [])
