@@ -384,6 +384,13 @@ def score(
         Path | None,
         option("--consensus", "Write the files' joint answer to the unlabelled rows here.", "FILE"),
     ] = None,
+    prices: Annotated[
+        str | None,
+        option("--prices", "Each model's price for a row, to see what a budget buys.", "NAME=PRICE,..."),
+    ] = None,
+    budget_per_row: Annotated[
+        float | None, option("--budget-per-row", "The most that a row may cost, on average.", "UNITS")
+    ] = None,
     *,
     table: options.TableOptions,
     json: Json = False,
@@ -400,8 +407,24 @@ def score(
         pay_for=pay_for,
         pay_by=pay_by and options.parse_weights(pay_by),
     )
+    keys |= {
+        "prices": None if prices is None else options.parse_prices(prices),
+        "budget_per_row": budget_per_row,
+    }
     if not run_score(truth, predictions, keys, consensus, json):
         raise typer.Exit(1)
+
+
+@command()
+def routes(
+    config: ConfigFile,
+    task: Annotated[str | None, option("--task", "Only this task.", "NAME")] = None,
+    json: Json = False,
+) -> None:
+    """Show which nodes answer customers, how well, and what other budgets would buy."""
+    from meritnet.cli.commands.routes import run_routes
+
+    run_routes(config, task, json)
 
 
 @command()

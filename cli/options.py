@@ -171,6 +171,20 @@ def parse_weights(text: str) -> dict[str, float]:
     return {name.strip(): _number(weight or "1", "--pay-by") for name, _, weight in pairs}
 
 
+def parse_prices(text: str) -> dict[str, float]:
+    prices = {}
+    for part in text.split(","):
+        name, _, price = map(str.strip, part.rpartition("="))
+        if not name:
+            raise UsageError(
+                f"--prices has {quoted(part)} where NAME=PRICE belongs, as in small=0.5,large=10"
+            )
+        if name in prices:
+            raise UsageError(f"--prices names {quoted(name)} twice")
+        prices[name] = _number(price, "--prices")
+    return prices
+
+
 def _number(text: str, flag: str) -> float:
     try:
         return float(text)

@@ -4,7 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.cli.output import describe_round, print_json, result_table
+from meritnet.cli.route_tables import curve_table
 from meritnet.coordinator import score
+from meritnet.coordinator.scoring.joint.curve import Curve
+from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.records.result import Result
 
 
@@ -12,9 +15,13 @@ def run_score(
     truth: Path, predictions: list[Path], keys: dict[str, Any], consensus: Path | None, as_json: bool
 ) -> bool:
     """Whether every file could be scored."""
-    result = Result.parse(score(truth, predictions, consensus=consensus, **keys))
+    result = Result.parse(record := score(truth, predictions, consensus=consensus, **keys))
     if as_json:
         print_json(result.to_record())
     else:
         print("\n".join([describe_round(result), *result_table(result, most=None)]))
+        if "routes" in record:
+            curve = Curve.model_validate({name: record[name] for name in Curve.model_fields})
+            metric = KINDS[result.kind]().metrics.row_metric
+            print("\n".join(["", *curve_table(curve, metric, {}, keys.get("budget_per_row"))]))
     return all(line.status == "scored" for line in result.nodes)

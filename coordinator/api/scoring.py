@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from meritnet.coordinator.offline.options import SCORE_KEYS, refuse_unused_keys, task_from_options
+from meritnet.coordinator.offline.pricing import Pricing
 from meritnet.coordinator.offline.scoring import name_files, score_predictions
 from meritnet.protocol.errors import BadOption, UsageError
 from meritnet.protocol.files import as_path, refuse_if_taken, write_new
@@ -24,6 +25,8 @@ def score(
     id: str | Sequence[str] | None = None,
     prediction: str | Sequence[str] | None = None,
     consensus: PathLike | None = None,
+    prices: Mapping[str, float] | None = None,
+    budget_per_row: float | None = None,
     **keys: Any,
 ) -> dict[str, Any]:
     """Rank predictions as one round would, with no broker. Returns what `meritnet score --json` prints.
@@ -35,6 +38,9 @@ def score(
     `keys` are those of a task that bear on one round's scores and pay, such as `kind`, `baseline` or
     `pay_by`; any other is refused. With `consensus`, the joint answer to the rows without a label is written to that
     CSV file, which must be new. Predictions that cannot be scored get the status `invalid`.
+
+    `prices` has each model's price for a row. The result then has `routes`, which say what several budgets buy,
+    and `consensus` follows the best route whose mean cost is within `budget_per_row`, if that is given.
     """
     refuse_unused_keys(keys, SCORE_KEYS, "on the scores of ready predictions")
     source = as_source(truth, "truth")
@@ -46,6 +52,7 @@ def score(
         predictions = name_files(map(as_path, predictions))
     if not predictions:
         raise UsageError("there are no predictions to score")
+    pricing = Pricing.read(prices, budget_per_row, list(map(str, predictions)))
     out = None if consensus is None else as_path(consensus)
     if out:
         refuse_if_taken(out)
@@ -61,6 +68,7 @@ def score(
         _columns(id, "id"),
         _columns(prediction, "prediction"),
         out is not None,
+        pricing,
     )
     if out and not (result.consensus and result.consensus.voters):
         log.warning("%s is not written, since no model has a valid answer", out)

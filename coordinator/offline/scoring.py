@@ -17,6 +17,7 @@ from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.domain.labels import Truth, has_label
 from meritnet.coordinator.offline.joining import Joiner
 from meritnet.coordinator.offline.options import as_one_round, log_notes
+from meritnet.coordinator.offline.pricing import Pricing
 from meritnet.coordinator.offline.unseen_classes import unseen_classes
 from meritnet.coordinator.rounds.consensus_file import consensus_columns, consensus_lines
 from meritnet.coordinator.scoring.evaluation import Submission, Submissions, check_submission
@@ -45,7 +46,12 @@ log = logging.getLogger("meritnet.score")
 
 
 def score_predictions(
-    task: TaskConfig, predictions: Mapping[str, Any], ids: list[str], columns: list[str], with_consensus: bool
+    task: TaskConfig,
+    predictions: Mapping[str, Any],
+    ids: list[str],
+    columns: list[str],
+    with_consensus: bool,
+    pricing: Pricing | None = None,
 ) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV.
 
@@ -75,6 +81,10 @@ def score_predictions(
         _with_answered_metrics(line, scorer_of(rules, loss), truth, submissions) for line in result.nodes
     ]
     result = result.model_copy(update={"nodes": nodes})
+    if pricing:
+        result = result.model_copy(
+            update=pricing.curve(scorer_of(rules, loss), truth, submissions).model_dump()
+        )
     if with_consensus:
         if not joiner.has_stated_classes and (more := unseen_classes(dataset.kind, truth, submissions)):
             joiner = _with_classes(joiner, more)
@@ -82,9 +92,18 @@ def score_predictions(
             rules, truth = make_rules(as_one_round(joiner.task), dataset, loss=loss), dataset.truth(rows)
         work = np.flatnonzero(~labelled[rows])
         work = work[np.argsort(rows[work])]
-        consensus = find_consensus(rules, truth, work, submissions)
-        lines = consensus_lines(consensus, dataset.names(rows[work]), dataset.kind)
-        text = csv_text([consensus_columns(dataset.kind)]) + "".join(lines)
+        if pricing:
+            consensus, costs = pricing.consensus(rules, truth, work, submissions)
+        else:
+            consensus = find_consensus(rules, truth, work, submissions)
+        lines = [
+            csv_text([consensus_columns(dataset.kind)]),
+            *consensus_lines(consensus, dataset.names(rows[work]), dataset.kind),
+        ]
+        if pricing:
+            cells = ["cost", *(f"{cost:.12g}" for cost in costs.tolist())]
+            lines = [f"{line[:-2]},{cell}\r\n" for line, cell in zip(lines, cells, strict=True)]
+        text = "".join(lines)
         result = result.model_copy(update={"consensus": consensus.summary(reused=False)})
     return result.model_copy(update={"closed_at": timestamp(time.time())}), text
 

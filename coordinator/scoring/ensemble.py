@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.evaluation import with_baseline
+from meritnet.coordinator.scoring.joint.curve import FOLDS, with_stand_ins
 from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, read_answers
 from meritnet.coordinator.scoring.joint.panel import (
     MAX_VOTES,
@@ -22,8 +22,6 @@ from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.scorer import LossError
 from meritnet.protocol.records.result import Ensemble
 from meritnet.protocol.wire.columns import Array
-
-FOLDS = 5
 
 
 def remember_round(judged: JudgedRound, copies: Sequence[Group]) -> LabelledRound | None:
@@ -76,14 +74,12 @@ def _answer(judged: JudgedRound, panel: Panel, rows: Array) -> JointAnswers:
 
 
 def _judge(judged: JudgedRound, rows: Array, joint: JointAnswers, nodes: int) -> Ensemble | None:
-    """A row that no node answered counts as a node's gap does."""
     scorer, kind, truth = judged.scorer, judged.scorer.kind, judged.truth.take(rows)
     if not (answered := joint.answered).any():
         return None
-    answers = joint.vote.answers.copy()
-    answers[~answered] = kind.answers.stand_in(answers[answered])
+    answers = with_stand_ins(kind, truth, joint.vote.answers, answered)
     try:
-        statistics = scorer.summariser(truth.labels)(with_baseline(kind, truth, answers, answered))
+        statistics = scorer.summariser(truth.labels)(answers)
     except LossError:
         return None
     metrics, score = scorer.measure(statistics), judged.baseline.score(statistics, scorer)[1]

@@ -12,6 +12,7 @@ MOST_STAGES = 3
 # Of a set's rows, the least sure ones, that may go on. The steps are finer where a dear node gets few rows.
 SHARES = np.linspace(0, 1, 65) ** 2
 STANDARD_ERRORS = 0.5  # by which a route may be behind the best one, and still count as its equal
+STAGE_ERRORS = 0.25  # of the mean loss, that a further stage must gain. Some few rows always seem to, by luck
 SAME_COST = 1.03  # a smaller saving is not worth another stage or node
 
 
@@ -67,10 +68,11 @@ class Chains:
     def cheapest_equal(self, sets: Sequence[Tried], budget: float, best: Choice) -> Choice:
         """Of the routes that these rows cannot tell from the best one: the cheapest, and then the fastest."""
         theirs, equals = best.losses(), [best]
+        least = theirs.mean() + _handicap(best.chain)
         squares = {one: np.square(one.losses - theirs) for one in sets}
         for chain, costs, losses in self._within(sets, budget):
             error = np.sqrt(_means(chain, squares.__getitem__).clip(0) / len(theirs))
-            if (is_equal := losses <= theirs.mean() * (1 + 1e-9) + STANDARD_ERRORS * error).any():
+            if (is_equal := losses <= least * (1 + 1e-9) + STANDARD_ERRORS * error).any():
                 equals.append(_choice(chain, costs, np.where(is_equal, costs, np.inf)))
         most = SAME_COST * min(one.cost for one in equals)
         return min(
@@ -83,7 +85,7 @@ class Chains:
         for chain in _chains([(one,) for one in sets if one.price <= budget], sets):
             if chain not in self._tables:
                 costs = np.minimum(_means(chain, lambda one: one.costs), chain[-1].price)  # against rounding
-                self._tables[chain] = costs, _means(chain, lambda one: one.losses)
+                self._tables[chain] = costs, _means(chain, lambda one: one.losses) + _handicap(chain)
             costs, losses = self._tables[chain]
             yield chain, costs, np.where(costs <= budget, losses, np.inf)
 
@@ -93,6 +95,11 @@ def _chains(chains: Iterable[Chain], sets: Sequence[Tried]) -> Iterator[Chain]:
     for _ in range(MOST_STAGES):
         yield from (chains := list(chains))
         chains = ((*chain, one) for chain in chains for one in sets if chain[-1].nodes < one.nodes)
+
+
+def _handicap(chain: Chain) -> float:
+    losses = chain[-1].losses
+    return float(STAGE_ERRORS * (len(chain) - 1) * losses.std() / np.sqrt(len(losses)))
 
 
 def _choice(chain: Chain, costs: Array, least: Array) -> Choice:

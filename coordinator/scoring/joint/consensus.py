@@ -71,10 +71,10 @@ def find_consensus(
         return Consensus.blank(kind, len(work))
     panel = fit_panel(rules, now.sample.nodes, [now, *earlier])
     joint = panel.answer(read_answers(kind, len(truth.labels), submissions, panel.nodes, work))
-    return Consensus(joint, len(panel.nodes), _is_recognised(kind, truth, submissions, disputed))
+    return Consensus(joint, len(panel.nodes), is_recognised(kind, truth, submissions, disputed))
 
 
-def _is_recognised(kind: Kind, truth: Truth, submissions: Submissions, disputed: Keys | None) -> bool:
+def is_recognised(kind: Kind, truth: Truth, submissions: Submissions, disputed: Keys | None) -> bool:
     compared = max(
         FEWEST_COMPARED, SAMPLE_ROWS // kind.form.width
     )  # rows on which all nodes' answers are held

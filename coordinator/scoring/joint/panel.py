@@ -158,9 +158,15 @@ def fit_panel(rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound], f
 
 
 def choose_voters(
-    kind: Kind, rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound], fewest: bool
+    kind: Kind,
+    rules: Rules,
+    nodes: list[str],
+    rounds: Sequence[LabelledRound],
+    fewest: bool,
+    rows: Selection = slice(None),
 ) -> tuple[list[str], Examples]:
-    nodes, examples = _useful_examples(kind, rules, nodes, usable_rounds(kind, rounds))
+    """By these `rows` of the examples."""
+    nodes, examples = _useful_examples(kind, rules, nodes, usable_rounds(kind, rounds), rows)
     if fewest and len(nodes) > 1 and len(examples) >= FEWEST_ROWS:
         places = _fewest_nodes(kind, examples)
         return [nodes[place] for place in places], examples.of_nodes(np.array(places))
@@ -168,21 +174,28 @@ def choose_voters(
 
 
 def _useful_examples(
-    kind: Kind, rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound]
+    kind: Kind, rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound], rows: Selection
 ) -> tuple[list[str], Examples]:
-    examples = replace(examples_of(kind, rounds, nodes), are_true=not rules.peer_scored) if rounds else None
-    if examples is None or not examples.answers.answered.any():
+    examples = known_examples(kind, rules, nodes, rounds).of_rows(rows)
+    if not examples.answers.answered.any():
         nodes = nodes[: kind.voting.most_nodes]
         return nodes, no_examples(kind, len(nodes))
     places = _useful_nodes(kind, examples)
     if rules.discount_duplicates:
         groups = find_groups([nodes[place] for place in places], [one.sample for one in rounds], rules)
         # Of several copies, the one with the fewest gaps stays.
-        rows = dict(zip(nodes, examples.answers.answered.sum(axis=1).tolist(), strict=True))
-        copies = {node for group in groups for node in sorted(group, key=lambda one: -rows[one])[1:]}
+        counts = dict(zip(nodes, examples.answers.answered.sum(axis=1).tolist(), strict=True))
+        copies = {node for group in groups for node in sorted(group, key=lambda one: -counts[one])[1:]}
         places = [place for place in places if nodes[place] not in copies]
     places = places[: kind.voting.most_nodes]
     return [nodes[place] for place in places], examples.of_nodes(np.array(places))
+
+
+def known_examples(kind: Kind, rules: Rules, nodes: list[str], usable: Sequence[LabelledRound]) -> Examples:
+    """Which rows they are does not depend on the nodes."""
+    if not usable:
+        return no_examples(kind, len(nodes))
+    return replace(examples_of(kind, usable, nodes), are_true=not rules.peer_scored)
 
 
 def no_examples(kind: Kind, nodes: int) -> Examples:

@@ -14,7 +14,7 @@ from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 
 ALL_SETS_UP_TO = 4  # nodes
 MOST_WORK, WORK_OF_A_SET = 330, 3  # in nodes that are fitted; a set takes as long as so many more
-TEAMS = (1, 3, 9)  # sizes of the first sets
+TEAMS, CROWD = (1, 3, 9), 27  # sizes of the first sets
 LEAN = 1 / 3  # of the budget: a route for so little leaves room for a dearer stage
 CHEAPER, OFFERS = 0.5, 3  # each node that is offered to a set costs at most so much of the one before
 DOUBTFUL = 1 / 3  # of a set's rows, on which another node shows what it would add
@@ -30,7 +30,7 @@ class RouteSearch:
         self._alone = np.where(examples.answers.answered, examples.losses, fits.blind)
         self._behind = Behind.of(self._alone * examples.asked, examples.asked).mean
         self._ranked = sorted(self._places, key=lambda node: self._behind[self._places[node]])
-        self._rows = self._compared_rows()
+        self.rows = self._compared_rows()
         self._tried: dict[frozenset[str], Tried] = {}
         self._chains = Chains()
 
@@ -68,12 +68,13 @@ class RouteSearch:
         for size in TEAMS:
             for money in (budget, LEAN * budget, LEAN**3 * budget):
                 yield frozenset([node for node in self._ranked if self._prices[node] <= money / size][:size])
+        yield frozenset([node for node in self._ranked if self._prices[node] <= budget / CROWD][:CROWD])
 
     def _changes(self, route: Choice, budget: float) -> Iterator[frozenset[str]]:
         """Sets with which this route may get better or cheaper."""
         stops, last = route.stops(), route.chain[-1].nodes
         for stage, one in reversed(list(enumerate(route.chain))):
-            doubtful = np.flatnonzero(self._rows)[SHARES[one.steps] <= DOUBTFUL]
+            doubtful = np.flatnonzero(self.rows)[SHARES[one.steps] <= DOUBTFUL]
             losses = self._alone[:, doubtful].sum(axis=1)
             others = sorted(
                 (node for node in self._ranked if node not in last),
@@ -105,9 +106,9 @@ class RouteSearch:
             self._tried[nodes] = Tried(
                 nodes,
                 float(prices.sum()),
-                prices @ is_paid[:, self._rows],
-                losses[self._rows],
-                steps_of(sureness[self._rows]),
+                prices @ is_paid[:, self.rows],
+                losses[self.rows],
+                steps_of(sureness[self.rows]),
             )
         return self._tried[nodes]
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from meritnet.coordinator.domain.routes import Plan, PlannedStage
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound
@@ -11,6 +13,8 @@ from meritnet.coordinator.scoring.joint.route_search import RouteSearch
 from meritnet.coordinator.scoring.joint.stages import Stage, StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
+from meritnet.coordinator.scoring.kinds.parts.voting import Selection
+from meritnet.protocol.wire.columns import Array
 
 __all__ = ["Planner", "Stage", "choose_plan", "fit_stages"]
 
@@ -35,43 +39,55 @@ def fit_stages(rules: Rules, plan: Plan, rounds: Sequence[LabelledRound]) -> lis
 class Planner:
     """For several budgets, which share its fits."""
 
-    def __init__(self, rules: Rules, prices: Mapping[str, float], rounds: Sequence[LabelledRound]) -> None:
-        self._rules, self._prices, self._rounds = rules, prices, rounds
+    def __init__(
+        self,
+        rules: Rules,
+        prices: Mapping[str, float],
+        rounds: Sequence[LabelledRound],
+        rows: Selection = slice(None),
+    ) -> None:
+        """It learns only from these `rows` of the rounds' examples."""
+        self._rules, self.prices, self._rounds, self._rows = rules, prices, rounds, rows
 
     @cached_property
     def fits(self) -> StageFits:
-        return StageFits(self._rules, self._prices, self._rounds)
+        return StageFits(self._rules, self.prices, self._rounds, self._rows)
+
+    @property
+    def compared_rows(self) -> Array:
+        """Of the examples: those that the nodes which matter were all asked."""
+        return np.flatnonzero(self._search.rows if self._search else [])
 
     def plan(self, budget: float) -> Plan | None:
-        if not (within := [node for node, price in self._prices.items() if price <= budget]):
+        if not (within := [node for node, price in self.prices.items() if price <= budget]):
             return None
-        if not budget or not any(self._prices.values()):
+        if not budget or not any(self.prices.values()):
             return self._one_stage(self._free)
         if self._search and (plan := self._search.plan(budget, self._free)):
             return plan
         nodes: list[str] = []  # too few labels show what these nodes are worth
         for node in within:
-            if sum(self._prices[one] for one in (*nodes, node)) <= budget:
+            if sum(self.prices[one] for one in (*nodes, node)) <= budget:
                 nodes.append(node)
         return self._one_stage(self._fewest(nodes[:UNTESTED_NODES]))
 
     @cached_property
     def _free(self) -> list[str]:
-        nodes = [node for node, price in self._prices.items() if not price]
+        nodes = [node for node, price in self.prices.items() if not price]
         return self._fewest(nodes) if nodes else []
 
     @cached_property
     def _search(self) -> RouteSearch | None:
         tested = {
-            node: price for node, price in self._prices.items() if self.fits.answered[node] >= FEWEST_ROWS
+            node: price for node, price in self.prices.items() if self.fits.answered[node] >= FEWEST_ROWS
         }
         return RouteSearch(self.fits, tested) if tested else None
 
     def _fewest(self, nodes: list[str]) -> list[str]:
         nodes = nodes if self._rounds else nodes[:UNTESTED_NODES]
-        return choose_voters(kind_of(self._rules), self._rules, nodes, self._rounds, fewest=True)[0]
+        return choose_voters(kind_of(self._rules), self._rules, nodes, self._rounds, True, self._rows)[0]
 
     def _one_stage(self, nodes: list[str]) -> Plan:
         return Plan(
-            stages=[PlannedStage(nodes=nodes, share=1)], cost=sum(map(self._prices.__getitem__, nodes))
+            stages=[PlannedStage(nodes=nodes, share=1)], cost=sum(map(self.prices.__getitem__, nodes))
         )

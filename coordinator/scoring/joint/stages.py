@@ -2,19 +2,26 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from meritnet.coordinator.domain.routes import Plan
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.joint.labelled import LabelledRound, examples_of, usable_rounds
-from meritnet.coordinator.scoring.joint.panel import Panel, PanelFit, blind_losses, no_examples
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound, usable_rounds
+from meritnet.coordinator.scoring.joint.panel import (
+    Panel,
+    PanelFit,
+    blind_losses,
+    known_examples,
+    no_examples,
+)
 from meritnet.coordinator.scoring.joint.sureness import Sureness
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.parts.skill_weights import Behind
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
+from meritnet.coordinator.scoring.kinds.parts.voting import Selection
 from meritnet.protocol.wire.columns import Array
 
 DOUBTS = 16
@@ -38,13 +45,17 @@ class Stage:
 class StageFits:
     """The fits of sets of these nodes, on the same labelled rows. Each is made once."""
 
-    def __init__(self, rules: Rules, nodes: Iterable[str], rounds: Sequence[LabelledRound]) -> None:
+    def __init__(
+        self,
+        rules: Rules,
+        nodes: Iterable[str],
+        rounds: Sequence[LabelledRound],
+        rows: Selection = slice(None),
+    ) -> None:
         self.kind, self.nodes = kind_of(rules), list(nodes)
-        self.examples = no_examples(self.kind, len(self.nodes))
-        if rounds := usable_rounds(self.kind, rounds):
-            self.examples = replace(
-                examples_of(self.kind, rounds, self.nodes), are_true=not rules.peer_scored
-            )
+        self.examples = known_examples(
+            self.kind, rules, self.nodes, usable_rounds(self.kind, rounds)
+        ).of_rows(rows)
         self.answered = dict(
             zip(self.nodes, self.examples.answers.answered.sum(axis=1).tolist(), strict=True)
         )
