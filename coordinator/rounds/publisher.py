@@ -47,7 +47,10 @@ class ResultPublisher:
         if latest := store.latest():
             sequences = sorted(filter(None, {latest, *map(store.latest_of, tasks)}))
             for content in [*map(store.content, sequences), store.weights(latest)]:
-                self.outbox.record(parse_record(content), content)
+                self.outbox.record(record := parse_record(content), content)
+                if "fees" in record:  # a node cannot ask for these lines, as it can for a round's
+                    result = Result.parse(record)
+                    self.unsent_lines += ((result, line) for line in record["nodes"])
             self.guard.expect_records(now)
 
     def send_lines(self) -> None:

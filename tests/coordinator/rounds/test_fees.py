@@ -87,7 +87,8 @@ def test_a_task_pays_fees_at_most_once_a_minute_also_over_restarts(network):
 
 
 @pytest.mark.parametrize("fails", ["storing", "sending"])
-def test_fees_survive_a_crash_once(network, monkeypatch, either_ledger, fails):
+def test_fees_survive_a_crash_once(network, monkeypatch, either_ledger, caplog, fails):
+    caplog.set_level("INFO")
     net = start(network(SLOW))
     subscriber = net.subscriber()
     earn_some(net)
@@ -98,6 +99,9 @@ def test_fees_survive_a_crash_once(network, monkeypatch, either_ledger, fails):
     net.restart()
     net.run_for(70)
     assert paid(subscriber.results[1:]) == {"a": 356, "b": 7} and net.ledger.fees.pending_units() == 0
+    net.restart()
+    net.run_for(5)
+    assert caplog.text.count("earned 356 units in fees") == 1
 
 
 def test_fees_take_turns_with_rounds_and_outlast_pruning(network, monkeypatch):
