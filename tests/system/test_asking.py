@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import pandas
 import polars
@@ -16,7 +17,7 @@ import pytest
 
 from meritnet.coordinator.audit.statement import used
 from meritnet.coordinator.ledger.location import locate
-from meritnet.protocol import MeritnetError, ask
+from meritnet.protocol import MeritnetError, ask, send_feedback
 from meritnet.protocol.crypto.identity import Identity
 from tests.support.data import TASK, write_config, write_csv
 from tests.support.processes import ROOT, Mosquitto, Processes, need, wait_for
@@ -31,7 +32,8 @@ def predict(batch):
     assert -1 not in batch["x"]
     odd = batch["x"] % 2
     assert batch["day"].dtype == "M8[us]" and batch["size"].dtype == float and batch["zip"][0].startswith("0")
-    return {"t": np.where(odd, "=odd", "even"), "p": np.column_stack([0.1 + 0.8 * odd, 0.9 - 0.8 * odd])}[batch.task]
+    chances = np.column_stack([0.1 + 0.8 * odd, 0.9 - 0.8 * odd])
+    return chances if batch.task == "p" else np.where(odd, "=odd", "even")
 """
 HEADER = ["x", "day", "size", "zip"]
 ROW = {"x": 7, "day": "2030-01-31", "size": None, "zip": "0123"}
@@ -50,10 +52,14 @@ def served(tmp_path_factory):
     task = TASK | {"drop": [], "customers": "anyone", "interval": "1d", "deadline": 60}
     with Processes(folder) as processes:
         url = Mosquitto(processes).start().url
-        write_config(folder, task, task | {"name": "p", "kind": "probability"}, broker=url)
+        write_csv(
+            folder / "customers.csv", ["id", "feedback"], [[Identity.load(folder / "trusted.key").id, True]]
+        )
+        others = {"name": "p", "kind": "probability"}, {"name": "f", "customers": "customers.csv"}
+        write_config(folder, task, *(task | one for one in others), broker=url)
         coordinator = processes.meritnet("coordinator", "meritnet.toml", "--json")
         processes.meritnet("node", "model.py", "--key", "node.key", "--broker", url)
-        coordinator.results(2)
+        coordinator.results(3)
         yield SimpleNamespace(folder=folder, url=url, coordinator=coordinator)
 
 
@@ -107,8 +113,9 @@ def test_ask_prints_a_line_a_row_and_a_run_that_was_cut_short_is_counted_once(se
         wait_for(is_held)
         killed.kill()
         assert "run the command again" in processes.refuses(*command, "--timeout", "1s", status=1)
-    lines = [line.rpartition(",") for line in processes.meritnet(*command).ends().out.splitlines()]
-    assert lines[0][2] == "confidence" and all(0.5 < float(line[2]) <= 1 for line in lines[1:])
+    lines = [line.rsplit(",", 3) for line in processes.meritnet(*command).ends().out.splitlines()]
+    assert lines[0][1:] == ["confidence", "cost", "answer_id"] and len({line[3] for line in lines}) == 201
+    assert all(0.5 < float(line[1]) <= 1 and line[2] == "0" for line in lines[1:])
     assert [line[0] for line in lines] == [
         "id,answer,agreement",
         *(f"00{x},{chr(39) + '=odd' if x % 2 else 'even'},1.0" for x in range(200)),
@@ -123,7 +130,7 @@ def test_ask_names_the_place_of_a_wrong_value_and_a_wrong_task(served, processes
     write_csv(tmp_path / "rows.csv", HEADER, [(1, "2030-01-31", 1, "01"), ("", "2030-01-31", 1, "01")])
     ask_task = partial(processes.refuses, "ask", "rows.csv", "--broker", served.url, "--task")
     assert "rows.csv, line 3, column 'x': the value is missing" in ask_task("t")
-    assert "there is no task q; this network has p, t" in ask_task("q")
+    assert "there is no task q; this network has f, p, t" in ask_task("q")
 
 
 async def test_ask_from_python_takes_any_frame(served, tmp_path):
@@ -145,6 +152,8 @@ async def test_ask_from_python_takes_any_frame(served, tmp_path):
             "=odd": pytest.approx(1, abs=0.11),
             "even": pytest.approx(0, abs=0.11),
             "confidence": SURE,
+            "cost": 0,
+            "answer_id": ANY,
         }
         assert second["answer"] == "even"
     assert billed(served, tmp_path / "c.key") == 2
@@ -156,7 +165,16 @@ def test_serve_answers_curl_in_each_of_mlflow_s_forms(served, processes, tmp_pat
     url = start_server(processes, served, "--task", "t", "--listen", ":0", "--key", "c.key")
     assert url.startswith("http://127.0.0.1:")
     answer, values = (
-        (200, {"predictions": ["=odd"], "agreement": [1], "confidence": [SURE]}),
+        (
+            200,
+            {
+                "predictions": ["=odd"],
+                "agreement": [1],
+                "confidence": [SURE],
+                "cost": [0],
+                "answer_id": [ANY],
+            },
+        ),
         list(ROW.values()),
     )
     for body in (
@@ -177,6 +195,7 @@ def test_serve_answers_curl_in_each_of_mlflow_s_forms(served, processes, tmp_pat
 def test_a_row_that_no_node_answers_is_null_and_not_billed(served, processes, tmp_path):
     url = start_server(processes, served, "--task", "t", "--listen", ":0", "--key", "c.key")
     reply = {"predictions": [None, "=odd"], "agreement": [None, 1], "confidence": [None, SURE]}
+    reply |= {"cost": [None, 0], "answer_id": [None, ANY]}
     assert curl(url, {"instances": [ROW | {"x": -1}, ROW]}) == (200, reply)
     assert billed(served, tmp_path / "c.key") == 1
 
@@ -211,6 +230,38 @@ def test_serve_needs_a_token_beyond_loopback_and_suits_the_mlflow_adapter(served
     assert "auc 1.000" in processes.meritnet(*trial, MERITNET_MODEL_TOKEN="secret").ends().out
 
 
+async def test_labels_go_back_by_file_by_http_and_from_python(served, processes, tmp_path):
+    options = {"task": "f", "broker": served.url, "key": served.folder / "trusted.key"}
+    flags = [part for name, value in options.items() for part in (f"--{name}", str(value))]
+    answers = await ask({name: [value] * 1204 for name, value in ROW.items()}, **options)
+    *ids, by_json, by_csv, by_python = (one["answer_id"] for one in answers)
+    labels = [*((one, "=odd") for one in ids[1:]), (ids[0], "odd"), (ids[1], "even"), ("7", "even")]
+    write_csv(tmp_path / "labels.csv", ["answer_id", "label"], labels)
+    assert processes.meritnet("feedback", "labels.csv", *flags).ends().out.splitlines() == [
+        "labels.csv, line 1202: bad_label: the label is not one of the classes =odd, even",
+        "labels.csv, line 1203: repeated: this answer has a label already, and the first one stays",
+        "labels.csv, line 1204: unknown: this is not an answer_id, as `ask` and `serve` give them",
+        "1,200 of 1,203 labels accepted; 1 bad_label; 1 repeated; 1 unknown",
+    ]
+    url = start_server(
+        processes, served, "--listen", ":0", *flags[:2], *flags[4:], MERITNET_SERVE_TOKEN="secret"
+    )
+    post = partial(curl, url.replace("invocations", "feedback"))
+    accepted, token = (
+        (200, {"accepted": 1, "outcome": ["accepted"], "reason": [None]}),
+        "Authorization: Bearer secret",
+    )
+    assert post(body := {"answer_id": [by_json], "label": ["even"]})[0] == 401
+    assert post(body, token) == post(f"answer_id,label\n{by_csv},even\n", token, kind="text/csv") == accepted
+    assert post({"label": ["even"]}, token)[0] == 400
+    rows = [{"answer_id": one, "label": "even"} for one in (by_python, by_json)]
+    assert [one["outcome"] for one in await send_feedback(rows, **options)] == ["accepted", "repeated"]
+    with pytest.raises(MeritnetError, match="takes no feedback from this key"):
+        await send_feedback(rows, **options | {"key": tmp_path / "other.key"})
+    with locate(str(served.folder / "state")).read() as ledger:
+        assert ledger.routes.quality("f", "feedback", "")[""] == (1203, 3)
+
+
 @pytest.mark.long
 def test_the_example_s_joint_answer_beats_its_nodes(example, processes, mosquitto, tmp_path):
     coordinator, folder = example("customers"), tmp_path / "customers"
@@ -223,7 +274,7 @@ def test_the_example_s_joint_answer_beats_its_nodes(example, processes, mosquitt
     [usage] = csv.DictReader(out.splitlines())
     assert (usage["task"], usage["rows"], usage["credited"]) == ("strength", "100", "0")
     header, *answers = (folder / "answers.csv").read_text().split()
-    assert (header, len(answers)) == ("id,answer,agreement,lower,upper", 100)
+    assert (header, len(answers)) == ("id,answer,agreement,lower,upper,cost,answer_id", 100)
     result = coordinator.results(3)[2]
     assert result["ensemble"]["metrics"]["mse"] < 0.95 * min(
         line["metrics"]["mse"] for line in result["nodes"]
