@@ -1,5 +1,6 @@
 """Prediction files with prices: what each budget would buy, and the answers that one budget buys."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -22,13 +23,17 @@ from meritnet.coordinator.scoring.joint.curve import (
 from meritnet.coordinator.scoring.joint.following import follow
 from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, read_answers
 from meritnet.coordinator.scoring.joint.panel import MAX_VOTES
+from meritnet.coordinator.scoring.joint.route_search import ALL_SETS_UP_TO
 from meritnet.coordinator.scoring.joint.routes import Planner
 from meritnet.coordinator.scoring.kinds import kind_of
+from meritnet.coordinator.scoring.samples import SAMPLE_ROWS
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadOption
 from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.columns import Array
+
+log = logging.getLogger("meritnet.score")
 
 MOST_TESTED = 30_000  # labelled rows, on which routes are compared
 
@@ -64,16 +69,26 @@ class Pricing:
         whole = self._planner(scorer.rules, truth, submissions) if len(rows) >= FEWEST_LABELS else None
         if whole is None:
             return TOO_FEW_LABELS
-        nodes, folds = list(whole.prices), []
-        rows = rows[: max(FEWEST_LABELS, min(MOST_TESTED, MAX_VOTES // (len(nodes) * kind.form.width)))]
-        for fold in (rows[start::FOLDS] for start in range(FOLDS)):
+        nodes = list(whole.prices)
+        if len(nodes) > ALL_SETS_UP_TO:
+            log.info("comparing routes among %d models, which may take a minute", len(nodes))
+        most = max(FEWEST_LABELS, min(MOST_TESTED, MAX_VOTES // (len(nodes) * kind.form.width)))
+
+        def fold_of(planner: Planner, rows: Array) -> Fold:
+            answers = read_answers(kind, len(truth.labels), submissions, nodes, rows)
+            return Fold(planner, truth.take(rows), answers, np.ones_like(answers.answered))
+
+        def without(rows: Array) -> Planner:
             labels = truth.labels.copy()
-            labels[fold] = kind.labels.blank(len(fold))
+            labels[rows] = kind.labels.blank(len(rows))
             others = LabelledRound.unjudged(scorer.rules, replace(truth, labels=labels), submissions)
             assert others is not None
-            answers = read_answers(kind, len(labels), submissions, nodes, fold)
-            planner = Planner(scorer.rules, whole.prices, [others])
-            folds.append(Fold(planner, truth.take(fold), answers, np.ones_like(answers.answered)))
+            return Planner(scorer.rules, whole.prices, [others])
+
+        if len(rows) >= 2 * SAMPLE_ROWS:  # a route learns only from the first rows, so the others can test it
+            folds = [fold_of(whole, rows[SAMPLE_ROWS:][:most])]
+        else:
+            folds = [fold_of(without(part := rows[start:most:FOLDS]), part) for start in range(FOLDS)]
         return draw_curve(scorer, whole, folds, self.budget, {})
 
     def consensus(

@@ -53,9 +53,10 @@ def test_each_budget_is_shown_beside_each_model_and_the_saving_is_that_of_a_rout
     assert percent == np.ceil(round(10 * as_good[0], 6)) < 45
 
 
-def test_routes_are_judged_on_rows_that_did_not_choose_them():
+@pytest.mark.parametrize(("rows", "most"), [(200, 0.18), (6000, 0.14)])
+def test_routes_are_judged_on_rows_that_did_not_choose_them(rows, most):
     random = np.random.default_rng(0)
-    labels, *guesses = random.integers(8, size=(3, 200))
+    labels, *guesses = random.integers(8, size=(3, rows))
     result = score(
         {"y": labels},
         dict(zip(PRICES, guesses, strict=True)),
@@ -63,7 +64,7 @@ def test_routes_are_judged_on_rows_that_did_not_choose_them():
         kind="classification",
         prices=PRICES,
     )
-    assert max(one["metrics"]["accuracy"] for one in result["routes"]) < 0.18
+    assert max(one["metrics"]["accuracy"] for one in result["routes"]) < most
 
 
 def test_harder_rows_stay_within_the_budget_and_use_only_the_models_that_they_paid_for(tmp_path):
