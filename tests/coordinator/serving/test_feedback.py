@@ -51,6 +51,7 @@ def test_every_kind_s_labels_judge_the_answers_that_were_given(network, tmp_path
     assert loss > 0 and quality(net)[net.nodes[0].id] == (20, pytest.approx(loss))
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_labels_count_once_through_lost_replies_restarts_and_repeats_and_change_no_pay(ready, believed):
     net = ready({"a": perfect}, check_share=0, **believed)
     customer = net.customer(KEY)
