@@ -56,7 +56,5 @@ def _quality(report: RouteReport, plan: Plan) -> list[str]:
     rows = [["", *SOURCES], ["the network", *cells(report.network)]]
     rows += [[name_of(node, report.names), *cells(seen)] for node, seen in report.nodes.items()]
     heading = f"The {report.metric} in rounds, and in the checks and feedback of the last {DAYS} days:"
-    note = (
-        "  A node of a later stage is measured mostly on the harder rows, so it looks worse than it is."
-    )
+    note = "  A node of a later stage is measured mostly on the harder rows, so it looks worse than it is."
     return [heading, *align(rows, {0, 1, 2, 3}), *[note] * (len(plan.stages) > 1)]
