@@ -23,13 +23,12 @@ class Checks:
     labels: Array
     size: int  # in bytes
     to_stage: int  # the last that all of them go to, however sure the stages before it are
-    is_routine: bool
 
 
 class CheckSource:
     def __init__(self, ledger: Ledger, random: np.random.Generator) -> None:
         self.burst_stage: int | None = None  # of the last node that is under suspicion, if any is
-        self.most_cost = 0  # of a check
+        self.most_cost = self.last_stage = 0  # of a check on the present route
         self._ledger, self._random = ledger, random
         self._sampler: RowSampler | None = None
         self._day, self._day_share = "", 0.0
@@ -75,7 +74,8 @@ class CheckSource:
         so_far = config.checks_per_day / 2 * min(1, self._day_share + HEAD_START)
         count = int(min(self._owed, (so_far - self._routine_today) / self._weight, (rows + 1) // 2))
         is_due = self._random.random() < 2 * config.check_share * rows
-        return self.draw(count * is_due, is_routine=True)
+        # Half of them go to the end of the route, since few would reach a late stage by themselves.
+        return self.draw(count * is_due, self.last_stage * int(self._random.integers(2)), is_routine=True)
 
     def draw(self, count: int, to_stage: int = 0, is_routine: bool = False) -> Checks | None:
         """They are stored as used before it returns."""
@@ -97,4 +97,4 @@ class CheckSource:
         self._today += counted
         self._routine_today += counted * is_routine
         self._owed = max(-MOST_OWED, self._owed - len(rows))
-        return Checks(columns, dataset.labels[rows], size, to_stage, is_routine)
+        return Checks(columns, dataset.labels[rows], size, to_stage)

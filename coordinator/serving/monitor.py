@@ -17,13 +17,13 @@ from typing import Literal
 
 import numpy as np
 
-from meritnet.coordinator.serving.signals import MISSES, Cusum, Observed, Signal
+from meritnet.coordinator.serving.signals import MEANING, MISSES, Cusum, Observed, Signal
 from meritnet.protocol.wire.columns import Array
 
 ALARM, OTHER_ALARM = (
     math.log(1e4),
     math.log(1e5),
-)  # for misses, and for each of the many tests of a confidence
+)  # the second is for the many bounds on a confidence
 NEAR_ALARM = math.log(100)  # below it
 CLEARED, CALM = -math.log(10), 3.0  # the sum of a burst's scores, and the level that no test may be at
 MOST_CHECKS = 200  # for one suspicion
@@ -76,7 +76,7 @@ class Monitor:
             if signal.scores is None:
                 continue
             alarm, score = (
-                ALARM if signal.topic == MISSES else OTHER_ALARM,
+                ALARM if signal.topic in (MISSES, MEANING) else OTHER_ALARM,
                 test.cusum.add(signal.scores, cells),
             )
             excess, test.cusum.level = test.cusum.level - alarm, min(test.cusum.level, 2 * alarm)

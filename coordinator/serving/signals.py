@@ -66,7 +66,8 @@ class Signal:
         if margin > 2 / 3:
             return None
         usual = usual + margin * (self.worst - usual)
-        return np.asarray(np.log((usual + self.worst) / 2 / usual))
+        # A confidence that means nothing is hard to see, so that test aims nearly all the way.
+        return np.asarray(np.log1p((0.9 if self.topic == MEANING else 0.5) * (self.worst / usual - 1)))
 
     def read(self, observed: Observed) -> Cells:
         """The cells of the rows that count."""

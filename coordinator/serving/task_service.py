@@ -98,6 +98,7 @@ class TaskService:
         route, offer, standings = self.routes.route, self.routes.offer, self.view.standings.nodes
         assert route and offer
         self._checks.most_cost = route.price_of(route.nodes)
+        self._checks.last_stage = sum(bool(stage.share) for stage in route.plan.stages[1:])
         self.budget.dearest = max(route.price_of(stage.nodes) for stage in route.stages)
         names = {node: standings[node].name for node in offer.prices if node in standings}
         stored = StoredRoute(

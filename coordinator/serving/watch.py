@@ -67,7 +67,8 @@ class Watch:
             if given:
                 observed = Observed(given.of_rows(slice(own, None)), checks.labels, checks.to_stage)
                 self._observe(batch.route, observed, "checks", wall)
-                self._add_quality(observed, "checks", wall, checks.is_routine)
+                is_usual = not checks.to_stage and batch.asked.isdisjoint(self.suspended)
+                self._add_quality(observed, "checks", wall, is_usual)
         return bool(checks) or self._unseen_rows >= ROWS_AT_ONCE
 
     def take_feedback(self, route: Route | None, given: Given, labels: Array, wall: float) -> None:

@@ -1,6 +1,15 @@
+from contextlib import ExitStack
+
+import numpy as np
 import pytest
 
+from meritnet.coordinator.scoring.kinds import KINDS
+from tests.coordinator.scoring.kinds.test_invariance import SETTINGS
+from tests.support.data import write_csv
 from tests.support.requests import OPEN, warmed_up
+from tests.support.vendors import Market, Vendors
+
+PRICES = {"small": 1, "medium": 10, "large": 30}
 
 
 @pytest.fixture
@@ -13,3 +22,33 @@ def ready(network):
         return net
 
     return make
+
+
+@pytest.fixture
+def of_kind(network, tmp_path):
+    """Makes a network with no node yet, whose task is of that kind."""
+
+    def make(name, rows=300, **keys):
+        labels = KINDS[name].example_columns(x := np.arange(rows))
+        write_csv(tmp_path / "data.csv", ["x", *labels], zip(x, *labels.values(), strict=True))
+        task = {
+            "label": list(labels),
+            "drop": [],
+            "kind": name.removeprefix("multi_"),
+            **SETTINGS.get(name, {}),
+        }
+        return network(OPEN | task | keys, folder=tmp_path)
+
+    return make
+
+
+@pytest.fixture
+def market(tmp_path):
+    """Makes a network of priced vendors. A dearer one is better."""
+    with ExitStack() as stack:
+
+        def make(prices=PRICES, **task):
+            vendors = Vendors.generated(prices, labelled=1800)
+            return stack.enter_context(Market(tmp_path, vendors, **{"budget_per_row": 12} | task))
+
+        yield make

@@ -9,7 +9,6 @@ from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.transport.packets import Packet
 from meritnet.protocol.wire import messages as m
 from meritnet.protocol.wire.envelope import wrap
-from tests.coordinator.scoring.kinds.test_invariance import SETTINGS
 from tests.support.data import perfect, write_csv, write_task, wrong_on
 from tests.support.requests import OPEN, billed, noisy, rows, spent, warmed_up
 
@@ -42,12 +41,8 @@ def test_nodes_that_are_better_together_are_all_asked(ready):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_every_kind_is_served_with_its_columns(network, tmp_path, name):
-    kind, x = KINDS[name], np.arange(300)
-    labels = kind.example_columns(x)
-    write_csv(tmp_path / "data.csv", ["x", *labels], zip(x, *labels.values(), strict=True))
-    task = {"label": list(labels), "drop": [], "kind": name.removeprefix("multi_"), **SETTINGS.get(name, {})}
-    net = network(OPEN | task, folder=tmp_path)
+def test_every_kind_is_served_with_its_columns(of_kind, name):
+    kind, net = KINDS[name], of_kind(name)
     warmed_up(net, {"a": lambda batch: kind.example_answer(batch["x"], 0, np.random.default_rng(0))})
     answer, made = net.customer().ask(x=rows(3)).answer, net.setup.tasks["t"].dataset.kind
     right = made.answers.read(kind.example_answer(rows(3), 0, np.random.default_rng(0)), 3)

@@ -8,7 +8,6 @@ from meritnet.node.models.predictions import Predictions
 from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import File
 from meritnet.protocol.wire.messages import Failure
-from tests.coordinator.scoring.kinds.test_invariance import SETTINGS
 from tests.support.data import NUMBERS, perfect, write_csv, wrong_on
 from tests.support.requests import OPEN, billed, rows, warmed_up
 
@@ -27,12 +26,8 @@ def replies_with(node, outcome):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_no_answer_of_a_node_stops_the_coordinator_or_leaves_a_row_unanswered(network, tmp_path, name):
-    kind, x = KINDS[name], np.arange(300)
-    labels = kind.example_columns(x)
-    write_csv(tmp_path / "data.csv", ["x", *labels], zip(x, *labels.values(), strict=True))
-    task = {"label": list(labels), "drop": [], "kind": name.removeprefix("multi_"), **SETTINGS.get(name, {})}
-    net = network(OPEN | task, folder=tmp_path)
+def test_no_answer_of_a_node_stops_the_coordinator_or_leaves_a_row_unanswered(of_kind, name):
+    kind, net = KINDS[name], of_kind(name)
 
     def model(batch):
         return kind.example_answer(batch["x"], 0, np.random.default_rng(0))
