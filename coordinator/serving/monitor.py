@@ -87,7 +87,9 @@ class Monitor:
                     alarms[node].append((excess, signal, test))
         for node, raised in alarms.items():
             excess, signal, test = max(raised, key=lambda one: one[0])
-            found = Suspicion(signal.topic, wall, test.cusum.describe(signal, rows), test)
+            # A node that guesses fails several tests, and its misses say best what has happened.
+            _, plainest, its_test = next((one for one in raised if one[1].topic == MISSES), (0, signal, test))
+            found = Suspicion(signal.topic, wall, its_test.cusum.describe(plainest, rows), test)
             known = self.suspicions.setdefault(node, found)
             if test.is_on_checks and excess >= 0:
                 known.is_guilty, known.evidence, known.test = True, found.evidence, test

@@ -17,8 +17,10 @@ from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS, Panel, fit_
 from meritnet.coordinator.scoring.joint.routes import Stage, choose_plan, fit_stages
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.serving.errors import Errors
 from meritnet.coordinator.serving.given import Given
-from meritnet.coordinator.serving.signals import Observed, Signal, find_signals, quality_of
+from meritnet.coordinator.serving.signals import Observed, Signal, find_signals
+from meritnet.protocol.wire.columns import Array
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -96,13 +98,14 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
     route = Route(plan, stages, asked, spares, share)
     if not (usable := usable_rounds(kind, rounds)):
         return route
-    seen = _replay(kind, stages, usable)
+    given, labels = _replay(kind, stages, usable)
+    errors = Errors.like(kind, labels)
     trials = {
         node: _fit(Offer(rules, {node: 0}, 0, False, []), rounds, _alone(node, 0)) for node in offer.suspended
     }
-    signals = find_signals(kind, seen, [stage.nodes for stage in stages])
+    signals = find_signals(errors, Observed(given, labels), [stage.nodes for stage in stages])
     return replace(
-        route, signals=signals, in_rounds=quality_of(kind, _as_asked(seen, route)), of_suspended=trials
+        route, signals=signals, in_rounds=errors.quality(_as_asked(given, route), labels), of_suspended=trials
     )
 
 
@@ -116,7 +119,7 @@ def _second_opinion(offer: Offer, first: str, rounds: Sequence[LabelledRound]) -
     )
 
 
-def _replay(kind: Kind, stages: list[Stage], rounds: Sequence[LabelledRound]) -> Observed:
+def _replay(kind: Kind, stages: list[Stage], rounds: Sequence[LabelledRound]) -> tuple[Given, Array]:
     """The labelled rows, as if they had gone along the route, and every node had answered them all the same."""
     nodes = [node for stage in stages for node in stage.nodes]
     examples = examples_of(kind, rounds, nodes)
@@ -128,15 +131,15 @@ def _replay(kind: Kind, stages: list[Stage], rounds: Sequence[LabelledRound]) ->
             joint = stage.panel.answer(examples.answers.of_nodes(places).of_rows(rows))
             answers.values[0, rows], answers.answered[0, rows] = joint.vote.answers, joint.answered
             needed[rows] += (joint.sureness <= stage.threshold) | ~joint.answered
-    return Observed(Given([NETWORK, *nodes], answers, needed), examples.labels, len(stages))
+    return Given([NETWORK, *nodes], answers, needed), examples.labels
 
 
-def _as_asked(seen: Observed, route: Route) -> Observed:
+def _as_asked(given: Given, route: Route) -> Given:
     """Each node only on the rows that would reach it. One that gives second opinions gets rows of every sort."""
-    given, stages = seen.given, route.plan.stages
+    stages = route.plan.stages
     first = [0, *(stage * bool(stages[stage].share) for stage in route.on_route.values())]
     answered = given.answers.answered & (given.needed >= np.array(first)[:, None])
-    return seen._replace(given=replace(given, answers=given.answers._replace(answered=answered)))
+    return replace(given, answers=given.answers._replace(answered=answered))
 
 
 @dataclass

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.domain.routes import Quality
 from meritnet.coordinator.scoring.joint.panel import blind_losses
-from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
+from meritnet.coordinator.serving.errors import Errors
 from meritnet.coordinator.serving.given import Given
 from meritnet.protocol.wire.columns import Array
 
@@ -108,34 +107,23 @@ class Cusum:
         return f"{signal.what} on {seen:,.0f} of {self.counts.sum():,.0f} {rows}, where {usual:.0%} is usual"
 
 
-def find_signals(kind: Kind, rounds: Observed, stages: Sequence[Sequence[str]]) -> list[Signal]:
+def find_signals(errors: Errors, rounds: Observed, stages: Sequence[Sequence[str]]) -> list[Signal]:
     """For the nodes of these stages. In `rounds` each of them was asked about every row, and the latest come first."""
     signals: list[Signal] = []
     for stage, nodes in enumerate(stages):
         for node in nodes:
-            for signal in _of_node(kind, rounds, node, 0):
+            for signal in _of_node(errors, rounds, node, 0):
                 signals.append(replace(signal, to_stage=stage))
             # Which rows reach a later stage is up to the nodes before it.
-            for signal in _of_node(kind, rounds, node, stage) if stage else ():
+            for signal in _of_node(errors, rounds, node, stage) if stage else ():
                 signals.append(replace(signal, rows="doubtful", proves=signal.topic == MISSES))
     first, *others = [(node, stage) for stage, nodes in enumerate(stages) for node in nodes]
     for node, stage in others:
-        signals += _of_pair(kind, rounds, first[0], node, stage)
+        signals += _of_pair(errors, rounds, first[0], node, stage)
     return [one for one in signals if one.usual.sum() >= FEWEST_ROWS and one.scores is not None]
 
 
-def quality_of(kind: Kind, seen: Observed) -> dict[str, Quality]:
-    """Of the joint answer and each node, on the rows that it answered."""
-    assert seen.labels is not None
-    answers = seen.given.answers
-    return {
-        node: Quality(int(rows.sum()), float(kind.metrics.row_losses(own[rows], seen.labels[rows]).sum()))
-        for node, own, rows in zip(seen.given.nodes, answers.values, answers.answered, strict=True)
-        if rows.any()
-    }
-
-
-def _of_node(kind: Kind, rounds: Observed, node: str, stage: int) -> Iterator[Signal]:
+def _of_node(errors: Errors, rounds: Observed, node: str, stage: int) -> Iterator[Signal]:
     """On the rows that reach that stage."""
 
     def counts(observed: Observed) -> NDArray[np.bool_]:
@@ -143,12 +131,12 @@ def _of_node(kind: Kind, rounds: Observed, node: str, stage: int) -> Iterator[Si
 
     def losses(observed: Observed) -> Array:
         assert observed.labels is not None
-        return kind.metrics.row_losses(observed.of(node).values, observed.labels)
+        return errors.losses(observed.of(node).values, observed.labels)
 
     assert rounds.labels is not None
     if (rows := counts(rounds)).sum() < FEWEST_ROWS:
         return
-    blind = blind_losses(kind, rounds.labels)[rows]
+    blind = blind_losses(errors.kind, rounds.labels)[rows]
     bound, worst = _best_bound(losses(rounds)[rows], blind)
     what = "its answer was wrong" if not bound else f"its error was over {bound:.3g}"
     missed = _signal(rounds, (node,), MISSES, what, counts, lambda seen: losses(seen) > bound, True)
@@ -177,11 +165,11 @@ def _of_node(kind: Kind, rounds: Observed, node: str, stage: int) -> Iterator[Si
     yield replace(meant, worst=np.outer(shares.sum(axis=1), shares.sum(axis=0)).ravel())
 
 
-def _of_pair(kind: Kind, rounds: Observed, first: str, second: str, stage: int) -> Iterator[Signal]:
+def _of_pair(errors: Errors, rounds: Observed, first: str, second: str, stage: int) -> Iterator[Signal]:
     """`second` is of that stage. The rows that do not reach it have its answer only as a second opinion."""
 
     def distances(seen: Observed) -> Array:
-        return kind.voting.disagreement(np.array([seen.of(first).values, seen.of(second).values]))
+        return errors.distances(seen.of(first).values, seen.of(second).values)
 
     def counts(are_doubtful: bool, seen: Observed) -> NDArray[np.bool_]:
         both = seen.of(first).answered & seen.of(second).answered
@@ -189,8 +177,10 @@ def _of_pair(kind: Kind, rounds: Observed, first: str, second: str, stage: int) 
 
     if (both := rounds.of(first).answered & rounds.of(second).answered).sum() < FEWEST_ROWS:
         return
-    shifted = np.array([np.roll(rounds.of(first).values[both], 1, axis=0), rounds.of(second).values[both]])
-    bound, worst = _best_bound(apart := distances(rounds)[both], kind.voting.disagreement(shifted))
+    shifted = errors.distances(
+        np.roll(rounds.of(first).values[both], 1, axis=0), rounds.of(second).values[both]
+    )
+    bound, worst = _best_bound(apart := distances(rounds)[both], shifted)
     for are_doubtful in (True, False):
         rows, what = partial(counts, are_doubtful), "it disagreed with another node"
         signal = _signal(rounds, (first, second), MISSES, what, rows, lambda seen: distances(seen) > bound)

@@ -1,7 +1,6 @@
 """Watching one task's route: it feeds the monitor, sends the checks that it wants, and suspends nodes."""
 
 import logging
-import math
 from typing import get_args
 
 import numpy as np
@@ -11,13 +10,15 @@ from meritnet.coordinator.domain.routes import NETWORK, QUALITY_SECONDS, Quality
 from meritnet.coordinator.domain.status import Alert
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS
+from meritnet.coordinator.scoring.samples import SAMPLE_ROWS
 from meritnet.coordinator.serving.batch import Batch
 from meritnet.coordinator.serving.checks import CheckSource
 from meritnet.coordinator.serving.dispatch import Dispatcher
+from meritnet.coordinator.serving.errors import Errors
 from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.monitor import MOST_CHECKS, Monitor, Rows, Suspicion
 from meritnet.coordinator.serving.route import Route
-from meritnet.coordinator.serving.signals import MISSES, Observed, quality_of
+from meritnet.coordinator.serving.signals import MISSES, Observed
 from meritnet.coordinator.serving.task_view import TaskView
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.records.signing import in_utc
@@ -30,11 +31,13 @@ ROWS_AT_ONCE = 64  # of customers that are looked at together, unless a review c
 QUIET_SECONDS, CHECKS_ALONE = 1.0, 10  # with no customer's job to hide in, so many checks go by themselves
 FIRST_WAIT_SECONDS, MOST_DOUBLINGS = 600.0, 12
 CHECKS_TO_RETURN = 40
+MOST_LOSS = 1e200  # so that the stored sums stay finite
 
 
 class Watch:
     def __init__(self, task: ResolvedTask, ledger: Ledger, checks: CheckSource) -> None:
-        self._name, self._kind, self._ledger, self._checks = task.name, task.dataset.kind, ledger, checks
+        self._name, self._ledger, self._checks = task.name, ledger, checks
+        self._errors = Errors.like(task.dataset.kind, task.dataset.known_labels[:SAMPLE_ROWS])
         self._suspensions = ledger.routes.suspensions(task.name)
         self.suspended = ledger.routes.suspended(task.name)
         self.quality: dict[Source, dict[str, Quality]] = {}  # of the last week
@@ -175,18 +178,26 @@ class Watch:
         self._logged = {key: one for key, one in self._logged.items() if key in self._monitor.suspicions}
 
     def _observe(self, route: Route, observed: Observed, rows: Rows, wall: float) -> None:
+        # An earlier route, and late feedback, still know a node that has been suspended.
+        barred = (
+            self.suspended.keys() - self._monitor.suspicions.keys()
+            if rows == "checks"
+            else self.suspended.keys()
+        )
+        signals = [one for one in route.signals if barred.isdisjoint(one.nodes)] if barred else route.signals
         try:
             with np.errstate(over="ignore", invalid="ignore"):
-                self._monitor.observe(route.signals, observed, rows, wall)
+                self._monitor.observe(signals, observed, rows, wall)
         except NUMERIC_ERRORS as error:
             log.error("%s: the nodes' answers to %s cannot be compared: %r", self._name, rows, error)
 
     def _add_quality(self, seen: Observed, source: Source, wall: float, is_usual: bool) -> None:
         """The joint answer counts only on rows that took the usual way."""
-        sums = {
-            node: one for node, one in quality_of(self._kind, seen).items() if is_usual or node != NETWORK
-        }
-        if sums := {node: one for node, one in sums.items() if math.isfinite(one.loss)}:
+        assert seen.labels is not None
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = self._errors.quality(seen.given, seen.labels).items()
+        sums = {node: one for node, one in found if one.loss < MOST_LOSS and (is_usual or node != NETWORK)}
+        if sums:
             self._ledger.routes.add_quality(self._name, source, day_of(wall), sums)
             self._quality_since = ""
 

@@ -28,8 +28,8 @@ def ready(network):
 def of_kind(network, tmp_path):
     """Makes a network with no node yet, whose task is of that kind."""
 
-    def make(name, rows=300, **keys):
-        labels = KINDS[name].example_columns(x := np.arange(rows))
+    def make(name, size=300, **keys):
+        labels = KINDS[name].example_columns(x := np.arange(size))
         write_csv(tmp_path / "data.csv", ["x", *labels], zip(x, *labels.values(), strict=True))
         task = {
             "label": list(labels),

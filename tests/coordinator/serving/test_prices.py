@@ -10,7 +10,7 @@ from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.serving.budget import Budget, Funds
 from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.protocol.crypto.identity import Identity
-from tests.support.data import write_csv
+from tests.support.data import perfect, write_csv, wrong_on
 from tests.support.requests import rows
 
 NO_CHECKS = {"check_share": 0, "reward": 0}
@@ -91,7 +91,7 @@ def test_with_no_budget_no_fee_is_owed(market, caplog):
 
 
 def test_a_dearer_price_stops_a_nodes_jobs_at_once_and_applies_from_the_next_route(market):
-    net = market({"small": 0, "large": 10}, **NO_CHECKS)
+    net = market({"small": 0, "large": 10}, budget_per_row=8, **NO_CHECKS)
     net.ask(100)
     before, net.job_delay = rows_of(net.nodes["large"]), lambda job: 3
     net.join("large", 11)
@@ -136,14 +136,13 @@ def test_rows_that_wait_for_a_later_stage_share_one_job(market):
     assert list(map(len, large.jobs)) == [1, 19] and [one.answer.cost for one in requests] == [[10]] * 20
 
 
-def test_rows_that_a_full_node_has_no_room_for_go_to_a_spare(market):
-    net = market({"small": 0, "large": 0}, budget_per_row=0, **NO_CHECKS)
-    [[name]], requests = net.plan, []
-    full, serve = net.nodes[name], net.nodes[name]._serve
+def test_rows_that_a_full_node_has_no_room_for_go_to_a_spare(ready):
+    net, requests = ready({"best": perfect, "spare": wrong_on(5)}, **NO_CHECKS), []
+    full, serve, customer = net.nodes[0], net.nodes[0]._serve, net.customer()
     full._serve = lambda held, batch: net.later(0.05 * len(batch), lambda: serve(held, batch))
-    net.ask(20, 10)
+    customer.ask(x=rows(10))
     for place in range(400):  # twice what it can do
-        requests.append(net.asker.send(x=[2000 + place]))
+        requests.append(customer.send(x=rows(1, place)))
         net.run_for(0.025)
     net.run_until_done(*requests)
     assert all(one.answer for one in requests) and 180 < rows_of(full) < 300

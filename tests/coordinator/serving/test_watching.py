@@ -108,6 +108,7 @@ def test_a_suspension_stops_pay_survives_a_restart_doubles_and_ends_with_passed_
     net.restart()
     small.jobs.clear()
     net.ask(100)
+    net.run_for(8)
     assert not small.jobs and "it is suspended, and is checked again from" in caplog.text
     net.run_for(FIRST_WAIT_SECONDS + 20)
     lines = by_name(next(one for one in reversed(net.results) if one["round"] == 2 and "fees" not in one))
