@@ -11,6 +11,10 @@ import polars as pl
 from benchmarks.measuring import finish
 
 VENDORS = ("ferplus", "expw", "yelp", "audiomnist", "command")
+FACES = {"google": 15, "facepp": 5, "microsoft": 10, "local": 0.001}
+SPEECH = {"google": 60, "microsoft": 41, "ibm": 25, "local": 0.02}
+REVIEWS = {"google": 2.5, "baidu": 3.5, "amazon": 0.75, "local": 0.001}
+PRICES = {"ferplus": FACES, "expw": FACES, "yelp": REVIEWS, "audiomnist": SPEECH, "command": SPEECH}
 
 
 class Models(NamedTuple):

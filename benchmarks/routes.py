@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.measuring import finish, report
-from benchmarks.real_data import Models, data_folder
+from benchmarks.real_data import PRICES, Models, data_folder
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.joint.following import follow
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, read_answers
@@ -17,10 +17,6 @@ from meritnet.coordinator.scoring.joint.routes import Planner, choose_plan, fit_
 from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.scoring import class_rules, submissions_of
 
-FACES = {"google": 15, "facepp": 5, "microsoft": 10, "local": 0.001}
-SPEECH = {"google": 60, "microsoft": 41, "ibm": 25, "local": 0.02}
-REVIEWS = {"google": 2.5, "baidu": 3.5, "amazon": 0.75, "local": 0.001}
-PRICES = {"ferplus": FACES, "expw": FACES, "yelp": REVIEWS, "audiomnist": SPEECH, "command": SPEECH}
 MATCHED_AT = {"ferplus": 0.40, "expw": 0.65, "yelp": 0.75, "audiomnist": 0.20, "command": 0.45}
 LABELS, SPLITS = 3000, 6
 BUDGETS = np.arange(1, 21) / 20  # as shares of the best vendor's price

@@ -22,10 +22,9 @@ def describe_receipt(entry: Entry, receipt: Receipt) -> str | None:
 
 def describe_placement(placement: Placement) -> tuple[int, str]:
     """With its level in the log."""
-    is_suspended = not placement.on_route and "suspended" in placement.reason
     place = "on" if placement.on_route else "off"
     text = f"{placement.task}: this node is {place} the route: {placement.reason}"
-    return logging.WARNING if is_suspended else logging.INFO, text
+    return logging.WARNING if placement.is_suspended else logging.INFO, text
 
 
 def describe_line(message: Line) -> str:

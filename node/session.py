@@ -265,7 +265,8 @@ class Session(Client):
         message = self._parcels.add(coordinator, parcel, now) if self.jobs.capacity else None
         if isinstance(message, Job) and message.task in (peer.tasks or ()):
             held = HeldJob(coordinator, message, peer.clock, self._earnings(peer, message.task))
-            if message.price < self._price and now > peer.met_at + OLD_PRICE_SECONDS:
+            is_underpaid = message.price < self._price and not message.is_trial
+            if is_underpaid and now > peer.met_at + OLD_PRICE_SECONDS:
                 self.jobs.refuse(
                     held, f"a job offered {message.price:,} a row, and the price is {self._price:,}"
                 )

@@ -100,6 +100,7 @@ class SentJobs:
                 answer_shape=list(first.kind.form.shape),
                 max_packet=channel.outbox.max_packet,
                 price=first.route.prices[node],
+                is_trial=first.route.is_trial,
             )
             resend = channel.outbox.private(node, job)
             late_at = now + self.workers[node].late_after(rows) + len(packed) / limits.JOB_BYTES_PER_SECOND

@@ -61,6 +61,7 @@ class Monitor:
 
     def observe(self, signals: Iterable[Signal], observed: Observed, rows: Rows, wall: float) -> None:
         alarms = defaultdict[str, list[tuple[float, Signal, Test]]](list)
+        misses: dict[str, str] = {}
         for signal in signals:
             counts = (
                 signal.proves if rows == "checks" else signal.needs_labels == (observed.labels is not None)
@@ -83,13 +84,15 @@ class Monitor:
             for node in signal.nodes[: signal.suspects]:
                 if test.is_on_checks and (known := self.suspicions.get(node)) and known.topic == signal.topic:
                     known.score += score
+                if signal.topic == MISSES and signal.needs_labels and test.cusum.level >= CALM:
+                    misses[node] = test.cusum.describe(signal, rows)
                 if excess >= -NEAR_ALARM * test.is_on_checks:
                     alarms[node].append((excess, signal, test))
         for node, raised in alarms.items():
             excess, signal, test = max(raised, key=lambda one: one[0])
             # A node that guesses fails several tests, and its misses say best what has happened.
-            _, plainest, its_test = next((one for one in raised if one[1].topic == MISSES), (0, signal, test))
-            found = Suspicion(signal.topic, wall, its_test.cusum.describe(plainest, rows), test)
+            evidence = misses.get(node) or test.cusum.describe(signal, rows)
+            found = Suspicion(signal.topic, wall, evidence, test)
             known = self.suspicions.setdefault(node, found)
             if test.is_on_checks and excess >= 0:
                 known.is_guilty, known.evidence, known.test = True, found.evidence, test

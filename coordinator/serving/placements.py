@@ -47,7 +47,10 @@ class Placements:
             reason = _why(node, presence.price, view, route, suspended.get(node))
             if self._told.get(node) != (told := (presence.arrival, reason)):
                 is_on = route is not None and node in route.on_route and node not in suspended
-                channel.outbox.private(node, Placement(task=task, on_route=is_on, reason=reason))
+                placement = Placement(
+                    task=task, on_route=is_on, is_suspended=node in suspended, reason=reason
+                )
+                channel.outbox.private(node, placement)
                 self._told[node] = told
                 if (sent := sent + 1) == SENT_AT_ONCE:
                     return

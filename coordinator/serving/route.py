@@ -49,6 +49,7 @@ class Route:
     signals: Sequence[Signal] = ()
     in_rounds: dict[str, Quality] = field(default_factory=dict)
     of_suspended: Mapping[str, "Route"] = field(default_factory=dict)  # for each one's checks, which are free
+    is_trial: bool = False  # whether it is one of those
 
     @cached_property
     def nodes(self) -> list[str]:
@@ -101,7 +102,8 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
     given, labels = _replay(kind, stages, usable)
     errors = Errors.like(kind, labels)
     trials = {
-        node: _fit(Offer(rules, {node: 0}, 0, False, []), rounds, _alone(node, 0)) for node in offer.suspended
+        node: replace(_fit(Offer(rules, {node: 0}, 0, False, []), rounds, _alone(node, 0)), is_trial=True)
+        for node in offer.suspended
     }
     signals = find_signals(errors, Observed(given, labels), [stage.nodes for stage in stages])
     return replace(

@@ -159,7 +159,7 @@ def _of_node(errors: Errors, rounds: Observed, node: str, stage: int) -> Iterato
     def by_confidence(seen: Observed) -> Cells:
         return 2 * np.searchsorted(cuts, seen.of(node).confidence) + (losses(seen) > bound)
 
-    what = "its confidence was high on a miss or low on a good answer"
+    what = "it was sure but wrong, or unsure but right,"
     meant = _signal(rounds, (node,), MEANING, what, counts, by_confidence, True, 2 * len(cuts) + 2)
     shares = meant.usual.reshape(-1, 2) / meant.usual.sum()
     yield replace(meant, worst=np.outer(shares.sum(axis=1), shares.sum(axis=0)).ravel())

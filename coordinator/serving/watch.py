@@ -70,7 +70,7 @@ class Watch:
             if given:
                 observed = Observed(given.of_rows(slice(own, None)), checks.labels, checks.to_stage)
                 self._observe(batch.route, observed, "checks", wall)
-                is_usual = not checks.to_stage and batch.asked.isdisjoint(self.suspended)
+                is_usual = not (checks.to_stage or batch.route.is_trial)
                 self._add_quality(observed, "checks", wall, is_usual)
         return bool(checks) or self._unseen_rows >= ROWS_AT_ONCE
 
@@ -179,11 +179,7 @@ class Watch:
 
     def _observe(self, route: Route, observed: Observed, rows: Rows, wall: float) -> None:
         # An earlier route, and late feedback, still know a node that has been suspended.
-        barred = (
-            self.suspended.keys() - self._monitor.suspicions.keys()
-            if rows == "checks"
-            else self.suspended.keys()
-        )
+        barred = set() if route.is_trial else self.suspended.keys()
         signals = [one for one in route.signals if barred.isdisjoint(one.nodes)] if barred else route.signals
         try:
             with np.errstate(over="ignore", invalid="ignore"):

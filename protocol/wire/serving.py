@@ -136,6 +136,7 @@ class Job(Private, tag="job"):
     answer_shape: Annotated[list[Count], Field(max_length=limits.MAX_DIMENSIONS - 1)] = []
     max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
     price: Price = 0  # that the node earns for each row that it answers
+    is_trial: bool = False  # unpaid checks, by which a suspended node can return
 
 
 class Placement(Private, tag="placement"):
@@ -143,6 +144,7 @@ class Placement(Private, tag="placement"):
 
     task: Name
     on_route: bool
+    is_suspended: bool = False
     reason: Reason  # which rows it gets, or why it gets none
 
 

@@ -78,6 +78,7 @@ def test_each_change_of_place_is_logged(bench, caplog):
         (True, "it gets all rows"),
         (False, "it is suspended"),
     ]:
-        bench.step(bench.coordinator.private(Placement(task="t", on_route=on_route, reason=reason)))
+        placement = Placement(task="t", on_route=on_route, is_suspended=not on_route, reason=reason)
+        bench.step(bench.coordinator.private(placement))
     assert caplog.text.count("t: this node is on the route: it gets all rows") == 1
     assert warnings(caplog) == ["t: this node is off the route: it is suspended"]

@@ -103,13 +103,8 @@ class Market(Network):
             right += (np.array(request.answer.answers) == self.vendors.labels[x]).tolist()
             cost += request.answer.cost or [0] * at_once
             if feedback:
-                known = [
-                    (one, label)
-                    for one, label in zip(
-                        self.asker.answer_ids(request), self.vendors.labels[x].tolist(), strict=True
-                    )
-                    if one
-                ]
+                pairs = zip(self.asker.answer_ids(request), self.vendors.labels[x].tolist(), strict=True)
+                known = [(one, label) for one, label in pairs if one]
                 self.asker.feedback(*zip(*known, strict=True))
         return np.array(right), np.array(cost)
 

@@ -114,7 +114,7 @@ def test_a_suspension_stops_pay_survives_a_restart_doubles_and_ends_with_passed_
     lines = by_name(next(one for one in reversed(net.results) if one["round"] == 2 and "fees" not in one))
     assert lines["small"]["payout"] == 0 < lines["large"]["payout"]
     again = net.ledger.routes.suspended("t")[small.id]
-    assert again.times == 2 and again.until - net.moment.wall == pytest.approx(2 * FIRST_WAIT_SECONDS, abs=30)
+    assert again.times == 2 and again.until - again.since == pytest.approx(3 * FIRST_WAIT_SECONDS, abs=5)
     assert 0 < len(checks_at(small)) == sum(map(len, small.jobs)) <= 30
     net.reload(net.task | {"interval": 10**6})
     del net.vendors.on_jobs["small"]
