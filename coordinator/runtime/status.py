@@ -8,7 +8,8 @@ from meritnet.coordinator.network.broker_probe import BrokerProbe
 from meritnet.coordinator.rounds.task_state import TaskState
 from meritnet.coordinator.runtime.control import KnownKey
 from meritnet.coordinator.runtime.core import CoordinatorCore
-from meritnet.protocol.records.signing import timestamp
+from meritnet.protocol.records.signing import in_utc, timestamp
+from meritnet.protocol.text import short
 from meritnet.protocol.transport.broker import Broker
 
 SILENT_SECONDS = 10.0
@@ -77,6 +78,12 @@ def _of_task(task: TaskState, core: CoordinatorCore, now: float) -> TaskSnapshot
         warnings.append(f"It will stop soon: {task.running_low}.")
     if task.unused_rows:  # their own text may quote the data
         warnings.append("Some of its rows are left out; the coordinator's log names them.")
+    if serving := core.serving.counts(task.name):
+        for state, nodes in (("suspended", serving.suspended), ("under suspicion", serving.alerts)):
+            warnings += (
+                f"Node {one.name} ({short(node)}) is {state} since {in_utc(one.since)}: {one.evidence}."
+                for node, one in nodes.items()
+            )
     config = task.resolved.config if task.resolved else None
     return TaskSnapshot(
         name=task.name,
@@ -100,5 +107,5 @@ def _of_task(task: TaskState, core: CoordinatorCore, now: float) -> TaskSnapshot
         fresh_rows=task.sampler.fresh_rows() if task.sampler else 0,
         budget=task.sampler.budget_state() if task.sampler else None,
         counts=task.counts.model_copy(deep=True),
-        serving=core.serving.counts(task.name),
+        serving=serving,
     )

@@ -71,6 +71,7 @@ def test_a_node_that_guesses_only_on_jobs_is_suspended_and_the_log_says_why(mark
         f"node {name} ({net.nodes[name].id[:8]}" in caplog.text and "is suspended since 2027-" in caplog.text
     )
     assert "its answer was wrong on " in net.counts.suspended[net.nodes[name].id].evidence
+    assert any(one.startswith(f"Node {name} (") for one in net.snapshot().tasks[0].warnings)
     net.nodes[name].jobs.clear()
     assert net.ask(200)[0].mean() > 0.8 and not net.nodes[name].jobs
 
