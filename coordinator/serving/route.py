@@ -14,9 +14,11 @@ from meritnet.coordinator.domain.routes import NETWORK, Plan, PlannedStage, Qual
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, examples_of, usable_rounds
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS, Panel, fit_panel
-from meritnet.coordinator.scoring.joint.routes import Stage, choose_plan, fit_stages
+from meritnet.coordinator.scoring.joint.routes import choose_plan
+from meritnet.coordinator.scoring.joint.stages import Stage, StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 from meritnet.coordinator.serving.errors import Errors
 from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.signals import Observed, Signal, find_signals
@@ -85,7 +87,8 @@ def _alone(node: str, price: int) -> Plan:
 def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
     rules, prices, kind = offer.rules, offer.prices, kind_of(offer.rules)
     plan = plan.model_copy(update={"stages": [stage for stage in plan.stages if stage.share]})
-    stages, share = fit_stages(rules, plan, rounds), 0.0
+    fits = StageFits(rules, (node for stage in plan.stages for node in stage.nodes), rounds)
+    stages, losses, share = fits.stages(plan), fits.losses(plan), 0.0
     affordable = [node for node, price in prices.items() if price <= offer.budget]
     spares = {node: fit_panel(rules, [node], rounds) for node in affordable[:SPARES]}
     if offer.second_opinions and len(stages[0].nodes) == 1 and rounds:
@@ -106,9 +109,10 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
         for node in offer.suspended
     }
     signals = find_signals(errors, Observed(given, labels), [stage.nodes for stage in stages])
-    return replace(
-        route, signals=signals, in_rounds=errors.quality(_as_asked(given, route), labels), of_suspended=trials
-    )
+    in_rounds = errors.quality(_as_asked(given, route), labels)
+    if len(losses) >= FEWEST_ROWS:
+        in_rounds[NETWORK] = Quality(len(losses), float(losses.sum()))
+    return replace(route, signals=signals, in_rounds=in_rounds, of_suspended=trials)
 
 
 def _second_opinion(offer: Offer, first: str, rounds: Sequence[LabelledRound]) -> Stage | None:
@@ -126,12 +130,12 @@ def _replay(kind: Kind, stages: list[Stage], rounds: Sequence[LabelledRound]) ->
     nodes = [node for stage in stages for node in stage.nodes]
     examples = examples_of(kind, rounds, nodes)
     answers = examples.answers.of_nodes(np.array([0, *range(len(nodes))]))
+    answers.answered[0] = False  # the joint answer has learnt from these rows
     needed = np.zeros(len(examples), np.intp)
     for number, stage in enumerate(stages):
         if len(rows := np.flatnonzero(needed == number)):
             places = np.array([nodes.index(node) for node in stage.panel.nodes])
             joint = stage.panel.answer(examples.answers.of_nodes(places).of_rows(rows))
-            answers.values[0, rows], answers.answered[0, rows] = joint.vote.answers, joint.answered
             needed[rows] += (joint.sureness <= stage.threshold) | ~joint.answered
     return Given([NETWORK, *nodes], answers, needed), examples.labels
 

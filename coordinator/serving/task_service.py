@@ -155,7 +155,11 @@ class TaskService:
         }
         self.why_no_nodes = next((problem for problem, nodes in problems.items() if not nodes), None)
         return Offer(
-            view.resolved.rules, prices, budget, config.check_share > 0, sorted(able & suspended.keys())
+            view.resolved.rules,
+            prices,
+            budget,
+            config.check_share > 0,
+            sorted(suspended.keys() & view.standings.earning),
         )
 
     def guard(self, view: TaskView) -> RelayGuard | None:

@@ -16,8 +16,6 @@ from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 from meritnet.coordinator.scoring.kinds.parts.voting import Selection
 from meritnet.protocol.wire.columns import Array
 
-__all__ = ["Planner", "Stage", "choose_plan", "fit_stages"]
-
 UNTESTED_NODES = 3  # that count alike while no labelled rows are remembered, as just after an upgrade
 
 

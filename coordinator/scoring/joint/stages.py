@@ -83,6 +83,15 @@ class StageFits:
             self._held_out[nodes] = losses, sureness
         return self._held_out[nodes]
 
+    def losses(self, plan: Plan) -> Array:
+        """Of each row along that route, by votes that were not fitted on it."""
+        losses, rows, asked = self.blind.copy(), np.arange(len(self.examples)), frozenset[str]()
+        for planned, following in zip(plan.stages, [*plan.stages[1:], None], strict=True):
+            own, sureness = self.held_out(asked := asked | set(planned.nodes))
+            losses[rows] = own[rows]
+            rows = _least_sure(rows, sureness, int(following.share * len(losses)) if following else 0)
+        return losses
+
     def stages(self, plan: Plan) -> list[Stage]:
         stages, asked = list[Stage](), frozenset[str]()
         # The rows that come to a stage: as the route sends them, and as it would if it had not learnt from them.
