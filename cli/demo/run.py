@@ -1,126 +1,102 @@
-"""`meritnet demo`: a coordinator, six nodes and a subscriber, each with its own connection to a real broker."""
+"""`meritnet demo`: a coordinator, six nodes, a subscriber and a customer, on a real broker."""
 
 import asyncio
 import logging
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Coroutine
 from contextlib import ExitStack, aclosing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from meritnet.cli.options import ConnectionOptions
-from meritnet.cli.output import align, explain, number, print_json
+from meritnet.cli.output import print_json
 from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator import Coordinator
 from meritnet.coordinator.broker.local import free_port, local_broker
-from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.coordinator.config.file import as_config
 from meritnet.node import Node
 from meritnet.protocol import subscribe
+from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import missing_extra
 from meritnet.protocol.records.result import Result
-from meritnet.protocol.text import counted
 
 DEFAULT_ROUNDS = 5
 WATCHABLE_PACE = {"interval": 4, "deadline": 3, "close_early": False}
-BAR_WIDTH = 20
 
 
 def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json: bool) -> None:
-    rounds = rounds or (None if web else DEFAULT_ROUNDS)
+    is_endless, rounds = web and not rounds, rounds or DEFAULT_ROUNDS
     exit_on_signals()
-    # Eight parties share this terminal, and the broken node's tracebacks are intended.
-    logging.getLogger("meritnet").setLevel(logging.WARNING)
+    # Nine parties share this terminal. The failures are intended, and the story tells of them.
+    logging.getLogger("meritnet").setLevel(logging.ERROR)
     logging.getLogger("meritnet.node").setLevel(logging.CRITICAL)
-    logging.getLogger("meritnet.trust").setLevel(logging.ERROR)
     logging.getLogger("meritnet.web").setLevel(logging.INFO)
-    _say("Training models on half of scikit-learn's digits, diabetes and cancer data ...")
+    _progress("Training models on scikit-learn's digits, diabetes and cancer data ...")
     try:
-        from meritnet.cli.demo.models import prepare
+        from meritnet.cli.demo.models import SERVED, prepare
+        from meritnet.cli.demo.story import BUDGET, Story
     except ImportError:
         raise missing_extra("demo", "the demo") from None
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-demo-")))
-        demo = prepare(folder)
-        urls = connect.urls or [stack.enter_context(local_broker(free_port()))]
-        connect = replace(connect, urls=urls)
+        demo = prepare()
+        connect = replace(connect, urls=connect.urls or [stack.enter_context(local_broker(free_port()))])
         pace = WATCHABLE_PACE if web else {"interval": 0, "deadline": 10}
-        tasks = [task | pace | {"min_nodes": len(demo.models)} for task in demo.tasks]
+        pace = pace | {"min_nodes": len(demo.models)} | ({} if is_endless else {"max_rounds": rounds})
+        customer = Identity.load(key := folder / "customer.key").id
+        serving = {"customers": {"id": [customer], "feedback": ["true"]}, "budget_per_row": BUDGET}
         settings = {
-            "task": [task | {"data": folder / str(task["data"])} for task in tasks],
+            "task": [task | pace | (serving if task["name"] == SERVED else {}) for task in demo.tasks],
             "state": folder / "state",
+            "members": "anyone",
         }
-        coordinator = Coordinator(settings, web="127.0.0.1:0" if web else None, **connect.keywords())
+        address = f"127.0.0.1:{free_port()}" if web else None
+        coordinator = Coordinator(settings, web=address, **connect.keywords())
         keywords: dict[str, Any] = connect.keywords() | {"coordinator": coordinator.id}
-        models = demo.models.items()
-        nodes = [Node(model, name=name, key=folder / f"{name}.key", **keywords) for name, model in models]
-        _say(f"A coordinator holds the other half. {len(nodes)} nodes answer it over {connect.broker()} ...")
-        run(_play(coordinator.run(rounds), nodes, keywords, rounds and rounds * len(tasks), as_json))
+        nodes = [
+            Node(model, name=name, key=folder / f"{name}.key", price=model.price, **keywords)
+            for name, model in demo.models.items()
+        ]
+        say = _progress if as_json else partial(print, flush=True)
+        story = Story(demo, as_config(settings), keywords | {"task": SERVED, "key": key}, say)
+        _progress(f"A coordinator has other rows. {len(nodes)} nodes answer it over {connect.broker()} ...")
+
+        async def play() -> None:
+            graded = asyncio.Queue[Result]()
+
+            async def follow() -> None:
+                async with aclosing(subscribe(start=1, **keywords)) as stream:
+                    async for record in stream:
+                        if as_json:
+                            print_json(record)
+                        if not (result := Result.parse(record)).fees and result.round <= rounds:
+                            graded.put_nowait(result)
+
+            async def tell() -> None:
+                await story.tell([await graded.get() for _ in range(rounds * len(demo.tasks))])
+                if is_endless:
+                    _progress(f"\nThe rounds go on until Ctrl-C. The dashboard is at http://{address}/")
+                    await asyncio.Event().wait()
+
+            await _until_one_ends(tell(), follow(), coordinator.run(), *(node.run() for node in nodes))
+
+        run(play())
 
 
-async def _play(
-    coordinator: Coroutine[Any, Any, object],
-    nodes: list[Node],
-    keywords: dict[str, Any],
-    count: int | None,
-    as_json: bool,
-) -> None:
-    results: list[Result] = []
-
-    async def follow() -> None:
-        async with aclosing(subscribe(start=1, count=count, **keywords)) as stream:
-            async for record in stream:
-                result = Result.parse(record)
-                if count is not None:
-                    results.append(result)
-                if as_json:
-                    print_json(record)
-                if count is None and result.round > 1:
-                    continue  # the dashboard's address must stay in sight
-                best = result.nodes[0]
-                again = " (on rows that were asked before)" * result.reused
-                outcome = f"{best.name} leads and earns {best.payout:,}{again}"
-                _say(f"  {result.task:8} round {result.round} verified: {outcome}")
-
-    parties = list(map(asyncio.create_task, [follow(), coordinator, *(node.run() for node in nodes)]))
+async def _until_one_ends(*work: Coroutine[Any, Any, object]) -> None:
+    parties = list(map(asyncio.create_task, work))
     try:
-        running = set(parties)
-        while not parties[0].done():
-            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-            for party in done:
-                party.result()
+        done, _ = await asyncio.wait(parties, return_when=asyncio.FIRST_COMPLETED)
+        for party in done:
+            party.result()
     finally:
         for party in parties:
             party.cancel()
         await asyncio.gather(*parties, return_exceptions=True)
-    if not as_json:
-        for task in dict.fromkeys(result.task for result in results):
-            print("\n".join(["", *_leaderboard([result for result in results if result.task == task])]))
-        print("\nPay follows skill above guessing: a model that ignores the data earns nothing.")
 
 
-def _leaderboard(results: list[Result]) -> list[str]:
-    last = results[-1]
-    known = KINDS[last.kind]().metrics.table
-    metric = min(last.rules.pay_by, key=lambda name: known[name].is_loss)  # more is easier to read as better
-    lines = [line for result in results for line in result.nodes]
-    paid = Counter[str]()
-    for line in lines:
-        paid[line.id] += line.payout
-    rows = [["node", f"mean {metric}", "task score", "paid in all", ""]]
-    for line in sorted(last.nodes, key=lambda line: -paid[line.id]):
-        values = [other.metrics[metric] or 0.0 for other in lines if other.id == line.id and other.metrics]
-        share = paid[line.id] / max(1, paid.total())
-        bar = "█" * max(1, round(BAR_WIDTH * paid[line.id] / max(1, *paid.values())))
-        note = f"{bar} {share:.0%}" if share else explain(line)
-        mean = number(fmean(values) if values else None)
-        rows.append([line.name, mean, number(line.task_score), f"{paid[line.id]:,}", note])
-    heading = f"{last.task} ({last.kind}): {counted(len(results), 'round')}, {last.reward:,} units a round"
-    return [heading, *align(rows, left={0, 4})]
-
-
-def _say(progress: str) -> None:
-    print(progress, file=sys.stderr, flush=True)
+def _progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

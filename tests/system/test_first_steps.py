@@ -12,17 +12,26 @@ from tests.support.data import by_name
 from tests.support.processes import ROOT
 
 
-def test_the_demo_pays_real_models_and_leaves_nothing_behind(processes, tmp_path):
+def test_the_demo_tells_its_story_and_leaves_nothing_behind(processes, tmp_path):
     (tmp_path / "temp").mkdir()
     demo = processes.meritnet(
         "demo", "--rounds", 2, "--json", TMPDIR=str(tmp_path / "temp"), MERITNET_HOME="home"
     ).ends()
-    assert sorted(result["kind"] for result in demo.records) == sorted(
+    rounds = [result for result in demo.records if "fees" not in result]
+    assert sorted(result["kind"] for result in rounds) == sorted(
         ["classification", "probability", "regression"] * 2
     )
-    for lines in map(by_name, demo.records):
+    for lines in map(by_name, rounds):
         assert lines["linear"]["payout"] > 100_000 > lines["guesser"]["payout"]
-        assert lines["broken"]["status"] == "error"
+        assert lines["crasher"]["status"] == "error"
+    alone, before, during, after = (
+        [float(one) for one in re.search(rf"{row} .* ([\d.]+)% +([\d.]+)\n", demo.err).groups()]
+        for row in (", alone", "before it broke", "while it was broken", "after it was dropped")
+    )
+    assert before[1] <= 4 < alone[1] and min(before[0], after[0]) > 90 > during[0]
+    assert re.search(
+        r"suspended (linear|forest|small-tree)\. Its evidence: .* checks", " ".join(demo.err.split())
+    )
     assert [path.name for path in tmp_path.rglob("*")] == ["temp"]
     assert not is_listening(int(re.search(r"127.0.0.1:(\d+)", demo.err)[1]))
 
