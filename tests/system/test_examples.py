@@ -11,8 +11,10 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import pandas as pd
 import pytest
 
+from meritnet.coordinator import payouts
 from meritnet.coordinator.broker.local import free_port, is_listening
 from meritnet.protocol.records.signing import timestamp
 from tests.support.data import by_name, write_csv
@@ -122,6 +124,32 @@ def test_the_competition_pays_the_revised_entry_at_its_closing_time(processes, t
     assert (prize["revision"], prize["payout"]) == (1, 1_000_000) and prize["round_score"] > leaderboard[
         "round_score"
     ]
+
+
+@pytest.mark.long
+def test_the_priced_models_are_routed_within_the_budget_billed_and_paid(processes, tmp_path, mosquitto):
+    ignored = shutil.ignore_patterns("state", "*.csv")
+    folder = shutil.copytree(ROOT / "examples/prices", tmp_path / "prices", ignore=ignored)
+    text = (ROOT / "examples/README.md").read_text().split("## prices:")[1]
+    prepare, network, use = (one.splitlines() for one in re.findall("```sh\\n(.*?)```", text, re.DOTALL)[:3])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def start(line):
+        return processes.start(
+            "sh", "-c", f"exec {line}", cwd=folder, MERITNET_BROKER=mosquitto.url, PATH=path
+        )
+
+    _, scored, _ = (start(line).ends().out for line in prepare)
+    assert "of its price" in scored
+    coordinator, *_ = map(start, network)
+    coordinator.says("rows go to")
+    _, _, _, routes, usage, _ = (start(line).ends().out for line in use)
+    answers, truth = (pd.read_csv(folder / name) for name in ("answers.csv", "repairs.csv"))
+    accuracy, cost = (answers["answer"] == truth["fault"]).mean(), answers["cost"].sum()
+    assert accuracy > 0.9 and cost <= 6 * 1000 and answers["cost"].min() < 20 < answers["cost"].max()
+    assert usage.endswith(f",1000,0,{cost}\n") and f"{accuracy:.3f} (1,000 rows)" in routes
+    coordinator.stop()  # it then publishes the fees that are left
+    assert sum(row["payout"] for row in payouts(folder / "meritnet.toml")) >= 1_000_000 + cost
 
 
 def test_the_notebook_runs_from_a_frame_to_an_answer(tmp_path, monkeypatch):
