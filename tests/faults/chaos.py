@@ -9,18 +9,10 @@ from pathlib import Path
 
 from meritnet.coordinator.ledger.location import locate
 from meritnet.protocol.records.receipts import read_receipts
-from tests.faults.callers import SERVED, Callers
-from tests.faults.invariants import check_ledger
+from tests.faults.callers import SERVED, Callers, start_node, write_parties
+from tests.faults.invariants import check_ledger, rounds_in
 from tests.support.data import TASK, write_config, write_task
 from tests.support.processes import Mosquitto, Processes, wait_for
-
-MODEL = """
-import random, time
-
-def predict(batch):
-    time.sleep(random.uniform(0, 0.1))
-    return batch["x"] % 2
-"""
 
 
 def receipts_in(folder):
@@ -33,13 +25,13 @@ def kill_at_random(processes, kills, seed):
     broker = Mosquitto(processes)
     connect = ("--broker", broker.url)
     write_task(folder / "data.csv", 20_000 + 2_000 * kills)
-    (folder / "model.py").write_text(MODEL)
+    write_parties(folder, round_seconds=0.1)
     write_config(folder, TASK | SERVED | {"rows": 20, "deadline": 5}, broker=broker.url)
     starters = {
         "broker": lambda: broker.start().process,
         "coordinator": lambda: processes.meritnet("coordinator", "meritnet.toml", "--json"),
-        "node a": lambda: processes.meritnet("node", "model.py", "--key", "a.key", *connect),
-        "node b": lambda: processes.meritnet("node", "model.py", "--key", "b.key", *connect),
+        "node a": lambda: start_node(processes, "a", broker.url),
+        "node b": lambda: start_node(processes, "b", broker.url),
     }
     running = {name: start() for name, start in starters.items()}
     watch = processes.meritnet("watch", "--json", "--start", 1, *connect)
@@ -61,15 +53,18 @@ def kill_at_random(processes, kills, seed):
         watch.results(watch.out.count("\n") + 2)
         callers.finish()
     running["coordinator"].stop()
-    last = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 1).results(1)
+    last = processes.meritnet("coordinator", "meritnet.toml", "--json", "--rounds", 1).ends().records[-1:]
     wait_for(lambda: watch.records[-1:] == last, lambda: watch.err)
 
     receipts = receipts_in(folder)
     with locate(str(folder / "state")).read() as ledger:
         results = check_ledger(ledger, receipts, watch.records)
-        bills = callers.judge(ledger)
-    assert watch.records == results and len(receipts) >= len(results)
-    summary = f"{len(results)} rounds settled once each, with all {len(receipts)} receipted answers"
+        bills = callers.judge(ledger, results)
+    assert watch.records == results and len(receipts) >= len(rounds_in(results))
+    processes.meritnet("export", "meritnet.toml", "all.zip", "--force").ends(seconds=600)
+    processes.meritnet("audit", "all.zip", "--receipts", "a.receipts.jsonl").ends(seconds=600)
+    rounds = f"{len(rounds_in(results))} rounds settled once each and audited"
+    summary = f"{rounds}, with all {len(receipts)} receipted answers"
     return f"{dict(Counter(victims))}: {summary}; {bills}"
 
 

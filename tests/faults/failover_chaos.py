@@ -15,21 +15,14 @@ from pathlib import Path
 
 from meritnet.coordinator.ledger import locate
 from meritnet.coordinator.ledger.postgres import LEASE_SECONDS
-from tests.faults.callers import SERVED, Callers
+from tests.faults.callers import SERVED, Callers, start_node, write_parties
 from tests.faults.chaos import receipts_in
-from tests.faults.invariants import check_ledger
+from tests.faults.invariants import check_ledger, rounds_in
 from tests.support.data import TASK, write_config, write_task
 from tests.support.postgres import PASSWORD, Postgres, url_of
 from tests.support.processes import Mosquitto, Processes, wait_for
 from tests.support.proxy import SlowLink
 
-MODEL = """
-import random, time
-
-def predict(batch):
-    time.sleep(random.uniform(0, 0.9 if len(batch) == 20 else 0.1))  # a round, or a job
-    return batch["x"] % 2
-"""
 PRIVATE = {
     "name": "p",
     "data": "private.csv",
@@ -57,7 +50,7 @@ class Machine:
 
     @property
     def settled(self):
-        return self.process.out.count("\n")
+        return sum('"for_rows"' not in line for line in self.process.out.split("\n")[:-1])  # without fees
 
     @property
     def is_standing_by(self):
@@ -75,7 +68,7 @@ class Site:
         broker = Mosquitto(processes).start().url
         write_task(folder / "data.csv", rows)
         write_task(folder / "private.csv", rows, start=rows)
-        (folder / "model.py").write_text(MODEL)
+        write_parties(folder, round_seconds=0.9)
         task, self.machines = TASK | {"rows": 20, "deadline": 5, "min_nodes": 2}, []
         for name in ("first", "second"):
             write_config(
@@ -85,8 +78,8 @@ class Site:
             self.machines.append(Machine(processes, name, links))
         processes.meritnet("id", "--config", "first.toml").ends()
         shutil.copytree(folder / "first", folder / "second")
-        for key in ("a.key", "b.key"):
-            processes.meritnet("node", "model.py", "--key", key, "--broker", broker)
+        for name in "ab":
+            start_node(processes, name, broker)
         self.watch = processes.meritnet("watch", "--json", "--start", 1, "--broker", broker)
         self.machines[0].start().results(1)
         self.machines[1].start()
@@ -177,15 +170,15 @@ class Site:
         with locate(url).read() as ledger:
             # Noise that was drawn twice would show as two results for one round.
             results = check_ledger(ledger, receipts, [record for run in runs for record in run.records])
-            bills = self.callers.judge(ledger)
-        assert self.watch.records == results and len(receipts) >= len(results)
-        assert {line["status"] for result in results for line in result["nodes"]} == {"scored"}
+            bills = self.callers.judge(ledger, results)
+        assert self.watch.records == results and len(receipts) >= len(rounds_in(results))
+        assert {line["status"] for result in rounds_in(results) for line in result["nodes"]} == {"scored"}
         assert not any(PASSWORD in run.err or "Traceback" in run.err for run in runs)
         processes.meritnet("export", "first.toml", "all.zip", "--force", MERITNET_LEDGER=url).ends(
             seconds=600
         )
         processes.meritnet("audit", "all.zip", "--receipts", "a.receipts.jsonl").ends(seconds=600)
-        rounds = f"{len(results)} rounds settled once each and audited"
+        rounds = f"{len(rounds_in(results))} rounds settled once each and audited"
         return f"{rounds}, with all {len(receipts)} receipted answers; {bills}"
 
 

@@ -1,4 +1,4 @@
-"""Customers' calls under seeded faults: what was delivered is billed once, and nothing else, whichever party fails."""
+"""Customers' calls under seeded faults: what was delivered is billed and paid once, whichever party fails."""
 
 import math
 import tempfile
@@ -8,26 +8,41 @@ from pathlib import Path
 import numpy as np
 
 from meritnet.coordinator.ledger import StorageError
-from meritnet.protocol.wire.messages import Parcel
+from meritnet.protocol.crypto.identity import Identity
 from tests.faults.failover_simulation import Pair
 from tests.faults.fragile import Crash
+from tests.faults.invariants import check_feedback, check_fees, rounds_in
 from tests.faults.network import STORMY_SECONDS, Simulation
 from tests.support.data import NUMBERS, perfect
-from tests.support.network import message_of
-from tests.support.requests import ASKED, OPEN, billed, noisy, rows, spent, warmed_up
+from tests.support.requests import ASKED, OPEN, billed, rows, spent
 
-ROUND_ROWS, CALLS, LONGEST_WAIT, DAY = 40, 14, 25, 86_400
-TASKS = [OPEN | {key: NUMBERS[key] for key in ("label", "drop")} | {"rows": ROUND_ROWS}]
+ROWS, ROUND_ROWS, CALLS, LONGEST_WAIT, DAY = 400, 120, 14, 25, 86_400
+CUSTOMERS = [Identity(bytes([number]) * 32) for number in range(3)]
+PRICES, BUDGET = {"a": 1, "b": 5, "guesser": 0}, 3
+TASKS = [
+    OPEN
+    | {key: NUMBERS[key] for key in ("label", "drop")}
+    | {"customers": {"id": [one.id for one in CUSTOMERS], "feedback": ["true"] * 3}}
+    | {"rows": ROUND_ROWS, "budget_per_row": BUDGET, "check_share": 0.3}
+]
 
 
 def is_bad(x):
     return (x >= ASKED) & (x % 23 == 22)
 
 
-def fickle(seed, random):
+def fickle(random, error_when_unsure):
     """It raises on a bad row, and never answers alike twice. So only a stored answer can be repeated."""
-    model = noisy(seed, 0.01)
-    return lambda batch: 1 / 0 if is_bad(batch["x"]).any() else model(batch) + random.random() / 100
+
+    def predict(batch):
+        if is_bad(x := batch["x"]).any():
+            raise ZeroDivisionError
+        # Most of the customers' rows are hard, so that the budget has to hold some back.
+        is_unsure = np.where(x < ASKED, x % 4 == 0, x % 4 != 0)
+        errors = [random.uniform(-1, 1) * (error_when_unsure if one else 0.02) for one in is_unsure]
+        return {"prediction": perfect(batch) + errors, "confidence": 1.0 - is_unsure}
+
+    return predict
 
 
 class Story:
@@ -35,13 +50,21 @@ class Story:
 
     def __init__(self, net):
         self.net, self.random = net, net.random
-        models = {name: fickle(ord(name), net.random) for name in "ab"}
-        warmed_up(net, models | {"guesser": lambda batch: 17 - perfect(batch)})
-        self.customers = [net.customer() for _ in range(3)]
+        models = fickle(net.random, 0.4), fickle(net.random, 0.02), lambda batch: 17 - perfect(batch)
+        net.nodes = [
+            net.node(name, one, price=PRICES[name]) for name, one in zip(PRICES, models, strict=True)
+        ]
+        self.lives = list(net.nodes)  # also those that are killed
+        net.run_rounds(1)
+        self.customers = [net.customer(identity) for identity in CUSTOMERS]
+        net.run_until(lambda: net.ledger.routes.get("t"))
+        stages = [stage.nodes for stage in net.ledger.routes.get("t").plan.stages if stage.share]
+        assert stages == [[node.id] for node in net.nodes[:2]], "the route has not two stages"
         net.run_until(lambda: all(customer.requester.offer for customer in self.customers))
         self.standings = self.core.tasks["t"].standings.nodes
         self.waiting, self.keyed, self.refusals = 0, set(), []
         self.answers, self.delivered = defaultdict(list), {}  # by customer and the request's id
+        self.costs, self.labels = {}, defaultdict(dict)  # as above; and by customer and answer id
         for node in net.nodes:
             node.delay = self.random.choice([0, 0.05, 0.4])
 
@@ -84,6 +107,11 @@ class Story:
             assert not (np.abs(values - (x % 17 + 0.5)) > 0.45).any(), "a row got another row's answer"
         if request.answer and not hangs_up:
             self.delivered[customer.id, request.id] = int(np.isfinite(values).sum())
+            self.costs[customer.id, request.id] = sum(request.answer.cost)
+            labels = zip(customer.answer_ids(request), (x % 17 + 0.5).tolist(), strict=True)
+            self.labels[customer.id] |= (labels := {one: label for one, label in labels if one})
+            if customer.requester.offer and self.random.random() < 0.5:
+                customer.send_feedback(list(labels), list(labels.values()))
         else:
             customer.report_undelivered(request)
 
@@ -115,7 +143,9 @@ class Story:
         net, old = self.net, self.random.choice(self.net.nodes[:2])
 
         def start():
-            net.nodes[net.nodes.index(old)] = net.node("again", old.model, old.delay, old.identity)
+            price = PRICES["ab"[place := net.nodes.index(old)]]
+            net.nodes[place] = net.node("again", old.model, old.delay, old.identity, price=price)
+            self.lives.append(net.nodes[place])
 
         if old in net.parties:
             net.remove(old)
@@ -156,20 +186,46 @@ class Story:
         """Once the faults are over. A killed customer could report nothing, so it fetches all its answers."""
         net = self.net
         net.run_for(max(STORMY_SECONDS - net.now, 0) + LONGEST_WAIT)
-        self.refusals.clear()
-        for who, number in sorted(self.keyed):
-            if who == 0 or self.random.random() < 0.5:
+        repeated = [
+            (who, number) for who, number in sorted(self.keyed) if who == 0 or self.random.random() < 0.5
+        ]
+        for _ in range(
+            2
+        ):  # if a node's only timed jobs were slow, the first burst may be more than may wait for it
+            self.refusals.clear()
+            for who, number in [*repeated, (1, CALLS + 1)]:
                 self.call(who, number)
-        self.call(1, CALLS + 1)
-        self.run_calls()
+            self.run_calls()
+            if set(self.refusals) != {"busy"}:
+                break
         assert not self.refusals, f"it has not recovered: {self.refusals}"
+        for customer in self.customers:
+            if labels := self.labels[customer.id]:
+                customer.feedback(list(labels), list(labels.values()))
         net.run_for(LONGEST_WAIT)
         self._check_bills()
-        to_guesser = (message_of(packet) for packet in net.sent if net.nodes[2].id in packet.topic)
-        assert not any(isinstance(one.message, Parcel) for one in to_guesser), "a node without merit got rows"
-        assert (len(net.check_ledger()), spent(net)) == (1, ROUND_ROWS), "a labelled row was spent"
+        check_feedback(net.ledger, sum(map(len, self.labels.values())))
+        assert not net.nodes[2].jobs, "a node without merit got rows"
+        assert (len(rounds_in(net.check_ledger())), spent(net)) == (1, ROUND_ROWS), "a labelled row was spent"
         assert self.core.tasks["t"].standings.nodes == self.standings, "a standing was changed"
         assert not (left := self._in_flight()), f"something is still in flight: {left}"
+        self._check_fees()
+        self.core.tasks["t"].schedule.opens_at = 0  # this round must avoid the rows of the checks
+        net.run_until(lambda: len(rounds_in(net.results)) > 1)
+        net.check_ledger()
+        net.audit()
+
+    def _check_fees(self):
+        net, seen = self.net, Counter()
+        paid = check_fees(net.ledger, net.check_ledger(), BUDGET, sum(self.costs.values()))
+        stored = set(net.ledger.routes.checked_keys("t").tolist())
+        for node in self.lives:
+            for x in (int(x) for batch in node.jobs for x in batch["x"]):
+                seen[node.id, x < ASKED] += 1
+                assert x >= ASKED or net.setup.tasks["t"].dataset.keys[x].item() in stored, (
+                    "a check was not stored"
+                )
+        assert paid <= seen, "a node is paid for rows that it never got"
 
     def _check_bills(self):
         for first, *repeats in self.answers.values():
@@ -188,7 +244,10 @@ class Story:
             "messages": service._unread or service._replies or service._noted,
             "requests": task.requests or task._of_customer or round(task._bytes),
             "queue": task.dispatcher._waiting or task.dispatcher._waiting_rows or task.dispatcher.finished,
-            "jobs": task.dispatcher._jobs or service._channel.busy or service._channel.late,
+            "jobs": task.dispatcher.jobs._jobs
+            or task.dispatcher._queues
+            or service._channel.busy
+            or service._channel.late,
             "quotas": service._billing.in_flight,
             "nodes": sum(len(node.session.jobs) for node in self.net.nodes),
             "customers": sum(len(customer.requester.pending) for customer in self.customers),
@@ -198,7 +257,7 @@ class Story:
 
 def simulate_requests(seed, crash_at=None):
     """Returns the number of storage steps that the calls took. With `crash_at`, that crash is the only fault."""
-    with tempfile.TemporaryDirectory() as folder, Simulation(Path(folder), seed, TASKS, rows=100) as net:
+    with tempfile.TemporaryDirectory() as folder, Simulation(Path(folder), seed, TASKS, ROWS) as net:
         story, first_step = Story(net), net.database.steps
         net.database.crash_at = first_step + (crash_at or net.random.randint(1, 100))
         if crash_at is None:
@@ -216,7 +275,7 @@ def simulate_requests(seed, crash_at=None):
 
 
 class ServingPair(Pair):
-    tasks, rows = TASKS, 100
+    tasks, rows = TASKS, ROWS
 
 
 def simulate_requests_across_failovers(seed):
