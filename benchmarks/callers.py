@@ -12,6 +12,7 @@ from typing import NamedTuple
 class Call(NamedTuple):
     status: int
     seconds: float
+    body: bytes
 
 
 def posts(bodies):
@@ -28,8 +29,8 @@ async def connection(port):
         started = time.perf_counter()
         writer.write(post)
         head = await reader.readuntil(b"\r\n\r\n")
-        await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-        return Call(int(head[9:12]), time.perf_counter() - started)
+        body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+        return Call(int(head[9:12]), time.perf_counter() - started, body)
 
     try:
         yield call
@@ -45,6 +46,19 @@ async def one_after_another(port, requests, callers, seconds):
         async with connection(port) as call:
             while time.perf_counter() < until:
                 calls.append(await call(next(requests)))
+
+    await asyncio.gather(*(caller() for _ in range(callers)))
+    return calls
+
+
+async def in_turn(port, requests, callers):
+    """Until there are no more. Returns each call by the number of its request, in the order of the answers."""
+    calls, numbered = {}, enumerate(requests)
+
+    async def caller():
+        async with connection(port) as call:
+            for number, post in numbered:
+                calls[number] = await call(post)
 
     await asyncio.gather(*(caller() for _ in range(callers)))
     return calls

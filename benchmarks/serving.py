@@ -15,12 +15,15 @@ import numpy as np
 
 from benchmarks.callers import at_a_rate, one_after_another, posts
 from benchmarks.measuring import finish, memory_mb, mosquitto, report, scratch_folder
+from benchmarks.real_data import Models
 from meritnet.coordinator.broker.local import free_port, is_listening
 from meritnet.coordinator.ledger.location import locate
+from meritnet.protocol.crypto.identity import Identity
 from tests.support.data import write_config, write_csv
 from tests.support.processes import ROOT, Processes, wait_for
 
 MLFLOW = ROOT / ".venv/mlflow/bin"
+LABELS = 3000  # of models whose answers are replayed
 FEATURES, ROUNDS, ROWS, SECONDS = [f"x{place}" for place in range(9)], 3, 1000, 5
 # Each model has learnt from two thirds of the features, so the three are better together, and all are on the route.
 TRAIN = """
@@ -41,6 +44,23 @@ import time
 def predict(batch):
     time.sleep(len(batch) / {SLOW_ROWS_PER_SECOND})
     return (sum(batch[name] for name in {FEATURES}) > 0).astype(int)
+"""
+# One process with a node for each model in replay.npz, which has their answers by the number of the row.
+REPLAY = """
+import asyncio, sys
+import numpy as np
+from meritnet.node import Node
+
+def node(name, price, answers, confidence):
+    async def model(batch):
+        rows = batch["row"].astype(int)
+        return {"prediction": np.where(answers[rows] < 0, None, answers[rows]), "confidence": confidence[rows]}
+    return Node(model, name=str(name), price=int(price), key=f"{name}.key", broker=sys.argv[1], network=sys.argv[2])
+
+async def main():
+    await asyncio.gather(*(node(*one).run() for one in zip(*np.load("replay.npz").values())))
+
+asyncio.run(main())
 """
 random = np.random.default_rng()
 
@@ -92,8 +112,12 @@ def page(port, path):
 
 
 class Service:
-    def __init__(self, processes, broker, name, models):
-        self.state, common = processes.folder / name, ("--broker", broker.url, "--network", name)
+    """`models` are the arguments of each node. `keys` are those of the task."""
+
+    def __init__(self, processes, broker, name, models, **keys):
+        folder, common = processes.folder, ("--broker", broker.url, "--network", name)
+        self.state, self.config = folder / name, folder / f"{name}.toml"
+        write_csv(folder / "customers.csv", ["id"], [[Identity.load(folder / "customer.key").id]])
         task = {
             "name": "t",
             "data": "data.csv",
@@ -102,15 +126,16 @@ class Service:
             "interval": 0,
             "max_rounds": ROUNDS,
         }
-        task |= {"min_nodes": len(models), "customers": "anyone", "rows_per_day": 10**9}
-        config = write_config(
-            processes.folder, task, name=f"{name}.toml", broker=broker.url, network=name, state=name
-        )
-        self.coordinator = processes.meritnet("coordinator", config, "--json")
+        task |= {"min_nodes": len(models), "customers": "customers.csv", "rows_per_day": 10**9} | keys
+        write_config(folder, task, name=self.config.name, broker=broker.url, network=name, state=name)
+        self.coordinator = processes.meritnet("coordinator", self.config, "--json")
         self.nodes = [
-            processes.meritnet("node", one, "--key", f"{name}-{one[0]}.key", *common) for one in models
+            processes.start(sys.executable, "-c", REPLAY, broker.url, name)
+            if one is REPLAY
+            else processes.meritnet("node", *one.split(), "--key", f"{name}-{one[0]}.key", *common)
+            for one in models
         ]
-        self.coordinator.results(ROUNDS)
+        self.coordinator.results(task["max_rounds"])
         self.port = free_port()
         listen = "--listen", f"127.0.0.1:{self.port}"
         self.serve = processes.meritnet("serve", "--task", "t", "--key", "customer.key", *listen, *common)
@@ -121,6 +146,15 @@ class Service:
         for process in (self.serve, *self.nodes, self.coordinator):
             process.kill()
 
+    def stored_route(self):
+        with locate(str(self.state)).read() as ledger:
+            return ledger.routes.get("t")
+
+    def usage(self):
+        with locate(str(self.state)).read() as ledger:
+            [usage] = ledger.requests.usage("0", "9")
+            return usage
+
     def ledger_figures(self):
         with locate(str(self.state)).read() as ledger:
             spent = sum(len(keys) for _, keys in ledger.rounds.draws("t"))
@@ -128,6 +162,20 @@ class Service:
             return np.array(
                 [spent, ledger.results.latest(), size, ledger.database.value("SELECT count(*) FROM served")]
             )
+
+
+def replayed(processes, broker, name, models, prices, budget):
+    """With one round on the first `LABELS` rows of some `Models`. A request names a row by its number."""
+    write_csv(processes.folder / "replay.csv", ["row", "y"], enumerate(models.labels[:LABELS].tolist()))
+    np.savez(processes.folder / "replay.npz", models.names, prices, models.answers, models.confidence)
+    keys = {
+        "data": "replay.csv",
+        "kind": "classification",
+        "rows": LABELS,
+        "max_rounds": 1,
+        "min_nodes": len(prices),
+    }
+    return Service(processes, broker, name, [REPLAY], budget_per_row=budget, **keys)
 
 
 def compare(what, ours, theirs, unit, **target):
@@ -173,6 +221,47 @@ def overload(service):
     report("  calls that ended in another way", sum(call.status not in (200, 429) for call in calls), most=0)
 
 
+def two_stages(processes, broker, mlflow_rate):
+    service = Service(
+        processes, broker, "two", ["a.joblib --price 1", "b.joblib --price 4"], budget_per_row=3
+    )
+    print(f"       the route is {service.route}")
+    compare(
+        "answers along a two-stage route, over MLflow's", rate(service.port), mlflow_rate, "a second", least=2
+    )
+    usage = service.usage()
+    report("  share of the rows that reached the second stage", (usage.cost / usage.rows - 1) / 4, least=0.1)
+    service.stop()
+
+
+def while_a_route_is_chosen(processes, broker, count=50):
+    """A new budget starts the choice. A request that waited for it would take about as long as it does."""
+    labels, skill = random.integers(10, size=2 * LABELS), random.uniform(0, 2, (count, 1))
+    margins = skill + random.normal(size=len(labels)) + random.normal(size=(count, len(labels)))
+    answers = np.where(margins > 0.5, labels, (labels + random.integers(1, 3, margins.shape)) % 10)
+    models = Models(
+        labels, answers, margins + random.normal(size=margins.shape), [f"n{n}" for n in range(count)]
+    )
+    service = replayed(processes, broker, "many", models, np.exp(2 * skill[:, 0]).round(), 100)
+    requests = posts({"instances": [{"row": row}]} for row in range(LABELS, len(labels)))
+    before = asyncio.run(one_after_another(service.port, requests, 4, SECONDS))
+    usual = 1000 * np.median([call.seconds for call in before])
+    service.config.write_text(
+        service.config.read_text().replace("budget_per_row = 100", "budget_per_row = 150")
+    )
+    service.coordinator.popen.send_signal(signal.SIGHUP)
+    started, calls = time.perf_counter(), []
+    while service.stored_route().budget != 150:
+        assert time.perf_counter() < started + 60, service.coordinator.err[-2000:]
+        calls += asyncio.run(one_after_another(service.port, requests, 4, 0.1))
+    taken, seconds = time.perf_counter() - started, [1000 * call.seconds for call in calls]
+    what = f"the slowest of {len(calls)} requests while a route is chosen among {count} nodes, over the time of that"
+    compare(what, max(seconds), 1000 * taken, "ms", most=0.25)
+    compare("  their median, over that before", np.median(seconds), usual, "ms")
+    report("  refused", sum(call.status != 200 for call in calls), most=0)
+    service.stop()
+
+
 def main(processes, broker):
     folder = processes.folder
     for name in ("train.csv", "data.csv"):
@@ -183,6 +272,9 @@ def main(processes, broker):
     )
     subprocess.run([sys.executable, "-c", TRAIN + save], cwd=folder, check=True)
     median, per_second, median_of_256, per_second_of_256 = measure_mlflow(processes)
+
+    two_stages(processes, broker, per_second)
+    while_a_route_is_chosen(processes, broker)
 
     one = Service(processes, broker, "one", ["a.joblib"])
     compare("one caller's median with one node, over MLflow's", median_ms(one.port), median, "ms", most=5)
