@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.callers import in_turn, posts
 from benchmarks.measuring import finish, mosquitto, report, scratch_folder
-from benchmarks.real_data import Models, data_folder
+from benchmarks.real_data import WHOLE_PRICES, Models, data_folder
 from benchmarks.serving import LABELS, replayed
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.joint.following import follow
@@ -23,11 +23,6 @@ from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.processes import Processes
 from tests.support.scoring import class_rules, submissions_of
 
-# A thousand times the vendors' prices, since a node's price is whole.
-FACES = {"google": 15_000, "facepp": 5_000, "microsoft": 10_000, "local": 1}
-SPEECH = {"google": 60_000, "microsoft": 41_000, "ibm": 25_000, "local": 20}
-REVIEWS = {"google": 2_500, "baidu": 3_500, "amazon": 750, "local": 1}
-PRICES = {"ferplus": FACES, "expw": FACES, "yelp": REVIEWS, "audiomnist": SPEECH, "command": SPEECH}
 MOST_ASKED, CALLERS, WINDOW = 10_000, 16, 1000
 
 
@@ -55,7 +50,7 @@ def offline(models, route):
 
 
 def measure(processes, broker, name, models):
-    prices, labels = [PRICES[name][one] for one in models.names], models.labels[LABELS:]
+    prices, labels = [WHOLE_PRICES[name][one] for one in models.names], models.labels[LABELS:]
     budget = prices[(models.answers == models.labels).mean(axis=1).argmax()] / 2
     service = replayed(processes, broker, name, models, prices, budget)
     print(f"       {name}, at half of the best vendor's price: rows go to {service.route}")
@@ -83,7 +78,7 @@ def measure(processes, broker, name, models):
 if __name__ == "__main__":
     folder = data_folder()
     with mosquitto() as started:
-        for vendors in PRICES:
+        for vendors in WHOLE_PRICES:
             with scratch_folder() as scratch, Processes(scratch) as running:
                 measure(running, started, vendors, shuffled(Models.of_vendors(folder, vendors)))
     finish()

@@ -15,6 +15,10 @@ FACES = {"google": 15, "facepp": 5, "microsoft": 10, "local": 0.001}
 SPEECH = {"google": 60, "microsoft": 41, "ibm": 25, "local": 0.02}
 REVIEWS = {"google": 2.5, "baidu": 3.5, "amazon": 0.75, "local": 0.001}
 PRICES = {"ferplus": FACES, "expw": FACES, "yelp": REVIEWS, "audiomnist": SPEECH, "command": SPEECH}
+# For nodes, whose prices are whole.
+WHOLE_PRICES = {
+    name: {one: round(1000 * price) for one, price in own.items()} for name, own in PRICES.items()
+}
 
 
 class Models(NamedTuple):

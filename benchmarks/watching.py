@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from benchmarks.measuring import finish, report, scratch_folder
-from benchmarks.real_data import PRICES, VENDORS, Models, data_folder
+from benchmarks.real_data import VENDORS, WHOLE_PRICES, Models, data_folder
 from tests.support.vendors import Market, Vendors, always
 
 ROUND_ROWS, CHECK_ROWS = 3000, 700
@@ -23,7 +23,7 @@ def market(name, seed, share=1.0):
     models = Models.of_vendors(data_folder(), name)
     rows = np.random.default_rng(seed).permutation(len(models.labels))
     best = models.names[(models.answers == models.labels).sum(axis=1).argmax()]
-    prices = {one: round(1000 * price) for one, price in PRICES[name].items()}
+    prices = WHOLE_PRICES[name]
     given = (
         dict(zip(models.names, one[:, rows], strict=True)) for one in (models.answers, models.confidence)
     )

@@ -70,7 +70,7 @@ def demo(
     connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
-    """Run a whole network on this machine, and show who is paid."""
+    """Run a whole network on this machine: grade models, serve a customer, and drop a broken node."""
     from meritnet.cli.demo.run import run_demo
 
     run_demo(rounds, web, connect, json)
@@ -146,7 +146,7 @@ def node(
     capacity: Annotated[
         int, option("--capacity", "How many jobs of customers the model may work on at once.", "N", min=0)
     ] = 1,
-    price: Annotated[int, option("--price", "Its fee for each row of a job.", "UNITS", min=0)] = 0,
+    price: Annotated[float, option("--price", "Its fee for each row of a job.", "UNITS", min=0)] = 0,
     revise: Annotated[bool, option("--revise", "Replace this key's answer to an open round.")] = False,
     epsilon: Annotated[float | None, option("--epsilon", "The privacy that training spent.", "E")] = None,
     delta: Annotated[float | None, option("--delta", "Its delta; 0 by default.", "D")] = None,
@@ -211,7 +211,11 @@ def node(
     for_trials = [name for name in vars(table) if name not in ("id", "missing", "decimal")]
     options.refuse_flags(context, for_trials, "has no effect without --try")
     keywords = connect.keywords() | {"key": key, "tasks": task or (), "epsilon": epsilon, "delta": delta}
-    keywords |= {"class_order": class_order, "capacity": capacity, "price": price}
+    keywords |= {
+        "class_order": class_order,
+        "capacity": capacity,
+        "price": int(price) if price % 1 == 0 else price,
+    }
     run_node(model, settings, name, rounds, revise, keywords)
 
 

@@ -36,7 +36,7 @@ class Earnings:
         news = f"earned {counted(line.payout, 'unit')} in fees, for {line.reason} (result {sequence})"
         news += f"; {self._published:,} since this node started"
         if (more := self._published - self._counted) > 0:
-            news += f"; that is {more:,} more than its own count, as for jobs from before it started"
+            news += f"; that is {more:,} more than it has counted, probably for jobs from before it started"
             self._counted += more
             self._recent.clear()
         if self._published == self._counted and self._missing:

@@ -74,7 +74,10 @@ class Node:
         if type(capacity) is not int or not 0 <= capacity <= limits.MAX_CAPACITY:
             raise UsageError(f"capacity must be a whole number from 0 to {limits.MAX_CAPACITY}")
         if type(price) is not int or not 0 <= price <= limits.MAX_PRICE_UNITS:
-            raise UsageError(f"the price must be a whole number from 0 to {limits.MAX_PRICE_UNITS:,}")
+            way_out = "for fractions, the operator must count in a smaller unit"
+            raise UsageError(
+                f"the price must be a whole number from 0 to {limits.MAX_PRICE_UNITS:,}; {way_out}"
+            )
         self._price = price
         self._capacity = 0 if isinstance(model, PredictionTable) else capacity  # it has no customer's ids
         self._model, self._class_order = model, class_order

@@ -50,7 +50,7 @@ class NodeJobCounts(Latencies):
 
 
 class Alert(BaseModel):
-    """A node seems to answer jobs worse than it answers rounds. Checks have not cleared or suspended it yet."""
+    """A node seems to answer jobs worse than it answers rounds. It is not suspended."""
 
     name: str
     since: float

@@ -157,8 +157,6 @@ class Batch:
                 self._rows[place] = row
         self.is_open &= keep
         self._drafts = []
-        if not self.is_open.any():
-            self.funds.close(self.customer_rows - self._rows[: self.customer_rows].count(None))
 
     def paid_rows(self) -> dict[tuple[str, int], NDArray[np.bool_]]:
         """For each node that has a price, with that price: the rows whose answer it has helped to make."""
@@ -169,7 +167,7 @@ class Batch:
             if answers and prices[node] and node in self._given_by
         }
 
-    def finished_requests(self) -> Iterator[OpenRequest]:
+    def finished_requests(self, now: float) -> Iterator[OpenRequest]:
         """Hands each part whose rows are all settled to its request. Yields the requests that are then whole."""
         is_open, paid = (
             self.is_open.tolist(),
@@ -180,15 +178,22 @@ class Batch:
                 continue
             del self._unfinished[place]
             given = self.given if request.keeps_given else None
-            request.answers[start] = AnsweredPart(
+            part = request.answers[start] = AnsweredPart(
                 self._rows[own], {key: one[own] for key, one in paid}, given and given.of_rows(own)
             )
             # A node's reason may quote a row, which may be a check or another customer's.
-            if self.problem and not self.checks and len({part.request.customer for part in self.parts}) == 1:
+            if self.problem and not self.checks and len({one.request.customer for one in self.parts}) == 1:
                 request.problem = self.problem
             request.missing -= rows
+            if request.missing or request.is_over or now >= request.expires_at:
+                unspent = max(0.0, self.funds.budget.per_row * (rows - part.rows.count(None)) - part.cost)
+                request.unspent, self.funds.left = request.unspent + unspent, self.funds.left - unspent
+            elif request.unspent:
+                self.funds.left += request.unspent
             if not request.missing and not request.is_over:
                 yield request
+        if not any(is_open):
+            self.funds.close(self.customer_rows - self._rows[: self.customer_rows].count(None))
 
     def _panels(self) -> Iterator[tuple[Panel, int | None]]:
         """Best first, each with its stage. That of a stage comes before the spares if most of it has answered."""

@@ -21,6 +21,9 @@ class Budget:
     def most_savings(self) -> float:
         return max(SAVED_ROWS * self.per_row, self.dearest) if self.per_row else 0.0
 
+    def save(self, units: float) -> None:
+        self.savings = min(self.savings + units, self.most_savings)
+
 
 @dataclass
 class Funds:
@@ -44,7 +47,7 @@ class Funds:
             return order
         left = self.left - price * np.arange(1, len(ranks) + 1)
         reserve = RESERVE * max(0.0, budget.most_savings - price) * ranks[order]
-        return order[: np.count_nonzero((left >= 0) | (left + budget.savings >= reserve))]
+        return order[: np.count_nonzero(left + budget.savings >= np.where(left >= 0, 0, reserve))]
 
     def set_aside(self, cost: float) -> None:
         """What it lacks comes from the savings now, so that no other batch counts on it."""
@@ -54,6 +57,4 @@ class Funds:
 
     def close(self, answered: int) -> None:
         """A row without an answer is not billed, and so brings no budget."""
-        budget = self.budget
-        left = self.left - budget.per_row * (self.rows - answered)
-        budget.savings = min(budget.savings + left, budget.most_savings)
+        self.budget.save(self.left - self.budget.per_row * (self.rows - answered))

@@ -223,9 +223,9 @@ class Dispatcher:
         batch.awaited.discard(node)
         (batch.late.add if may_reply else batch.late.discard)(node)
         if not (batch.awaited or batch.is_over or now >= batch.expires_at):
-            self._move_on(batch)
+            self._move_on(batch, now)
 
-    def _move_on(self, batch: Batch) -> None:
+    def _move_on(self, batch: Batch, now: float) -> None:
         try:
             ranks = batch.draft()
         except NUMERIC_ERRORS as error:
@@ -249,7 +249,7 @@ class Dispatcher:
             elif any(not batch.has_reply or not self.jobs.workers[node].is_known for node in batch.late):
                 keep = ranks == UNANSWERED
         batch.settle(keep)
-        self.finished += batch.finished_requests()
+        self.finished += batch.finished_requests(now)
         if not batch.is_open.any():
             self.settled.append(batch)
 

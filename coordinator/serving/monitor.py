@@ -30,6 +30,7 @@ MOST_CHECKS = 200  # for one suspicion
 LEARNT_ROWS, LEARNT_SECONDS = 300, 86_400  # for what is usual among customers' rows, after a false alarm
 
 Rows = Literal["checks", "rows with feedback", "customers' rows"]
+FEEDBACK: Rows = "rows with feedback"
 
 
 @dataclass
@@ -41,6 +42,24 @@ class Test:
     cusum: Cusum = field(default_factory=Cusum)
     usual: Array | None = None  # in place of the signal's own, until the next field
     usual_until: float = -math.inf
+
+
+@dataclass
+class BadFeedback:
+    """Unlike a `Test`, it never gets used to anything. Real labels are bad news, whatever their cause is."""
+
+    cusum: Cusum = field(default_factory=Cusum)
+    since: float | None = None
+    evidence: str = ""
+
+    def add(self, signal: Signal, cells: Array, wall: float) -> None:
+        assert signal.scores is not None
+        self.cusum.add(signal.scores, cells)
+        self.cusum.level = min(self.cusum.level, 2 * ALARM)
+        if self.cusum.level >= ALARM:
+            self.since, self.evidence = self.since or wall, self.cusum.describe(signal, FEEDBACK)
+        elif not self.cusum.level:
+            self.since = None
 
 
 @dataclass
@@ -57,6 +76,7 @@ class Suspicion:
 class Monitor:
     def __init__(self) -> None:
         self.suspicions: dict[str, Suspicion] = {}  # by node
+        self.feedback = defaultdict[str, BadFeedback](BadFeedback)  # by node
         self._tests: dict[Hashable, Test] = {}
 
     def observe(self, signals: Iterable[Signal], observed: Observed, rows: Rows, wall: float) -> None:
@@ -68,6 +88,8 @@ class Monitor:
             )
             if not counts or not len(cells := signal.read(observed)):
                 continue
+            if rows == FEEDBACK and signal.topic == MISSES:
+                self.feedback[signal.nodes[0]].add(signal, cells, wall)
             test = self._tests.setdefault((rows, signal.key), Test(signal.nodes, rows == "checks"))
             if test.usual is not None and wall < test.usual_until:
                 if test.usual.sum() < LEARNT_ROWS:
@@ -76,10 +98,8 @@ class Monitor:
                 signal = signal.used_to(test.usual)
             if signal.scores is None:
                 continue
-            alarm, score = (
-                ALARM if signal.topic in (MISSES, MEANING) else OTHER_ALARM,
-                test.cusum.add(signal.scores, cells),
-            )
+            alarm = ALARM if signal.topic in (MISSES, MEANING) else OTHER_ALARM
+            score = test.cusum.add(signal.scores, cells)
             excess, test.cusum.level = test.cusum.level - alarm, min(test.cusum.level, 2 * alarm)
             for node in signal.nodes[: signal.suspects]:
                 if test.is_on_checks and (known := self.suspicions.get(node)) and known.topic == signal.topic:
@@ -120,6 +140,7 @@ class Monitor:
 
     def forget(self, node: str) -> None:
         """Also what it has brought on others, by disagreeing with them."""
+        self.feedback.pop(node, None)
         self._tests = {key: test for key, test in self._tests.items() if node not in test.nodes}
         self.suspicions = {
             other: one

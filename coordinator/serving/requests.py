@@ -32,6 +32,10 @@ class AnsweredPart(NamedTuple):
     paid: dict[tuple[str, int], list[bool]]  # the rows for which each node earns its price
     given: Given | None
 
+    @property
+    def cost(self) -> int:
+        return sum(price * sum(rows) for (_, price), rows in self.paid.items())
+
 
 @dataclass(eq=False, slots=True)
 class OpenRequest:
@@ -49,6 +53,7 @@ class OpenRequest:
     sent: int = 0  # of its rows, to nodes
     answers: dict[int, AnsweredPart] = field(default_factory=dict)  # by their first row
     missing: int = field(init=False)  # rows that are not yet among those
+    unspent: float = 0.0  # of its finished parts' budget, which is saved only if it is answered in time
     is_over: bool = False
     problem: str | None = None  # why a node gave no answer
 

@@ -163,7 +163,7 @@ class Service:
         return Refusal("no_nodes", f"task {task.name} cannot answer now: {task.why_no_nodes}")
 
     def _store(self, moment: Moment) -> None:
-        unread, self._unread, to_review = self._unread, [], set[TaskService]()
+        unread, self._unread, to_review = self._unread, [], list[TaskService]()
         with self._ledger.transaction():
             if self._billing.is_new_day(moment.wall):
                 self._billing.follow_calendar(moment.wall)
@@ -175,14 +175,14 @@ class Service:
                 for batch in settled:
                     self._owe_for_checks(task, batch)
                     if task.watch.take_batch(batch, moment.wall):
-                        to_review.add(task)
+                        to_review.append(task)
             for customer, message in unread:
                 if isinstance(message, Feedback):
-                    to_review.update(self._take_feedback(customer, message, moment.wall))
+                    to_review += self._take_feedback(customer, message, moment.wall)
                 elif message.run == self._channel.run:
                     self._take(customer, message, moment)
             self._billing.save()
-        for task in to_review:
+        for task in dict.fromkeys(to_review):
             task.review_nodes(moment.wall)
 
     def _owe_for_checks(self, task: TaskService, batch: Batch) -> None:
@@ -312,7 +312,7 @@ class Service:
             moment.wall,
             moment.wall,
             content,
-            cost=sum(price * count for (_, price), count in paid.items()),
+            cost=sum(part.cost for part in request.answers.values()),
             given=given,
         )
         self._owe(task, paid, is_check=False)
@@ -366,7 +366,7 @@ class Service:
         self._refusals.add(now, f"refused a request from {short(customer)}", BadMessage(logged, "request"))
 
     def _send_replies(self) -> None:
-        for customer in self._replies.keys() | self._noted.keys():
+        for customer in list(self._replies | self._noted):
             replies, noted = self._replies.pop(customer, []), self._noted.pop(customer, [])
             for some in _in_messages(replies, self._channel.outbox.max_packet) if replies or noted else ():
                 self._channel.outbox.private(customer, Replies(replies=some, noted=noted), "reader")

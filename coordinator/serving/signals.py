@@ -16,6 +16,7 @@ from meritnet.coordinator.scoring.joint.panel import blind_losses
 from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
 from meritnet.coordinator.serving.errors import Errors
 from meritnet.coordinator.serving.given import Given
+from meritnet.protocol.text import short
 from meritnet.protocol.wire.columns import Array
 
 MISSES, MEANING = "misses", "meaning"  # two topics. Each bound on a node's confidence is one more
@@ -153,7 +154,7 @@ def _of_node(errors: Errors, rounds: Observed, node: str, stage: int) -> Iterato
     for cut, share in zip(np.quantile(told, CUTS, method="lower").tolist(), CUTS, strict=True):
         for side, is_out in (("above", np.greater), ("not above", lambda own, cut: ~(own > cut))):
             happens = partial(lambda is_out, cut, seen: is_out(seen.of(node).confidence, cut), is_out, cut)
-            what = f"its confidence was {side} {cut:.3g}"
+            what = f"its confidence was {side} {cut:.6g}"
             yield _towards(_signal(latest, (node,), f"{side} {share}", what, counts, happens), 1)
 
     def by_confidence(seen: Observed) -> Cells:
@@ -182,12 +183,12 @@ def _of_pair(errors: Errors, rounds: Observed, first: str, second: str, stage: i
     )
     bound, worst = _best_bound(apart := distances(rounds)[both], shifted)
     for are_doubtful in (True, False):
-        rows, what = partial(counts, are_doubtful), "it disagreed with another node"
+        rows, what = partial(counts, are_doubtful), f"the nodes {short(first)} and {short(second)} disagreed"
         signal = _signal(rounds, (first, second), MISSES, what, rows, lambda seen: distances(seen) > bound)
         if signal.usual[1] < worst * signal.usual.sum():
             yield replace(_towards(signal, worst), rows="doubtful" if are_doubtful else "sure", proves=False)
     if stage == 1:  # rows that are called doubtful at random are no harder than the others
-        what, rows = "it was unsure, but agreed with another node", partial(counts, True)
+        what, rows = f"it was unsure, but agreed with node {short(second)},", partial(counts, True)
         signal = _signal(rounds, (first, second), MEANING, what, rows, lambda seen: distances(seen) <= bound)
         if signal.usual[1] < (usual := float(np.mean(apart <= bound))) * signal.usual.sum():
             yield replace(_towards(signal, usual), proves=False, suspects=1)

@@ -119,7 +119,7 @@ class TaskService:
             "nodes": {node: workers[node].counts for node in route.nodes if node in workers} if route else {},
             "budget": self.view.resolved.config.budget_per_row,
             "checks_left": self._checks.left_today,
-            "alerts": self.watch.alerts(self.view),
+            "alerts": self.watch.alerts(route, self.view),
             "suspended": self.watch.suspended,
             "quality": self.watch.quality | {"rounds": route.in_rounds if route else {}},
         }

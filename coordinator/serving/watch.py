@@ -16,7 +16,7 @@ from meritnet.coordinator.serving.checks import CheckSource
 from meritnet.coordinator.serving.dispatch import Dispatcher
 from meritnet.coordinator.serving.errors import Errors
 from meritnet.coordinator.serving.given import Given
-from meritnet.coordinator.serving.monitor import MOST_CHECKS, Monitor, Rows, Suspicion
+from meritnet.coordinator.serving.monitor import FEEDBACK, MOST_CHECKS, BadFeedback, Monitor, Rows, Suspicion
 from meritnet.coordinator.serving.route import Route
 from meritnet.coordinator.serving.signals import MISSES, Observed
 from meritnet.coordinator.serving.task_view import TaskView
@@ -51,11 +51,14 @@ class Watch:
         """Whether it needs reviews though no customer asks."""
         return bool(self._unseen or (self._monitor.suspicions and self._checks.is_available))
 
-    def alerts(self, view: TaskView) -> dict[str, Alert]:
+    def alerts(self, route: Route | None, view: TaskView) -> dict[str, Alert]:
+        found: dict[str, BadFeedback | Suspicion] = {
+            node: one for node, one in self._monitor.feedback.items() if route and node in route.on_route
+        }
         return {
             node: Alert(name=_name_of(view, node), since=one.since, evidence=one.evidence)
-            for node, one in self._monitor.suspicions.items()
-            if node not in self.suspended
+            for node, one in (found | self._monitor.suspicions).items()
+            if one.since is not None and node not in self.suspended
         }
 
     def take_batch(self, batch: Batch, wall: float) -> bool:
@@ -78,7 +81,7 @@ class Watch:
         """Inside a transaction."""
         self._add_quality(observed := Observed(given, labels), "feedback", wall, True)
         if route:
-            self._observe(route, observed, "rows with feedback", wall)
+            self._observe(route, observed, FEEDBACK, wall)
 
     def review(self, route: Route | None, view: TaskView, dispatcher: Dispatcher, wall: float) -> None:
         if (since := day_of(wall - QUALITY_SECONDS)) != self._quality_since:
@@ -133,7 +136,13 @@ class Watch:
             self._monitor.clear(node, wall)
             if self._logged.pop(node, None) is not None and is_on_route:
                 after = f", after {counted(suspicion.checks, 'check')}" * bool(suspicion.checks)
-                log.info("%s: %s is no longer under suspicion%s", self._name, who, after)
+                if (feedback := self._monitor.feedback[node]).since is None:
+                    log.info("%s: %s is no longer under suspicion%s", self._name, who, after)
+                else:
+                    way_out = "add labelled rows like the customers' to the task, so that rounds see this too"
+                    log.warning(
+                        "%s: %s passes checks, but %s; %s", self._name, who, feedback.evidence, way_out
+                    )
         elif self._logged.get(node) != suspicion.is_guilty:
             self._logged[node] = suspicion.is_guilty
             step = (
@@ -175,7 +184,10 @@ class Watch:
         self._suspensions[node] = suspension
         self.suspended = {key: one for key, one in self._suspensions.items() if one.until is not None}
         self._monitor.forget(node)
-        self._logged = {key: one for key, one in self._logged.items() if key in self._monitor.suspicions}
+        for other in [key for key in self._logged if key not in self._monitor.suspicions]:
+            del self._logged[other]
+            if other != node:
+                log.info("%s: node %s is no longer under suspicion", self._name, short(other))
 
     def _observe(self, route: Route, observed: Observed, rows: Rows, wall: float) -> None:
         # An earlier route, and late feedback, still know a node that has been suspended.

@@ -55,7 +55,7 @@ def test_jobs_between_two_results_raise_no_alarm(bench, caplog):
 
 def test_a_difference_is_logged_once(bench, caplog):
     publish(bench, 1, 100)
-    assert "100 more than its own count" in caplog.text
+    assert "100 more than it has counted" in caplog.text
     serve(bench, [1, 2, 3])
     publish(bench, 2, 6)
     wait(bench, 600)

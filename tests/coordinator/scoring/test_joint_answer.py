@@ -408,3 +408,12 @@ def test_the_first_gaps_of_some_nodes_do_not_speak_for_a_rare_class():
     }
     joint = consensus_after(class_rules(), labels, answers, 3000).joint
     assert joint.vote.answers.tolist() == [0] and joint.uncertainty["confidence"][0] > 0.9
+
+
+@pytest.mark.parametrize("shares", [(0.1,), (0.1, 0.3), (0.1, 0.15, 0.15, 0.3)])
+def test_numbers_that_are_mostly_exact_are_not_spoilt_by_a_mean(shares):
+    random = np.random.default_rng(0)
+    labels = random.integers(30, size=2000).astype(float)
+    answers = {f"n{place}": knowing(random, labels, 1 - share) for place, share in enumerate(shares)}
+    joint = consensus(number_rules(), labels, answers, 1000).answers
+    assert np.abs(joint - labels[1000:]).mean() <= np.abs(answers["n0"] - labels)[1000:].mean()

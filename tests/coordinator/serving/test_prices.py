@@ -198,3 +198,16 @@ def test_every_kind_is_routed_by_price_and_watched(of_kind, tmp_path, name):
             break
         customer.ask(x=rows(50, start))
     assert list(suspended) == [nodes["dear"].id] and set(customer.ask(x=rows(50)).answer.cost) == {1}
+
+
+def test_requests_that_expire_save_no_budget_for_others(market):
+    net = market({"small": 0, "large": 10}, budget_per_row=4, **NO_CHECKS)
+    order, net.nodes["small"].delay = 1800 + np.argsort(net.vendors.confidence["small"][1800:]), 0.1
+    for _ in range(3):
+        net.asker.send(x=order[-1:])  # while the node is busy with this, the next two come to share a job
+        net.asker.send(x=order[-15:], wait=0.2)
+        net.asker.send(x=order[-1:])
+        net.run_for(1)
+        net.asker.ask(x=order[:5])
+    [bill] = used(net.ledger, None, None)
+    assert bill.rows == 21 and 0 < bill.cost <= 4 * 21

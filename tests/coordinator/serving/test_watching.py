@@ -92,7 +92,10 @@ def test_harder_rows_and_false_feedback_cost_a_few_checks_and_suspend_nobody(mar
         request = net.asker.ask(x=np.arange(start, start + 100))
         net.asker.feedback(net.asker.answer_ids(request), [(one + 1) % 5 for one in request.answer.answers])
     net.run_for(20)
-    assert not net.ledger.routes.suspensions("t") and not net.counts.alerts and 0 < net.counts.checks < 300
+    assert not net.ledger.routes.suspensions("t") and 0 < net.counts.checks < 300
+    assert "rows with feedback" in net.counts.alerts[net.nodes["small"].id].evidence
+    net.ask(1500, 100, feedback=True)
+    assert net.nodes["small"].id not in net.counts.alerts
 
 
 def test_checks_in_jobs_that_fail_are_no_misses(market):

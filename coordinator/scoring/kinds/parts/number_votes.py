@@ -1,6 +1,7 @@
 """Combining several nodes' numbers, quantiles or probabilities."""
 
 from abc import ABC
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from meritnet.coordinator.scoring.kinds.parts.outliers import median_of, near_me
 from meritnet.coordinator.scoring.kinds.parts.probability_metrics import one_hot
 from meritnet.coordinator.scoring.kinds.parts.skill_weights import SkillWeights
 from meritnet.coordinator.scoring.kinds.parts.softmax_fit import fit_softmax, softmax
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 from meritnet.coordinator.scoring.kinds.parts.voting import (
     Combine,
     Examples,
@@ -98,8 +100,20 @@ class NumberVoting(StackedVoting):
             StackedSum(examples, 1, examples.labels[:, None]) if self.stacks else WeightedMean(examples, 1)
         )
 
+        def mean(answers: NodeAnswers) -> Array:
+            return stacked(answers)[:, 0]
+
+        def median(answers: NodeAnswers) -> Array:
+            values = stacked.bounded(answers)[..., 0]
+            order, rows = np.argsort(values, axis=0), np.arange(values.shape[1])
+            below = np.cumsum(stacked.skill.of(answers)[order, rows], axis=0)
+            return np.asarray(values[order[(below >= 0.5).argmax(axis=0), rows], rows])
+
+        # Where nodes are mostly exact and at times far off, any mean spoils the exact answers.
+        centre = median if _is_nearer(median, mean, examples) else mean
+
         def vote(answers: NodeAnswers) -> Vote:
-            joint = stacked(answers)[:, 0]
+            joint = centre(answers)
             distances = np.abs(answers.values - joint)
             spread = median_of(distances, answers.answered)
             near = distances <= _tolerance(stacked.skill.best_loss, joint) + ROUNDING * np.abs(joint)
@@ -187,6 +201,18 @@ class ProbabilityVoting(StackedVoting):
 
     def disagreement(self, answers: Array) -> Array:
         return np.asarray(answers.var(axis=0).sum(axis=1))
+
+
+def _is_nearer(
+    one: Callable[[NodeAnswers], Array], other: Callable[[NodeAnswers], Array], examples: Examples
+) -> bool:
+    """To the labels, by two standard errors."""
+    if not examples.are_true or len(examples) < FEWEST_ROWS:
+        return False
+    gains = np.abs(other(examples.answers) - examples.labels) - np.abs(
+        one(examples.answers) - examples.labels
+    )
+    return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
 
 
 def _tolerance(best_loss: float | None, joint: Array) -> float:
