@@ -158,6 +158,7 @@ class Service:
     def ledger_figures(self):
         with locate(str(self.state)).read() as ledger:
             spent = sum(len(keys) for _, keys in ledger.rounds.draws("t"))
+            spent += len(ledger.routes.checked_keys("t"))
             size = ledger.database.value("PRAGMA page_count") * ledger.database.value("PRAGMA page_size")
             return np.array(
                 [spent, ledger.results.latest(), size, ledger.database.value("SELECT count(*) FROM served")]
@@ -265,7 +266,7 @@ def while_a_route_is_chosen(processes, broker, count=50):
 def main(processes, broker):
     folder = processes.folder
     for name in ("train.csv", "data.csv"):
-        write_csv(folder / name, [*FEATURES, "y"], table(ROUNDS * ROWS))
+        write_csv(folder / name, [*FEATURES, "y"], table((ROUNDS + 1) * ROWS))  # with some for checks
     (folder / "slow.py").write_text(SLOW)
     save = (
         "import joblib\nfor number, name in enumerate('abc'): joblib.dump(trained(number), f'{name}.joblib')"
