@@ -395,6 +395,18 @@ def score(
     budget_per_row: Annotated[
         float | None, option("--budget-per-row", "The most that a row may cost, on average.", "UNITS")
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        option("--where", "Keep only the rows with these values; may be repeated.", "COLUMN=A,B"),
+    ] = None,
+    by: Annotated[
+        list[str] | None, option("--by", "Also score each value of this column; may be repeated.", "COLUMN")
+    ] = None,
+    cluster: Annotated[
+        str | None, option("--cluster", "Rows with the same value here are not independent.", "COLUMN")
+    ] = None,
+    time: Annotated[str | None, option("--time", "When each forecast was made.", "COLUMN")] = None,
+    known_at: Annotated[str | None, option("--known-at", "When each label became known.", "COLUMN")] = None,
     *,
     table: options.TableOptions,
     json: Json = False,
@@ -408,6 +420,11 @@ def score(
         prediction=prediction,
         baseline=baseline,
         average=average,
+        where=where and options.parse_filters(where),
+        by=by,
+        cluster=cluster,
+        time=time,
+        known_at=known_at,
         pay_for=pay_for,
         pay_by=pay_by and options.parse_weights(pay_by),
     )

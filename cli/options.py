@@ -238,3 +238,14 @@ class ClientOptions(ConnectionOptions):
         from meritnet.protocol.clients.trust import choose_trust
 
         return choose_trust(self.broker(), self.checked_network, self.coordinators or ())
+
+
+def parse_filters(given: list[str]) -> dict[str, list[str]]:
+    filters: dict[str, list[str]] = {}
+    for column, has_values, values in (one.partition("=") for one in given):
+        if not (column.strip() and has_values):
+            raise UsageError(
+                f"--where needs a column and its values, such as horizon=0,1, not {quoted(column)}"
+            )
+        filters.setdefault(column.strip(), []).extend(value.strip() for value in values.split(","))
+    return filters

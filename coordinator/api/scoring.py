@@ -2,12 +2,18 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from meritnet.coordinator.offline.options import SCORE_KEYS, refuse_unused_keys, task_from_options
+from meritnet.coordinator.offline.loading import name_files
+from meritnet.coordinator.offline.options import (
+    SCORE_KEYS,
+    ScoreOptions,
+    refuse_unused_keys,
+    task_from_options,
+)
 from meritnet.coordinator.offline.pricing import Pricing
-from meritnet.coordinator.offline.scoring import name_files, score_predictions
+from meritnet.coordinator.offline.scoring import score_predictions
 from meritnet.protocol.errors import BadOption, UsageError
 from meritnet.protocol.files import as_path, refuse_if_taken, write_new
 from meritnet.protocol.transport.broker import PathLike
@@ -24,6 +30,11 @@ def score(
     label: str | Sequence[str],
     id: str | Sequence[str] | None = None,
     prediction: str | Sequence[str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    by: str | Sequence[str] | None = None,
+    cluster: str | None = None,
+    time: str | None = None,
+    known_at: str | None = None,
     consensus: PathLike | None = None,
     prices: Mapping[str, float] | None = None,
     budget_per_row: float | None = None,
@@ -62,11 +73,19 @@ def score(
     task = task_from_options(
         source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | given
     )
+    options = ScoreOptions(
+        _columns(id, "id"),
+        _columns(prediction, "prediction"),
+        {str(column): _texts(values) for column, values in (where or {}).items()},
+        _columns(by, "by"),
+        cluster,
+        time,
+        known_at,
+    )
     result, answers = score_predictions(
         task,
         {str(name): one for name, one in predictions.items()},
-        _columns(id, "id"),
-        _columns(prediction, "prediction"),
+        options,
         out is not None,
         pricing,
     )
@@ -75,6 +94,11 @@ def score(
     elif out:
         write_new(out, answers.encode())
     return result.to_record()
+
+
+def _texts(values: object) -> list[str]:
+    is_many = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(map(str, values if is_many else [values]))  # type: ignore[arg-type]
 
 
 def _columns(given: object, key: str) -> list[str]:

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import Any
 
 import pydantic
@@ -24,6 +25,24 @@ _ANSWER_KEYS = {"kind", *SETTING_TYPES}
 METRIC_KEYS = {"loss", "baseline", "pay_by", "skill", *SETTING_TYPES.keys() - AnswerForm.model_fields.keys()}
 SCORE_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | PAY_KEYS
 TRIAL_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | {"files", "date_order", "share_ids"}
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """Those of `score` that are no keys of a task. All are about columns."""
+
+    ids: Sequence[str] = ()  # to join by; `ours=theirs` if the predictions have another name for one
+    columns: Sequence[str] = ()  # to score
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the values of the rows to keep
+    by: Sequence[str] = ()
+    cluster: str | None = None
+    time: str | None = None
+    known_at: str | None = None
+
+    @property
+    def describing(self) -> list[str]:
+        """The columns that say something about a row, in the truth or in the predictions."""
+        return list(dict.fromkeys(filter(None, [*self.by, self.cluster, self.time, self.known_at])))
 
 
 def refuse_unused_keys(keys: Mapping[str, Any], used: Set[str], where: str) -> None:
