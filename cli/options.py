@@ -134,6 +134,9 @@ class TableOptions(ReadingOptions):
     normalize: Annotated[
         str | None, option("--normalize", "How texts are compared: standard, or squad as in papers.", "RULE")
     ] = None
+    transform: Annotated[
+        str | None, option("--transform", "The scale on which numbers are scored.", "log1p|log|sqrt")
+    ] = None
     loss: Annotated[str | None, option("--loss", "Your own loss, such as costs.py:cost.", "FILE:NAME")] = None
 
     def keys(self, **more: object) -> dict[str, Any]:

@@ -254,7 +254,7 @@ class TaskConfig(_KindKeys):
                 raise ValueError(f"{what} cannot go with {other}, since {reason}")
 
     def _check_private_scores(self, private: PrivateScores) -> None:
-        for key in ("consensus_file", "labels_file", "time", "baseline", "loss"):
+        for key in ("consensus_file", "labels_file", "time", "baseline", "loss", "transform"):
             if getattr(self, key):
                 raise ValueError(f"`{key}` cannot go with private scores, whose guarantee does not cover it")
         if not self.label:

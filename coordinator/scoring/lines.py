@@ -54,7 +54,10 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
         if node in judged.suspended:
             fields["suspended"] = True
         if lists_outputs:
-            fields["outputs"] = details.outputs
+            fields["outputs"] = details.outputs and {  # without the metrics of later rules
+                output: {name: value for name, value in own.items() if name in (entry.metrics or ())}
+                for output, own in details.outputs.items()
+            }
         if rules.revisions:
             fields["revision"] = entry.revision
         if entry.calibration:

@@ -69,7 +69,7 @@ def sampled_rows(scorer: Scorer, labels: Array) -> NDArray[np.intp] | slice:
     """Without the rows whose label is an outlier, since all nodes would seem to make that mistake together."""
     if not (scorer.limits_outliers and len(labels)):
         return slice(SAMPLE_ROWS)
-    is_ordinary = label_shrinkage(labels[:SAMPLE_ROWS]) == 1
+    is_ordinary = label_shrinkage(scorer.kind.metrics.on_scale(labels[:SAMPLE_ROWS])) == 1
     if is_ordinary.all():  # a slice spares a copy of every node's answer
         return slice(SAMPLE_ROWS)
     return np.flatnonzero(is_ordinary.reshape(len(is_ordinary), -1).all(axis=1))

@@ -159,7 +159,7 @@ class _Vectors:
         self._shrinkage = label_shrinkage(self.targets) if limits_outliers else None
         self._median = np.median(self.targets, axis=0) if limits_outliers else 0.0
         self.targets = self._shrunk(self.targets, slice(None))
-        units = kind.metrics.output_units(self.targets)
+        units = kind.metrics.output_units(labels)
         self._mean, self._units = self.targets.mean(axis=0), np.ones(1) if units is None else units
         low, high = self.targets.min(axis=0), self.targets.max(axis=0)
         self._range = low - (high - low) / 2, high + (high - low) / 2

@@ -29,6 +29,7 @@ IMPLIED_BY: dict[str, type[Kind]] = {
     "classes": Classification,
     "bounds": Regression,
     "quantiles": Quantiles,
+    "transform": Regression,
 }
 
 

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
-from meritnet.coordinator.scoring.kinds.base import Kind, Setting, Starter
+from meritnet.coordinator.scoring.kinds.base import Setting, Starter
+from meritnet.coordinator.scoring.kinds.numbers import NumberKind
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer, numbers_in_shape
 from meritnet.coordinator.scoring.kinds.parts.labels import NumberLabels
 from meritnet.coordinator.scoring.kinds.parts.number_metrics import QuantileMetrics
@@ -73,7 +74,7 @@ class QuantileResiduals(Signatures):
 
 
 @dataclass
-class Quantiles(Kind):
+class Quantiles(NumberKind):
     name = "quantiles"
     for_several_labels = "multi_quantiles"
 
@@ -88,6 +89,7 @@ class Quantiles(Kind):
         self.sampler = QuantileResiduals(self.metrics)
         self.voting = QuantileVoting(self.form)
         self.starter = self._starter()
+        super().__post_init__()
 
     def _starter(self) -> Starter:
         errors = "np.quantile(np.asarray(y) - model.oob_prediction_, batch.quantiles, axis=0).T"
@@ -99,7 +101,7 @@ class Quantiles(Kind):
         return super().proposed_keys(labels) | self.settings()
 
     def describe_settings(self) -> list[str]:
-        return [f"nodes give the quantiles {listed(self.quantiles)}"]
+        return [f"nodes give the quantiles {listed(self.quantiles)}", *super().describe_settings()]
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meritnet.coordinator.scoring.kinds.base import Kind, Starter
+from meritnet.coordinator.scoring.kinds.base import Starter
+from meritnet.coordinator.scoring.kinds.numbers import NumberKind
 from meritnet.coordinator.scoring.kinds.parts.answers import NumberAnswers
 from meritnet.coordinator.scoring.kinds.parts.labels import NumberLabels
 from meritnet.coordinator.scoring.kinds.parts.noise_models import NoisedErrorSums
@@ -31,7 +32,7 @@ def _peer_medians(answers: Array, answered: Array) -> tuple[Array, Iterator[Arra
 
 
 @dataclass
-class Regression(Kind):
+class Regression(NumberKind):
     name = "regression"
     for_several_labels = "multi_regression"
     labels = NumberLabels()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings
+from meritnet.coordinator.scoring.kinds.numbers import NumberKind
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.outputs import (
     OutputAnswers,
@@ -24,13 +25,13 @@ from meritnet.protocol.wire.columns import Array
 
 
 @dataclass
-class SeveralOutputs(Kind):
+class SeveralOutputs(NumberKind):
     single_kind: ClassVar[type[Kind]]
 
     outputs: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.single = self.single_kind(**self.settings())
+        self.single = self.single_kind(**self.settings() | {"transform": None})
         self.labels = OutputLabels(len(self.outputs))
         self.answers = OutputAnswers(
             self.single.form.model_copy(update={"outputs": self.outputs}), self.single.answers
@@ -42,6 +43,7 @@ class SeveralOutputs(Kind):
             Intervals(self.outputs) if self.single.uncertainty.columns else self.single.uncertainty
         )
         self.starter = self.single.starter
+        NumberKind.__post_init__(self)
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
@@ -50,11 +52,11 @@ class SeveralOutputs(Kind):
         return cls(outputs=settings.outputs or [], **settings.keys)
 
     def proposed_keys(self, labels: Array) -> dict[str, Any]:
-        return self.single.proposed_keys(labels)
+        return self.single.proposed_keys(labels) | self.settings()
 
     def describe_settings(self) -> list[str]:
         outputs = f"{len(self.outputs)} outputs; a node's skill is the mean of its skill on each"
-        return [outputs, *self.single.describe_settings()]
+        return [outputs, *self.single.describe_settings(), *NumberKind.describe_settings(self)]
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:

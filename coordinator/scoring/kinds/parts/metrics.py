@@ -101,6 +101,10 @@ class Metrics(ABC):
         """If there are several outputs: what each one's errors are divided by, so that they count alike."""
         return None
 
+    def on_scale(self, values: Array) -> Array:
+        """Labels or answers, on the scale on which errors are measured."""
+        return values
+
     def describe_skill(self, skill: float, labels: Array, pay_by: Collection[str]) -> str:
         """The value of a familiar metric that gives this much skill."""
         return f"{skill:.0%} less error than a constant"

@@ -1,7 +1,7 @@
 """The metrics of numbers, and of their quantiles."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metric, Metrics, sum_of_squares
 from meritnet.protocol.wire.columns import Array
+
+CENTRAL_PERCENTS = (50, 80, 90, 95)
+SAME_LEVEL = 1e-7  # a level may have been computed, or stored as float32
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,28 +98,55 @@ class PinballSums:
     pinball: float
     coverage: float | None
     constant: float  # the pinball loss of the labels' own quantiles
+    central: Mapping[int, float]  # the coverage of each central interval, by its percent
+
+
+def _wis(sums: PinballSums) -> float:
+    return 2 * sums.pinball
+
+
+def _central_coverage(percent: int) -> Metric:
+    return Metric(lambda sums: sums.central[percent], since=3)
 
 
 @dataclass
 class QuantileMetrics(Metrics):
-    table = {
-        "pinball": Metric(
-            lambda sums: sums.pinball, lambda sums: sums.pinball, lambda sums: sums.constant, is_loss=True
-        ),
-        "coverage": Metric(lambda sums: sums.coverage),
-    }
     row_metric = "pinball"
     is_unbounded = True
 
     quantiles: list[float]
 
+    def __post_init__(self) -> None:
+        ends = {one: (self._place(0.5 - one / 200), self._place(0.5 + one / 200)) for one in CENTRAL_PERCENTS}
+        self._central = {one: places for one, places in ends.items() if None not in places}
+        self.table = {
+            "pinball": Metric(
+                lambda sums: sums.pinball, lambda sums: sums.pinball, lambda sums: sums.constant, is_loss=True
+            ),
+            "coverage": Metric(lambda sums: sums.coverage),
+            "wis": Metric(_wis, _wis, lambda sums: 2 * sums.constant, is_loss=True, since=3),
+            **{f"coverage_{percent}": _central_coverage(percent) for percent in self._central},
+        }
+
+    @property
+    def shown(self) -> Sequence[str]:
+        """With a forecast hub's levels, the figures that hubs publish."""
+        of_hubs = ("wis", "coverage_50", "coverage_95")
+        return of_hubs if self.table.keys() >= set(of_hubs) else ("pinball", "coverage")
+
+    def _place(self, level: float) -> int | None:
+        return next((at for at, own in enumerate(self.quantiles) if abs(own - level) < SAME_LEVEL), None)
+
     def summariser(self, labels: Array) -> Callable[[Array], PinballSums]:
         constant = float(self.row_losses(self._own_quantiles(labels), labels).mean()) if len(labels) else 0.0
 
         def add_up(answer: Array) -> PinballSums:
-            inside = (answer[:, 0] <= labels) & (labels <= answer[:, -1])
-            coverage = float(inside.mean()) if len(self.quantiles) > 1 else None
-            return PinballSums(float(self.row_losses(answer, labels).mean()), coverage, constant)
+            def covered(low: int | None, high: int | None) -> float:
+                return float(((answer[:, low] <= labels) & (labels <= answer[:, high])).mean())
+
+            coverage = covered(0, -1) if len(self.quantiles) > 1 else None
+            central = {percent: covered(*places) for percent, places in self._central.items()}
+            return PinballSums(float(self.row_losses(answer, labels).mean()), coverage, constant, central)
 
         return add_up
 
