@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +28,14 @@ class Channel:
     outbox: Outbox
     roster: Roster
     entropy: Callable[[int], bytes]
-    random: np.random.Generator
     started_at: float  # when the coordinator's uptime was 0
     run: bytes
     busy: Counter[str] = field(default_factory=Counter)  # the jobs that each node has
     late: Counter[str] = field(default_factory=Counter)  # those of them that are late
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(int.from_bytes(self.entropy(32)))
 
 
 class Piece(NamedTuple):

@@ -19,7 +19,7 @@ from meritnet.coordinator.scoring.joint.stages import Stage, StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
-from meritnet.coordinator.serving.errors import Errors
+from meritnet.coordinator.serving.error_scale import ErrorScale
 from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.signals import Observed, Signal, find_signals
 from meritnet.protocol.wire.columns import Array
@@ -103,7 +103,7 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
     if not (usable := usable_rounds(kind, rounds)):
         return route
     given, labels = _replay(kind, stages, usable)
-    errors = Errors.like(kind, labels)
+    errors = ErrorScale.like(kind, labels)
     trials = {
         node: replace(_fit(Offer(rules, {node: 0}, 0, False, []), rounds, _alone(node, 0)), is_trial=True)
         for node in offer.suspended

@@ -67,8 +67,7 @@ class Service:
     ) -> None:
         self._ledger, self._admission, self._jobs = ledger, admission, jobs
         self._refusals, self._view = refusals, view
-        random = np.random.default_rng(int.from_bytes(entropy(32)))
-        self._channel = Channel(outbox, admission.roster, entropy, random, started_at, b"")
+        self._channel = Channel(outbox, admission.roster, entropy, started_at, b"")
         self._parcels, self._billing = ParcelReader(outbox.identity), Billing(ledger)
         self._tasks: dict[str, TaskService] = {}
         self._names: list[str] = []

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.joint.panel import blind_losses
 from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
-from meritnet.coordinator.serving.errors import Errors
+from meritnet.coordinator.serving.error_scale import ErrorScale
 from meritnet.coordinator.serving.given import Given
 from meritnet.protocol.text import short
 from meritnet.protocol.wire.columns import Array
@@ -108,7 +108,7 @@ class Cusum:
         return f"{signal.what} on {seen:,.0f} of {self.counts.sum():,.0f} {rows}, where {usual:.0%} is usual"
 
 
-def find_signals(errors: Errors, rounds: Observed, stages: Sequence[Sequence[str]]) -> list[Signal]:
+def find_signals(errors: ErrorScale, rounds: Observed, stages: Sequence[Sequence[str]]) -> list[Signal]:
     """For the nodes of these stages. In `rounds` each of them was asked about every row, and the latest come first."""
     signals: list[Signal] = []
     for stage, nodes in enumerate(stages):
@@ -124,7 +124,7 @@ def find_signals(errors: Errors, rounds: Observed, stages: Sequence[Sequence[str
     return [one for one in signals if one.usual.sum() >= FEWEST_ROWS and one.scores is not None]
 
 
-def _of_node(errors: Errors, rounds: Observed, node: str, stage: int) -> Iterator[Signal]:
+def _of_node(errors: ErrorScale, rounds: Observed, node: str, stage: int) -> Iterator[Signal]:
     """On the rows that reach that stage."""
 
     def counts(observed: Observed) -> NDArray[np.bool_]:
@@ -166,7 +166,7 @@ def _of_node(errors: Errors, rounds: Observed, node: str, stage: int) -> Iterato
     yield replace(meant, worst=np.outer(shares.sum(axis=1), shares.sum(axis=0)).ravel())
 
 
-def _of_pair(errors: Errors, rounds: Observed, first: str, second: str, stage: int) -> Iterator[Signal]:
+def _of_pair(errors: ErrorScale, rounds: Observed, first: str, second: str, stage: int) -> Iterator[Signal]:
     """`second` is of that stage. The rows that do not reach it have its answer only as a second opinion."""
 
     def distances(seen: Observed) -> Array:

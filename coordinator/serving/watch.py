@@ -14,7 +14,7 @@ from meritnet.coordinator.scoring.samples import SAMPLE_ROWS
 from meritnet.coordinator.serving.batch import Batch
 from meritnet.coordinator.serving.checks import CheckSource
 from meritnet.coordinator.serving.dispatch import Dispatcher
-from meritnet.coordinator.serving.errors import Errors
+from meritnet.coordinator.serving.error_scale import ErrorScale
 from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.monitor import FEEDBACK, MOST_CHECKS, BadFeedback, Monitor, Rows, Suspicion
 from meritnet.coordinator.serving.route import Route
@@ -37,7 +37,7 @@ MOST_LOSS = 1e200  # so that the stored sums stay finite
 class Watch:
     def __init__(self, task: ResolvedTask, ledger: Ledger, checks: CheckSource) -> None:
         self._name, self._ledger, self._checks = task.name, ledger, checks
-        self._errors = Errors.like(task.dataset.kind, task.dataset.known_labels[:SAMPLE_ROWS])
+        self._errors = ErrorScale.like(task.dataset.kind, task.dataset.known_labels[:SAMPLE_ROWS])
         self._suspensions = ledger.routes.suspensions(task.name)
         self.suspended = ledger.routes.suspended(task.name)
         self.quality: dict[Source, dict[str, Quality]] = {}  # of the last week

@@ -231,7 +231,7 @@ def test_a_members_round_cannot_be_relayed_and_a_removed_member_gets_no_job(netw
     a.delay = b.delay = 0
     assert customer.ask(x=a.batches[1]["x"]).cause == "open_round"
     assert customer.ask(x=[ASKED]).answer
-    [removed] = [name for name in "ab" if net.messages(m.Parcel, to=KEYS[name].id)]
+    [removed] = [name for name, node in (("a", a), ("b", b)) if node.jobs]
     list_members(tmp_path, set("ab") - {removed})
     net.reload(task, **MEMBERS)
     net.sent.clear()

@@ -11,12 +11,12 @@ from meritnet.protocol.wire.columns import Array
 
 
 @dataclass(frozen=True)
-class Errors:
+class ErrorScale:
     kind: Kind
     units: Array | None  # of each output, if there are several
 
     @classmethod
-    def like(cls, kind: Kind, labels: Array) -> "Errors":
+    def like(cls, kind: Kind, labels: Array) -> "ErrorScale":
         return cls(kind, kind.metrics.output_units(labels) if len(labels) else None)
 
     def losses(self, answers: Array, labels: Array) -> Array:
