@@ -1,16 +1,19 @@
 """From metrics to a round score. A perfect answer scores 1, and the baseline scores 0.
 
-The baseline is the best constant answer, unless the task has a `baseline` column.
+The baseline is the best constant answer, unless the task has a `baseline` column, or `score` is given a model as one.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import Truth, all_equal
+from meritnet.coordinator.scoring.evaluation import Submission, Submissions, check_submission
+from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
 from meritnet.coordinator.scoring.kinds.parts.outliers import ROUND_FACTOR, outlier_limit, round_limit
 from meritnet.coordinator.scoring.samples import BASELINE_ROWS, AnswerSample
@@ -59,6 +62,19 @@ class Baseline:
                 skills[name] = scorer.metrics[name].score(statistics)
         total = math.fsum(rules.pay_by.values())
         return skills, math.fsum(weight / total * skills[name] for name, weight in rules.pay_by.items())
+
+    def unbounded_score(self, statistics: Statistics, scorer: Scorer) -> float:
+        """The round score less a constant, and without its floor, so that even poor answers can be compared."""
+        rules, score = scorer.rules, 0.0
+        for name, weight in rules.pay_by.items():
+            if rules.skill and name in self.errors:
+                scales = self.usual_errors or self.errors[name]
+                pairs = zip(scorer.metrics[name].errors(statistics), scales, strict=True)
+                shares = [own / scale for own, scale in pairs if scale > 0]
+                score -= weight * sum(shares) / len(shares)
+            else:
+                score += weight * scorer.metrics[name].score(statistics)
+        return score / math.fsum(rules.pay_by.values())
 
     def published(self, scorer: Scorer) -> dict[str, BaselineError] | None:
         rules = scorer.rules
@@ -116,6 +132,38 @@ def exact_baseline(scorer: Scorer, truth: Truth, history: Sequence[AnswerSample]
         return Baseline(void="the baseline has not yet been wrong")
     now = {scorer.row_metric: losses.mean(axis=0).ravel().tolist()}
     return Baseline(now, usual_errors=usual) if rules.skill else Baseline()
+
+
+def model_baseline(scorer: Scorer, truth: Truth, statistics: Statistics) -> Baseline:
+    """From a model's answer. Where a kind takes no baseline column, a constant that does better takes its place."""
+    errors = {name: own for name in scorer.rules.pay_by if (own := scorer.metrics[name].errors(statistics))}
+    if not scorer.kind.takes_baseline:
+        constant = exact_baseline(scorer, truth, ())
+        if constant.void:
+            return constant
+        errors = {name: list(map(min, own, constant.errors[name])) for name, own in errors.items()}
+    baseline = checked_baseline(errors, "the baseline is perfect")
+    return baseline if baseline.void or scorer.kind.takes_baseline else replace(baseline, luck=constant.luck)
+
+
+@dataclass(frozen=True, slots=True)
+class _Filled(Submission):
+    fallback: Array | None = None
+
+    def read(self, kind: Kind, rows: int) -> tuple[Array | None, NDArray[np.bool_] | None]:
+        answer, answered = Submission.read(self, kind, rows)
+        if answer is not None and answered is not None and self.fallback is not None:
+            answer[~answered] = self.fallback[~answered]
+        return answer, answered
+
+
+def with_gaps_filled(kind: Kind, rows: int, submissions: Submissions, baseline: str) -> dict[str, Submission]:
+    """Their gaps count as the answers of the node `baseline`, unless the kind counts a gap as wrong."""
+    fallback = check_submission(kind, rows, submissions[baseline])[1] if kind.answers.gap is None else None
+    return {
+        node: _Filled(**{own.name: getattr(one, own.name) for own in fields(Submission)}, fallback=fallback)
+        for node, one in submissions.items()
+    }
 
 
 def _without_earlier_outliers(losses: Array, now: int) -> float:

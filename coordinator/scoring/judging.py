@@ -8,7 +8,7 @@ from functools import cached_property
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline
+from meritnet.coordinator.scoring.baseline import Baseline, exact_baseline, model_baseline
 from meritnet.coordinator.scoring.evaluation import (
     Evaluations,
     NodeEvaluation,
@@ -50,6 +50,7 @@ class Context:
     stacking: Stacking | None = None  # as the latest judged round left it
     panels: SettledPanels | None = None  # with these, the joint answer is judged too, though no pay needs it
     cross_validates: bool = False  # without them, whether it is judged on the round's own rows
+    baseline_node: str | None = None  # in `score`: skill is measured against it, and it earns nothing
     evaluated: Evaluations = field(default_factory=dict)  # some of the answers, on these very labels
 
 
@@ -81,7 +82,9 @@ class JudgedRound:
 def judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Context) -> JudgedRound:
     rules, before = scorer.rules, context.standings
     evaluations, truth = _evaluate(scorer, truth, submissions, context)
-    if rules.private is None:
+    if context.baseline_node and (reference := evaluations[context.baseline_node].statistics) is not None:
+        baseline = model_baseline(scorer, truth, reference)
+    elif rules.private is None:
         baseline = exact_baseline(scorer, truth, context.history)
     else:
         assert context.add_noise is not None
@@ -101,6 +104,7 @@ def judge(scorer: Scorer, truth: Truth, submissions: Submissions, context: Conte
         node: score.standing.task_score - threshold
         for node, score in scores.items()
         if score.standing.task_score > threshold
+        and node != context.baseline_node
         and score.round_score is not None
         and (score.round_score > 0 or not baseline.needs_good_round)
     }

@@ -44,6 +44,10 @@ def make_lines(judged: JudgedRound, pay: Pay) -> list[NodeResult]:
             return "the round is void"
         if node in judged.suspended:
             return SUSPENDED
+        if node == judged.context.baseline_node:
+            return with_gaps("it is the baseline, which earns nothing", entry.answered)
+        if judged.context.baseline_node and rules.skill and (scores[node].round_score or 0) <= 0:
+            return with_gaps("no better than the baseline", entry.answered)
         why = reasons.get(node) or explain_pay(
             node, scores[node], allocation, rules, baseline.needs_good_round
         )

@@ -40,6 +40,14 @@ class Scorer:
     def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
         return self.kind.metrics.summariser(labels)
 
+    def operator_losses(self, answer: Array, labels: Array) -> NDArray[np.float64] | None:
+        return None
+
+    def part_summariser(self, labels: Array) -> Callable[[Array, Array | None], Statistics]:
+        """For some of the rows. It also takes their `operator_losses`, so that those are worked out only once."""
+        summarise = self.summariser(labels)
+        return lambda answer, _: summarise(answer)
+
     def perfect(self, labels: Array) -> Statistics:
         return self.summariser(labels)(self.kind.answers.perfect(labels))
 
@@ -127,19 +135,32 @@ class LossScorer(Scorer):
         self.row_metric = LOSS if LOSS in rules.pay_by else kind.metrics.row_metric
 
     def summariser(self, labels: Array) -> Callable[[Array], _LossSums]:
-        def of_constant(row: Any) -> NDArray[np.float64]:
-            return self._losses(self.kind.answers.constant(row, labels), labels)
-
-        summarise = self.kind.metrics.summariser(labels)
-        constants = _Constants(lambda: map(of_constant, self.kind.metrics.constants(labels)))
+        summarise, constants = self.kind.metrics.summariser(labels), self._constants(labels)
 
         def add_up(answer: Array) -> _LossSums:
-            losses = self._losses(answer, labels)
-            if (lacking := self.rows_without_class(answer)).any():  # a table of costs may well forget them
-                losses = np.maximum(losses, lacking * constants.worst())
+            losses = self._counted_losses(answer, labels, constants)
             return _LossSums(summarise(answer), _mean(losses), constants)
 
         return add_up
+
+    def operator_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
+        return self._counted_losses(answer, labels, self._constants(labels))
+
+    def part_summariser(self, labels: Array) -> Callable[[Array, Any], _LossSums]:
+        summarise, constants = self.kind.metrics.summariser(labels), self._constants(labels)
+        return lambda answer, losses: _LossSums(summarise(answer), _mean(losses), constants)
+
+    def _constants(self, labels: Array) -> _Constants:
+        def of_constant(row: Any) -> NDArray[np.float64]:
+            return self._losses(self.kind.answers.constant(row, labels), labels)
+
+        return _Constants(lambda: map(of_constant, self.kind.metrics.constants(labels)))
+
+    def _counted_losses(self, answer: Array, labels: Array, constants: _Constants) -> NDArray[np.float64]:
+        losses = self._losses(answer, labels)
+        if (lacking := self.rows_without_class(answer)).any():  # a table of costs may well forget them
+            losses = np.maximum(losses, lacking * constants.worst())
+        return losses
 
     def rows_without_class(self, answer: Array) -> NDArray[np.bool_]:
         return np.asarray(self.kind.answers.gap == UNKNOWN and answer == UNKNOWN)
