@@ -38,6 +38,7 @@ MAX_TAGS = 1_000  # the classes of a multilabel task
 MAX_UNKNOWN_TAGS = 127  # that are counted against one row's answer
 MAX_QUANTILES = 99
 MAX_OUTPUTS = 100
+MAX_GROUPS = 500  # that `score --by` lists, over all its columns
 MAX_DIMENSIONS = 8
 MAX_WAITING_ROUNDS = 1_000  # of one task, for their labels
 MAX_NODE_ROUNDS = 1_024  # that a node keeps track of per coordinator

@@ -58,10 +58,16 @@ def _groups(column: str, values: pl.Series) -> Groups:
         values = values.cast(pl.Int64, strict=False)
     if values.dtype == pl.Datetime and (values.dt.truncate("1d") == values).all():
         values = values.dt.date()
-    frame = pl.DataFrame({"value": values}).with_row_index().sort("value", nulls_last=True, maintain_order=True)
-    found = frame.group_by(pl.col("value").cast(pl.String).fill_null(NO_VALUE), maintain_order=True).agg("index")
+    frame = (
+        pl.DataFrame({"value": values}).with_row_index().sort("value", nulls_last=True, maintain_order=True)
+    )
+    found = frame.group_by(pl.col("value").cast(pl.String).fill_null(NO_VALUE), maintain_order=True).agg(
+        "index"
+    )
     if len(found) > limits.MAX_GROUPS:
-        problem = f"{quoted(column)} has {len(found):,} values, and at most {limits.MAX_GROUPS} groups are allowed"
+        problem = (
+            f"{quoted(column)} has {len(found):,} values, and at most {limits.MAX_GROUPS} groups are allowed"
+        )
         raise BadOption("by", f"{problem}; name a column with fewer values")
     return {value: np.array(rows, np.intp) for value, rows in found.iter_rows()}
 
@@ -69,7 +75,14 @@ def _groups(column: str, values: pl.Series) -> Groups:
 def _clusters(table: Table, rows: Array, truth: Truth, options: ScoreOptions) -> Array | None:
     if options.cluster:
         column = table.find(options.cluster, "clusters")
-        ranks = _values(table, column, "cluster").gather(rows).rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
+        ranks = (
+            _values(table, column, "cluster")
+            .gather(rows)
+            .rank("dense")
+            .cast(pl.Int64)
+            .fill_null(0)
+            .to_numpy()
+        )
         clusters = np.where(ranks > 0, ranks, -np.arange(len(ranks)))  # a row without a value stands alone
         if len(np.unique(clusters[truth.scored])) == 1:
             raise BadOption("cluster", f"needs two values or more, and {quoted(column)} has only one")

@@ -9,22 +9,24 @@ import numpy as np
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.offline.comparing import RowSets, with_comparison
 from meritnet.coordinator.offline.loading import load, submissions_of, with_classes
 from meritnet.coordinator.offline.options import ScoreOptions, as_one_round
 from meritnet.coordinator.offline.pricing import Pricing
 from meritnet.coordinator.offline.unseen_classes import unseen_classes
 from meritnet.coordinator.rounds.consensus_file import consensus_columns, consensus_lines
-from meritnet.coordinator.scoring.evaluation import Submissions, check_submission
+from meritnet.coordinator.scoring.baseline import with_gaps_filled
+from meritnet.coordinator.scoring.evaluation import Submission, evaluator
 from meritnet.coordinator.scoring.joint.consensus import find_consensus
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.scorer import Scorer, scorer_of
 from meritnet.coordinator.scoring.settlement import settle
 from meritnet.coordinator.tasks.loss import loss_of
 from meritnet.coordinator.tasks.rules import make_rules
-from meritnet.protocol.errors import UsageError
-from meritnet.protocol.records.result import NodeResult, Result
+from meritnet.protocol.errors import BadOption, UsageError
+from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import timestamp
-from meritnet.protocol.text import counted
+from meritnet.protocol.text import counted, quoted
 from meritnet.tables.csv_output import csv_text
 
 log = logging.getLogger("meritnet.score")
@@ -38,7 +40,8 @@ def score_predictions(
     pricing: Pricing | None = None,
 ) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
-    joiner = load(task, predictions, options)
+    reference = task.baseline[0] if len(task.baseline) == 1 and task.baseline[0] in predictions else None
+    joiner = load(task.model_copy(update={"baseline": []}) if reference else task, predictions, options)
     task, dataset = joiner.task, joiner.dataset
     loss = loss_of(task)
     rules, labelled, text = make_rules(as_one_round(task), dataset, loss=loss), has_label(dataset.labels), ""
@@ -53,19 +56,19 @@ def score_predictions(
     # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
     rows = np.random.default_rng(0).permutation(np.flatnonzero(asked))
     truth = dataset.truth(rows)
+    sets, scorer = RowSets.read(dataset.table, rows, truth, options), scorer_of(rules, loss)
     submissions = {entry.node: entry for entry in submissions_of(predictions, joiner, rows)}
-    settlement = settle(rules, truth, submissions, Context(task.name, loss=loss, cross_validates=True))
+    if reference:
+        _check_baseline(scorer, truth, submissions[reference])
+        submissions = with_gaps_filled(scorer.kind, len(rows), submissions, reference)
+    context = Context(task.name, loss=loss, cross_validates=True, baseline_node=reference)
+    settlement = settle(rules, truth, submissions, context)
     if settlement.joint_error:
         log.warning("the joint answer could not be computed: %r", settlement.joint_error)
-    result = settlement.result
-    nodes = [
-        _with_answered_metrics(line, scorer_of(rules, loss), truth, submissions) for line in result.nodes
-    ]
-    result = result.model_copy(update={"nodes": nodes})
+    baseline = reference or ", ".join(task.baseline) or None
+    result = with_comparison(settlement.result, scorer, truth, submissions, sets, baseline)
     if pricing:
-        result = result.model_copy(
-            update=pricing.curve(scorer_of(rules, loss), truth, submissions).model_dump()
-        )
+        result = result.model_copy(update=pricing.curve(scorer, truth, submissions).model_dump())
     if with_consensus:
         if not joiner.has_stated_classes and (more := unseen_classes(dataset.kind, truth, submissions)):
             joiner = with_classes(joiner, more)
@@ -89,11 +92,12 @@ def score_predictions(
     return result.model_copy(update={"closed_at": timestamp(time.time())}), text
 
 
-def _with_answered_metrics(line: NodeResult, scorer: Scorer, truth: Truth, given: Submissions) -> NodeResult:
-    if line.answered in (None, 0, 1):
-        return line
-    found, answer = check_submission(scorer.kind, len(truth.labels), given[line.id])
-    assert answer is not None
-    rows = found.rows_answered(len(answer)) & has_label(truth.labels)
-    metrics = scorer.measure(scorer.summariser(truth.labels[rows])(answer[rows]))
-    return line.model_copy(update={"answered_metrics": metrics})
+def _check_baseline(scorer: Scorer, truth: Truth, baseline: Submission) -> None:
+    found = evaluator(scorer, truth)(baseline)
+    if found.status != "scored":
+        raise BadOption("baseline", f"names {quoted(baseline.name)}, which cannot be scored: {found.reason}")
+    if found.answered is not None:
+        gaps = counted(int((~found.answered).sum()), "row")
+        log.warning(
+            "the baseline %s gave no answer to %s, which makes it easier to beat", baseline.name, gaps
+        )

@@ -120,7 +120,8 @@ class _Field:
             rows_to_separate=tests.rows_to_separate(rows),
             clusters=None if clusters is None else blocks.units,
             group_rows={
-                column: {value: len(own) for value, own in values.items()} for column, values in members.items()
+                column: {value: len(own) for value, own in values.items()}
+                for column, values in members.items()
             },
             baseline=baseline if self.reference is None else self.models[self.reference].name,
         )
@@ -171,7 +172,9 @@ class _Field:
         if self.truth.baseline is None:
             return None
         naive = self.scorer.kind.answers.perfect(self.truth.baseline[self.truth.scored])
-        losses = np.vstack([self.losses, self._losses(naive, self.scorer.operator_losses(naive, self.labels))])
+        losses = np.vstack(
+            [self.losses, self._losses(naive, self.scorer.operator_losses(naive, self.labels))]
+        )
         return relative_losses(losses, np.vstack([self.answered, np.ones(len(naive), bool)]), -1)
 
     def _most_like(self, model: int, alike: Floats) -> MostLike | None:

@@ -23,7 +23,9 @@ class Tests(NamedTuple):
     def rank_range(self, model: int) -> list[int]:
         """By Holm's method, over this model's tests against the others."""
         others = np.delete(np.argsort(self.p_values[model] - (np.arange(len(self.p_values)) == model) * 2), 0)
-        is_clear = np.logical_and.accumulate(self.p_values[model, others] * np.arange(len(others), 0, -1) < ALPHA)
+        is_clear = np.logical_and.accumulate(
+            self.p_values[model, others] * np.arange(len(others), 0, -1) < ALPHA
+        )
         leads = self.differences[model, others[is_clear]]
         best, worst = 1 + int((leads < 0).sum()), len(self.p_values) - int((leads > 0).sum())
         return [min(best, model + 1), max(worst, model + 1)]
@@ -53,7 +55,9 @@ def paired_tests(
     for one in range(len(scores) - 1):
         later = slice(one + 1, None)
         apart = (products[one, one] + products.diagonal()[later] - 2 * products[one, later]).clip(0)
-        variance, freedom = blocks.spread(moves[one] - moves[later], loss_moves[one] - loss_moves[later], apart)
+        variance, freedom = blocks.spread(
+            moves[one] - moves[later], loss_moves[one] - loss_moves[later], apart
+        )
         better, worse = (sums[one] < sums[later]).sum(axis=1), (sums[one] > sums[later]).sum(axis=1)
         if are_counts:
             found = 2 * bdtr(np.minimum(better, worse), better + worse, 0.5)
