@@ -364,14 +364,18 @@ def init(
 def score(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A table with the labels.")],
     predictions: Annotated[
-        list[Path], typer.Argument(metavar="PREDICTIONS...", help="One table for each model.")
-    ],
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PREDICTIONS]...", help="A table or folder for each model that is no column of TRUTH."
+        ),
+    ] = None,
+    *,
     label: Annotated[
         list[str], option("--label", "The truth file's column of labels; may be repeated.", "COLUMN")
     ],
     prediction: Annotated[
         list[str] | None,
-        option("--prediction", "The column to score; repeat it for an answer of several values.", "COLUMN"),
+        option("--prediction", "The column to score; repeat it for several values or models.", "COLUMN"),
     ] = None,
     pay_by: Annotated[
         str | None, option("--pay-by", "The paid metrics, such as auc=1,brier=1.", "METRIC=WEIGHT,...")
@@ -407,7 +411,6 @@ def score(
     ] = None,
     time: Annotated[str | None, option("--time", "When each forecast was made.", "COLUMN")] = None,
     known_at: Annotated[str | None, option("--known-at", "When each label became known.", "COLUMN")] = None,
-    *,
     table: options.TableOptions,
     json: Json = False,
 ) -> None:
@@ -432,7 +435,7 @@ def score(
         "prices": None if prices is None else options.parse_prices(prices),
         "budget_per_row": budget_per_row,
     }
-    if not run_score(truth, predictions, keys, consensus, json):
+    if not run_score(truth, predictions or [], keys, consensus, json):
         raise typer.Exit(1)
 
 

@@ -1,7 +1,7 @@
 """Which columns of a file hold the predictions. Where that is in doubt, the file is refused."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from meritnet.protocol.errors import UsageError
@@ -12,7 +12,7 @@ from meritnet.protocol.wire.column_names import readings
 from meritnet.tables.table import Table
 
 PREDICTION, CONFIDENCE = "prediction", "confidence"
-_OF_A_MODEL = re.compile(r"pred|output|forecast|guess|y_?hat", re.IGNORECASE)
+OF_A_MODEL = re.compile(r"pred|output|forecast|guess|y_?hat", re.IGNORECASE)
 _NEGATIONS = {"no", "not", "non", "neg", "negative"}
 
 
@@ -26,6 +26,7 @@ class Wanted:
     labels: Sequence[str] = ()
     inputs: Sequence[str] = ()  # what the model was given, which its file may repeat
     needs_ids: bool = False  # then the first column holds them, if none has their name
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the values of the rows to keep
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def choose_columns(table: Table, names: list[str], wanted: Wanted) -> Choice:
     own = {*map(fold, [PREDICTION, *wanted.labels, *form.column_names])}
     inputs = set(map(fold, wanted.inputs)) - own
     if len(names) > 1:  # the truth may be a copy of this file, and so have the model's column too
-        names = [name for name in names if fold(name) not in inputs or _OF_A_MODEL.search(name)]
+        names = [name for name in names if fold(name) not in inputs or OF_A_MODEL.search(name)]
     choice = _by_parts(names, form) if table.has_header else None
     choice = choice or _whole(names, table, wanted)
     rivals = [name for name in names if name not in choice.columns]

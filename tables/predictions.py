@@ -12,6 +12,7 @@ from meritnet.protocol.wire.answer_form import LIST, TAGS, TEXT, AnswerForm
 from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.columns import Array
 from meritnet.tables.column_profiles import MISSING_WORDS
+from meritnet.tables.filters import keep_where
 from meritnet.tables.ids import Key, read_key
 from meritnet.tables.long_tables import find_part_column, widen
 from meritnet.tables.prediction_columns import CONFIDENCE, PREDICTION, Choice, Wanted, choose_columns
@@ -60,19 +61,22 @@ def read_predictions(path: Source, options: ReadOptions, wanted: Wanted) -> Pred
     """Of `options`, only those that say how numbers and missing values are written are used."""
     form = wanted.form
     usual = [*(wanted.predictions or [PREDICTION, *wanted.labels]), CONFIDENCE]
-    first = _reading(options, form, wanted.ids, usual, usual[:-1])
+    first = _reading(options, form, [*wanted.ids, *wanted.where], usual, usual[:-1])
     table = read_table(path, first)
     if not len(table):
         raise UsageError(f"{path} has a header but no rows")
     key = _find_key(table, wanted)
+    where = wanted.where if key else {}  # rows that go by position must keep it
+    table = keep_where(table, where)
     is_taken = share_a_name([CONFIDENCE], [*key, *wanted.predictions, *wanted.labels, *form.column_names])
     confidence = None if is_taken else table.match(CONFIDENCE)
     kept = list(filter(None, [confidence]))
     names = [name for name in table.columns if name not in (*key, *kept, table.index_column)]
+    names = [name for name in names if not share_a_name([name], where) or share_a_name([name], usual)]
 
     def typed(columns: list[str], whole: str | None) -> Table:
         """A column is read with care only once it is known to be needed."""
-        needed = _reading(options, form, key, [*columns, *kept], list(filter(None, [whole])))
+        needed = _reading(options, form, [*key, *where], [*columns, *kept], list(filter(None, [whole])))
         are_same = all(first.is_text(name) == needed.is_text(name) for name in [*key, *columns])
         if are_same and all(map(first.is_label, columns)):
             return table
@@ -81,7 +85,7 @@ def read_predictions(path: Source, options: ReadOptions, wanted: Wanted) -> Pred
             raise table.error(
                 "its header is unclear; put the columns' names, and nothing else, on the first line"
             )
-        return again
+        return keep_where(again, where)
 
     if part := find_part_column(table, key, names, form):
         value = _value_column(table, [name for name in names if name != part], wanted)
@@ -92,6 +96,24 @@ def read_predictions(path: Source, options: ReadOptions, wanted: Wanted) -> Pred
         choice = choose_columns(table, names, wanted)
         table = typed([*choice.columns, *(choice.spare if form.classes else ())], choice.whole)
     return PredictionFile(table, choice, read_key(table, key), confidence, form)
+
+
+def read_model_columns(path: Source, options: ReadOptions, wanted: Wanted) -> dict[str, PredictionFile]:
+    """Each of the wanted `predictions` is a model of its own."""
+    names = list(wanted.predictions)
+    typed = [*names, *(f"{name}_{CONFIDENCE}" for name in names)]
+    table = read_table(path, _reading(options, wanted.form, [*wanted.ids, *wanted.where], typed, names))
+    ids = _find_key(table, wanted)
+    table = keep_where(table, wanted.where) if ids else table
+    key = read_key(table, ids)
+    return {
+        name: PredictionFile(table, Choice(name), key, confidence_of(table, name), wanted.form)
+        for name in (table.find(name, "prediction") for name in names)
+    }
+
+
+def confidence_of(table: Table, model: str) -> str | None:
+    return table.match(f"{model}_{CONFIDENCE}")
 
 
 def _reading(

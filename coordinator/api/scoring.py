@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from meritnet.coordinator.offline.loading import name_files
+from meritnet.coordinator.offline.models import find_models, name_files
 from meritnet.coordinator.offline.options import (
     SCORE_KEYS,
     ScoreOptions,
@@ -25,7 +25,7 @@ log = logging.getLogger("meritnet.score")
 
 def score(
     truth: Any,
-    predictions: Mapping[str, Any] | Sequence[PathLike],
+    predictions: Mapping[str, Any] | Sequence[PathLike] = (),
     *,
     label: str | Sequence[str],
     id: str | Sequence[str] | None = None,
@@ -45,6 +45,7 @@ def score(
     `truth` is a table: a path, a data frame or a dict of columns. `predictions` has a table or an array for each
     model's name, or is a list of paths. Tables are joined by the column or columns that `id` names, or by one named
     "id", and otherwise by position. `prediction` names the column to score, or one for each value of an answer.
+    A folder is one model. Without `predictions`, the models are columns of `truth`.
     None, NaN and an absent id leave a row unanswered.
     `keys` are those of a task that bear on one round's scores and pay, such as `kind`, `baseline` or
     `pay_by`; any other is refused. With `consensus`, the joint answer to the rows without a label is written to that
@@ -61,9 +62,6 @@ def score(
         ):
             raise UsageError('name each model\'s predictions, as in {"forest": predictions}')
         predictions = name_files(map(as_path, predictions))
-    if not predictions:
-        raise UsageError("there are no predictions to score")
-    pricing = Pricing.read(prices, budget_per_row, list(map(str, predictions)))
     out = None if consensus is None else as_path(consensus)
     if out:
         refuse_if_taken(out)
@@ -82,9 +80,11 @@ def score(
         time,
         known_at,
     )
+    models = find_models(task, {str(name): one for name, one in predictions.items()}, options)
+    pricing = Pricing.read(prices, budget_per_row, list(models))
     result, answers = score_predictions(
         task,
-        {str(name): one for name, one in predictions.items()},
+        models,
         options,
         out is not None,
         pricing,
@@ -97,8 +97,8 @@ def score(
 
 
 def _texts(values: object) -> list[str]:
-    is_many = isinstance(values, Iterable) and not isinstance(values, str)
-    return list(map(str, values if is_many else [values]))  # type: ignore[arg-type]
+    many = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return list(map(str, many))
 
 
 def _columns(given: object, key: str) -> list[str]:

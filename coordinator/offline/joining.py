@@ -1,9 +1,9 @@
 """Joining a model's predictions to the rows of the truth, by their ids or by position."""
 
 import logging
-from collections.abc import Sequence, Set, Sized
+from collections.abc import Mapping, Sequence, Set, Sized
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
+from meritnet.coordinator.offline.lining_up import Placed
 from meritnet.coordinator.offline.options import log_notes
 from meritnet.coordinator.offline.row_order import refuse_if_shuffled, rows_by_position
 from meritnet.protocol.errors import UsageError
@@ -19,10 +20,11 @@ from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
 from meritnet.protocol.wire.classes import rival_order
 from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.columns import Array
-from meritnet.tables.ids import Key, find_ids, match_keys, read_key, roughly
+from meritnet.tables.filters import Where
+from meritnet.tables.ids import Key, find_ids, match_keys, roughly
 from meritnet.tables.prediction_columns import PREDICTION, Wanted
 from meritnet.tables.prediction_values import spare_classes
-from meritnet.tables.predictions import PredictionFile, Predictions, read_predictions
+from meritnet.tables.predictions import PredictionFile, Predictions, read_model_columns, read_predictions
 from meritnet.tables.source import Frame, Source, is_same_source
 from meritnet.tables.table import ReadOptions, Table, family
 
@@ -36,23 +38,44 @@ class Joiner:
     ids: Sequence[str]  # the truth's columns that identify a row, if it has any
     predictions: Sequence[str]  # the files' columns to score, if the user has named them
     has_stated_classes: bool  # then their order is the user's own
+    key: Key  # the truth's ids, as written
+    their_ids: Sequence[str]  # the predictions' names for `ids`
+    where: Where
+    kept: Array  # the places of the rows that `where` has kept, among all of the truth
+    all_rows: int
+    placed: Mapping[str, Placed | UsageError] = field(
+        default_factory=dict
+    )  # the models that are joined already
 
-    def read(self, path: Source) -> PredictionFile:
-        task, truth = self.task, self.dataset.table
+    def read(self, path: Source, more_ids: Sequence[str] = ()) -> PredictionFile:
+        return read_predictions(path, self._reading, self._wanted(path, more_ids))
+
+    def read_columns(self, path: Source, models: Sequence[str]) -> dict[str, PredictionFile]:
+        return read_model_columns(path, self._reading, replace(self._wanted(path), predictions=models))
+
+    @property
+    def _reading(self) -> ReadOptions:
+        # `missing` is about the truth: a label of -1 may be unknown, and a prediction of -1 is still one.
+        return ReadOptions(decimal=self.task.decimal)
+
+    def _wanted(self, path: Source, more_ids: Sequence[str] = ()) -> Wanted:
+        truth, ids = self.dataset.table, self.their_ids
         inputs = [name for name in truth.columns if name not in self.dataset.fingerprint.labels]
         if is_same_source(path, truth.path):  # then the predictions are among its columns
-            inputs = [name for name in inputs if not self._may_be_answers(name)]
-        wanted = Wanted(self.dataset.kind.form, self.ids or ["id"], self.predictions, task.label, inputs)
-        if not self.ids and truth.match("id"):  # it repeats, or has another use
-            wanted = replace(wanted, ids=())
-        # `missing` is about the truth: a label of -1 may be unknown, and a prediction of -1 is still one.
-        return read_predictions(path, ReadOptions(decimal=task.decimal), wanted)
+            inputs, ids = [name for name in inputs if not self.may_be_answers(name)], self.ids
+        if not ids and not truth.match("id"):  # otherwise it repeats, or has another use
+            ids = ["id"]
+        form = self.dataset.kind.form
+        return Wanted(form, [*ids, *more_ids], self.predictions, self.task.label, inputs, where=self.where)
 
     def join_table(self, path: Source, rows: Array) -> Predictions:
         file = self.read(path)
         log_notes(path, file.table.notes)
         if file.form.type == TAGS and (spare := spare_classes(file.table, file.choice, file.form)):
             log.warning("%s: the columns %s are taken for tags that the truth lacks", path, listed(spare))
+        return self.join_file(file, rows)
+
+    def join_file(self, file: PredictionFile, rows: Array) -> Predictions:
         places = self._places(file)
         self._refuse_copy_of_truth(file, places)
         found = file.at(places[rows])
@@ -66,8 +89,10 @@ class Joiner:
         form = self.dataset.kind.form
         if not isinstance(values, Sized):
             raise UsageError(f"the predictions are a {type(values).__name__}, not a table or an array")
-        if len(values) != len(self.dataset):
-            raise UsageError(f"{len(values):,} predictions for {len(self.dataset):,} rows")
+        if len(values) == self.all_rows:
+            rows = self.kept[rows]
+        elif len(values) != len(self.dataset):
+            raise UsageError(f"{len(values):,} predictions for {self.all_rows:,} rows")
         given: Any = values
         given = given.tolist() if np.ma.is_masked(given) else given
         if (numbers := _as_numbers(given)) is not None:
@@ -102,12 +127,12 @@ class Joiner:
                 return
         shared = filter(None, map(truth.match, file.table.columns))
         if rivals := [
-            name for name in shared if name not in (*labels, *self.ids) and self._may_be_answers(name)
+            name for name in shared if name not in (*labels, *self.ids) and self.may_be_answers(name)
         ]:
             doubt = f"{listed(map(quoted, file.choice.columns))} may be the truth, beside {listed(map(quoted, rivals))}"
             raise file.table.error(f"{doubt}; say which to score with --prediction")
 
-    def _may_be_answers(self, name: str) -> bool:
+    def may_be_answers(self, name: str) -> bool:
         truth, form = self.dataset.table, self.dataset.kind.form
         cells, labels = truth.columns[name], truth.series(self.dataset.fingerprint.label)
         if not isinstance(cells, pl.Series) or family(cells) in ("files", "empty"):
@@ -119,17 +144,25 @@ class Joiner:
     def _places(self, file: PredictionFile) -> Array:
         """For each row of the truth, its row in the file, or -1."""
         truth, path = self.dataset.table, file.table.path
-        ours, theirs = read_key(truth, self.ids), file.key
+        ours, theirs = self.key, file.key
+        if is_same_source(path, truth.path) and len(file.table) in (len(truth), self.all_rows):
+            return np.arange(len(truth)) if len(file.table) == len(truth) else self.kept
+        if not theirs and list(self.their_ids) != list(self.ids):
+            file.table.find(self.their_ids[0], "id")
         if not (ours and theirs):
             ours, theirs = _row_names(file, truth, ours)
         if ours and theirs:
             places = match_keys(ours, theirs, file.table)
-            if others := len(file.table) - np.count_nonzero(places >= 0):
+            others = len(file.table) - np.count_nonzero(places >= 0)
+            if others > self.all_rows - len(truth):
                 log.warning(
                     "%s: %s passed over, since the truth has no such id", path, counted(int(others), "row")
                 )
             return places
-        places = rows_by_position(file.table, len(truth))
+        is_filtered = len(file.table) == len(truth)
+        places = (
+            np.arange(len(truth)) if is_filtered else rows_by_position(file.table, self.all_rows)[self.kept]
+        )
         refuse_if_shuffled(file, places, self.dataset, self.task.drop)
         if file.key or self.ids:
             log.warning("%s is joined by position, since only one of the two files has the id column", path)

@@ -1,56 +1,169 @@
 """Reading the truth and the models' predictions, and lining their rows up."""
 
 import logging
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
+from meritnet.coordinator.offline.forecasts import (
+    files_of,
+    held_by_most,
+    is_folder,
+    is_table,
+    read_hub,
+    usual_levels,
+)
 from meritnet.coordinator.offline.joining import Joiner
 from meritnet.coordinator.offline.options import ScoreOptions, log_notes
+from meritnet.coordinator.offline.repeating import with_forecasts
 from meritnet.coordinator.scoring.evaluation import Submission
+from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import listed, share_a_name
+from meritnet.protocol.text import fold, listed, quoted, share_a_name
 from meritnet.protocol.wire.answer_form import PROBABILITIES
 from meritnet.protocol.wire.class_hints import class_hint, have_quotes
 from meritnet.protocol.wire.classes import ClassName, class_key
 from meritnet.protocol.wire.column_names import readings
 from meritnet.protocol.wire.columns import Array
+from meritnet.tables.filters import at_places, rows_where
+from meritnet.tables.hub_files import MODEL, OUTPUT_COLUMNS, QUANTILE, TYPE
 from meritnet.tables.ids import read_key, spell_key
 from meritnet.tables.prediction_values import spare_classes
-from meritnet.tables.reader import read_table
-from meritnet.tables.source import as_source, is_frame
+from meritnet.tables.predictions import PredictionFile
+from meritnet.tables.reader import infer_type, read_table
+from meritnet.tables.source import as_source
+from meritnet.tables.table import ReadOptions
 
 log = logging.getLogger("meritnet.score")
 
+FILES_LOOKED_AT = 3  # of a folder, to learn its columns
+
 
 def load(task: TaskConfig, predictions: Mapping[str, Any], options: ScoreOptions) -> Joiner:
-    return _with_all_classes(_load_truth(task, list(options.ids), list(options.columns)), predictions)
+    """Its dataset has a row for each thing that is scored, and the columns that describe those."""
+    hub = read_hub(predictions, options.where) if _takes_quantiles(task, options) else {}
+    files = [own for own in hub.values() if not isinstance(own, UsageError)]
+    if hub and not files:
+        raise next(error for error in hub.values() if isinstance(error, UsageError))
+    if files and "quantiles" not in task.kind_settings.keys:
+        task = task.model_copy(update={"quantiles": usual_levels(files)})
+    about = held_by_most([file.about.columns for file in own.values()] for own in files)
+    about = [name for name in about if name != MODEL]
+    joiner = load_truth(task, options, predictions, about)
+    log_notes(task.data, joiner.dataset.notes)
+    joiner = _with_all_classes(joiner, predictions)
+    others = _other_columns(joiner, predictions, options, about)
+    if hub or others or any(starmap(is_folder, predictions.items())):
+        joiner = with_forecasts(joiner, predictions, hub, others, options.describing)
+    return _with_describing(joiner, options)
 
 
-def _load_truth(task: TaskConfig, ids: list[str], columns: list[str]) -> Joiner:
-    options = read_options(task)
+def _takes_quantiles(task: TaskConfig, options: ScoreOptions) -> bool:
+    """The hubverse's other types of output are read as any table is."""
+    fits = not task.kind or KINDS[task.kind]().form.quantiles
+    return bool(fits) and len(task.label) == 1 and QUANTILE in options.where.get(TYPE, [QUANTILE])
+
+
+def load_truth(
+    task: TaskConfig, options: ScoreOptions, models: Mapping[str, Any] = {}, about: Sequence[str] = ()
+) -> Joiner:
+    """`about` are the columns that a hub's forecasts have. Those that the truth has too are ids."""
+    reading = read_options(task)
+    pairs = [(*one.split("=", 1), one)[:2] for one in options.ids]
     # A column named id is the id, since going by position would silently misread a shuffled file.
-    table = read_table(task.data, replace(options, text=[*options.text, *(ids or ["id"])], labels_only=True))
+    texts = [*([ours for ours, _ in pairs] or ["id"]), *about]
+    texts += [name for name in options.where if not reading.is_label(name)]
+    whole = read_table(task.data, replace(reading, text=[*reading.text, *texts], labels_only=True))
+    kept = rows_where(whole, options.where)
+    table = whole if len(kept) == len(whole) else at_places(whole, kept)
+    named = task.baseline[0] if len(task.baseline) == 1 else ""
+    if named in models and (isinstance(models[named], PredictionFile) or not table.match(named)):
+        task = task.model_copy(update={"baseline": []})  # it is a model
     found = table.match("id")
     is_taken = found in map(table.match, [*task.label, *task.baseline, *task.drop])
-    if not ids and found and not is_taken and table.series(found).is_unique().all():
-        ids = [found]
-    ids = list(dict.fromkeys(table.find(name, "id") for name in ids))
+    if not pairs and found and not is_taken and table.series(found).is_unique().all():
+        pairs = [(found, found)] if not about or "id" in about else []
+    names = {
+        table.find(ours, "id"): theirs if theirs != ours else table.find(ours, "id") for ours, theirs in pairs
+    }
+    for name in about:
+        if (column := table.match(name)) and not share_a_name([name], [*names, *names.values(), *task.drop]):
+            log.info("%s: the forecasts are joined by its column %s too", task.data, quoted(column))
+            names[column] = name
+    ids = list(names)
     if share_a_name(ids, task.label):
         raise UsageError("the id and the label cannot be the same column")
     key = read_key(table, ids)
     if len(ids) == 1:
         task = task.model_copy(update={"id": ids[0]})
     dataset = build_dataset(task, table)
-    log_notes(task.data, dataset.notes)
     dataset = replace(dataset, ids=spell_key(key)) if len(ids) > 1 else dataset
-    return Joiner(task, dataset, ids, columns, "classes" in task.kind_settings.keys or len(task.label) > 1)
+    has_classes = "classes" in task.kind_settings.keys or len(task.label) > 1
+    theirs = list(names.values())
+    return Joiner(
+        task, dataset, ids, options.columns, has_classes, key, theirs, options.where, kept, len(whole)
+    )
+
+
+def _other_columns(
+    joiner: Joiner, given: Mapping[str, Any], options: ScoreOptions, about: Sequence[str]
+) -> list[str]:
+    """Those of the predictions that tell several forecasts of one row apart, folded."""
+    truth, ids = joiner.dataset.table, list(map(fold, joiner.their_ids))
+    asked = [
+        name
+        for name in (*options.describing, *options.where)
+        if not truth.match(name) and fold(name) not in ids
+    ]
+    known = {*about, *(OUTPUT_COLUMNS if about else ())}
+    for name, value in given.items() if asked and not about else ():
+        if isinstance(value, PredictionFile):
+            known |= {fold(column) for column in value.table.columns if column not in options.describing}
+        for file in files_of(name, value)[:FILES_LOOKED_AT]:
+            with suppress(UsageError):
+                known |= set(map(fold, read_table(file, ReadOptions(expect=asked, labels_only=True)).columns))
+    for name in asked:
+        if fold(name) not in known:
+            columns = listed([*truth.columns, *sorted(known - set(map(fold, truth.columns)))], 15)
+            raise UsageError(
+                f"neither the truth nor the predictions have a column {quoted(name)}; there are {columns}"
+            )
+    varying = [fold(name) for name in asked if name in options.describing or len(options.where[name]) > 1]
+    return [name for name in dict.fromkeys(about or varying) if name not in ids]
+
+
+def _with_describing(joiner: Joiner, options: ScoreOptions) -> Joiner:
+    """Typed, though ids are read as text, and under the names that the user gave."""
+    table = joiner.dataset.table
+    ours = dict(zip(map(fold, joiner.their_ids), joiner.ids, strict=True))
+    reading = ReadOptions(
+        decimal=joiner.task.decimal, date_order=joiner.task.date_order, text=joiner.task.text
+    )
+    typed = {}
+    for name in options.describing:
+        cells = table.series(table.match(name) or ours.get(fold(name)) or table.find(name, "option")).alias(
+            name
+        )
+        if cells.dtype == pl.String:
+            cells = cells.replace("", None)
+            try:
+                found = infer_type(name, cells, reading, table.origin)
+                is_time = name in (options.time, options.known_at)
+                cells = found if is_time or found.n_unique() == cells.n_unique() else cells
+            except UsageError:  # groups may mix numbers and words, as places such as 36 and US do
+                if name in (options.time, options.known_at):
+                    raise
+        typed[name] = cells
+    return replace(
+        joiner, dataset=replace(joiner.dataset, table=replace(table, columns=table.columns | typed))
+    )
 
 
 def _with_all_classes(joiner: Joiner, given: Mapping[str, Any]) -> Joiner:
@@ -59,9 +172,9 @@ def _with_all_classes(joiner: Joiner, given: Mapping[str, Any]) -> Joiner:
     if form.type != PROBABILITIES or joiner.has_stated_classes:
         return joiner
     classes = {class_key(name): name for name in form.classes or ()}
-    for name, value in given.items():
-        with suppress(UsageError):  # it is no table, or one that will be reported as invalid
-            file = joiner.read(as_source(value, name))
+    for source in (one for name, value in given.items() for one in files_of(name, value)):
+        with suppress(UsageError):  # it will be reported as invalid
+            file = joiner.read(source)
             for column in spare_classes(file.table, file.choice, form):
                 *_, bare = (
                     [column] if share_a_name(file.choice.columns, form.column_names) else readings(column)
@@ -75,15 +188,11 @@ def with_classes(joiner: Joiner, more: list[ClassName]) -> Joiner:
     task, known = joiner.task, joiner.dataset.kind.form.classes or ()
     log.info("%s: no label is %s, but the predictions show these classes", task.data, listed(more))
     task = task.model_copy(update={"classes": [*known, *more]})
-    dataset = replace(build_dataset(task, joiner.dataset.table), ids=joiner.dataset.ids)
+    table = joiner.dataset.table
+    if task.id:  # it may have been typed, to describe the rows
+        table = replace(table, columns=table.columns | {task.id: joiner.key[0]})
+    dataset = replace(build_dataset(task, table), ids=joiner.dataset.ids, table=joiner.dataset.table)
     return replace(joiner, task=task, dataset=dataset)
-
-
-def name_files(paths: Iterable[Path]) -> dict[str, Path]:
-    """By their stems, where those differ."""
-    stems = {path: path.name.removesuffix(".gz").rpartition(".")[0] or path.name for path in paths}
-    times = Counter(stems.values())
-    return {stem if times[stem] == 1 else str(path): path for path, stem in stems.items()}
 
 
 def submissions_of(given: Mapping[str, Any], joiner: Joiner, rows: Array) -> Iterator[Submission]:
@@ -91,7 +200,13 @@ def submissions_of(given: Mapping[str, Any], joiner: Joiner, rows: Array) -> Ite
     for name, value in given.items():
         path = value if isinstance(value, Path) else name
         try:
-            if isinstance(value, str | os.PathLike) or is_frame(value):
+            if isinstance(placed := joiner.placed.get(name), UsageError):
+                raise placed
+            if placed:
+                predictions, confidence = placed.at(rows)
+            elif isinstance(value, PredictionFile):
+                predictions, confidence = joiner.join_file(value, rows)
+            elif is_table(value):
                 predictions, confidence = joiner.join_table(as_source(value, name), rows)
             else:
                 predictions, confidence = joiner.join_array(name, value, rows)

@@ -1,0 +1,66 @@
+"""Which models there are, and what they are called. One file may hold several."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.offline.forecasts import is_folder, source_of
+from meritnet.coordinator.offline.loading import load_truth
+from meritnet.coordinator.offline.options import ScoreOptions
+from meritnet.coordinator.offline.wide import model_columns
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed, share_a_name
+from meritnet.tables.hub_files import is_hub_file
+from meritnet.tables.prediction_columns import PREDICTION
+from meritnet.tables.source import Source, is_same_source
+
+
+def find_models(task: TaskConfig, given: Mapping[str, Any], options: ScoreOptions) -> dict[str, Any]:
+    """By name. With nothing given, they are columns of the truth."""
+    sources = {name: source for name, one in given.items() if (source := source_of(name, one))}
+    own = [name for name, source in sources.items() if is_same_source(source, task.data)]
+    if given and not (len(options.columns) > 1 or (own and not options.columns)):
+        return dict(given)
+    if any(is_folder(name, source) or is_hub_file(source) for name, source in sources.items()):
+        return dict(given)
+    joiner = load_truth(task.model_copy(update={"baseline": []}), options)
+    table, form = joiner.dataset.table, joiner.dataset.kind.form
+    # Several columns may as well be the parts of one answer.
+    names_parts = len(options.columns) in (0, form.width) or {*form.find_columns(options.columns)} != {None}
+    is_one = form.shape and names_parts
+    if is_one or (not options.columns and table.match(PREDICTION)):
+        return dict(given) or name_files([task.data])
+    columns = list(options.columns) or model_columns(joiner, options, 2 if given else 1)
+    if share_a_name(columns, task.label) and (own or not given):
+        raise UsageError(f"--prediction names the label, {listed(task.label)}, which is no model")
+    if not given:
+        if not columns:
+            others = listed(name for name in joiner.dataset.features if joiner.may_be_answers(name))
+            way_out = (
+                f"say which of {others} are models, each with --prediction" if others else "name their files"
+            )
+            raise UsageError(f"there are no predictions to score; {way_out}")
+        return dict(joiner.read_columns(task.data, columns))
+    models: dict[str, Any] = {}
+    for name, value in given.items():
+        found = {name: value}
+        if columns and name in (sources if options.columns else own):
+            with suppress(UsageError):  # it is reported as one invalid model
+                files = joiner.read_columns(sources[name], columns)
+                found = {f"{name}/{column}" if len(given) > 1 else column: files[column] for column in files}
+        models |= found
+    return models
+
+
+def name_files(paths: Iterable[Source]) -> dict[str, Any]:
+    """By their stems, where those differ. A folder keeps its whole name."""
+    stems = {
+        path: path.resolve().name
+        if path.is_dir()
+        else path.name.removesuffix(".gz").rpartition(".")[0] or path.name
+        for path in paths
+    }
+    times = Counter(stems.values())
+    return {stem if times[stem] == 1 else str(path): path for path, stem in stems.items()}
