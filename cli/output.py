@@ -56,12 +56,12 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
     shown = result.nodes[:most]
     if result.fees:
         return _fee_table(shown) + more_nodes(len(result.nodes) - len(shown))
-    metrics, pays_contribution = _metrics_to_show(result, shown), result.rules.pay_for == "contribution"
+    metrics, pays_contribution = metrics_to_show(result, shown), result.rules.pay_for == "contribution"
     has_gaps = any(line.answered not in (None, 1) for line in shown)
     columns = {
         "node": [printable(line.name, NAME_WIDTH) for line in shown],
         "id": [short(printable(line.id)) for line in shown],
-        **({"answered": [_share(line.answered) for line in shown]} if has_gaps else {}),
+        **({"answered": [share(line.answered) for line in shown]} if has_gaps else {}),
         **{name: [number((line.metrics or {}).get(name)) for line in shown] for name in metrics},
         **{
             name.replace("_", " "): [number(getattr(line, name)) for line in shown]
@@ -90,7 +90,7 @@ def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | No
                 columns.pop(name, None)
     left = {place for place, name in enumerate(columns) if name in ("node", "id", "")}
     table = align([list(columns), *zip(*columns.values(), strict=True)], left) if shown else []
-    return table + more_nodes(len(result.nodes) - len(shown)) + _joint_answer(result, metrics[:1])
+    return table + more_nodes(len(result.nodes) - len(shown)) + joint_answer(result, metrics[:1])
 
 
 def _fee_table(lines: Sequence[NodeResult]) -> list[str]:
@@ -106,7 +106,7 @@ def _fee_table(lines: Sequence[NodeResult]) -> list[str]:
     return align([["node", "id", "payout", "for"], *rows], {0, 1, 3})
 
 
-def _joint_answer(result: Result, metrics: list[str]) -> list[str]:
+def joint_answer(result: Result, metrics: list[str]) -> list[str]:
     if (joint := result.ensemble) is None or joint.nodes < 2:
         return []
     shown = "".join(f"{name} {number(joint.metrics.get(name))}, " for name in metrics)
@@ -123,13 +123,14 @@ def more_nodes(hidden: int) -> list[str]:
     return [f"  and {counted(hidden, 'more node')}; --json lists all"] if hidden > 0 else []
 
 
-def _metrics_to_show(result: Result, lines: Sequence[NodeResult]) -> list[str]:
+def metrics_to_show(result: Result, lines: Sequence[NodeResult], usual: Sequence[str] = ()) -> list[str]:
     """The usual ones, and each paid one whose values differ from all of those."""
 
     def values(name: str) -> list[float | None]:
         return [(line.metrics or {}).get(name) for line in lines]
 
-    usual = KINDS[result.kind]().metrics.shown if result.kind in KINDS else ()
+    if not usual and result.kind in KINDS:
+        usual = KINDS[result.kind]().metrics.shown
     if result.privacy:  # private scores have only some of them
         usual = tuple(name for name in usual if any(name in (line.metrics or ()) for line in lines))
     return [*usual, *(name for name in result.rules.pay_by if values(name) not in map(values, usual))]
@@ -145,7 +146,7 @@ def explain(line: NodeResult) -> str:
     return reason if line.status == "scored" else f"{printable(line.status)}: {reason}"
 
 
-def _share(share: float | None) -> str:
+def share(share: float | None) -> str:
     """Rounded down, so that one gap does not show as 100%."""
     return "-" if share is None else f"{math.floor(1000 * share + 1e-9) / 10:.1f}%"
 

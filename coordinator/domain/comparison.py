@@ -29,6 +29,8 @@ class Comparison(Published):
     p_values: list[list[float | None]]  # not adjusted
     similarities: list[list[float | None]]  # of their errors
     rows_to_separate: int | None  # about how many more would tell the first two apart; 0 if these do
+    main_metric: str | None = None  # the one to show first, with its interval
+    shown: list[str] = []  # the metrics that people usually read for such answers
     clusters: int | None = None  # how many there are, if the rows are not independent
     group_rows: dict[str, dict[str, int]] = {}  # by column, and then by its value
     baseline: str | None = None  # the name of that model or column

@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 MOST_PASSES, USUAL_PASSES, FEWEST_PASSES = 100, 20, 4  # over each answer
 PASSED_VALUES = 3_000_000  # of one answer, in all passes together
 BLOCKS_OF_PARTS = 40
-FEWEST_STRETCHES = 6
+FEWEST_STRETCHES = 5
 
 
 class Spread(NamedTuple):
@@ -35,7 +35,9 @@ class Blocks:
         self._sizes = np.bincount(self._unit_of)
         self.units = len(self._sizes)
         # A few large clusters among small ones say no more than a few clusters do.
-        self.freedom = max(1.0, rows**2 / float(np.square(self._sizes).sum()) - 1)
+        # How few depends on how alike a cluster's rows are, so this is the mean of the two extremes.
+        weights = self._sizes.astype(np.float64), np.square(self._sizes, dtype=np.float64)
+        self.freedom = max(1.0, sum(float(one.sum() ** 2 / (one @ one)) for one in weights) / 2 - 1)
         passes = min(MOST_PASSES, max(FEWEST_PASSES, PASSED_VALUES // (rows * values_a_row)))
         count = min(self.units, passes if passes >= USUAL_PASSES else BLOCKS_OF_PARTS)
         parts = 1 if passes >= USUAL_PASSES else max(1, count // passes)
@@ -86,5 +88,5 @@ class Blocks:
 def stretches(moments: Array) -> NDArray[np.intp]:
     """Clusters for rows in time. One week's errors go on in the next, so a cluster is a run of moments."""
     distinct, ranks = np.unique(moments, return_inverse=True)
-    count = min(len(distinct), max(FEWEST_STRETCHES, round(len(distinct) ** (1 / 3))))
+    count = min(len(distinct), max(FEWEST_STRETCHES, math.isqrt(len(distinct))))
     return ranks * count // len(distinct)

@@ -9,6 +9,7 @@ from meritnet.coordinator.scoring.kinds.parts.metrics import Metric
 
 ALPHA = 0.05
 NORMAL_REACH = float(ndtri(1 - ALPHA / 2))
+SKEW, FEW_UNITS = 2.0, 10  # found by simulation, with normal errors
 NO_VARIANCE = 1e-24  # of a share; rounding leaves this much
 
 
@@ -22,6 +23,8 @@ def interval(
     margin = reach * math.sqrt(variance)
     if metric.is_loss and (value > 0 or is_unbounded):
         low, high = _by_ratio(value, margin)
+        if is_unbounded and value > 0:  # a few clusters may well lack the rare bad one
+            high += margin * min(1.0, SKEW * margin / value) * min(1.0, FEW_UNITS / blocks.freedom)
     elif metric.error_shown_as or not 0 <= value <= 1:  # 1 less a ratio of losses, such as r2
         high, low = (1 - end for end in _by_ratio(1 - value, margin))
     elif variance < NO_VARIANCE or value in (0, 1):  # such as with no error, which does not prove perfection

@@ -118,6 +118,8 @@ class _Field:
             p_values=_matrix(tests.p_values),
             similarities=_matrix(alike),
             rows_to_separate=tests.rows_to_separate(rows),
+            main_metric=_main_metric(scorer),
+            shown=list(scorer.kind.metrics.shown),
             clusters=None if clusters is None else blocks.units,
             group_rows={
                 column: {value: len(own) for value, own in values.items()}
@@ -190,6 +192,12 @@ class _Field:
         places[self.truth.scored] = np.arange(len(self.labels))
         found = {value: places[rows] for value, rows in groups.items()}
         return {value: own[own >= 0] for value, own in found.items() if (own >= 0).any()}
+
+
+def _main_metric(scorer: Scorer) -> str:
+    """The paid one with the most weight. A kind may show its own loss in another unit, as `wis` does."""
+    paid, metrics = max(scorer.rules.pay_by.items(), key=lambda item: item[1])[0], scorer.kind.metrics
+    return metrics.shown[0] if paid == metrics.row_metric and paid not in metrics.shown else paid
 
 
 def _finite(value: float | None) -> float | None:

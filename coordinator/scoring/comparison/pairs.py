@@ -32,7 +32,7 @@ class Tests(NamedTuple):
 
     def rows_to_separate(self, rows: int) -> int | None:
         """The first two, if their difference stays as it is. None if there is none."""
-        if len(self.p_values) < 2 or not self.p_values[0, 1] < 1 + ROUNDING or not self.differences[0, 1]:
+        if len(self.p_values) < 2 or not self.differences[0, 1]:
             return None
         if self.p_values[0, 1] < ALPHA:
             return 0
