@@ -1,4 +1,4 @@
-"""python -m benchmarks.intervals [TRIALS [CASE]...]: how often 95% intervals hold the truth, and equal models differ."""
+"""python -m benchmarks.intervals [TRIALS [CASE]...]: how often intervals hold the truth, and equal models differ."""
 
 import sys
 

@@ -83,7 +83,8 @@ def _notes(figures: Sequence[ModelFigures], names: Sequence[str], comparison: Co
             yield f"  {names[0]} and {names[1]} score the same"
         else:
             rows = counted(more, "more row") + ", in new clusters," * bool(comparison.clusters)
-            yield f"  {names[0]} and {names[1]} may be equal ({test}); about {rows} would separate them, if the gap is real"
+            needed = f"about {rows} would separate them, if the gap is real"
+            yield f"  {names[0]} and {names[1]} may be equal ({test}); {needed}"
     if comparison.clusters:
         few = ", which are few, so the intervals are wide" * (comparison.clusters < FEW_CLUSTERS)
         yield f"  the rows are taken as {counted(comparison.clusters, 'cluster')}{few}"

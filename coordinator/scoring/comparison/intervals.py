@@ -19,7 +19,8 @@ def interval(
     """None if one unit is all there is, or the numbers overflow."""
     if blocks.units < 2 or not math.isfinite(variance):
         return None
-    reach = float(stdtrit(freedom, 1 - ALPHA / 2))
+    # Metrics are skewed, which matters with few clusters. One degree of freedom is given up for that.
+    reach = float(stdtrit(freedom - 1 if freedom >= 3 else freedom, 1 - ALPHA / 2))
     margin = reach * math.sqrt(variance)
     if metric.is_loss and (value > 0 or is_unbounded):
         low, high = _by_ratio(value, margin)
