@@ -411,6 +411,9 @@ def score(
     ] = None,
     time: Annotated[str | None, option("--time", "When each forecast was made.", "COLUMN")] = None,
     known_at: Annotated[str | None, option("--known-at", "When each label became known.", "COLUMN")] = None,
+    report: Annotated[
+        Path | None, option("--report", "Write a page that compares the models.", "FILE.html")
+    ] = None,
     table: options.TableOptions,
     json: Json = False,
 ) -> None:
@@ -428,6 +431,7 @@ def score(
         cluster=cluster,
         time=time,
         known_at=known_at,
+        report=report,
         pay_for=pay_for,
         pay_by=pay_by and options.parse_weights(pay_by),
     )
@@ -437,6 +441,22 @@ def score(
     }
     if not run_score(truth, predictions or [], keys, consensus, json):
         raise typer.Exit(1)
+
+
+@command()
+def report(
+    config: ConfigFile,
+    task: Annotated[str, option("--task", "The task whose models are compared.", "NAME")],
+    out: Annotated[Path, option("--out", "The page to write.", "FILE.html")],
+    since: Annotated[str | None, option("--since", "The first day or moment, in UTC.", "DATE")] = None,
+    until: Annotated[
+        str | None, option("--until", "The first day or moment that is left out.", "DATE")
+    ] = None,
+) -> None:
+    """Write a page that compares a running task's models, and reveals no label."""
+    from meritnet.cli.commands.report import run_report
+
+    run_report(config, task, out, since, until)
 
 
 @command()

@@ -2,9 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.offline.models import find_models, name_files
 from meritnet.coordinator.offline.options import (
     SCORE_KEYS,
@@ -14,13 +16,31 @@ from meritnet.coordinator.offline.options import (
 )
 from meritnet.coordinator.offline.pricing import Pricing
 from meritnet.coordinator.offline.scoring import score_predictions
-from meritnet.protocol.errors import BadOption, UsageError
+from meritnet.coordinator.web.report.file import check_report_file, write_report
+from meritnet.coordinator.web.report.of_files import report_on_files
+from meritnet.coordinator.web.report.page import notebook_table
+from meritnet.coordinator.web.report.paths import PathHider
+from meritnet.protocol.errors import BadOption, MeritnetError, UsageError
 from meritnet.protocol.files import as_path, refuse_if_taken, write_new
+from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.transport.broker import PathLike
 from meritnet.tables.source import as_source
 from meritnet.tables.suffixes import is_other_than_csv
 
 log = logging.getLogger("meritnet.score")
+
+
+class Scores(dict[str, Any]):
+    """A plain dict, which a notebook shows as a table."""
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return notebook_table(report_on_files(self, PathHider([])))
+        except (MeritnetError, LookupError):  # its owner has changed it
+            return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # so that a pickle opens without meritnet
 
 
 def score(
@@ -38,6 +58,7 @@ def score(
     consensus: PathLike | None = None,
     prices: Mapping[str, float] | None = None,
     budget_per_row: float | None = None,
+    report: PathLike | None = None,
     **keys: Any,
 ) -> dict[str, Any]:
     """Rank predictions as one round would, with no broker. Returns what `meritnet score --json` prints.
@@ -53,6 +74,8 @@ def score(
 
     `prices` has each model's price for a row. The result then has `routes`, which say what several budgets buy,
     and `consensus` follows the best route whose mean cost is within `budget_per_row`, if that is given.
+
+    `report` is a new HTML file, for a page that compares the models. In a notebook, the result shows as a table.
     """
     refuse_unused_keys(keys, SCORE_KEYS, "on the scores of ready predictions")
     source = as_source(truth, "truth")
@@ -67,6 +90,10 @@ def score(
         refuse_if_taken(out)
     if out and is_other_than_csv(out):
         raise BadOption("consensus", f"writes CSV, so name it {out.with_suffix('.csv')}")
+    if page := None if report is None else as_path(report):
+        check_report_file(page, "report")
+        if out and out.resolve() == page.resolve():
+            raise BadOption("report", "must not be the file of the consensus")
     given = {key: value for key, value in keys.items() if value is not None}
     task = task_from_options(
         source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | given
@@ -93,7 +120,28 @@ def score(
         log.warning("%s is not written, since no model has a valid answer", out)
     elif out:
         write_new(out, answers.encode())
-    return result.to_record()
+    record = Scores(result.to_record())
+    if page:
+        paths = [Path(one) for one in (truth, *predictions.values()) if isinstance(one, str | os.PathLike)]
+        write_report(page, report_on_files(record, PathHider(paths), list(_settings(task, options))))
+        log.info("the report is in %s", page)
+    return record
+
+
+def _settings(task: TaskConfig, options: ScoreOptions) -> Iterator[str]:
+    """What a report's reader must know about the options."""
+    yield f"The true values are in the {'columns' if task.label[1:] else 'column'} {listed(map(quoted, task.label))}."
+    for column, values in options.where.items():
+        yield f"Only rows whose {quoted(column)} is {'one of ' * (len(values) > 1)}{listed(values)} are scored."
+    if transform := task.kind_settings.keys.get("transform"):
+        yield f"Labels and answers are compared after the transform {transform}."
+    if options.cluster:
+        yield f"Rows with the same {quoted(options.cluster)} are one cluster."
+    elif options.time:
+        yield "Forecasts that are close in time err alike, so a stretch of time is one cluster."
+    if options.time:
+        known = f"labels that were known ({quoted(options.known_at)})" if options.known_at else "rows from"
+        yield f"The joint answer learns only from {known} before each {quoted(options.time)}."
 
 
 def _texts(values: object) -> list[str]:

@@ -33,9 +33,7 @@ def payouts(
     times, in UTC unless they have an offset, and `until` is the first moment that is left out. `start` and `end`
     are the numbers of the first and the last result. Adjacent periods add up exactly.
     """
-    settings, first, last = as_config(config), as_moment(since, "since"), as_moment(until, "until")
-    if first and last and first >= last:
-        raise BadOption("until", "must be later than the start of the period, since it is itself left out")
+    settings, (first, last) = as_config(config), as_period(since, until)
     members = load_members(settings.members_table) if settings.members_table else None
     with settings.ledger_location.read() as ledger:
         if lag := ledger_lag(settings, ledger):
@@ -56,6 +54,13 @@ def payouts(
         later = "a running coordinator publishes them within a minute, for a later statement"
         log.warning("fees of %s are earned, and in no result yet; %s", counted(pending, "unit"), later)
     return [row.to_record() for row in rows]
+
+
+def as_period(since: When, until: When) -> tuple[datetime | None, datetime | None]:
+    first, last = as_moment(since, "since"), as_moment(until, "until")
+    if first and last and first >= last:
+        raise BadOption("until", "must be later than the start of the period, since it is itself left out")
+    return first, last
 
 
 def as_moment(value: When, name: str) -> datetime | None:

@@ -1,10 +1,13 @@
-"""Coordinates for line charts, on a square of 100 by 100 that the page stretches."""
+"""What the macros of `charts.html` draw, and its coordinates, on a square of 100 by 100 that the page stretches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 Series = Sequence[float | None]
+COLOURS = 6  # that the styles have for lines
+SHADES = 5  # and for the cells of a table, on each side of 0
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,13 @@ class Scale:
     low: float
     high: float
     ticks: list[float]
+
+    def share(self, value: float) -> float:
+        """From 0 at the low end to 100 at the high one."""
+        return round(100 * min(1, max(0, (value - self.low) / (self.high - self.low))), 2)
+
+    def down(self, value: float) -> float:
+        return round(100 - self.share(value), 2)
 
     def path(self, series: Series) -> str:
         """A gap where a value is missing, and a dot for one that stands alone."""
@@ -27,10 +37,45 @@ class Scale:
 
 def scale(many: Sequence[Series]) -> Scale:
     """Round limits that take in all the values, and 0."""
-    values = [0.0, *(value for series in many for value in series if value is not None)]
-    span = max(max(values) - min(values), 1e-6)
+    return fitted([0.0, *(value for series in many for value in series)])
+
+
+def fitted(given: Iterable[float | None], least_step: float = 0) -> Scale:
+    """Round limits that take in all the values."""
+    values = [value for value in given if value is not None] or [0.0]
+    low, high = min(values), max(values)
+    span = max(high - low, 1e-6 * abs(high)) if high > low else abs(high) / 10 or 1e-6
     magnitude = 10 ** math.floor(math.log10(span / 4))
     step = next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude >= span / 5)
-    first = math.floor(min(values) / step)
-    last = max(math.ceil(max(values) / step), first + 1)
+    step = max(step, least_step)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    if first == last:  # one value, which may be the most that there can be
+        first, last = (first - 1, last) if first > 0 else (first, last + 1)
     return Scale(first * step, last * step, [count * step for count in range(last, first - 1, -1)])
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    hover: str
+
+
+class Line(NamedTuple):
+    name: str
+    points: Sequence[Point | None]  # None breaks the line
+
+
+class Plot(NamedTuple):
+    x_label: str
+    y_label: str
+    x: Scale
+    y: Scale
+    lines: Sequence[Line]  # at most COLOURS
+    marks: Sequence[Line] = ()  # single points, numbered
+    has_diagonal: bool = False
+
+
+def shade(share: float) -> str:
+    """The class of a table's cell, for a share from -1 to 1."""
+    level = min(SHADES, round(abs(share) * SHADES))
+    return f"{'up' if share > 0 else 'down'}{level}" if level else ""

@@ -16,8 +16,23 @@ def term(value: float) -> str:
     return (f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}").replace("-", "−")
 
 
+def tick(value: float) -> str:
+    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e7 and value % 1 == 0 else f"{value:.7g}").replace(
+        "-", "−"
+    )
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}" if value < 0.1 else f"p = {value:.2f}"
+
+
 def percent(share: float) -> str:
     return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def share(value: float) -> str:
+    """Rounded down, so that one gap does not show as 100%."""
+    return "100%" if value == 1 else f"{int(1000 * value + 1e-9) / 10:.1f}%"
 
 
 def countdown(seconds: float) -> str:

@@ -6,27 +6,23 @@ import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import jinja2
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger, locate
-from meritnet.coordinator.web import charts, formats
 from meritnet.coordinator.web.addresses import url_of
 from meritnet.coordinator.web.paging import MAX_PAGE_SIZE, SORTS, Paging, View
 from meritnet.coordinator.web.prometheus import render_metrics
+from meritnet.coordinator.web.templating import STATIC, templates
 from meritnet.coordinator.web.views import NotFound, Views
 from meritnet.protocol.errors import MeritnetError
-from meritnet.protocol.records.signing import in_utc
-from meritnet.protocol.text import counted, listed, short
+from meritnet.protocol.text import listed
 from meritnet.protocol.transport.broker import is_loopback
 
-HERE = Path(__file__).parent
 STALE_SECONDS = 60.0  # without a snapshot, before /healthz fails
 OLD_SECONDS = 10.0  # before the pages say so
 HEADERS = {
@@ -35,17 +31,6 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
-FILTERS = (
-    formats.number,
-    formats.percent,
-    formats.countdown,
-    formats.moment,
-    formats.span,
-    in_utc,
-    short,
-    counted,
-    charts.scale,
-)
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -59,15 +44,9 @@ class Site:
         self._views = views = Views(ledger, snapshot)
         self._ledger, self._local_only = ledger, local_only
         self._updated_at = time.monotonic()
-        self._templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(HERE / "templates"),
-            autoescape=True,
-            trim_blocks=True,
-            undefined=jinja2.StrictUndefined,
-        )
-        self._templates.filters |= {function.__name__: function for function in FILTERS}
-        for name in self._templates.list_templates():  # so that the first visitor does not wait for them
-            self._templates.get_template(name)
+        self._templates = templates()
+        for name in self._templates.list_templates(filter_func=lambda name: "/" not in name):
+            self._templates.get_template(name)  # so that the first visitor does not wait for it
         self.app = web.Application(middlewares=[self._guard])
         self._route("/", "/api/overview", "overview", lambda _, paging: views.overview(paging))
         self._route("/tasks/{key}", "/api/tasks/{key}", "task", views.task)
@@ -75,7 +54,7 @@ class Site:
         self._route(result, f"/api{result}", "round", lambda key, paging: views.round(int(key), paging))
         self._route("/nodes/{key}", "/api/nodes/{key}", "node", views.node)
         self.app.add_routes([web.get("/healthz", self._health), web.get("/metrics", self._metrics)])
-        self.app.router.add_static("/static", HERE / "static")
+        self.app.router.add_static("/static", STATIC)
 
     @property
     def problem(self) -> str | None:

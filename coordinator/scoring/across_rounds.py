@@ -1,0 +1,59 @@
+"""Means over a task's rounds, and how sure they are. It needs only the figures that the results publish."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+Floats = NDArray[np.float64]
+MOST_BLOCKS = 20
+LEVEL = 0.05
+
+
+class Means(NamedTuple):
+    """NaN where there are too few rounds to say."""
+
+    mean: Floats
+    margin: Floats  # half the width of the interval
+    p_value: Floats  # of the mean being 0
+
+
+def means_of(values: Floats, is_fresh: NDArray[np.bool_]) -> Means:
+    """Of each row of `values`, which has a column for each round, and NaN for one that was missed.
+
+    A round that asked rows again counts in the mean, but is no new evidence. Rounds that follow each other may be
+    alike, as in a forecast, so a long series is cut into blocks, and Student's t is taken over those.
+    """
+    with np.errstate(all="ignore"):
+        mean, fresh = _mean(values), values[:, is_fresh]
+        if not (rounds := fresh.shape[1]):
+            return Means(mean, mean * np.nan, mean * np.nan)
+        starts = np.unique(np.arange(MOST_BLOCKS) * rounds // MOST_BLOCKS)
+        counts = np.add.reduceat(~np.isnan(fresh), starts, axis=1, dtype=np.int64)
+        sums = np.add.reduceat(np.nan_to_num(fresh - _mean(fresh)[:, None]), starts, axis=1)
+        blocks = np.count_nonzero(counts, axis=1)
+        freedom = np.where(blocks > 1, blocks - 1, np.nan)
+        error = np.sqrt(blocks / freedom * (sums**2).sum(axis=1)) / counts.sum(axis=1)
+        # Two or three equal figures, as small rounds often give, do not show that there is no spread.
+        error[(error <= 1e-12 * np.abs(mean)) & (0.5**freedom >= LEVEL)] = np.nan
+        p_value = 2 * stdtr(freedom, -np.abs(np.where(mean == 0, 0, mean / error)))
+        return Means(mean, stdtrit(freedom, 1 - LEVEL / 2) * error, p_value)
+
+
+def paired(scores: Floats, is_fresh: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """For each pair of nodes, the mean difference on the rounds in which both were scored, and its p-value."""
+    rows = [means_of(own - scores, is_fresh) for own in scores]
+    return np.array([row.mean for row in rows]), np.array([row.p_value for row in rows])
+
+
+def rank_ranges(differences: Floats, p_values: Floats) -> list[list[int]]:
+    """Each node's tests are adjusted for their number, by Bonferroni's rule."""
+    nodes = len(differences)
+    differ = p_values < LEVEL / max(1, nodes - 1)
+    above, below = ((differ & side).sum(axis=1) for side in (differences < 0, differences > 0))
+    return [[1 + int(a), nodes - int(b)] for a, b in zip(above, below, strict=True)]
+
+
+def _mean(values: Floats) -> Floats:
+    return np.asarray(np.nansum(values, axis=1) / np.count_nonzero(~np.isnan(values), axis=1))

@@ -1,0 +1,120 @@
+"""What a report says, wherever its figures came from. All names in it are fit to show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from meritnet.coordinator.domain.comparison import MetricValues
+from meritnet.coordinator.scoring.joint.curve import Curve
+from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.protocol.records.result import ResultHead
+
+LEVEL = 0.05  # below this p-value, two models differ
+NAME_CHARS = 80
+BETTER_KNOWN = {"pinball": "wis"}  # the same but for a factor
+IN_WORDS = {
+    "wis": "weighted interval score",
+    "mae": "mean absolute error",
+    "mse": "mean squared error",
+    "rmse": "root mean squared error",
+    "brier": "Brier score",
+    "pinball": "pinball loss",
+}
+Matrix = Sequence[Sequence[float | None]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model that was scored."""
+
+    name: str
+    metrics: MetricValues
+    intervals: Mapping[str, Sequence[float] | None]
+    score: float
+    answered: float  # the share of the rows, or of a task's rounds
+    rank_range: Sequence[int] | None = None
+    own_metrics: MetricValues | None = None  # on the rows that it answered, if it has gaps
+    relative_loss: float | None = None
+    copy_of: str | None = None
+    calibration: Sequence[Sequence[float]] | None = None
+    history: Sequence[float | None] = ()  # of the report's metric, for each of its `rounds`
+
+
+class Breakdown(NamedTuple):
+    """One figure of each entry, for each part of the rows."""
+
+    title: str
+    metric: str
+    is_loss: bool
+    rows: Mapping[str, int | None]  # by part
+    values: Sequence[Mapping[str, float | None]]  # for each entry, by part
+
+
+class Joint(NamedTuple):
+    """The joint answer, and the first entry on the same rows."""
+
+    value: float
+    best: float
+    models: int
+    confidence_gap: float | None = None
+    coverage: float | None = None
+
+
+class Measures(NamedTuple):
+    main: str
+    is_loss: bool
+    others: list[str]
+    paid: list[str]
+
+    @property
+    def in_words(self) -> str:
+        return IN_WORDS.get(self.main, self.main)
+
+    @classmethod
+    def of(cls, result: ResultHead, known: MetricValues) -> "Measures":
+        """`known` has the metrics of any line."""
+        metrics, paid = KINDS[result.kind]().metrics, result.rules.pay_by
+        first = max(paid, key=paid.__getitem__)
+        main = BETTER_KNOWN[first] if BETTER_KNOWN.get(first) in known else first
+        is_loss = (
+            first not in metrics.table or metrics.table[first].is_loss
+        )  # an operator's own is in no table
+        # A kind's settings may give it metrics that its plain form lacks. Those say the most.
+        special = [one for one in known if one not in metrics.table]
+        others = [one for one in dict.fromkeys([*paid, *special, *metrics.shown]) if one in known]
+        return cls(main, is_loss, [one for one in others if one not in (first, main)], list(paid))
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    facts: Mapping[str, str]
+    measures: Measures
+    entries: Sequence[Entry]  # the best first
+    method: Sequence[str]
+    unscored: Mapping[str, str] = field(default_factory=dict)  # why, by name
+    warnings: Sequence[str] = ()
+    # For pairs of entries: the row's round score less the column's, and so on.
+    differences: Matrix = ()
+    p_values: Matrix = ()
+    similarities: Matrix = ()
+    rows_to_separate: int | None = None
+    baseline: str | None = None
+    breakdowns: Sequence[Breakdown] = ()
+    joint: Joint | None = None
+    curve: Curve | None = None
+    rounds: Sequence[int] = ()  # none if it is about files
+
+    def p_against_best(self, place: int) -> float | None:
+        return self.p_values[0][place] if place and self.p_values else None
+
+    def is_level_with_best(self, place: int) -> bool:
+        return (p := self.p_against_best(place)) is not None and p >= LEVEL
+
+
+def renamed(curve: Curve, names: Mapping[str, str]) -> Curve:
+    curve = curve.model_copy(deep=True)
+    for stage in (stage for offer in curve.routes for stage in offer.stages):
+        stage.nodes[:] = [names.get(node, node) for node in stage.nodes]
+    singles = [one.model_copy(update={"node": names.get(one.node, one.node)}) for one in curve.single_nodes]
+    return Curve(routes=curve.routes, single_nodes=singles, conclusion=curve.conclusion)
