@@ -145,7 +145,9 @@ class TaskConfig(_KindKeys):
     consensus_file: Location | None = None
     labels_file: TableSource | None = None
     labels_timeout: Seconds | None = None
+    settle_after: Seconds = 0
     time: Word | None = None
+    known_at: Word | None = None
     baseline: Columns = []
 
     customers: Annotated[Source | Literal["anyone"], PlainValidator(anyone_or_table)] | None = None
@@ -208,6 +210,10 @@ class TaskConfig(_KindKeys):
             raise ValueError("labels_file needs `id` and `label`, the two columns that it has")
         if self.labels_timeout is not None and not self.labels_file:
             raise ValueError("labels_timeout needs `labels_file`")
+        if self.settle_after and not self.labels_file:
+            raise ValueError("settle_after needs `labels_file`, since only the labels there can be revised")
+        if self.known_at and not (self.time and self.label):
+            raise ValueError("known_at needs `time` and `label`, since it says when each label is known")
         if self.reuse and (self.labels_file or self.time or not self.label):
             raise ValueError("`reuse` cannot go with `time`, `labels_file`, or a task without labels")
         if len(self.baseline) > 1 and len(self.baseline) != len(self.label):

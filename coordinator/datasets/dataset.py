@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.datasets.fuzzy_hashes import fuzzy_hashes, label_runs
+from meritnet.coordinator.datasets.moments import read_moments
 from meritnet.coordinator.datasets.row_keys import combine, hashes_and_repeats, key_columns_of
 from meritnet.coordinator.datasets.time_steps import TimeSteps, read_time_steps
 from meritnet.coordinator.domain.fingerprint import TaskFingerprint
 from meritnet.coordinator.domain.keys import Keys
-from meritnet.coordinator.domain.labels import Truth, has_label
+from meritnet.coordinator.domain.labels import Moments, Truth, has_label
 from meritnet.coordinator.scoring.kinds import KINDS, UNLABELLED_KIND, configure_kind
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.disclosure import why_classes_reveal
@@ -49,6 +50,7 @@ class Dataset:
     time_steps: TimeSteps | None = None
     baseline: Array | None = None
     revealing_classes: str | None = None  # why its classes may not be sent, if they may not
+    moments: Moments | None = None  # if the task has `known_at`
 
     def __len__(self) -> int:
         return len(self.table)
@@ -135,7 +137,7 @@ class Dataset:
 def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> ReadOptions:
     keyed = known.key_columns if known else {}
     # A dropped column is left as text, so that nothing in it can be an error. One that row keys use is typed.
-    needed = {fold(name) for name in (*keyed, task.time, *task.baseline) if name}
+    needed = {fold(name) for name in (*keyed, task.time, task.known_at, *task.baseline) if name}
     unread = [name for name in task.drop if fold(name) not in needed]
     ids = [*filter(None, [task.id]), *task.files, *(keyed if known and known.keyed_by_id else ())]
     labels, kind = [*task.label, *task.baseline], known.kind if known else task.stated_kind
@@ -202,6 +204,11 @@ def build_dataset(
         times = infer_type(id_column, table.series(id_column), options, table.origin)
         table = replace(table, columns=table.columns | {id_column: times})
     time_steps = read_time_steps(table, table.find(task.time, "time")) if task.time else None
+    moments = None
+    if task.time and task.known_at:
+        moments = read_moments(
+            table, table.find(task.time, "time"), table.find(task.known_at, "known_at"), labels
+        )
     naive = [TableColumn(table, table.find(name, "baseline")) for name in task.baseline]
     if naive and not kind.takes_baseline:
         problem = f"the kind {kind.name} takes no `baseline`, since a constant answer could beat it"
@@ -221,6 +228,7 @@ def build_dataset(
         time_steps,
         baseline,
         _why_classes_reveal(task, kind, labels, later),
+        moments,
     )
 
 

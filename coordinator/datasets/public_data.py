@@ -69,7 +69,7 @@ def read_public_data(config: TaskConfig, own: Dataset, own_format: TableFormat) 
         name: table.find(name, f"public data of task {config.name}")
         for name in [*own.features, *own.fingerprint.labels]
     }
-    keys: dict[str, Any] = dict.fromkeys(["id", "time", "labels_file"]) | {"drop": [], "text": []}
+    keys: dict[str, Any] = dict.fromkeys(["id", "time", "known_at", "labels_file"]) | {"drop": [], "text": []}
     files = [name for name in config.files if table.match(name)]
     keys |= {"files": files, "kind": own.kind.name} | own.kind.settings()
     dataset = build_dataset(config.model_copy(update=keys), table, version=own.fingerprint.reader_version)

@@ -80,6 +80,17 @@ class Truth:
 
 
 @dataclass(frozen=True)
+class Moments:
+    """With one entry a row, in the order of time. A label helps only with rows that are asked after it is known."""
+
+    asked: NDArray[np.float64]
+    known: NDArray[np.float64]
+
+    def take(self, rows: NDArray[np.intp]) -> "Moments":
+        return Moments(self.asked[rows], self.known[rows])
+
+
+@dataclass(frozen=True)
 class CommittedLabels:
     """Only the hash of this is announced. The salt keeps anyone from testing guesses against that hash."""
 

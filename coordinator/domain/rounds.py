@@ -52,6 +52,15 @@ class RoundSettings(Stored):
     writes_consensus: Annotated[bool, key("delivers")]
     awaits_labels: bool
     labels_timeout: float | None
+    settle_after: float = 0.0
+    forecasts: bool = False  # whether its joint answer is made when it closes, and judged when it settles
+    # In a task with `known_at`: the round's time, and when each row's label is known. See `Moments`.
+    moment: float | None = None
+    known_at: list[float] = []
     # Unused. A round from the second release has them.
     requests: dict[str, list[int]] = {}
     candidates: list[str] = []
+
+    @property
+    def needs_vote(self) -> bool:
+        return bool(self.work) or self.forecasts

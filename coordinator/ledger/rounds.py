@@ -26,6 +26,8 @@ class Part(StrEnum):
     RELEASE = "noised"  # its statistics under private scores, which are drawn only once
     CONSENSUS = "consensus"  # the summary for its result
     FINAL_LABELS = "labels"  # as they were when it settled, if they came later
+    ARRIVED_LABELS = "arrived"  # with `settle_after`: when the last one came, and their latest values
+    FORECAST = "forecast"  # its joint answer, until it has settled
     SAMPLE = "trace"
     SCORED_KEYS = "scored"  # of the rows that it was judged on
     STACKING = "stacking"  # as it left it

@@ -13,11 +13,13 @@ from meritnet.coordinator.offline.comparing import RowSets, with_comparison
 from meritnet.coordinator.offline.loading import load, submissions_of, with_classes
 from meritnet.coordinator.offline.options import ScoreOptions, as_one_round
 from meritnet.coordinator.offline.pricing import Pricing
+from meritnet.coordinator.offline.timing import forecast_of, moments_of
 from meritnet.coordinator.offline.unseen_classes import unseen_classes
 from meritnet.coordinator.rounds.consensus_file import consensus_columns, consensus_lines
 from meritnet.coordinator.scoring.baseline import with_gaps_filled
 from meritnet.coordinator.scoring.evaluation import Submission, evaluator
 from meritnet.coordinator.scoring.joint.consensus import find_consensus
+from meritnet.coordinator.scoring.joint.timeline import replay_consensus
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.scorer import Scorer, scorer_of
 from meritnet.coordinator.scoring.settlement import settle
@@ -57,11 +59,15 @@ def score_predictions(
     rows = np.random.default_rng(0).permutation(np.flatnonzero(asked))
     truth = dataset.truth(rows)
     sets, scorer = RowSets.read(dataset.table, rows, truth, options), scorer_of(rules, loss)
+    moments = moments_of(dataset, rows, options, pricing is not None)
     submissions = {entry.node: entry for entry in submissions_of(predictions, joiner, rows)}
+    given, forecast = submissions, forecast_of(rules, truth, submissions, moments) if moments else None
     if reference:
         _check_baseline(scorer, truth, submissions[reference])
         submissions = with_gaps_filled(scorer.kind, len(rows), submissions, reference)
-    context = Context(task.name, loss=loss, cross_validates=True, baseline_node=reference)
+    context = Context(
+        task.name, loss=loss, cross_validates=not moments, forecast=forecast, baseline_node=reference
+    )
     settlement = settle(rules, truth, submissions, context)
     if settlement.joint_error:
         log.warning("the joint answer could not be computed: %r", settlement.joint_error)
@@ -78,6 +84,8 @@ def score_predictions(
         work = work[np.argsort(rows[work])]
         if pricing:
             consensus, costs = pricing.consensus(rules, truth, work, submissions)
+        elif moments:
+            consensus = replay_consensus(rules, truth, work, given, moments)
         else:
             consensus = find_consensus(rules, truth, work, submissions)
         lines = [

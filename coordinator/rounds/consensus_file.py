@@ -32,6 +32,9 @@ def consensus_lines(consensus: Consensus, ids: Sequence[str], kind: Kind, *more:
     votes = zip(vote.answers.tolist(), vote.agreement.tolist(), answered.tolist(), strict=True)
     for row, (answer, agreement, is_answered) in enumerate(votes):
         cells = [values[row].item() if is_answered and values is not None else None for values in columns]
+        cells = [
+            cell if cell == cell else None for cell in cells
+        ]  # NaN is an uncertainty that is not yet known
         spelt = kind.answers.spell(answer) if is_answered else None
         yield csv_text([[ids[row], spelt, round(agreement, 6), agreed[row], *more, *cells]])
 

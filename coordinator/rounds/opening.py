@@ -46,7 +46,9 @@ class RoundOpener:
         """The round is in the ledger when this returns, and its rows count as used."""
         task, number = sampler.task, schedule.latest + 1
         draw = sampler.draw(np.random.default_rng(int.from_bytes(self.entropy(32))))
-        truth, kind = task.truth(draw.rows), task.dataset.kind
+        # A label that is committed to cannot be revised.
+        truth = task.dataset.truth(draw.rows) if task.config.settle_after else task.truth(draw.rows)
+        kind = task.dataset.kind
         content, key = (
             task.dataset.pack(draw.rows, task.config.share_ids),
             self.entropy(KEY_BYTES) if self.admission.members else None,
@@ -140,6 +142,7 @@ class RoundOpener:
         task, config, roster = sampler.task, sampler.task.config, self.admission.roster
         live, work = roster.serving(task.name), task.work(draw.rows)
         closes_at = config.closes_at.timestamp() if config.closes_at else None
+        moments = task.dataset.moments and task.dataset.moments.take(draw.rows)
         return RoundSettings(
             deadline=closes_at - wall if closes_at and config.runs_to_closing else config.deadline,
             closes_at=closes_at,
@@ -154,4 +157,8 @@ class RoundOpener:
             writes_consensus=config.consensus_file is not None,
             awaits_labels=config.labels_file is not None,
             labels_timeout=config.labels_timeout,
+            settle_after=config.settle_after,
+            forecasts=bool(config.time and (config.known_at or config.labels_file)),
+            moment=float(moments.asked[0]) if moments else None,
+            known_at=moments.known.tolist() if moments else [],
         )

@@ -50,7 +50,7 @@ class RoundRunner:
         self.settler.restore(task)
         if sampler is not None:
             self.adopt(sampler, moment)
-        if waiting := [closed.stored.number for closed in task.closed if not closed.has_labels]:
+        if waiting := [closed.stored.number for closed in task.closed if closed.waits]:
             log.info("%s: still waiting for the labels of round %s", task.name, listed(waiting))
         if (latest := store.latest(task.name)) is None:
             return
@@ -82,7 +82,7 @@ class RoundRunner:
         task.writer.due_at = 0.0
         task.count_rows_left()
         for closed in task.closed:
-            closed.look_for_labels(self.ledger, resolved)
+            closed.look_for_labels(self.ledger, resolved, moment.wall)
 
     def open_rounds(self) -> list[OpenRound]:
         return [task.schedule.current for task in self.tasks.values() if task.schedule.current]
@@ -195,8 +195,8 @@ class RoundRunner:
         task.counts.add_duration(max(0.0, wall - current.stored.opened_at))
         task.count_rows_left()
         self._note_answers(task, current, moment.now)
-        closed.look_for_labels(self.ledger, task.resolved)
-        if not closed.has_labels:
+        closed.look_for_labels(self.ledger, task.resolved, wall)
+        if closed.waits:
             log.info("%s round %d: closed, and waiting for its labels", task.name, current.number)
             for node in current.answers:
                 self.outbox.direct(node, Line(task=task.name, round=current.number, waiting=True))

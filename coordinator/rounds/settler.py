@@ -72,7 +72,10 @@ class Settler:
         work: Callable[[LedgerProxy], object]
         if closed.needs_consensus:
             earlier = task.closed[: task.closed.index(closed)][::-1][:WAITING_ROUNDS]
-            waiting = [(one, one.truth(self.ledger, task.resolved)) for one in earlier]
+            waiting = [
+                (one, one.known_before(closed.moment, one.truth(self.ledger, task.resolved)))
+                for one in earlier
+            ]
             work = partial(vote_on_work, closed, waiting, task.history, task.standings)
         else:
             truth, excuses = closed.truth(self.ledger, task.resolved), self._excuses(task, closed)
@@ -148,12 +151,12 @@ class Settler:
             if settlement.labelled:
                 rounds.keep_latest_parts(task.name, Part.LABELLED, len(scored.history.labelled))
             rounds.update_state(replace(stored, state="settled"))
-            for part in (Part.SETTINGS, Part.CONSENSUS, Part.LOSS):
+            for part in (Part.SETTINGS, Part.CONSENSUS, Part.LOSS, Part.FORECAST, Part.ARRIVED_LABELS):
                 rounds.drop_part(task.name, stored.number, part)
         self.sequence += 1
         task.standings, task.history = signed.standings, scored.history
         task.closed.remove(scored.closed)
         task.counts.add_result(signed.result)
         self.admission.earning[task.name] = task.standings.earning
-        if settlement.sample:
+        if settlement.sample and not scored.closed.settings.forecasts:
             self._to_prefit[task.name] = scored.closed.rules, settlement.sample.nodes

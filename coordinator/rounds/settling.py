@@ -16,6 +16,7 @@ from meritnet.coordinator.rounds.closing import ClosedRound
 from meritnet.coordinator.rounds.earlier_requests import pool_before
 from meritnet.coordinator.rounds.history import History, scored_rows_before
 from meritnet.coordinator.scoring.earlier_pool.pooling import PooledSettlement, settle_pooled
+from meritnet.coordinator.scoring.joint.timeline import Forecast
 from meritnet.coordinator.scoring.judging import Context
 from meritnet.coordinator.scoring.pay.standings import Standings, performance_of
 from meritnet.coordinator.scoring.pay.weights import overall_weights
@@ -73,7 +74,11 @@ def score_round(
     ledger: LedgerProxy,
 ) -> Scored:
     """With the first of `losses` that works."""
-    stored = closed.stored
+    stored, forecast = closed.stored, None
+    if closed.settings.forecasts:
+        forecast = Forecast.load(
+            ledger.call(lambda one: one.rounds.part(stored.task, stored.number, Part.FORECAST))
+        )
     context = Context(
         task=stored.task,
         round=stored.number,
@@ -84,6 +89,7 @@ def score_round(
         history=history.samples,
         stacking=history.stacking,
         panels=history.panels,
+        forecast=forecast,
         evaluated=closed.evaluated,
         add_noise=partial(_add_noise, ledger, closed, standings),
         epsilon_spent=closed.settings.epsilon_spent,
@@ -98,6 +104,10 @@ def score_round(
             context = replace(context, earlier_rows=earlier)
         try:
             settlement = settle_round(closed.rules, truth, submissions, replace(context, loss=loss))
+            if settlement.labelled and closed.settings.known_at:
+                settlement = replace(
+                    settlement, labelled=replace(settlement.labelled, known_at=closed.last_known)
+                )
             return Scored(closed, settlement, history.after(settlement), _parts(closed, truth, settlement))
         except LossError as error:
             failure = error

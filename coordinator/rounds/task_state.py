@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from meritnet.coordinator.domain.jobs import Job
 from meritnet.coordinator.domain.keys import Keys
@@ -106,7 +107,10 @@ class TaskState:
             return self.outside_opening_times
         if len(self.closed) >= limits.MAX_WAITING_ROUNDS:
             return f"{len(self.closed):,} rounds are waiting for their labels"
-        asked = self.stop_after is not None and self.schedule.latest >= self.stop_after
+        if self.stop_after is None or self.schedule.latest < self.stop_after:
+            return None
+        # A replay goes on until it has reached the labels of those rounds.
+        asked = all(one.stored.number > self.stop_after for one in self.closed[len(self._reached()) :])
         return "it has run the rounds that were asked for" if asked else None
 
     @property
@@ -155,7 +159,15 @@ class TaskState:
     @property
     def next_to_settle(self) -> ClosedRound | None:
         unvoted = (closed for closed in self.closed if closed.needs_consensus)
-        return next(unvoted, None) or next((one for one in self.closed if one.is_ready(self.wall)), None)
+        return next(unvoted, None) or next((one for one in self._reached() if one.is_ready(self.wall)), None)
+
+    def _reached(self) -> list[ClosedRound]:
+        """The first closed rounds, as far as a replay has reached their labels' moments. At its end that is all."""
+        has_no_rows = self.shortage and self.sampler and not self.sampler.doubts_rows
+        if self.schedule.current is None and (has_no_rows or self.has_run_max_rounds or self.has_closed):
+            return self.closed
+        now = self.closed[-1].moment if self.closed else 0.0
+        return list(takewhile(lambda one: one.last_known <= now, self.closed))
 
     @property
     def is_settling(self) -> bool:

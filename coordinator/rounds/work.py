@@ -20,6 +20,7 @@ from meritnet.coordinator.rounds.joint_errors import log_joint_error
 from meritnet.coordinator.scoring.joint.consensus import Consensus, find_consensus
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, latest_rounds
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS, best_earners
+from meritnet.coordinator.scoring.joint.timeline import Forecast
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.pay.standings import Standings
 
@@ -32,6 +33,7 @@ class VotedWork:
     consensus: Consensus
     keys: Keys
     lines: list[str]  # of CSV, one for each key
+    forecast: Forecast | None
 
 
 def vote_on_work(
@@ -42,25 +44,35 @@ def vote_on_work(
     proxy: LedgerProxy,
 ) -> VotedWork:
     """A job. `waiting` are earlier rounds that have not settled, newest first, with the labels that have come."""
-    stored, rules, work = closed.stored, closed.rules, np.array(closed.settings.work)
-    truth = proxy.call(lambda ledger: ledger.rounds.committed_truth(stored))
+    stored, rules, work = closed.stored, closed.rules, np.array(closed.settings.work, np.intp)
+    kind, rows = kind_of(rules), stored.announced.rows
+    truth = closed.known_before(
+        closed.moment, proxy.call(lambda ledger: ledger.rounds.committed_truth(stored))
+    )
     disputed = proxy.call(lambda ledger: ledger.work.keys(stored.task, finished=False))
     answers = stored_submissions(proxy, stored)
+    consensus, whole = Consensus.blank(kind, len(work)), Consensus.blank(kind, rows)
+    # At the end of its data a replay settles all rounds, and more rows may be added after that.
+    settled = (one for one in history.labelled if one.known_at is None or one.known_at < closed.moment)
     try:
         partly = (
             LabelledRound.unjudged(one.rules, known, stored_submissions(proxy, one.stored))
             for one, known in waiting
             if len(known.scored_labels)
         )
-        earlier = latest_rounds(chain(filter(None, partly), history.labelled))
+        earlier = latest_rounds(chain(filter(None, partly), settled))
         earners = best_earners(standings, answers)
-        consensus = find_consensus(rules, truth, work, answers, earlier, disputed, earners)
+        if len(work):
+            consensus = find_consensus(rules, truth, work, answers, earlier, disputed, earners)
+        if closed.settings.forecasts:
+            hidden = Truth(kind.labels.blank(rows))
+            whole = find_consensus(rules, hidden, np.arange(rows), answers, earlier, earners=earners)
     except NUMERIC_ERRORS as error:
         log_joint_error(stored.task, stored.number, error)
-        consensus = Consensus.blank(kind_of(rules), len(work))
     ids = [closed.settings.ids[row] for row in closed.settings.work]
-    lines = list(consensus_lines(consensus, ids, kind_of(rules), stored.number))
-    return VotedWork(closed, consensus, truth.row_keys[work], lines)
+    lines = list(consensus_lines(consensus, ids, kind, stored.number))
+    forecast = Forecast.of(whole.joint, whole.voters) if closed.settings.forecasts else None
+    return VotedWork(closed, consensus, truth.row_keys[work], lines, forecast)
 
 
 def record_work(ledger: Ledger, voted: VotedWork) -> Keys:
@@ -68,6 +80,10 @@ def record_work(ledger: Ledger, voted: VotedWork) -> Keys:
     stored, settings, consensus = voted.closed.stored, voted.closed.settings, voted.consensus
     rows, ready = [], []
     with ledger.transaction():
+        if voted.forecast:
+            ledger.rounds.put_parts(stored, {Part.FORECAST: voted.forecast.dump()})
+        if not settings.work:
+            return voted.keys
         ledger.rounds.put_parts(stored, {Part.CONSENSUS: consensus.summary(stored.reused).dump()})
         if settings.asks_again and not consensus.voters:
             return voted.keys[:0]

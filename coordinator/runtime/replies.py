@@ -101,7 +101,7 @@ class Responder:
             self._outbox.direct(
                 node, line_message(results.head(sequence), line.to_record() if line else None)
             )
-        elif any(entry.stored.number == ask.round and not entry.has_labels for entry in closed):
+        elif any(entry.stored.number == ask.round and entry.waits for entry in closed):
             self._outbox.direct(node, m.Line(task=ask.task, round=ask.round, waiting=True))
 
     def _answer_query(self, node: str, query: m.Query) -> None:

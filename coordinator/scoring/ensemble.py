@@ -17,6 +17,7 @@ from meritnet.coordinator.scoring.joint.panel import (
     fit_panel,
     most_voters,
 )
+from meritnet.coordinator.scoring.joint.timeline import Forecast
 from meritnet.coordinator.scoring.judging import JudgedRound
 from meritnet.coordinator.scoring.pay.copies import Group
 from meritnet.coordinator.scoring.scorer import LossError
@@ -48,7 +49,15 @@ def judge_panel(judged: JudgedRound, panel: Panel) -> Ensemble | None:
     rows = np.arange(len(judged.truth.labels))[judged.truth.scored]
     if len(panel.nodes) * len(rows) * judged.scorer.kind.form.width > MAX_VOTES:
         return None
-    return _judge(judged, rows, _answer(judged, panel, rows), len(panel.nodes))
+    return _judge(judged, rows, Forecast.of(_answer(judged, panel, rows), len(panel.nodes)))
+
+
+def judge_forecast(judged: JudgedRound, forecast: Forecast) -> Ensemble | None:
+    rows = np.arange(len(judged.truth.labels))[judged.truth.scored]
+    said = {name: values[rows] for name, values in forecast.uncertainty.items()}
+    return _judge(
+        judged, rows, Forecast(forecast.answers[rows], forecast.answered[rows], said, forecast.voters)
+    )
 
 
 def cross_validate(judged: JudgedRound) -> Ensemble | None:
@@ -65,7 +74,7 @@ def cross_validate(judged: JudgedRound) -> Ensemble | None:
         panel = fit_panel(judged.rules, others.sample.nodes, [others])
         parts.append(_answer(judged, panel, fold))
         nodes |= set(panel.nodes)
-    return _judge(judged, np.concatenate(folds), JointAnswers.joined(parts), len(nodes))
+    return _judge(judged, np.concatenate(folds), Forecast.of(JointAnswers.joined(parts), len(nodes)))
 
 
 def _answer(judged: JudgedRound, panel: Panel, rows: Array) -> JointAnswers:
@@ -73,11 +82,11 @@ def _answer(judged: JudgedRound, panel: Panel, rows: Array) -> JointAnswers:
     return panel.answer(read_answers(kind, len(judged.truth.labels), submissions, panel.nodes, rows))
 
 
-def _judge(judged: JudgedRound, rows: Array, joint: JointAnswers, nodes: int) -> Ensemble | None:
+def _judge(judged: JudgedRound, rows: Array, joint: Forecast) -> Ensemble | None:
     scorer, kind, truth = judged.scorer, judged.scorer.kind, judged.truth.take(rows)
     if not (answered := joint.answered).any():
         return None
-    answers = with_stand_ins(kind, truth, joint.vote.answers, answered)
+    answers = with_stand_ins(kind, truth, joint.answers, answered)
     try:
         statistics = scorer.summariser(truth.labels)(answers)
     except LossError:
@@ -86,6 +95,12 @@ def _judge(judged: JudgedRound, rows: Array, joint: JointAnswers, nodes: int) ->
     if not all(math.isfinite(value or 0) for value in (score, *metrics.values())):
         return None
     best = max((one.skill for one in judged.scores.values() if one.skill is not None), default=0.0)
+    for values in joint.uncertainty.values():
+        answered = answered & ~np.isnan(values)
     said = {name: values[answered] for name, values in joint.uncertainty.items()}
-    checked = kind.uncertainty.check(answers[answered], said, truth.labels[answered]) if said else {}
-    return Ensemble(metrics=metrics, score=score, best_node_score=best, nodes=nodes, **checked)
+    checked = (
+        kind.uncertainty.check(answers[answered], said, truth.labels[answered])
+        if said and answered.any()
+        else {}
+    )
+    return Ensemble(metrics=metrics, score=score, best_node_score=best, nodes=joint.voters, **checked)

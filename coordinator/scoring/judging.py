@@ -19,6 +19,7 @@ from meritnet.coordinator.scoring.evaluation import (
 from meritnet.coordinator.scoring.joint.panel import (
     SettledPanels,
 )
+from meritnet.coordinator.scoring.joint.timeline import Forecast
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
 from meritnet.coordinator.scoring.pay.losses import PrivacyLosses, privacy_losses
 from meritnet.coordinator.scoring.pay.standings import NodeScore, Standing, Standings
@@ -51,6 +52,7 @@ class Context:
     panels: SettledPanels | None = None  # with these, the joint answer is judged too, though no pay needs it
     cross_validates: bool = False  # without them, whether it is judged on the round's own rows
     baseline_node: str | None = None  # in `score`: skill is measured against it, and it earns nothing
+    forecast: Forecast | None = None  # a joint answer that was made beforehand, and is judged in their place
     evaluated: Evaluations = field(default_factory=dict)  # some of the answers, on these very labels
 
 

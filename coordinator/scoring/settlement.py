@@ -9,6 +9,7 @@ from meritnet.coordinator.scoring import earlier_rules, paying
 from meritnet.coordinator.scoring.ensemble import (
     cross_validate,
     ensemble_panel,
+    judge_forecast,
     judge_panel,
     remember_round,
 )
@@ -48,8 +49,11 @@ def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Contex
     try:
         if judged.sample and context.panels:
             labelled = remember_round(judged, pay.copies.groups)
+        if judged.sample and context.forecast:
+            ensemble = judge_forecast(judged, context.forecast)
+        elif judged.sample and context.panels:
             panel = ensemble_panel(judged.rules, set(judged.sample.nodes), context.panels)
-            ensemble = panel and judge_panel(judged, panel)
+            ensemble = judge_panel(judged, panel) if panel else None
         elif judged.sample and context.cross_validates and len(judged.sample.nodes) > 1:
             ensemble = cross_validate(judged)
     except NUMERIC_ERRORS as error:

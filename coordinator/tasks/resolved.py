@@ -10,6 +10,7 @@ from meritnet.coordinator.config.members import Customers
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.datasets.delayed_labels import DelayedLabels
+from meritnet.coordinator.datasets.moments import advise_known_at, find_horizons
 from meritnet.coordinator.datasets.public_data import PublicData
 from meritnet.coordinator.domain.labels import Truth, all_equal, has_label
 from meritnet.coordinator.domain.rules import Rules
@@ -132,6 +133,22 @@ def resolve_task(
     return task
 
 
+def _why_no_replay(task: ResolvedTask) -> str | None:
+    config, table, moments = task.config, task.dataset.table, task.dataset.moments
+    if not (config.time and config.label) or config.labels_file:
+        return None
+    if moments is None:
+        column = find_horizons(table, table.find(config.time, "time"))
+        return column and advise_known_at(column, config.time, 'known_at = "{}"')
+    asked, known = moments.asked[task.askable], moments.known[task.askable]
+    steps = np.unique(asked)
+    waits = np.searchsorted(steps, known) - np.searchsorted(steps, asked)
+    if waits.max(initial=0) < limits.MAX_WAITING_ROUNDS:
+        return None
+    place = table.origin.of(int(np.flatnonzero(task.askable)[waits.argmax()]), config.known_at)
+    return f"{place}: this label is known {waits.max():,} rounds later, and only {limits.MAX_WAITING_ROUNDS:,} may wait"
+
+
 def _find_problem(task: ResolvedTask) -> str | None:
     config, dataset, labels = task.config, task.dataset, task.dataset.known_labels
     if task.training and task.training.source == dataset.fingerprint.source:
@@ -151,6 +168,8 @@ def _find_problem(task: ResolvedTask) -> str | None:
         return f"{problem}; set rows = {most} or fewer, and the rows are asked in several rounds"
     if config.time and not config.baseline and dataset.rows_per_step == 1:
         return "a round of one row can be judged only against a `baseline` column"
+    if why := _why_no_replay(task):
+        return why
     if config.mixes_work and config.label and task.round_size < 4:
         return "`rows` must be at least 4, to have room for both labelled rows and work"
     if task.requests and not dataset.features:

@@ -98,6 +98,10 @@ class RowSampler:
             cause, text = "no_rows", "its new rows may be used ones that were edited; its log says what to do"
         return Shortage(cause, text)
 
+    @property
+    def doubts_rows(self) -> bool:
+        return bool(self._edit_check.doubted)
+
     def rounds_left(self) -> int | None:
         """About how many can be drawn before there is a shortage, or None if none is in sight."""
         return None if self.task.config.reuse else self.pool.rounds_left

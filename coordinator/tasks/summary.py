@@ -51,6 +51,10 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
         timeout = config.labels_timeout
         patience = "however long it takes" if timeout is None else f"or after {duration(timeout)}"
         facts.append(f"a round settles when its labels are in {config.labels_file}, {patience}")
+    if config.settle_after:
+        facts.append(f"after its last label, a round waits {duration(config.settle_after)} for revisions")
+    if config.known_at:
+        facts.append(f"a round waits until the rounds have reached its last {quoted(config.known_at)}")
     if has_small_rounds(config, dataset):
         settings = f"smoothing is {rules.smoothing:g} and luck_sigmas {rules.luck_sigmas:g}"
         facts.append(f"evidence builds slowly on so few rows, so {settings}")

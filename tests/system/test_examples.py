@@ -65,6 +65,25 @@ def test_the_forecast_pays_for_beating_yesterday(example):
     assert paid["blend"] > paid["yesterday"] == 0
 
 
+def test_the_hub_scores_the_revised_truth_and_a_skipped_week_earns_nothing(example, tmp_path):
+    results = example("hub").results(6)
+    weeks = [by_name(result) for result in results]
+    assert [lines["holiday"]["status"] == "scored" for lines in weeks] == [
+        True,
+        True,
+        True,
+        False,
+        True,
+        True,
+    ]
+    assert weeks[3]["holiday"]["payout"] == 0
+    assert sum(lines["trend"]["payout"] - lines["flat"]["payout"] for lines in weeks) > 0
+    # The first reports are 30% too low, so hardly any of them would be within these intervals.
+    assert sum(lines["trend"]["metrics"]["coverage_95"] for lines in weeks) / 6 > 0.85
+    assert all(result["ensemble"]["metrics"]["wis"] > 0 for result in results)
+    assert len(pd.read_csv(tmp_path / "hub" / "forecasts.csv")) >= 6 * 18
+
+
 def test_the_sentiment_example_has_enough_rows_to_pay_a_fair_model_in_full(network, tmp_path):
     shutil.copy(ROOT / "examples/sentiment/reviews.csv", tmp_path)
     with (tmp_path / "reviews.csv").open(newline="") as file:

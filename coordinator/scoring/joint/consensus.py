@@ -40,9 +40,9 @@ class Consensus:
     def agreed(self) -> NDArray[np.bool_]:
         """By the confidence, where there is one."""
         vote = self.joint.vote
-        sureness = self.joint.uncertainty.get(
-            CONFIDENCE, vote.agreement if vote.backing is None else vote.backing
-        )
+        share = vote.agreement if vote.backing is None else vote.backing
+        confidence = self.joint.uncertainty.get(CONFIDENCE, share)
+        sureness = np.where(np.isnan(confidence), share, confidence)
         return np.asarray(self.joint.answered & (sureness >= AGREED_SHARE - 1e-12))
 
     def summary(self, reused: bool) -> ConsensusSummary:

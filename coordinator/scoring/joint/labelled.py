@@ -44,6 +44,7 @@ class LabelledRound:
     labels: Array
     answers: NodeAnswers
     size: int  # in bytes, roughly
+    known_at: float | None = None  # the moment of its last label, if the task tells it
 
     @classmethod
     def of(
@@ -100,7 +101,7 @@ class LabelledRound:
         if not np.isnan(self.answers.confidence).all():
             arrays["confidence"] = self.answers.confidence
         fields = {name: to_fields(values) for name, values in arrays.items()}
-        return pack({"format": FORMAT, "sample": self.sample.dump(), **fields})
+        return pack({"format": FORMAT, "sample": self.sample.dump(), "known_at": self.known_at, **fields})
 
     @classmethod
     def load(cls, content: bytes) -> Self:
@@ -111,9 +112,8 @@ class LabelledRound:
             for name, default in (("answered", True), ("confidence", np.nan))
         )
         answers = NodeAnswers(values, answered, confidence)
-        return cls(
-            AnswerSample.load(fields["sample"]), from_fields(fields["labels"]), answers, _size(answers)
-        )
+        sample, labels = AnswerSample.load(fields["sample"]), from_fields(fields["labels"])
+        return cls(sample, labels, answers, _size(answers), fields.get("known_at"))
 
 
 def _size(answers: NodeAnswers) -> int:

@@ -97,11 +97,13 @@ def test_quantiles_and_several_outputs(seed, rows):
         axis=0,
     )
     covered = ((answer[..., 0] <= labels) & (labels <= answer[..., -1])).mean(axis=0)
-    assert line["metrics"] == close({"pinball": losses.mean(), "coverage": covered.mean()})
+    assert line["metrics"] == close(
+        {"pinball": losses.mean(), "coverage": covered.mean(), "wis": 2 * losses.mean()}
+    )
     for place, name in enumerate(outputs):
         alone = measured("quantiles", labels[:, place], answer[:, place], quantiles=levels)["metrics"]
         assert line["outputs"][name] == close(alone) and alone == close(
-            {"pinball": losses[place], "coverage": covered[place]}
+            {"pinball": losses[place], "coverage": covered[place], "wis": 2 * losses[place]}
         )
 
     points = answer[..., 1]
