@@ -51,7 +51,9 @@ class QuantileAnswers(Answers):
 
     def stand_in(self, given: Array) -> Any:
         """The mean of each quantile would be far too narrow for an answer that ignores the row."""
-        return [np.quantile(own, level) for own, level in zip(given.T, self.quantiles, strict=True)]
+        places = np.arange(len(given))
+        by_level = zip(np.sort(given.T), self.quantiles, strict=True)
+        return [np.interp(level * places[-1], places, own) for own, level in by_level]  # np.quantile is slow
 
     def describe(self) -> str:
         return f"the quantiles {listed(self.quantiles, 30)} of a number"
