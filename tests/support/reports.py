@@ -7,7 +7,8 @@ MARKUP = "\"'><img src=x>"
 
 
 def text_of(markup):
-    shown = re.sub(r"<(style|title)>.*?</\1>|<[^>]*>", "", markup, flags=re.DOTALL)
+    """Without what shows only on hover, or only on a phone."""
+    shown = re.sub(r"<(style|title|small)\b.*?</\1>|<[^>]*>", "", markup, flags=re.DOTALL)
     return " ".join(html.unescape(shown).split())
 
 
