@@ -34,8 +34,9 @@ def comparison_tables(result: Result) -> list[str]:
         for line in result.nodes
     ]
     scored = [(one.name, one.line, one.figures) for one in models if one.figures]
-    metrics = metrics_to_show(result, result.nodes, comparison.shown)
-    main = comparison.main_metric
+    metrics, main = metrics_to_show(result, result.nodes, comparison.shown), comparison.main_metric
+    if main and main not in result.rules.pay_by:  # it is the heaviest paid one in another unit
+        metrics = [name for name in metrics if name in comparison.shown or len(result.rules.pay_by) > 1]
     metrics = [*metrics, main] if main and main not in metrics else metrics
     lines = [*_ranking(result, models, metrics, main), *joint_answer(result, [main] if main else [])]
     if scored:
