@@ -28,7 +28,7 @@ from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol.errors import BadOption, UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import timestamp
-from meritnet.protocol.text import counted, quoted
+from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables.csv_output import csv_text
 
 log = logging.getLogger("meritnet.score")
@@ -42,8 +42,14 @@ def score_predictions(
     pricing: Pricing | None = None,
 ) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
-    reference = task.baseline[0] if len(task.baseline) == 1 and task.baseline[0] in predictions else None
-    joiner = load(task.model_copy(update={"baseline": []}) if reference else task, predictions, options)
+    baseline = ", ".join(task.baseline) or None
+    try:
+        joiner = load(task, predictions, options)
+    except UsageError as error:
+        if baseline and f"no column {quoted(baseline)}" in str(error):
+            raise UsageError(f"{error}. It is none of the models either: {listed(predictions)}") from None
+        raise
+    reference = None if joiner.task.baseline else baseline  # if it is a model, and not a column
     task, dataset = joiner.task, joiner.dataset
     loss = loss_of(task)
     rules, labelled, text = make_rules(as_one_round(task), dataset, loss=loss), has_label(dataset.labels), ""
@@ -71,7 +77,6 @@ def score_predictions(
     settlement = settle(rules, truth, submissions, context)
     if settlement.joint_error:
         log.warning("the joint answer could not be computed: %r", settlement.joint_error)
-    baseline = reference or ", ".join(task.baseline) or None
     result = with_comparison(settlement.result, scorer, truth, submissions, sets, baseline)
     if pricing:
         result = result.model_copy(update=pricing.curve(scorer, truth, submissions).model_dump())

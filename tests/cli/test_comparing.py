@@ -42,12 +42,14 @@ def test_a_baseline_model_earns_nothing_sets_the_skill_and_fills_the_gaps():
 
 
 def test_the_best_model_is_first_though_it_earns_nothing():
-    result = scored(baseline="good", skill=False, pay_by={"r2": 1})
+    result = scored(
+        {name: MODELS[name] for name in ("naive", "good")}, baseline="good", skill=False, pay_by={"r2": 1}
+    )
     assert [(line["name"], line["payout"] > 0) for line in result["nodes"][:2]] == [
         ("good", False),
         ("naive", True),
     ]
-    assert result["comparison"]["models"] == ["good", "naive", "skips"]
+    assert result["comparison"]["models"] == ["good", "naive"]
 
 
 def test_a_poor_baseline_of_probabilities_does_not_get_a_constant_paid():
@@ -81,7 +83,7 @@ def test_time_makes_stretches_unless_clusters_are_named():
         ({"cluster": "one"}, "needs two values or more"),
         ({"by": "n", "truth": {"y": np.arange(501.0), "n": np.arange(501)}}, "has 501 values"),
         ({"baseline": "short", "models": MODELS | {"short": [1.0]}}, "1 predictions for 400 rows"),
-        ({"baseline": "naiv"}, "neither a model nor a column"),
+        ({"baseline": "naiv"}, "none of the models either"),
     ],
 )
 def test_refusals_name_the_cause(options, cause):

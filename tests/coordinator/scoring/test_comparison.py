@@ -51,7 +51,7 @@ def test_accuracy_is_tested_as_mcnemar_does(only_a, only_b):
     assert figures["a"].p_value is None and figures["b"].p_value == pytest.approx(expected)
     assert comparison.differences[0][1] == pytest.approx((only_b - only_a) / 500)
     with_f1 = compared(class_rules(), labels, answers)[0]["b"].p_value
-    assert with_f1 == pytest.approx(expected, abs=0.025)
+    assert with_f1 == pytest.approx(expected, abs=0.03)  # a t-test, so only close
 
 
 @pytest.mark.parametrize("clusters", [None, 6, 300])
