@@ -24,7 +24,9 @@ OPTIONS = [
     *("--where", "horizon=0,1,2,3", "--transform", "log1p", "--baseline", "team-0", "--by", "horizon"),
     *("--time", "reference_date", "--known-at", "target_end_date", "--json"),
 ]
-READ_ONLY = "import glob, polars\nfor path in glob.glob('team-*/*.csv'): polars.read_csv(path, infer_schema=False)"
+READ_ONLY = (
+    "import glob, polars\nfor path in glob.glob('team-*/*.csv'): polars.read_csv(path, infer_schema=False)"
+)
 
 
 def write_season(folder, places):
@@ -88,5 +90,11 @@ if __name__ == "__main__":
     report("against a tenth of the rows", seconds / small, " times", most=12, beside=of_small)
     if "--large" in sys.argv:
         large, peak, beside = score_season(PLACES * 10)
-        report("ten times the rows", large / seconds, " times", most=12, beside=f"{beside}; {peak:,.0f} MB of memory")
+        report(
+            "ten times the rows",
+            large / seconds,
+            " times",
+            most=12,
+            beside=f"{beside}; {peak:,.0f} MB of memory",
+        )
     finish()

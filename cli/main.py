@@ -371,8 +371,8 @@ def score(
     ] = None,
     *,
     label: Annotated[
-        list[str], option("--label", "The truth file's column of labels; may be repeated.", "COLUMN")
-    ],
+        list[str] | None, option("--label", "The truth file's column of labels; may be repeated.", "COLUMN")
+    ] = None,
     prediction: Annotated[
         list[str] | None,
         option("--prediction", "The column to score; repeat it for several values or models.", "COLUMN"),

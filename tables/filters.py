@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -24,13 +25,18 @@ def plain_spelling(cells: pl.Series) -> pl.Series:
 
 
 def has_value(cells: pl.Series, values: Sequence[str]) -> pl.Series:
-    texts, wanted = cells.cast(pl.String), pl.Series(list(values), dtype=pl.String)
-    spelt = texts.drop_nulls().unique()
-    if not (fits := spelt.is_in(list(values))).all():
-        others = wanted.filter(~wanted.is_in(spelt.implode()))
-        if len(others):
-            fits |= plain_spelling(spelt).is_in(plain_spelling(others).implode())
-    return texts.is_in(spelt.filter(fits).implode()).fill_null(False)
+    texts = cells.cast(pl.String)
+    return texts.is_in(_fitting(frozenset(texts.drop_nulls().unique()), tuple(values))).fill_null(False)
+
+
+@lru_cache(16)  # a hub's many files have the same few values
+def _fitting(spelt: frozenset[str], values: tuple[str, ...]) -> list[str]:
+    """A value is looked for in other spellings only if it is not there as written."""
+    texts, others = (pl.Series(list(one), dtype=pl.String) for one in (spelt, set(values) - spelt))
+    return [
+        *spelt & set(values),
+        *texts.filter(plain_spelling(texts).is_in(plain_spelling(others).implode())),
+    ]
 
 
 def rows_where(table: Table, where: Where) -> NDArray[np.intp]:
@@ -38,10 +44,10 @@ def rows_where(table: Table, where: Where) -> NDArray[np.intp]:
     kept = np.ones(len(table), bool)
     for name, values in where.items():
         if column := table.match(name):
-            cells = table.series(column)
-            left = cells.filter(pl.Series(kept)).drop_nulls().unique(maintain_order=True).cast(pl.String)
-            kept &= has_value(cells, values).to_numpy()
+            cells, before = table.series(column), kept
+            kept = before & has_value(cells, values).to_numpy()
             if len(table) and not kept.any():
+                left = cells.filter(pl.Series(before)).drop_nulls().unique(maintain_order=True)
                 wanted = " or ".join(map(quoted, values))
                 raise table.error(f"no row has {wanted} as its {quoted(column)}; there are {listed(left)}")
     return np.flatnonzero(kept)

@@ -18,7 +18,7 @@ from meritnet.tables.decoding import TextFile, check_size
 from meritnet.tables.filters import Where, keep_where
 from meritnet.tables.long_tables import MAX_CELLS
 from meritnet.tables.reader import read_table
-from meritnet.tables.source import Source
+from meritnet.tables.source import Frame, Source
 from meritnet.tables.table import Origin, ReadOptions, Table, first_true
 
 TYPE, LEVEL, VALUE = OUTPUT_COLUMNS = ("output_type", "output_type_id", "value")
@@ -76,6 +76,8 @@ def read_hub_file(source: Source, where: Where) -> HubFile:
     values, levels = _numbers(table, value), _numbers(table, level).round(LEVEL_DIGITS)
     if (wrong := ~((levels > 0) & (levels < 1))).any():
         raise table.origin.error(int(wrong.argmax()), level, "a quantile's level must be between 0 and 1")
+    if (model := table.match(MODEL)) and table.series(model).n_unique() > 1:
+        raise table.error(f"it has several values of {MODEL}, or an empty one; name it outside any folder")
     names = [name for name in table.columns if name not in (kind, level, value, table.index_column)]
     if not names:
         raise table.error("no column says what its forecasts are about")
@@ -90,6 +92,20 @@ def read_hub_file(source: Source, where: Where) -> HubFile:
     differs = wide[rows, columns] != values
     wide[rows[differs], columns[differs]] = np.nan
     return HubFile(about[firsts], known.tolist(), wide)
+
+
+def split_by_model(source: Source) -> dict[str, Frame]:
+    """A hub's collected table has several models. Empty for any other."""
+    if not {MODEL, *OUTPUT_COLUMNS} <= set(column_names(source)):
+        return {}
+    table = _read_plain_csv(source) or _read_any(source)
+    frame = pl.DataFrame({name: table.series(name) for name in table.columns if name != table.index_column})
+    if (names := table.series(model := table.find(MODEL, "models"))).has_nulls():
+        raise table.origin.error(first_true(names.is_null()), model, "the model's name is empty")
+    parts = frame.partition_by(model, as_dict=True, include_key=False)
+    return {
+        str(name): Frame(f"{name} in {source}", part) for (name,), part in parts.items() if len(parts) > 1
+    }
 
 
 def _read_plain_csv(source: Source) -> Table | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.offline.logged_tables import Inputs, with_logs_read
 from meritnet.coordinator.offline.models import find_models, name_files
 from meritnet.coordinator.offline.options import (
     SCORE_KEYS,
@@ -47,7 +48,7 @@ def score(
     truth: Any,
     predictions: Mapping[str, Any] | Sequence[PathLike] = (),
     *,
-    label: str | Sequence[str],
+    label: str | Sequence[str] | None = None,
     id: str | Sequence[str] | None = None,
     prediction: str | Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
@@ -67,6 +68,7 @@ def score(
     model's name, or is a list of paths. Tables are joined by the column or columns that `id` names, or by one named
     "id", and otherwise by position. `prediction` names the column to score, or one for each value of an answer.
     A folder is one model. Without `predictions`, the models are columns of `truth`.
+    The logs of lm-evaluation-harness and Inspect hold their own labels, so `truth` may be the first of them.
     None, NaN and an absent id leave a row unanswered.
     `keys` are those of a task that bear on one round's scores and pay, such as `kind`, `baseline` or
     `pay_by`; any other is refused. With `consensus`, the joint answer to the rows without a label is written to that
@@ -95,9 +97,7 @@ def score(
         if out and out.resolve() == page.resolve():
             raise BadOption("report", "must not be the file of the consensus")
     given = {key: value for key, value in keys.items() if value is not None}
-    task = task_from_options(
-        source, **{"smoothing": 1, "label": list(label) if isinstance(label, tuple) else label} | given
-    )
+    given["label"] = list(label) if isinstance(label, tuple) else label
     options = ScoreOptions(
         _columns(id, "id"),
         _columns(prediction, "prediction"),
@@ -107,7 +107,12 @@ def score(
         time,
         known_at,
     )
-    models = find_models(task, {str(name): one for name, one in predictions.items()}, options)
+    named = {str(name): one for name, one in predictions.items()}
+    source, named, options, given = with_logs_read(Inputs(source, named, options, given))
+    if not given["label"]:
+        raise BadOption("label", "is missing; name the truth's column of labels")
+    task = task_from_options(source, **{"smoothing": 1} | given)
+    models = find_models(task, named, options)
     pricing = Pricing.read(prices, budget_per_row, list(models))
     result, answers = score_predictions(
         task,

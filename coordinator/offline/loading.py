@@ -21,6 +21,7 @@ from meritnet.coordinator.offline.forecasts import (
     usual_levels,
 )
 from meritnet.coordinator.offline.joining import Joiner
+from meritnet.coordinator.offline.lining_up import Placed
 from meritnet.coordinator.offline.options import ScoreOptions, log_notes
 from meritnet.coordinator.offline.repeating import with_forecasts
 from meritnet.coordinator.scoring.evaluation import Submission
@@ -200,10 +201,10 @@ def submissions_of(given: Mapping[str, Any], joiner: Joiner, rows: Array) -> Ite
     for name, value in given.items():
         path = value if isinstance(value, Path) else name
         try:
-            if isinstance(placed := joiner.placed.get(name), UsageError):
-                raise placed
-            if placed:
-                predictions, confidence = placed.at(rows)
+            if isinstance(found := joiner.placed.get(name, value), UsageError):
+                raise found
+            if isinstance(found, Placed):
+                predictions, confidence = found.at(rows)
             elif isinstance(value, PredictionFile):
                 predictions, confidence = joiner.join_file(value, rows)
             elif is_table(value):

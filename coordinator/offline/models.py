@@ -12,7 +12,7 @@ from meritnet.coordinator.offline.options import ScoreOptions
 from meritnet.coordinator.offline.wide import model_columns
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, share_a_name
-from meritnet.tables.hub_files import is_hub_file
+from meritnet.tables.hub_files import is_hub_file, split_by_model
 from meritnet.tables.prediction_columns import PREDICTION
 from meritnet.tables.source import Source, is_same_source
 
@@ -22,9 +22,9 @@ def find_models(task: TaskConfig, given: Mapping[str, Any], options: ScoreOption
     sources = {name: source for name, one in given.items() if (source := source_of(name, one))}
     own = [name for name, source in sources.items() if is_same_source(source, task.data)]
     if given and not (len(options.columns) > 1 or (own and not options.columns)):
-        return dict(given)
+        return _with_hubs_split(given, sources)
     if any(is_folder(name, source) or is_hub_file(source) for name, source in sources.items()):
-        return dict(given)
+        return _with_hubs_split(given, sources)
     joiner = load_truth(task.model_copy(update={"baseline": []}), options)
     table, form = joiner.dataset.table, joiner.dataset.kind.form
     # Several columns may as well be the parts of one answer.
@@ -51,6 +51,17 @@ def find_models(task: TaskConfig, given: Mapping[str, Any], options: ScoreOption
                 files = joiner.read_columns(sources[name], columns)
                 found = {f"{name}/{column}" if len(given) > 1 else column: files[column] for column in files}
         models |= found
+    return models
+
+
+def _with_hubs_split(given: Mapping[str, Any], sources: Mapping[str, Source]) -> dict[str, Any]:
+    models: dict[str, Any] = {}
+    for name, value in given.items():
+        parts: Mapping[str, Any] = {}
+        with suppress(UsageError):  # it is reported when it is read as one model
+            parts = split_by_model(sources[name]) if name in sources else {}
+        is_clear = parts.keys().isdisjoint([*given, *models])
+        models |= {one if is_clear else f"{name}/{one}": parts[one] for one in parts} or {name: value}
     return models
 
 
