@@ -155,6 +155,6 @@ def _place(name: str, files: Mapping[Source, Forecasts], slots: Array, count: in
         places[clashes] = -1
         file_of = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
         paths = [list(files)[place] for place in np.unique(file_of[np.isin(slots, clashes)])]
-        problem = f"since they differ between their copies in {listed(map(str, paths), 4)}"
+        problem = f"since they differ between their copies in {listed((path.name for path in paths), 4)}"
         log.warning("%s: %s left out, %s", name, counted(len(clashes), "forecast"), problem)
     return Placed(Predictions(values, np.concatenate(sure) if has_confidence else None), places)

@@ -126,7 +126,7 @@ def _other_columns(
     known = {*about, *(OUTPUT_COLUMNS if about else ())}
     for name, value in given.items() if asked and not about else ():
         if isinstance(value, PredictionFile):
-            known |= {fold(column) for column in value.table.columns if column not in options.describing}
+            known |= set(map(fold, value.table.columns))
         for file in files_of(name, value)[:FILES_LOOKED_AT]:
             with suppress(UsageError):
                 known |= set(map(fold, read_table(file, ReadOptions(expect=asked, labels_only=True)).columns))

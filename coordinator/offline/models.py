@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from meritnet.coordinator.config.schema import TaskConfig
@@ -25,14 +26,18 @@ def find_models(task: TaskConfig, given: Mapping[str, Any], options: ScoreOption
         return _with_hubs_split(given, sources)
     if any(is_folder(name, source) or is_hub_file(source) for name, source in sources.items()):
         return _with_hubs_split(given, sources)
-    joiner = load_truth(task.model_copy(update={"baseline": []}), options)
+    task = task.model_copy(update={"baseline": []})  # it may be one of the models
+    joiner = load_truth(task, options)
     table, form = joiner.dataset.table, joiner.dataset.kind.form
     # Several columns may as well be the parts of one answer.
     names_parts = len(options.columns) in (0, form.width) or {*form.find_columns(options.columns)} != {None}
     is_one = form.shape and names_parts
     if is_one or (not options.columns and table.match(PREDICTION)):
         return dict(given) or name_files([task.data])
-    columns = list(options.columns) or model_columns(joiner, options, 2 if given else 1)
+    if not (columns := list(options.columns)):
+        # On the few rows that a filter leaves, a good model would look like a copy of the truth.
+        whole = load_truth(task, replace(options, ids=(), where={})) if options.where else joiner
+        columns = model_columns(whole, options, 2 if given else 1)
     if share_a_name(columns, task.label) and (own or not given):
         raise UsageError(f"--prediction names the label, {listed(task.label)}, which is no model")
     if not given:
@@ -67,9 +72,12 @@ def _with_hubs_split(given: Mapping[str, Any], sources: Mapping[str, Source]) ->
 
 def name_files(paths: Iterable[Source]) -> dict[str, Any]:
     """By their stems, where those differ. A folder keeps its whole name."""
+    paths = list(paths)
+    if any(is_folder("", path) for path in paths):  # as `model-output/*` gives
+        paths = [path for path in paths if path.name.lower() != "readme.md"]
     stems = {
         path: path.resolve().name
-        if path.is_dir()
+        if is_folder("", path)
         else path.name.removesuffix(".gz").rpartition(".")[0] or path.name
         for path in paths
     }

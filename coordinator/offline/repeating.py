@@ -9,7 +9,14 @@ import numpy as np
 import polars as pl
 
 from meritnet.coordinator.datasets.row_keys import combine, hashes_and_repeats, key_columns_of
-from meritnet.coordinator.offline.forecasts import Forecasts, files_of, is_folder, read_each, usable_forecasts
+from meritnet.coordinator.offline.forecasts import (
+    Forecasts,
+    files_of,
+    is_folder,
+    is_table,
+    read_each,
+    usable_forecasts,
+)
 from meritnet.coordinator.offline.joining import Joiner
 from meritnet.coordinator.offline.lining_up import line_up
 from meritnet.protocol.errors import UsageError
@@ -48,6 +55,12 @@ def with_forecasts(
         return usable_forecasts(path, file, joiner.dataset.kind.answers)
 
     def read_model(name: str) -> Mapping[Source, Forecasts] | UsageError:
+        if isinstance(given[name], UsageError):
+            return UsageError(str(given[name]))
+        if not is_table(given[name]):
+            return UsageError(
+                f"to be told apart by {listed(others)}, predictions need a table for each model"
+            )
         if isinstance(files := hub.get(name, {}), UsageError):
             return files
         return read_each(files or files_of(name, given[name]), lambda path: read(path, files.get(path)))

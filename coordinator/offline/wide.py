@@ -20,7 +20,14 @@ FEWEST_CLASSES = 0.5  # the share of a model's answers that must be classes
 def model_columns(joiner: Joiner, options: ScoreOptions, fewest: int) -> list[str]:
     """The truth's columns that hold answers, if there are enough. Numbers or texts could as well be features."""
     table, task, form = joiner.dataset.table, joiner.task, joiner.dataset.kind.form
-    used = [*joiner.ids, *task.label, *task.drop, *options.describing, *options.where, "id"]
+    used = [
+        *(one.partition("=")[0] for one in options.ids),
+        *task.label,
+        *task.drop,
+        *options.describing,
+        *options.where,
+        "id",
+    ]
     taken = {
         *map(table.match, used),
         table.index_column,

@@ -1,6 +1,6 @@
 """A forecast hub's files, folders as models, and several forecasts of one row."""
 
-from datetime import date
+from datetime import datetime
 
 import polars as pl
 import pytest
@@ -54,7 +54,8 @@ def hub(tmp_path):
                 else:
                     file.write_csv(tmp_path / team / f"{number}.csv")
         folders = [tmp_path / team for team in teams]
-        return score(tmp_path / "truth.csv", folders, **{"label": "value", "id": IDS} | keys)
+        (readme := tmp_path / "README.md").write_text("A folder for each team")
+        return score(tmp_path / "truth.csv", [*folders, readme], **{"label": "value", "id": IDS} | keys)
 
     return hub
 
@@ -79,6 +80,7 @@ def test_teams_may_write_their_files_in_their_own_ways(hub):
         pl.col("^.*_date$").str.to_date(), pl.col("output_type_id").cast(pl.Float32)
     )
     result = hub(first.select(reversed(first.columns)), second, where={"target": "flu"})
+    assert len(result["nodes"]) == 3
     assert result["rows"] == 8 and figures(result) == {"a": (8, 1), "b.v2": (8, 2), "c": (8, 3)}
 
 
@@ -89,7 +91,7 @@ def test_the_columns_that_describe_the_rows_are_typed(hub, tmp_path):
         task_from_options(tmp_path / "truth.csv", label="value"), {"c": tmp_path / "c"}, options
     ).dataset.table
     assert sorted(pl.DataFrame([table.series(name) for name in options.describing]).rows()) == [
-        (horizon, place, date(2030, 1, 12), date(2030, 1, 12 + 7 * horizon))
+        (horizon, place, datetime(2030, 1, 12), datetime(2030, 1, 12 + 7 * horizon))
         for horizon in (0, 1)
         for place in ("01", "US")
     ]

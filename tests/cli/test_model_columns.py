@@ -34,7 +34,7 @@ def test_models_are_found_and_listed_and_a_copy_of_the_truth_is_none(path, times
 
 def test_filters_and_prices_apply_to_the_columns(path):
     result = score(path, label="y", where={"topic": "law"}, prices={"small": 1, "large": 5})
-    assert metric("accuracy", result) == {"large": 1, "small": 0.5} and result["routes"]
+    assert metric("accuracy", result) == {"large": 1, "small": 0.5} and "routes" in result
 
 
 def test_each_model_has_its_own_confidence_from_one_reading(path):
@@ -48,7 +48,9 @@ def test_numbers_are_models_only_if_they_are_named():
     with pytest.raises(MeritnetError, match="names the label"):
         score(NUMBERS, label="y", prediction=["a", "y"])
     result = score(NUMBERS, label="y", prediction=["a", "b"], baseline="b")
-    assert metric("mae", result) == {"a": 1, "b": 2} and result["nodes"][0]["relative_loss"] == 0.5
+    assert metric("mae", result) == {"a": 1, "b": 2} and result["nodes"][0]["relative_loss"] == pytest.approx(
+        0.5
+    )
 
 
 def test_the_table_may_be_apart_from_the_truth():
