@@ -92,3 +92,8 @@ def test_wis_is_the_weighted_interval_score_and_coverage_includes_both_ends():
     expected = {"wis": wis.mean(), "pinball": wis.mean() / 2, "coverage": 0.8}
     assert line["metrics"] == pytest.approx(expected | {"coverage_50": 0.4, "coverage_95": 0.8}, rel=1e-5)
     assert list(line["skills"]) == ["wis"]
+
+
+def test_private_scores_refuse_it(network):
+    with pytest.raises(ValueError, match="`transform` cannot go with private scores"):
+        network(label="z", transform="log1p", private_scores={"epsilon": 1.0, "bounds": [0.0, 20.0]})
