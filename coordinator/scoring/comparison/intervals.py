@@ -1,6 +1,7 @@
 """From a metric's value and variance to an interval that stays within what the metric can be."""
 
 import math
+from collections.abc import Callable
 
 from scipy.special import ndtri, stdtrit
 
@@ -14,9 +15,18 @@ NO_VARIANCE = 1e-24  # of a share; rounding leaves this much
 
 
 def interval(
-    metric: Metric, value: float, variance: float, freedom: float, blocks: Blocks, is_unbounded: bool
+    metric: Metric,
+    value: float,
+    variance: float,
+    freedom: float,
+    blocks: Blocks,
+    is_unbounded: bool,
+    rows_behind: Callable[[], float],
 ) -> list[float] | None:
-    """None if one unit is all there is, or the numbers overflow."""
+    """None if one unit is all there is, or the numbers overflow.
+
+    `rows_behind` says on how many rows a share rests, for when its own variance cannot show that.
+    """
     if blocks.units < 2 or not math.isfinite(variance):
         return None
     # Metrics are skewed, which matters with few clusters. One degree of freedom is given up for that.
@@ -29,7 +39,7 @@ def interval(
     elif metric.error_shown_as or not 0 <= value <= 1:  # 1 less a ratio of losses, such as r2
         high, low = (1 - end for end in _by_ratio(1 - value, margin))
     elif variance < NO_VARIANCE or value in (0, 1):  # such as with no error, which does not prove perfection
-        low, high = _wilson(value, blocks.freedom + 1, NORMAL_REACH)
+        low, high = _wilson(value, min(blocks.freedom + 1, rows_behind()), NORMAL_REACH)
     else:
         rows = value * (1 - value) / variance  # independent ones, each right or wrong, would vary as much
         is_count = blocks.units == blocks.rows and math.isclose(rows, blocks.rows - 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,8 +54,13 @@ def compare(
     if not len(truth.scored_labels) or not (models := list(_valid(scorer, truth, given.values()))):
         empty = Comparison(models=[], differences=[], p_values=[], similarities=[], rows_to_separate=None)
         return {}, empty
+    first, rows = models[0].answer, len(truth.scored_labels)
+    values_a_row = first[:1].size * (VALUES_OF_AN_OBJECT if first.dtype == object else 1)
+    blocks = Blocks(rows, None if clusters is None else clusters[truth.scored], values_a_row)
     with np.errstate(all="ignore"):  # what is undefined or overflows becomes None
-        return _Field(scorer, truth, models, reference).compare(clusters, groups or {}, baseline)
+        return _Field(scorer, truth, models, blocks, reference).compare(
+            clusters is not None, groups or {}, baseline
+        )
 
 
 def _valid(scorer: Scorer, truth: Truth, submissions: Iterable[Submission]) -> Iterator[_Model]:
@@ -67,8 +73,12 @@ def _valid(scorer: Scorer, truth: Truth, submissions: Iterable[Submission]) -> I
 
 
 class _Field:
-    def __init__(self, scorer: Scorer, truth: Truth, models: Sequence[_Model], reference: str | None) -> None:
+    def __init__(
+        self, scorer: Scorer, truth: Truth, models: Sequence[_Model], blocks: Blocks, reference: str | None
+    ) -> None:
         self.scorer, self.truth, self.models, self.labels = scorer, truth, models, truth.scored_labels
+        self.blocks = blocks
+        self._half_right: dict[str, float] | None = None
         self.statistics = list(self._summarise(np.arange(len(self.labels))))
         self.metrics = list(map(scorer.measure, self.statistics))
         self.losses = np.array([self._losses(one.answer, one.operator_losses) for one in models])
@@ -81,11 +91,9 @@ class _Field:
         )
 
     def compare(
-        self, clusters: Array | None, groups: Mapping[str, Groups], baseline: str | None
+        self, has_clusters: bool, groups: Mapping[str, Groups], baseline: str | None
     ) -> tuple[dict[str, ModelFigures], Comparison]:
-        scorer, first, rows = self.scorer, self.models[0].answer, len(self.labels)
-        values_a_row = first[:1].size * (VALUES_OF_AN_OBJECT if first.dtype == object else 1)
-        blocks = Blocks(rows, None if clusters is None else clusters[self.truth.scored], values_a_row)
+        scorer, blocks = self.scorer, self.blocks
         moves = blocks.moves(self._figures)
         scores = np.array([self.baseline.unbounded_score(one, scorer) for one in self.statistics])
         pays_by_losses = list(scorer.rules.pay_by) == [scorer.row_metric]
@@ -103,7 +111,7 @@ class _Field:
                 for column, values in grouped.items()
             }
             figures[model.node] = ModelFigures(
-                intervals=self._intervals(at, moves[at], blocks),
+                intervals=self._intervals(at, moves[at]),
                 p_value=float(tests.p_values[0, at]) if at else None,
                 rank_range=tests.rank_range(at),
                 most_like=self._most_like(at, alike[at]),
@@ -117,10 +125,10 @@ class _Field:
             differences=_matrix(scores[:, None] - scores),
             p_values=_matrix(tests.p_values),
             similarities=_matrix(alike),
-            rows_to_separate=tests.rows_to_separate(rows),
+            rows_to_separate=tests.rows_to_separate(blocks.rows),
             main_metric=_main_metric(scorer),
             shown=list(scorer.kind.metrics.shown),
-            clusters=None if clusters is None else blocks.units,
+            clusters=blocks.units if has_clusters else None,
             group_rows={
                 column: {value: len(own) for value, own in values.items()}
                 for column, values in members.items()
@@ -157,16 +165,36 @@ class _Field:
             own *= np.where(np.sign(model.answer - perfect).reshape(len(own), -1).sum(axis=1) < 0, -1, 1)
         return errors
 
-    def _intervals(self, model: int, moves: Floats, blocks: Blocks) -> dict[str, list[float] | None]:
+    def _spreads(self, model: int, moves: Floats) -> Iterator[tuple[str, float | None, float, float]]:
+        """Each metric's name, value, variance and degrees of freedom."""
+        blocks, metrics = self.blocks, self.metrics[model]
         exact = np.square(blocks.unit_moves(blocks.unit_sums(self.losses[model : model + 1]))).sum(axis=1)
-        spreads = zip(*(one.tolist() for one in blocks.spread(moves[:-2], moves[-1], exact)), strict=True)
-        metrics, is_unbounded = self.scorer.metrics, self.scorer.kind.metrics.is_unbounded
-        return {
-            name: None
-            if value is None
-            else interval(metrics[name], value, variance, freedom, blocks, is_unbounded or name == LOSS)
-            for (name, value), (variance, freedom) in zip(self.metrics[model].items(), spreads, strict=True)
-        }
+        variances, freedoms = blocks.spread(moves[:-2], moves[-1], exact)
+        return zip(metrics, metrics.values(), variances.tolist(), freedoms.tolist(), strict=True)
+
+    def _intervals(self, model: int, moves: Floats) -> dict[str, list[float] | None]:
+        found: dict[str, list[float] | None] = dict.fromkeys(self.metrics[model])
+        for name, value, variance, freedom in self._spreads(model, moves):
+            if value is not None:
+                metric, rows = self.scorer.metrics[name], partial(self._rows_behind, name)
+                is_unbounded = self.scorer.kind.metrics.is_unbounded or name == LOSS
+                found[name] = interval(metric, value, variance, freedom, self.blocks, is_unbounded, rows)
+        return found
+
+    def _rows_behind(self, metric: str) -> float:
+        """A recall of 1 rests only on the positive rows. An answer that is half right shows how few they are."""
+        if self._half_right is None:
+            answer = self.scorer.kind.answers.perfect(self.labels).copy()
+            answer[::2] = np.random.default_rng(0).permutation(answer[::2])
+            losses = self.scorer.operator_losses(answer, self.labels)
+            model = _Model("", "", answer, np.ones(len(answer), bool), losses)
+            field = _Field(self.scorer, self.truth, [model], self.blocks, None)
+            self._half_right = {
+                name: 1 + value * (1 - value) / variance
+                for name, value, variance, _ in field._spreads(0, self.blocks.moves(field._figures)[0])
+                if value is not None and 0 < value < 1 and variance > 0
+            }
+        return self._half_right.get(metric, math.inf)
 
     def _relative_losses(self) -> Floats | None:
         if self.reference is not None:

@@ -42,6 +42,13 @@ def test_the_interval_of_accuracy_is_wilsons(rows, wrong):
     assert figures["a"].intervals["accuracy"] == pytest.approx(list(expected), abs=1e-9)
 
 
+def test_a_perfect_recall_rests_only_on_the_positive_rows():
+    labels = (np.arange(2_000) < 20).astype(int)
+    figures, _ = compared(class_rules(positive=1, average="binary"), labels, {"a": labels})
+    wilson = stats.binomtest(20, 20).proportion_ci(method="wilson")
+    assert figures["a"].intervals["recall"] == pytest.approx(list(wilson), abs=0.03)
+
+
 @pytest.mark.parametrize(("only_a", "only_b"), [(0, 0), (0, 5), (3, 12), (20, 20), (80, 110)])
 def test_accuracy_is_tested_as_mcnemar_does(only_a, only_b):
     labels = np.arange(1_000) % 2
