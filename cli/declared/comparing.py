@@ -60,7 +60,9 @@ def score(
     ] = None,
     baseline: Annotated[
         list[str] | None,
-        option("--baseline", "The truth file's column with a naive prediction; may be repeated.", "COLUMN"),
+        option(
+            "--baseline", "A model to beat, or the truth's column with a naive prediction.", "COLUMN_OR_MODEL"
+        ),
     ] = None,
     pay_for: Annotated[str | None, option("--pay-for", "skill or contribution.", "WHAT")] = None,
     average: Annotated[

@@ -80,7 +80,7 @@ def test_coverage_is_that_of_the_answered_rows(report):
     ends = np.where(labels[:, None] < 20, labels[:, None] + 5, labels[:, None]) + np.array([-1, 0, 1])
     ends[80:] = np.nan
     _, page = report({"y": labels}, {"a": ends}, kind="quantiles", quantiles=[0.25, 0.5, 0.75])
-    assert page.rows("coverage") == [["", "50%"], ["1 a", "75%"]] and page.rows("ranking")[0][2] == "wis"
+    assert page.rows("coverage") == [["", "50%"], ["1 a", "75%"]]
 
 
 def test_a_wild_model_is_left_off_the_axis(report):

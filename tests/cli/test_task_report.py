@@ -41,7 +41,7 @@ def test_it_has_each_nodes_mean_and_a_latecomer_is_listed_last(either_ledger, ru
     assert (good[1], good[2], good[4]) == ("good", f"{np.mean(own):.3f}", f"{low:.3f} to {high:.3f}")
     assert poor[1] == MARKUP and "<img" not in page.html and str(tmp_path) not in page.html
     assert late[1].startswith("late") and (late[2], late[4]) == ("1.000", "–")
-    assert page.headline == "good comes first, but the data do not show that it is the best."
+    assert page.headline == "There is no clear winner: good cannot be told from late."
 
 
 @pytest.mark.parametrize("private", [None, {"epsilon": 5, "nodes": 2}])

@@ -15,10 +15,11 @@ def headline(report: Report) -> str:
     best = entries[0].name
     if len(entries) == 1:
         return f"{best} has {_figure(report, entries[0])}."
-    if level := _level_with_best(report):
+    ranks = list(entries[0].rank_range or [0])
+    if (level := _level_with_best(report)) and ranks[0] == 1:
         return f"There is no clear winner: {best} cannot be told from {_some(level)}."
-    if _is_clear(report):
-        return f"{best} is {'clearly' if max(entries[0].rank_range or [2]) == 1 else 'probably'} the best."
+    if ranks == [1, 1]:
+        return f"{best} is clearly the best."
     return f"{best} comes first, but the data do not show that it is the best."
 
 
@@ -54,6 +55,8 @@ def _first_two(report: Report) -> Iterator[str]:
         yield f"{behind} On the rounds that they share, {second.name} is the better one ({p_value(p)})."
     else:
         yield f"{behind} {chance} is unlikely to explain the difference ({p_value(p)})."
+        if report.is_level_with_best(1):
+            yield f"But among {len(report.entries):,} models, some pairs differ that much by chance."
 
 
 def _baseline(report: Report) -> Iterator[str]:
@@ -68,13 +71,6 @@ def _baseline(report: Report) -> Iterator[str]:
 
 def _level_with_best(report: Report) -> list[str]:
     return [entry.name for place, entry in enumerate(report.entries) if report.is_level_with_best(place)]
-
-
-def _is_clear(report: Report) -> bool:
-    return all(
-        report.p_against_best(place) is not None and (report.differences[0][place] or 0) > 0
-        for place in range(1, len(report.entries))
-    )
 
 
 def _figure(report: Report, entry: Entry) -> str:

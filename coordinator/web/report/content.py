@@ -71,11 +71,11 @@ class Measures(NamedTuple):
         return IN_WORDS.get(self.main, self.main)
 
     @classmethod
-    def of(cls, result: ResultHead, known: MetricValues) -> "Measures":
+    def of(cls, result: ResultHead, known: MetricValues, main: str | None = None) -> "Measures":
         """`known` has the metrics of any line."""
         metrics, paid = KINDS[result.kind]().metrics, result.rules.pay_by
         first = max(paid, key=paid.__getitem__)
-        main = BETTER_KNOWN[first] if BETTER_KNOWN.get(first) in known else first
+        main = main or (BETTER_KNOWN[first] if BETTER_KNOWN.get(first) in known else first)
         is_loss = (
             first not in metrics.table or metrics.table[first].is_loss
         )  # an operator's own is in no table
@@ -109,7 +109,8 @@ class Report:
         return self.p_values[0][place] if place and self.p_values else None
 
     def is_level_with_best(self, place: int) -> bool:
-        return (p := self.p_against_best(place)) is not None and p >= LEVEL
+        """As the terminal's table says it, with the number of models allowed for."""
+        return bool(place) and min(self.entries[place].rank_range or [0]) == 1
 
 
 def renamed(curve: Curve, names: Mapping[str, str]) -> Curve:

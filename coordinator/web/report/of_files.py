@@ -29,14 +29,14 @@ def report_on_files(record: Record, paths: PathHider, settings: Sequence[str] = 
     names = {line.id: printable(paths.name(line.name), NAME_CHARS) for line in result.nodes}
     # A result is in the order of pay, in which a copy or a baseline comes last however good it is.
     lines = sorted((line for line in result.nodes if line.metrics), key=lambda line: -(line.round_score or 0))
-    measures = Measures.of(result, lines[0].metrics or {} if lines else {})
+    pairs = Comparison.parse(record["comparison"])
+    measures = Measures.of(result, lines[0].metrics or {} if lines else {}, pairs.main_metric)
     figures = [_figures(line) for line in lines]
     entries = [_entry(line, own, names) for line, own in zip(lines, figures, strict=True)]
-    pairs = Comparison.parse(record["comparison"]) if record.get("comparison") else None
-    places = {name: place for place, name in enumerate(pairs.models if pairs else ())}
+    places = {name: place for place, name in enumerate(pairs.models)}
     order = [places.get(line.name) for line in lines]
     facts = {"Data": result.task, "Kind": result.kind.replace("_", " "), "Rows": f"{result.rows:,}"}
-    if pairs and pairs.clusters:
+    if pairs.clusters:
         facts["Clusters"] = f"{pairs.clusters:,}"
     return Report(
         title=f"{counted(len(result.nodes), 'model')} {'compared' if len(result.nodes) > 1 else 'scored'}",
@@ -50,11 +50,11 @@ def report_on_files(record: Record, paths: PathHider, settings: Sequence[str] = 
             if not line.metrics
         },
         warnings=[f"The models cannot be ranked: {result.void}."] if result.void and lines else [],
-        differences=_in_order(pairs.differences, order) if pairs else (),
-        p_values=_in_order(pairs.p_values, order) if pairs else (),
-        similarities=_in_order(pairs.similarities, order) if pairs else (),
-        rows_to_separate=pairs.rows_to_separate if pairs and set(order[:2]) == {0, 1} else None,
-        baseline=names.get(pairs.baseline, printable(pairs.baseline)) if pairs and pairs.baseline else None,
+        differences=_in_order(pairs.differences, order),
+        p_values=_in_order(pairs.p_values, order),
+        similarities=_in_order(pairs.similarities, order),
+        rows_to_separate=pairs.rows_to_separate if set(order[:2]) == {0, 1} else None,
+        baseline=names.get(pairs.baseline, printable(pairs.baseline)) if pairs.baseline else None,
         breakdowns=list(_breakdowns(lines, figures, pairs, measures)),
         joint=_joint(result, entries, measures.main),
         curve=_curve(record, names) if "routes" in record else None,
@@ -91,17 +91,17 @@ def _in_order(matrix: Matrix, order: Sequence[int | None]) -> Matrix:
 
 
 def _breakdowns(
-    lines: Sequence[NodeResult], figures: Sequence[ModelFigures], pairs: Comparison | None, measures: Measures
+    lines: Sequence[NodeResult], figures: Sequence[ModelFigures], pairs: Comparison, measures: Measures
 ) -> Iterator[Breakdown]:
     main, is_loss = measures.main, measures.is_loss
-    for column, rows in pairs.group_rows.items() if pairs else ():
+    for column, rows in pairs.group_rows.items():
         groups = [(one.groups or {}).get(column, {}) for one in figures]
         values = [{part: (metrics or {}).get(main) for part, metrics in own.items()} for own in groups]
         yield Breakdown(f"By {printable(column, NAME_CHARS)}", main, is_loss, rows, values)
     if lines and (outputs := lines[0].outputs):
         values = [{part: metrics.get(main) for part, metrics in (one.outputs or {}).items()} for one in lines]
         yield Breakdown("By output", main, is_loss, dict.fromkeys(outputs), values)
-    has_room = 0 < len(lines) <= MOST_WITH_CLASSES and not (pairs and pairs.group_rows)
+    has_room = 0 < len(lines) <= MOST_WITH_CLASSES and not pairs.group_rows
     if has_room and (classes := lines[0].classes):
         values = [{part: recall for part, (_, recall) in (one.classes or {}).items()} for one in lines]
         yield Breakdown("By true class", "recall", False, dict.fromkeys(classes), values)
@@ -125,8 +125,8 @@ def _curve(record: Record, names: Mapping[str, str]) -> Curve:
     return renamed(curve, names)
 
 
-def _method(entries: Sequence[Entry], pairs: Comparison | None) -> Iterator[str]:
-    unit = "whole clusters of rows" if pairs and pairs.clusters else "the rows"
+def _method(entries: Sequence[Entry], pairs: Comparison) -> Iterator[str]:
+    unit = "whole clusters of rows" if pairs.clusters else "the rows"
     yield (
         f"An interval shows how far a figure could move on other rows like these, at 95%. It treats {unit} as "
         "independent, and does not cover another prompt, another training run or other kinds of data."
