@@ -34,6 +34,10 @@ def report_on_task(config: Config, task: str, since: When, until: When) -> Repor
     if not results:
         when = "in this period" if first or last else "yet"
         raise UsageError(f"the task {quoted(task)} has no scored round {when}, so there is nothing to report")
+    if any(one.name == task and not one.label for one in config.task):
+        warnings.append(
+            "This task has no labels. A figure says how near a node is to the others, not to the truth."
+        )
     # The curve is made from the latest labels themselves, with no noise.
     may_have_curve = is_current and not any(result.privacy for result in results)
     return report_on_rounds(results, warnings, _curve(config, task) if may_have_curve else None)

@@ -60,6 +60,11 @@ def test_it_begins_with_the_conclusion(report, models, headline):
     assert all(line["reason"] in page.text for line in result["nodes"] if line["status"] == "invalid")
 
 
+def test_rows_that_cannot_rank_name_no_winner(report):
+    _, page = report({"y": [1.5] * 30}, {"a": [1.0] * 30, "b": [9.0] * 30})
+    assert page.headline.startswith("These rows cannot rank the models: all its labels are equal")
+
+
 def test_pairs_and_groups_stand_in_the_right_rows_and_columns(report):
     models = {"late": right_on(300, 100), "early": right_on(360)}
     _, page = report(

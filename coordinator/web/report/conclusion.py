@@ -12,9 +12,13 @@ MOST_NAMED = 3
 def headline(report: Report) -> str:
     if not (entries := report.entries):
         return "No model could be scored."
+    if report.void:
+        return f"These rows cannot rank the models: {report.void}."
     best = entries[0].name
     if len(entries) == 1:
         return f"{best} has {_figure(report, entries[0])}."
+    if all(report.p_against_best(place) is None for place in range(len(entries))):
+        return f"{best} comes first, but it takes more rounds to test that."
     ranks = list(entries[0].rank_range or [0])
     if (level := _level_with_best(report)) and ranks[0] == 1:
         return f"There is no clear winner: {best} cannot be told from {_some(level)}."

@@ -93,6 +93,7 @@ class Report:
     entries: Sequence[Entry]  # the best first
     method: Sequence[str]
     unscored: Mapping[str, str] = field(default_factory=dict)  # why, by name
+    void: str | None = None  # why the rows cannot rank any models
     warnings: Sequence[str] = ()
     # For pairs of entries: the row's round score less the column's, and so on.
     differences: Matrix = ()

@@ -49,7 +49,7 @@ def report_on_files(record: Record, paths: PathHider, settings: Sequence[str] = 
             for line in result.nodes
             if not line.metrics
         },
-        warnings=[f"The models cannot be ranked: {result.void}."] if result.void and lines else [],
+        void=result.void,
         differences=_in_order(pairs.differences, order),
         p_values=_in_order(pairs.p_values, order),
         similarities=_in_order(pairs.similarities, order),
