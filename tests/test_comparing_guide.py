@@ -1,5 +1,6 @@
 """The guide's commands, as they are written."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -30,6 +31,29 @@ def test_the_example_gives_the_table_of_the_guide(meritnet, tmp_path):
     assert "large is ahead of small" in meritnet(*command("--prediction")).out
     exec(from_python)
     assert "By topic" in Page(tmp_path / "from-python.html").text
+
+
+def test_logs_are_scored_by_the_command_of_the_guide_and_a_local_models_folder_is_hidden(meritnet, tmp_path):
+    (tmp_path / "logs").mkdir()
+    for model, right in (("maker/large", 36), (str(tmp_path / "small"), 16)):
+        samples = [
+            {
+                "id": n,
+                "epoch": 1,
+                "target": "AB"[n % 2],
+                "scores": {"choice": {"value": "IC"[n < right], "answer": "AB"[(n + (n >= right)) % 2]}},
+            }
+            for n in range(40)
+        ]
+        head = {
+            "version": 2,
+            "status": "success",
+            "eval": {"created": "2030", "task": "quiz", "model": model},
+        }
+        (tmp_path / f"logs/{right}.json").write_text(json.dumps(head | {"samples": samples}))
+    assert meritnet(*command("logs.html")).status == 0
+    ranking = Page(tmp_path / "logs.html").rows("ranking")
+    assert [row[1:3] for row in ranking[1:]] == [["maker/large", "0.900"], ["small", "0.400"]]
 
 
 def test_a_hub_is_scored_by_the_command_of_the_guide(meritnet, tmp_path):

@@ -128,6 +128,7 @@ def score(
     record = Scores(result.to_record())
     if page:
         paths = [Path(one) for one in (truth, *predictions.values()) if isinstance(one, str | os.PathLike)]
+        paths += [Path(name) for name in models if Path(name).is_absolute()]  # as a log may name its model
         write_report(page, report_on_files(record, PathHider(paths), list(_settings(task, options))))
         log.info("the report is in %s", page)
     return record
