@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from meritnet.protocol.wire.columns import Array
 from meritnet.tables.column_profiles import MISSING_WORDS
 from meritnet.tables.decoding import TextFile, check_size
 from meritnet.tables.filters import Where, keep_where
+from meritnet.tables.layout import MAX_TITLE_RECORDS
 from meritnet.tables.long_tables import MAX_CELLS
 from meritnet.tables.reader import read_table
 from meritnet.tables.source import Frame, Source
@@ -39,8 +41,8 @@ class HubFile:
         return padded[:, [places.get(round(level, LEVEL_DIGITS), -1) for level in levels]]
 
 
-def column_names(source: Source) -> list[str]:
-    """Folded, from a quick look that never fails. There may be none."""
+def _column_names(source: Source) -> list[str]:
+    """Folded, from a quick look that never fails. There may be none, unless it is a hub's file."""
     if not isinstance(source, Path):
         content = source.content
         return [fold(str(name)) for name in getattr(content, "columns", content)]
@@ -48,20 +50,21 @@ def column_names(source: Source) -> list[str]:
         if not source.is_file():
             return []
         with source.open("rb") as file:
-            first = file.readline(_HEADER_BYTES)
-            if first.startswith(b"PAR1"):
+            start = file.read(_HEADER_BYTES)
+            if start.startswith(b"PAR1"):
                 file.seek(0)
                 return list(map(fold, pl.read_parquet_schema(file)))
-        if first.startswith(b"\x1f\x8b"):
-            first = next(TextFile(source).lines(), "").encode()
-        line = first.decode("utf-8-sig", "replace").splitlines()[:1]
-        separator = max(",;\t", key="".join(line).count)
-        return [fold(name) for name in next(csv.reader(line, delimiter=separator), [])]
+        if LEVEL.encode() in start:
+            lines = start.decode("utf-8-sig", "replace").splitlines()
+        else:  # it may be packed, or in another encoding
+            lines = list(islice(TextFile(source).lines(), MAX_TITLE_RECORDS))
+        line = next((line for line in lines[:MAX_TITLE_RECORDS] if LEVEL in fold(line)), "")
+        return [fold(name) for name in next(csv.reader([line], delimiter=max(",;\t|", key=line.count)), [])]
     return []
 
 
 def is_hub_file(source: Source) -> bool:
-    return set(OUTPUT_COLUMNS) <= set(column_names(source))
+    return set(OUTPUT_COLUMNS) <= set(_column_names(source))
 
 
 def read_hub_file(source: Source, where: Where) -> HubFile:
@@ -96,7 +99,7 @@ def read_hub_file(source: Source, where: Where) -> HubFile:
 
 def split_by_model(source: Source) -> dict[str, Frame]:
     """A hub's collected table has several models. Empty for any other."""
-    if not {MODEL, *OUTPUT_COLUMNS} <= set(column_names(source)):
+    if not {MODEL, *OUTPUT_COLUMNS} <= set(_column_names(source)):
         return {}
     table = _read_plain_csv(source) or _read_any(source)
     frame = pl.DataFrame({name: table.series(name) for name in table.columns if name != table.index_column})
@@ -120,13 +123,14 @@ def _read_plain_csv(source: Source) -> Table | None:
         if all(name.replace(b"_", b"").isalnum() for name in names) and len(set(names)) == len(names) > 3:
             frame = pl.read_csv(content, infer_schema=False)
             is_even = content.count(b",") == (len(frame) + 1) * (len(names) - 1)
-            if is_even and b", " not in content and b" ," not in content:
+            has_blank_rows = all(frame.null_count().row(0))
+            if is_even and not has_blank_rows and b", " not in content and b" ," not in content:
                 return Table({**frame.to_dict()}, Origin(source, np.arange(2, len(frame) + 2)))
     return None
 
 
 def _read_any(source: Source) -> Table:
-    texts = [name for name in column_names(source) if name not in (LEVEL, VALUE)]
+    texts = [name for name in _column_names(source) if name not in (LEVEL, VALUE)]
     options = ReadOptions(text=texts, labels=[LEVEL, VALUE], expect=OUTPUT_COLUMNS, labels_only=True)
     return read_table(source, options)
 

@@ -87,6 +87,8 @@ def line_up(
         start = end
     if not len(rows):
         raise UsageError(next(f"{name}: {error}" for name, error in placed.items()))
+    for place in np.setdiff1d(np.arange(len(files)), file_of[found >= 0]):
+        log.warning("%s: none of its forecasts is about a row of the truth", files[place][0])
     if lost := int((found < 0).sum()):
         first = spell_key([about[name].gather([int(found.argmin())]).fill_null("") for name in ids])[0]
         log.warning("%s passed over, since the truth has no such id, as %s", counted(lost, "forecast"), first)

@@ -8,6 +8,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from meritnet.coordinator.config.schema import TaskConfig
@@ -39,8 +40,8 @@ from meritnet.tables.ids import read_key, spell_key
 from meritnet.tables.prediction_values import spare_classes
 from meritnet.tables.predictions import PredictionFile
 from meritnet.tables.reader import infer_type, read_table
-from meritnet.tables.source import as_source
-from meritnet.tables.table import ReadOptions
+from meritnet.tables.source import Frame, as_source
+from meritnet.tables.table import Origin, ReadOptions
 
 log = logging.getLogger("meritnet.score")
 
@@ -63,7 +64,7 @@ def load(task: TaskConfig, predictions: Mapping[str, Any], options: ScoreOptions
     others = _other_columns(joiner, predictions, options, about)
     if hub or others or any(starmap(is_folder, predictions.items())):
         joiner = with_forecasts(joiner, predictions, hub, others, options.describing)
-    return _with_describing(joiner, options)
+    return _with_describing(joiner, options, others)
 
 
 def _takes_quantiles(task: TaskConfig, options: ScoreOptions) -> bool:
@@ -140,13 +141,14 @@ def _other_columns(
     return [name for name in dict.fromkeys(about or varying) if name not in ids]
 
 
-def _with_describing(joiner: Joiner, options: ScoreOptions) -> Joiner:
+def _with_describing(joiner: Joiner, options: ScoreOptions, others: Sequence[str]) -> Joiner:
     """Typed, though ids are read as text, and under the names that the user gave."""
     table = joiner.dataset.table
     ours = dict(zip(map(fold, joiner.their_ids), joiner.ids, strict=True))
     reading = ReadOptions(
         decimal=joiner.task.decimal, date_order=joiner.task.date_order, text=joiner.task.text
     )
+    of_forecasts = Origin(Frame("predictions", None), np.arange(1, len(table) + 1), "forecast")
     typed = {}
     for name in options.describing:
         cells = table.series(table.match(name) or ours.get(fold(name)) or table.find(name, "option")).alias(
@@ -155,7 +157,9 @@ def _with_describing(joiner: Joiner, options: ScoreOptions) -> Joiner:
         if cells.dtype == pl.String:
             cells = cells.replace("", None)
             try:
-                found = infer_type(name, cells, reading, table.origin)
+                found = infer_type(
+                    name, cells, reading, of_forecasts if fold(name) in others else table.origin
+                )
                 is_time = name in (options.time, options.known_at)
                 cells = found if is_time or found.n_unique() == cells.n_unique() else cells
             except UsageError:  # groups may mix numbers and words, as places such as 36 and US do

@@ -115,12 +115,18 @@ def changed(column, value):
         (forecasts(0, 3).write_csv()[:-20], 4, "line 13"),
         ("<html>Not found</html>", 4, "has no column"),
         ("", 4, "empty"),
+        (forecasts(0, 3).with_columns(location=pl.col("location") + "x"), 4, "none of its forecasts"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
 def test_a_flaw_costs_only_its_forecast_or_its_file(hub, caplog, file, answered, cause):
     assert figures(hub(file, forecasts(1, 3))) == {"a": (8, 1), "b.v2": (8, 2), "c": (answered, 3)}
     assert any("0.csv" in message and cause in message for message in caplog.messages), caplog.messages
+
+
+@pytest.mark.parametrize("text", ["Our forecasts\n\n{}", "{},,,,,,,\n"])
+def test_a_title_or_an_empty_row_does_no_harm(hub, text):
+    assert figures(hub(text.format(forecasts(0, 3).write_csv())))["c"] == (4, 3)
 
 
 def test_two_files_that_disagree_cost_the_forecasts_in_both(hub, caplog):
