@@ -150,7 +150,7 @@ def test_users_text_stays_text(report, by):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("width", [360, 1280])
+@pytest.mark.parametrize("width", [360, 390, 1280])
 def test_in_a_browser_it_fits_and_makes_no_request(report, tmp_path, width):
     with_markup(report, by=f"{MARKUP}g")
     with chromium() as browser:

@@ -53,6 +53,7 @@ def test_it_is_what_any_subscriber_could_make_from_the_results(running, meritnet
     assert ("includes the noise" in Page(tmp_path / "out.html").text) == bool(private)
 
 
+@pytest.mark.long
 def test_a_period_is_cut_as_a_statements_is_and_has_no_curve_of_today(
     running, meritnet, tmp_path, monkeypatch
 ):

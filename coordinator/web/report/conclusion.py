@@ -35,7 +35,7 @@ def findings(report: Report) -> Iterator[str]:
     if joint := report.joint:
         yield (
             f"The joint answer of {joint.models} models has {number(joint.value)}, against {number(joint.best)} for "
-            f"{report.entries[0].name} alone."
+            f"{report.entries[0].name} alone{' (less is better)' * report.measures.is_loss}."
         )
     if report.curve and report.curve.routes and report.curve.conclusion:
         yield f"What a budget for each row buys: {report.curve.conclusion}"
