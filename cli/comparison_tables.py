@@ -81,7 +81,7 @@ def _notes(figures: Sequence[ModelFigures], names: Sequence[str], comparison: Co
         if more == 0:
             yield f"  {names[0]} is ahead of {names[1]} ({test}, for this pair alone)"
         elif more is None:
-            yield f"  {names[0]} and {names[1]} score the same"
+            yield f"  {names[0]} and {names[1]} cannot be told apart"
         else:
             rows = counted(more, "more row") + ", in new clusters," * bool(comparison.clusters)
             needed = f"about {rows} would separate them, if the gap is real"

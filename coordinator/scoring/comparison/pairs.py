@@ -81,7 +81,7 @@ def relative_losses(losses: Floats, answered: NDArray[np.bool_], baseline: int) 
     means = np.where(counts, ratios, 0).sum(axis=1) / counts.sum(axis=1)
     means[sums.diagonal() == 0] = -np.inf
     means[_shared_sums(answered, answered).astype(bool).sum(axis=1) < min(2, len(sums))] = np.nan
-    relative: Floats = np.exp(means - means[baseline])
+    relative: Floats = np.where(means == means[baseline], 1.0, np.exp(means - means[baseline]))
     relative[baseline] = 1.0
     return relative
 
