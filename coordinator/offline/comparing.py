@@ -49,6 +49,13 @@ def _values(table: Table, column: str, option: str) -> pl.Series:
     values = table.series(column)
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         raise BadOption(option, f"needs a column of plain values, and {quoted(column)} is not one")
+    if values.dtype != pl.String:
+        return values
+    values = values.str.normalize("NFC")
+    if values.str.to_lowercase().n_unique() < values.n_unique():
+        log.warning(
+            "some values of %s differ only in letter case, and count as different ones", quoted(column)
+        )
     return values
 
 
@@ -84,8 +91,8 @@ def _clusters(table: Table, rows: Array, truth: Truth, options: ScoreOptions) ->
             .to_numpy()
         )
         clusters = np.where(ranks > 0, ranks, -np.arange(len(ranks)))  # a row without a value stands alone
-        if len(np.unique(clusters[truth.scored])) == 1:
-            raise BadOption("cluster", f"needs two values or more, and {quoted(column)} has only one")
+        if len(np.unique(ranks[truth.scored])) == 1:
+            raise BadOption("cluster", f"needs two values or more, and {quoted(column)} has fewer")
         return clusters
     if not options.time:
         return None

@@ -28,7 +28,7 @@ from meritnet.coordinator.tasks.rules import make_rules
 from meritnet.protocol.errors import BadOption, UsageError
 from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import timestamp
-from meritnet.protocol.text import counted, listed, quoted
+from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables.csv_output import csv_text
 
 log = logging.getLogger("meritnet.score")
@@ -43,6 +43,9 @@ def score_predictions(
 ) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
     baseline = ", ".join(task.baseline) or None
+    meant = [name for name in predictions if fold(name) == fold(baseline or "")]
+    if baseline and len(meant) == 1:  # in any letter case, as a column may be named
+        baseline, task = meant[0], task.model_copy(update={"baseline": meant})
     try:
         joiner = load(task, predictions, options)
     except UsageError as error:

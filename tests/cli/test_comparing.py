@@ -31,7 +31,7 @@ def scored(models=MODELS, truth=TRUTH, **options):
 
 
 def test_a_baseline_model_earns_nothing_sets_the_skill_and_fills_the_gaps():
-    lines = by_name(scored(baseline="naive"))
+    lines = by_name(scored(baseline="Naive"))
     naive, filled = np.abs(4 * OTHER).mean(), np.abs(np.where(ROWS < 200, 4, 0.5) * OTHER).mean()
     assert (lines["naive"]["payout"], lines["naive"]["round_score"]) == (0, 0)
     assert lines["good"]["round_score"] == pytest.approx(1 - np.abs(NOISE).mean() / naive)
