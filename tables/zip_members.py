@@ -1,6 +1,5 @@
 """The members of a zip archive, also those packed with Zstandard, which Python reads only from 3.14 on."""
 
-import importlib
 import re
 import struct
 import zipfile
@@ -8,6 +7,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import zstandard
 
 from meritnet.protocol.errors import UsageError
 from meritnet.tables.decoding import check_size
@@ -29,10 +30,6 @@ def read_members(path: Path, wanted: re.Pattern[str]) -> Iterator[tuple[str, byt
 
 
 def _unpack(path: Path, raw: BinaryIO, member: zipfile.ZipInfo) -> bytes:
-    try:
-        zstandard = importlib.import_module("zstandard")
-    except ImportError:
-        raise UsageError(f"{path} is packed with Zstandard; to read it, run: pip install zstandard") from None
     raw.seek(member.header_offset + _LENGTHS_AT)
     raw.seek(sum(struct.unpack("<HH", raw.read(4))), 1)
     packed = raw.read(min(member.compress_size, path.stat().st_size))

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 
 import pytest
+import zstandard
 
 from meritnet.coordinator import score
 from meritnet.protocol import MeritnetError
@@ -133,7 +134,6 @@ def test_two_runs_of_one_model_are_named_for_their_files(tmp_path):
 
 
 def test_an_archive_may_be_packed_with_zstandard(tmp_path):
-    zstandard = pytest.importorskip("zstandard")
     path, body, index = inspect(tmp_path / "1.eval", "x/a", ["CI"]), b"", b""
     with zipfile.ZipFile(path) as archive:
         members = {name.encode(): archive.read(name) for name in archive.namelist()}

@@ -27,6 +27,9 @@ COLUMNS = {
     "other_path": "cost.py",
     "naive": Y + 4 * NOISE[3],
     "y": Y,
+    "size": abs(Y),
+    "week": X // 20,
+    "known": X // 20 + 5,
     "sign": np.where(Y > 3, "up", "down"),
     "cased": np.where(Y > 9, "UP", np.where(Y > 3, "up", "down")),
     "tags": np.where(Y > 3, "up+high", "down"),
@@ -65,6 +68,9 @@ CASES = {
     "max_weight": (0.1, {}, NUMBERS),
     "discount_duplicates": (False, {}, NUMBERS),
     "baseline": ("naive", {}, NUMBERS),
+    "transform": ("sqrt", {"label": "size"}, {"a": abs(NUMBERS["a"])}),
+    "time": ("week", {}, NUMBERS),
+    "known_at": ("known", {"time": "week"}, NUMBERS),
 }
 
 
@@ -78,7 +84,7 @@ def files(tmp_path, monkeypatch):
 def scored(predictions, keys):
     """Without the rules, which repeat a key whether it is used or not."""
     result = score("d.csv", predictions, **keys)
-    return result["task"], result["nodes"]
+    return result["task"], result["nodes"], result.get("ensemble")
 
 
 def tried(predictions, keys):
@@ -104,7 +110,7 @@ def test_a_key_takes_effect_or_is_refused(run, key):
     try:
         outcome = run(predictions, others | {key: value})
     except MeritnetError as error:
-        if re.match(f"`{key}` has no effect", str(error)):
+        if re.match(f"`({'|'.join([key, *others])})` has no effect", str(error)):
             return
         raise
     assert key in CASES and outcome != run(predictions, others)
