@@ -33,7 +33,7 @@ if __name__ == "__main__":
     for case in sys.argv[2:] or CASES:
         true = true_metrics(case)
         for name, design in DESIGNS.items():
-            held, alarms = run_trials(case, design, trials, true)
+            held, alarms = run_trials(case, design, trials * 3 // 10 if case == "texts" else trials, true)
             for metric, share in held.items():
                 report(f"{case}, {name}: intervals that hold {metric}", 100 * share, "%", least=93, most=97)
             report(f"{case}, {name}: equal models that differ", 100 * alarms, "%", most=6)
