@@ -52,7 +52,7 @@ def test_files_of_probabilities(score, predictions):
 @pytest.mark.parametrize("predictions", ["0.1,0.9\n0,2\n1,3\n", "0.90,0.10,id\n3,1,b\n2,0,a\n", "0,2\n1,3\n"])
 def test_files_of_quantiles(score, predictions):
     metrics = score("id,y\na,1\nb,2\n", predictions, "--quantiles", "0.1,0.9")
-    assert metrics == pytest.approx({"pinball": 0.1, "coverage": 1})
+    assert metrics == pytest.approx({"pinball": 0.1, "wis": 0.2, "coverage": 1, "coverage_80": 1})
 
 
 def test_a_file_of_several_outputs(score):
