@@ -106,6 +106,7 @@ LOSS_PRINTED_LINES = 100  # of one process, that are logged
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression
+MAX_JSON_BYTES = 512 * MB  # of a COCO file or an export of Label Studio, which is parsed at once
 MAX_GZIP_RATIO = 200  # unpacked over packed, for a file that unpacks to more than the next
 SMALL_GZIP_BYTES = 128 * MB
 MAX_CLASS_FOLDER_FILES = 1_000_000

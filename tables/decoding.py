@@ -65,6 +65,20 @@ class TextFile:
     def lines(self) -> Iterator[str]:
         return itertools.chain.from_iterable(self.blocks())
 
+    def start(self) -> str:
+        """Enough to tell the format by, however long the first line is."""
+        return next(self._chunks())[0].decode(self.encoding, "replace")
+
+    def whole(self) -> str:
+        """For one JSON value, which programs write as a single line of any length."""
+        if self._size > limits.MAX_JSON_BYTES:
+            most = f"{limits.MAX_JSON_BYTES // limits.MB:,} MB"
+            raise UsageError(f"{self.path} is over {most}, which is the limit for one JSON value; split it")
+        try:
+            return b"".join(chunk for chunk, _ in self._chunks()).decode(self.encoding).rstrip("\x1a")
+        except UnicodeDecodeError:
+            raise UsageError(f"{self.path} is not {self.encoding} text; save it as UTF-8") from None
+
     def blocks(self) -> Iterator[list[str]]:
         """Lines without their line ends, a few megabytes at a time."""
         rest, number = "", 1
