@@ -1,6 +1,5 @@
 """Models that come in several files, or that have several forecasts for one row of the truth."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from meritnet.coordinator.offline.left_out import note_left_out
 from meritnet.coordinator.scoring.kinds.parts.answers import Answers, InvalidAnswer
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
@@ -24,7 +24,6 @@ from meritnet.tables.hub_files import HubFile, is_hub_file, read_hub_file
 from meritnet.tables.predictions import Predictions
 from meritnet.tables.source import Frame, Source, as_source, is_frame
 
-log = logging.getLogger("meritnet.score")
 T = TypeVar("T")
 
 
@@ -81,7 +80,7 @@ def read_each(files: Iterable[Source], read: Callable[[Source], T]) -> dict[Sour
             else errors[0]
         )
     for problem in errors:
-        log.warning("%s. That file is left out", problem)
+        note_left_out(f"{problem}. That file is left out")
     return found
 
 
@@ -143,6 +142,4 @@ def _refused(answers: Answers, values: Array, rows: Array) -> dict[int, str]:
 def _log_flaw(path: Source, about: pl.DataFrame, rows: Array | list[int], flaw: str) -> None:
     if len(rows):
         first = listed(filter(None, about.row(int(rows[0]))))
-        log.warning(
-            "%s: %s left out. In the first (%s), %s", path, counted(len(rows), "forecast"), first, flaw
-        )
+        note_left_out(f"{path}: {counted(len(rows), 'forecast')} left out. In the first ({first}), {flaw}")

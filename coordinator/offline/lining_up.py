@@ -1,13 +1,14 @@
-"""Which row each forecast is scored on. A row of the truth is repeated for each forecast that some model made of it."""
+"""Which row each forecast is scored on. A row of the truth is repeated for each forecast that was asked of it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from meritnet.coordinator.offline.forecasts import Forecasts
+from meritnet.coordinator.offline.left_out import note_left_out
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.protocol.wire.columns import Array
@@ -42,6 +43,7 @@ class Lineup:
     rows: Array  # for each scored row, that of the truth
     columns: dict[str, pl.Series]  # what else tells the scored rows apart, as text
     models: dict[str, Placed | UsageError]
+    seen: dict[str, pl.Series]  # the values of `columns`, also in the forecasts that were not asked
 
 
 def line_up(
@@ -50,11 +52,12 @@ def line_up(
     others: Sequence[str],
     models: Mapping[str, Mapping[Source, Forecasts]],
     every_row: bool,
+    baseline: str | None = None,
 ) -> Lineup:
     """`ids` are the forecasts' columns for the truth's `key`. With `every_row`, there are no `others`."""
     files = [(path, one) for own in models.values() for path, one in own.items()]
     about = pl.concat(one.about.select(*ids, *others) for _, one in files).rechunk()
-    lengths = [len(one.about) for _, one in files]
+    paths, lengths = [path for path, _ in files], [len(one.about) for _, one in files]
     file_of = np.repeat(np.arange(len(files)), lengths)
     found = _truth_rows(key, [about[name] for name in ids], file_of)
     codes, spellings = [found], {}
@@ -63,16 +66,31 @@ def line_up(
         for place in np.unique(file_of[is_odd := (code < 0) & (found >= 0)]):
             odd = about[name].filter(pl.Series(is_odd & (file_of == place))).fill_null("")
             problem = f"since {quoted(odd[0])} is not like the other files' {quoted(name)}"
-            log.warning("%s: %s left out, %s", files[place][0], counted(len(odd), "forecast"), problem)
+            note_left_out(f"{paths[place]}: {counted(len(odd), 'forecast')} left out, {problem}")
         codes.append(code)
     usable = np.flatnonzero(np.min(codes, axis=0) >= 0)
-    slots = np.full(len(about), -1)
+    slots, is_stray = np.full(len(about), -1), np.zeros(len(about), bool)
+    seen = {
+        name: spellings[name].gather(np.unique(code[usable]))
+        for name, code in zip(others, codes[1:], strict=True)
+    }
     if every_row:
         rows, firsts, slots = np.arange(len(key[0])), usable, found
     else:
         ranks = pl.DataFrame([code[usable] for code in codes]).to_struct().rank("dense").to_numpy()
-        slots[usable] = ranks.astype(np.intp) - 1
-        firsts = usable[np.unique(ranks, return_index=True)[1]]
+        model_of = np.repeat(np.arange(len(models)), list(map(len, models.values())))[file_of]
+        made = np.zeros((len(models), int(ranks.max(initial=0)) + 1), bool)
+        made[model_of[usable], ranks] = True
+        asked, why = _asked(made, list(models), baseline)
+        is_stray[usable] = ~asked[ranks]
+        for some, first in _by_file(about, usable[~asked[ranks]], file_of, paths):
+            note_left_out(f"{some} left out, since {why}. {first}")
+        if len(models) == 2 and baseline not in models:
+            for some, first in _by_file(about, usable[~made.all(axis=0)[ranks]], file_of, paths):
+                log.warning("%s scored as gaps of the other model, which lacks them. %s", some, first)
+        usable, ranks = usable[asked[ranks]], ranks[asked[ranks]]
+        _, first_places, slots[usable] = np.unique(ranks, return_index=True, return_inverse=True)
+        firsts = usable[first_places]
         rows = found[firsts]
     placed: dict[str, Placed | UsageError] = {}
     start = 0
@@ -80,6 +98,8 @@ def line_up(
         end = start + sum(len(one.about) for one in own.values())
         if (slots[start:end] >= 0).any():
             placed[name] = _place(name, own, slots[start:end], len(rows))
+        elif is_stray[start:end].any():
+            placed[name] = UsageError(f"all its forecasts are left out, since {why}")
         else:
             theirs = spell_key([about[column][start : start + 1].fill_null("") for column in ids])[0]
             examples = f"It has ids such as {theirs}, and the truth such as {spell_key(key)[0]}"
@@ -88,14 +108,39 @@ def line_up(
     if not len(rows):
         raise UsageError(next(f"{name}: {error}" for name, error in placed.items()))
     for place in np.setdiff1d(np.arange(len(files)), file_of[found >= 0]):
-        log.warning("%s: none of its forecasts is about a row of the truth", files[place][0])
+        note_left_out(f"{paths[place]}: none of its forecasts is about a row of the truth")
     if lost := int((found < 0).sum()):
         first = spell_key([about[name].gather([int(found.argmin())]).fill_null("") for name in ids])[0]
         log.warning("%s passed over, since the truth has no such id, as %s", counted(lost, "forecast"), first)
     columns = {
         name: spellings[name].gather(code[firsts]) for name, code in zip(others, codes[1:], strict=True)
     }
-    return Lineup(rows, columns, placed)
+    return Lineup(rows, columns, placed, seen)
+
+
+def _asked(made: Array, names: Sequence[str], baseline: str | None) -> tuple[Array, str]:
+    """Which forecasts are scored, and why the others are not. `made` has a row for each model.
+
+    A misdated file holds forecasts that nobody else made. Scored, they would be gaps of all the other models.
+    """
+    makers = made.sum(axis=0)
+    if baseline not in names:  # of two models, either may be the one that is wrong
+        return makers >= (2 if len(names) > 2 else 1), "no other model made them"
+    own, by_most = made[names.index(baseline)], 2 * makers > len(names)
+    if (by_most & ~own).any():  # the baseline's own files may be wrong
+        return by_most | (own & (makers > 1)), "too few of the other models made them"
+    return own, f"the baseline {baseline} did not make them"
+
+
+def _by_file(
+    about: pl.DataFrame, rows: Array, file_of: Array, paths: Sequence[Source]
+) -> Iterator[tuple[str, str]]:
+    """In words: how many of these forecasts each file has, and what its first one is about."""
+    for place, first, count in zip(
+        *np.unique(file_of[rows], return_index=True, return_counts=True), strict=True
+    ):
+        cells = (f"{name} {cell}" for name, cell in about.row(int(rows[first]), named=True).items())
+        yield f"{paths[place]}: {counted(int(count), 'forecast')}", f"The first has {listed(cells)}"
 
 
 def _truth_rows(key: Key, theirs: Key, file_of: Array) -> Array:
@@ -158,5 +203,5 @@ def _place(name: str, files: Mapping[Source, Forecasts], slots: Array, count: in
         file_of = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
         paths = [list(files)[place] for place in np.unique(file_of[np.isin(slots, clashes)])]
         problem = f"since they differ between their copies in {listed((path.name for path in paths), 4)}"
-        log.warning("%s: %s left out, %s", name, counted(len(clashes), "forecast"), problem)
+        note_left_out(f"{name}: {counted(len(clashes), 'forecast')} left out, {problem}")
     return Placed(Predictions(values, np.concatenate(sure) if has_confidence else None), places)

@@ -63,7 +63,8 @@ def load(task: TaskConfig, predictions: Mapping[str, Any], options: ScoreOptions
     joiner = _with_all_classes(joiner, predictions)
     others = _other_columns(joiner, predictions, options, about)
     if hub or others or any(starmap(is_folder, predictions.items())):
-        joiner = with_forecasts(joiner, predictions, hub, others, options.describing)
+        baseline = None if joiner.task.baseline else ", ".join(task.baseline)  # if it is a model
+        joiner = with_forecasts(joiner, predictions, hub, others, options.describing, baseline)
     return _with_describing(joiner, options, others)
 
 

@@ -34,7 +34,12 @@ Hub = Mapping[str, Mapping[Source, HubFile] | UsageError]
 
 
 def with_forecasts(
-    joiner: Joiner, given: Mapping[str, Any], hub: Hub, others: Sequence[str], named: Sequence[str]
+    joiner: Joiner,
+    given: Mapping[str, Any],
+    hub: Hub,
+    others: Sequence[str],
+    named: Sequence[str],
+    baseline: str | None,
 ) -> Joiner:
     """`others` are the files' columns that tell a row's forecasts apart, and `named` those that the user knows of."""
     ids, every_row = list(map(fold, joiner.their_ids)), not (hub or others)
@@ -74,11 +79,11 @@ def with_forecasts(
         if every_row:
             return replace(joiner, placed=errors)
         raise next(iter(errors.values()))
-    lineup = line_up(joiner.key, ids, others, models, every_row)
+    lineup = line_up(joiner.key, ids, others, models, every_row, baseline)
     joiner = replace(joiner, placed={**errors, **lineup.models})
     if every_row:
         return joiner
-    _refuse_mixing(lineup.columns, named)
+    _refuse_mixing(lineup.seen, named)
     dataset, rows = joiner.dataset, lineup.rows
     table = at_places(dataset.table, rows)
     table.columns |= {name: cells.alias(name) for name, cells in lineup.columns.items()}

@@ -124,6 +124,30 @@ def test_a_flaw_costs_only_its_forecast_or_its_file(hub, caplog, file, answered,
     assert any("0.csv" in message and cause in message for message in caplog.messages), caplog.messages
 
 
+@pytest.mark.parametrize("baseline", [None, "b.v2"])
+@pytest.mark.parametrize("wrong", [pl.lit("2030-01-09").alias("reference_date"), pl.col("horizon") + 1])
+def test_a_misdated_file_is_named_and_counts_as_missing(hub, caplog, baseline, wrong):
+    def lines(first):
+        result = hub(first, forecasts(1, 3), baseline=baseline)
+        return result["rows"], [(line["name"], line["metrics"], line["payout"]) for line in result["nodes"]]
+
+    assert lines(forecasts(0, 0).with_columns(wrong)) == lines("")
+    assert "0.csv: 4 forecasts left out, since " in caplog.text
+
+
+def test_a_misdated_file_of_the_baseline_adds_no_rows_and_takes_none(hub, caplog):
+    result = hub(forecasts(0, 3).with_columns(pl.col("horizon") + 1), forecasts(1, 3), baseline="c")
+    assert result["rows"] == 8 and figures(result) == {"a": (8, 1), "b.v2": (8, 2), "c": (4, 3)}
+    assert "0.csv: 4 forecasts left out" in caplog.text
+
+
+def test_of_two_models_neither_can_take_rows_from_the_other(caplog):
+    truth = pl.DataFrame([(*key, y) for key, y in TRUTH.items()], ["date", "location", "y"], orient="row")
+    models = {"all": pl.concat([forecasts(0, 1), forecasts(1, 1)]), "half": forecasts(0, 2)}
+    assert figures(score(truth, models, label="y", id=IDS)) == {"all": (8, 1), "half": (4, 2)}
+    assert "<all>: 4 forecasts scored as gaps of the other model" in caplog.text
+
+
 @pytest.mark.parametrize("text", ["Our forecasts\n\n{}", "{},,,,,,,\n"])
 def test_a_title_or_an_empty_row_does_no_harm(hub, text):
     assert figures(hub(text.format(forecasts(0, 3).write_csv())))["c"] == (4, 3)
