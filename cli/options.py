@@ -112,7 +112,11 @@ class TableOptions(ReadingOptions):
 
     kind: Annotated[
         str | None,
-        option("--kind", "classification, regression, probability, text, multilabel or quantiles.", "KIND"),
+        option(
+            "--kind",
+            "classification, regression, probability, text, multilabel, quantiles, spans or boxes.",
+            "KIND",
+        ),
     ] = None
     text: Annotated[
         list[str] | None, option("--text", "A column to keep as text; may be repeated.", "COLUMN")

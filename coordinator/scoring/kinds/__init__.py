@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings
+from meritnet.coordinator.scoring.kinds.boxes import Boxes
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.multilabel import Multilabel
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
@@ -12,10 +13,20 @@ from meritnet.coordinator.scoring.kinds.probability import Probability
 from meritnet.coordinator.scoring.kinds.quantiles import Quantiles
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.coordinator.scoring.kinds.several_outputs import MultiQuantiles, MultiRegression
+from meritnet.coordinator.scoring.kinds.spans import Spans
 from meritnet.coordinator.scoring.kinds.text import Text
 from meritnet.protocol.errors import UsageError
 
-NAMED_KINDS: list[type[Kind]] = [Classification, Regression, Multilabel, Text, Probability, Quantiles]
+NAMED_KINDS: list[type[Kind]] = [
+    Classification,
+    Regression,
+    Multilabel,
+    Text,
+    Probability,
+    Quantiles,
+    Spans,
+    Boxes,
+]
 _FOR_SEVERAL_LABELS: list[type[Kind]] = [MultiRegression, MultiQuantiles]
 KINDS = {kind.name: kind for kind in NAMED_KINDS + _FOR_SEVERAL_LABELS}
 SETTING_TYPES = {key: accepts for kind in KINDS.values() for key, accepts in kind.setting_types().items()}

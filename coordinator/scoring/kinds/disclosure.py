@@ -23,7 +23,7 @@ def why_classes_reveal(kind: Kind, settings: KindSettings, labels: Array, is_sta
     if not (classes := kind.form.classes) or "classes" in settings.keys or settings.outputs:
         return None
     known = labels[has_label(labels)]
-    rows = known.sum(axis=0) if known.ndim > 1 else np.bincount(known, minlength=len(classes))
+    rows = kind.labels.class_rows(known, len(classes))
     if known.ndim > 1 and sum(bool(_PIECE.match(str(name))) for name in classes) > 1:
         return "its labels are spans or JSON, and no lists of tags"
     return why_not_classes(classes, rows, is_stated)
@@ -31,7 +31,7 @@ def why_classes_reveal(kind: Kind, settings: KindSettings, labels: Array, is_sta
 
 def label_texts(kind: Kind, labels: Array) -> list[list[str]]:
     """For each label, the texts that would give it away."""
-    if labels.dtype == object:
+    if labels.dtype == object:  # of marks only the whole list, since the text has the words that they mark
         return [label.split(JOINER) for label in labels]
     spelt = map(kind.answers.spell, kind.answers.perfect(labels).tolist())
     return [[" ".join(map(str, one)) if isinstance(one, list) else str(one)] for one in spelt]

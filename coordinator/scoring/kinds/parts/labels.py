@@ -46,6 +46,10 @@ class Labels(ABC):
         """Labels that were read for a task with that form, as they would be read now."""
         return labels
 
+    def class_rows(self, labels: Array, classes: int) -> Array:
+        """For a kind with classes: how many of these labels have each."""
+        return np.asarray(labels.sum(axis=0) if labels.ndim > 1 else np.bincount(labels, minlength=classes))
+
     def shown(self, labels: Array) -> Array:
         """As the operator's loss gets them."""
         return labels

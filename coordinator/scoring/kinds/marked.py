@@ -1,0 +1,72 @@
+"""What the kinds `spans` and `boxes` share: a row has any number of marks, each with a place and a class."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+
+from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, Setting, Starter
+from meritnet.coordinator.scoring.kinds.parts.class_names import Classes, find_classes
+from meritnet.coordinator.scoring.kinds.parts.closest_votes import ClosestVoting
+from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
+from meritnet.coordinator.scoring.kinds.parts.mark_metrics import MarkMetrics
+from meritnet.coordinator.scoring.kinds.parts.marks import (
+    MarkAnswers,
+    MarkLabels,
+    MarkReader,
+    Shape,
+    count_labels,
+)
+from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes
+from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
+from meritnet.protocol import limits
+from meritnet.protocol.text import counted, listed
+from meritnet.protocol.wire.answer_form import LIST, AnswerForm
+from meritnet.protocol.wire.classes import tag_key
+from meritnet.protocol.wire.columns import Array, ClassName
+
+
+@dataclass
+class Marked(Kind):
+    shape: ClassVar[Shape]
+    measured_by: ClassVar[type[MarkMetrics]]
+    starter = Starter(
+        "sklearn.neighbors.NearestNeighbors",
+        "",
+        predictions="np.asarray(y, object)[model.kneighbors(x, 1, return_distance=False)[:, 0]]",
+    )
+
+    classes: Annotated[list[ClassName], Setting(Classes)] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.reader = MarkReader(self.shape, self.classes)
+        self.labels = MarkLabels(self.reader)
+        self.answers = MarkAnswers(AnswerForm(type=LIST, classes=self.classes), self.reader)
+        self.metrics = self.measured_by(self.reader)
+        self.sampler = HashedMistakes(self.metrics, self._signature)
+        self.voting = ClosestVoting(lambda text: frozenset(self.reader.marks(text)), _set_distances)
+        self.uncertainty = Confidence(self.metrics.are_right)
+
+    def _signature(self, text: str) -> bytes:
+        return self.reader.packed(text)
+
+    @classmethod
+    def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
+        classes = list[ClassName](settings.keys.get("classes") or ())
+        if labels and not classes:
+            names = sum((count_labels(cls.shape, column) for column in labels), Counter[str]())
+            counts = sorted(names.items(), key=lambda name: (-name[1], name[0]))
+            classes = find_classes(counts, labels[0].place(), limits.MAX_CLASSES, tag_key)
+        return cls(classes)
+
+    def missing_settings(self) -> str | None:
+        return None if self.classes else "its labels do not show its classes yet; list them as `classes`"
+
+    def describe_settings(self) -> list[str]:
+        return [f"{counted(len(self.classes), 'class', 'classes')}: {listed(self.classes)}"]
+
+
+def _set_distances(sets: Sequence[frozenset[object]]) -> Array:
+    return np.array([[len(one ^ other) / max(1, len(one) + len(other)) for other in sets] for one in sets])

@@ -1,0 +1,35 @@
+"""Spans: a row's text has any number of marked parts, such as names, and each has a class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from meritnet.coordinator.scoring.kinds.marked import Marked
+from meritnet.coordinator.scoring.kinds.parts.marks import Shape
+from meritnet.coordinator.scoring.kinds.parts.span_metrics import SpanMetrics
+from meritnet.protocol.wire.columns import Array
+from meritnet.protocol.wire.marks import Span, as_json, parse_spans
+
+
+@dataclass
+class Spans(Marked):
+    name = "spans"
+    measured_by = SpanMetrics
+    shape = Shape(
+        noun="spans",
+        form='{"start", "end", "label"}, in characters and with the end left out',
+        parse=parse_spans,
+        numbers=lambda span: (span.start, span.end, 1.0),
+        width=3,
+        as_label=lambda spans: sorted(set(spans)),
+    )
+
+    @classmethod
+    def example_labels(cls, x: Array) -> Array:
+        return np.array([as_json(_example(number)) for number in x.tolist()])
+
+
+def _example(number: int) -> list[Span]:
+    person = Span(number % 97, number % 97 + 4, "person")
+    place = Span(110 + number % 89, 116 + number % 89, "place")
+    return [person] * (number % 7 != 6) + [place] * (number % 3 != 0)
