@@ -66,7 +66,7 @@ class PrivacyLoss(Section):
     training_rows: Positive | None = None
     training_file: TableSource | None = None
     bounds: dict[str, Bounds] = {}
-    categories: dict[str, Classes] = {}
+    categories: dict[str, Annotated[Classes, Field(min_length=2)]] = {}
     max_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001
     table_epsilon: Annotated[float, Field(gt=0, le=1e6)] = 100
     table_delta: Annotated[float, Field(ge=0, le=0.1)] = 0.001

@@ -180,6 +180,11 @@ def build_dataset(
         raise UsageError(next(iter(table.warnings), f"{table.path} has a header but no rows"))
     kind_name = known.kind if known else task.stated_kind
     kind, labels, label_notes = _read_labels(task, table, later, kind_name, version)
+    if kind.counts_characters:
+        texts = [
+            name for name in features if family(table.columns[name]) == "text" and name not in attachments
+        ]
+        label_notes += kind.notes_on_texts(labels, [TableColumn(table, name) for name in texts])
     ids = read_ids(table, id_column) if id_column else None
     first_features = known.features if known else key_columns_of(table, features)
     key_columns = key_columns_of(table, [id_column]) if id_column else first_features

@@ -66,7 +66,7 @@ for name, vectorizer in words.items():
 x, y = features(train, read_training_file), {labels}
 model = {estimator}({starter.arguments})
 model.fit(x, {starter.labels})
-
+{starter.helpers}
 
 def predict(batch):
     x = features(batch, lambda file: file.data)
@@ -114,7 +114,11 @@ def model_text(dataset: Dataset, training_file: str, folder: str, leaking: list[
                 parsed = f"pd.to_datetime(train[{name!r}], format={spelling!r}, utc=True)"
                 load += f"\ntrain[{name!r}] = {parsed}.dt.tz_localize(None)"
     return _MODEL.format(
-        imports="import re\n" * ("re." in starter.labels),
+        imports="".join(
+            f"import {name}\n"
+            for name in ("ast", "json", "re")
+            if f"{name}." in starter.labels + starter.helpers
+        ),
         module=module,
         estimator=estimator,
         starter=starter,

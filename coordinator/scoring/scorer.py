@@ -43,10 +43,9 @@ class Scorer:
     def operator_losses(self, answer: Array, labels: Array) -> NDArray[np.float64] | None:
         return None
 
-    def part_summariser(self, labels: Array) -> Callable[[Array, Array | None], Statistics]:
-        """For some of the rows. It also takes their `operator_losses`, so that those are worked out only once."""
-        summarise = self.summariser(labels)
-        return lambda answer, _: summarise(answer)
+    def with_losses(self, labels: Array) -> Callable[[Statistics, Array | None], Statistics]:
+        """Joins the kind's statistics to `operator_losses`, so that those are worked out only once for all parts."""
+        return lambda own, _: own
 
     def perfect(self, labels: Array) -> Statistics:
         return self.summariser(labels)(self.kind.answers.perfect(labels))
@@ -146,9 +145,9 @@ class LossScorer(Scorer):
     def operator_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
         return self._counted_losses(answer, labels, self._constants(labels))
 
-    def part_summariser(self, labels: Array) -> Callable[[Array, Any], _LossSums]:
-        summarise, constants = self.kind.metrics.summariser(labels), self._constants(labels)
-        return lambda answer, losses: _LossSums(summarise(answer), _mean(losses), constants)
+    def with_losses(self, labels: Array) -> Callable[[Statistics, Any], _LossSums]:
+        constants = self._constants(labels)
+        return lambda own, losses: _LossSums(own, _mean(losses), constants)
 
     def _constants(self, labels: Array) -> _Constants:
         def of_constant(row: Any) -> NDArray[np.float64]:

@@ -89,7 +89,8 @@ def _column_type(dataset: Dataset, name: str) -> ColumnType:
         paths = (values if name in dataset.attachments else values.struct.field("path")).drop_nulls()
         counts = Counter(Path(path).suffix.lower() for path in paths)
         suffixes = [suffix for suffix, _ in counts.most_common(100)]
-    composed = values.dtype == pl.String and values.str.normalize("NFC").equals(values)
+    may_change = values.dtype == pl.String and not dataset.kind.counts_characters
+    composed = may_change and values.str.normalize("NFC").equals(values)
     return ColumnType(
         **offer,
         missing=values.has_nulls(),

@@ -78,6 +78,7 @@ class _Field:
     ) -> None:
         self.scorer, self.truth, self.models, self.labels = scorer, truth, models, truth.scored_labels
         self.blocks = blocks
+        self._of_rows = scorer.kind.metrics.part_summariser([one.answer for one in models], self.labels)
         self._half_right: dict[str, float] | None = None
         self.statistics = list(self._summarise(np.arange(len(self.labels))))
         self.metrics = list(map(scorer.measure, self.statistics))
@@ -137,10 +138,9 @@ class _Field:
         )
 
     def _summarise(self, rows: NDArray[np.intp]) -> Iterator[Statistics]:
-        summarise = self.scorer.part_summariser(self.labels[rows])
-        for one in self.models:
-            losses = None if one.operator_losses is None else one.operator_losses[rows]
-            yield summarise(one.answer.take(rows, axis=0), losses)
+        with_losses = self.scorer.with_losses(self.labels[rows])
+        for one, own in zip(self.models, self._of_rows(rows), strict=True):
+            yield with_losses(own, None if one.operator_losses is None else one.operator_losses[rows])
 
     def _figures(self, rows: NDArray[np.intp]) -> Floats:
         """For each model: its metrics, its score and its mean loss."""

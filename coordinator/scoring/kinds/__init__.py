@@ -46,4 +46,6 @@ def configure_kind(name: str, settings: KindSettings, labels: Sequence[LabelColu
         other = next(kind for kind in NAMED_KINDS if key in kind.setting_types())
         problem = f"task {settings.task}: `{key}` is not for the kind {name}"
         raise UsageError(f'{problem}; remove it, or set kind = "{other.name}"')
+    if 0 < len(settings.keys.get("classes", ())) < (fewest := KINDS[name].fewest_classes):
+        raise UsageError(f"task {settings.task}: `classes` must be {fewest} or more different classes")
     return KINDS[name].configure(settings, labels)

@@ -41,6 +41,7 @@ class Starter(NamedTuple):
     arguments: str = "100, min_samples_leaf=2, random_state=0"
     labels: str = "y"  # what it is fitted on
     predictions: str = "model.predict(x)"
+    helpers: str = ""  # code that `predictions` needs
 
 
 class Kind(ABC):
@@ -53,6 +54,10 @@ class Kind(ABC):
     name: ClassVar[str]
     for_several_labels: ClassVar[str | None] = None  # the kind that takes its place if `label` is a list
     takes_baseline: ClassVar[bool] = True
+    fewest_classes: ClassVar[int] = 2  # that `classes` may list
+    counts_characters: ClassVar[bool] = (
+        False  # whether answers point into a text, so that none may be changed
+    )
     noise_model: ClassVar[type[NoiseModel[Any, Any]] | None] = None  # for private scores
 
     labels: Labels
@@ -98,6 +103,10 @@ class Kind(ABC):
     def missing_settings(self) -> str | None:
         """What the operator still has to state, if the labels so far do not show it."""
         return None
+
+    def notes_on_texts(self, labels: Array, texts: Sequence[LabelColumn]) -> list[str]:
+        """Where the labels do not fit these features."""
+        return []
 
     def describe_settings(self) -> list[str]:
         return []

@@ -7,7 +7,6 @@ import numpy as np
 
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings
-from meritnet.coordinator.scoring.kinds.parts.text_metrics import JOINER
 from meritnet.protocol.wire.columns import Array, ClassName
 
 RARE_ROWS = 2  # the name of a class with no more rows says what those rows' labels are
@@ -31,8 +30,8 @@ def why_classes_reveal(kind: Kind, settings: KindSettings, labels: Array, is_sta
 
 def label_texts(kind: Kind, labels: Array) -> list[list[str]]:
     """For each label, the texts that would give it away."""
-    if labels.dtype == object:  # of marks only the whole list, since the text has the words that they mark
-        return [label.split(JOINER) for label in labels]
+    if labels.dtype == object:
+        return list(map(kind.labels.telling_texts, labels))
     spelt = map(kind.answers.spell, kind.answers.perfect(labels).tolist())
     return [[" ".join(map(str, one)) if isinstance(one, list) else str(one)] for one in spelt]
 

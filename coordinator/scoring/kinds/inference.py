@@ -7,6 +7,7 @@ import numpy as np
 
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.kinds.base import Kind
+from meritnet.coordinator.scoring.kinds.boxes import Boxes
 from meritnet.coordinator.scoring.kinds.classification import Classification
 from meritnet.coordinator.scoring.kinds.disclosure import is_structured, why_not_classes
 from meritnet.coordinator.scoring.kinds.multilabel import Multilabel
@@ -16,6 +17,7 @@ from meritnet.coordinator.scoring.kinds.probability import Probability
 from meritnet.coordinator.scoring.kinds.quantiles import Quantiles
 from meritnet.coordinator.scoring.kinds.regression import Regression
 from meritnet.coordinator.scoring.kinds.several_outputs import MultiRegression
+from meritnet.coordinator.scoring.kinds.spans import Spans
 from meritnet.coordinator.scoring.kinds.text import Text
 from meritnet.protocol import limits
 from meritnet.protocol.wire.lists import parse_list, split_tags
@@ -42,7 +44,8 @@ def stated_kind(name: str | None, keys: Collection[str], has_several_labels: boo
 def infer_kind(labels: Sequence[LabelColumn]) -> str:
     if len(labels) > 1:
         return Multilabel.name if all(map(is_zero_or_one, labels)) else MultiRegression.name
-    return Classification.name if _are_classes(labels[0]) else Regression.name
+    usual = Classification if _are_classes(labels[0]) else Regression
+    return next((kind.name for kind in (Spans, Boxes) if kind.suits(labels[0])), usual.name)
 
 
 class Advice(NamedTuple):

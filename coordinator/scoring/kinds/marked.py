@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Self
 
@@ -12,31 +13,45 @@ from meritnet.coordinator.scoring.kinds.parts.class_names import Classes, find_c
 from meritnet.coordinator.scoring.kinds.parts.closest_votes import ClosestVoting
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.mark_metrics import MarkMetrics
+from meritnet.coordinator.scoring.kinds.parts.mark_samples import MarkMistakes
 from meritnet.coordinator.scoring.kinds.parts.marks import (
     MarkAnswers,
     MarkLabels,
     MarkReader,
     Shape,
     count_labels,
+    read_label,
 )
-from meritnet.coordinator.scoring.kinds.parts.samplers import HashedMistakes
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
 from meritnet.protocol import limits
 from meritnet.protocol.text import counted, listed
 from meritnet.protocol.wire.answer_form import LIST, AnswerForm
 from meritnet.protocol.wire.classes import tag_key
 from meritnet.protocol.wire.columns import Array, ClassName
+from meritnet.protocol.wire.marks import BadMarks
+
+TRIED_LABELS = 50
+_NEAREST = '''
+
+def as_list(cell):
+    try:
+        return json.loads(cell) if isinstance(cell, str) else list(cell)
+    except ValueError:
+        return ast.literal_eval(cell)
+
+
+def nearest(x):
+    """The labels of the most similar training rows."""
+    return list(map(as_list, np.asarray(y, object)[model.kneighbors(x, 1, return_distance=False)[:, 0]]))
+'''
 
 
 @dataclass
 class Marked(Kind):
     shape: ClassVar[Shape]
     measured_by: ClassVar[type[MarkMetrics]]
-    starter = Starter(
-        "sklearn.neighbors.NearestNeighbors",
-        "",
-        predictions="np.asarray(y, object)[model.kneighbors(x, 1, return_distance=False)[:, 0]]",
-    )
+    fewest_classes = 1
+    starter = Starter("sklearn.neighbors.NearestNeighbors", "", predictions="nearest(x)", helpers=_NEAREST)
 
     classes: Annotated[list[ClassName], Setting(Classes)] = field(default_factory=list)
 
@@ -45,12 +60,9 @@ class Marked(Kind):
         self.labels = MarkLabels(self.reader)
         self.answers = MarkAnswers(AnswerForm(type=LIST, classes=self.classes), self.reader)
         self.metrics = self.measured_by(self.reader)
-        self.sampler = HashedMistakes(self.metrics, self._signature)
+        self.sampler = MarkMistakes(self.metrics)
         self.voting = ClosestVoting(lambda text: frozenset(self.reader.marks(text)), _set_distances)
         self.uncertainty = Confidence(self.metrics.are_right)
-
-    def _signature(self, text: str) -> bytes:
-        return self.reader.packed(text)
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
@@ -60,6 +72,17 @@ class Marked(Kind):
             counts = sorted(names.items(), key=lambda name: (-name[1], name[0]))
             classes = find_classes(counts, labels[0].place(), limits.MAX_CLASSES, tag_key)
         return cls(classes)
+
+    @classmethod
+    def suits(cls, labels: LabelColumn) -> bool:
+        """Whether most labels are its lists. Then reading them names the row of any that is not."""
+        cells = [] if labels.is_numeric else [str(cell) for cell, _ in labels.counts(TRIED_LABELS)]
+        cells, fitting = [cell for cell in cells if cell != "[]"], 0
+        for cell in cells:
+            with suppress(BadMarks):
+                # Without a quote it has only numbers, and may be anything.
+                fitting += cell[:1] == "[" and bool({*"'\""} & {*cell}) and bool(read_label(cls.shape, cell))
+        return 2 * fitting > len(cells)
 
     def missing_settings(self) -> str | None:
         return None if self.classes else "its labels do not show its classes yet; list them as `classes`"

@@ -1,12 +1,15 @@
 """Spans: a row's text has any number of marked parts, such as names, and each has a class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from meritnet.coordinator.scoring.kinds.marked import Marked
+from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
 from meritnet.coordinator.scoring.kinds.parts.marks import Shape
 from meritnet.coordinator.scoring.kinds.parts.span_metrics import SpanMetrics
+from meritnet.coordinator.scoring.kinds.parts.span_texts import PHRASE_FINDER, describe_misfits
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.marks import Span, as_json, parse_spans
 
@@ -15,6 +18,11 @@ from meritnet.protocol.wire.marks import Span, as_json, parse_spans
 class Spans(Marked):
     name = "spans"
     measured_by = SpanMetrics
+    counts_characters = True
+    starter = Marked.starter._replace(
+        predictions="[find_spans(text) for text in strings(batch[TEXT])] if TEXT else nearest(x)",
+        helpers=Marked.starter.helpers + PHRASE_FINDER,
+    )
     shape = Shape(
         noun="spans",
         form='{"start", "end", "label"}, in characters and with the end left out',
@@ -23,6 +31,9 @@ class Spans(Marked):
         width=3,
         as_label=lambda spans: sorted(set(spans)),
     )
+
+    def notes_on_texts(self, labels: Array, texts: Sequence[LabelColumn]) -> list[str]:
+        return describe_misfits(labels, texts)
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:

@@ -44,6 +44,9 @@ class AcceptedTexts(Labels):
                 labels[row] = JOINER.join(accepted)
         return labels
 
+    def telling_texts(self, label: str) -> list[str]:
+        return label.split(JOINER)
+
     def shown(self, labels: Array) -> Array:
         """A label is a list only if it has several accepted texts."""
         entries = (label.split(JOINER) if JOINER in label else label for label in labels)

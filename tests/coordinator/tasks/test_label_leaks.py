@@ -17,8 +17,8 @@ SECRETS = {
     "each twice": lambda x: f"secret{x // 2}",
     "mostly none": lambda x: "none" if x % 5 else f"secret{x}",
     "spans": lambda x: json.dumps([[x % 7, x % 7 + 3, "secret"], [x % 5, 12, "LOC"]]),
-    "tuples": lambda x: repr([(x % 7, x % 9, "secret")]),
-    "objects": lambda x: json.dumps([{"start": x % 9, "end": x % 8, "label": "secret"}]),
+    "tuples": lambda x: repr([(x % 7, x % 9 + 7, "secret")]),
+    "objects": lambda x: json.dumps([{"start": x % 9, "end": x % 8 + 9, "label": "secret"}]),
     "JSON": lambda x: json.dumps({"secret": x, "b": 1}),
     "names": lambda x: json.dumps([f"secret{x}", "Paris"]),
 }
@@ -31,12 +31,14 @@ def check(meritnet, tmp_path, **keys):
 @pytest.mark.parametrize("label", SECRETS.values(), ids=SECRETS)
 def test_single_rows_labels_never_become_classes(meritnet, tmp_path, label):
     write_csv(tmp_path / "data.csv", ["x", "y"], [(x, label(x)) for x in range(80)])
-    for kind in (None, "classification", "probability", "multilabel"):
+    are_spans = label in map(SECRETS.get, ("spans", "tuples", "objects"))  # and are known as such
+    for kind in [None] * (not are_spans) + ["classification", "probability", "multilabel"]:
         ran = check(meritnet, tmp_path, kind=kind, separator="," if kind == "multilabel" else None)
         assert ran.status == 2 and "would be sent to the nodes" in ran.err
     assert meritnet("init", "data.csv", "--label", "y", "--kind", "multilabel", "--holdout", 0.5).status == 2
     ran = meritnet("init", "data.csv", "--label", "y", "--out", "own.toml")
-    assert ran.status == 2 or tomllib.loads((tmp_path / "own.toml").read_text())["task"][0]["kind"] == "text"
+    own = "spans" if are_spans else "text"
+    assert ran.status == 2 or tomllib.loads((tmp_path / "own.toml").read_text())["task"][0]["kind"] == own
     assert check(meritnet, tmp_path, kind="text").status == 0
 
 

@@ -26,7 +26,7 @@ CONSTANT_SIZES = (1, 2, 3, 4, 6, 8, 12, 20)
 
 def mean_precisions(answer: Checked, truth: MarkedRows) -> Floats:
     """At each overlap, the mean over the classes that the labels have. Equal scores rank in the order of the rows."""
-    (marks, (hits, turn), _), sizes = answer, truth.by_class
+    (marks, (hits, turn, _), _), sizes = answer, truth.by_class
     kept = np.flatnonzero((marks.code >= 0) & (turn < MOST_DETECTIONS))
     kept = kept[np.lexsort((-marks.score[kept], marks.code[kept]))]
     codes, hits = marks.code[kept], hits[:, kept]

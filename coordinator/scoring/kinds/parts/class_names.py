@@ -16,8 +16,8 @@ from meritnet.protocol.wire.columns import Array, ClassName
 
 def _distinct_classes(classes: list[ClassName]) -> list[ClassName]:
     keys = {name.strip() if isinstance(name, str) else exact_key(name) for name in classes}
-    if len(keys) != len(classes) or not 2 <= len(keys) <= limits.MAX_CLASSES:
-        raise ValueError(f"must be 2 to {limits.MAX_CLASSES:,} different classes")
+    if len(keys) != len(classes) or not 1 <= len(keys) <= limits.MAX_CLASSES:
+        raise ValueError(f"must be 1 to {limits.MAX_CLASSES:,} different classes")
     if any(not 0 < len(key) <= limits.MAX_CLASS_CHARS for key in keys):
         raise ValueError(f"must each have 1 to {limits.MAX_CLASS_CHARS} characters")
     return [name if isinstance(name, str) or abs(name) < 2**53 else str(name) for name in classes]

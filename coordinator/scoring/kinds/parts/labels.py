@@ -50,6 +50,10 @@ class Labels(ABC):
         """For a kind with classes: how many of these labels have each."""
         return np.asarray(labels.sum(axis=0) if labels.ndim > 1 else np.bincount(labels, minlength=classes))
 
+    def telling_texts(self, label: str) -> list[str]:
+        """For labels that are held as text: what would give one away, if a feature contained it."""
+        return [label]
+
     def shown(self, labels: Array) -> Array:
         """As the operator's loss gets them."""
         return labels

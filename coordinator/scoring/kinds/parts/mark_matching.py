@@ -18,6 +18,7 @@ PAIRS_AT_ONCE = 500_000
 class Matches(NamedTuple):
     hits: NDArray[np.bool_]  # by threshold, and then by mark of the answer
     turn: NDArray[np.intp]  # of each mark among those of its row and class, from 0
+    found: NDArray[np.bool_] | None  # by true mark, at the first threshold
 
 
 def match(
@@ -46,7 +47,7 @@ def match(
         first = np.minimum.reduceat(choices, _starts(given[low:high]), axis=1)
         levels, chosen = np.nonzero(first < high)[0], first[first < high]
         hits[levels, given[chosen]] = taken[levels, true[chosen]] = True
-    return Matches(hits, turn)
+    return Matches(hits, turn, taken[0])
 
 
 def box_overlaps(first: Floats, second: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -37,6 +37,11 @@ class Checked(NamedTuple):
     marks: MarkTable
     matches: Matches
     gaps: NDArray[np.bool_]
+
+    def of_rows(self, is_kept: NDArray[np.bool_]) -> "Checked":
+        kept, (hits, turn, _) = np.flatnonzero(is_kept[self.marks.row]), self.matches
+        matches = Matches(hits.take(kept, axis=1), turn[kept], None)
+        return Checked(self.marks.of_rows(is_kept), matches, self.gaps[is_kept])
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,25 +104,32 @@ class MarkMetrics(Metrics):
         """Answers to one row, of a growing number of the marks that are right most often."""
 
     def summariser(self, labels: Array) -> Callable[[Array], MarkCounts]:
-        truth = self._marked(labels)
-        best = cache(
-            lambda name: self._best_by_rows(truth) if name == ROW_F1 else self.best_constant(name, truth)
-        )
-        return lambda answer: self._count(self._check(answer, truth), truth, best)
+        count = self._counter(truth := self.marked(labels))
+        return lambda answer: count(self.check(answer, truth))
+
+    def part_summariser(
+        self, answers: Sequence[Array], labels: Array
+    ) -> Callable[[NDArray[np.intp]], Iterator[MarkCounts]]:
+        """Each answer is parsed and matched only once."""
+        truth = self.marked(labels)
+        checked = [self.check(answer, truth) for answer in answers]
+
+        def of_rows(rows: NDArray[np.intp]) -> Iterator[MarkCounts]:
+            is_kept = np.isin(np.arange(len(labels)), rows)
+            count = self._counter(self._with_counts(labels[is_kept], truth.marks.of_rows(is_kept)))
+            return (count(answer.of_rows(is_kept)) for answer in checked)
+
+        return of_rows
 
     def row_losses(self, answer: Array, labels: Array) -> NDArray[np.float64]:
-        truth = self._marked(labels)
-        return 1 - _row_f1(self._check(answer, truth), truth)
+        truth = self.marked(labels)
+        return 1 - row_f1(self.check(answer, truth), truth)
 
     def constants(self, labels: Array) -> Iterable[Any]:
-        return self._constants(self._marked(labels))
+        return self._constants(self.marked(labels))
 
     def default_pay_by(self, labels: Array | None) -> dict[str, float]:
         return {next(iter(self.table)): 1.0}
-
-    @property
-    def shown(self) -> Sequence[str]:
-        return [name for name in self.table if name != ROW_F1]
 
     def details(self, statistics: MarkCounts) -> Details:
         counts = statistics.correct, statistics.predicted, statistics.actual
@@ -126,21 +138,32 @@ class MarkMetrics(Metrics):
     def by_class(self, codes: Array) -> NDArray[np.intp]:
         return np.bincount(codes[codes >= 0], minlength=len(self.reader.classes))
 
-    def _marked(self, labels: Array) -> MarkedRows:
-        marks = self.reader.table(labels)
+    def marked(self, labels: Array) -> MarkedRows:
+        return self._with_counts(labels, self.reader.table(labels))
+
+    def check(self, answer: Array, truth: MarkedRows) -> Checked:
+        marks = self.reader.table(answer)
+        return Checked(marks, self.match(marks, truth.marks), np.asarray(answer == NO_TEXT))
+
+    def _with_counts(self, labels: Array, marks: MarkTable) -> MarkedRows:
         return MarkedRows(
             labels, marks, np.bincount(marks.row, minlength=len(labels)), self.by_class(marks.code)
         )
 
-    def _check(self, answer: Array, truth: MarkedRows) -> Checked:
-        marks = self.reader.table(answer)
-        return Checked(marks, self.match(marks, truth.marks), np.asarray(answer == NO_TEXT))
+    def _counter(self, truth: MarkedRows) -> Callable[[Checked], MarkCounts]:
+        rows, actual = len(truth.texts), truth.by_class.tolist()
 
-    def _count(self, answer: Checked, truth: MarkedRows, best: Callable[[str], float]) -> MarkCounts:
-        rows, codes = len(truth.texts), answer.marks.code
-        values = self.measure(answer, truth) | {ROW_F1: math.fsum(_row_f1(answer, truth)) / rows}
-        predicted, correct = (self.by_class(one).tolist() for one in (codes, codes[answer.matches.hits[0]]))
-        return MarkCounts(rows, truth.by_class.tolist(), predicted, correct, values, best)
+        @cache
+        def best(metric: str) -> float:
+            return self._best_by_rows(truth) if metric == ROW_F1 else self.best_constant(metric, truth)
+
+        def count(answer: Checked) -> MarkCounts:
+            codes, hits = answer.marks.code, answer.matches.hits[0]
+            values = self.measure(answer, truth) | {ROW_F1: math.fsum(row_f1(answer, truth)) / rows}
+            predicted, correct = self.by_class(codes).tolist(), self.by_class(codes[hits]).tolist()
+            return MarkCounts(rows, actual, predicted, correct, values, best)
+
+        return count
 
     def _constants(self, truth: MarkedRows) -> list[str]:
         times = Counter(truth.texts.tolist())
@@ -149,7 +172,7 @@ class MarkMetrics(Metrics):
 
     def _best_by_rows(self, truth: MarkedRows) -> float:
         answers = (np.full(len(truth.texts), text, object) for text in self._constants(truth))
-        return max(math.fsum(_row_f1(self._check(one, truth), truth)) for one in answers) / len(truth.texts)
+        return max(math.fsum(row_f1(self.check(one, truth), truth)) for one in answers) / len(truth.texts)
 
 
 def given_count(answer: Checked, truth: MarkedRows) -> int:
@@ -161,7 +184,7 @@ def f1_of(hits: NDArray[np.bool_], answer: Checked, truth: MarkedRows) -> float:
     return ratio(2 * int(hits.sum()), given_count(answer, truth) + len(truth.marks.row))
 
 
-def _row_f1(answer: Checked, truth: MarkedRows) -> Floats:
+def row_f1(answer: Checked, truth: MarkedRows) -> Floats:
     rows = len(truth.by_row)
     found = np.bincount(answer.marks.row[answer.matches.hits[0]], minlength=rows)
     total = np.bincount(answer.marks.row, minlength=rows) + truth.by_row + answer.gaps

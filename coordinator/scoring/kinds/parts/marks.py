@@ -1,9 +1,12 @@
 """Labels and answers that are lists of spans or boxes. They are held as JSON text, and measured as a table."""
 
+import ast
+import json
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,6 +55,10 @@ class MarkTable(NamedTuple):
     def take(self, marks: Array) -> "MarkTable":
         return MarkTable._make(one[marks] for one in self)
 
+    def of_rows(self, is_kept: NDArray[np.bool_]) -> "MarkTable":
+        kept = self.take(np.flatnonzero(is_kept[self.row]))
+        return kept._replace(row=(np.cumsum(is_kept) - 1)[kept.row])
+
 
 class MarkReader:
     """Reads rows of JSON text by a task's classes. A gap has no marks."""
@@ -97,16 +104,27 @@ class MarkReader:
         return mark if name == mark.label else mark._replace(label=name)
 
 
+def read_label(shape: Shape, cell: str) -> Sequence[Any]:
+    """A label may also be written as Python prints it, as pandas does in a CSV file. Raises BadMarks."""
+    try:
+        return shape.parse(cell)
+    except BadMarks:
+        if len(cell) <= limits.MAX_MARKS_BYTES:
+            with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+                cell = json.dumps(ast.literal_eval(cell))
+        return shape.parse(cell)
+
+
 def count_labels(shape: Shape, column: LabelColumn) -> Counter[str]:
     names = Counter[str]()
     for row, cell in enumerate(column.texts()):
-        names.update(mark.label for mark in _label_marks(shape.parse, cell or "[]", column, row))
+        names.update(mark.label for mark in _label_marks(shape, cell or "[]", column, row))
     return names
 
 
-def _label_marks(parse: Callable[[str], Sequence[Any]], cell: str, column: LabelColumn, row: int) -> Any:
+def _label_marks(shape: Shape, cell: str, column: LabelColumn, row: int) -> Sequence[Any]:
     try:
-        marks = parse(cell)
+        marks = read_label(shape, cell)
     except BadMarks as error:
         raise UsageError(f"{column.place(row)}: the label {quoted(cell)} {error}") from None
     for mark in marks:
@@ -132,7 +150,7 @@ class MarkLabels(Labels):
         for row, cell in enumerate(cells):
             if not cell:
                 continue
-            marks = _label_marks(reader.shape.parse, cell, column, row)
+            marks = _label_marks(reader.shape, cell, column, row)
             for name in (mark.label for mark in marks if reader.code(mark.label) < 0):
                 problem = f"is not one of the classes {listed(reader.classes)}"
                 raise UsageError(
@@ -150,6 +168,14 @@ class MarkLabels(Labels):
     def class_rows(self, labels: Array, classes: int) -> Array:
         marks = self.reader.table(labels)
         return np.bincount(np.unique(marks.row * classes + marks.code) % classes, minlength=classes)
+
+    def telling_texts(self, label: str) -> list[str]:
+        """A mark's numbers, with and without their keys. The marked words are no secret: the text has them."""
+        first = [(key, value) for one in json.loads(label)[:1] for key, value in one.items()]
+        return [
+            " ".join(f"{key} {value}" for key, value in first),
+            " ".join(str(value) for _, value in first),
+        ]
 
     def shown(self, labels: Array) -> Array:
         return _as_lists(self.reader, labels)

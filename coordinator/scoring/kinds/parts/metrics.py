@@ -1,7 +1,7 @@
 """What a kind measures. Each metric follows from a few sums over one answer, its statistics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -70,6 +70,16 @@ class Metrics(ABC):
     @abstractmethod
     def constants(self, labels: Array) -> Iterable[Any]:
         """Answers to one row, among which the best constant answer to these labels is sought."""
+
+    def part_summariser(
+        self, answers: Sequence[Array], labels: Array
+    ) -> Callable[[NDArray[np.intp]], Iterator[Statistics]]:
+        """A function that sums up each of these answers on some of the rows, which it gets in their order."""
+
+        def of_rows(rows: NDArray[np.intp]) -> Iterator[Statistics]:
+            return map(self.summariser(labels[rows]), (answer.take(rows, axis=0) for answer in answers))
+
+        return of_rows
 
     @property
     def shown(self) -> Sequence[str]:

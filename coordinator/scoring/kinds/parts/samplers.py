@@ -97,9 +97,18 @@ class Signatures(Sampler):
         return losses & residuals
 
 
+class Mistakes(Signatures):
+    """The signature is 0 for a right answer and a small hash of a wrong one, compared as classes are."""
+
+    def link(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
+        codes = pairs.sample.answers[..., 1].astype(np.int8)
+        sample = AnswerMatrix(codes, pairs.sample.present, lambda given: (given != 0).astype(np.float32))
+        return link_by_shared_errors(Pairs(sample, pairs.most_differing), exact_only)
+
+
 @dataclass(frozen=True)
-class HashedMistakes(Signatures):
-    """For any kind. The signature is 0 for a right answer and a small hash of a wrong one, compared as classes are."""
+class HashedMistakes(Mistakes):
+    """For any kind."""
 
     as_bytes: Callable[[Any], bytes]  # one row's answer, without what a copy could change at no cost
 
@@ -112,11 +121,6 @@ class HashedMistakes(Signatures):
             return with_signatures(losses, buckets * (losses > 0))
 
         return sample
-
-    def link(self, pairs: Pairs, exact_only: bool) -> NDArray[np.bool_]:
-        codes = pairs.sample.answers[..., 1].astype(np.int8)
-        sample = AnswerMatrix(codes, pairs.sample.present, lambda given: (given != 0).astype(np.float32))
-        return link_by_shared_errors(Pairs(sample, pairs.most_differing), exact_only)
 
 
 def with_signatures(losses: Array, signatures: Array) -> Array:

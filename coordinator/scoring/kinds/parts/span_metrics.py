@@ -59,7 +59,7 @@ class SpanMetrics(MarkMetrics):
             match(answer, truth, closeness, _ANY, -answer.place[:, 1])
             for closeness in (_are_equal, _earliest_overlap)
         )
-        return Matches(np.concatenate([exact.hits, near.hits]), exact.turn)
+        return Matches(np.concatenate([exact.hits, near.hits]), exact.turn, exact.found)
 
     def measure(self, answer: Checked, truth: MarkedRows) -> dict[str, float | None]:
         (exact, near), codes = answer.matches.hits, answer.marks.code
