@@ -5,8 +5,17 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from meritnet.cli.output import align, explain, joint_answer, metrics_to_show, number, share
+from meritnet.cli.output import (
+    align,
+    describe_consensus,
+    explain,
+    joint_answer,
+    metrics_to_show,
+    number,
+    share,
+)
 from meritnet.coordinator.domain.comparison import Comparison, ModelFigures
+from meritnet.coordinator.web.report.content import more_needed
 from meritnet.protocol.records.result import NodeResult, Result
 from meritnet.protocol.text import counted, printable
 
@@ -23,7 +32,20 @@ class _Model(NamedTuple):
     figures: ModelFigures | None
 
 
-def comparison_tables(result: Result) -> list[str]:
+def heading(result: Result, transform: str | None) -> str:
+    text = f"{printable(result.task)}: {counted(len(result.nodes), 'model')} on {counted(result.rows, 'row')}"
+    text += f", compared after the transform {transform}" * bool(transform)
+    return text + describe_consensus(result) + f"; void: {printable(result.void)}" * bool(result.void)
+
+
+def _pay(result: Result) -> str:
+    paid = f"a task would have paid {result.reward - result.unallocated:,} of {result.reward:,} for these answers"
+    reason = f"; {printable(result.reason)}" if result.reason else ""
+    return f"  payout matters only if you pay the models: {paid}{reason}"
+
+
+def comparison_tables(result: Result, in_time: bool = False) -> list[str]:
+    """With `in_time`, the clusters are stretches of time."""
     comparison = Comparison.parse((result.model_extra or {})["comparison"])
     models = [
         _Model(
@@ -40,7 +62,15 @@ def comparison_tables(result: Result) -> list[str]:
     metrics = [*metrics, main] if main and main not in metrics else metrics
     lines = [*_ranking(result, models, metrics, main), *joint_answer(result, [main] if main else [])]
     if scored:
-        lines += _notes([figures for *_, figures in scored], [name for name, *_ in scored], comparison)
+        lines += _notes(
+            [figures for *_, figures in scored],
+            [name for name, *_ in scored],
+            comparison,
+            result.rows,
+            in_time,
+        )
+    if not result.void:
+        lines.append(_pay(result))
     if scored and comparison.baseline:
         lines += ["", *_beside_baseline(scored, metrics, comparison.baseline, result.rows)]
     for column, sizes in comparison.group_rows.items():
@@ -72,7 +102,9 @@ def _ranks(ranks: list[int], has_ties: bool) -> str:
     return "-".join(map(str, dict.fromkeys(ranks))) + f" {TIED}" * (has_ties and ranks[0] == 1)
 
 
-def _notes(figures: Sequence[ModelFigures], names: Sequence[str], comparison: Comparison) -> Iterator[str]:
+def _notes(
+    figures: Sequence[ModelFigures], names: Sequence[str], comparison: Comparison, rows: int, in_time: bool
+) -> Iterator[str]:
     if sum(one.rank_range[0] == 1 for one in figures) > 1:
         yield f"  {TIED} cannot be told from the best, with {len(figures)} models compared"
     if len(figures) > 1:
@@ -83,12 +115,12 @@ def _notes(figures: Sequence[ModelFigures], names: Sequence[str], comparison: Co
         elif more is None:
             yield f"  {names[0]} and {names[1]} cannot be told apart"
         else:
-            rows = counted(more, "more row") + ", in new clusters," * bool(comparison.clusters)
-            needed = f"about {rows} would separate them, if the gap is real"
+            needed = f"{more_needed(comparison, rows, in_time)} would separate them, if the gap is real"
             yield f"  {names[0]} and {names[1]} may be equal ({test}); {needed}"
     if comparison.clusters:
         few = ", which are few, so the intervals are wide" * (comparison.clusters < FEW_CLUSTERS)
-        yield f"  the rows are taken as {counted(comparison.clusters, 'cluster')}{few}"
+        unit = ("stretch of time", "stretches of time") if in_time else ("cluster", "clusters")
+        yield f"  the rows are taken as {counted(comparison.clusters, *unit)}{few}"
 
 
 _Scored = Sequence[tuple[str, NodeResult, ModelFigures]]

@@ -35,10 +35,7 @@ def describe_round(result: Result) -> str:
         return f"{place}{printable(result.task)} round {result.round}: {printable(result.void)}"
     heading = f"{place}{printable(result.task)} round {result.round}, {counted(result.rows, 'row')}"
     heading += " of pooled checks" * bool(result.checks) + " (reused)" * result.reused
-    if (work := result.consensus) and work.rows:
-        voters = counted(work.voters, "voter")
-        heading += f"; consensus on {counted(work.rows, 'row')} by {voters}, {work.agreed:.0%} agreed"
-        heading += " (warning: nodes may know the labelled rows)" * work.warning
+    heading += describe_consensus(result)
     if privacy := result.privacy:
         spent = f"epsilon {privacy.epsilon:.3g} of {privacy.budget['epsilon']:g} spent"
         heading += f"; metrics are noised, {spent}"
@@ -47,6 +44,13 @@ def describe_round(result: Result) -> str:
     paid = f"paid {result.reward - result.unallocated:,} of {result.reward:,}"
     reason = f"; {printable(result.reason)}" if result.reason else ""
     return f"{heading}; {paid}, pay threshold {result.pay_threshold:.3f}{reason}"
+
+
+def describe_consensus(result: Result) -> str:
+    if not ((work := result.consensus) and work.rows):
+        return ""
+    text = f"; consensus on {counted(work.rows, 'row')} by {counted(work.voters, 'voter')}, {work.agreed:.0%} agreed"
+    return text + " (warning: nodes may know the labelled rows)" * work.warning
 
 
 def result_table(result: Result, most: int | None = SHOWN_NODES, width: int | None = None) -> list[str]:

@@ -106,6 +106,12 @@ LOSS_LOAD_SECONDS = 30.0  # for its file, with what that imports
 LOSS_CALL_SECONDS = 10.0  # for one answer
 LOSS_PRINTED_LINES = 100  # of one process, that are logged
 
+# One report.
+MAX_REPORT_ROUNDS = 2_000  # from the latest back
+MAX_REPORT_LINES = 50_000  # of those rounds' results
+MAX_REPORT_NODES = 500
+MAX_REPORT_NOTES = 200  # on files and forecasts that were left out
+
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression

@@ -41,8 +41,8 @@ class HubFile:
         return padded[:, [places.get(round(level, LEVEL_DIGITS), -1) for level in levels]]
 
 
-def _column_names(source: Source) -> list[str]:
-    """Folded, from a quick look that never fails. There may be none, unless it is a hub's file."""
+def column_names(source: Source, word: str = LEVEL) -> list[str]:
+    """Folded, from a quick look that never fails. There may be none, unless one of them has this word in it."""
     if not isinstance(source, Path):
         content = source.content
         return [fold(str(name)) for name in getattr(content, "columns", content)]
@@ -54,17 +54,17 @@ def _column_names(source: Source) -> list[str]:
             if start.startswith(b"PAR1"):
                 file.seek(0)
                 return list(map(fold, pl.read_parquet_schema(file)))
-        if LEVEL.encode() in start:
+        if word.encode() in start:
             lines = start.decode("utf-8-sig", "replace").splitlines()
         else:  # it may be packed, or in another encoding
             lines = list(islice(TextFile(source).lines(), MAX_TITLE_RECORDS))
-        line = next((line for line in lines[:MAX_TITLE_RECORDS] if LEVEL in fold(line)), "")
+        line = next((line for line in lines[:MAX_TITLE_RECORDS] if word in fold(line)), "")
         return [fold(name) for name in next(csv.reader([line], delimiter=max(",;\t|", key=line.count)), [])]
     return []
 
 
 def is_hub_file(source: Source) -> bool:
-    return set(OUTPUT_COLUMNS) <= set(_column_names(source))
+    return set(OUTPUT_COLUMNS) <= set(column_names(source))
 
 
 def read_hub_file(source: Source, where: Where) -> HubFile:
@@ -99,7 +99,7 @@ def read_hub_file(source: Source, where: Where) -> HubFile:
 
 def split_by_model(source: Source) -> dict[str, Frame]:
     """A hub's collected table has several models. Empty for any other."""
-    if not {MODEL, *OUTPUT_COLUMNS} <= set(_column_names(source)):
+    if not {MODEL, *OUTPUT_COLUMNS} <= set(column_names(source)):
         return {}
     table = _read_plain_csv(source) or _read_any(source)
     frame = pl.DataFrame({name: table.series(name) for name in table.columns if name != table.index_column})
@@ -130,7 +130,7 @@ def _read_plain_csv(source: Source) -> Table | None:
 
 
 def _read_any(source: Source) -> Table:
-    texts = [name for name in _column_names(source) if name not in (LEVEL, VALUE)]
+    texts = [name for name in column_names(source) if name not in (LEVEL, VALUE)]
     options = ReadOptions(text=texts, labels=[LEVEL, VALUE], expect=OUTPUT_COLUMNS, labels_only=True)
     return read_table(source, options)
 

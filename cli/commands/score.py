@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from meritnet.cli.comparison_tables import comparison_tables
-from meritnet.cli.output import describe_round, print_json
+from meritnet.cli.comparison_tables import comparison_tables, heading
+from meritnet.cli.output import print_json
 from meritnet.cli.route_tables import curve_table
 from meritnet.coordinator import score
 from meritnet.coordinator.scoring.joint.curve import Curve
@@ -20,7 +20,8 @@ def run_score(
     if as_json:
         print_json(result.to_record())
     else:
-        print("\n".join([describe_round(result), *comparison_tables(result)]))
+        in_time = bool(keys.get("time") and not keys.get("cluster"))
+        print("\n".join([heading(result, keys.get("transform")), *comparison_tables(result, in_time)]))
         if "routes" in record:
             curve = Curve.model_validate({name: record[name] for name in Curve.model_fields})
             metric = KINDS[result.kind]().metrics.row_metric

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.offline.left_out import collecting_left_out
+from meritnet.coordinator.offline.level_columns import unstacked, with_levels_of_columns
 from meritnet.coordinator.offline.logged_tables import Inputs, with_logs_read
 from meritnet.coordinator.offline.models import find_models, name_files
 from meritnet.coordinator.offline.options import (
@@ -111,16 +113,17 @@ def score(
     source, named, options, given = with_logs_read(Inputs(source, named, options, given))
     if not given["label"]:
         raise BadOption("label", "is missing; name the truth's column of labels")
+    if isinstance(given.get("baseline"), str):
+        given["baseline"] = _encodable(given["baseline"])
     task = task_from_options(source, **{"smoothing": 1} | given)
-    models = find_models(task, named, options)
+    task, tables = (task, named) if options.columns else unstacked(task, named)
+    task = with_levels_of_columns(task, tables, options)
+    models = {_encodable(name): one for name, one in find_models(task, tables, options).items()}
+    if isinstance(prices, Mapping):
+        prices = {_encodable(name): price for name, price in prices.items()}
     pricing = Pricing.read(prices, budget_per_row, list(models))
-    result, answers = score_predictions(
-        task,
-        models,
-        options,
-        out is not None,
-        pricing,
-    )
+    with collecting_left_out() as left_out:
+        result, answers = score_predictions(task, models, options, out is not None, pricing)
     if out and not (result.consensus and result.consensus.voters):
         log.warning("%s is not written, since no model has a valid answer", out)
     elif out:
@@ -129,7 +132,9 @@ def score(
     if page:
         paths = [Path(one) for one in (truth, *predictions.values()) if isinstance(one, str | os.PathLike)]
         paths += [Path(name) for name in models if Path(name).is_absolute()]  # as a log may name its model
-        write_report(page, report_on_files(record, PathHider(paths), list(_settings(task, options))))
+        settings = list(_settings(task, options))
+        in_time = bool(options.time and not options.cluster)
+        write_report(page, report_on_files(record, PathHider(paths), settings, left_out, in_time))
         log.info("the report is in %s", page)
     return record
 
@@ -148,6 +153,11 @@ def _settings(task: TaskConfig, options: ScoreOptions) -> Iterator[str]:
     if options.time:
         known = f"labels that were known ({quoted(options.known_at)})" if options.known_at else "rows from"
         yield f"The joint answer learns only from {known} before each {quoted(options.time)}."
+
+
+def _encodable(name: object) -> str:
+    """A file's name need not be valid Unicode, and a model's must."""
+    return str(name).encode(errors="backslashreplace").decode()
 
 
 def _texts(values: object) -> list[str]:

@@ -18,6 +18,7 @@ class ModelFigures(Published):
     rank_range: list[int]
     most_like: MostLike | None
     groups: dict[str, dict[str, MetricValues]] | None = None  # by column, and then by its value
+    answered_groups: dict[str, dict[str, MetricValues]] | None = None  # without its gaps, if it has any
     relative_loss: float | None = None
 
 

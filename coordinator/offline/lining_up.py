@@ -86,7 +86,7 @@ def line_up(
         for some, first in _by_file(about, usable[~asked[ranks]], file_of, paths):
             note_left_out(f"{some} left out, since {why}. {first}")
         if len(models) == 2 and baseline not in models:
-            for some, first in _by_file(about, usable[~made.all(axis=0)[ranks]], file_of, paths):
+            for some, first in _by_file(about, usable[made.sum(axis=0)[ranks] == 1], file_of, paths):
                 log.warning("%s scored as gaps of the other model, which lacks them. %s", some, first)
         usable, ranks = usable[asked[ranks]], ranks[asked[ranks]]
         _, first_places, slots[usable] = np.unique(ranks, return_index=True, return_inverse=True)

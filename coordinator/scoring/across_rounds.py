@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
+from meritnet.coordinator.scoring.comparison.blocks import stretches
+
 Floats = NDArray[np.float64]
 MOST_BLOCKS = 20
 LEVEL = 0.05
@@ -19,17 +21,20 @@ class Means(NamedTuple):
     p_value: Floats  # of the mean being 0
 
 
-def means_of(values: Floats, is_fresh: NDArray[np.bool_]) -> Means:
+def means_of(values: Floats, is_fresh: NDArray[np.bool_], in_time: bool = False) -> Means:
     """Of each row of `values`, which has a column for each round, and NaN for one that was missed.
 
     A round that asked rows again counts in the mean, but is no new evidence. Rounds that follow each other may be
-    alike, as in a forecast, so a long series is cut into blocks, and Student's t is taken over those.
+    alike, so a long series is cut into blocks, and Student's t is taken over those. Forecasts (`in_time`) overlap,
+    so their blocks are the few long stretches that `score --time` takes.
     """
     with np.errstate(all="ignore"):
         mean, fresh = _mean(values), values[:, is_fresh]
         if not (rounds := fresh.shape[1]):
             return Means(mean, mean * np.nan, mean * np.nan)
         starts = np.unique(np.arange(MOST_BLOCKS) * rounds // MOST_BLOCKS)
+        if in_time:
+            starts = np.unique(stretches(np.arange(rounds)), return_index=True)[1]
         counts = np.add.reduceat(~np.isnan(fresh), starts, axis=1, dtype=np.int64)
         sums = np.add.reduceat(np.nan_to_num(fresh - _mean(fresh)[:, None]), starts, axis=1)
         blocks = np.count_nonzero(counts, axis=1)
@@ -41,9 +46,9 @@ def means_of(values: Floats, is_fresh: NDArray[np.bool_]) -> Means:
         return Means(mean, stdtrit(freedom, 1 - LEVEL / 2) * error, p_value)
 
 
-def paired(scores: Floats, is_fresh: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def paired(scores: Floats, is_fresh: NDArray[np.bool_], in_time: bool = False) -> tuple[Floats, Floats]:
     """For each pair of nodes, the mean difference on the rounds in which both were scored, and its p-value."""
-    rows = [means_of(own - scores, is_fresh) for own in scores]
+    rows = [means_of(own - scores, is_fresh, in_time) for own in scores]
     return np.array([row.mean for row in rows]), np.array([row.p_value for row in rows])
 
 

@@ -110,3 +110,19 @@ def test_the_tables_for_people(meritnet, tmp_path):
     assert (beside[2][:2], beside[-1][:3]) == (["skips", "200"], ["naive", "400", "1.000"])
     assert groups[1:3] == [["model", "2", "10", "(empty)"], ["(rows)", "100", "200", "100"]]
     assert groups[3][:2] == ["good", f"{np.abs(NOISE[::4]).mean():.3f}"]
+
+
+@pytest.mark.parametrize(("option", "wanted"), [("--time", "times as long"), ("--cluster", "more clusters")])
+def test_the_tables_name_the_transform_and_what_more_is_needed(meritnet, tmp_path, option, wanted):
+    pl.DataFrame({"y": LABELS + 100, "week": TRUTH["week"]}).write_csv(tmp_path / "truth.csv")
+    for name, noise in {"a": NOISE, "b": 1.01 * NOISE[::-1]}.items():
+        pl.DataFrame({"prediction": LABELS + 100 + noise}).write_csv(tmp_path / f"{name}.csv")
+    ran = meritnet("score", "truth.csv", "a.csv", "b.csv", "--label=y", "--transform=log1p", option, "week")
+    assert ran.out.startswith("truth: 2 models on 400 rows, compared after the transform log1p\n")
+    assert wanted in ran.out
+
+
+def test_a_name_that_is_no_unicode_can_have_a_price():
+    models = {"a\udcff": MODELS["good"], "naive": MODELS["naive"]}
+    result = scored(models=models, prices=dict.fromkeys(models, 1))
+    assert result["routes"] and result["nodes"][0]["name"] == "a\\udcff"

@@ -9,6 +9,7 @@ from meritnet.coordinator import score
 from meritnet.coordinator.offline.loading import load
 from meritnet.coordinator.offline.options import ScoreOptions, task_from_options
 from meritnet.protocol import MeritnetError
+from tests.support.reports import Page
 
 DAYS = ["2030-01-12", "2030-01-19", "2030-01-26"]
 TRUTH = {
@@ -139,6 +140,19 @@ def test_a_misdated_file_of_the_baseline_adds_no_rows_and_takes_none(hub, caplog
     result = hub(forecasts(0, 3).with_columns(pl.col("horizon") + 1), forecasts(1, 3), baseline="c")
     assert result["rows"] == 8 and figures(result) == {"a": (8, 1), "b.v2": (8, 2), "c": (4, 3)}
     assert "0.csv: 4 forecasts left out" in caplog.text
+
+
+def test_the_report_tells_own_figures_from_filled_ones_and_lists_what_was_left_out(hub, tmp_path):
+    hub("", forecasts(1, 4), baseline="b.v2", by="horizon", report=tmp_path / "out.html")
+    page = Page(tmp_path / "out.html")
+    header, *_, last = page.rows("ranking")
+    assert (last[header.index("pinball, all rows")], last[header.index("On its own rows")]) == (
+        "1.500",
+        "2.000",
+    )
+    assert [page.rows(f"breakdown-{place}")[3][-2:] for place in (1, 2)] == [["1.500"] * 2, ["2.000"] * 2]
+    assert page.rows("pairs")[1][-2:] == ["−0.500", "−1.000"]
+    assert "Left out c/0.csv is empty" in page.text and str(tmp_path) not in page.html
 
 
 def test_of_two_models_neither_can_take_rows_from_the_other(caplog):

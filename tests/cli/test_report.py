@@ -70,7 +70,7 @@ def test_pairs_and_groups_stand_in_the_right_rows_and_columns(report):
     _, page = report(
         {"y": LABELS, "half": ["10"] * 200 + ["9"] * 200}, models, by="half", pay_by={"accuracy": 1}
     )
-    assert page.rows("pairs")[1:] == [["1 early", "", "+0.300"], ["2 late", "−0.300", ""]]
+    assert page.rows("pairs")[1:] == [["1 early", "", "+0.150"], ["2 late", "−0.150", ""]]
     groups = [
         ["", "9", "10"],
         ["1 early", "0.800", "1.000"],

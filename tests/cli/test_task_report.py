@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from meritnet.coordinator.api import reports
 from meritnet.coordinator.domain.routes import Plan, PlannedStage, StoredRoute
 from meritnet.coordinator.scoring.across_rounds import means_of, paired, rank_ranges
 from meritnet.coordinator.web.report.of_rounds import report_on_rounds
 from meritnet.coordinator.web.report.page import whole_page
+from meritnet.protocol import limits
 from meritnet.protocol.records.result import Result
 from tests.support.data import TASK, by_name, perfect, write_config, wrong_on
 from tests.support.reports import MARKUP, Page
@@ -76,8 +76,37 @@ def test_a_period_is_cut_as_a_statements_is_and_has_no_curve_of_today(
     assert "over 2 rounds" in (earlier := text("--until", day)) and "Price" not in earlier
     assert "no scored round in this period" in meritnet(*COMMAND, "--until", "2001-01-01").err
     assert "no task 'u'; the tasks are t" in meritnet(*COMMAND, "--task", "u").err
-    monkeypatch.setattr(reports, "MOST_ROUNDS", 4)
+    monkeypatch.setattr(limits, "MAX_REPORT_ROUNDS", 4)
     assert "only the last 4 rounds" in text()
+
+
+def test_overlapping_forecasts_do_not_pass_for_independent_rounds():
+    shocks = np.random.default_rng(0).normal(size=(3000, 33))
+    values = sum(shocks[:, start : start + 30] for start in range(4))
+    plain, in_time = (
+        np.mean(means_of(values, np.ones(30, bool), one).p_value < 0.05) for one in (False, True)
+    )
+    assert plain > 0.2 and in_time < 0.08
+
+
+def test_a_task_in_time_gets_stretches_and_names_its_transform_and_gaps(network, meritnet, tmp_path):
+    keys = {"label": "z", "drop": [], "time": "x", "baseline": "y", "transform": "log1p"}
+    net = network(folder=tmp_path, **keys)
+    write_config(tmp_path, TASK | keys)
+    net.node("flat", lambda rows: np.ones(len(rows)))
+    results = list(map(Result.parse, net.run_rounds(8)))
+    assert meritnet(*COMMAND).status == 0
+    assert (tmp_path / "out.html").read_bytes() == whole_page(
+        report_on_rounds(results, [], None, True, "log1p")
+    )
+    assert "after the transform log1p" in Page(tmp_path / "out.html").text
+    plain, in_time = (report_on_rounds(results, [], None, one).entries[0].intervals for one in (False, True))
+    assert plain != in_time
+    gaps = [
+        one.model_copy(update={"nodes": [one.nodes[0].model_copy(update={"answered": 0.5})]})
+        for one in results
+    ]
+    assert "flat answered 50" in " ".join(report_on_rounds(gaps, [], None).warnings)
 
 
 def test_pairs_are_compared_on_the_rounds_that_they_share():

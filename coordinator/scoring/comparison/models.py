@@ -117,6 +117,9 @@ class _Field:
                 rank_range=tests.rank_range(at),
                 most_like=self._most_like(at, alike[at]),
                 **{"groups": own} if groups else {},  # type: ignore[arg-type]
+                **{"answered_groups": self._answered_groups(model, members)}
+                if groups and not model.answered.all()
+                else {},  # type: ignore[arg-type]
                 **{} if relative is None else {"relative_loss": _finite(relative[at])},  # type: ignore[arg-type]
             )
         if not self.baseline.void:
@@ -136,6 +139,23 @@ class _Field:
             },
             baseline=baseline if self.reference is None else self.models[self.reference].name,
         )
+
+    def _answered_groups(
+        self, model: _Model, members: Mapping[str, Groups]
+    ) -> dict[str, dict[str, MetricValues]]:
+        def measure(rows: NDArray[np.intp]) -> MetricValues:
+            losses = None if model.operator_losses is None else model.operator_losses[rows]
+            summarise = self.scorer.part_summariser(self.labels[rows])
+            return _finite_metrics(self.scorer.measure(summarise(model.answer.take(rows, axis=0), losses)))
+
+        return {
+            column: {
+                value: measure(own)
+                for value, rows in values.items()
+                if len(own := rows[model.answered[rows]])
+            }
+            for column, values in members.items()
+        }
 
     def _summarise(self, rows: NDArray[np.intp]) -> Iterator[Statistics]:
         with_losses = self.scorer.with_losses(self.labels[rows])

@@ -41,6 +41,8 @@ def findings(report: Report) -> Iterator[str]:
         yield f"What a budget for each row buys: {report.curve.conclusion}"
     if report.unscored and report.entries:
         yield f"{_some(list(report.unscored))} could not be scored."
+    if report.left_out:
+        yield "Some files or forecasts were left out. They are listed below the ranking."
 
 
 def _first_two(report: Report) -> Iterator[str]:
@@ -53,8 +55,8 @@ def _first_two(report: Report) -> Iterator[str]:
         yield f"{behind} There is too little to test the difference."
     elif p >= LEVEL:
         yield f"{behind} {chance} could explain the difference ({p_value(p)})."
-        if rows := report.rows_to_separate:
-            yield f"If it is real, about {int(float(f'{rows:.2g}')):,} more rows would show it."
+        if report.more_needed:
+            yield f"If it is real, {report.more_needed} would show it."
     elif (report.differences[0][1] or 0) < 0:
         yield f"{behind} On the rounds that they share, {second.name} is the better one ({p_value(p)})."
     else:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from meritnet.coordinator.domain.comparison import MetricValues
+from meritnet.coordinator.domain.comparison import Comparison, MetricValues
 from meritnet.coordinator.scoring.joint.curve import Curve
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.records.result import ResultHead
+from meritnet.protocol.text import counted
 
 LEVEL = 0.05  # below this p-value, two models differ
 NAME_CHARS = 80
@@ -20,6 +21,10 @@ IN_WORDS = {
     "brier": "Brier score",
     "pinball": "pinball loss",
 }
+GAPS = (
+    "A row without an answer still counts. It is wrong, or for numbers and probabilities it counts as the answer of "
+    "the baseline or of a constant."
+)
 Matrix = Sequence[Sequence[float | None]]
 
 
@@ -48,6 +53,8 @@ class Breakdown(NamedTuple):
     is_loss: bool
     rows: Mapping[str, int | None]  # by part
     values: Sequence[Mapping[str, float | None]]  # for each entry, by part
+    note: str = ""
+    has_all_rows: bool = True  # or else each entry has only some of `rows`
 
 
 class Joint(NamedTuple):
@@ -69,6 +76,10 @@ class Measures(NamedTuple):
     @property
     def in_words(self) -> str:
         return IN_WORDS.get(self.main, self.main)
+
+    @property
+    def paid_as_shown(self) -> list[str]:
+        return [self.main if BETTER_KNOWN.get(name) == self.main else name for name in self.paid]
 
     @classmethod
     def of(cls, result: ResultHead, known: MetricValues, main: str | None = None) -> "Measures":
@@ -97,9 +108,11 @@ class Report:
     warnings: Sequence[str] = ()
     # For pairs of entries: the row's round score less the column's, and so on.
     differences: Matrix = ()
+    metric_differences: Matrix = ()  # of the main metric
     p_values: Matrix = ()
     similarities: Matrix = ()
-    rows_to_separate: int | None = None
+    more_needed: str | None = None  # to tell the first two apart
+    left_out: Sequence[str] = ()  # files and forecasts, each with the reason
     baseline: str | None = None
     breakdowns: Sequence[Breakdown] = ()
     joint: Joint | None = None
@@ -112,6 +125,17 @@ class Report:
     def is_level_with_best(self, place: int) -> bool:
         """As the terminal's table says it, with the number of models allowed for."""
         return bool(place) and min(self.entries[place].rank_range or [0]) == 1
+
+
+def more_needed(pairs: Comparison, rows: int, in_time: bool) -> str:
+    """What would tell the first two models apart, in the unit that can be added."""
+    more = pairs.rows_to_separate or 0
+    if not pairs.clusters:
+        return f"about {counted(more, 'more row')}"
+    if in_time:
+        return f"a period about {float(f'{1 + more / rows:.2g}'):,.10g} times as long"
+    clusters = max(1, round(float(f"{pairs.clusters * more / rows:.2g}")))
+    return f"about {counted(clusters, 'more cluster')} of the same size"
 
 
 def renamed(curve: Curve, names: Mapping[str, str]) -> Curve:

@@ -34,12 +34,14 @@ def paired_grid(report: Report) -> Grid | None:
         difference, p = report.differences[row][column], report.p_values[row][column]
         if difference is None:
             return Cell("", "no rounds in common")
-        amount = "+" * (difference > 0) + number(difference)
+        gap = report.metric_differences[row][column]
+        amount = "+" * ((gap or 0) > 0) + number(gap)
+        said = f"{report.measures.main} {amount}"
         if p is None or p >= LEVEL:
             test = "too little to test" if p is None else p_value(p)
-            return Cell(amount if has_room else "?" if p is None else "·", f"{amount}, {test}", "level")
+            return Cell(amount if has_room else "?" if p is None else "·", f"{said}, {test}", "level")
         style = shade((0.8 if p < 0.001 else 0.4) * (1 if difference > 0 else -1))
-        return Cell(amount if has_room else amount[0], f"{amount}, {p_value(p)}", style)
+        return Cell(amount if has_room else "+" if difference > 0 else "−", f"{said}, {p_value(p)}", style)
 
     return _of_pairs(report, cell) if report.p_values else None
 
@@ -82,7 +84,11 @@ def breakdown_grids(report: Report, breakdown: Breakdown) -> Iterator[Grid]:
         own = parts[table * len(parts) // tables : (table + 1) * len(parts) // tables]
         cells = zip(*(_column(report.entries, breakdown, part) for part in own), strict=True)
         columns = [Cell(printable(part, 24) or "(empty)", printable(part, NAME_CHARS)) for part in own]
-        foot = [number(rows) for part in own if (rows := breakdown.rows[part]) is not None]
+        foot = [
+            number(rows)
+            for part in own
+            if (rows := breakdown.rows[part]) is not None and breakdown.has_all_rows
+        ]
         is_crowded = len(own) > 7 and any(len(column.text) > 6 for column in columns)
         yield Grid(columns, list(zip(names, cells, strict=False)), "upright" * is_crowded, foot)
 
@@ -91,7 +97,9 @@ def _column(entries: Sequence[Entry], breakdown: Breakdown, part: str) -> list[C
     sign, values = -1 if breakdown.is_loss else 1, [own.get(part) for own in breakdown.values[:MOST_ROWS]]
     merits = [sign * value for value in values if value is not None]
     worst, best, rows = min(merits, default=0), max(merits, default=0), breakdown.rows[part]
-    where = printable(part, NAME_CHARS) + (f" ({counted(rows, 'row')})" if rows else "")
+    where = printable(part, NAME_CHARS) + (
+        f" ({counted(rows, 'row')})" if rows and breakdown.has_all_rows else ""
+    )
 
     def cell(entry: Entry, value: float | None) -> Cell:
         hover = f"{entry.name}, {where}: {breakdown.metric} {number(value)}"

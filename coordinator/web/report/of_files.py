@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from meritnet.coordinator.domain.comparison import Comparison, ModelFigures
+from meritnet.coordinator.domain.comparison import Comparison, MetricValues, ModelFigures
 from meritnet.coordinator.scoring.joint.curve import Curve
 from meritnet.coordinator.web.report.content import (
+    GAPS,
     NAME_CHARS,
     Breakdown,
     Entry,
@@ -12,9 +13,11 @@ from meritnet.coordinator.web.report.content import (
     Matrix,
     Measures,
     Report,
+    more_needed,
     renamed,
 )
 from meritnet.coordinator.web.report.paths import PathHider
+from meritnet.protocol import limits
 from meritnet.protocol.records.result import NodeResult, Result
 from meritnet.protocol.records.signing import Record
 from meritnet.protocol.text import counted, printable
@@ -23,8 +26,14 @@ REASON_CHARS = 400
 MOST_WITH_CLASSES = 12  # models, for a table that nobody asked for
 
 
-def report_on_files(record: Record, paths: PathHider, settings: Sequence[str] = ()) -> Report:
-    """`settings` are sentences about the options that were given."""
+def report_on_files(
+    record: Record,
+    paths: PathHider,
+    settings: Sequence[str] = (),
+    left_out: Sequence[str] = (),
+    in_time: bool = False,
+) -> Report:
+    """`settings` are sentences about the options that were given. With `in_time`, clusters are stretches of time."""
     result = Result.parse(record)
     names = {line.id: printable(paths.name(line.name), NAME_CHARS) for line in result.nodes}
     # A result is in the order of pay, in which a copy or a baseline comes last however good it is.
@@ -37,7 +46,12 @@ def report_on_files(record: Record, paths: PathHider, settings: Sequence[str] = 
     order = [places.get(line.name) for line in lines]
     facts = {"Data": result.task, "Kind": result.kind.replace("_", " "), "Rows": f"{result.rows:,}"}
     if pairs.clusters:
-        facts["Clusters"] = f"{pairs.clusters:,}"
+        facts["Stretches of time" if in_time else "Clusters"] = f"{pairs.clusters:,}"
+    values = [entry.metrics.get(measures.main) for entry in entries]
+    notes = [printable(paths.message(note), REASON_CHARS) for note in left_out[: limits.MAX_REPORT_NOTES]]
+    if unlisted := len(left_out) - len(notes):
+        notes.append(f"The log names {unlisted:,} more.")
+    needs_more = pairs.rows_to_separate and set(order[:2]) == {0, 1}
     return Report(
         title=f"{counted(len(result.nodes), 'model')} {'compared' if len(result.nodes) > 1 else 'scored'}",
         facts=facts | {"Scored on": (result.closed_at or "")[:10]},
@@ -53,7 +67,9 @@ def report_on_files(record: Record, paths: PathHider, settings: Sequence[str] = 
         differences=_in_order(pairs.differences, order),
         p_values=_in_order(pairs.p_values, order),
         similarities=_in_order(pairs.similarities, order),
-        rows_to_separate=pairs.rows_to_separate if set(order[:2]) == {0, 1} else None,
+        metric_differences=[[None if a is None or b is None else a - b for b in values] for a in values],
+        more_needed=more_needed(pairs, result.rows, in_time) if needs_more else None,
+        left_out=notes,
         baseline=names.get(pairs.baseline, printable(pairs.baseline)) if pairs.baseline else None,
         breakdowns=list(_breakdowns(lines, figures, pairs, measures)),
         joint=_joint(result, entries, measures.main),
@@ -94,10 +110,17 @@ def _breakdowns(
     lines: Sequence[NodeResult], figures: Sequence[ModelFigures], pairs: Comparison, measures: Measures
 ) -> Iterator[Breakdown]:
     main, is_loss = measures.main, measures.is_loss
+    has_gaps = any(one.answered_groups for one in figures)
     for column, rows in pairs.group_rows.items():
-        groups = [(one.groups or {}).get(column, {}) for one in figures]
-        values = [{part: (metrics or {}).get(main) for part, metrics in own.items()} for own in groups]
-        yield Breakdown(f"By {printable(column, NAME_CHARS)}", main, is_loss, rows, values)
+        title, note = f"By {printable(column, NAME_CHARS)}", "Gaps count as in the ranking." * has_gaps
+        values = [_of_groups(one.groups, column, main) for one in figures]
+        yield Breakdown(title, main, is_loss, rows, values, note)
+        if has_gaps:
+            values = [_of_groups(one.answered_groups or one.groups, column, main) for one in figures]
+            note = "Each model has its own rows here, which may be easier or harder than another's."
+            yield Breakdown(
+                f"{title}, on the rows that each model answered", main, is_loss, rows, values, note, False
+            )
     if lines and (outputs := lines[0].outputs):
         values = [{part: metrics.get(main) for part, metrics in (one.outputs or {}).items()} for one in lines]
         yield Breakdown("By output", main, is_loss, dict.fromkeys(outputs), values)
@@ -105,6 +128,12 @@ def _breakdowns(
     if has_room and (classes := lines[0].classes):
         values = [{part: recall for part, (_, recall) in (one.classes or {}).items()} for one in lines]
         yield Breakdown("By true class", "recall", False, dict.fromkeys(classes), values)
+
+
+def _of_groups(
+    groups: Mapping[str, Mapping[str, MetricValues]] | None, column: str, metric: str
+) -> dict[str, float | None]:
+    return {part: metrics.get(metric) for part, metrics in (groups or {}).get(column, {}).items()}
 
 
 def _joint(result: Result, entries: Sequence[Entry], metric: str) -> Joint | None:
@@ -138,10 +167,7 @@ def _method(entries: Sequence[Entry], pairs: Comparison) -> Iterator[str]:
             "seems to differ. The possible ranks are adjusted for the number of models."
         )
     if any(entry.answered < 1 for entry in entries):
-        yield (
-            "A row without an answer still counts. It is wrong, or for numbers and probabilities it counts as the "
-            "answer of the baseline or of a constant."
-        )
+        yield GAPS
     if any(entry.relative_loss is not None for entry in entries):
         yield (
             "The relative loss compares each pair of models on the rows that both answered. The baseline has 1, and "

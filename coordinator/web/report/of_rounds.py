@@ -11,17 +11,24 @@ from meritnet.coordinator.scoring.across_rounds import Floats, Means, means_of, 
 from meritnet.coordinator.scoring.joint.curve import Curve
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
-from meritnet.coordinator.web.report.content import NAME_CHARS, Entry, Joint, Matrix, Measures, Report
+from meritnet.coordinator.web.formats import share
+from meritnet.coordinator.web.report.content import GAPS, NAME_CHARS, Entry, Joint, Matrix, Measures, Report
+from meritnet.protocol import limits
 from meritnet.protocol.records.result import NodeResult, Result
-from meritnet.protocol.text import counted, printable, short
+from meritnet.protocol.text import counted, listed, printable, short
 
-MOST_NODES = 500
 REGULAR = 0.5  # of the rounds; a node that was scored in fewer comes after the others
 Lines = Mapping[int, NodeResult]  # those in which one node was scored, by the place of the result
 
 
-def report_on_rounds(results: Sequence[Result], warnings: Sequence[str], curve: Curve | None) -> Report:
-    """`results` are of one task, oldest first. There is at least one, and none is void."""
+def report_on_rounds(
+    results: Sequence[Result],
+    warnings: Sequence[str],
+    curve: Curve | None,
+    in_time: bool = False,
+    transform: str | None = None,
+) -> Report:
+    """`results` are of one task, oldest first. There is at least one, and none is void. `in_time` is for forecasts."""
     latest = {line.id: line for result in results for line in result.nodes}
     names, scored = _names(latest), dict[str, dict[int, NodeResult]]()
     for place, result in enumerate(results):
@@ -33,7 +40,7 @@ def report_on_rounds(results: Sequence[Result], warnings: Sequence[str], curve: 
         own = scored[node].values()
         return len(own) < REGULAR * len(results), -fmean(line.round_score or 0 for line in own)
 
-    nodes = sorted(scored, key=rank)[:MOST_NODES]
+    nodes = sorted(scored, key=rank)[: limits.MAX_REPORT_NODES]
     lines, is_fresh = [scored[node] for node in nodes], np.array([not result.reused for result in results])
 
     def table(figure: Callable[[NodeResult], float | None]) -> Floats:
@@ -50,9 +57,9 @@ def report_on_rounds(results: Sequence[Result], warnings: Sequence[str], curve: 
     known = [next(iter(own.values())).metrics or {} for own in lines]
     shared = {name: None for name in (known[0] if known else ()) if all(name in one for one in known)}
     measures = Measures.of(results[-1], dict(shared))
-    means = {name: means_of(metric(name), is_fresh) for name in shared}
+    means = {name: means_of(metric(name), is_fresh, in_time) for name in shared}
     scores, history = table(lambda line: line.round_score), metric(measures.main)
-    differences, p_values = paired(scores, is_fresh)
+    differences, p_values = paired(scores, is_fresh, in_time)
     ranges = rank_ranges(differences, p_values) if nodes else []
     entries = [
         Entry(
@@ -69,26 +76,28 @@ def report_on_rounds(results: Sequence[Result], warnings: Sequence[str], curve: 
         for place, node in enumerate(nodes)
     ]
     days = dict.fromkeys((result.settled_at or "")[:10] for result in (results[0], results[-1]))
-    hidden = [f"Only the best {MOST_NODES} of {len(scored):,} nodes are shown."] * (len(scored) > MOST_NODES)
+    hidden = [f"Only the best {len(nodes)} of {len(scored):,} nodes are shown."] * (len(scored) > len(nodes))
     return Report(
         title=f"{results[-1].task}: {counted(len(latest), 'model')} over {counted(len(results), 'round')}",
         facts={
             "Kind": results[-1].kind.replace("_", " "),
+            **({"Transform": transform} if transform else {}),
             "Rows asked": f"{sum(result.rows for result in results):,}",
             "Paid in these rounds": f"{sum(result.reward - result.unallocated for result in results):,}",
             "Period (UTC)": " to ".join(days),
         },
         measures=measures,
         entries=entries,
-        method=list(_method(curve)),
+        method=list(_method(curve, in_time, transform)),
         # Only the status, since a reason may quote a node's own message.
         unscored={
             names[node]: f"Its latest status is {line.status}."
             for node, line in latest.items()
             if node not in scored
         },
-        warnings=[*warnings, *hidden, *_warnings(results, entries)],
+        warnings=[*warnings, *hidden, *_warnings(results, entries), *_gaps(entries, lines)],
         differences=_matrix(differences),
+        metric_differences=_matrix(paired(history, is_fresh)[0]),
         p_values=_matrix(p_values),
         joint=_joint(results, entries[0], measures.main) if entries else None,
         curve=curve,
@@ -160,12 +169,27 @@ def _warnings(results: Sequence[Result], entries: Sequence[Entry]) -> Iterator[s
         )
 
 
-def _method(curve: Curve | None) -> Iterator[str]:
+def _gaps(entries: Sequence[Entry], lines: Sequence[Lines]) -> Iterator[str]:
+    shares = [fmean(1 if one.answered is None else one.answered for one in own.values()) for own in lines]
+    if some := [
+        f"{entry.name} answered {share(own)}" for entry, own in zip(entries, shares, strict=True) if own < 1
+    ]:
+        yield f"Some models left rows out in the rounds in which they were scored: {listed(some)}. {GAPS}"
+
+
+def _method(curve: Curve | None, in_time: bool, transform: str | None) -> Iterator[str]:
+    if transform:
+        yield f"Labels and answers are compared after the transform {transform}."
     yield (
         "A figure is the mean over the rounds in which the model was scored, and each round counts the same. "
         "Intervals (95%) and paired tests come from the spread between rounds, by Student's t, so a few rounds give "
         "wide intervals. The p-values are not adjusted. The possible ranks are adjusted for the number of models."
     )
+    if in_time:
+        yield (
+            "Forecasts that are close in time err alike, so the rounds are cut into a few stretches of time, and "
+            "the intervals and tests count only those."
+        )
     yield (
         f"{'Apart from the prices and what they buy, everything' if curve else 'Everything'} here follows from the "
         "task's signed results. The report holds no row, answer or label. Pay follows a running average, so its order "
