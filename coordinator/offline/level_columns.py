@@ -92,13 +92,19 @@ def unstacked(task: TaskConfig, given: Mapping[str, Any]) -> tuple[TaskConfig, M
         return task, given
     reading = read_options(task)
     about = [name for name in names if name not in levels.values() and not reading.is_label(name)]
-    table = read_table(source, replace(reading, text=about, labels_only=True))
+    numbers = [*reading.labels, *levels.values()]
+    table = read_table(source, replace(reading, text=about, labels=numbers, labels_only=True))
     model = next(filter(None, map(table.match, MODEL_COLUMNS)))
     unused = [model, table.index_column, *map(table.match, task.drop)]
     about = [name for name in about if name not in unused]
     frame = pl.DataFrame({name: table.series(name) for name in names})
     # Models forecast the same things. Otherwise the column is a feature, such as the model of a car.
     if not about or 2 * frame.select(pl.n_unique(model).over(about) > 1).to_series().sum() <= len(frame):
+        if not given and not task.kind and frame[model].n_unique() > 1:
+            problem = (
+                f"few of its models' rows agree in the columns that say what they are about ({listed(about)})"
+            )
+            raise table.error(f"{problem}; name those that differ between the models with --drop")
         return task, given
     if frame[model].has_nulls():
         raise table.origin.error(first_true(frame[model].is_null()), model, "the model's name is empty")

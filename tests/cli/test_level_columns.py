@@ -52,6 +52,10 @@ def test_one_table_may_have_a_row_for_each_model_and_forecast(tmp_path):
     table.reverse().write_csv(file := tmp_path / "all.csv")
     apart = {name: pytest.approx(own) for name, own in metrics(TRUTH, models, kind="quantiles").items()}
     assert metrics(file) == apart and metrics(TRUTH, {"all": table.drop("y")}) == apart
+    table.write_csv(file, separator=";", decimal_comma=True)
+    assert metrics(file) == apart and metrics(table.with_columns(n=pl.int_range(6)), drop=["n"]) == apart
+    with pytest.raises(UsageError, match=r"\(place, n\).*--drop"):
+        metrics(table.with_columns(n=pl.int_range(6)))
     with pytest.raises(UsageError, match="must have the same label"):
         metrics(table.with_columns(y=pl.int_range(6)))
 

@@ -145,8 +145,8 @@ class _Field:
     ) -> dict[str, dict[str, MetricValues]]:
         def measure(rows: NDArray[np.intp]) -> MetricValues:
             losses = None if model.operator_losses is None else model.operator_losses[rows]
-            summarise = self.scorer.part_summariser(self.labels[rows])
-            return _finite_metrics(self.scorer.measure(summarise(model.answer.take(rows, axis=0), losses)))
+            own = self.scorer.kind.metrics.summariser(labels := self.labels[rows])(model.answer[rows])
+            return _finite_metrics(self.scorer.measure(self.scorer.with_losses(labels)(own, losses)))
 
         return {
             column: {
