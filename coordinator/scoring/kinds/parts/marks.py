@@ -1,6 +1,7 @@
 """Labels and answers that are lists of spans or boxes. They are held as JSON text, and measured as a table."""
 
 import ast
+import hashlib
 import json
 import struct
 import zlib
@@ -29,8 +30,24 @@ from meritnet.protocol.wire.classes import UNKNOWN, TagIndex
 from meritnet.protocol.wire.columns import Array, ClassName
 from meritnet.protocol.wire.marks import BadMarks, Mark, as_json, as_objects
 
-REMEMBERED_CHARS = 8_000_000  # an answer is read several times, and parsing is most of the work
+REMEMBERED_BYTES = 48 * limits.MB  # for all tasks together; about 70,000 rows of ten boxes
 REMEMBERED_NAMES = 10_000
+
+
+class _ParsedRows(dict[bytes, bytes]):
+    """By a hash of the text and of the classes. An answer is read many times, and parsing is most of the work."""
+
+    size = 0
+
+    def keep(self, key: bytes, packed: bytes) -> None:
+        if self.size > REMEMBERED_BYTES:
+            self.clear()
+            self.size = 0
+        self[key] = packed
+        self.size += len(packed) + 160  # what Python needs for an entry
+
+
+_PARSED = _ParsedRows()
 
 
 class Shape(NamedTuple):
@@ -66,7 +83,8 @@ class MarkReader:
     def __init__(self, shape: Shape, classes: Sequence[ClassName]) -> None:
         self.shape, self.classes = shape, list(classes)
         self._index, self._pack = TagIndex(classes), struct.Struct(f"{1 + shape.width}d").pack
-        self._codes, self._rows, self._chars = dict[str, int](), dict[str, bytes](), 0
+        self._codes = dict[str, int]()
+        self._layout = hashlib.sha256(repr((shape.noun, self.classes)).encode()).digest()
 
     def code(self, label: str) -> int:
         if (code := self._codes.get(label)) is None:
@@ -89,13 +107,11 @@ class MarkReader:
 
     def packed(self, text: str) -> bytes:
         """Raises BadMarks."""
-        if (packed := self._rows.get(text)) is None:
+        key = hashlib.sha256(self._layout + text.encode(errors="surrogatepass")).digest()
+        if (packed := _PARSED.get(key)) is None:
             marks, numbers = () if text == NO_TEXT else self.shape.parse(text), self.shape.numbers
             packed = b"".join([self._pack(self.code(mark.label), *numbers(mark)) for mark in marks])
-            if self._chars > REMEMBERED_CHARS:
-                self._rows, self._chars = {}, 0
-            self._rows[text] = packed
-            self._chars += len(text) + 100
+            _PARSED.keep(key, packed)
         return packed
 
     def respelt(self, mark: Mark) -> Mark:
