@@ -115,7 +115,8 @@ MAX_REPORT_NOTES = 200  # on files and forecasts that were left out
 # Users' files.
 MAX_CONFIG_BYTES = 1 * MB
 MAX_FILE_BYTES = 4096 * MB  # after decompression
-MAX_JSON_BYTES = 512 * MB  # of a COCO file or an export of Label Studio, which is parsed at once
+MAX_WHOLE_FILE_BYTES = 512 * MB  # of one that is read at once: COCO, a Label Studio export, a CSV with spans
+MAX_CONLL_COLUMNS = 20  # among which the tags are sought
 MAX_GZIP_RATIO = 200  # unpacked over packed, for a file that unpacks to more than the next
 SMALL_GZIP_BYTES = 128 * MB
 MAX_CLASS_FOLDER_FILES = 1_000_000

@@ -18,6 +18,7 @@ from meritnet.protocol.wire.encoding import digest
 log = logging.getLogger("meritnet.data")
 
 BLOCK_BYTES = 4 * limits.MB
+START_BYTES = 256 * limits.KB
 PROGRESS_SECONDS = 1.0
 UTF_8 = "utf-8-sig"
 _PUNCTUATION = "„“”‚‘’«»‹›…–—•\u00a0®™°".encode("cp1252")  # noqa: RUF001
@@ -67,13 +68,13 @@ class TextFile:
 
     def start(self) -> str:
         """Enough to tell the format by, however long the first line is."""
-        return next(self._chunks())[0].decode(self.encoding, "replace")
+        return next(self._chunks())[0][:START_BYTES].decode(self.encoding, "replace")
 
     def whole(self) -> str:
-        """For one JSON value, which programs write as a single line of any length."""
-        if self._size > limits.MAX_JSON_BYTES:
-            most = f"{limits.MAX_JSON_BYTES // limits.MB:,} MB"
-            raise UsageError(f"{self.path} is over {most}, which is the limit for one JSON value; split it")
+        """With its own line ends, and with lines of any length, as programs write one JSON value."""
+        if self._size > limits.MAX_WHOLE_FILE_BYTES:
+            most = f"{limits.MAX_WHOLE_FILE_BYTES // limits.MB:,} MB"
+            raise UsageError(f"{self.path} is over {most}, which is the limit for its format; split it")
         try:
             return b"".join(chunk for chunk, _ in self._chunks()).decode(self.encoding).rstrip("\x1a")
         except UnicodeDecodeError:

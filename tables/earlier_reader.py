@@ -18,6 +18,7 @@ from meritnet.tables.table import ReadOptions, Table
 from meritnet.tables.type_inference import TypeInferrer
 
 EXACT_TAGS_SINCE = 3  # before it, tags that spell the same number were one
+MARKS_SINCE = 3  # before it, spans and boxes were text like any other, and their formats were unknown
 
 
 class Steps(NamedTuple):

@@ -9,9 +9,11 @@ import polars as pl
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.wire.column_types import is_missing
+from meritnet.tables.earlier_reader import MARKS_SINCE
+from meritnet.tables.marked_cells import ENTITIES
 from meritnet.tables.source import Frame
 from meritnet.tables.table import Origin, ReadOptions, Table, Values
-from meritnet.tables.typed_table import from_array, normalize_type
+from meritnet.tables.typed_table import from_array, lists_as_text, normalize_type
 
 
 def read_frame(frame: Frame, options: ReadOptions) -> Table:
@@ -34,6 +36,20 @@ def read_frame(frame: Frame, options: ReadOptions) -> Table:
     return Table({name: _column(name, values, options, origin) for name, values in given.items()}, origin)
 
 
+def _is_nested_twice(cell: Any) -> bool:
+    items = cell.get(ENTITIES) if isinstance(cell, Mapping) else cell
+    return isinstance(items, list | tuple) and any(
+        isinstance(one, Mapping | list | tuple | np.ndarray) for one in items
+    )
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(one) for key, one in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
 def _column(name: str, values: Any, options: ReadOptions, origin: Origin) -> Values:
     if isinstance(values, pl.Series):
         return normalize_type(values.alias(name), options, origin)
@@ -43,6 +59,10 @@ def _column(name: str, values: Any, options: ReadOptions, origin: Origin) -> Val
     cells = [
         None if is_missing(cell) else cell.tolist() if hasattr(cell, "tolist") else cell for cell in values
     ]
+    if options.is_label(name) and options.version >= MARKS_SINCE and any(map(_is_nested_twice, cells)):
+        return lists_as_text(
+            name, [_plain(cell) for cell in cells]
+        )  # Polars would give their values one type
     try:
         series = pl.Series(name, cells, strict=False)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):

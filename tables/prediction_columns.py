@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, listed, quoted, share_a_name
-from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, AnswerForm
+from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS, AnswerForm
 from meritnet.protocol.wire.classes import class_key, sorted_classes
 from meritnet.protocol.wire.column_names import readings
-from meritnet.tables.table import Table
+from meritnet.tables.marked_cells import holds_marks
+from meritnet.tables.table import Table, family
 
 PREDICTION, CONFIDENCE = "prediction", "confidence"
 OF_A_MODEL = re.compile(r"pred|output|forecast|guess|y_?hat", re.IGNORECASE)
@@ -45,8 +46,17 @@ def choose_columns(table: Table, names: list[str], wanted: Wanted) -> Choice:
     form = wanted.form
     if wanted.predictions:
         return _as_named([table.find(name, "prediction") for name in wanted.predictions], table, wanted)
+    if table.answer_column in names:
+        return Choice(table.answer_column)
     if not table.has_header and len(names) in (1, form.width):
         return Choice(names[0]) if len(names) == 1 else Choice(parts=[*names])
+    marked = [name for name in names if form.type == LIST and _has_marks(table, name)]
+    if (
+        len(marked) == 1
+        and not table.match(PREDICTION)
+        and not share_a_name(set(names) - {*marked}, wanted.labels)
+    ):
+        return Choice(marked[0])  # whatever a tool has written beside it
     own = {*map(fold, [PREDICTION, *wanted.labels, *form.column_names])}
     inputs = set(map(fold, wanted.inputs)) - own
     if len(names) > 1:  # the truth may be a copy of this file, and so have the model's column too
@@ -61,6 +71,10 @@ def choose_columns(table: Table, names: list[str], wanted: Wanted) -> Choice:
         way_out = "keep only the prediction" if wanted.needs_ids else "say which to score with --prediction"
         raise table.error(f"{doubt}; {way_out}")
     return choice
+
+
+def _has_marks(table: Table, name: str) -> bool:
+    return family(table.columns[name]) == "text" and holds_marks(table.series(name))
 
 
 def _parts_among(names: list[str], form: AnswerForm) -> Choice:

@@ -19,7 +19,7 @@ from meritnet.tables.prediction_columns import CONFIDENCE, PREDICTION, Choice, W
 from meritnet.tables.prediction_values import at_rows, read_numbers, read_values
 from meritnet.tables.reader import read_table
 from meritnet.tables.source import Frame, Source
-from meritnet.tables.table import ReadOptions, Table
+from meritnet.tables.table import AboutTruth, ReadOptions, Table
 
 
 class Predictions(NamedTuple):
@@ -49,7 +49,9 @@ class PredictionFile:
         return Predictions(at_rows(values, rows), at_rows(sure, rows))
 
     def _unanswered(self) -> list[int]:
-        """Unlike a file, a frame can tell None from an empty text."""
+        """Unlike a plain file, a frame or an export can tell None from an empty text."""
+        if self.table.annotators and self.choice.whole:
+            return self.table.series(self.choice.whole).is_null().arg_true().to_list()
         if not isinstance(frame := self.table.path, Frame):
             return []
         names = frame.content if isinstance(frame.content, Mapping) else frame.content.columns
@@ -58,7 +60,7 @@ class PredictionFile:
 
 
 def read_predictions(path: Source, options: ReadOptions, wanted: Wanted) -> PredictionFile:
-    """Of `options`, only those that say how numbers and missing values are written are used."""
+    """Of `options`, only those that say how numbers and missing values are written are used, and `truth`."""
     form = wanted.form
     usual = [*(wanted.predictions or [PREDICTION, *wanted.labels]), CONFIDENCE]
     first = _reading(options, form, [*wanted.ids, *wanted.where], usual, usual[:-1])
@@ -136,6 +138,8 @@ def _reading(
         labels_only=True,
         missing=options.missing or (),  # the usual words are gaps too, unless they are classes
         decimal=options.decimal,
+        has_offsets=form.type == LIST,
+        truth=options.truth or AboutTruth(),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from meritnet.tables.frames import read_frame
 from meritnet.tables.ids import keyed_by_plain_ids
 from meritnet.tables.json_table import read_json
 from meritnet.tables.known_columns import examples_of
+from meritnet.tables.labelled_files import read_labelled
+from meritnet.tables.marked_cells import with_plain_marks
 from meritnet.tables.source import Frame, Source
 from meritnet.tables.table import BadRows, Origin, ReadOptions, Table, family
 from meritnet.tables.text_table import read_delimited
@@ -25,7 +28,7 @@ from meritnet.tables.type_inference import TypeInferrer
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook
 
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$|\s*\[\s*".*\{\s*"entities"')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _NO_FORMAT = ColumnFormat(type="")
 _STEPS = earlier_reader.Steps(
@@ -46,7 +49,10 @@ def read_table(path: Source, options: ReadOptions | None = None) -> Table:
     if table.for_keys is None:
         table.for_keys = steps.table_for_keys(table, options)
     table.format = options.format and _updated_format(table, options, options.format)
-    return table
+    if options.version < earlier_reader.MARKS_SINCE:
+        return replace(table, written=None)
+    with file_errors(f"cannot read {path}"):
+        return with_plain_marks(table, options)
 
 
 def infer_type(name: str, cells: pl.Series, options: ReadOptions, origin: Origin) -> pl.Series:
@@ -117,9 +123,14 @@ def _read_text(path: Path, options: ReadOptions) -> Table:
     known, steps = options.format, _steps_for(options)
     encoding = (known.encoding or UTF_8) if known and known.columns else None
     file = steps.text_file(path, options.complete_last_lines, encoding)
+    inferrer = steps.inferrer(options)
+    if (
+        options.version >= earlier_reader.MARKS_SINCE
+        and (labelled := read_labelled(file, inferrer)) is not None
+    ):
+        return labelled
     first = next((line for line in file.lines() if line.strip()), "")
     is_json = _JSON_START.match(first) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes)
-    inferrer = steps.inferrer(options)
     table = (
         read_json(file, inferrer)
         if is_json

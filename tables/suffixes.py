@@ -2,7 +2,20 @@
 
 from pathlib import Path
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".npz")
+CONLL_SUFFIXES = (".conll", ".iob", ".iob2", ".bio")
+TABLE_SUFFIXES: tuple[str, ...] = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".gz",
+    ".parquet",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".xlsx",
+    ".npz",
+    *CONLL_SUFFIXES,
+)
 
 
 def is_other_than_csv(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """A table as it was read, whatever its file's format."""
 
 import difflib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -33,6 +33,22 @@ def without_nulls(cells: pl.Series) -> pl.Series:
 
 
 @dataclass(frozen=True)
+class Catalog:
+    """What a COCO file lists."""
+
+    images: Sequence[str]  # their ids
+    categories: Mapping[str, str]  # their names, by id
+
+
+@dataclass(frozen=True)
+class AboutTruth:
+    """What a file of predictions may leave unsaid."""
+
+    labels: Sequence[str] = ()
+    catalog: Catalog | None = None
+
+
+@dataclass(frozen=True)
 class ReadOptions:
     text: Collection[str] = ()  # columns to keep exactly as written, such as ids
     files: Collection[str] = ()  # those of `text` that hold files or their paths
@@ -51,6 +67,8 @@ class ReadOptions:
     format: TableFormat | None = None
     is_new_file: bool = False  # whether `format` is that of other files
     version: int = READER_VERSION
+    has_offsets: bool = False  # whether texts must stay as written, also if no label shows a span
+    truth: AboutTruth | None = None  # set just if the file holds predictions
 
     titles_may_name_columns: ClassVar[bool] = True
 
@@ -152,6 +170,12 @@ class Table:
     for_keys: "Table | None" = None
     path_columns: list[str] = field(default_factory=list)  # that the format itself says are paths of files
     date_formats: dict[str, str] = field(default_factory=dict)  # how columns of dates are spelt, for strftime
+    answer_column: str | None = None  # that the format itself says holds the labels or the predictions
+    annotators: list[str] = field(default_factory=list)  # further columns that can be asked for
+    catalog: Catalog | None = None
+    written: Callable[[str], list[Any]] | None = (
+        None  # a column's cells before trimming; only inside the reader
+    )
 
     def __len__(self) -> int:
         return len(self.origin.numbers)

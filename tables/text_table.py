@@ -1,7 +1,11 @@
 """Building a table from text cells."""
 
+import csv
+import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
 
 import polars as pl
 
@@ -18,7 +22,29 @@ def read_delimited(source: DelimitedFile, inferrer: TypeInferrer) -> Table:
     columns, lines = _read_columns(source, inferrer)
     if file.encoding == "cp1252":
         inferrer.notes.append("it is not UTF-8, so it is read as Windows-1252")
-    return build_table(columns, Origin(file.path, lines.to_numpy()), source.layout, inferrer)
+    table = build_table(columns, Origin(file.path, lines.to_numpy()), source.layout, inferrer)
+    rows = cache(lambda: _rows_as_written(source, lines.to_list()))
+    table.written = lambda name: [row.get(name) for row in rows()]
+    return table
+
+
+def _rows_as_written(source: DelimitedFile, starts: list[int]) -> list[dict[str, str]]:
+    """The rows that start on these lines, with their spaces and their own line ends."""
+    lines, separator = list(io.StringIO(source.file.whole(), newline="")), source.separator
+    # If even the header has a space after each separator, those spaces are no part of the cells.
+    above = "".join(lines[: starts[0] - 1]).rstrip().rpartition("\n")[2] if starts else ""
+    is_padded = separator == " " or f"{separator} " in above
+    rows = []
+    for start, end in pairwise([*starts, len(lines) + 1]):
+        own = lines[start - 1 : end - 1]
+        try:
+            cells = next(csv.reader(own, delimiter=separator, skipinitialspace=is_padded, strict=True))
+        except csv.Error:
+            cells = []
+        rows.append(
+            dict(zip(source.layout.names, cells or own[0].rstrip("\r\n").split(separator), strict=False))
+        )
+    return rows
 
 
 def build_table(

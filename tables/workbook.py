@@ -19,7 +19,7 @@ def read_workbook(path: Path, inferrer: TypeInferrer) -> Table:
     try:
         book = fastexcel.read_excel(path)
         name, filled_sheets = _choose_sheet(book, options)
-        cells, rows = _read_cells(book, name)
+        cells, rows, written = _read_cells(book, name)
     except fastexcel.FastExcelError as error:
         raise UsageError(f"{path} cannot be read as a workbook ({printable(error, 100)})") from None
     head = cells.head(SAMPLE_RECORDS).fill_null("").rows()
@@ -28,7 +28,10 @@ def read_workbook(path: Path, inferrer: TypeInferrer) -> Table:
     if filled_sheets > 1:
         inferrer.notes.append(f"of its {filled_sheets} sheets, {quoted(name)} is read")
     columns = dict(zip(layout.names, cells[layout.first_row :], strict=True))
-    return build_table(columns, Origin(path, rows[layout.first_row :].to_numpy(), "row"), layout, inferrer)
+    table = build_table(columns, Origin(path, rows[layout.first_row :].to_numpy(), "row"), layout, inferrer)
+    places = dict(zip(layout.names, map(int, cells.columns), strict=True))
+    table.written = lambda column: written[places[column]].gather(table.origin.numbers - 1).to_list()
+    return table
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, options: ReadOptions) -> tuple[str, int]:
@@ -42,15 +45,16 @@ def _choose_sheet(book: fastexcel.ExcelReader, options: ReadOptions) -> tuple[st
     return max(found, key=found.__getitem__, default=book.sheet_names[0]), len(found)
 
 
-def _read_cells(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, pl.Series]:
+def _read_cells(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, pl.Series, list[pl.Series]]:
+    """The trimmed cells, their rows' numbers, and the sheet's columns as they are."""
     texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     if texts.is_empty():
-        return pl.DataFrame(), pl.Series(dtype=pl.Int64)
+        return pl.DataFrame(), pl.Series(dtype=pl.Int64), []
     columns = []
     for text, number in zip(texts, numbers, strict=True):
         # Read as text, a number is rounded to nine decimals. Such cells are taken from the numbers.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
         columns.append(number.cast(pl.String).zip_with(rounded, text))
     cells, rows = strip_cells(pl.DataFrame(columns), pl.int_range(1, texts.height + 1, eager=True))
-    return pl.DataFrame({str(place): one for place, one in enumerate(cells) if one.count()}), rows
+    return pl.DataFrame({str(place): one for place, one in enumerate(cells) if one.count()}), rows, columns

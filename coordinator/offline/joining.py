@@ -14,9 +14,10 @@ from meritnet.coordinator.datasets.dataset import Dataset
 from meritnet.coordinator.offline.lining_up import Placed
 from meritnet.coordinator.offline.options import log_notes
 from meritnet.coordinator.offline.row_order import refuse_if_shuffled, rows_by_position
+from meritnet.coordinator.offline.same_input import shared_input
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
-from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
+from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS
 from meritnet.protocol.wire.classes import rival_order
 from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.columns import Array
@@ -26,7 +27,7 @@ from meritnet.tables.prediction_columns import PREDICTION, Wanted
 from meritnet.tables.prediction_values import spare_classes
 from meritnet.tables.predictions import PredictionFile, Predictions, read_model_columns, read_predictions
 from meritnet.tables.source import Frame, Source, is_same_source
-from meritnet.tables.table import ReadOptions, Table, family
+from meritnet.tables.table import AboutTruth, ReadOptions, Table, family
 
 log = logging.getLogger("meritnet.score")
 
@@ -56,7 +57,8 @@ class Joiner:
     @property
     def _reading(self) -> ReadOptions:
         # `missing` is about the truth: a label of -1 may be unknown, and a prediction of -1 is still one.
-        return ReadOptions(decimal=self.task.decimal)
+        truth = AboutTruth(self.task.label, self.dataset.table.catalog)
+        return ReadOptions(decimal=self.task.decimal, truth=truth)
 
     def _wanted(self, path: Source, more_ids: Sequence[str] = ()) -> Wanted:
         truth, ids = self.dataset.table, self.their_ids
@@ -76,7 +78,12 @@ class Joiner:
         return self.join_file(file, rows)
 
     def join_file(self, file: PredictionFile, rows: Array) -> Predictions:
-        places = self._places(file)
+        inputs = shared_input(file, self.dataset)
+        places = inputs.places() if inputs else None
+        if places is None:
+            places = self._places(file)
+            if inputs:
+                inputs.refuse_if_changed(places)
         self._refuse_copy_of_truth(file, places)
         found = file.at(places[rows])
         has_lists = file.choice.whole and file.form.type == PROBABILITIES and found.values.ndim > 1
@@ -95,7 +102,7 @@ class Joiner:
             raise UsageError(f"{len(values):,} predictions for {self.all_rows:,} rows")
         given: Any = values
         given = given.tolist() if np.ma.is_masked(given) else given
-        if (numbers := _as_numbers(given)) is not None:
+        if form.type != LIST and (numbers := _as_numbers(given)) is not None:
             is_matrix = numbers.ndim > 1 and (np.isin(numbers, (0, 1)) | np.isnan(numbers)).all()
             if form.type != TAGS or is_matrix:
                 if form.width > 1 and numbers.shape[1:] == form.shape:
