@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from meritnet.node.models.marks import from_pipeline
 from meritnet.protocol.text import listed
 from meritnet.protocol.wire.answer_form import LIST, TAGS, AnswerForm, tag_matrix, tags_problem
 from meritnet.protocol.wire.column_types import is_missing
@@ -23,7 +24,7 @@ def in_answer_form(returned: Any, form: AnswerForm) -> Any:
     if isinstance(returned, str | bytes | Mapping | Set):
         return returned
     if form.type == LIST and isinstance(returned, Iterable):
-        return [row if isinstance(row, str | None) else _as_json(row) for row in returned]
+        return [row if isinstance(row, str | None) else _as_json(row, form) for row in returned]
     if not form.shape:
         return returned
     if hasattr(returned, "columns"):
@@ -44,11 +45,18 @@ def in_answer_form(returned: Any, form: AnswerForm) -> Any:
     return _from_tags(rows, form) if form.type == TAGS else rows
 
 
-def _as_json(row: object) -> str:
+def _as_json(row: object, form: AnswerForm) -> str:
     try:
-        return json.dumps(row, default=lambda array: array.tolist())
+        return json.dumps(from_pipeline(row, form.classes), default=_as_plain)
+    except KeyError as key:
+        raise InvalidPredictions(f"a span or a box of a pipeline lacks {key}") from None
     except (AttributeError, TypeError, ValueError):
         raise InvalidPredictions("a prediction is not a list of numbers, texts, lists or dicts") from None
+
+
+def _as_plain(value: Any) -> Any:
+    """From numpy, PyTorch, pandas or Polars."""
+    return value.tolist() if hasattr(value, "tolist") else value.to_list()
 
 
 def _from_frame(frame: Any, form: AnswerForm) -> Any:

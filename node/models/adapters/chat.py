@@ -24,7 +24,7 @@ from meritnet.node.models.adapters.replies import (
     stop_time,
 )
 from meritnet.node.models.errors import ServerError
-from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS, TEXT, AnswerForm
+from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS, TEXT, AnswerForm
 
 log = logging.getLogger("meritnet.node")
 
@@ -137,7 +137,7 @@ def _fewer(tried: Parameters, refusal: str, *, may_guess: bool) -> Parameters | 
 
 def _schema(form: AnswerForm) -> dict[str, Any] | None:
     """In the part of JSON Schema that OpenAI's strict mode takes, which other servers take too."""
-    if form.type in (TEXT, LIST) or len(form.classes or ()) > MOST_CLASSES_IN_A_SCHEMA:
+    if form.type == TEXT or len(form.classes or ()) > MOST_CLASSES_IN_A_SCHEMA:
         return None
     fields: dict[str, Any] = {name: {"type": "number"} for name in form.column_names or ["answer"]}
     if form.classes:

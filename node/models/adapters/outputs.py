@@ -68,7 +68,7 @@ def answer_from_outputs(outputs: Outputs, batch: Batch, default: str | None = No
     is_own = CONFIDENCE in form.column_names or len(outputs) == 1
     stated = None if is_own else outputs.pop(CONFIDENCE, None)
     outputs = _joined_if_numbered(outputs, _class_form(form))
-    if form.classes:
+    if form.classes and form.type != LIST:
         prediction, confidence = _classes_from(outputs, batch, default)
     else:
         prediction, confidence = _values_from(outputs, form, default), None

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.node.models.adapters.huggingface.classifier import Classifier
+from meritnet.node.models.adapters.huggingface.detector import Detector
 from meritnet.node.models.adapters.huggingface.generator import Generator
+from meritnet.node.models.adapters.huggingface.tagger import Tagger
 from meritnet.node.models.adapters.huggingface.writers import Reader, Transcriber
 from meritnet.node.models.adapters.prompt import Prompt
 from meritnet.protocol.errors import UsageError, missing_extra
-from meritnet.protocol.text import printable
+from meritnet.protocol.text import listed, printable
 
 log = logging.getLogger("meritnet.node")
 
@@ -36,8 +38,16 @@ def _choose(name: str, config: Any, prompt: Path | None, parameters: dict[str, A
     hears = "ForCTC" in head or (writes and family in transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING)
     if writes and not hears:
         return Generator(name, config, Prompt(prompt) if prompt else None, parameters)
+    marker = (
+        Tagger if "ForTokenClassification" in head else Detector if "ForObjectDetection" in head else None
+    )
+    if marker and not prompt:
+        if unknown := parameters.keys() - marker.PARAMETERS:
+            raise UsageError(f"hf:{name} has no --param {min(unknown)}; it has {listed(marker.PARAMETERS)}")
+        return marker(name, config, parameters)
     if prompt or parameters:
-        raise UsageError(f"--prompt and --param are for a language model, and hf:{name} is a {head}")
+        option = "--prompt" if prompt else "--param"
+        raise UsageError(f"{option} is for a language model, and hf:{name} is a {head}")
     if hears:
         return Transcriber(name)
     if "ForQuestionAnswering" in head:
@@ -48,5 +58,5 @@ def _choose(name: str, config: Any, prompt: Path | None, parameters: dict[str, A
         return Classifier(name, config, "audio")
     if "ForSequenceClassification" in head:
         return Classifier(name, config, "text")
-    uses = "classify, answer questions, recognise speech or generate text"
+    uses = "classify, mark spans, detect objects, answer questions, recognise speech or generate text"
     raise UsageError(f"hf:{name} is a {head or config.model_type}, and a node's model must {uses}")

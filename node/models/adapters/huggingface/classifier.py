@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -10,13 +9,20 @@ import numpy as np
 
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.class_order import stated_order
-from meritnet.node.models.adapters.huggingface.inputs import as_audio, as_image, media, text_rows
+from meritnet.node.models.adapters.huggingface.inputs import (
+    as_audio,
+    as_image,
+    limit_length,
+    media,
+    text_rows,
+)
 from meritnet.node.models.adapters.scores import normalised
 from meritnet.node.models.confidence import CONFIDENCE, PREDICTION
+from meritnet.node.models.marks import plain_name
 from meritnet.node.models.threads import FairLock
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.text import listed
-from meritnet.protocol.wire.answer_form import PROBABILITIES, TAGS
+from meritnet.protocol.text import listed, printable
+from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS
 from meritnet.protocol.wire.classes import UNKNOWN, ClassIndex, class_key
 from meritnet.protocol.wire.columns import ClassName
 
@@ -33,19 +39,24 @@ class Classifier:
         self._pipeline: Any = transformers.pipeline(f"{medium}-classification", name, trust_remote_code=False)
         self._labels = [config.id2label[index] for index in sorted(config.id2label)]
         if medium == "text":
-            _limit_length(self._pipeline.tokenizer, config)
+            limit_length(self._pipeline.tokenizer, config)
         self._lock = FairLock()  # a tokenizer cannot serve two batches at once
         self._matches = functools.cache(self._match_labels)
 
     def predict(self, batch: Batch) -> Any:
         if not batch.classes:
             raise UsageError(f"hf:{self._name} gives classes, and task {batch.task} has none")
+        if batch._form.type == LIST:
+            kind = printable(batch.kind)
+            raise UsageError(f"hf:{self._name} gives classes, and task {batch.task} is of the kind {kind}")
         inputs = (
             text_rows(batch, self._name) if self._medium == "text" else media(batch, self._name, self._medium)
         )
         classes, wanted = tuple(batch.classes), batch._form.type
         judges_entailment = any(label.casefold().startswith("entail") for label in self._labels)
-        is_zero_shot = judges_entailment and not any(map(_names_of(self._labels).get, map(_plain, classes)))
+        is_zero_shot = judges_entailment and not any(
+            map(_names_of(self._labels).get, map(plain_name, classes))
+        )
         stated, parts = tuple(stated_order(batch) or ()), []
         is_zero_shot = is_zero_shot and not stated
         for start in range(0, len(inputs), ROWS_AT_ONCE):
@@ -99,7 +110,7 @@ class Classifier:
     ) -> dict[str, ClassName]:
         """The task's class for each of the model's labels that has one."""
         names = _names_of(self._labels)
-        matches = {label: name for name in classes for label in names.get(_plain(name), ())}
+        matches = {label: name for name in classes for label in names.get(plain_name(name), ())}
         matches |= {
             str(name): name for name in classes if str(name) in self._labels
         }  # an exact name comes first
@@ -127,21 +138,10 @@ class Classifier:
         return matches
 
 
-def _limit_length(tokenizer: Any, config: Any) -> None:
-    """A pipeline cuts text to its tokenizer's limit, which many saved tokenizers lack."""
-    positions = getattr(config, "max_position_embeddings", None) or 0
-    if 0 < positions < tokenizer.model_max_length:
-        tokenizer.model_max_length = positions - 2  # RoBERTa and its like cannot use their first two
-
-
-def _plain(name: object) -> str:
-    return " ".join(re.sub(r"_|(?<=\w)-", " ", class_key(name)).split())
-
-
 def _names_of(labels: list[str]) -> dict[str, list[str]]:
     """The labels that each name can mean. A label may list several names, as in "tabby, tabby cat"."""
     names = defaultdict(list)
     for label in labels:
         for name in {label, *label.split(",")}:
-            names[_plain(name)].append(label)
+            names[plain_name(name)].append(label)
     return dict(names)

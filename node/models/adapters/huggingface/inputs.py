@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from meritnet.node.batch import Batch
+from meritnet.node.models.adapters.columns import find_column
 from meritnet.node.models.errors import UnfitRows
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed
@@ -35,6 +36,27 @@ def text_rows(batch: Batch, model: str) -> list[tuple[str, ...]]:
     return list(zip(*text_columns(batch, model).values(), strict=True))
 
 
+def marked_texts(batch: Batch, model: str) -> list[str]:
+    """The texts that spans count in: the only column of text, or the one named so."""
+    if all(value in (None, "") for name in batch.columns for value in batch[name].ravel().tolist()):
+        return [""] * len(batch)
+    columns = text_columns(batch, model)
+    name = next(iter(columns)) if len(columns) == 1 else find_column(batch, "text")
+    if name not in columns:
+        raise UsageError(
+            f"hf:{model} marks spans in one column, and task {batch.task} has the texts {listed(columns)}; "
+            "none of them is named text"
+        )
+    return columns[name]
+
+
+def limit_length(tokenizer: Any, config: Any) -> None:
+    """A pipeline cuts text to its tokenizer's limit, which many saved tokenizers lack."""
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if 0 < positions < tokenizer.model_max_length:
+        tokenizer.model_max_length = positions - 2  # RoBERTa and its like cannot use their first two
+
+
 def media(batch: Batch, model: str, wanted: str) -> list[Any]:
     """The first column of files, or else of tensors."""
     columns = [batch[name] for name in batch.columns]
@@ -55,14 +77,25 @@ def as_audio(entry: Any) -> Any:
 
 
 def as_image(entry: Any) -> Any:
-    from PIL import Image
+    """As a viewer shows it, since that is what people have labelled."""
+    from PIL import Image, ImageOps
 
     if isinstance(entry, File):
-        return Image.open(io.BytesIO(entry.data)).convert("RGB")
+        return _in_colour(ImageOps.exif_transpose(Image.open(io.BytesIO(entry.data))))
     pixels = entry * 255 if entry.dtype.kind == "f" and entry.max() <= 1 else entry
     if pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[-1]:  # channels come first
         pixels = np.moveaxis(pixels, 0, -1)
-    return Image.fromarray(pixels.squeeze().clip(0, 255).astype(np.uint8)).convert("RGB")
+    return _in_colour(Image.fromarray(pixels.squeeze().clip(0, 255).astype(np.uint8)))
+
+
+def _in_colour(image: Any) -> Any:
+    from PIL import Image
+
+    if image.mode.startswith("I;16"):  # Pillow would make all above 255 white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if "A" in image.getbands() or "transparency" in image.info:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
 
 
 def _lack(batch: Batch, model: str, wanted: str) -> UsageError:

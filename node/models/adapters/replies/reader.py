@@ -12,6 +12,7 @@ from meritnet.node.models.adapters.replies import prose
 from meritnet.node.models.adapters.replies.mentions import ClassFinder, Mention, NumberFinder, loosely
 from meritnet.node.models.adapters.replies.tokens import Token, class_probabilities
 from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS, TEXT, AnswerForm
 from meritnet.protocol.wire.lists import split_tags
 
@@ -58,6 +59,11 @@ class _Unreadable(Exception):
 
 class ReplyReader:
     def __init__(self, form: AnswerForm) -> None:
+        if form.type == LIST:  # it would have to count characters or pixels, and its mistakes would cost
+            raise UsageError(
+                "a language model cannot mark spans or boxes; use an hf: model for token classification "
+                "or object detection, or a function of your own"
+            )
         self._form, self._classes = form, form.classes or []
         self._wanted = "class" if form.classes else "number"
         self._finder = ClassFinder(form.classes) if form.classes else NumberFinder(several=form.width > 1)
@@ -76,10 +82,10 @@ class ReplyReader:
 
     def _read(self, reply: Reply, text: str, start: int) -> Answer:
         form = self._form
-        is_single = form.type == PROBABILITIES or (form.type not in (TEXT, LIST, TAGS) and not form.shape)
+        is_single = form.type == PROBABILITIES or (form.type not in (TEXT, TAGS) and not form.shape)
         if reply.is_cut_off and not is_single:
             raise _Unreadable(CUT_OFF)
-        if form.type in (TEXT, LIST):
+        if form.type == TEXT:
             return Answer(_text_in(text)[: limits.MAX_TEXT_CHARS])
         if not text.strip():
             raise _Unreadable("empty")
