@@ -7,6 +7,7 @@ import re
 
 import matplotlib.cbook
 import numpy as np
+import polars as pl
 import pytest
 import transformers
 from huggingface_hub import hf_hub_download
@@ -47,8 +48,10 @@ def load(name, *parameters):
     return load_model(f"hf:{name}", ModelOptions(parameters=parameters))
 
 
-def write_lines(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+@pytest.fixture
+def texts(tmp_path):
+    labels = [json.dumps(spans_in(text)) for text in TEXTS]
+    pl.DataFrame({"text": TEXTS, "y": labels}).write_parquet(path := tmp_path / "d.parquet")
     return path
 
 
@@ -57,9 +60,8 @@ def tagger():
     return load(NER)
 
 
-def test_spans_in_a_round(one_round, tmp_path):
-    write_lines(tmp_path / "d.jsonl", [{"text": text, "y": spans_in(text)} for text in TEXTS])
-    assert one_round(f"hf:{NER}", data="d.jsonl", kind="spans")["metrics"]["micro_f1"] == 1
+def test_spans_in_a_round(one_round, texts):
+    assert one_round(f"hf:{NER}", data=texts.name, kind="spans")["metrics"]["micro_f1"] == 1
 
 
 def test_a_long_text_is_read_to_its_end(tagger):
@@ -88,11 +90,11 @@ def test_labels_that_the_task_lacks_are_dropped_with_one_line(tagger, caplog):
     assert len(caplog.messages) == 1 and "MISC, PER, ORG" in caplog.text
 
 
-def test_labels_can_be_renamed(tagger):
-    batch = batch_of(["person"], text=TEXTS[:1])
+def test_the_owner_names_the_labels_and_the_column(tagger):
+    batch = batch_of(["person"], text=["Nothing"], body=TEXTS[:1])
     with pytest.raises(UsageError, match=r"has the labels MISC, PER, ORG, LOC.*--param 'labels="):
         tagger.predict(batch)
-    answer = load(NER, 'labels={"PER": "person"}').predict(batch)
+    answer = load(NER, 'labels={"PER": "person"}', "column=body").predict(batch)
     assert answer["prediction"] == [[{"start": 0, "end": 13, "label": "person"}]]
 
 
@@ -127,12 +129,11 @@ def test_words_are_whole_and_without_blanks_for_each_family_of_tokenizers(name):
 
 
 @pytest.mark.parametrize("strategy", ["none", "simple", "first"])
-async def test_a_function_may_return_what_the_pipeline_does(tagger, tmp_path, strategy):
+async def test_a_function_may_return_what_the_pipeline_does(tagger, texts, strategy):
     def predict(batch):
         return tagger._pipeline(list(batch["text"]), aggregation_strategy=strategy)
 
-    data = write_lines(tmp_path / "d.jsonl", [{"text": text, "y": spans_in(text)} for text in TEXTS])
-    assert (await try_model(predict, data, label="y", kind="spans"))["metrics"]["micro_f1"] == 1
+    assert (await try_model(predict, texts, label="y", kind="spans"))["metrics"]["micro_f1"] == 1
 
 
 @pytest.fixture(scope="module")
@@ -185,7 +186,8 @@ def photos(tmp_path):
     for place, (image, _) in enumerate(rows):
         image.save(tmp_path / f"{place}.jpg")
     lines = [{"image": f"{place}.jpg", "y": boxes} for place, (_, boxes) in enumerate(rows)]
-    return write_lines(tmp_path / "d.jsonl", lines)
+    (path := tmp_path / "d.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
 
 
 def test_boxes_in_a_round(one_round, detr, photos):

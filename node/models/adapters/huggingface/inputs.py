@@ -36,16 +36,15 @@ def text_rows(batch: Batch, model: str) -> list[tuple[str, ...]]:
     return list(zip(*text_columns(batch, model).values(), strict=True))
 
 
-def marked_texts(batch: Batch, model: str) -> list[str]:
-    """The texts that spans count in: the only column of text, or the one named so."""
-    if all(value in (None, "") for name in batch.columns for value in batch[name].ravel().tolist()):
-        return [""] * len(batch)
-    columns = text_columns(batch, model)
-    name = next(iter(columns)) if len(columns) == 1 else find_column(batch, "text")
+def marked_texts(batch: Batch, model: str, column: str | None) -> list[str]:
+    """The texts that spans count in. They may all be empty, as in a job of one row."""
+    names = [name for name in batch.columns if type_of(batch[name]) == "text"]
+    columns = {name: [text or "" for text in batch[name]] for name in names} or text_columns(batch, model)
+    name = next(iter(columns)) if len(columns) == 1 and not column else find_column(batch, column or "text")
     if name not in columns:
         raise UsageError(
             f"hf:{model} marks spans in one column, and task {batch.task} has the texts {listed(columns)}; "
-            "none of them is named text"
+            "choose one with --param column=NAME"
         )
     return columns[name]
 

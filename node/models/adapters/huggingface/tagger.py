@@ -35,7 +35,7 @@ class Piece:
 class Tagger:
     """The pipeline's own grouping splits words, keeps blanks in spans, and trusts the edges of windows."""
 
-    PARAMETERS = ("labels",)
+    PARAMETERS = ("labels", "column")
 
     def __init__(self, name: str, config: Any, parameters: dict[str, Any]) -> None:
         import transformers
@@ -45,6 +45,7 @@ class Tagger:
         self._tags = [_renamed(tag, renames) for tag in tags]
         self._labels = Labels(name, "spans", (split_tag(tag)[1] for tag in self._tags))
         self._name, self._lock = name, FairLock()
+        self._column = None if parameters.get("column") is None else str(parameters["column"])
         self._pipeline: Any = transformers.pipeline("token-classification", name, trust_remote_code=False)
         self._tokenizer = tokenizer = self._pipeline.tokenizer
         limit_length(tokenizer, config)
@@ -54,7 +55,7 @@ class Tagger:
         self._overlap = self._window // 4
 
     def predict(self, batch: Batch) -> dict[str, list[Any]]:
-        classes, texts = self._labels.for_task(batch), marked_texts(batch, self._name)
+        classes, texts = self._labels.for_task(batch), marked_texts(batch, self._name, self._column)
         spans: list[list[Mark]] = [[] for _ in texts]
         confidence = [1.0] * len(texts)
         order = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # so that little is padded
