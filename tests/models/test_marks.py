@@ -17,6 +17,7 @@ from sklearn.datasets import load_sample_image
 
 from meritnet.node import Batch, try_model
 from meritnet.node.models.adapters.huggingface.tagger import Piece, whole_words
+from meritnet.node.models.errors import UnfitRows
 from meritnet.node.models.loading import ModelOptions, load_model
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import LIST, VALUE, AnswerForm
@@ -218,6 +219,11 @@ def test_boxes_are_in_the_pixels_that_a_viewer_shows(detector):
     for [box] in rows:
         assert box.pop("score") > 0.9 and box == pytest.approx(truth, abs=25)
     assert nothing == [] and all(0.5 < sure <= 1 for sure in answer["confidence"])
+
+
+def test_a_file_that_is_no_image_is_a_fault_of_its_row(detector):
+    with pytest.raises(UnfitRows, match="is no image"):
+        detector.predict(batch_of(["person"], image=[File(b"text", ".jpg")]))
 
 
 def test_the_owner_sets_the_threshold(detr):

@@ -41,7 +41,7 @@ def marked_texts(batch: Batch, model: str, column: str | None) -> list[str]:
     names = [name for name in batch.columns if type_of(batch[name]) == "text"]
     columns = {name: [text or "" for text in batch[name]] for name in names} or text_columns(batch, model)
     name = next(iter(columns)) if len(columns) == 1 and not column else find_column(batch, column or "text")
-    if name not in columns:
+    if name is None or name not in columns:
         raise UsageError(
             f"hf:{model} marks spans in one column, and task {batch.task} has the texts {listed(columns)}; "
             "choose one with --param column=NAME"
@@ -80,7 +80,10 @@ def as_image(entry: Any) -> Any:
     from PIL import Image, ImageOps
 
     if isinstance(entry, File):
-        return _in_colour(ImageOps.exif_transpose(Image.open(io.BytesIO(entry.data))))
+        try:
+            return _in_colour(ImageOps.exif_transpose(Image.open(io.BytesIO(entry.data))))
+        except OSError:
+            raise UnfitRows("a row's file is damaged, or is no image") from None
     pixels = entry * 255 if entry.dtype.kind == "f" and entry.max() <= 1 else entry
     if pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[-1]:  # channels come first
         pixels = np.moveaxis(pixels, 0, -1)
