@@ -14,6 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.kinds import kind_of
+from tests.support import mark_fields
 from tests.support.scoring import Series, score, with_gaps
 
 ROWS, ROUNDS, TRAINING = 500, 12, 6000
@@ -230,6 +231,16 @@ def short_answers(seed):
     return _text_field(words[TRAINING:], models, words[:TRAINING])
 
 
+def marks(seed, shape):
+    """The constants are no mark, the commonest span or a centred box, and ever larger floods."""
+    made = mark_fields.Marked(shape, seed, TOTAL)
+    models = made.team(one.times(2) for one in mark_fields.APART[2:])
+    constants = [*map(made.flood, (0, 1, 2, 4, 20)), made.flood(120, mark_fields.NAMES)]
+    return Field(
+        {"kind": shape.kind, "classes": mark_fields.NAMES}, made.labels, models, made.guess, constants
+    )
+
+
 FIELDS = {
     "three classes": lambda seed: classification(seed, [0.5, 0.3, 0.2]),
     "classes, 1% positive": lambda seed: classification(seed, [0.99, 0.01]),
@@ -244,6 +255,8 @@ FIELDS = {
     "quantiles of two outputs": lambda seed: numbers(seed, 2, LEVELS),
     "sentences": sentences,
     "short answers": short_answers,
+    "spans": lambda seed: marks(seed, mark_fields.Spans()),
+    "boxes": lambda seed: marks(seed, mark_fields.Boxes()),
 }
 
 

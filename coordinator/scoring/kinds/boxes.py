@@ -1,11 +1,14 @@
 """Boxes: a row's image has any number of objects, and each has a box and a class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from meritnet.coordinator.scoring.kinds.marked import Marked
 from meritnet.coordinator.scoring.kinds.parts.box_metrics import BoxMetrics
+from meritnet.coordinator.scoring.kinds.parts.mark_groups import Nearness
+from meritnet.coordinator.scoring.kinds.parts.mark_matching import box_overlaps
 from meritnet.coordinator.scoring.kinds.parts.marks import Shape
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.marks import Box, as_json, parse_boxes
@@ -15,6 +18,7 @@ from meritnet.protocol.wire.marks import Box, as_json, parse_boxes
 class Boxes(Marked):
     name = "boxes"
     measured_by = BoxMetrics
+    nearness = Nearness(box_overlaps, same=0.5, rivals=0.5)
     shape = Shape(
         noun="boxes",
         form='{"x", "y", "width", "height", "label"} in pixels from the top left, and perhaps "score"',
@@ -23,6 +27,10 @@ class Boxes(Marked):
         width=5,
         as_label=lambda boxes: [Box(*box[:5]) for box in boxes],
     )
+
+    def joint_mark(self, place: Sequence[float], label: str, chance: float) -> Box:
+        pixels = (round(one, 4) if one % 1 else int(one) for one in place)
+        return Box._make([*pixels, label, round(chance, 6)])
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:

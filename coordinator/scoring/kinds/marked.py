@@ -1,19 +1,19 @@
 """What the kinds `spans` and `boxes` share: a row has any number of marks, each with a place and a class."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Self
 
-import numpy as np
-
 from meritnet.coordinator.scoring.kinds.base import Kind, KindSettings, Setting, Starter
 from meritnet.coordinator.scoring.kinds.parts.class_names import Classes, find_classes
-from meritnet.coordinator.scoring.kinds.parts.closest_votes import ClosestVoting
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
+from meritnet.coordinator.scoring.kinds.parts.mark_groups import Nearness
 from meritnet.coordinator.scoring.kinds.parts.mark_metrics import MarkMetrics
 from meritnet.coordinator.scoring.kinds.parts.mark_samples import MarkMistakes
+from meritnet.coordinator.scoring.kinds.parts.mark_votes import MarkVoting
 from meritnet.coordinator.scoring.kinds.parts.marks import (
     MarkAnswers,
     MarkLabels,
@@ -27,8 +27,8 @@ from meritnet.protocol import limits
 from meritnet.protocol.text import counted, listed
 from meritnet.protocol.wire.answer_form import LIST, AnswerForm
 from meritnet.protocol.wire.classes import tag_key
-from meritnet.protocol.wire.columns import Array, ClassName
-from meritnet.protocol.wire.marks import BadMarks
+from meritnet.protocol.wire.columns import ClassName
+from meritnet.protocol.wire.marks import BadMarks, Mark
 
 TRIED_LABELS = 50
 _NEAREST = '''
@@ -50,6 +50,7 @@ def nearest(x):
 class Marked(Kind):
     shape: ClassVar[Shape]
     measured_by: ClassVar[type[MarkMetrics]]
+    nearness: ClassVar[Nearness]
     fewest_classes = 1
     starter = Starter("sklearn.neighbors.NearestNeighbors", "", predictions="nearest(x)", helpers=_NEAREST)
 
@@ -61,8 +62,12 @@ class Marked(Kind):
         self.answers = MarkAnswers(AnswerForm(type=LIST, classes=self.classes), self.reader)
         self.metrics = self.measured_by(self.reader)
         self.sampler = MarkMistakes(self.metrics)
-        self.voting = ClosestVoting(lambda text: frozenset(self.reader.marks(text)), _set_distances)
+        self.voting = MarkVoting(self.reader, self.nearness, self.joint_mark)
         self.uncertainty = Confidence(self.metrics.are_right)
+
+    @abstractmethod
+    def joint_mark(self, place: Sequence[float], label: str, chance: float) -> Mark:
+        """As the joint answer gives it."""
 
     @classmethod
     def configure(cls, settings: KindSettings, labels: Sequence[LabelColumn]) -> Self:
@@ -89,7 +94,3 @@ class Marked(Kind):
 
     def describe_settings(self) -> list[str]:
         return [f"{counted(len(self.classes), 'class', 'classes')}: {listed(self.classes)}"]
-
-
-def _set_distances(sets: Sequence[frozenset[object]]) -> Array:
-    return np.array([[len(one ^ other) / max(1, len(one) + len(other)) for other in sets] for one in sets])

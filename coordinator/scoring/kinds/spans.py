@@ -7,6 +7,7 @@ import numpy as np
 
 from meritnet.coordinator.scoring.kinds.marked import Marked
 from meritnet.coordinator.scoring.kinds.parts.labels import LabelColumn
+from meritnet.coordinator.scoring.kinds.parts.mark_groups import Nearness, span_overlaps
 from meritnet.coordinator.scoring.kinds.parts.marks import Shape
 from meritnet.coordinator.scoring.kinds.parts.span_metrics import SpanMetrics
 from meritnet.coordinator.scoring.kinds.parts.span_texts import PHRASE_FINDER, describe_misfits
@@ -23,6 +24,7 @@ class Spans(Marked):
         predictions="[find_spans(text) for text in strings(batch[TEXT])] if TEXT else nearest(x)",
         helpers=Marked.starter.helpers + PHRASE_FINDER,
     )
+    nearness = Nearness(span_overlaps, same=1, rivals=0)
     shape = Shape(
         noun="spans",
         form='{"start", "end", "label"}, in characters and with the end left out',
@@ -34,6 +36,9 @@ class Spans(Marked):
 
     def notes_on_texts(self, labels: Array, texts: Sequence[LabelColumn]) -> list[str]:
         return describe_misfits(labels, texts)
+
+    def joint_mark(self, place: Sequence[float], label: str, chance: float) -> Span:
+        return Span(int(place[0]), int(place[1]), label)
 
     @classmethod
     def example_labels(cls, x: Array) -> Array:

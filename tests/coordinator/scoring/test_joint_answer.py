@@ -14,6 +14,7 @@ from meritnet.coordinator.scoring.kinds import KINDS, kind_of
 from tests.coordinator.scoring.kinds.test_invariance import configured
 from tests.support import joint_fields
 from tests.support.data import perfect, wrong_on
+from tests.support.mark_fields import unscored
 from tests.support.scoring import Series, class_rules, consensus_after, number_rules, with_gaps
 
 CLASSES = class_rules(range(3))
@@ -230,7 +231,7 @@ def test_a_row_is_blank_only_if_no_node_with_skill_answered_it(name):
     joint, kind = consensus_after(rules, labels, answers, 400).joint, kind_of(rules)
     assert joint.answered.tolist() == [True, True, False]
     own = kind.answers.read(answers["weak"][401:402], 1)[0]
-    assert np.ravel(joint.vote.answers[1]).tolist() == pytest.approx(np.ravel(own).tolist())
+    assert unscored(np.ravel(joint.vote.answers[1])) == pytest.approx(unscored(np.ravel(own)))
 
 
 @pytest.mark.parametrize("name", ["classification", "probability", "multilabel", "text"])

@@ -21,6 +21,8 @@ from tests.support import kind_fields
         ("the cost of missed frauds, 1% positive", ["loss"]),
         ("tags, 1% positive", ["micro_f1", "macro_f1"]),
         ("sentences", ["token_f1"]),
+        ("spans", ["micro_f1", "overlap_f1"]),
+        ("boxes", ["f1"]),
     ],
 )
 @pytest.mark.long

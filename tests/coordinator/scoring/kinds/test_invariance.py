@@ -18,6 +18,7 @@ from meritnet.coordinator.scoring.kinds.base import KindSettings
 from meritnet.tables.column import TableColumn
 from meritnet.tables.table import Origin, Table
 from tests.support.data import TASK, by_name, write_config
+from tests.support.mark_fields import unscored
 from tests.support.scoring import score, submissions_of
 
 X = np.arange(200)
@@ -144,7 +145,7 @@ def test_perfect_nodes_agree_on_the_right_answer_to_rows_without_a_label(name):
     truth = Truth(np.concatenate([labels[:150], kind.labels.blank(50)]))
     consensus = find_consensus(rules, truth, X[150:], submissions_of(answers))
     assert (
-        consensus.joint.vote.answers.tolist() == kind.answers.perfect(labels[150:]).tolist()
+        unscored(consensus.joint.vote.answers) == unscored(kind.answers.perfect(labels[150:]))
         and consensus.agreed.all()
     )
     assert tuple(consensus.joint.vote.extras) == tuple(kind.voting.columns)
