@@ -146,6 +146,7 @@ def read_options(task: TaskConfig, known: TaskFingerprint | None = None) -> Read
         text=[*ids, *task.text, *unread, *written],
         files=task.files,
         labels=labels,
+        has_offsets=bool(kind and KINDS[kind].counts_characters),
         classes=list(map(str, task.kind_settings.keys.get("classes", ()))),
         version=known.reader_version if known else READER_VERSION,
         **task.model_dump(include={"missing", "decimal", "date_order"}),

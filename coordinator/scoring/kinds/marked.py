@@ -20,7 +20,6 @@ from meritnet.coordinator.scoring.kinds.parts.marks import (
     MarkReader,
     Shape,
     count_labels,
-    read_label,
 )
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import Confidence
 from meritnet.protocol import limits
@@ -86,7 +85,7 @@ class Marked(Kind):
         for cell in cells:
             with suppress(BadMarks):
                 # Without a quote it has only numbers, and may be anything.
-                fitting += cell[:1] == "[" and bool({*"'\""} & {*cell}) and bool(read_label(cls.shape, cell))
+                fitting += '"' in cell and bool(cls.shape.parse(cell))
         return 2 * fitting > len(cells)
 
     def missing_settings(self) -> str | None:

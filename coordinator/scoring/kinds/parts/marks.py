@@ -1,13 +1,11 @@
 """Labels and answers that are lists of spans or boxes. They are held as JSON text, and measured as a table."""
 
-import ast
 import hashlib
 import json
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -120,17 +118,6 @@ class MarkReader:
         return mark if name == mark.label else mark._replace(label=name)
 
 
-def read_label(shape: Shape, cell: str) -> Sequence[Any]:
-    """A label may also be written as Python prints it, as pandas does in a CSV file. Raises BadMarks."""
-    try:
-        return shape.parse(cell)
-    except BadMarks:
-        if len(cell) <= limits.MAX_MARKS_BYTES:
-            with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-                cell = json.dumps(ast.literal_eval(cell))
-        return shape.parse(cell)
-
-
 def count_labels(shape: Shape, column: LabelColumn) -> Counter[str]:
     names = Counter[str]()
     for row, cell in enumerate(column.texts()):
@@ -140,7 +127,7 @@ def count_labels(shape: Shape, column: LabelColumn) -> Counter[str]:
 
 def _label_marks(shape: Shape, cell: str, column: LabelColumn, row: int) -> Sequence[Any]:
     try:
-        marks = read_label(shape, cell)
+        marks = shape.parse(cell)
     except BadMarks as error:
         raise UsageError(f"{column.place(row)}: the label {quoted(cell)} {error}") from None
     for mark in marks:
