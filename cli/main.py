@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from meritnet.cli import options
-from meritnet.cli.declared import accounts, comparing, operating, taking_part
+from meritnet.cli.declared import accounts, comparing, labelling, operating, taking_part
 from meritnet.cli.logs import report_failure, start_logging
 from meritnet.cli.options import option
 from meritnet.protocol.errors import MeritnetError, UsageError, hide_passwords
@@ -73,6 +73,7 @@ _add(operating.show_id, "id")
 _add(comparing.init)
 _add(comparing.score, without=["files", "date_order"])
 _add(comparing.report)
+_add(labelling.review)
 _add(operating.routes)
 _add(accounts.payouts)
 _add(accounts.usage)

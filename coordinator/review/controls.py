@@ -1,0 +1,192 @@
+"""How each form of answer is asked in Label Studio, filled in beforehand, and read back."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+from xml.etree.ElementTree import Element
+
+from meritnet.coordinator.review.answers import unguarded
+from meritnet.coordinator.review.display import IMAGE_TAG, TEXT_TAG, Shown, literal
+from meritnet.protocol import limits
+from meritnet.protocol.errors import UsageError
+from meritnet.protocol.text import listed, printable, quoted
+from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS, TEXT, VALUE, AnswerForm
+from meritnet.protocol.wire.classes import ClassName
+
+NAME = "answer"
+Json = dict[str, Any]
+
+
+class Control(ABC):
+    """It deals in items, as an export has them: names, texts, spans or boxes. A cell is an answer as a table has it."""
+
+    tag: ClassVar[str]
+    exported_as: ClassVar[str]  # the type of its answers in an export
+    marks: ClassVar[str | None] = None  # the tag of the feature that its items lie on
+
+    def __init__(self, form: AnswerForm) -> None:
+        self.form = form
+        self.classes = {_name(one): one for one in form.classes or ()}
+
+    @abstractmethod
+    def element(self) -> Element: ...
+
+    @abstractmethod
+    def items(self, cell: str) -> list[Any]:
+        """May raise ValueError, TypeError or KeyError."""
+
+    @abstractmethod
+    def results(self, items: Sequence[Any], shown: Shown) -> list[Json]: ...
+
+    @abstractmethod
+    def cell(self, items: Sequence[Any], place: str) -> str | None:
+        """Equal answers give equal cells. None if the items are no answer."""
+
+    def read(self, cell: str, place: str) -> list[Any]:
+        try:
+            return self.items(cell)
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise UsageError(f"{place}: {quoted(cell)} is not an answer to this task") from None
+
+    def _with_classes(self, child: str, **attributes: str) -> Element:
+        element = Element(self.tag, attributes)
+        for name in self.classes:
+            # A name that cannot be shown as it is comes back by its alias.
+            alias = {} if literal(name) == name else {"alias": name}
+            element.append(Element(child, {"value": literal(name), **alias}))
+        return element
+
+    def _class(self, name: str, place: str) -> ClassName:
+        if name not in self.classes:
+            raise UsageError(f"{place}: {quoted(name)} is none of the task's classes, {listed(self.classes)}")
+        return self.classes[name]
+
+
+class OneClass(Control):
+    tag, exported_as = "Choices", "choices"
+
+    def element(self) -> Element:
+        return self._with_classes("Choice", choice="single-radio", required="true")
+
+    def items(self, cell: str) -> list[Any]:
+        return [name for name in self.classes if unguarded(name) == _name(cell)][:1]
+
+    def results(self, items: Sequence[Any], shown: Shown) -> list[Json]:
+        return [{"value": {"choices": list(items)}}] if items else []
+
+    def cell(self, items: Sequence[Any], place: str) -> str | None:
+        if len(items) > 1:
+            raise UsageError(f"{place}: {listed(items)} are chosen, and the task wants one class")
+        return _spelt(self._class(items[0], place)) if items else None
+
+
+class SeveralClasses(OneClass):
+    def element(self) -> Element:
+        return self._with_classes("Choice", choice="multiple")
+
+    def items(self, cell: str) -> list[Any]:
+        return [name for name in map(_name, json.loads(cell)) if name in self.classes]
+
+    def cell(self, items: Sequence[Any], place: str) -> str:
+        chosen = {self._class(name, place) for name in items}
+        return json.dumps([one for one in self.classes.values() if one in chosen], ensure_ascii=False)
+
+
+class Writing(Control):
+    tag, exported_as = "TextArea", "text"
+
+    def element(self) -> Element:
+        return Element(self.tag, editable="true", maxSubmissions="1", rows="4")
+
+    def items(self, cell: str) -> list[Any]:
+        return [cell] if cell else []
+
+    def results(self, items: Sequence[Any], shown: Shown) -> list[Json]:
+        return [{"value": {"text": list(items)}}] if items else []
+
+    def cell(self, items: Sequence[Any], place: str) -> str:
+        if len(items) > 1:
+            raise UsageError(f"{place}: there are {len(items)} texts, and the task wants one")
+        if len(text := "".join(items).encode(errors="replace").decode()) > limits.MAX_TEXT_CHARS:
+            raise UsageError(f"{place}: the text is over the limit of {limits.MAX_TEXT_CHARS:,} characters")
+        return text
+
+
+class Regions(Control):
+    numbers: ClassVar[tuple[str, ...]]  # that say where an item is
+
+    def element(self) -> Element:
+        return self._with_classes("Label")
+
+    def items(self, cell: str) -> list[Any]:
+        return [self._item(one, name) for one in json.loads(cell) if (name := _name(one["label"])) in self.classes]
+
+    def cell(self, items: Sequence[Any], place: str) -> str:
+        found = [self._item(one, self._class(one["label"], place)) for one in items]
+        distinct = {(*map(one.get, self.numbers), str(one["label"])): one for one in found}
+        return json.dumps([distinct[key] for key in sorted(distinct)], ensure_ascii=False)
+
+    def _item(self, given: Json, label: ClassName) -> Json:
+        numbers = (round(float(given[key]), 3) for key in self.numbers)
+        plain = (int(number) if number.is_integer() else number for number in numbers)
+        return dict(zip(self.numbers, plain, strict=True)) | {"label": label}
+
+
+class TextRegions(Regions):
+    tag, exported_as = "Labels", "spans"
+    marks, numbers = TEXT_TAG, ("start", "end")
+
+    def results(self, items: Sequence[Any], shown: Shown) -> list[Json]:
+        """A node may have marked what lies beyond the text."""
+        spans = ((one["start"], min(one["end"], len(shown.value)), one["label"]) for one in items)
+        return [
+            {"value": {"start": start, "end": end, "text": shown.value[start:end], "labels": [label]}}
+            for start, end, label in spans
+            if start < end
+        ]
+
+
+class ImageRegions(Regions):
+    tag, exported_as = "RectangleLabels", "boxes"
+    marks, numbers = IMAGE_TAG, ("x", "y", "width", "height")
+
+    def element(self) -> Element:
+        return self._with_classes("Label", canRotate="false")
+
+    def results(self, items: Sequence[Any], shown: Shown) -> list[Json]:
+        """In percent. What lies outside the image is cut off, since Label Studio refuses it."""
+        if not shown.size:
+            return []
+        results, (width, height) = [], shown.size
+        for one in items:
+            left, right = (_percent(x, width) for x in (one["x"], one["x"] + one["width"]))
+            top, bottom = (_percent(y, height) for y in (one["y"], one["y"] + one["height"]))
+            if left < right and top < bottom:
+                box = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
+                sizes = {"original_width": width, "original_height": height, "image_rotation": 0}
+                results.append(sizes | {"value": box | {"rectanglelabels": [one["label"]]}})
+        return results
+
+
+def control_for(form: AnswerForm) -> Control | None:
+    if form.type == LIST:
+        return None
+    if form.type == TEXT:
+        return Writing(form)
+    if form.type == TAGS:
+        return SeveralClasses(form)
+    return OneClass(form) if form.type in (VALUE, PROBABILITIES) and form.classes else None
+
+
+def _percent(pixels: float, size: int) -> float:
+    return min(max(100 * pixels / size, 0), 100)
+
+
+def _spelt(name: ClassName) -> str:
+    return str(name).lower() if isinstance(name, bool) else str(name)
+
+
+def _name(name: ClassName) -> str:
+    """In Label Studio. XML cannot hold every character."""
+    return printable(_spelt(name), 10 * limits.MAX_CLASS_CHARS)

@@ -1,0 +1,122 @@
+"""What was sent to people, and what they answered. It lies beside the consensus file, and is only appended to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import pydantic
+
+from meritnet.protocol.errors import UsageError, file_errors
+from meritnet.protocol.files import exclusive, sync
+from meritnet.protocol.records.schema import Stored
+from meritnet.tables.decoding import check_size
+
+
+class Ticket(Stored):
+    """It goes to Label Studio with a row, and comes back in the export."""
+
+    task: str
+    id: str
+    content: str  # a hash of the row, so that what was said about it does not outlive an edit
+    review: pydantic.PositiveInt
+
+
+class Opinion(Stored):
+    annotator: str
+    time: float
+    answer: str  # as a cell
+    is_ground_truth: bool = False
+
+
+class JournalEntry(Stored):
+    """Without an opinion, it says that the row was sent."""
+
+    ticket: Ticket
+    opinion: Opinion | None = None
+
+
+class Outcome(NamedTuple):
+    answer: str | None = None  # if people have settled it
+    is_waiting: bool = False  # it was sent, and nobody has answered that
+    is_disputed: bool = False
+
+
+class Journal:
+    def __init__(self, path: Path, task: str, entries: Iterable[JournalEntry]) -> None:
+        self.path, self.task, self.last_review = path, task, 0
+        # By id and content, then by review, then by annotator.
+        self._rows = defaultdict[tuple[str, str], dict[int, dict[str, Opinion]]](dict)
+        self._unsaved: list[JournalEntry] = []
+        for entry in entries:
+            self.add(entry)
+        self._unsaved.clear()
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        """Their ids and contents."""
+        return list(self._rows)
+
+    def add(self, entry: JournalEntry) -> None:
+        """Each person's latest opinion counts, so exports may be merged twice, and in any order."""
+        ticket, new = entry.ticket, entry.opinion
+        if ticket.task != self.task:
+            return
+        self.last_review = max(self.last_review, ticket.review)
+        opinions = self._rows[ticket.id, ticket.content].setdefault(ticket.review, {})
+        if new:
+            if (old := opinions.get(new.annotator)) and (old == new or old.time > new.time):
+                return
+            opinions[new.annotator] = new
+        self._unsaved.append(entry)
+
+    def outcome(self, row_id: str, content: str) -> Outcome:
+        """The latest review that anyone answered decides."""
+        reviews = [opinions for _, opinions in sorted(self._rows.get((row_id, content), {}).items())]
+        answered = list(filter(None, reviews))
+        answer = _majority(list(answered[-1].values())) if answered else None
+        is_waiting = answer is None and bool(reviews) and not reviews[-1]
+        return Outcome(answer, is_waiting, answer is None and bool(answered))
+
+    def save(self) -> None:
+        if not self._unsaved:
+            return
+        with file_errors(f"cannot write {self.path}"), self.path.open("a+b") as file:
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)  # a crash may have left half a line
+            file.writelines(entry.dump() + b"\n" for entry in self._unsaved)
+            file.flush()
+            sync(file.fileno())
+        self._unsaved.clear()
+
+
+def _majority(opinions: Sequence[Opinion]) -> str | None:
+    counted = [one for one in opinions if one.is_ground_truth] or opinions
+    [(answer, votes)] = Counter(one.answer for one in counted).most_common(1)
+    return answer if 2 * votes > len(counted) else None
+
+
+def journal_path(consensus_file: Path) -> Path:
+    """No table has this suffix, so a folder of data ignores the file."""
+    return consensus_file.with_name(f"{consensus_file.name}.reviews")
+
+
+@contextmanager
+def open_journal(path: Path, task: str) -> Iterator[Journal]:
+    with exclusive(path, f"another `meritnet review` is using {path}; wait until it has ended"):
+        yield Journal(path, task, _entries(path))
+
+
+def _entries(path: Path) -> Iterator[JournalEntry]:
+    if not path.exists():
+        return
+    with file_errors(f"cannot read {path}"):
+        check_size(path, path.stat().st_size)
+        lines = path.read_bytes().split(b"\n")[:-1]
+    for number, line in enumerate(lines, start=1):
+        try:
+            yield JournalEntry.load(line)
+        except pydantic.ValidationError:
+            way_out = "move the file away, and merge all your exports again"
+            raise UsageError(f"{path}, line {number} is damaged; {way_out}") from None
