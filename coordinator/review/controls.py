@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from meritnet.coordinator.review.answers import unguarded
 from meritnet.coordinator.review.display import IMAGE_TAG, TEXT_TAG, Shown, literal
+from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, printable, quoted
@@ -26,7 +29,6 @@ class Control(ABC):
     marks: ClassVar[str | None] = None  # the tag of the feature that its items lie on
 
     def __init__(self, form: AnswerForm) -> None:
-        self.form = form
         self.classes = {_name(one): one for one in form.classes or ()}
 
     @abstractmethod
@@ -120,14 +122,15 @@ class Regions(Control):
         return self._with_classes("Label")
 
     def items(self, cell: str) -> list[Any]:
-        return [self._item(one, name) for one in json.loads(cell) if (name := _name(one["label"])) in self.classes]
+        names = {str(one): name for name, one in self.classes.items()}
+        return [self._item(one, names[str(one["label"])]) for one in json.loads(cell) if str(one["label"]) in names]
 
     def cell(self, items: Sequence[Any], place: str) -> str:
-        found = [self._item(one, self._class(one["label"], place)) for one in items]
-        distinct = {(*map(one.get, self.numbers), str(one["label"])): one for one in found}
+        found = [self._item(one, str(self._class(one["label"], place))) for one in items]
+        distinct = {tuple(one.values()): one for one in found}
         return json.dumps([distinct[key] for key in sorted(distinct)], ensure_ascii=False)
 
-    def _item(self, given: Json, label: ClassName) -> Json:
+    def _item(self, given: Json, label: str) -> Json:
         numbers = (round(float(given[key]), 3) for key in self.numbers)
         plain = (int(number) if number.is_integer() else number for number in numbers)
         return dict(zip(self.numbers, plain, strict=True)) | {"label": label}
@@ -169,9 +172,11 @@ class ImageRegions(Regions):
         return results
 
 
-def control_for(form: AnswerForm) -> Control | None:
-    if form.type == LIST:
-        return None
+def control_for(kind: Kind) -> Control | None:
+    if (form := kind.form).type == LIST:  # the form does not say what a list holds, but an example does
+        item = json.loads(kind.example_labels(np.array([1]))[0])[0]
+        fitting = (one for one in (TextRegions, ImageRegions) if all(key in item for key in one.numbers))
+        return next((one(form) for one in fitting), None)
     if form.type == TEXT:
         return Writing(form)
     if form.type == TAGS:

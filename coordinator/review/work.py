@@ -57,7 +57,7 @@ def load_work(config: Config, name: str) -> Work:
             finished = ledger.work.keys(name, finished=True) if known else None
     task = Loader(tasks[name], config.members_table is not None, known, formats).task
     dataset = task.dataset
-    if (control := control_for(dataset.kind.form)) is None:
+    if (control := control_for(dataset.kind)) is None:
         problem = f"the task {quoted(name)} is of the kind {dataset.kind.name}"
         raise UsageError(f"{problem}, and only classes, tags, text, spans and boxes can be reviewed")
     columns, lines = read_answers(path)
