@@ -18,6 +18,7 @@ from meritnet.tables.table import family
 TEXT_TAG, IMAGE_TAG, TABLE_TAG = "Text", "Image", "Table"
 FILE_TAGS = {"image": IMAGE_TAG, "audio": "Audio", "video": "Video"}
 BROWSERS_SHOW = {"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp", "image/svg+xml"}
+INVISIBLE = "\N{WORD JOINER}"
 SHORT_CHARS = 40  # a column of longer texts is not squeezed into the table
 FEWEST_PIXELS = 8  # on each side, for a tensor to be shown as an image
 TYPES = mimetypes.MimeTypes()  # Python's own list, which is the same on every machine
@@ -58,7 +59,7 @@ class Pane:
 
 def literal(text: str) -> str:
     """For the configuration, where Label Studio takes a dollar sign for the start of a variable."""
-    return printable(text, 2000).replace("$", "\N{FULLWIDTH DOLLAR SIGN}")
+    return printable(text, 2000).replace("$", f"{INVISIBLE}${INVISIBLE}")
 
 
 def panes_of(dataset: Dataset, marks: str | None, column: str | None) -> list[Pane]:
@@ -121,7 +122,9 @@ def _media_type(file: File) -> str:
 
 
 def _address(media: str, content: bytes) -> str:
-    return f"data:{media};base64,{base64.b64encode(content).decode()}"
+    # The player adds a query to a sound's address, which would spoil the content, unless that has one named `sig`.
+    parameter = ";name=?sig&" if media.startswith("audio/") else ""
+    return f"data:{media}{parameter};base64,{base64.b64encode(content).decode()}"
 
 
 def _opened(cell: Any, media: str, place: str) -> Shown:

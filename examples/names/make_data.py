@@ -5,24 +5,26 @@ import random
 import re
 from pathlib import Path
 
-PEOPLE = ["Anna", "Omar", "Zoë", "Mei", "Ivan", "Priya", "Lucas", "Amara", "Florence", "Sydney"]
-PLACES = ["Oslo", "Lima", "Köln", "Cairo", "Osaka", "Lagos", "Quito", "Pune", "Florence", "Sydney"]
+BOTH = ["Florence", "Sydney", "Victoria"]
+PEOPLE = ["Anna", "Omar", "Zoë", "Mei", "Ivan", "Priya"]
+PLACES = ["Oslo", "Lima", "Köln", "Cairo", "Osaka", "Lagos"]
 FORMS = [
     "{person} flew to {place} on day {day}.",
     "🎉 On day {day}, {person} opened a shop in {place}.",
     "We had lunch with {person} on day {day}.",
     "It rained in {place} on day {day}.",
     "Nobody called on day {day}.",
+    "On day {day} we visited {either}.",
 ]
-VAGUE = ["On day {day} we visited {person}.", "On day {day} we visited {place}."]
 
 
 def make_note(day):
     random.seed(day)
     text, names = "", []
-    for part in re.split("({person}|{place})", random.choice(FORMS * 2 + VAGUE).replace("{day}", str(day))):
-        if words := {"{person}": PEOPLE, "{place}": PLACES}.get(part):
-            label, part = part.strip("{}"), random.choice(words)
+    for part in re.split("({person}|{place}|{either})", random.choice(FORMS).replace("{day}", str(day))):
+        if words := {"{person}": PEOPLE, "{place}": PLACES, "{either}": BOTH}.get(part):
+            label = random.choice(["person", "place"]) if words is BOTH else part.strip("{}")
+            part = random.choice(words)
             names.append({"start": len(text), "end": len(text) + len(part), "label": label})
         text += part
     return {"note": f"N{day}", "text": text, "names": names}

@@ -1,9 +1,9 @@
-"""Three simple finders of names, which make different mistakes."""
+"""Three simple finders of names, which disagree on whether Florence is a person or a place."""
 
 import re
 
-PEOPLE, PLACES = "Anna|Omar|Zoë|Mei|Ivan|Priya|Lucas|Amara", "Oslo|Lima|Köln|Cairo|Osaka|Lagos|Quito|Pune"
-BOTH = "Florence|Sydney"
+PEOPLE, PLACES = "Anna|Omar|Zoë|Mei|Ivan|Priya", "Oslo|Lima|Köln|Cairo|Osaka|Lagos"
+BOTH = "Florence|Sydney|Victoria"
 
 
 def finder(person, place):

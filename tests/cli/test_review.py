@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -84,7 +85,8 @@ def test_the_least_sure_rows_come_first_and_the_accuracy_is_promised(review, tmp
     assert tasks["worst"]["data"]["table"] == {"size": "62"}
     view = ElementTree.parse(tmp_path / "first/config.xml")
     assert {one.get("alias", one.get("value")) for one in view.iter("Choice")} == {"$5", "=good", ODD}
-    assert [one.get("value") for one in view.iter() if "$" in one.get("value", "")] == ["$text_1", "$table"]
+    values = " ".join(one.get("value", "") for one in view.iter())
+    assert re.findall(r"\$\w+", values) == ["$text_1", "$table"]  # what Label Studio takes for variables
 
 
 @pytest.mark.parametrize("kind", JOBS)

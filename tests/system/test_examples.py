@@ -1,8 +1,10 @@
 """The commands in examples/README.md, as they are written there."""
 
 import csv
+import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -18,7 +20,9 @@ from meritnet.coordinator import payouts
 from meritnet.coordinator.broker.local import free_port, is_listening
 from meritnet.protocol.records.signing import timestamp
 from tests.support.data import by_name, write_csv
+from tests.support.examples import SECTIONS
 from tests.support.processes import ROOT, wait_for
+from tests.support.review import read_rows
 
 
 @pytest.mark.parametrize("name", ["scikit_learn", "sounds"])
@@ -55,6 +59,22 @@ def test_the_labelling_job_answers_every_row(example, tmp_path):
     unlabelled = (tmp_path / "labelling" / "parts.csv").read_text().count(",\n")
     assert len((tmp_path / "labelling" / "answers.csv").read_text().splitlines()) == 1 + unlabelled
     assert max(result["consensus"]["voters"] for result in coordinator.records) == 2
+
+
+@pytest.mark.long
+def test_the_guide_to_labelling_goes_from_raw_text_to_reviewed_spans(example, processes, tmp_path):
+    start, *later = re.findall("```sh\n(.*?)```", (ROOT / "docs/labelling.md").read_text(), re.DOTALL)
+    assert start == SECTIONS["names"]
+    example("names").says("no more rounds")
+    folder, path = tmp_path / "names", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for line in "".join(later).splitlines():
+        processes.start("sh", "-c", line, cwd=folder, PATH=path).ends()
+    make_note = runpy.run_path(folder / "make_data.py")["make_note"]
+    before, after = (
+        sum(json.loads(row["answer"]) != make_note(int(name[1:]))["names"] for name, row in rows.items())
+        for rows in (read_rows(folder / "answers.csv"), read_rows(folder / "final.csv"))
+    )
+    assert len(read_rows(folder / "final.csv")) == 600 and after < before / 2
 
 
 def test_the_forecast_pays_for_beating_yesterday(example):
