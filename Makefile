@@ -19,7 +19,7 @@ test-long: .venv/tools
 	$(PYTEST) -n 4 -m "long or hypothesis" --hypothesis-profile thorough
 
 # Pretrained models and real model servers. The first run downloads a few gigabytes.
-test-models: .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready
+test-models: .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready .venv/label-studio/ready
 	.venv/models/bin/pytest -q --timeout 900 tests/models
 
 # The demo, on the oldest version of each dependency that pyproject.toml allows.
@@ -69,6 +69,11 @@ $(BIN)/python:
 .venv/models/ready: tests/models/requirements/models.txt tests/models/constraints/models.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -c constraints.txt -c tests/models/constraints/models.txt -r $< -e '.[dev,huggingface]'
+	@touch $@
+
+.venv/label-studio/ready: tests/models/requirements/label-studio.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-deps --no-compile -r $<
 	@touch $@
 
 # Each server has an environment of its own, since their requirements conflict.

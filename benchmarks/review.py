@@ -54,8 +54,15 @@ for seed in range(first, first + SPLITS):
 share, before, promised, after = 100 * np.transpose(runs)
 removed = 100 * (after - before) / (100 - before)
 report("rows that were reviewed, at most", share.max(), "%", most=20)
-report("errors that the review removes", removed.mean(), "%", least=50, beside=f"{removed.min():.1f}% at least")
-report("accuracy after it", after.mean(), "%", beside=f"{before.mean():.1f}% before, {promised.mean():.1f}% promised")
+report(
+    "errors that the review removes", removed.mean(), "%", least=50, beside=f"{removed.min():.1f}% at least"
+)
+report(
+    "accuracy after it",
+    after.mean(),
+    "%",
+    beside=f"{before.mean():.1f}% before, {promised.mean():.1f}% promised",
+)
 report("the promise over the result, on average", (promised - after).mean(), " points", least=-1, most=1)
 report("the largest gap between them", np.abs(promised - after).max(), " points", most=2.5)
 finish()

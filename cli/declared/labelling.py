@@ -19,7 +19,9 @@ def review(
     column: Annotated[
         str | None, option("--column", "The text or image that spans or boxes lie on.", "COLUMN")
     ] = None,
-    again: Annotated[bool, option("--again", "Also send the rows that were skipped or never merged.")] = False,
+    again: Annotated[
+        bool, option("--again", "Also send the rows that were skipped or never merged.")
+    ] = False,
 ) -> None:
     """Send the doubtful answers to people in Label Studio, or merge what they said."""
     from meritnet.cli.commands.review import run_review

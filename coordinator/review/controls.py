@@ -123,7 +123,11 @@ class Regions(Control):
 
     def items(self, cell: str) -> list[Any]:
         names = {str(one): name for name, one in self.classes.items()}
-        return [self._item(one, names[str(one["label"])]) for one in json.loads(cell) if str(one["label"]) in names]
+        return [
+            self._item(one, names[str(one["label"])])
+            for one in json.loads(cell)
+            if str(one["label"]) in names
+        ]
 
     def cell(self, items: Sequence[Any], place: str) -> str:
         found = [self._item(one, str(self._class(one["label"], place))) for one in items]

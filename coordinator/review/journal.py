@@ -77,7 +77,7 @@ class Journal:
         answered = list(filter(None, reviews))
         answer = _majority(list(answered[-1].values())) if answered else None
         is_waiting = answer is None and bool(reviews) and not reviews[-1]
-        return Outcome(answer, is_waiting, answer is None and bool(answered))
+        return Outcome(answer, is_waiting, answer is None and bool(answered) and not is_waiting)
 
     def save(self) -> None:
         if not self._unsaved:

@@ -63,8 +63,8 @@ def load_work(config: Config, name: str) -> Work:
     columns, lines = read_answers(path)
     rows = _rows_by_id(dataset.names(np.arange(len(dataset))))
     if dataset.ids is None:
-        places = [rows.get(line.id) for line in lines]
-        if None in places or (finished is not None and not np.isin(dataset.keys[places], finished).all()):
+        places = [rows.get(line.id, -1) for line in lines]
+        if -1 in places or (finished is not None and not np.isin(dataset.keys[places], finished).all()):
             problem = f"{path} knows rows by their numbers, and the rows of {dataset.table.path} have changed"
             raise UsageError(f"{problem}; put them back as they were. A task with an `id` has no such limit")
     elif lines and not any(line.id in rows for line in lines):
@@ -89,4 +89,6 @@ def refuse_as_input(config: Config, file: Path) -> None:
             path = getattr(task, key)
             if isinstance(path, Path) and file.resolve().is_relative_to(path.resolve()):
                 problem = f"{file} would be, or lie in, the `{key}` of the task {task.name}"
-                raise UsageError(f"{problem}, and reviewed rows must stay out of rounds; choose another place")
+                raise UsageError(
+                    f"{problem}, and reviewed rows must stay out of rounds; choose another place"
+                )

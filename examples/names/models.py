@@ -10,11 +10,14 @@ def finder(person, place):
     pattern = re.compile(rf"\b(?P<place>{place})\b|\b(?P<person>{person})\b")
 
     def find(batch):
-        return [[[one.start(), one.end(), one.lastgroup] for one in pattern.finditer(text)] for text in batch["text"]]
+        return [
+            [[one.start(), one.end(), one.lastgroup] for one in pattern.finditer(text)]
+            for text in batch["text"]
+        ]
 
     return find
 
 
 lists = finder(f"{PEOPLE}|{BOTH}", PLACES)
 atlas = finder(PEOPLE, f"{PLACES}|{BOTH}")
-grammar = finder(r"(?!On|We|It|Nobody)[A-Z]\w+", r"(?<= to | in )[A-Z]\w+")
+grammar = finder(r"\w+(?= flew| opened)|(?<=with )\w+", r"(?<= to | in )[A-Z]\w+")

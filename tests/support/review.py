@@ -18,7 +18,7 @@ CONFIDENCES = {"sure": 0.99, "=odd": 0.6, "worst": 0.3, "edge": 0.9, "gap": None
 class Job(NamedTuple):
     labels: list
     answer: object  # the network's, to every row
-    keys: dict = {}  # noqa: RUF012
+    keys: dict = {}
 
 
 def span(word, label):
@@ -35,7 +35,9 @@ JOBS = {
     "multilabel": Job([["$5"], ["a;=b", ODD]], ["$5", "a;=b"]),
     "text": Job(["one", "two"], "=1+1\n-x; @y 'z' $text <i>"),
     "spans": Job([[span("Zoë", "$who")], [span("Köln", ODD)]], [span("Zoë", "$who"), span("Köln", ODD)]),
-    "boxes": Job([[box(1, "$cat")], [box(2, "dog")]], [box(20, "$cat"), box(200, "dog")], {"files": ["photo"]}),
+    "boxes": Job(
+        [[box(1, "$cat")], [box(2, "dog")]], [box(20, "$cat"), box(200, "dog")], {"files": ["photo"]}
+    ),
 }
 
 
@@ -43,7 +45,10 @@ def write_job(folder, kind, **keys):
     """Its data, configuration and consensus file."""
     job = JOBS[kind]
     cells = [json.dumps(one) if isinstance(one, list) else one for one in job.labels * 20]
-    rows = [*((f"known-{place}", cell) for place, cell in enumerate(cells)), *((one, "") for one in CONFIDENCES)]
+    rows = [
+        *((f"known-{place}", cell) for place, cell in enumerate(cells)),
+        *((one, "") for one in CONFIDENCES),
+    ]
     header, table = ["key", "$note", "size", "y"], []
     for place, (name, cell) in enumerate(rows):
         table.append([name, f"{TEXT}, as row {place} says", place, cell])
@@ -56,7 +61,10 @@ def write_job(folder, kind, **keys):
     write_csv(folder / "data.csv", header + job.keys.get("files", []), table)
     task = {"name": "t", "data": "data.csv", "id": "key", "label": "y", "kind": kind}
     write_config(folder, task | {"consensus_file": "answers.csv"} | job.keys | keys)
-    lines = [[name, sure and job.answer, 0.5 if sure else 0.0, False, 1, sure] for name, sure in CONFIDENCES.items()]
+    lines = [
+        [name, sure and job.answer, 0.5 if sure else 0.0, False, 1, sure]
+        for name, sure in CONFIDENCES.items()
+    ]
     (folder / "answers.csv").write_text(csv_text([HEADER, *lines]), newline="")
 
 
@@ -76,7 +84,9 @@ def chose(name, **more):
 def write_export(path, tasks, annotations):
     """`annotations` has a list for each id."""
     rows = enumerate(annotations.items(), start=1)
-    path.write_text(json.dumps([tasks[name] | {"id": number, "annotations": own} for number, (name, own) in rows]))
+    path.write_text(
+        json.dumps([tasks[name] | {"id": number, "annotations": own} for number, (name, own) in rows])
+    )
     return path
 
 
