@@ -46,7 +46,11 @@ def test_every_kind_is_served_with_its_columns(of_kind, name):
     warmed_up(net, {"a": lambda batch: kind.example_answer(batch["x"], 0, np.random.default_rng(0))})
     answer, made = net.customer().ask(x=rows(3)).answer, net.setup.tasks["t"].dataset.kind
     right = made.answers.read(kind.example_answer(rows(3), 0, np.random.default_rng(0)), 3)
-    assert answer.answers == [made.answers.spell(one) for one in right.tolist()]
+    given = answer.answers
+    if name == "boxes":  # the joint answer gives each a score of its own, and has its own order
+        assert all(0.9 < box.pop("score") <= 1 for row in given for box in row)
+        given = [sorted(row, key=lambda box: box["label"]) for row in given]
+    assert given == [made.answers.spell(one) for one in right.tolist()]
     assert list(answer.values) == ([] if name == "multilabel" else made.form.column_names)
     assert list(answer.uncertainty) == list(made.uncertainty.columns)
     assert all(None not in column for column in answer.uncertainty.values())
