@@ -95,7 +95,7 @@ def _annotation(given: dict[str, Any], data: dict[str, Any], place: str) -> Anno
         if result.get("type") == "rectangle" and str(result.get("id")) not in named:
             raise UsageError(f"{place}: a box has no label; give it one in Label Studio")
         if answer := _answer(result, data, place):
-            control = str(result.get("from_name", "label"))
+            control = str(result.get("from_name", "label")).encode(errors="replace").decode()
             earlier = answers.setdefault(control, Answer(answer.type, []))
             if earlier.type == answer.type:
                 earlier.items.extend(answer.items)

@@ -28,7 +28,7 @@ from meritnet.tables.type_inference import TypeInferrer
 from meritnet.tables.typed_table import read_npz, read_parquet
 from meritnet.tables.workbook import read_workbook
 
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$|\s*\[\s*".*\{\s*"entities"')
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _NO_FORMAT = ColumnFormat(type="")
 _STEPS = earlier_reader.Steps(
