@@ -51,9 +51,10 @@ def read_answers(path: Path) -> tuple[list[str], list[Line]]:
     for place, cells in records[1:]:
         if len(cells) != len(columns):
             raise UsageError(f"{place} has {len(cells)} cells, and the header {len(columns)}; {as_written}")
-        confidence = _confidence(cells[-1], place) if columns[-1] == CONFIDENCE else None
+        # Of two columns with this name, the first is a class.
+        confidence = _share(dict(zip(columns, cells, strict=True)).get(CONFIDENCE), CONFIDENCE, place)
         # An empty text is an answer if some node agrees with it.
-        is_answered = cells[1] or confidence is not None or cells[2].strip("0.")
+        is_answered = cells[1] or confidence is not None or _share(cells[2], "agreement", place)
         answer = unguarded(cells[1]) if is_answered else None
         line = Line(unguarded(cells[0]), answer, confidence, cells[2:], place)
         if lines.setdefault(line.id, line) is not line:
@@ -70,10 +71,10 @@ def unguarded(cell: str) -> str:
     return cell
 
 
-def _confidence(cell: str, place: str) -> float | None:
+def _share(cell: str | None, column: str, place: str) -> float | None:
     if not cell:
         return None
     with suppress(ValueError):
         if 0 <= float(cell) <= 1:
             return float(cell)
-    raise UsageError(f"{place}: the confidence {quoted(cell)} is not a number from 0 to 1")
+    raise UsageError(f"{place}: the {column} {quoted(cell)} is not a number from 0 to 1")

@@ -157,6 +157,12 @@ def test_reviews_outlive_the_consensus_file_and_a_crash(tasks, merge, tmp_path):
     assert merge(tasks, {"gap": [chose(ODD)]}) == merge(tasks, {}) == {"worst": "$5", "gap": ODD}
 
 
+def test_a_column_that_the_operator_has_added_does_not_hide_the_confidence(send, tmp_path):
+    write_job(tmp_path, "classification")
+    replace_in(tmp_path / "answers.csv", "\r\n", ",remark\r\n")
+    assert list(send()) == ["gap", "worst", "=odd"]
+
+
 def test_a_row_that_has_got_a_label_is_not_sent(send, tmp_path):
     write_job(tmp_path, "classification")
     replace_in(tmp_path / "data.csv", ",62,", ",62,$5")
@@ -246,6 +252,7 @@ def test_sounds_and_tensors_travel_inside_the_tasks(send, tmp_path):
     assert (np.array(Image.open(io.BytesIO(image)))[..., 0] == pixels[2]).all() and sound == b"RIFF2"
 
 
+@pytest.mark.long
 def test_a_running_task_without_ids_is_reviewed_until_its_rows_move(network, review, send, tmp_path):
     rows = [(x, x % 2 if x < 200 else "") for x in range(260)]
     write_csv(tmp_path / "data.csv", ["x", "y"], rows)
