@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from meritnet.coordinator.config.schema import TaskConfig
+from meritnet.coordinator.offline.annotators import with_annotators_split
 from meritnet.coordinator.offline.left_out import collecting_left_out
 from meritnet.coordinator.offline.level_columns import unstacked, with_levels_of_columns
 from meritnet.coordinator.offline.logged_tables import Inputs, with_logs_read
@@ -27,6 +28,7 @@ from meritnet.protocol.errors import BadOption, MeritnetError, UsageError
 from meritnet.protocol.files import as_path, refuse_if_taken, write_new
 from meritnet.protocol.text import listed, quoted
 from meritnet.protocol.transport.broker import PathLike
+from meritnet.tables.labelled_files import usual_label
 from meritnet.tables.source import as_source
 from meritnet.tables.suffixes import is_other_than_csv
 
@@ -111,6 +113,7 @@ def score(
     )
     named = {str(name): one for name, one in predictions.items()}
     source, named, options, given = with_logs_read(Inputs(source, named, options, given))
+    given["label"] = given["label"] or usual_label(source)
     if not given["label"]:
         raise BadOption("label", "is missing; name the truth's column of labels")
     if isinstance(given.get("baseline"), str):
@@ -118,6 +121,7 @@ def score(
     task = task_from_options(source, **{"smoothing": 1} | given)
     task, tables = (task, named) if options.columns else unstacked(task, named)
     task = with_levels_of_columns(task, tables, options)
+    tables = with_annotators_split(task, tables, options)
     models = {_encodable(name): one for name, one in find_models(task, tables, options).items()}
     if isinstance(prices, Mapping):
         prices = {_encodable(name): price for name, price in prices.items()}

@@ -22,6 +22,7 @@ from meritnet.protocol.wire.columns import Array
 from meritnet.tables import numbers
 from meritnet.tables.column import TableColumn
 from meritnet.tables.dates import common_order
+from meritnet.tables.labelled_files import usual_label
 from meritnet.tables.reader import read_table
 from meritnet.tables.table import Table, family
 from meritnet.tables.writing import dump_csv, dump_parquet, fits_csv
@@ -36,6 +37,8 @@ FEWEST_ROWS, MOST_ROWS = 200, 2000
 
 def propose_task(task: TaskConfig) -> tuple[TaskConfig, Dataset, list[str]]:
     """Also returns notes on what was found."""
+    if not task.label and (usual := usual_label(task.data)):
+        task = task.model_copy(update={"label": [usual]})
     if not task.label:
         raise UsageError(f"name the column of {task.data} that is to be predicted, with --label COLUMN")
     options = read_options(task)

@@ -8,11 +8,15 @@ import polars as pl
 import pytest
 
 from meritnet.cli.commands.init import run_init
+from meritnet.cli.customer_files import read_rows
+from meritnet.cli.options import ReadingOptions
 from meritnet.coordinator import score
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.protocol import MeritnetError
 from meritnet.protocol.wire.marks import parse_spans
+from meritnet.protocol.wire.messages import ColumnType, TaskOffer
+from meritnet.tables.labelled_files import usual_label
 from meritnet.tables.reader import read_table
 
 TEXTS = ["  Ada\r\nmet 😀 Bob ", "007", "e\u0301 Rome\u2028"]
@@ -101,6 +105,7 @@ def written(folder, form):
 def test_spans_keep_their_texts_in_every_form(tmp_path, form):
     path, label = written(tmp_path, form)
     dataset = dataset_of(path, label)
+    assert usual_label(path) == (None if path.suffix in (".csv", ".parquet") else label)
     assert (dataset.kind.name, dataset.table.series("text").to_list()) == ("spans", TEXTS)
     assert [name for name in dataset.features if name != "id"] == ["text"]
     assert list(map(parse_spans, dataset.table.series(label))) == SPANS
@@ -130,7 +135,7 @@ def test_a_split_by_init_keeps_the_texts(tmp_path):
         tmp_path / "data.jsonl",
         ({"body": text, "label": [[5, 8, "PER"]] * (row % 2)} for row, text in enumerate(texts)),
     )
-    run_init(path, {"label": ["label"]}, 0.5, tmp_path / "meritnet.toml")
+    run_init(path, {}, 0.5, tmp_path / "meritnet.toml")
     [task] = tomllib.loads((tmp_path / "meritnet.toml").read_text())["task"]
     held = dataset_of(tmp_path / task["data"], text=task.get("text")).table.series("body")
     assert len(held) == 20
@@ -142,7 +147,7 @@ def test_conll_predictions_must_have_the_truths_tokens(tmp_path):
     files = {"truth": truth, "half": truth.replace("I-LOC", "O"), "other": truth.replace("to", "t O\no")}
     for name, content in files.items():
         (tmp_path / f"{name}.txt").write_text(content)
-    found = lines_of(tmp_path / "truth.txt", [tmp_path / "half.txt", tmp_path / "other.txt"])
+    found = lines_of(tmp_path / "truth.txt", [tmp_path / "half.txt", tmp_path / "other.txt"], label=None)
     assert found["half"]["metrics"]["micro_f1"] == 0.5
     assert found["other"]["status"] == "invalid"
     assert "line 4, column 'text': it has 't o New York' where" in found["other"]["reason"]
@@ -250,7 +255,7 @@ def test_annotators_who_differ_give_no_label_unless_one_has_the_star(export):
 
 
 def test_annotators_as_models_are_joined_by_the_text_and_not_by_label_studios_numbers(export):
-    found = lines_of(TRUTH, [export], prediction=["annotator_1", "annotator_2"])
+    found = lines_of(TRUTH, [export])
     assert {name: (one["metrics"]["accuracy"], one["answered"]) for name, one in found.items()} == {
         "annotator_1": (0.4, 0.8),
         "annotator_2": (0.6, 0.6),
@@ -284,3 +289,16 @@ def test_an_export_that_gives_no_labels_says_why(tmp_path):
     ]
     with pytest.raises(MeritnetError, match="JSON-MIN; export the project as JSON"):
         dataset_of(dumped(tmp_path / "short.json", short))
+
+
+def test_annotators_are_scored_against_one_of_them_but_not_against_their_own_agreement(export):
+    found = lines_of(export, label="annotator_1")
+    assert {name: one["metrics"]["accuracy"] for name, one in found.items()} == {"annotator_2": 0.25}
+    with pytest.raises(MeritnetError, match="needs a truth to score its annotators against"):
+        score(export)
+
+
+def test_a_customers_texts_are_not_trimmed(tmp_path):
+    path, offer = written(tmp_path, "csv")[0], TaskOffer.model_construct(name="names", kind="spans")
+    _, columns = read_rows(path, [ColumnType(name="text", type="text")], offer, ReadingOptions())
+    assert columns["text"].tolist() == TEXTS
