@@ -232,10 +232,12 @@ def short_answers(seed):
 
 
 def marks(seed, shape):
-    """The constants are no mark, the commonest span or a centred box, and ever larger floods."""
+    """The constants are no mark, the commonest span or a centred box, floods, and marks over all."""
     made = mark_fields.Marked(shape, seed, TOTAL)
     models = made.team(one.times(2) for one in mark_fields.APART[2:])
     constants = [*map(made.flood, (0, 1, 2, 4, 20)), made.flood(120, mark_fields.NAMES)]
+    wide = ([made.item(place, "a") for place in shape.wide(count)] for count in (1, 2, 3))
+    constants += mark_fields.as_texts(wide).tolist()
     return Field(
         {"kind": shape.kind, "classes": mark_fields.NAMES}, made.labels, models, made.guess, constants
     )

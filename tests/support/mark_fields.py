@@ -62,6 +62,10 @@ class Spans:
     def seen(self, random, place, is_moved, chance):
         return [place[0], place[1] + int(random.choice([-1, 1, 2]))] if is_moved else place
 
+    def wide(self, count):
+        """Over the whole text, so that each overlaps every name."""
+        return [[0, 480 + n] for n in range(count)]
+
     def flood(self, count):
         return [[12 * (n // 4), 12 * (n // 4) + 4 + n % 4] for n in range(count)]
 
@@ -81,6 +85,9 @@ class Boxes:
     def seen(self, random, place, is_moved, chance):
         size, noise = np.array(place[2:]), random.normal(0, 0.25 if is_moved else 0.03 + 0.3 * chance, 4)
         return np.r_[np.abs(place[:2] + size * noise[:2]), size * np.exp(noise[2:])].round(1).tolist()
+
+    def wide(self, count):
+        return [[50 * n, 50 * n, SIDE - 100 * n, SIDE - 100 * n] for n in range(count)]
 
     def flood(self, count):
         sizes = [(320, 60), (260, 80), (110, 55)]

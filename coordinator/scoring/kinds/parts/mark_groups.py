@@ -58,7 +58,7 @@ class Nearness(NamedTuple):
 
         A row's class gets `most` such turns, which bounds the work that floods cause. The rest stay alone.
         """
-        keys = [marks.code, *(marks.place.T if self.same == 1 else ()), marks.row]
+        keys = [*(marks.place.T if self.same == 1 else ()), marks.row * limits.MAX_CLASSES + marks.code]
         order = np.lexsort((-marks.score, node, *keys))
         marks, node = marks.take(order), node[order]
         cell = np.cumsum(np.any([_starts(key[order]) for key in keys], axis=0))
@@ -70,15 +70,16 @@ class Nearness(NamedTuple):
             left, leaders = left[np.repeat(is_shared, sizes)], np.repeat(left[first], sizes * is_shared)
             if not len(left):
                 break
-            overlap = np.where(left == leaders, 2, self.overlaps(marks.place[left], marks.place[leaders]))
+            places = (marks.place.take(one, axis=0) for one in (left, leaders))  # quicker than an index
+            overlap = np.where(left == leaders, 2, self.overlaps(*places))
             near = np.flatnonzero(overlap >= self.same)
             is_closest = _starts(leaders[near]) | _starts(node[left[near]])
             is_used = is_closest.copy()
             if not is_closest.all():  # some node has several marks there
                 runs = np.cumsum(is_closest) - 1
-                near = near[np.lexsort((-overlap[near], runs))]
-                closest = left[near[is_closest]][runs]
-                is_used |= self.overlaps(marks.place[left[near]], marks.place[closest]) >= REPEAT
+                near = near[np.argsort(3 * runs - overlap[near], kind="stable")]
+                others, closest = left[near[~is_closest]], left[near[is_closest]][runs[~is_closest]]
+                is_used[~is_closest] = self.overlaps(marks.place[others], marks.place[closest]) >= REPEAT
             leader[left[near[is_used]]] = np.where(is_closest, leaders[near], -1)[is_used]
             left = np.delete(left, near[is_used])
         kept = np.flatnonzero(leader >= 0)

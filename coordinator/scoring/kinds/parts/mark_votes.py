@@ -114,7 +114,7 @@ class _Fit:
 
     def _learn_chances(self, features: Array, is_true: Array, true_marks: int) -> None:
         some = slice(None, None, 1 + len(features) // MOST_GROUPS)
-        choices = np.stack([np.zeros_like(features[some]), features[some]], axis=1)
+        choices = np.stack([np.zeros_like(features[some]), features[some]], axis=1, dtype=np.float32)
         self._weights = fit_softmax(choices, is_true[some].astype(np.intp), self._weights, PENALTY)
         # One more mark raises the expected F1 if its chance is over half of that F1.
         kept = self._chances(features) >= 0.5
