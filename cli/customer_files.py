@@ -25,17 +25,15 @@ from meritnet.tables.table import Origin, ReadOptions, family
 
 
 def read_rows(
-    path: Path, wanted: Sequence[ColumnType], offer: TaskOffer, reading: ReadingOptions
+    path: Path, wanted: Sequence[ColumnType], task: str, reading: ReadingOptions
 ) -> tuple[list[Any], dict[str, Array]]:
     """The rows' ids, and the task's columns."""
     files = [one.name for one in wanted if one.type == "file"]
     text = [*filter(None, [reading.only_id]), *files, *(one.name for one in wanted if one.type == "text")]
     config = task_from_options(path, name="rows", **reading.keys())
     stated = config.model_dump(include={"missing", "decimal", "date_order"})
-    task, names = offer.name, [one.name for one in wanted]
-    has_offsets = offer.kind in KINDS and KINDS[offer.kind].counts_characters
-    options = ReadOptions(text=text, files=files, expect=names, has_offsets=has_offsets, **stated)
-    table = read_table(path, options)
+    options = ReadOptions(text=text, files=files, expect=[one.name for one in wanted], **stated)
+    table = read_table(path, replace(options, has_offsets=any(one.exact for one in wanted)))
     if not len(table):
         raise UsageError(f"{path} has a header but no rows")
     log_notes(path, table.notes)

@@ -59,9 +59,7 @@ def run_ask(
     async def work() -> None:
         nonlocal is_done
         async with connect_customer(connect, task, asking.key, asking.seconds) as customer:
-            ids, columns = await asyncio.to_thread(
-                read_rows, path, customer.terms.columns, customer.offer, reading
-            )
+            ids, columns = await asyncio.to_thread(read_rows, path, customer.terms.columns, task, reading)
             journal, request_id, is_new = _journal(customer, columns)
             with customer.call(asking.seconds) as call:
                 try:

@@ -41,8 +41,8 @@ def read_json(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str,
     return typed_columns(columns, wanted, task)
 
 
-def read_csv(body: bytes, wanted: Sequence[ColumnType], offer: TaskOffer) -> dict[str, Array]:
-    return _as_file(body, lambda path: read_rows(path, wanted, offer, ReadingOptions())[1])
+def read_csv(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, Array]:
+    return _as_file(body, lambda path: read_rows(path, wanted, task, ReadingOptions())[1])
 
 
 def read_json_labels(body: bytes, offer: TaskOffer) -> list[Labelled]:

@@ -130,13 +130,11 @@ class Gateway:
             )
 
     async def _read(self, request: web.Request, body: bytes) -> dict[str, Array]:
-        wanted, offer = self._customer.terms.columns, self._customer.offer
-        in_thread = asyncio.get_running_loop().run_in_executor
-        if request.content_type == "text/csv":
-            return await in_thread(self._reader, bodies.read_csv, body, wanted, offer)
-        if len(body) <= SMALL_BODY_BYTES:
-            return bodies.read_json(body, wanted, offer.name)
-        return await in_thread(self._reader, bodies.read_json, body, wanted, offer.name)
+        wanted, task = self._customer.terms.columns, self._customer.offer.name
+        read = bodies.read_csv if request.content_type == "text/csv" else bodies.read_json
+        if read is bodies.read_json and len(body) <= SMALL_BODY_BYTES:
+            return read(body, wanted, task)
+        return await asyncio.get_running_loop().run_in_executor(self._reader, read, body, wanted, task)
 
     async def _answer(self, request: web.Request, body: bytes) -> web.Response:
         columns = await self._read(request, body)

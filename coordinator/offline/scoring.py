@@ -64,8 +64,10 @@ def score_predictions(
     if not asked.all():
         lack = "label or baseline" if task.baseline else "label"
         log.info("%s: %s without a %s, and not scored", task.data, counted(int((~asked).sum()), "row"), lack)
-    # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(asked))
+    rows = np.flatnonzero(asked)
+    if not dataset.kind.metrics.depends_on_order:
+        # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
+        rows = np.random.default_rng(0).permutation(rows)
     truth = dataset.truth(rows)
     sets, scorer = RowSets.read(dataset.table, rows, truth, options), scorer_of(rules, loss)
     moments = moments_of(dataset, rows, options, pricing is not None)

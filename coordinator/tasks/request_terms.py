@@ -89,13 +89,14 @@ def _column_type(dataset: Dataset, name: str) -> ColumnType:
         paths = (values if name in dataset.attachments else values.struct.field("path")).drop_nulls()
         counts = Counter(Path(path).suffix.lower() for path in paths)
         suffixes = [suffix for suffix, _ in counts.most_common(100)]
-    may_change = values.dtype == pl.String and not dataset.kind.counts_characters
-    composed = may_change and values.str.normalize("NFC").equals(values)
+    exact = offer["type"] == "text" and dataset.kind.counts_characters
+    composed = values.dtype == pl.String and not exact and values.str.normalize("NFC").equals(values)
     return ColumnType(
         **offer,
         missing=values.has_nulls(),
         whole=whole,
         composed=composed,
+        exact=exact,
         date_format=dataset.table.date_formats.get(name),
         suffixes=suffixes,
     )

@@ -290,6 +290,7 @@ class ColumnType(ColumnOffer):
     missing: bool = False
     whole: bool = False  # only whole numbers, or dates without a time
     composed: bool = False  # only text in Unicode's form NFC
+    exact: bool = False  # answers count its characters, so a client must not trim it
     date_format: str | None = None  # for strftime
     suffixes: list[str] = []  # of its files, the commonest first
 

@@ -6,6 +6,9 @@ import tomllib
 import polars as pl
 import pytest
 
+from meritnet.cli.customer_files import read_rows
+from meritnet.cli.options import ReadingOptions
+from tests.coordinator.scoring.kinds.test_mark_references import evaluate_with_coco
 from tests.support.data import TASK, write_config, write_csv
 from tests.support.marks import box
 from tests.support.requests import OPEN, warmed_up
@@ -42,6 +45,18 @@ def test_no_text_moves_under_its_offsets_in_a_round_or_a_request(network, tmp_pa
     text = " e\u0301\r\n👋 Ada"
     [[span]] = net.customer().ask(text=[text]).answer.answers
     assert span == {"start": 7, "end": 10, "label": "person"} and text[7:10] == "Ada"
+    write_rows(tmp_path / f"asked-{file}", [{"text": text, "y": []}])
+    wanted = net.setup.tasks["t"].requests.columns
+    assert read_rows(tmp_path / f"asked-{file}", wanted, "t", ReadingOptions())[1]["text"].tolist() == [text]
+
+
+def test_boxes_without_scores_rank_in_the_order_of_the_file(meritnet, tmp_path):
+    labels = [[box(50 * x, 0, 30, 40)] for x in range(40)]
+    answers = labels[:25] + labels[:15]
+    write_csv(tmp_path / "truth.csv", ["id", "y"], enumerate(map(json.dumps, labels)))
+    write_csv(tmp_path / "p.csv", ["id", "prediction"], enumerate(map(json.dumps, answers)))
+    [line] = meritnet("score", "truth.csv", "p.csv", "--label", "y", "--json").record["nodes"]
+    assert line["metrics"]["map"] == pytest.approx(evaluate_with_coco(labels, answers).stats[0], abs=1e-9)
 
 
 def test_rows_whose_labels_come_later_keep_their_blanks(network, tmp_path):

@@ -52,6 +52,7 @@ class BoxMetrics(MarkMetrics):
         "map_50": paid("map_50", by_class=True),
         ROW_F1: paid(ROW_F1),
     }
+    depends_on_order = True  # where scores tie
 
     def match(self, answer: MarkTable, truth: MarkTable) -> Matches:
         return match(answer, truth, box_overlaps, OVERLAPS, answer.score)

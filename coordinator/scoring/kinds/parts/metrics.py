@@ -56,6 +56,7 @@ class Metrics(ABC):
     row_metric: str  # the one whose error is the mean of `row_losses`
     aliases: Mapping[str, str] = {}
     is_unbounded = False  # whether one label or answer can be off by any amount
+    depends_on_order = False  # of the rows, so that a file's own order must be kept
     least_typical_loss = 0.0  # keeps a few rare errors from costing a node its vote
     negligible_luck = 1.0  # up to this factor, a rare class does not raise the pay threshold
 
