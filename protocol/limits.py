@@ -123,3 +123,6 @@ MAX_CLASS_FOLDER_FILES = 1_000_000
 MAX_BUNDLE_ENTRY_BYTES = 256 * MB
 MAX_DATA_FILES = 10_000  # in a data folder
 MAX_LINE_CHARS = 16 * MB
+
+# One project for Label Studio, which imports up to 250 MB.
+MAX_REVIEW_ROWS, MAX_REVIEW_BYTES = 100_000, 200 * MB

@@ -107,9 +107,8 @@ def _from_tools(record: Any, options: ReadOptions) -> Any:
         return record
     # Prodigy leaves out an empty list. Only what was accepted is a label.
     spans = record.get("spans", []) if record["answer"] == "accept" else None
-    return {key: value for key, value in record.items() if key[:1] != "_" and key != "answer"} | {
-        "spans": spans
-    }
+    plain = {key: value for key, value in record.items() if key[:1] != "_" and key != "answer"}
+    return dict(plain, spans=spans)
 
 
 def _is_example(record: Any) -> bool:

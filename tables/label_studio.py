@@ -15,6 +15,8 @@ from meritnet.tables.decoding import TextFile
 from meritnet.tables.json_values import json_text, number_at, objects, parse_json
 
 Type = Literal["choices", "text", "number", "spans", "boxes", "other"]
+SPANS: Type = "spans"
+BOXES: Type = "boxes"
 _SIDES = {"x": "width", "y": "height", "width": "width", "height": "height"}
 
 
@@ -122,10 +124,10 @@ def _answer(result: dict[str, Any], data: dict[str, Any], place: str) -> Answer 
     if kind in ("labels", "rectanglelabels"):
         if "width" in value and "item_index" not in result:
             box = _box(result, place)
-            return Answer("boxes", [box | {"label": name} for name in _labels(value, kind, place)])
+            return Answer(BOXES, [box | {"label": name} for name in _labels(value, kind, place)])
         if type(value.get("start")) is int and "original_length" not in result:  # audio has that
             span = _span(value, data, place)
-            return Answer("spans", [span | {"label": name} for name in _labels(value, kind, place)])
+            return Answer(SPANS, [span | {"label": name} for name in _labels(value, kind, place)])
     elif kind == "rectangle" or (
         kind in ("choices", "taxonomy", "textarea", "number", "rating") and {"start", "x"} & value.keys()
     ):

@@ -9,7 +9,7 @@ from meritnet.protocol.text import counted, fold, listed, quoted, share_a_name
 from meritnet.tables.image_paths import find_images, is_image
 from meritnet.tables.json_table import table_of_records
 from meritnet.tables.json_values import json_text
-from meritnet.tables.label_studio import Annotation, ExportedTask
+from meritnet.tables.label_studio import BOXES, SPANS, Annotation, ExportedTask
 from meritnet.tables.marked_cells import ID, LABEL
 from meritnet.tables.table import Table
 from meritnet.tables.type_inference import TypeInferrer
@@ -47,7 +47,7 @@ def read_tasks(tasks: list[ExportedTask], path: Path, inferrer: TypeInferrer) ->
         raise UsageError(f"{path}: {notes[0]}")
     data = [_data(task, [*answers, *controls, LABEL]) for task in tasks]
     images = [name for name in dict.fromkeys(key for one in data for key in one) if _are_images(data, name)]
-    has_boxes = any("boxes" in _types(done, name) for name in controls)
+    has_boxes = any(BOXES in _types(done, name) for name in controls)
     paths = []
     for name in [] if options.labels_only else images:
         given = [one.get(name) for one in data]
@@ -86,7 +86,7 @@ def _are_images(data: list[dict[str, Any]], name: str) -> bool:
 
 def _cells(tasks: list[ExportedTask], control: str, person: str | None, notes: list[str]) -> Cells:
     given = [one.answers[control] for task in tasks for one in task.annotations if control in one.answers]
-    as_list = any(answer.type in ("spans", "boxes") or len(answer.items) > 1 for answer in given)
+    as_list = any(answer.type in (SPANS, BOXES) or len(answer.items) > 1 for answer in given)
     cells, disputed = [], []
     for task in tasks:
         starred = [one for one in task.annotations if one.is_ground_truth]

@@ -56,7 +56,7 @@ def node(
         list[str] | None,
         option(
             "--param",
-            "For a language model, sets a parameter; null removes it. May be repeated.",
+            "For a chat or hf: model, sets a parameter; null removes it. May be repeated.",
             "NAME=VALUE",
         ),
     ] = None,

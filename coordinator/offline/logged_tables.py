@@ -1,7 +1,6 @@
 """Evaluation tools' logs as a truth and predictions. An answer is right just where the tool says that it is."""
 
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from meritnet.coordinator.offline.logged_runs import (
 )
 from meritnet.coordinator.offline.models import name_files
 from meritnet.coordinator.offline.options import ScoreOptions
+from meritnet.coordinator.scoring.kinds.inference import keys_for_targets
 from meritnet.protocol import limits
 from meritnet.protocol.errors import BadOption, UsageError
 from meritnet.protocol.text import listed, quoted
@@ -27,7 +27,6 @@ from meritnet.tables.prediction_columns import PREDICTION
 from meritnet.tables.source import Frame, Source, is_same_source
 
 TARGET, ID, EPOCH, QUESTION = "target", "id", "epoch", "question_of_task"
-MOST_CLASSES = 100  # with more distinct targets, the answers are texts
 Models = dict[str, Any]
 
 
@@ -132,16 +131,8 @@ def _with_own_truth(source: Source, runs: dict[str, Run | UsageError], options: 
     }
     tasks = {key.task for key in questions}
     truth = Frame(min(tasks) if len(tasks) == 1 else source.name, columns | {TARGET: list(labels.values())})
-    keys = {"label": TARGET, **_kind_keys(labels.values())}
+    keys = {"label": TARGET, **keys_for_targets(labels.values())}
     return Inputs(truth, models, replace(options, ids=ids, columns=(), where=where), keys)
-
-
-def _kind_keys(labels: Iterable[str]) -> dict[str, Any]:
-    distinct = set(labels)
-    are_few = 1 < len(set(map(class_key, distinct))) <= len(distinct) <= MOST_CLASSES
-    if are_few and max(map(len, distinct)) <= limits.MAX_CLASS_CHARS:
-        return {"kind": "classification"}
-    return {"kind": "text", "pay_by": {"exact_match": 1}}
 
 
 def _prediction(found: Answered | None, label: str) -> str | None:

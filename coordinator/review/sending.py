@@ -18,7 +18,6 @@ from meritnet.protocol.files import write_new
 
 TICKET = "meritnet"  # its key in a task's data
 TASKS, CONFIG = "tasks.json", "config.xml"
-MOST_ROWS, MOST_BYTES = 100_000, 200 * limits.MB  # in one project; Label Studio imports up to 250 MB
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,11 @@ def send(config: Config, name: str, below: float, folder: Path, column: str | No
         doubtful = [one for one in open_lines if one.chance is None or one.chance < below or one.id in known]
         doubtful.sort(key=lambda line: (line.answer is not None, line.chance or 0))
         tasks, size = list[bytes](), 0
-        for line in doubtful[:MOST_ROWS]:
+        for line in doubtful[: limits.MAX_REVIEW_ROWS]:
             review = journal.last_review + (not tasks)
             ticket = Ticket(task=name, id=line.id, content=work.content(line.id) or "", review=review)
             size += len(task := _task(work, panes, line, ticket))
-            if tasks and size > MOST_BYTES:
+            if tasks and size > limits.MAX_REVIEW_BYTES:
                 break
             tasks.append(task)
             journal.add(JournalEntry(ticket=ticket))

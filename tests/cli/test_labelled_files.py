@@ -8,14 +8,11 @@ import polars as pl
 import pytest
 
 from meritnet.cli.commands.init import run_init
-from meritnet.cli.customer_files import read_rows
-from meritnet.cli.options import ReadingOptions
 from meritnet.coordinator import score
 from meritnet.coordinator.datasets.dataset import build_dataset, read_options
 from meritnet.coordinator.offline.options import task_from_options
 from meritnet.protocol import MeritnetError
 from meritnet.protocol.wire.marks import parse_spans
-from meritnet.protocol.wire.messages import ColumnType, TaskOffer
 from meritnet.tables.labelled_files import usual_label
 from meritnet.tables.reader import read_table
 
@@ -296,9 +293,3 @@ def test_annotators_are_scored_against_one_of_them_but_not_against_their_own_agr
     assert {name: one["metrics"]["accuracy"] for name, one in found.items()} == {"annotator_2": 0.25}
     with pytest.raises(MeritnetError, match="needs a truth to score its annotators against"):
         score(export)
-
-
-def test_a_customers_texts_are_not_trimmed(tmp_path):
-    path, offer = written(tmp_path, "csv")[0], TaskOffer.model_construct(name="names", kind="spans")
-    _, columns = read_rows(path, [ColumnType(name="text", type="text")], offer, ReadingOptions())
-    assert columns["text"].tolist() == TEXTS

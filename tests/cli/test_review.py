@@ -171,7 +171,7 @@ def test_a_row_that_has_got_a_label_is_not_sent(send, tmp_path):
 
 def test_what_does_not_fit_in_one_project_goes_into_the_next(send, tmp_path, monkeypatch):
     write_job(tmp_path, "classification")
-    monkeypatch.setattr(sending, "MOST_BYTES", 700)
+    monkeypatch.setattr(sending.limits, "MAX_REVIEW_BYTES", 700)
     assert [list(send(name)) for name in ("first", "second")] == [["gap", "worst"], ["=odd"]]
 
 

@@ -11,7 +11,7 @@ from meritnet.cli.gateway.bodies import read_csv, read_json, write_json
 from meritnet.protocol.clients.row_answers import of_request
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.columns import File
-from meritnet.protocol.wire.messages import ColumnType, TaskOffer
+from meritnet.protocol.wire.messages import ColumnType
 from meritnet.protocol.wire.serving import RowAnswers
 
 PHOTO = bytes(range(200))
@@ -92,9 +92,7 @@ def test_a_small_body_cannot_unfold_into_a_large_table(name):
     tracemalloc.start()
     try:
         with pytest.raises(UsageError, match=problem):
-            reader(
-                body, wanted, TaskOffer.model_construct(name="t", kind="text") if reader is read_csv else "t"
-            )
+            reader(body, wanted, "t")
         assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
     finally:
         tracemalloc.stop()

@@ -1,7 +1,7 @@
 """Which kind a task has if it names none, and which would suit its labels better."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,11 @@ from meritnet.coordinator.scoring.kinds.several_outputs import MultiRegression
 from meritnet.coordinator.scoring.kinds.spans import Spans
 from meritnet.coordinator.scoring.kinds.text import Text
 from meritnet.protocol import limits
+from meritnet.protocol.wire.classes import class_key
 from meritnet.protocol.wire.lists import parse_list, split_tags
 
 MAX_WHOLE_CLASSES = 20  # with more distinct whole numbers, labels are taken for amounts
+MAX_TARGET_CLASSES = 100  # with more distinct targets in a log, its answers are texts
 MANY_CELLS = 0.05  # that must have several tags, for plain text to be taken for lists
 RARE_SHARE = 0.1
 # The first of these keys that a task gives says its kind. `bounds` are those of private scores.
@@ -115,3 +117,12 @@ def _why_probability(labels: LabelColumn) -> str | None:
         return None
     rare = f"one class has only {counts[1] / sum(counts):.1%} of the rows"
     return f"{rare}, so a model's probabilities say more than its likeliest class"
+
+
+def keys_for_targets(targets: Iterable[str]) -> dict[str, Any]:
+    """Of a task whose answers are right only if they equal their target, as in an evaluation tool's log."""
+    distinct = set(targets)
+    are_few = 1 < len(set(map(class_key, distinct))) <= len(distinct) <= MAX_TARGET_CLASSES
+    if are_few and max(map(len, distinct)) <= limits.MAX_CLASS_CHARS:
+        return {"kind": Classification.name}
+    return {"kind": Text.name, "pay_by": {"exact_match": 1}}
