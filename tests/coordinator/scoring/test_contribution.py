@@ -136,5 +136,6 @@ def test_score_pays_for_it_too(meritnet, tmp_path):
         write_csv(tmp_path / f"{name}.csv", ["y"], values[:, None].tolist())
     files = ["truth.csv", "big.csv", "small.csv", "echo.csv"]
     ran = meritnet("score", *files, "--label", "y", "--pay-for", "contribution", "--json")
-    assert [line["name"] for line in ran.record["nodes"]] == ["big", "small", "echo"]
+    by_pay = sorted(ran.record["nodes"], key=lambda line: -line["payout"])
+    assert [line["name"] for line in by_pay] == ["big", "small", "echo"]
     assert ran.record["rules"]["pay_for"] == "contribution"
