@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, listed, quoted
 from meritnet.tables.image_paths import find_images
@@ -35,7 +36,7 @@ def read_coco(content: dict[str, Any], path: Path, options: ReadOptions) -> Tabl
     files = _by_id(content, "images", "file_name", path)
     if not files:
         raise UsageError(f"{path} lists no images")
-    catalog = Catalog(list(files), _by_id(content, "categories", "name", path))
+    catalog = Catalog(list(files), _by_id(content, "categories", "name", path), _in_order(content["images"]))
     boxes: Boxes = {image: [] for image in files}
     crowded = set()
     for number, entry in enumerate(
@@ -81,10 +82,20 @@ def read_results(content: list[Any], path: Path, options: ReadOptions) -> Table:
 
 
 def _table(boxes: Boxes, unlabelled: set[str], path: Path) -> Table:
+    for image, own in boxes.items():
+        if len(own) > limits.MAX_MARKS and image not in unlabelled:
+            problem = f"has {len(own):,} boxes, and the limit is {limits.MAX_MARKS:,}"
+            raise UsageError(f"{path}: the image with the id {quoted(image)} {problem}")
     cells = [None if image in unlabelled else json_text(own) for image, own in boxes.items()]
     columns = pl.Series(ID, list(boxes), pl.String), pl.Series(LABEL, cells, pl.String)
     origin = Origin(path, np.arange(1, len(boxes) + 1), "image")
     return Table({column.name: column for column in columns}, origin, answer_column=LABEL)
+
+
+def _in_order(images: list[dict[str, Any]]) -> dict[str, int]:
+    ids = [one["id"] for one in images]
+    ordered = sorted(ids) if all(map(is_number, ids)) else sorted(map(_id, ids))
+    return {_id(one): place for place, one in enumerate(ordered)}
 
 
 def _id(value: Any) -> str:

@@ -32,6 +32,11 @@ class TableColumn:
     def is_numeric(self) -> bool:
         return self.values.dtype.is_numeric()
 
+    @property
+    def has_cells(self) -> bool:
+        """False if the file's format has its own way to say that a row has no label."""
+        return not (self.table.annotators or self.table.catalog)
+
     def place(self, row: int | None = None) -> str:
         """Where the column or one of its cells is, for messages."""
         whole = f"{self.table.path}: column {quoted(self.name)}"

@@ -164,6 +164,9 @@ def _box(result: dict[str, Any], place: str) -> dict[str, Any]:
     sizes = {side: number_at(result, f"original_{side}", place) for side in ("width", "height")}
     if min(sizes.values()) <= 1:  # what it stores if the image had not loaded
         raise UsageError(f"{place}: a box is in percent, and the size of its image is unknown; save it again")
+    x, y, width, height = (number_at(value, key, place) for key in _SIDES)
+    if min(width, height, x + width, y + height) < 0 or max(x, y) > 100:
+        raise UsageError(f"{place}: a box lies outside its image, or has a negative size; draw it again")
     # Rounded, so that whole pixels are whole again after their way through percent.
     return {key: round(number_at(value, key, place) * sizes[side] / 100, 6) for key, side in _SIDES.items()}
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import counted, fold, listed, quoted, share_a_name
+from meritnet.tables.agreement import same_boxes, same_items
 from meritnet.tables.image_paths import find_images, is_image
 from meritnet.tables.json_table import table_of_records
-from meritnet.tables.json_values import json_text
-from meritnet.tables.label_studio import BOXES, SPANS, Annotation, ExportedTask
+from meritnet.tables.label_studio import BOXES, SPANS, Annotation, Answer, ExportedTask
 from meritnet.tables.marked_cells import ID, LABEL
 from meritnet.tables.table import Table
 from meritnet.tables.type_inference import TypeInferrer
@@ -94,9 +94,9 @@ def _cells(tasks: list[ExportedTask], control: str, person: str | None, notes: l
             own = starred if person else starred or task.annotations
         else:
             own = [one for one in task.annotations if annotator_column(one) == person][-1:]
-        are_agreed = len({_content(one, control) for one in own}) < 2
-        disputed += [] if are_agreed else [task.id]
-        cells.append(own[0].cell(control, as_list) if own and are_agreed else None)
+        agreed = next((one for one in own if all(_agree(one, other, control) for other in own)), None)
+        disputed += [task.id] if own and not agreed else []
+        cells.append(agreed.cell(control, as_list) if agreed else None)
     if disputed:
         people = listed(dict.fromkeys(annotator_column(one) for task in tasks for one in task.annotations))
         notes.append(
@@ -107,6 +107,7 @@ def _cells(tasks: list[ExportedTask], control: str, person: str | None, notes: l
     return cells
 
 
-def _content(annotation: Annotation, control: str) -> frozenset[str]:
-    answer = annotation.answers.get(control)
-    return frozenset(map(json_text, answer.items if answer else ()))
+def _agree(one: Annotation, other: Annotation, control: str) -> bool:
+    first, second = (each.answers.get(control, Answer(BOXES, [])) for each in (one, other))
+    same = same_boxes if first.type == second.type == BOXES else same_items
+    return one is other or same(first.items, second.items)

@@ -38,6 +38,9 @@ class Catalog:
 
     images: Sequence[str]  # their ids
     categories: Mapping[str, str]  # their names, by id
+    ranks: Mapping[
+        str, int
+    ]  # of the images, by id. COCO's own tool sorts them, which decides between equal scores
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,10 @@ def _describe_merged(merged: Merged, out: Path) -> Iterator[str]:
     people = f"People have reviewed {merged.reviewed:,}, and changed {merged.changed:,} of those"
     yield f"{out} has {counted(merged.answers, 'answer')}. {people}."
     again = " They keep the network's answer, and the next review sends them again."
+    star = " Or star the right one as ground truth in Label Studio, and merge a new export."
     yield from _counts(
         (merged.waiting, "Sent, but skipped or not yet answered", ""),
-        (len(merged.disputed), f"People disagree ({listed(merged.disputed, 3)})", again),
+        (len(merged.disputed), f"The annotations differ ({listed(merged.disputed, 3)})", again + star),
         (len(merged.edited), f"Edited since they were sent ({listed(merged.edited, 3)})", again),
     )
     if merged.accuracy is not None:

@@ -41,6 +41,11 @@ class WorkStore(Store):
             self._db.write(statement, task, number, key, turns[-1])
         return turns
 
+    def first_holders(self, task: str) -> dict[int, int]:
+        """For each number that was asked, the key of the first row that had it."""
+        rows = self._db.rows("SELECT number, key FROM row_numbers WHERE task = ? AND turn = 1", task)
+        return {number: key % 2**64 for number, key in rows}
+
     def add_delivery(self, task: str, content: bytes) -> None:
         number = (self._db.value("SELECT max(number) FROM deliveries") or 0) + 1
         self._db.write("INSERT INTO deliveries VALUES (?, ?, NULL, ?)", number, task, content)

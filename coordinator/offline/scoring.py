@@ -30,6 +30,7 @@ from meritnet.protocol.records.result import Result
 from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.text import counted, fold, listed, quoted
 from meritnet.tables.csv_output import csv_text
+from meritnet.tables.marked_cells import ID
 
 log = logging.getLogger("meritnet.score")
 
@@ -68,6 +69,9 @@ def score_predictions(
     if not dataset.kind.metrics.depends_on_order:
         # Samples are taken from the first rows, and a file, unlike a round, may be sorted.
         rows = np.random.default_rng(0).permutation(rows)
+    elif catalog := dataset.table.catalog:
+        ids = dataset.table.series(ID).gather(rows)
+        rows = rows[np.argsort([catalog.ranks[one] for one in ids])]
     truth = dataset.truth(rows)
     sets, scorer = RowSets.read(dataset.table, rows, truth, options), scorer_of(rules, loss)
     moments = moments_of(dataset, rows, options, pricing is not None)

@@ -9,13 +9,14 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from meritnet.coordinator.review.answers import unguarded
-from meritnet.coordinator.review.display import IMAGE_TAG, TEXT_TAG, Shown, literal
+from meritnet.coordinator.review.display import IMAGE_TAG, TEXT_TAG, Shown, literal, pane_name
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import listed, printable, quoted
 from meritnet.protocol.wire.answer_form import LIST, PROBABILITIES, TAGS, TEXT, VALUE, AnswerForm
 from meritnet.protocol.wire.classes import ClassName
+from meritnet.tables.agreement import same_boxes
 
 NAME = "answer"
 Json = dict[str, Any]
@@ -44,6 +45,17 @@ class Control(ABC):
     @abstractmethod
     def cell(self, items: Sequence[Any], place: str) -> str | None:
         """Equal answers give equal cells. None if the items are no answer."""
+
+    def agree(self, cell: str, other: str) -> bool:
+        return cell == other
+
+    def clipped(self, items: Sequence[Any], shown: Shown) -> list[Any]:
+        """A node may have marked what lies beyond the text or image. People see only the rest."""
+        return list(items)
+
+    def misfit(self, items: Sequence[Any], data: Json) -> str | None:
+        """Why a person's items cannot be about the task with this data."""
+        return None
 
     def read(self, cell: str, place: str) -> list[Any]:
         try:
@@ -130,6 +142,8 @@ class Regions(Control):
         ]
 
     def cell(self, items: Sequence[Any], place: str) -> str:
+        if len(items) > limits.MAX_MARKS:
+            raise UsageError(f"{place} is over the limit of {limits.MAX_MARKS:,} {self.exported_as}")
         found = [self._item(one, str(self._class(one["label"], place))) for one in items]
         distinct = {tuple(one.values()): one for one in found}
         return json.dumps([distinct[key] for key in sorted(distinct)], ensure_ascii=False)
@@ -144,13 +158,24 @@ class TextRegions(Regions):
     tag, exported_as = "Labels", "spans"
     marks, numbers = TEXT_TAG, ("start", "end")
 
+    def clipped(self, items: Sequence[Any], shown: Shown) -> list[Any]:
+        spans = (
+            one | {"start": max(one["start"], 0), "end": min(one["end"], len(shown.value))} for one in items
+        )
+        return [one for one in spans if one["start"] < one["end"]]
+
+    def misfit(self, items: Sequence[Any], data: Json) -> str | None:
+        size = len(str(data.get(pane_name(TEXT_TAG, 1), "")))
+        for start, end in ((one["start"], one["end"]) for one in items):
+            if not 0 <= start < end <= size:
+                return f"the span from {start} to {end} is no part of its text of {size:,} characters"
+        return None
+
     def results(self, items: Sequence[Any], shown: Shown) -> list[Json]:
-        """A node may have marked what lies beyond the text."""
-        spans = ((one["start"], min(one["end"], len(shown.value)), one["label"]) for one in items)
+        spans = ((one["start"], one["end"], one["label"]) for one in items)
         return [
             {"value": {"start": start, "end": end, "text": shown.value[start:end], "labels": [label]}}
             for start, end, label in spans
-            if start < end
         ]
 
 
@@ -161,18 +186,27 @@ class ImageRegions(Regions):
     def element(self) -> Element:
         return self._with_classes("Label", canRotate="false")
 
+    def agree(self, cell: str, other: str) -> bool:
+        return same_boxes(*(self.read(one, "an earlier review") for one in (cell, other)))
+
+    def clipped(self, items: Sequence[Any], shown: Shown) -> list[Any]:
+        boxes, (width, height) = [], shown.size or (0, 0)
+        for one in items:
+            left, right = max(one["x"], 0), min(one["x"] + one["width"], width)
+            top, bottom = max(one["y"], 0), min(one["y"] + one["height"], height)
+            if left < right and top < bottom:
+                boxes.append(one | {"x": left, "y": top, "width": right - left, "height": bottom - top})
+        return boxes
+
     def results(self, items: Sequence[Any], shown: Shown) -> list[Json]:
-        """In percent. What lies outside the image is cut off, since Label Studio refuses it."""
-        if not shown.size:
-            return []
-        results, (width, height) = [], shown.size
+        """In percent. Label Studio refuses more than 100, even by a rounding error."""
+        results, (width, height) = [], shown.size or (0, 0)
         for one in items:
             left, right = (_percent(x, width) for x in (one["x"], one["x"] + one["width"]))
             top, bottom = (_percent(y, height) for y in (one["y"], one["y"] + one["height"]))
-            if left < right and top < bottom:
-                box = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
-                sizes = {"original_width": width, "original_height": height, "image_rotation": 0}
-                results.append(sizes | {"value": box | {"rectanglelabels": [one["label"]]}})
+            box = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
+            sizes = {"original_width": width, "original_height": height, "image_rotation": 0}
+            results.append(sizes | {"value": box | {"rectanglelabels": [one["label"]]}})
         return results
 
 

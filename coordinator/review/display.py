@@ -62,6 +62,16 @@ def literal(text: str) -> str:
     return printable(text, 2000).replace("$", f"{INVISIBLE}${INVISIBLE}")
 
 
+def pane_name(tag: str, place: int) -> str:
+    return f"{tag.lower()}_{place}"
+
+
+def markable_panes(dataset: Dataset, marks: str | None) -> list[Pane]:
+    """One for each column that `--column` may have named."""
+    fitting = (name for name in dataset.features if marks and _tag_of(dataset, name) == marks)
+    return [panes_of(dataset, marks, name)[0] for name in fitting]
+
+
 def panes_of(dataset: Dataset, marks: str | None, column: str | None) -> list[Pane]:
     """The answer belongs to the first one. `marks` is the tag that it needs, and `column` the user's choice."""
     tags = {name: _tag_of(dataset, name) for name in dataset.features}
@@ -71,7 +81,7 @@ def panes_of(dataset: Dataset, marks: str | None, column: str | None) -> list[Pa
     own = [name for name, tag in tags.items() if tag != TABLE_TAG and not _is_short(dataset, name)]
     own = list(dict.fromkeys([marked, *own] if marked else own))
     panes = [
-        Pane(f"{tags[name].lower()}_{place}", tags[name], [name], name == marked)
+        Pane(pane_name(tags[name], place), tags[name], [name], name == marked)
         for place, name in enumerate(own, start=1)
     ]
     rest = [name for name in tags if name not in own]

@@ -1,7 +1,7 @@
 """What was sent to people, and what they answered. It lies beside the consensus file, and is only appended to."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from meritnet.protocol.errors import UsageError, file_errors
 from meritnet.protocol.files import exclusive, sync
 from meritnet.protocol.records.schema import Stored
 from meritnet.tables.decoding import check_size
+
+Agree = Callable[[str, str], bool]  # whether two cells are the same answer
 
 
 class Ticket(Stored):
@@ -29,6 +31,11 @@ class Opinion(Stored):
     answer: str  # as a cell
     is_ground_truth: bool = False
 
+    @property
+    def recency(self) -> tuple[float, bool]:
+        """A star may be given without a change of the time."""
+        return self.time, self.is_ground_truth
+
 
 class JournalEntry(Stored):
     """Without an opinion, it says that the row was sent."""
@@ -44,10 +51,10 @@ class Outcome(NamedTuple):
 
 
 class Journal:
-    def __init__(self, path: Path, task: str, entries: Iterable[JournalEntry]) -> None:
-        self.path, self.task, self.last_review = path, task, 0
-        # By id and content, then by review, then by annotator.
-        self._rows = defaultdict[tuple[str, str], dict[int, dict[str, Opinion]]](dict)
+    def __init__(self, path: Path, task: str, agree: Agree, entries: Iterable[JournalEntry]) -> None:
+        self.path, self.task, self.last_review, self._agree = path, task, 0, agree
+        # By id and content, then by review, then by annotator. Several, if nothing says which is the latest.
+        self._rows = defaultdict[tuple[str, str], dict[int, dict[str, list[Opinion]]]](dict)
         self._unsaved: list[JournalEntry] = []
         for entry in entries:
             self.add(entry)
@@ -66,16 +73,17 @@ class Journal:
         self.last_review = max(self.last_review, ticket.review)
         opinions = self._rows[ticket.id, ticket.content].setdefault(ticket.review, {})
         if new:
-            if (old := opinions.get(new.annotator)) and (old == new or old.time > new.time):
+            own = opinions.get(new.annotator, [])
+            if new in own or any(old.recency > new.recency for old in own):
                 return
-            opinions[new.annotator] = new
+            opinions[new.annotator] = [*(old for old in own if old.recency == new.recency), new]
         self._unsaved.append(entry)
 
     def outcome(self, row_id: str, content: str) -> Outcome:
         """The latest review that anyone answered decides."""
         reviews = [opinions for _, opinions in sorted(self._rows.get((row_id, content), {}).items())]
         answered = list(filter(None, reviews))
-        answer = _majority(list(answered[-1].values())) if answered else None
+        answer = _majority(answered[-1].values(), self._agree) if answered else None
         is_waiting = answer is None and bool(reviews) and not reviews[-1]
         return Outcome(answer, is_waiting, answer is None and bool(answered) and not is_waiting)
 
@@ -91,9 +99,14 @@ class Journal:
         self._unsaved.clear()
 
 
-def _majority(opinions: Sequence[Opinion]) -> str | None:
-    counted = [one for one in opinions if one.is_ground_truth] or opinions
-    [(answer, votes)] = Counter(one.answer for one in counted).most_common(1)
+def _majority(people: Collection[Sequence[Opinion]], agree: Agree) -> str | None:
+    """A person whose own answers differ votes for none."""
+    counted = [own for own in people if own[0].is_ground_truth] or people
+    votes, _, answer = max(
+        (sum(all(agree(one.answer, other.answer) for other in own) for own in counted), one.time, one.answer)
+        for person in counted
+        for one in person
+    )
     return answer if 2 * votes > len(counted) else None
 
 
@@ -103,9 +116,9 @@ def journal_path(consensus_file: Path) -> Path:
 
 
 @contextmanager
-def open_journal(path: Path, task: str) -> Iterator[Journal]:
+def open_journal(path: Path, task: str, agree: Agree) -> Iterator[Journal]:
     with exclusive(path, f"another `meritnet review` is using {path}; wait until it has ended"):
-        yield Journal(path, task, _entries(path))
+        yield Journal(path, task, agree, _entries(path))
 
 
 def _entries(path: Path) -> Iterator[JournalEntry]:

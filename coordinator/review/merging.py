@@ -1,6 +1,7 @@
 """People's answers from Label Studio, put in the place of the network's."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +10,16 @@ import pydantic
 from meritnet.coordinator.config.schema import Config
 from meritnet.coordinator.review.answers import Line
 from meritnet.coordinator.review.controls import NAME, Control
+from meritnet.coordinator.review.display import Pane, markable_panes
 from meritnet.coordinator.review.journal import JournalEntry, Opinion, Ticket, journal_path, open_journal
 from meritnet.coordinator.review.sending import TICKET, expected_accuracy
 from meritnet.coordinator.review.work import Work, load_work, refuse_as_input
 from meritnet.protocol.errors import UsageError
-from meritnet.protocol.files import write_new
+from meritnet.protocol.files import refuse_if_taken, write_new
 from meritnet.protocol.text import fold, quoted
 from meritnet.tables.csv_output import csv_text
 from meritnet.tables.label_studio import read_export
+from meritnet.tables.suffixes import is_other_than_csv
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,12 @@ class Merged:
 def merge(config: Config, name: str, exports: Sequence[Path], out: Path) -> Merged:
     """What earlier exports said counts too."""
     refuse_as_input(config, out)
+    refuse_if_taken(out)
+    if is_other_than_csv(out):
+        raise UsageError(f"--merge writes CSV, so --out needs a name such as {out.with_suffix('.csv')}")
     work = load_work(config, name)
-    with open_journal(journal_path(work.consensus_file), name) as journal:
+    panes = markable_panes(work.task.dataset, work.control.marks)
+    with open_journal(journal_path(work.consensus_file), name, work.control.agree) as journal:
         for path in exports:
             for entry in _entries(path, name, work.control):
                 journal.add(entry)
@@ -54,7 +61,7 @@ def merge(config: Config, name: str, exports: Sequence[Path], out: Path) -> Merg
     return Merged(
         answers=len(rows),
         reviewed=len(answers),
-        changed=sum(_differs(work.control, one, answers[one.id]) for one in work.lines if one.id in answers),
+        changed=sum(_differs(work, panes, one, answers[one.id]) for one in work.lines if one.id in answers),
         waiting=sum(one.is_waiting for one in outcomes.values()),
         disputed=[row_id for row_id, one in outcomes.items() if one.is_disputed],
         edited=[row_id for row_id in stale if row_id not in answers],
@@ -77,6 +84,8 @@ def _entries(path: Path, name: str, control: Control) -> Iterator[JournalEntry]:
             if (given.type != control.exported_as) if given else one.answers:
                 wanted = f"the <{control.tag}> named {quoted(NAME)}"
                 raise UsageError(f"{place}: its answer is not from {wanted}; keep that as config.xml has it")
+            if given and (problem := control.misfit(given.items, task.data)):
+                raise UsageError(f"{place}: {problem}; mark it again in Label Studio")
             if (cell := control.cell(given.items if given else [], place)) is not None:
                 time = one.time.timestamp() if one.time else 0
                 opinion = Opinion(
@@ -98,5 +107,16 @@ def _rows(work: Work, answers: dict[str, str]) -> Iterator[list[object]]:
     return ([row_id, *cells] for row_id, cells in rows.items())
 
 
-def _differs(control: Control, line: Line, cell: str) -> bool:
-    return line.answer is None or control.cell(control.read(line.answer, line.place), line.place) != cell
+def _differs(work: Work, panes: Sequence[Pane], line: Line, cell: str) -> bool:
+    """From the network's answer, as the person saw it."""
+    if line.answer is None:
+        return True
+    control = work.control
+    if control.cell(items := control.read(line.answer, line.place), line.place) == cell:
+        return False
+    for pane in panes if items and line.id in work.rows else ():
+        with suppress(UsageError):  # an image that cannot be opened is not the one that was marked
+            shown = pane.show(work.task.dataset, work.rows[line.id])
+            if control.cell(control.clipped(items, shown), line.place) == cell:
+                return False
+    return True

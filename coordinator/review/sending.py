@@ -40,7 +40,7 @@ def send(config: Config, name: str, below: float, folder: Path, column: str | No
     refuse_as_input(config, folder / TASKS)
     work = load_work(config, name)
     panes = panes_of(work.task.dataset, work.control.marks, column)
-    with open_journal(journal_path(work.consensus_file), name) as journal:
+    with open_journal(journal_path(work.consensus_file), name, work.control.agree) as journal:
         lines, known = work.unlabelled(), {row_id for row_id, _ in journal.rows}
         outcomes = {
             line.id: journal.outcome(line.id, work.content(line.id) or "") if line.id in known else Outcome()
@@ -90,7 +90,7 @@ def _task(work: Work, panes: Sequence[Pane], line: Line, ticket: Ticket) -> byte
     task: dict[str, object] = {"data": data | {TICKET: ticket.model_dump()}}
     if line.answer is not None:
         names = {"from_name": NAME, "to_name": panes[0].name, "type": control.tag.lower()}
-        results = control.results(control.read(line.answer, line.place), shown[0])
+        results = control.results(control.clipped(control.read(line.answer, line.place), shown[0]), shown[0])
         prediction = {"result": [{"id": f"r{place}"} | names | one for place, one in enumerate(results)]}
         score = {} if line.confidence is None else {"score": line.confidence}
         task["predictions"] = [{"model_version": "meritnet", **score, **prediction}]

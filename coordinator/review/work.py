@@ -50,11 +50,12 @@ def load_work(config: Config, name: str) -> Work:
         raise UsageError(f"there is no task {quoted(name)}; the tasks are {listed(tasks)}")
     if (path := tasks[name].consensus_file) is None:
         raise UsageError(f"the task {quoted(name)} has no `consensus_file`, so there is nothing to review")
-    known, formats, finished = None, {}, None
+    known, formats, finished, holders = None, {}, None, {}
     if config.ledger_location.exists():
         with config.ledger_location.read() as ledger, ledger.transaction():
             known, formats = ledger.fingerprints().get(name), ledger.formats(name)
             finished = ledger.work.keys(name, finished=True) if known else None
+            holders = ledger.work.first_holders(name)
     task = Loader(tasks[name], config.members_table is not None, known, formats).task
     dataset = task.dataset
     if (control := control_for(dataset.kind)) is None:
@@ -64,7 +65,14 @@ def load_work(config: Config, name: str) -> Work:
     rows = _rows_by_id(dataset.names(np.arange(len(dataset))))
     if dataset.ids is None:
         places = [rows.get(line.id, -1) for line in lines]
-        if -1 in places or (finished is not None and not np.isin(dataset.keys[places], finished).all()):
+        keys = dataset.keys[places]
+        if (
+            -1 in places
+            or (finished is not None and not np.isin(keys, finished).all())
+            or any(
+                holders.get(int(line.id), key) != key for line, key in zip(lines, keys.tolist(), strict=True)
+            )
+        ):
             problem = f"{path} knows rows by their numbers, and the rows of {dataset.table.path} have changed"
             raise UsageError(f"{problem}; put them back as they were. A task with an `id` has no such limit")
     elif lines and not any(line.id in rows for line in lines):

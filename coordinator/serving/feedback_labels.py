@@ -32,6 +32,7 @@ class _Cells:
 
     cells: Sequence[str | None]
     is_numeric = False
+    has_cells = True
 
     def place(self, row: int | None = None) -> str:
         return _PLACE

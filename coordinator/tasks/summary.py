@@ -46,7 +46,12 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
         )
     if not config.mixes_work and (unused := int((~task.askable).sum()) - len(task.withheld)) > 0:
         lack = "label or baseline" if config.baseline else "label"
-        facts.append(f"{counted(unused, 'row')} without a {lack} will not be used")
+        way_out = (
+            ""
+            if config.consensus_file or config.baseline
+            else "; set `consensus_file` to get answers for them"
+        )
+        facts.append(f"{counted(unused, 'row')} without a {lack} will not be used{way_out}")
     if config.labels_file:
         timeout = config.labels_timeout
         patience = "however long it takes" if timeout is None else f"or after {duration(timeout)}"
@@ -202,7 +207,7 @@ def _describe_pay(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
         first = math.hypot(first, noise)
     if rules.skill:
         summary.facts.append(
-            f"to earn, a node needs {_level(task, threshold)} round after round, "
+            f"to earn in the long run, a node needs {_level(task, threshold)}, "
             f"for a task score above {threshold:.3f}"
             + (f"; in round 1 it needs {_level(task, first)}" if threshold < first < 1 else "")
         )

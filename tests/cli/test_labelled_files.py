@@ -189,6 +189,7 @@ def test_coco_predictions(tmp_path):
         "whole": renumbered,
         "shifted": [dog | {"category_id": 0}],
         "lost": [dog | {"image_id": 1}],
+        "flood": [dog] * 501,
     }
     found = lines_of(
         dumped(tmp_path / "truth.json", content),
@@ -198,6 +199,39 @@ def test_coco_predictions(tmp_path):
     assert found["one"]["answered"] == 1  # it found nothing in the other images
     assert "the categories are 1 (cat), 18 (dog)" in found["shifted"]["reason"]
     assert "is about the images 1, and the truth has 10, 11, 12" in found["lost"]["reason"]
+    assert "the image with the id '10' has 501 boxes" in found["flood"]["reason"]
+
+
+def test_equal_scores_rank_by_cocos_image_ids(tmp_path):
+    content = coco(tmp_path)
+    content["images"] = [{"id": number, "file_name": f"{number}.png"} for number in (10, 9)]
+    content["annotations"] = [dog := content["annotations"][0]]
+    results = dumped(tmp_path / "p.json", [dog, dog | {"image_id": 9}])
+    found = lines_of(dumped(tmp_path / "truth.json", content), [results])
+    assert found["p"]["metrics"]["map"] == pytest.approx(0.5)  # the false box comes first
+
+
+def test_annotators_agree_on_boxes_that_pair_up(tmp_path, capsys):
+    def drew(who, *places, label="cat"):
+        result = {"type": "rectanglelabels", "original_width": 100, "original_height": 100}
+        value = {"y": 0, "width": 30, "height": 10, "rectanglelabels": [label]}
+        return annotation(who, [result | {"value": value | {"x": x}} for x in places])
+
+    others = [drew(2, 60.2, 10), drew(2, 60, 11), drew(2, 0, 1), drew(2, 0), drew(2, 0, 60, label="dog")]
+    tasks = [{"data": {"n": n}, "annotations": [drew(1, 0, 60), one]} for n, one in enumerate(others)]
+    dataset = dataset_of(path := dumped(tmp_path / "export.json", tasks))
+    first, *rest = dataset.table.series("label")
+    assert [one["x"] for one in json.loads(first)] == [0, 60] and rest == [None] * 4
+    run_init(
+        dumped(path, tasks + [{"data": {"n": n}, "annotations": [drew(1, n)]} for n in range(5, 45)]),
+        {},
+        None,
+        tmp_path / "m.toml",
+    )
+    said = capsys.readouterr().out
+    assert (
+        "4 rows without a label will not be used; set `consensus_file`" in said and "empty cell" not in said
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import json
 import re
 from xml.etree import ElementTree
 
@@ -137,6 +138,63 @@ def test_a_majority_or_a_star_decides_and_a_tie_is_sent_again(tasks, send, merge
     assert merge(second, {"worst": [chose(ODD)]})["worst"] == ODD
 
 
+def drawn(task, by=1, **changes):
+    """The network's answer as an annotation, with these values added to its first mark."""
+    first, *others = task["predictions"][0]["result"]
+    value = first["value"] | {key: first["value"][key] + more for key, more in changes.items()}
+    value.pop("text", None)
+    return annotation([first | {"value": value}, *others], by)
+
+
+def test_boxes_that_overlap_agree_and_the_others_need_a_star(review, send, merge, tmp_path):
+    write_job(tmp_path, "boxes")
+    task = (tasks := send())["worst"]
+    near = [drawn(task), drawn(task, 2, x=0.1)]
+    given = {"worst": near, "gap": near[::-1], "=odd": [drawn(task), drawn(task, 2, x=10)]}
+    found = merge(tasks, given)
+    assert set(found) == {"worst", "gap"} and found["worst"] == found["gap"]
+    assert json.loads(found["worst"])[0]["x"] in (20, 20.3)
+    said = review("--merge", "export-0.json", "--out", "again.csv").out
+    assert "differ (=odd): 1 row" in said and "star the right one" in said
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "error"),
+    [
+        ("spans", {"end": 999}, "to 1006 is no part of its text"),
+        ("spans", {"start": -9}, "from -5 to 7 is no part"),
+        ("spans", {"end": -3}, "from 4 to 4 is no part"),
+        ("boxes", {"x": 100}, "outside its image"),
+        ("boxes", {"width": -30}, "negative size"),
+    ],
+)
+def test_a_mark_that_is_not_on_its_text_or_image_is_refused(review, send, tmp_path, kind, change, error):
+    write_job(tmp_path, kind)
+    tasks = send()
+    export = write_export(tmp_path / "e.json", tasks, {"worst": [drawn(tasks["worst"], **change)]})
+    assert error in refused(review("--merge", export, "--out", "x.csv"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "key"), [("boxes", '""width"": ', "x"), ("spans", '""end"": ', "start")]
+)
+def test_what_was_only_cut_off_at_the_edge_was_not_changed(review, send, tmp_path, kind, old, key):
+    write_job(tmp_path, kind)
+    replace_in(tmp_path / "answers.csv", old, old + "9")
+    tasks = send()
+    given = {"worst": [drawn(tasks["worst"])], "=odd": [drawn(tasks["=odd"], **{key: 1})]}
+    said = review("--merge", write_export(tmp_path / "e.json", tasks, given), "--out", "x.csv").out
+    assert "reviewed 2, and changed 1" in said
+
+
+@pytest.mark.parametrize("names", [("$5", ODD), (ODD, "$5")])
+def test_without_times_the_order_of_exports_decides_nothing(tasks, merge, names):
+    for name in names:
+        starred = chose(name, updated_at=None, ground_truth=name == ODD)
+        found = merge(tasks, {"worst": [chose(name, updated_at=None)], "gap": [starred]})
+    assert found == {"gap": ODD}
+
+
 def test_a_row_that_was_edited_loses_its_review_and_is_sent_again(tasks, send, merge, tmp_path):
     replace_in(tmp_path / "data.csv", "row 62 says", "row 62 denies")
     assert merge(tasks, {"worst": [chose("$5")], "gap": [chose("$5")]}) == {"gap": "$5"}
@@ -214,6 +272,7 @@ def test_unusable_requests_name_their_cause(review, tmp_path):
     write_job(tmp_path, "classification")
     assert "either --below" in refused(review("--out", "x"))
     assert "from 0 to 1" in refused(review("--below", 90, "--out", "x"))
+    assert "a name such as x.csv" in refused(review("--merge", "e.json", "--out", "x.json"))
     append(tmp_path / "answers.csv", "worst,$5,1,true,1,0.5\n")
     assert "line 7: the id 'worst' is there twice" in refused(review("--below", 1, "--out", "x"))
     write_job(tmp_path, "classification", label="size", drop=["y"])
@@ -262,5 +321,9 @@ def test_a_running_task_without_ids_is_reviewed_until_its_rows_move(network, rev
     net.run_rounds(2)
     tasks = send()
     assert tasks and all(int(one["data"]["table"]["x"]) == int(name) - 1 for name, one in tasks.items())
+    first, second = (int(name) - 1 for name in list(tasks)[:2])
+    rows[first], rows[second] = rows[second], rows[first]
+    write_csv(tmp_path / "data.csv", ["x", "y"], rows)
+    assert "knows rows by their numbers" in refused(review("--below", 1, "--out", "second"))
     write_csv(tmp_path / "data.csv", ["x", "y"], rows[::-1])
     assert "knows rows by their numbers" in refused(review("--below", 1, "--out", "second"))

@@ -107,7 +107,7 @@ def test_inferred_rules(load, tmp_path, labels, kind, average, pay_by):
     [
         ({}, "the 1,000 fresh rows are enough for 10 rounds"),
         ({"interval": 60}, "are enough for 10 rounds, which take at least 9 min"),
-        ({}, "55% accuracy round after round, for a task score above 0.100; in round 1 it needs about 65%"),
+        ({}, "55% accuracy, for a task score above 0.100; in round 1 it needs about 65%"),
         ({"rows": 1}, "every round is void"),
         ({"rows": 3}, "few nodes will earn"),
         ({"rows": 24}, "only part of the reward in round 1"),

@@ -101,7 +101,7 @@ class TagLabels(Labels):
     def notes(self, column: LabelColumn) -> list[str]:
         empty = 0 if is_zero_or_one(column) else column.texts().count(None)
         note = f"{counted(empty, 'empty cell')} count as no label; write [] for a row with no tag"
-        return [note] * bool(empty) + describe_lookalikes(self.classes)
+        return [note] * bool(empty and column.has_cells) + describe_lookalikes(self.classes)
 
     def recode(self, labels: Array, source: AnswerForm) -> Array:
         """A tag that `source` lacks is on none of its rows."""

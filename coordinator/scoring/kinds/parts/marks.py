@@ -166,7 +166,7 @@ class MarkLabels(Labels):
         empty = sum(not cell for cell in column.texts())
         way_out = f"write [] for a row with no {self.reader.shape.noun}"
         note = f"{counted(empty, 'empty cell')} count as no label; {way_out}"
-        return [note] * bool(empty) + describe_lookalikes(self.reader.classes)
+        return [note] * bool(empty and column.has_cells) + describe_lookalikes(self.reader.classes)
 
     def class_rows(self, labels: Array, classes: int) -> Array:
         marks = self.reader.table(labels)
