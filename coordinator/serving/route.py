@@ -88,7 +88,7 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
     rules, prices, kind = offer.rules, offer.prices, kind_of(offer.rules)
     plan = plan.model_copy(update={"stages": [stage for stage in plan.stages if stage.share]})
     fits = StageFits(rules, (node for stage in plan.stages for node in stage.nodes), rounds)
-    stages, losses, share = fits.stages(plan), fits.losses(plan), 0.0
+    stages, share, planned = fits.stages(plan), 0.0, plan
     affordable = [node for node, price in prices.items() if price <= offer.budget]
     spares = {node: fit_panel(rules, [node], rounds) for node in affordable[:SPARES]}
     if offer.second_opinions and len(stages[0].nodes) == 1 and rounds:
@@ -110,8 +110,8 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
     }
     signals = find_signals(errors, Observed(given, labels), [stage.nodes for stage in stages])
     in_rounds = errors.quality(_as_asked(given, route), labels)
-    if len(losses) >= FEWEST_ROWS:
-        in_rounds[NETWORK] = Quality(len(losses), float(losses.sum()))
+    if len(labels) >= FEWEST_ROWS:
+        in_rounds[NETWORK] = Quality(len(labels), float(fits.losses(planned).sum()))
     return replace(route, signals=signals, in_rounds=in_rounds, of_suspended=trials)
 
 

@@ -30,7 +30,7 @@ def ask_again(folder, settings, requests, days):
 @pytest.mark.parametrize("database", DATABASES)
 def test_each_request_is_billed_once(database, tmp_path, request, meritnet, monkeypatch):
     settings = unpack(database, tmp_path, request)
-    before = json.loads((tmp_path / "usage.jsonl").read_text()) | {"credited": 0}
+    before = json.loads((tmp_path / "usage.jsonl").read_text()) | {"credited": 0, "cost": 0}
     assert before["rows"] == 2 * ROWS and meritnet("usage", CONFIG, "--json").record == before
     assert meritnet("backup", CONFIG, "old").status == 0
 

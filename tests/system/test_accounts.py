@@ -46,6 +46,7 @@ def running(tmp_path_factory):
     write_task(folder / "public.csv", 100, start=50_000)
     write_task(folder / "train.csv", 100, start=60_000)
     write_csv(folder / "new.csv", ["x"], [[7]])
+    write_csv(folder / "labels.csv", ["answer_id", "label"], [[f"a1-{'0' * 32}-0", 1]])
     (folder / "model.py").write_text(MODELS)
     with Processes(folder) as processes:
         secured = Secured(processes)
@@ -73,7 +74,7 @@ def test_the_manual_and_these_tests_have_every_command_that_uses_a_broker():
     commands = typer.main.get_command(app).commands.items()
     connecting = {name for name, one in commands if any("--broker" in option.opts for option in one.params)}
     assert {command.split()[0] for command in ALLOWED} == connecting
-    assert ALLOWED.keys() == {*RUNS, "coordinator", "serve", "load", "demo"}
+    assert ALLOWED.keys() == {*RUNS, "coordinator", "serve", "feedback", "load", "demo"}
 
 
 @pytest.mark.parametrize("account", ACCOUNTS)
@@ -99,6 +100,15 @@ def test_serve_answers_only_on_its_account(running, account):
     request = urllib.request.Request(url, b'{"instances": [{"x": 7}]}', {"Content-Type": "application/json"})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
         assert json.load(reply)["predictions"] == [1]
+
+
+@pytest.mark.parametrize("account", ACCOUNTS)
+def test_feedback_reaches_the_coordinator_only_on_its_account(running, account):
+    process = running.meritnet(account, "feedback", "labels.csv", "--task", "t")
+    if account in ALLOWED["feedback"]:
+        assert "feedback" in process.ends(1).err and "does not let this account" not in process.err
+    else:
+        assert_refused(process, ["a reader's"])
 
 
 @pytest.mark.parametrize("account", ["node", "reader", "other"])

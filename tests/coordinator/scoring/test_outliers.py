@@ -1,5 +1,7 @@
 """A wild label or answer may spoil its own row and its own round, and nothing after."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -53,6 +55,9 @@ def test_the_rounds_after_a_wild_value_are_as_if_its_round_had_only_been_lost(
     def spoil(labels, answers):
         if not in_label:
             return labels, answers | {"a": with_wild_cell(answers["a"], row, size)}
+        if labels.dtype == object and labels[row].startswith("["):  # marks that reach very far
+            labels[row] = re.sub(r'("end"|"width"): ?[\d.]+', r"\1:1000000", labels[row])
+            return labels, answers
         if labels.dtype.kind in "fO":
             return with_wild_cell(labels, row, float(np.clip(size, -1e100, 1e100))), answers
         labels[row] = 1 - labels[row]

@@ -7,10 +7,9 @@ from meritnet.coordinator.domain.routes import NETWORK
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.wire.serving import Verdict
-from tests.coordinator.scoring.kinds.test_invariance import SETTINGS
 from tests.support.data import perfect, write_csv
 from tests.support.network import LATENCY
-from tests.support.requests import OPEN, rows, warmed_up
+from tests.support.requests import rows, warmed_up
 
 KEY = Identity(b"k" * 32)
 
@@ -32,12 +31,8 @@ def outcomes(reply):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.long] * ("multi_" in name)) for name in KINDS]
 )
-def test_every_kind_s_labels_judge_the_answers_that_were_given(network, tmp_path, believed, name):
-    kind, x = KINDS[name], np.arange(300)
-    labels = kind.example_columns(x)
-    write_csv(tmp_path / "data.csv", ["x", *labels], zip(x, *labels.values(), strict=True))
-    task = {"label": list(labels), "drop": [], "kind": name.removeprefix("multi_"), **SETTINGS.get(name, {})}
-    net = network(OPEN | task | {"customers": "customers.csv"}, folder=tmp_path)
+def test_every_kind_s_labels_judge_the_answers_that_were_given(of_kind, believed, name):
+    kind, x, net = KINDS[name], np.arange(300), of_kind(name, customers="customers.csv")
     warmed_up(net, {"a": lambda batch: kind.example_answer(batch["x"], 0, np.random.default_rng(0))})
     customer, made = net.customer(KEY), net.setup.tasks["t"].dataset
     ids = customer.answer_ids(customer.ask(x=x[:20]))
@@ -47,7 +42,9 @@ def test_every_kind_s_labels_judge_the_answers_that_were_given(network, tmp_path
     reply = customer.feedback(ids[::-1], (sent if len(columns) > 1 else columns["y"])[::-1])
     assert reply.by_row == [Verdict(outcome="accepted")] * 20
     answers = made.kind.answers.read(kind.example_answer(x[:20], 0, np.random.default_rng(0)), 20)
-    loss = made.kind.metrics.row_losses(answers, made.labels[1:21]).sum()
+    # Among all rows, since several outputs count by the spread of the task's labels.
+    answers = np.concatenate([answers[:1], answers, made.kind.answers.perfect(made.labels[21:])])
+    loss = made.kind.metrics.row_losses(answers, made.labels)[1:21].sum()
     assert loss > 0 and quality(net)[net.nodes[0].id] == (20, pytest.approx(loss))
 
 
