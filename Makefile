@@ -19,8 +19,9 @@ test-long: .venv/tools
 	$(PYTEST) -n 4 -m "long or hypothesis" --hypothesis-profile thorough
 
 # Pretrained models and real model servers. The first run downloads a few gigabytes.
-test-models: .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready .venv/label-studio/ready
-	.venv/models/bin/pytest -q --timeout 900 tests/models
+test-models:
+	$(MAKE) -j2 .venv/models/ready .venv/mlflow/ready .venv/mlserver/ready .venv/label-studio/ready
+	OMP_NUM_THREADS=1 .venv/models/bin/pytest -q -n 2 --dist loadfile --timeout 900 tests/models
 
 # The demo, on the oldest version of each dependency that pyproject.toml allows.
 test-lowest:
@@ -68,7 +69,7 @@ $(BIN)/python:
 
 .venv/models/ready: tests/models/requirements/models.txt tests/models/constraints/models.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -c constraints.txt -c tests/models/constraints/models.txt -r $< -e '.[dev,huggingface]'
+	$(@D)/bin/pip install -q --no-compile -c constraints.txt -c tests/models/constraints/models.txt -r $< -e '.[dev,huggingface]'
 	@touch $@
 
 .venv/label-studio/ready: tests/models/requirements/label-studio.txt
@@ -79,5 +80,5 @@ $(BIN)/python:
 # Each server has an environment of its own, since their requirements conflict.
 .venv/%/ready: tests/models/requirements/%.txt tests/models/constraints/%.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -c tests/models/constraints/$*.txt -r $<
+	$(@D)/bin/pip install -q --no-compile -c tests/models/constraints/$*.txt -r $<
 	@touch $@
