@@ -69,7 +69,7 @@ $(BIN)/python:
 
 .venv/models/ready: tests/models/requirements/models.txt tests/models/constraints/models.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --no-compile -c constraints.txt -c tests/models/constraints/models.txt -r $< -e '.[dev,huggingface]'
+	$(@D)/bin/pip install -q -c constraints.txt -c tests/models/constraints/models.txt -r $< -e '.[dev,huggingface]'
 	@touch $@
 
 .venv/label-studio/ready: tests/models/requirements/label-studio.txt
@@ -80,5 +80,5 @@ $(BIN)/python:
 # Each server has an environment of its own, since their requirements conflict.
 .venv/%/ready: tests/models/requirements/%.txt tests/models/constraints/%.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --no-compile -c tests/models/constraints/$*.txt -r $<
+	$(@D)/bin/pip install -q -c tests/models/constraints/$*.txt -r $<
 	@touch $@
