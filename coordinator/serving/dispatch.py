@@ -23,7 +23,7 @@ from collections.abc import Set
 
 import numpy as np
 
-from meritnet.coordinator.domain.status import ServingCounts
+from meritnet.coordinator.domain.serving_counts import ServingCounts
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS
 from meritnet.coordinator.serving.batch import SURE, UNANSWERED, Batch, Part
 from meritnet.coordinator.serving.budget import Budget, Funds

@@ -16,7 +16,7 @@ import numpy as np
 from meritnet.coordinator.domain.jobs import JobQueue
 from meritnet.coordinator.domain.requests import FOR_GOOD, FeeKey, StoredAnswer
 from meritnet.coordinator.domain.rounds import Moment
-from meritnet.coordinator.domain.status import ServingCounts
+from meritnet.coordinator.domain.serving_counts import ServingCounts
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox

@@ -7,7 +7,7 @@ from collections import Counter
 from meritnet.coordinator.domain.jobs import JobQueue
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.routes import StoredRoute
-from meritnet.coordinator.domain.status import ServingCounts
+from meritnet.coordinator.domain.serving_counts import ServingCounts
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.joint.panel import best_earners
 from meritnet.coordinator.serving.budget import Budget

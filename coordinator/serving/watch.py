@@ -7,7 +7,7 @@ import numpy as np
 
 from meritnet.coordinator.domain.requests import day_of
 from meritnet.coordinator.domain.routes import NETWORK, QUALITY_SECONDS, Quality, Source, Suspension
-from meritnet.coordinator.domain.status import Alert
+from meritnet.coordinator.domain.serving_counts import Alert
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS
 from meritnet.coordinator.scoring.samples import SAMPLE_ROWS

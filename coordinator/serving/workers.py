@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from meritnet.coordinator.domain.status import NodeJobCounts
+from meritnet.coordinator.domain.serving_counts import NodeJobCounts
 
 REMEMBERED_JOBS = 20
 LATE_SECONDS, LATE_FACTOR = 0.5, 3  # a job is late after so long, plus so many times the node's usual time

@@ -12,14 +12,8 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
 from meritnet.coordinator.domain.routes import NETWORK
-from meritnet.coordinator.domain.status import (
-    DURATION_BUCKETS,
-    LATENCY_BUCKETS,
-    Blocker,
-    Latencies,
-    ServingCounts,
-    StatusSnapshot,
-)
+from meritnet.coordinator.domain.serving_counts import LATENCY_BUCKETS, Latencies, ServingCounts
+from meritnet.coordinator.domain.status import DURATION_BUCKETS, Blocker, StatusSnapshot
 from meritnet.protocol.wire.serving import Cause
 
 STATUSES = ("scored", "invalid", "error", "absent", "skipped")

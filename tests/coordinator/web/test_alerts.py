@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from meritnet.coordinator.domain.routes import NETWORK, Quality, Suspension
-from meritnet.coordinator.domain.status import Alert, NodeJobCounts, ServingCounts
+from meritnet.coordinator.domain.serving_counts import Alert, NodeJobCounts, ServingCounts
 from meritnet.coordinator.web.prometheus import render_metrics
 from tests.support.processes import ROOT, need
 
