@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from meritnet.coordinator.datasets.attachments import Attachments
 from meritnet.coordinator.offline.options import log_notes, task_from_options
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.clients.feedback import ANSWER_ID, LABEL, Labelled, label_columns, labelled_rows
-from meritnet.protocol.clients.typed_rows import typed_columns
+from meritnet.protocol.clients.typed_rows import complete_rows, typed_columns
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.column_types import WrongValue
@@ -24,10 +24,16 @@ from meritnet.tables.reader import read_table
 from meritnet.tables.table import Origin, ReadOptions, family
 
 
+class FileRows(NamedTuple):
+    ids: list[Any]  # of all rows
+    columns: dict[str, Array]  # the task's
+    left_out: set[int]  # the places of the rows that are not in `columns`, since they lack a value
+
+
 def read_rows(
-    path: Path, wanted: Sequence[ColumnType], task: str, reading: ReadingOptions
-) -> tuple[list[Any], dict[str, Array]]:
-    """The rows' ids, and the task's columns."""
+    path: Path, wanted: Sequence[ColumnType], task: str, reading: ReadingOptions, *, needs_all: bool = False
+) -> FileRows:
+    """With `needs_all`, a row that lacks a value is an error."""
     files = [one.name for one in wanted if one.type == "file"]
     text = [*filter(None, [reading.only_id]), *files, *(one.name for one in wanted if one.type == "text")]
     config = task_from_options(path, name="rows", **reading.keys())
@@ -42,14 +48,21 @@ def read_rows(
         name = table.find(one.name, f"task {task}")
         has_paths = one.type == "file" and family(table.columns[name]) != "files"
         given[one.name] = Attachments(table, name).read(rows) if has_paths else table.take(name, rows)
-    try:
-        columns = typed_columns(given, wanted, task)
-    except WrongValue as error:
+
+    def describe(error: WrongValue) -> str:
         if error.row is None:
-            raise UsageError(f"{path}, column {quoted(error.column)}: {error.problem}") from None
-        raise UsageError(f"{table.origin.of(error.row, error.column)}: {error.problem}") from None
+            return f"{path}, column {quoted(error.column)}: {error.problem}"
+        return f"{table.origin.of(error.row, error.column)}: {error.problem}"
+
+    try:
+        if needs_all:
+            columns, left_out = typed_columns(given, wanted, task), set[int]()
+        else:
+            columns, left_out = complete_rows(given, wanted, task, describe)
+    except WrongValue as error:
+        raise UsageError(describe(error)) from None
     ids = table.series(table.find(config.id, "id")).to_list() if config.id else (rows + 1).tolist()
-    return ids, columns
+    return FileRows(ids, columns, left_out)
 
 
 def read_labels(path: Path, offer: TaskOffer) -> tuple[list[Labelled], Origin]:

@@ -59,12 +59,12 @@ def run_ask(
     async def work() -> None:
         nonlocal is_done
         async with connect_customer(connect, task, asking.key, asking.seconds) as customer:
-            ids, columns = await asyncio.to_thread(read_rows, path, customer.terms.columns, task, reading)
-            journal, request_id, is_new = _journal(customer, columns)
+            rows = await asyncio.to_thread(read_rows, path, customer.terms.columns, task, reading)
+            journal, request_id, is_new = _journal(customer, rows.columns)
             with customer.call(asking.seconds) as call:
                 try:
-                    with progress_bar(task, len(ids)) as show:
-                        answers = await call.ask(columns, request_id, show)
+                    with progress_bar(task, len(rows.ids) - len(rows.left_out)) as show:
+                        answers = await call.ask(rows.columns, request_id, show)
                 except Refused as error:
                     if call.answered:
                         raise MeritnetError(f"{error}. Later, {_HOW_TO_RESUME}") from None
@@ -73,7 +73,7 @@ def run_ask(
                     raise
                 except TimedOut as error:
                     raise MeritnetError(f"{error}; {_HOW_TO_RESUME}") from None
-                _write(to_records(answers, ids), out, as_json)
+                _write(to_records(answers, rows.ids, rows.left_out), out, as_json)
             journal.unlink(missing_ok=True)
             is_done = True
 

@@ -42,7 +42,10 @@ def read_json(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str,
 
 
 def read_csv(body: bytes, wanted: Sequence[ColumnType], task: str) -> dict[str, Array]:
-    return _as_file(body, lambda path: read_rows(path, wanted, task, ReadingOptions())[1])
+    # As in MLflow, a missing value fails the call: the reply has no place for the reason of one row.
+    return _as_file(
+        body, lambda path: read_rows(path, wanted, task, ReadingOptions(), needs_all=True).columns
+    )
 
 
 def read_json_labels(body: bytes, offer: TaskOffer) -> list[Labelled]:

@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from meritnet.protocol import limits
 from meritnet.protocol.clients import request_rows
@@ -17,13 +17,11 @@ from meritnet.protocol.clients.request_rows import Columns
 from meritnet.protocol.clients.requester import PendingRequest, Requester
 from meritnet.protocol.clients.row_answers import CallAnswers, concatenate, of_request
 from meritnet.protocol.clients.trust import Trust
-from meritnet.protocol.clients.typed_rows import typed_columns
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError
 from meritnet.protocol.text import check_name, counted, duration
 from meritnet.protocol.transport.broker import Broker, PathLike
 from meritnet.protocol.transport.connection import Connection
-from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import RequestOffer, TaskOffer
 from meritnet.protocol.wire.serving import Cause, Verdict
 
@@ -106,9 +104,6 @@ class Customer:
     async def until_lost(self) -> None:
         """Raises once the connection has failed for good."""
         await asyncio.shield(self._pump)
-
-    def typed_columns(self, rows: Any) -> dict[str, Array]:
-        return typed_columns(rows, self.terms.columns, self.offer.name)
 
     def call(self, timeout: float | None = None, *, waits_if_busy: bool = True) -> "Call":
         """`timeout` is for each part."""

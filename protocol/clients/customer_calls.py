@@ -11,6 +11,7 @@ from meritnet.protocol.clients.customer import Customer
 from meritnet.protocol.clients.feedback import labelled_rows, verdict_records
 from meritnet.protocol.clients.row_answers import to_records
 from meritnet.protocol.clients.trust import choose_trust
+from meritnet.protocol.clients.typed_rows import complete_rows
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import check_name, quoted
 from meritnet.protocol.transport.broker import DEFAULT_URL, Broker, PathLike
@@ -34,7 +35,8 @@ async def ask(
     """The network's answer to `rows`, a data frame or a dict of columns. The nodes that answer see these rows.
 
     Returns a dictionary for each row, in order, with `id`, `answer` and `agreement`, each probability or quantile,
-    `confidence` (or `lower` and `upper`), `cost` and `answer_id`. The answer is None if no node could answer the row.
+    `confidence` (or `lower` and `upper`), `cost` and `answer_id`. The answer is None if no node could answer the row,
+    or if it lacks a value that the task's own rows always have.
     The id is the row's value in the column `id`, or else its number from 1.
     Rows that are sent again with the same `request_id` get the same answer, and are counted once.
     Raises `MeritnetError` if the request is refused, or if a part of it has no answer after `timeout` seconds.
@@ -43,15 +45,15 @@ async def ask(
         raise UsageError("the request_id must be text; make it so with str()")
     address = Broker.parse(broker, ca_file, cert_file, key_file)
     async with _connect(address, network, coordinator, task, key, timeout) as customer:
-        columns = customer.typed_columns(rows)
+        columns, left_out = complete_rows(rows, customer.terms.columns, task)
         if id is not None and id not in rows:
             raise UsageError(f"the rows have no column {quoted(id)} for the id")
-        count = request_rows.row_count(columns)
+        count = request_rows.row_count(columns) + len(left_out)
         ids = range(1, count + 1) if id is None else np.asarray(rows[id], object).tolist()
         if len(ids) != count:
             raise UsageError(f"the column {quoted(id)} has another length than the others")
         with customer.call(timeout) as call:
-            return to_records(await call.ask(columns, request_id), ids)
+            return to_records(await call.ask(columns, request_id), ids, left_out)
 
 
 async def send_feedback(

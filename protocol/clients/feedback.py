@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from meritnet.protocol import limits
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.text import fold, listed
+from meritnet.protocol.transport.batching import batches
 from meritnet.protocol.wire.column_types import is_missing
 from meritnet.protocol.wire.messages import Parcel, TaskOffer
 from meritnet.protocol.wire.serving import Feedback, FeedbackReply, Verdict
@@ -100,16 +101,9 @@ def labelled_rows(table: Any, offer: TaskOffer) -> list[Labelled]:
 
 def in_parts(rows: Sequence[Labelled]) -> Iterator[list[int]]:
     """The places of each message's rows. A label that is `TOO_LONG` is in none."""
-    part, size = list[int](), 0
-    for place, row in enumerate(rows):
-        if (own := len(row.label or "")) <= limits.MAX_LABEL_CHARS:
-            if len(part) == limits.MAX_FEEDBACK_ROWS or size + own > limits.MAX_LABEL_CHARS:
-                yield part
-                part, size = [], 0
-            part.append(place)
-            size += own
-    if part:
-        yield part
+    sizes = enumerate(len(row.label or "") for row in rows)
+    fitting = ((place, size) for place, size in sizes if size <= limits.MAX_LABEL_CHARS)
+    return batches(fitting, limits.MAX_LABEL_CHARS, limits.MAX_FEEDBACK_ROWS)
 
 
 def verdict_records(rows: Sequence[Labelled], verdicts: Sequence[Verdict]) -> list[dict[str, str | None]]:

@@ -19,6 +19,7 @@ from meritnet.protocol.clients.undelivered import UndeliveredReports, next_pause
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import BadMessage, UsageError
 from meritnet.protocol.text import listed
+from meritnet.protocol.transport.batching import batches
 from meritnet.protocol.transport.chunks import Download, stride_for
 from meritnet.protocol.transport.parcels import ParcelReader, make_parcels
 from meritnet.protocol.wire import messages as m
@@ -235,19 +236,11 @@ class Requester(Client):
             alike[request_rows.layout_of(request.columns)].append(request)
         for group in alike.values():
             room = stride_for(self._max_packet) - MESSAGE_BYTES - request_rows.header_size(group[0].columns)
-            batch, used = list[PendingRequest](), 0
-            for request in group:
-                size = ENTRY_BYTES + request_rows.size_of(request.columns)
-                if size > room or request.parcels:
-                    yield [request]
-                    continue
-                if used + size > room or len(batch) == limits.MAX_BATCH_REQUESTS:
-                    yield batch
-                    batch, used = [], 0
-                batch.append(request)
-                used += size
-            if batch:
-                yield batch
+            sized = (
+                (one, math.inf if one.parcels else ENTRY_BYTES + request_rows.size_of(one.columns))
+                for one in group
+            )
+            yield from batches(sized, room, limits.MAX_BATCH_REQUESTS)
 
     def _send_batch(self, batch: list[PendingRequest], now: float) -> None:
         parcels = batch[0].parcels or self._wrap(self._message(batch))

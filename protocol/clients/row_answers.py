@@ -1,6 +1,6 @@
 """The network's answers, as a customer gets them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from meritnet.protocol.wire.answer_ids import id_prefix
@@ -55,11 +55,20 @@ def concatenate(parts: Sequence[CallAnswers]) -> CallAnswers:
     )
 
 
-def to_records(answers: CallAnswers, ids: Iterable[object]) -> list[dict[str, Any]]:
-    """A column whose name is taken gets an underscore after it."""
-    columns: dict[str, Iterable[Any]] = {"id": ids, "answer": answers.answers, "agreement": answers.agreement}
+def to_records(
+    answers: CallAnswers, ids: Sequence[object], left_out: Collection[int] = ()
+) -> list[dict[str, Any]]:
+    """The rows at the places `left_out` were not asked. A column whose name is taken gets an underscore after it."""
+    asked = [one for place, one in enumerate(ids) if place not in left_out]
+    columns: dict[str, Iterable[Any]] = {
+        "id": asked,
+        "answer": answers.answers,
+        "agreement": answers.agreement,
+    }
     for name, values in (*answers.values.items(), *answers.last_columns.items()):
         while name in columns:
             name += "_"
         columns[name] = values
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    records = iter([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+    empty = dict.fromkeys(columns)
+    return [empty | {"id": one} if place in left_out else next(records) for place, one in enumerate(ids)]

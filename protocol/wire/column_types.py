@@ -28,6 +28,12 @@ class WrongValue(UsageError):
         self.column, self.row, self.problem = column, row, problem
 
 
+class MissingValue(WrongValue):
+    def __init__(self, column: str, rows: list[int]) -> None:
+        super().__init__(column, rows[0], "the value is missing, which it never is in the task's own rows")
+        self.rows = rows
+
+
 def as_column(given: Any, wanted: ColumnType) -> Array:
     """From a list, or from a column of any kind of data frame."""
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Collection):
@@ -97,8 +103,8 @@ def conform(values: Array, wanted: ColumnType) -> Array:
         cells = convert(*_reader(wanted))
         missing = np.array([cell is None for cell in cells], bool)
         typed = np.array(cells, bool if wanted.type == "boolean" and not missing.any() else object)
-    if not wanted.missing:
-        refuse(missing, "the value is missing, which it never is in the task's own rows")
+    if not wanted.missing and missing.any():
+        raise MissingValue(wanted.name, np.unique(np.flatnonzero(missing) // width).tolist())
     return typed.reshape(values.shape)
 
 

@@ -54,6 +54,14 @@ def test_a_record_may_leave_out_a_key_and_have_others():
     assert read({"instances": records}, a="text", b="text") == {"a": ["a", None], "b": [None, "b"]}
 
 
+@pytest.mark.parametrize(
+    ("reader", "body"), [(read_json, b'{"inputs": ["a", " "]}'), (read_csv, b"x,y\na,1\n,2\n")]
+)
+def test_a_missing_value_that_the_task_never_has_fails_the_call(reader, body):
+    with pytest.raises(UsageError, match="column 'x': the value is missing"):
+        reader(body, [ColumnType(name="x", type="text")], "t")
+
+
 def as_json(body):
     return json.dumps(body).encode()
 

@@ -127,10 +127,27 @@ def test_ask_prints_a_line_a_row_and_a_run_that_was_cut_short_is_counted_once(se
 
 
 def test_ask_names_the_place_of_a_wrong_value_and_a_wrong_task(served, processes, tmp_path):
-    write_csv(tmp_path / "rows.csv", HEADER, [(1, "2030-01-31", 1, "01"), ("", "2030-01-31", 1, "01")])
+    write_csv(tmp_path / "rows.csv", HEADER, [(1, "2030-01-31", 1, "01"), (1.5, "2030-01-31", 1, "01")])
     ask_task = partial(processes.refuses, "ask", "rows.csv", "--broker", served.url, "--task")
-    assert "rows.csv, line 3, column 'x': the value is missing" in ask_task("t")
+    assert "rows.csv, line 3, column 'x': '1.5' is not a whole number" in ask_task("t")
     assert "there is no task q; this network has f, p, t" in ask_task("q")
+
+
+async def test_a_row_that_lacks_a_value_fails_alone_and_is_not_billed(served, processes, tmp_path):
+    rows = [(1, "2030-01-31", 1, " "), (2, "2030-01-31", "", "01"), ("", "2030-01-31", 1, "01")]
+    write_csv(tmp_path / "rows.csv", HEADER, rows)
+    command = ("ask", "rows.csv", "--task", "t", "--key", "c.key", "--broker", served.url)
+    asked = processes.meritnet(*command).ends()
+    assert [line.split(",")[:2] for line in asked.out.splitlines()[1:]] == [
+        ["1", ""],
+        ["2", "even"],
+        ["3", ""],
+    ]
+    assert re.search("rows.csv, line 2, column 'zip': the value is missing.* 2 rows", asked.err)
+    columns = {name: [value] * 3 for name, value in ROW.items()} | {"x": [None, 2, 3]}
+    answers = await ask(columns, task="t", broker=served.url, key=tmp_path / "c.key")
+    assert [(one["id"], one["answer"]) for one in answers] == [(1, None), (2, "even"), (3, "=odd")]
+    assert billed(served, tmp_path / "c.key") == 3
 
 
 async def test_ask_from_python_takes_any_frame(served, tmp_path):

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from meritnet.protocol.clients.row_answers import concatenate, of_request, to_records
-from meritnet.protocol.clients.typed_rows import typed_columns
+from meritnet.protocol.clients.typed_rows import complete_rows, typed_columns
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.column_types import as_column, conform
 from meritnet.protocol.wire.columns import encode_column
@@ -31,6 +31,28 @@ def test_the_short_way_for_few_rows_gives_what_the_full_check_gives(kind):
         for given in ([value], [value, 1], ["a", value]):
             short = outcome(lambda cells, one: typed_columns({"x": cells}, [one], "t")["x"], given, wanted)
             assert short == outcome(lambda cells, one: conform(as_column(cells, one), one), given, wanted)
+
+
+def test_rows_that_lack_a_value_are_left_out_and_the_others_get_their_usual_bytes():
+    types = {"text": "text", "count": "int64", "flag": "boolean"}
+    wanted = [ColumnType(name=name, type=kind) for name, kind in types.items()]
+    wanted += [ColumnType(name="pair", type="float64", shape=[2])]
+    wanted += [ColumnType(name="spare", type="float64", missing=True)]
+    rows = {
+        "text": [" ", "a", "b", "c", "d"],
+        "count": [1, None, 3, 4, 5],
+        "flag": [True, True, False, None, True],
+        "pair": [[1, 2]] * 4 + [[1, None]],
+        "spare": [None] * 5,
+    }
+    columns, left_out = complete_rows(rows, wanted, "t")
+    alone = typed_columns({name: cells[2:3] for name, cells in rows.items()}, wanted, "t")
+    assert left_out == {0, 1, 3, 4}
+    assert list(map(encode_column, columns.values())) == list(map(encode_column, alone.values()))
+    with pytest.raises(UsageError, match="row 1, column 'text': the value is missing"):
+        complete_rows(rows | {"text": [" "] * 5}, wanted, "t")
+    with pytest.raises(UsageError, match="row 5, column 'count': 'x' is not a number"):
+        complete_rows(rows | {"count": [1, None, 3, 4, "x"]}, wanted, "t")
 
 
 def test_later_columns_take_no_class_s_name():
