@@ -1,5 +1,6 @@
 """A file of a customer's rows, read as a task's columns; or of its labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +20,12 @@ from meritnet.protocol.text import quoted
 from meritnet.protocol.wire.column_types import WrongValue
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.messages import ColumnType, TaskOffer
+from meritnet.tables.decoding import TextFile
 from meritnet.tables.numbers import looks_like_number
 from meritnet.tables.reader import read_table
-from meritnet.tables.table import Origin, ReadOptions, family
+from meritnet.tables.table import Origin, ReadOptions, Table, Values, family
+
+_EMPTY_CELL = re.compile(r' *" *" *')
 
 
 class FileRows(NamedTuple):
@@ -43,6 +47,7 @@ def read_rows(
     if not len(table):
         raise UsageError(f"{path} has a header but no rows")
     log_notes(path, table.notes)
+    table = _with_empty_cells(path, table)
     rows, given = np.arange(len(table)), {}
     for one in wanted:
         name = table.find(one.name, f"task {task}")
@@ -63,6 +68,29 @@ def read_rows(
         raise UsageError(describe(error)) from None
     ids = table.series(table.find(config.id, "id")).to_list() if config.id else (rows + 1).tolist()
     return FileRows(ids, columns, left_out)
+
+
+def _with_empty_cells(path: Path, table: Table) -> Table:
+    """Programs write an empty cell of a file's only column as a line with two quotes.
+
+    The reader passes over it, which would move each later answer to the row above.
+    """
+    (name, cells), *others = table.columns.items()
+    if others or table.origin.unit != "line" or not path.is_file() or not isinstance(cells, pl.Series):
+        return table
+    starts = {line: row for row, line in enumerate(table.origin.numbers.tolist())}
+    rows: dict[int, int | None] = {}  # by line
+    is_between_rows = True  # and not inside a cell of several lines
+    for line, text in reversed(list(enumerate(TextFile(path).lines(), 1))):
+        if line in starts or (is_between_rows and _EMPTY_CELL.fullmatch(text)):
+            rows[line], is_between_rows = starts.get(line), True
+        elif text.strip():
+            is_between_rows = False
+    lines = sorted(rows)
+    columns: dict[str, Values] = {
+        name: cells.gather(pl.Series([rows[line] for line in lines], dtype=pl.Int64))
+    }
+    return replace(table, columns=columns, origin=Origin(path, np.array(lines)))
 
 
 def read_labels(path: Path, offer: TaskOffer) -> tuple[list[Labelled], Origin]:
