@@ -1,5 +1,6 @@
 """Every message of protocol version 1. docs/protocol.md says when each is sent.
 
+Each class is a msgpack map, and its `tag` is its `type`. A field with a default may be absent. Bytes travel as bin.
 A class may be renamed freely, since it declares its tag. The names of its fields are the protocol itself.
 """
 
@@ -60,19 +61,19 @@ class Status(Message, tag="status"):
 
     run: Nonce  # new at every connection
     nonce: Nonce  # new at every roll call
-    beat: Seconds
+    beat: Seconds  # between two roll calls
     uptime: Seconds
-    started_at_sequence: Count
-    sequence: Count
+    started_at_sequence: Count  # its latest result when it started
+    sequence: Count  # its latest result
     tasks: Annotated[dict[Name, TaskStatus], Field(max_length=limits.MAX_TASKS)]
 
 
 class Hello(Message, tag="hello"):
-    nonce: Nonce
+    nonce: Nonce  # of the status
     count: Count  # rises, so that a replayed hello cannot undo a later one
     name: DisplayName
     tasks: Annotated[list[Name], Field(max_length=limits.MAX_TASKS)]
-    greet: bool = False
+    greet: bool = False  # asks for a welcome
     # The jobs that it works on at once. An earlier release leaves it out, and takes none.
     capacity: Annotated[int, Field(ge=0, le=limits.MAX_CAPACITY)] | None = None
     price: Price | None = None  # for each row of a job; 0 if absent
@@ -81,11 +82,11 @@ class Hello(Message, tag="hello"):
 
 class Welcome(Message, tag="welcome"):
     run: Nonce
-    refusal: Reason | None = None
+    refusal: Reason | None = None  # why this node may not take part
 
 
 class Echo(Message, tag="echo"):
-    """A coordinator's round trip to itself."""
+    """A coordinator's round trip to itself. Deadlines run only while these return."""
 
     run: Nonce
     number: Count
@@ -97,25 +98,25 @@ class Announcement(Wire):
     coordinator: Id
     task: Name
     round: Count
-    kind: str
+    kind: str  # a node need not know it, since the rows say what to answer
     rows: Annotated[int, Field(ge=1, le=limits.MAX_ROUND_ROWS)]
     rows_hash: Hash  # as they travel, so that it cannot confirm a guess at encrypted rows
     key_hash: Hash | None = None  # of the key that they are encrypted under, if they are
-    rules_hash: Hash
-    commitment: Hash
-    max_answer: Count
+    rules_hash: Hash  # of the scoring rules
+    commitment: Hash  # of the salted labels
+    max_answer: Count  # the most bytes of a sealed answer
     # Of the answer to one row. It is left out where that is a single value.
     answer_shape: Annotated[list[Count], Field(max_length=limits.MAX_DIMENSIONS - 1)] | None = None
 
 
 class Call(Message, tag="call"):
-    announcement: bytes
-    remaining: Seconds
+    announcement: bytes  # a packed `Announcement`
+    remaining: Seconds  # until the deadline
     max_packet: Annotated[int, Field(ge=limits.MIN_PACKET_BYTES, le=limits.MAX_PACKET_BYTES)]
     shared: bool = False  # it was broadcast, so all nodes are fetching the rows together
-    close_early: bool = True
+    close_early: bool = True  # False if the round runs to its deadline whoever answers
     revisions: Count | None = None  # how often an answer may be replaced
-    rows: bytes | None = None
+    rows: bytes | None = None  # if they fit this message
 
 
 class CallRequest(Message, tag="peek"):
@@ -135,14 +136,14 @@ class RoundKey(AboutRound, tag="key"):
 
 class Fetch(Message, tag="fetch"):
     resource: Resource
-    chunks: Annotated[list[Count], Field(max_length=limits.CHUNKS_PER_FETCH)]
+    chunks: Annotated[list[Count], Field(max_length=limits.CHUNKS_PER_FETCH)]  # their indices, from 0
     shared: bool = False  # broadcast them, unless that has been done
 
 
 class Chunk(Message, tag="chunk"):
     resource: Resource
-    hash: Hash
-    size: Count
+    hash: Hash  # of all the transferred bytes, which is not a record's own hash
+    size: Count  # of the same
     stride: Annotated[int, Field(ge=limits.KB, le=limits.MAX_PACKET_BYTES)]
     index: Count
     data: bytes
@@ -150,7 +151,7 @@ class Chunk(Message, tag="chunk"):
 
 class Failure(Wire):
     status: Literal["error", "invalid"]
-    reason: Reason
+    reason: Reason  # it is published with the round
 
 
 def _or_none(value: object, validate: Callable[[object], object]) -> object:
@@ -165,10 +166,10 @@ Confidence = Annotated[Column | None, WrapValidator(_or_none)]
 
 
 class Answer(AboutRound, tag="answer"):
-    """Travels signed, then sealed, inside a `Submit`."""
+    """Travels signed, then sealed, inside a `Submit`. It has either `predictions` or `failure`."""
 
     announcement: Hash
-    nonce: Nonce
+    nonce: Nonce  # 16 random bytes
     name: DisplayName
     predictions: Column | None = None
     confidence: Confidence = None
@@ -180,19 +181,21 @@ class Answer(AboutRound, tag="answer"):
 
 class Submit(AboutRound, tag="submit"):
     hash: Hash  # of the sealed answer
-    size: Count
+    size: Count  # of the same
     sealed: bytes | None = None  # left out when it needs chunks
     revision: Count | None = None
 
 
 class Receipt(AboutRound, tag="receipt"):
+    """Sent once the answer is on disk."""
+
     announcement: Hash
-    answer: Hash
-    revision: Count | None = None
+    answer: Hash  # of the answer's envelope, before sealing
+    revision: Count | None = None  # that is held
 
 
 class Refusal(AboutRound, tag="refusal"):
-    hash: Hash
+    hash: Hash  # from the submit
     reason: Reason
     is_unusable: bool | None = None  # the round is still open, and would take a mended answer
 
@@ -225,6 +228,8 @@ class Line(AboutRound, tag="line"):
 
 
 class Query(Message, tag="query"):
+    """A metered question about a task's training data. A node repeats it until a reply comes."""
+
     task: Name
     kind: Literal["count", "histogram", "sum", "mean", "spent"]
     columns: Annotated[list[ShortText], Field(max_length=limits.MAX_DIMENSIONS)] = []
@@ -239,7 +244,7 @@ class Query(Message, tag="query"):
 class QueryResult(Wire):
     """Travels sealed to the node that asked, inside a `QueryReply`."""
 
-    values: list[float]
+    values: list[float]  # last index fastest
     epsilon: float  # the node's total, with this query
     delta: float
 
@@ -254,7 +259,7 @@ class Parcel(Message, tag="parcel"):
     """A part of an encrypted message from serving.py."""
 
     id: Nonce  # the same in all its parts
-    index: Count
+    index: Count  # from 0
     count: Annotated[int, Field(ge=1, le=2 * limits.MAX_PRIVATE_BYTES // limits.MIN_PACKET_BYTES)]
     data: bytes
 
@@ -281,13 +286,13 @@ class TrainingOffer(Wire):
 class ColumnOffer(Wire):
     name: str
     type: str
-    shape: list[int] = []
+    shape: list[int] = []  # of one row
 
 
 class ColumnType(ColumnOffer):
     """What the task's own rows hold in a column. A customer's rows may hold nothing else."""
 
-    missing: bool = False
+    missing: bool = False  # whether a value may be
     whole: bool = False  # only whole numbers, or dates without a time
     composed: bool = False  # only text in Unicode's form NFC
     exact: bool = False  # answers count its characters, so a client must not trim it

@@ -16,9 +16,16 @@ from meritnet.protocol.wire.messages import Confidence, Count, Failure, Name, No
 
 RequestId = Annotated[str, Field(pattern="^[0-9a-f]{32,64}$")]
 Attempt = Annotated[bytes, Field(min_length=8, max_length=8)]
-# Why a request is refused. Only `busy` is worth trying again soon.
+# Why a request is refused.
 Cause = Literal[
-    "busy", "not_a_customer", "quota", "bad_rows", "no_nodes", "unanswered", "open_round", "closed"
+    "busy",  # too many rows wait. Only this one is worth trying again soon
+    "not_a_customer",
+    "quota",
+    "bad_rows",  # they do not fit the task, or are too many
+    "no_nodes",  # none can serve now
+    "unanswered",  # no node could answer any of the rows
+    "open_round",  # too many of the rows are the open round's, which a node could ask about to copy the answers
+    "closed",  # the task takes no requests
 ]
 
 PRIVATE_TYPES: dict[str, type["Private"]] = {}  # by tag
@@ -35,10 +42,8 @@ class Private(Wire):
 class Request(Wire):
     id: RequestId  # a request with a known id gets the stored answer, and is not billed again
     attempt: Attempt  # new for each caller that waits for it, and the same when it is sent again
-    rows: Annotated[int, Field(ge=1)]
-    more_rows: Count = (
-        0  # that will follow in later parts of the same call, for which the quotas must have room
-    )
+    rows: Annotated[int, Field(ge=1)]  # their number
+    more_rows: Count = 0  # in later parts of the same call, for which the quotas must have room
     expires: Seconds
 
 
@@ -67,7 +72,7 @@ class RowAnswers(Wire):
     values: dict[str, list[float | None]] = {}  # each probability, quantile or output
     uncertainty: dict[str, list[float | None]] = {}  # `confidence`, or the ends of intervals
     cost: list[Count] = []  # in fees; empty if no row cost any
-    answered_at: Count = 0  # `int(StoredAnswer.answered_at)`, in seconds since 1970
+    answered_at: Count = 0  # in whole seconds since 1970, as in its answer ids
 
 
 class Reply(Wire):
@@ -149,7 +154,7 @@ class Placement(Private, tag="placement"):
 
 
 class JobAnswer(Private, tag="job_answer"):
-    """From a node."""
+    """From a node. Besides the job's id, it has what a round's `Answer` has."""
 
     id: Nonce
     predictions: Column | None = None
