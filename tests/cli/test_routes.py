@@ -53,6 +53,15 @@ def test_each_budget_is_shown_beside_each_model_and_the_saving_is_that_of_a_rout
     assert percent == np.ceil(round(10 * as_good[0], 6)) < 45
 
 
+def test_the_rows_that_the_best_model_leaves_out_are_no_saving():
+    rows = np.arange(200)
+    labels = np.where(rows % 2, "cat", "dog")
+    models = {"large": np.where(rows % 7, labels, None), "dearer": labels[rows // 2]}
+    result = score({"y": labels}, models, label="y", prices={"large": 10, "dearer": 20})
+    assert result["routes"][0]["cost"] == pytest.approx(10 * 171 / 200)
+    assert result["conclusion"] == "No route has the accuracy of large for much less than its price."
+
+
 @pytest.mark.parametrize(("rows", "most"), [(200, 0.18), (6000, 0.14)])
 def test_routes_are_judged_on_rows_that_did_not_choose_them(rows, most):
     random = np.random.default_rng(0)

@@ -152,7 +152,8 @@ class _Trials:
             )
             values, answered, asked = map(np.concatenate, zip(*parts, strict=True))
             if answered.any():
-                found[node] = self._measure(values, answered, np.flatnonzero(asked), price)
+                cost = price * float(answered.mean())  # a gap is free here too, or it would pass for a saving
+                found[node] = self._measure(values, answered, np.flatnonzero(asked), cost)
         rows = {node: int(np.count_nonzero(~np.isnan(own.losses))) for node, own in found.items()}
 
         def rank(node: str) -> tuple[bool, float, float]:
@@ -160,7 +161,7 @@ class _Trials:
             return (
                 2 * rows[node] < max(rows.values()),
                 float(np.nanmean(found[node].losses)),
-                found[node].cost,
+                self._prices[node],
             )
 
         return {node: found[node] for node in sorted(found, key=rank)}
