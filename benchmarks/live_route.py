@@ -18,7 +18,7 @@ from benchmarks.serving import LABELS, replayed
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.joint.following import follow
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, read_answers
-from meritnet.coordinator.scoring.joint.routes import fit_stages
+from meritnet.coordinator.scoring.joint.stages import StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.processes import Processes
 from tests.support.scoring import class_rules, submissions_of
@@ -43,7 +43,8 @@ def offline(models, route):
     kind = kind_of(rules)
     truth = Truth(np.concatenate([labels[:LABELS], kind.labels.blank(len(labels) - LABELS)]))
     plan = route.plan.model_copy(update={"stages": [stage for stage in route.plan.stages if stage.share]})
-    stages = fit_stages(rules, plan, [LabelledRound.unjudged(rules, truth, given)])
+    on_route = [node for stage in plan.stages for node in stage.nodes]
+    stages = StageFits(rules, on_route, [LabelledRound.unjudged(rules, truth, given)]).stages(plan)
     answers = read_answers(kind, len(labels), given, nodes, slice(LABELS, None))
     joint, costs, _ = follow(stages, route.prices, route.budget, nodes, answers)
     return joint.vote.answers, costs

@@ -13,7 +13,8 @@ from benchmarks.real_data import PRICES, Models, data_folder
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.scoring.joint.following import follow
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, read_answers
-from meritnet.coordinator.scoring.joint.routes import Planner, choose_plan, fit_stages
+from meritnet.coordinator.scoring.joint.routes import Planner, choose_plan
+from meritnet.coordinator.scoring.joint.stages import StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
 from tests.support.scoring import class_rules, submissions_of
 
@@ -65,6 +66,10 @@ def many_nodes(count=50, classes=10):
 def timed(function, *arguments):
     start = time.perf_counter()
     return function(*arguments), time.perf_counter() - start
+
+
+def fit_stages(rules, plan, rounds):
+    return StageFits(rules, [node for stage in plan.stages for node in stage.nodes], rounds).stages(plan)
 
 
 models, prices = many_nodes()

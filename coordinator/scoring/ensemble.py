@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.joint.curve import FOLDS, with_stand_ins
+from meritnet.coordinator.scoring.evaluation import with_stand_ins
+from meritnet.coordinator.scoring.joint.curve import FOLDS
 from meritnet.coordinator.scoring.joint.labelled import MOST_NODES, LabelledRound, read_answers
 from meritnet.coordinator.scoring.joint.panel import (
     MAX_VOTES,

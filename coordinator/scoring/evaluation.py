@@ -178,6 +178,13 @@ def with_baseline(kind: Kind, truth: Truth, answer: Array, answered: NDArray[np.
     return np.where(answered, answer.T, kind.answers.perfect(truth.baseline).T).T
 
 
+def with_stand_ins(kind: Kind, truth: Truth, answers: Array, answered: NDArray[np.bool_]) -> Array:
+    """A row without an answer counts as a node's gap does. Some row has one."""
+    answers = answers.copy()
+    answers[~answered] = kind.answers.stand_in(answers[answered])
+    return with_baseline(kind, truth, answers, answered)
+
+
 def evaluate_against_peers(
     scorer: Scorer, truth: Truth, submissions: Iterable[Submission]
 ) -> tuple[Evaluations, Truth]:

@@ -16,9 +16,7 @@ from meritnet.coordinator.scoring.evaluation import (
     evaluate_against_peers,
     evaluate_answers,
 )
-from meritnet.coordinator.scoring.joint.panel import (
-    SettledPanels,
-)
+from meritnet.coordinator.scoring.joint.panel import SettledPanels
 from meritnet.coordinator.scoring.joint.timeline import Forecast
 from meritnet.coordinator.scoring.pay.chance import carried_weight, next_variance, pay_threshold
 from meritnet.coordinator.scoring.pay.losses import PrivacyLosses, privacy_losses

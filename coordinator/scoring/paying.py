@@ -45,6 +45,7 @@ class Steps(NamedTuple):
 
 def pay_round(judged: JudgedRound, steps: Steps) -> Pay:
     rules, copies = judged.rules, Copies()
+    # With stakes, an owner who splits one over several keys gains nothing anyway.
     if judged.sample and rules.discount_duplicates and rules.stakes is None:
         copies = steps.find_copies(judged, [judged.sample, *judged.context.history])
     # A copy that earns nothing must not take weight from its original.

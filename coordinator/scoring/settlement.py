@@ -13,13 +13,9 @@ from meritnet.coordinator.scoring.ensemble import (
     judge_panel,
     remember_round,
 )
-from meritnet.coordinator.scoring.evaluation import (
-    Submissions,
-)
+from meritnet.coordinator.scoring.evaluation import Submissions
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound
-from meritnet.coordinator.scoring.joint.panel import (
-    NUMERIC_ERRORS,
-)
+from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS
 from meritnet.coordinator.scoring.judging import Context, JudgedRound, judge
 from meritnet.coordinator.scoring.lines import make_lines
 from meritnet.coordinator.scoring.pay.reasons import explain_round

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.routes import PlannedStage
-from meritnet.coordinator.scoring.evaluation import with_baseline
+from meritnet.coordinator.scoring.evaluation import with_stand_ins
 from meritnet.coordinator.scoring.joint.following import follow
 from meritnet.coordinator.scoring.joint.routes import Planner
-from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
 from meritnet.coordinator.scoring.scorer import Scorer
 from meritnet.protocol.records.schema import Stored
@@ -63,13 +62,6 @@ class _Measured(NamedTuple):
     metrics: dict[str, float | None]
     losses: Array  # by row; NaN where a node was absent
     cost: float
-
-
-def with_stand_ins(kind: Kind, truth: Truth, answers: Array, answered: NDArray[np.bool_]) -> Array:
-    """A row without an answer counts as a node's gap does. Some row has one."""
-    answers = answers.copy()
-    answers[~answered] = kind.answers.stand_in(answers[answered])
-    return with_baseline(kind, truth, answers, answered)
 
 
 def draw_curve(

@@ -148,13 +148,10 @@ class SettledPanels:
         return list(nodes)[:MOST_NODES]
 
 
-def fit_panel(rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound], fewest: bool = False) -> Panel:
-    """`rounds` come newest first. If no labelled row shows any of these nodes, they count alike.
-
-    With `fewest`, it has only as many nodes as it needs to be as good as that of all.
-    """
+def fit_panel(rules: Rules, nodes: list[str], rounds: Sequence[LabelledRound]) -> Panel:
+    """`rounds` come newest first. If no labelled row shows any of these nodes, they count alike."""
     kind = kind_of(rules)
-    return PanelFit(kind, *choose_voters(kind, rules, nodes, rounds, fewest)).panel()
+    return PanelFit(kind, *choose_voters(kind, rules, nodes, rounds, fewest=False)).panel()
 
 
 def choose_voters(
@@ -165,7 +162,7 @@ def choose_voters(
     fewest: bool,
     rows: Selection = slice(None),
 ) -> tuple[list[str], Examples]:
-    """By these `rows` of the examples."""
+    """By these `rows` of the examples. With `fewest`, only as many nodes as it takes to be as good as all."""
     nodes, examples = _useful_examples(kind, rules, nodes, usable_rounds(kind, rounds), rows)
     if fewest and len(nodes) > 1 and len(examples) >= FEWEST_ROWS:
         places = _fewest_nodes(kind, examples)

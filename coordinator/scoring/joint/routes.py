@@ -10,7 +10,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound
 from meritnet.coordinator.scoring.joint.panel import choose_voters
 from meritnet.coordinator.scoring.joint.route_search import RouteSearch
-from meritnet.coordinator.scoring.joint.stages import Stage, StageFits
+from meritnet.coordinator.scoring.joint.stages import StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 from meritnet.coordinator.scoring.kinds.parts.voting import Selection
@@ -27,11 +27,6 @@ def choose_plan(
     The first stage's whole price is within the budget too. None if no node's is.
     """
     return Planner(rules, prices, rounds).plan(budget)
-
-
-def fit_stages(rules: Rules, plan: Plan, rounds: Sequence[LabelledRound]) -> list[Stage]:
-    """Their thresholds send on the plan's shares of rows like the labelled ones. No two rows tie in sureness."""
-    return StageFits(rules, (node for stage in plan.stages for node in stage.nodes), rounds).stages(plan)
 
 
 class Planner:

@@ -93,6 +93,7 @@ class StageFits:
         return losses
 
     def stages(self, plan: Plan) -> list[Stage]:
+        """Their thresholds send on the plan's shares of rows like the labelled ones."""
         stages, asked = list[Stage](), frozenset[str]()
         # The rows that come to a stage: as the route sends them, and as it would if it had not learnt from them.
         arrived = unseen = np.arange(len(self.examples))

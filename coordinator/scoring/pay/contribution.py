@@ -1,4 +1,8 @@
-"""What each node adds to the best combination of all the nodes' answers."""
+"""What each node adds to the best combination of all the nodes' answers.
+
+With the stacking weights w, the answers x and the labels t, node i adds w_i * max(0, x_i·t) / t·t. Near equals then
+share that, and each node's part is multiplied by 3a² - 2a³ for its attendance a.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

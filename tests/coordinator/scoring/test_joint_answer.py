@@ -9,7 +9,7 @@ from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.ledger import Part
 from meritnet.coordinator.scoring.joint import labelled, panel
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound
-from meritnet.coordinator.scoring.joint.panel import SettledPanels, fit_panel
+from meritnet.coordinator.scoring.joint.panel import SettledPanels, choose_voters, fit_panel
 from meritnet.coordinator.scoring.kinds import KINDS, kind_of
 from tests.coordinator.scoring.kinds.test_invariance import configured
 from tests.support import joint_fields
@@ -284,8 +284,9 @@ def test_the_fewest_nodes_are_those_that_the_answer_needs():
     series, (labels, answers) = Series(number_rules()), halves(1000)
     answers["echo"] = answers["left"] + np.random.default_rng(1).normal(0, 0.3, 1000)
     series.play(labels, answers, with_ensemble=True)
-    whole, fewest = (fit_panel(series.rules, list(answers), series.labelled, one) for one in (False, True))
-    assert (len(whole.nodes), sorted(fewest.nodes)) == (3, ["left", "right"])
+    whole = fit_panel(series.rules, list(answers), series.labelled)
+    fewest, _ = choose_voters(kind_of(series.rules), series.rules, list(answers), series.labelled, True)
+    assert (len(whole.nodes), sorted(fewest)) == (3, ["left", "right"])
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -9,12 +9,17 @@ from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.routes import Plan, PlannedStage
 from meritnet.coordinator.scoring.joint.following import follow
 from meritnet.coordinator.scoring.joint.labelled import LabelledRound, read_answers
-from meritnet.coordinator.scoring.joint.routes import Planner, choose_plan, fit_stages
+from meritnet.coordinator.scoring.joint.routes import Planner, choose_plan
+from meritnet.coordinator.scoring.joint.stages import StageFits
 from meritnet.coordinator.scoring.kinds import KINDS, kind_of
 from tests.coordinator.scoring.test_joint_answer import CLASSES, example_field, knowing
 from tests.support.scoring import number_rules, submissions_of, with_gaps
 
 PRICES = {"dear": 10, "cheap": 1}
+
+
+def fit_stages(rules, plan, rounds):
+    return StageFits(rules, [node for stage in plan.stages for node in stage.nodes], rounds).stages(plan)
 
 
 class Field:

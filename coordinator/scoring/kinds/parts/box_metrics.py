@@ -1,4 +1,7 @@
-"""The metrics of boxes. Mean average precision is that of COCO's evaluation."""
+"""The metrics of boxes. Mean average precision is that of COCO's evaluation.
+
+It charges nothing for false boxes with the lowest scores, which is why F1 is paid by default.
+"""
 
 from collections.abc import Sequence
 
@@ -7,6 +10,7 @@ import numpy as np
 from meritnet.coordinator.scoring.kinds.parts.common_boxes import find_common_boxes
 from meritnet.coordinator.scoring.kinds.parts.mark_matching import Floats, Matches, box_overlaps, match
 from meritnet.coordinator.scoring.kinds.parts.mark_metrics import (
+    CONSTANT_SIZES,
     ROW_F1,
     Checked,
     MarkedRows,
@@ -21,7 +25,6 @@ from meritnet.protocol.wire.marks import Box, as_json
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
 MOST_DETECTIONS = 100  # of one class in one image, that count for average precision
-CONSTANT_SIZES = (1, 2, 3, 4, 6, 8, 12, 20)
 
 
 def mean_precisions(answer: Checked, truth: MarkedRows) -> Floats:

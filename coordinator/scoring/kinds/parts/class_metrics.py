@@ -21,13 +21,29 @@ Average = Literal["binary", "macro", "micro", "weighted"]
 
 
 @dataclass(frozen=True, slots=True)
-class ClassCounts:
+class CountsByClass:
     """One entry a class. They are plain lists, which are quicker than arrays at this size."""
 
     rows: int
     actual: list[float]
     predicted: list[float]
     correct: list[float]
+
+    def details(self, classes: Sequence[ClassName]) -> Details:
+        """The precision and recall of each class among the labels, to four places, if the classes are few."""
+        if len(classes) > MAX_LISTED_CLASSES:
+            return Details()
+        counts = zip(classes, self.correct, self.predicted, self.actual, strict=True)
+        listing = {
+            str(name): [round(ratio(right, given), 4), round(ratio(right, rows), 4)]
+            for name, right, given, rows in counts
+            if rows
+        }
+        return Details(listing)
+
+
+@dataclass(frozen=True, slots=True)
+class ClassCounts(CountsByClass):
     average: Average
     positive: int | None
 
@@ -35,22 +51,6 @@ class ClassCounts:
 def ratio(part: float, whole: float) -> float:
     """A share. It is capped at 1, because noised counts can contradict each other."""
     return min(1.0, part / whole) if whole > 0 else 0.0
-
-
-def precision_and_recall(
-    classes: Sequence[ClassName],
-    correct: Sequence[float],
-    predicted: Sequence[float],
-    actual: Sequence[float],
-) -> dict[str, list[float]] | None:
-    """Of each class among the labels, to four places, if the classes are few."""
-    if len(classes) > MAX_LISTED_CLASSES:
-        return None
-    return {
-        str(name): [round(ratio(right, given), 4), round(ratio(right, rows), 4)]
-        for name, right, given, rows in zip(classes, correct, predicted, actual, strict=True)
-        if rows
-    }
 
 
 def _accuracy(counts: ClassCounts) -> float:
@@ -214,9 +214,8 @@ class ClassMetrics(Metrics):
         return super().has_skill(metric) and (metric, self.average) != ("f1", "weighted")
 
     def details(self, statistics: Statistics) -> Details:
-        return Details(
-            precision_and_recall(self.classes, statistics.correct, statistics.predicted, statistics.actual)
-        )
+        counts: ClassCounts = statistics
+        return counts.details(self.classes)
 
     def describe_skill(self, skill: float, labels: Array, pay_by: Collection[str]) -> str:
         counts = np.bincount(labels)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meritnet.coordinator.scoring.kinds.parts.answers import NO_TEXT
-from meritnet.coordinator.scoring.kinds.parts.class_metrics import f1_luck, precision_and_recall, ratio
+from meritnet.coordinator.scoring.kinds.parts.class_metrics import CountsByClass, f1_luck, ratio
 from meritnet.coordinator.scoring.kinds.parts.mark_matching import Floats, Matches
 from meritnet.coordinator.scoring.kinds.parts.marks import MarkReader, MarkTable
 from meritnet.coordinator.scoring.kinds.parts.metrics import Details, Metric, Metrics
@@ -20,6 +20,7 @@ from meritnet.protocol.wire.columns import Array
 
 ROW_F1 = "row_f1"
 COMMON_LABELS = 3
+CONSTANT_SIZES = (1, 2, 3, 4, 6, 8, 12, 20)  # the marks in each constant answer that is tried
 
 
 class MarkedRows(NamedTuple):
@@ -45,11 +46,7 @@ class Checked(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class MarkCounts:
-    rows: int
-    actual: list[int]  # these three by class
-    predicted: list[int]
-    correct: list[int]
+class MarkCounts(CountsByClass):
     values: Mapping[str, float | None]  # by metric
     best_constant: Callable[[str], float]  # the same, for the best constant answer
 
@@ -132,8 +129,7 @@ class MarkMetrics(Metrics):
         return {next(iter(self.table)): 1.0}
 
     def details(self, statistics: MarkCounts) -> Details:
-        counts = statistics.correct, statistics.predicted, statistics.actual
-        return Details(precision_and_recall(self.reader.classes, *counts))
+        return statistics.details(self.reader.classes)
 
     def by_class(self, codes: Array) -> NDArray[np.intp]:
         return np.bincount(codes[codes >= 0], minlength=len(self.reader.classes))

@@ -57,7 +57,10 @@ class WeightedMean:
 
 
 class StackedSum(WeightedMean):
-    """Linear regression of the labels on the answers, with no weight below 0. They need not add up to 1."""
+    """Linear regression of the labels on the answers, with no weight below 0.
+
+    They need not add up to 1: if two models each know one of two effects, their mean would halve both.
+    """
 
     def __init__(self, examples: Examples, error_scale: float | None, targets: Array) -> None:
         from scipy import linalg, optimize

@@ -125,6 +125,8 @@ def _link_by_votes(
         if not close.any():
             return linked
         # Honest models disagree on the contested rows. Copies with random changes disagree evenly.
+        # A row's contest is the chance that two random nodes differ on it. Weighting the rows by it raises the mean
+        # contest by `contrast`, and may raise a copy's share of differing rows by only a small part of that.
         counts = np.array([chosen.sum(axis=0) for chosen in _votes(pairs.sample.answers, present)])
         contest: Matrix = np.nan_to_num(1 - (counts**2).sum(axis=0) / present.sum(axis=0) ** 2)
         weights = np.rint((contest / contest.max()) ** 4 * _WEIGHT_STEPS)

@@ -9,6 +9,7 @@ import numpy as np
 from meritnet.coordinator.scoring.kinds.parts.class_metrics import ratio
 from meritnet.coordinator.scoring.kinds.parts.mark_matching import Floats, Matches, match
 from meritnet.coordinator.scoring.kinds.parts.mark_metrics import (
+    CONSTANT_SIZES,
     ROW_F1,
     Checked,
     MarkedRows,
@@ -24,7 +25,6 @@ from meritnet.protocol import limits
 from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.marks import Span, as_json
 
-CONSTANT_SIZES = (1, 2, 3, 4, 6, 8, 12, 20)
 _ANY = np.ones(1)
 
 

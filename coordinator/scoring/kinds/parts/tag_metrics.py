@@ -10,28 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meritnet.coordinator.scoring.kinds.parts.class_metrics import (
-    error_luck,
-    f1_luck,
-    precision_and_recall,
-    ratio,
-)
+from meritnet.coordinator.scoring.kinds.parts.class_metrics import CountsByClass, error_luck, f1_luck, ratio
 from meritnet.coordinator.scoring.kinds.parts.metrics import Details, Metric, Metrics
 from meritnet.protocol.wire.columns import Array, ClassName
 
 
 @dataclass(frozen=True, slots=True)
-class TagCounts:
-    rows: int
-    actual: list[int]  # these three by class
-    predicted: list[int]
-    correct: list[int]
+class TagCounts(CountsByClass):
     exact: int  # rows with all their tags right
     commonest: int  # rows with the commonest set of tags
     unknown: int  # predicted tags that are no class
 
     @property
-    def mentions(self) -> int:
+    def mentions(self) -> float:
         """All tags of the labels and of the answer."""
         return sum(self.predicted) + self.unknown + sum(self.actual)
 
@@ -137,6 +128,4 @@ class TagMetrics(Metrics):
         return {"micro_f1": 0.5, "macro_f1": 0.5}
 
     def details(self, statistics: TagCounts) -> Details:
-        return Details(
-            precision_and_recall(self.classes, statistics.correct, statistics.predicted, statistics.actual)
-        )
+        return statistics.details(self.classes)
