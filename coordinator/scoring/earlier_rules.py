@@ -25,6 +25,7 @@ from meritnet.coordinator.scoring.stacking import LABELS, Stacking
 from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array
 
+VERSIONS = (1, 2)
 MOST_DIFFERING = 0.15
 
 

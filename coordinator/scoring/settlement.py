@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from meritnet.coordinator.domain.keys import Keys
 from meritnet.coordinator.domain.labels import Truth
-from meritnet.coordinator.domain.rules import NEWEST_VERSION, Rules
+from meritnet.coordinator.domain.rules import Rules
 from meritnet.coordinator.scoring import earlier_rules, paying
 from meritnet.coordinator.scoring.ensemble import (
     cross_validate,
@@ -37,7 +37,7 @@ class Settlement:
 
 def settle(rules: Rules, truth: Truth, submissions: Submissions, context: Context) -> Settlement:
     """Raises LossError if the operator's own loss fails."""
-    steps = paying.STEPS if rules.version == NEWEST_VERSION else earlier_rules.STEPS
+    steps = earlier_rules.STEPS if rules.version in earlier_rules.VERSIONS else paying.STEPS
     scorer = steps.scorer_of(rules, context.loss)
     judged = judge(scorer, truth, steps.admit(scorer.kind, submissions), context)
     pay = paying.pay_round(judged, steps)
