@@ -81,6 +81,9 @@ class Jobs:
         else:
             self._tally.counts["dropped for lack of room"] += 1
 
+    def has_taken(self, held: HeldJob) -> bool:
+        return any(held.key in jobs for jobs in (self._waiting, self._started, self._answers))
+
     def refuse(self, held: HeldJob, reason: str) -> None:
         """With a reply, so that its rows go to another node at once."""
         failure = Failure(status="error", reason=reason)

@@ -266,7 +266,8 @@ class Session(Client):
         if isinstance(message, Job) and message.task in (peer.tasks or ()):
             held = HeldJob(coordinator, message, peer.clock, self._earnings(peer, message.task))
             is_underpaid = message.price < self._price and not message.is_trial
-            if is_underpaid and now > peer.met_at + OLD_PRICE_SECONDS:
+            # A late job is sent again, and a refusal would then cost the fee for work that is under way.
+            if is_underpaid and now > peer.met_at + OLD_PRICE_SECONDS and not self.jobs.has_taken(held):
                 self.jobs.refuse(
                     held, f"a job offered {message.price:,} a row, and the price is {self._price:,}"
                 )

@@ -72,6 +72,16 @@ def test_a_lower_price_is_served_only_just_after_the_start(bench, caplog):
     assert bench.coordinator.answers[1].failure.reason == "a job offered 2 a row, and the price is 3"
 
 
+def test_a_job_that_was_taken_at_the_old_price_is_not_refused_when_it_is_sent_again(bench):
+    job = {"id": b"late", "price": 2, "expires": 60.0}
+    bench.send([1], **job)
+    wait(bench, 15)
+    bench.send([1], **job)
+    assert bench.work() == [1]
+    bench.send([1], **job)
+    assert [answer.failure for answer in bench.coordinator.answers] == [None, None]
+
+
 def test_each_change_of_place_is_logged(bench, caplog):
     for on_route, reason in [
         (True, "it gets all rows"),
