@@ -29,6 +29,8 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands,
     help="Pay independent AI models for how good they really are. Start with: meritnet demo",
+    epilog="`meritnet COMMAND --help` lists a command's options. Each option is also an environment variable: "
+    "--ca-file is MERITNET_CA_FILE.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -37,7 +39,8 @@ app = typer.Typer(
 
 
 def _add(command: Callable[..., None], *name: str, without: Collection[str] = (), **settings: Any) -> None:
-    app.command(*name, **settings)(options.flatten_option_groups(command, without))
+    summary = (command.__doc__ or "").partition("\n")[0]  # by default it would be cut to the width of a line
+    app.command(*name, short_help=summary, **settings)(options.flatten_option_groups(command, without))
 
 
 def _show_version(wanted: bool) -> None:

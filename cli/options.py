@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -70,10 +69,8 @@ ConfigFile = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The coordinator's TOML file.", show_default=False)
 ]
 Start = Annotated[int | None, option("--start", "The first result; 1 by default.", "SEQUENCE", min=1)]
-Since = Annotated[datetime | None, option("--since", "The first day, in UTC.", "DATE", formats=["%Y-%m-%d"])]
-Until = Annotated[
-    datetime | None, option("--until", "The day after the last, in UTC.", "DATE", formats=["%Y-%m-%d"])
-]
+Since = Annotated[str | None, option("--since", "The first day or moment, in UTC.", "DATE")]
+Until = Annotated[str | None, option("--until", "The first day or moment that is left out.", "DATE")]
 AskedTask = Annotated[str, option("--task", "The task to ask.", "NAME", show_default=False)]
 End = Annotated[int | None, option("--end", "The last result; the latest by default.", "SEQUENCE", min=1)]
 
@@ -83,7 +80,13 @@ class ReadingOptions:
     """Keys of a task that say how a table is read."""
 
     id: Annotated[
-        list[str] | None, option("--id", "The column that identifies a row; score takes several.", "COLUMN")
+        list[str] | None,
+        option(
+            "--id",
+            "The column that identifies a row. score takes several, and COLUMN=THEIRS if the predictions "
+            "have another name for it.",
+            "COLUMN",
+        ),
     ] = None
     missing: Annotated[
         list[str] | None, option("--missing", "A word for a missing value; may be repeated.", "WORD")
@@ -156,7 +159,13 @@ class CustomerOptions:
         option("--key", "The customer's key; by default it is kept under the name customer.", "FILE"),
     ] = None
     timeout: Annotated[
-        str | None, option("--timeout", "How long to wait for each part's answer, such as 90s.", "TIME")
+        str | None,
+        option(
+            "--timeout",
+            "How long to wait for each part's answer, such as 90s; by default three of the task's "
+            "deadlines and a minute.",
+            "TIME",
+        ),
     ] = None
 
     @property
@@ -203,13 +212,18 @@ def _number(text: str, flag: str) -> float:
 class ConnectionOptions:
     urls: Annotated[
         list[str] | None,
-        option("--broker", "mqtt://user:password@host:port or mqtts://…; repeat it for a cluster.", "URL"),
+        option(
+            "--broker",
+            "mqtt://user:password@host:port, or mqtts://, ws:// or wss://; repeat it for a cluster.",
+            "URL",
+        ),
     ] = None
     network: Annotated[
         str | None, option("--network", "The network's name, if it is not 'default'.", "NAME")
     ] = None
     ca_file: Annotated[
-        Path | None, option("--ca-file", "The authority that signed the broker's certificate.", "FILE")
+        Path | None,
+        option("--ca-file", "Who signed the broker's certificate, if the system does not know them.", "FILE"),
     ] = None
     cert_file: Annotated[Path | None, option("--cert-file", "A client certificate.", "FILE")] = None
     key_file: Annotated[Path | None, option("--key-file", "The client certificate's key.", "FILE")] = None

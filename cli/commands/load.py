@@ -114,8 +114,8 @@ async def measure(
                     if workers[-1].done():
                         workers[-1].result()
                     if process.poll() is not None:
-                        last_line = (folder / "log").read_text().splitlines()[-1]
-                        raise MeritnetError(f"the coordinator stopped: {last_line}")
+                        said = (folder / "log").read_text().splitlines() or [f"status {process.returncode}"]
+                        raise MeritnetError(f"the coordinator stopped: {said[-1]}")
             # Real nodes share no heap: collecting thousands of clients' objects is no cost of a round.
             gc.disable()
             stack.callback(gc.enable)

@@ -1,20 +1,20 @@
 """The commands that say what is owed, and check it."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from meritnet.cli import options
-from meritnet.cli.options import ConfigFile, End, Json, Start, option
+from meritnet.cli.options import ConfigFile, End, Json, Since, Start, Until, option
+
+DAY = ["%Y-%m-%d"]
 
 
 def payouts(
     config: ConfigFile,
-    since: Annotated[str | None, option("--since", "The first day or moment, in UTC.", "DATE")] = None,
-    until: Annotated[
-        str | None, option("--until", "The first day or moment that is left out.", "DATE")
-    ] = None,
+    since: Since = None,
+    until: Until = None,
     start: Start = None,
     end: End = None,
     by_task: Annotated[bool, option("--by-task", "Print a line for each node and task.")] = False,
@@ -27,9 +27,16 @@ def payouts(
 
 
 def usage(
-    config: ConfigFile, since: options.Since = None, until: options.Until = None, json: Json = False
+    config: ConfigFile,
+    since: Annotated[
+        datetime | None, option("--since", "The first day, in UTC.", "DATE", formats=DAY)
+    ] = None,
+    until: Annotated[
+        datetime | None, option("--until", "The day after the last, in UTC.", "DATE", formats=DAY)
+    ] = None,
+    json: Json = False,
 ) -> None:
-    """Print how many rows were answered for each customer, as CSV."""
+    """Print the rows that were answered for each customer, and their cost, as CSV."""
     from meritnet.cli.commands.accounts import run_usage
 
     run_usage(config, since, until, json)
@@ -59,7 +66,10 @@ def audit(
         list[str] | None, option("--loss", "The operator's loss, which is run; may be repeated.", "FILE:NAME")
     ] = None,
 ) -> None:
-    """Check a bundle, and recompute every number in it."""
+    """Check a bundle, and recompute every number in it.
+
+    It exits with 1 at the first thing that differs.
+    """
     from meritnet.cli.commands.accounts import run_audit
 
     run_audit(bundle, receipts, loss or [])

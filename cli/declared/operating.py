@@ -18,7 +18,10 @@ def demo(
     connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
-    """Run a whole network on this machine: grade models, serve a customer, and drop a broken node."""
+    """Run a whole network on this machine: grade models, serve a customer, and drop a broken node.
+
+    It starts a broker on a free port, and leaves no files. With --broker, its network is named 'demo'.
+    """
     from meritnet.cli.demo.run import run_demo
 
     run_demo(rounds, web, connect, json)
@@ -27,7 +30,8 @@ def demo(
 def coordinator(
     config: ConfigFile,
     rounds: Annotated[
-        int | None, option("--rounds", "Exit after this many more rounds of each task.", "N", min=1)
+        int | None,
+        option("--rounds", "Exit when each task has had this many more rounds, or has ended.", "N", min=1),
     ] = None,
     web: Annotated[str | None, option("--web", "Serve the dashboard here.", "HOST:PORT")] = None,
     check: Annotated[
@@ -117,7 +121,10 @@ def load(
     connect: ConnectionOptions,
     json: Json = False,
 ) -> None:
-    """Time rounds with many made-up nodes, to size a broker of your own."""
+    """Time rounds with many made-up nodes, to size a broker of your own.
+
+    Without --broker, it starts one.
+    """
     from meritnet.cli.commands.load import Load, run_load
 
     run_load(Load(nodes, rows, rounds, kind), connect, json)

@@ -27,11 +27,21 @@ def node(
     task: Annotated[
         list[str] | None, option("--task", "Serve only this task; may be repeated.", "NAME")
     ] = None,
-    rounds: Annotated[int | None, option("--rounds", "Exit after this many rounds.", "N", min=1)] = None,
+    rounds: Annotated[
+        int | None, option("--rounds", "Exit after this many rounds, of all tasks together.", "N", min=1)
+    ] = None,
     capacity: Annotated[
-        int, option("--capacity", "How many jobs of customers the model may work on at once.", "N", min=0)
+        int,
+        option(
+            "--capacity",
+            "How many customers' jobs the model may work on at once; 0 for only rounds.",
+            "N",
+            min=0,
+        ),
     ] = 1,
-    price: Annotated[float, option("--price", "Its fee for each row of a job.", "UNITS", min=0)] = 0,
+    price: Annotated[
+        float, option("--price", "Its fee for each row of a job, in whole units.", "UNITS", min=0)
+    ] = 0,
     revise: Annotated[bool, option("--revise", "Replace this key's answer to an open round.")] = False,
     epsilon: Annotated[float | None, option("--epsilon", "The privacy that training spent.", "E")] = None,
     delta: Annotated[float | None, option("--delta", "Its delta; 0 by default.", "D")] = None,
@@ -56,7 +66,8 @@ def node(
         list[str] | None,
         option(
             "--param",
-            "For a chat or hf: model, sets a parameter; null removes it. May be repeated.",
+            "A parameter of a language model, such as max_tokens=2000; null removes it. An hf: model that marks "
+            "spans takes labels and column, and one that marks boxes takes labels and threshold. May be repeated.",
             "NAME=VALUE",
         ),
     ] = None,
@@ -64,7 +75,11 @@ def node(
     table: options.TableOptions,
     connect: ClientOptions,
 ) -> None:
-    """Answer rounds and customers' jobs with your model."""
+    """Answer rounds and customers' jobs with your model.
+
+    The options from --id to --loss say how the table of --try is read and scored. --id, --missing and --decimal
+    also apply to a MODEL that is a table. A server's token goes in MERITNET_MODEL_TOKEN.
+    """
     from meritnet.cli.commands.node import run_node, run_trial
     from meritnet.node.models.loading import ModelOptions
 
@@ -78,18 +93,8 @@ def node(
         param or (),
     )
     if trial is not None:
-        for_rounds = [
-            "name",
-            "key",
-            "task",
-            "rounds",
-            "capacity",
-            "revise",
-            "epsilon",
-            "delta",
-            *vars(connect),
-        ]
-        options.refuse_flags(context, for_rounds, "has no effect with --try")
+        for_rounds = ["name", "key", "task", "rounds", "capacity", "price", "revise", "epsilon", "delta"]
+        options.refuse_flags(context, [*for_rounds, *vars(connect)], "has no effect with --try")
         run_trial(model, settings, trial, table.keys(label=label) | {"class_order": class_order})
         return
     # These three also say how a table of predictions is read.
@@ -169,7 +174,10 @@ def watch(
     connect: ClientOptions,
     json: Json = False,
 ) -> None:
-    """Follow the results: verified, in order, each once."""
+    """Follow the results: verified, in order, each once.
+
+    In a terminal, and without --cursor, it shows a live table of each task's latest result.
+    """
     from meritnet.cli.commands.watch import run_watch
 
     run_watch(connect, task, start, count, cursor, json)
@@ -177,21 +185,31 @@ def watch(
 
 def tasks(
     save: Annotated[
-        Path | None, option("--save", "Keep each open round's rows in this folder.", "FOLDER")
+        Path | None,
+        option(
+            "--save",
+            "Save each open round's rows as FOLDER/TASK-ROUND.csv, with the ids first. If none is open, "
+            "it waits for one.",
+            "FOLDER",
+        ),
     ] = None,
     download: Annotated[
         Path | None,
-        option("--download", "Keep each task's public data, to train on, in this folder.", "FOLDER"),
+        option(
+            "--download",
+            "Save each task's public data, to train on, as FOLDER/TASK.csv or .parquet.",
+            "FOLDER",
+        ),
     ] = None,
-    key: Annotated[Path | None, option("--key", "A member's key file, for --save.", "FILE")] = None,
+    key: Annotated[Path | None, option("--key", "With --save, a member's key file.", "FILE")] = None,
     name: Annotated[
-        str | None, option("--name", "A member whose key is kept under its name.", "NAME")
+        str | None, option("--name", "With --save, a member whose key is kept under its name.", "NAME")
     ] = None,
     *,
     connect: ClientOptions,
     json: Json = False,
 ) -> None:
-    """Show what is on offer."""
+    """Show each task's columns, classes, deadline and reward."""
     from meritnet.cli.commands.tasks import run_tasks
 
     run_tasks(connect, save, download, key, name, json)

@@ -24,6 +24,7 @@ from meritnet.protocol.errors import missing_extra
 from meritnet.protocol.records.result import Result
 
 DEFAULT_ROUNDS = 5
+OWN_NETWORK = "demo"
 WATCHABLE_PACE = {"interval": 4, "deadline": 3, "close_early": False}
 
 
@@ -43,7 +44,10 @@ def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meritnet-demo-")))
         demo = prepare()
-        connect = replace(connect, urls=connect.urls or [stack.enter_context(local_broker(free_port()))])
+        if connect.urls:  # where no real node or subscriber may take this coordinator for its own
+            connect = replace(connect, network=connect.network or OWN_NETWORK)
+        else:
+            connect = replace(connect, urls=[stack.enter_context(local_broker(free_port()))])
         pace = WATCHABLE_PACE if web else {"interval": 0, "deadline": 10}
         pace = pace | {"min_nodes": len(demo.models)} | ({} if is_endless else {"max_rounds": rounds})
         customer = Identity.load(key := folder / "customer.key").id

@@ -140,6 +140,7 @@ def test_the_command_takes_a_baseline(meritnet, tmp_path):
     ("arguments", "message"),
     [
         ("node cost.py:cost --try d.csv --epsilon 1", "--epsilon has no effect with --try"),
+        ("node cost.py:cost --try d.csv --price 3", "--price has no effect with --try"),
         ("node cost.py:cost --try d.csv --task t", "--task has no effect with --try"),
         ("node cost.py:cost --try d.csv --network n", "--network has no effect with --try"),
         ("node cost.py:cost --try d.csv --loss cost.py:cost", "--loss has no effect without a label"),
