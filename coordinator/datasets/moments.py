@@ -15,6 +15,7 @@ from meritnet.tables.table import Table, first_true
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 HORIZON = re.compile(r"(forecast.?)?horizon(.?[a-z]+s)?|(step|hour|day|week|month)s?.?ahead", re.IGNORECASE)
 TRIED_MOMENTS = 25
+FEWEST_WAITS = 30
 NEARLY = 0.11  # months differ in length by this much
 
 
@@ -67,6 +68,28 @@ def advise_known_at(column: str, time: str, option: str) -> str:
         f"from the future. Add {option.format('COLUMN')}, with the column that says when each label became known; "
         f"if all are known before the next moment, add {option.format(time)}"
     )
+
+
+def wait_shows_labels(moments: Moments, labels: Array) -> bool:
+    """Whether rows that wait about as long for their labels have much the same label, as when refunds come early.
+
+    Fixed horizons do not count, and nor does a wait that the row's time already tells.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(has_label(labels)))
+    if len(rows) < FEWEST_WAITS:
+        return False
+    asked, waits, labels = moments.asked[rows], (moments.known - moments.asked)[rows], labels[rows]
+    steps = np.unique(asked)
+    groups = [waits[asked == step] for step in steps[:: 1 + len(steps) // TRIED_MOMENTS]]
+    if not any(map(np.ptp, groups)) or _is_one_grid(groups):
+        return False
+
+    def unlike_neighbours(order_by: Array) -> float:
+        ordered = labels[np.argsort(order_by, kind="stable")]
+        one, following = ordered[:-1], ordered[1:]
+        return float(np.mean(np.abs(one - following) if labels.dtype.kind == "f" else one != following))
+
+    return 2 * unlike_neighbours(waits) < unlike_neighbours(asked)
 
 
 def _is_one_grid(groups: list[Array]) -> bool:

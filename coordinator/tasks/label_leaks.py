@@ -1,4 +1,4 @@
-"""Keeping labels out of what nodes get: the names of the classes, and the text of the features."""
+"""Keeping labels out of what nodes get: the names of the classes, the text of the features, and `known_at`."""
 
 import re
 
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from meritnet.coordinator.config.schema import TaskConfig
 from meritnet.coordinator.datasets.dataset import Dataset
+from meritnet.coordinator.datasets.moments import wait_shows_labels
 from meritnet.coordinator.domain.labels import has_label
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.kinds import kind_of
@@ -27,6 +28,7 @@ _NUMBER_PADDING = re.compile(r"(?<=\d)(,(?=\d{3})|\.0+(?!\d))")
 def refuse_label_leaks(task: ResolvedTask, ledger: Ledger | None) -> None:
     refuse_revealing_classes(task.config, task.dataset, ledger)
     _refuse_text_with_labels(task)
+    _refuse_revealing_known_at(task)
 
 
 def refuse_revealing_classes(config: TaskConfig, dataset: Dataset, ledger: Ledger | None) -> None:
@@ -42,6 +44,19 @@ def refuse_revealing_classes(config: TaskConfig, dataset: Dataset, ledger: Ledge
     other = "correct the new labels" if latest else other_kind
     way_out = f"{other}. If they really are classes that anyone may know, list them as `classes` (--classes)"
     raise UsageError(f"task {config.name}: {problem}; {way_out}")
+
+
+def _refuse_revealing_known_at(task: ResolvedTask) -> None:
+    config, dataset, table = task.config, task.dataset, task.dataset.table
+    if not config.known_at or dataset.moments is None:
+        return
+    name = table.find(config.known_at, "known_at")
+    if name not in dataset.features or name in map(table.match, config.contains_label):
+        return
+    if wait_shows_labels(dataset.moments, task.truth(np.arange(len(dataset))).labels):
+        problem = f"column {quoted(name)} says when each label became known, and that gives the label away"
+        way_out = "list it under `drop`, or under `contains_label` if it is known when a row is asked"
+        raise UsageError(f"task {config.name}: {problem}; {way_out}")
 
 
 def _refuse_text_with_labels(task: ResolvedTask) -> None:

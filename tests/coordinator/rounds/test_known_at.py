@@ -137,6 +137,34 @@ def test_known_at_must_be_comparable_with_the_time(hub):
         hub(season(range(4)), known_at="horizon")
 
 
+def refunds(wait):
+    """One order in five is refunded. `wait` gives the weeks until that is known, from the row and the refund."""
+    rows = ((week, x, int(x % 5 == week % 5)) for week in range(6) for x in range(20))
+    return [(f"{week}-{x}", day(week), day(week + wait(x, y)), 0, x, y) for week, x, y in rows]
+
+
+@pytest.mark.parametrize("kind", ["classification", "regression"])
+def test_a_known_at_that_gives_the_label_away_is_not_sent(hub, kind):
+    rows = refunds(lambda x, refunded: 1 + x % 3 if refunded else 4)
+    with pytest.raises(UsageError, match=r"'target' says when each label became known.*`drop`"):
+        hub(rows, kind=kind)
+    hub(rows, kind=kind, drop=["target"])
+    hub(rows, kind=kind, contains_label=["target"])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        refunds(lambda x, _: 1 + x % 7 // 2),
+        refunds(lambda *_: 4),
+        [(*row[:5], row[5] + 1000 * row[3]) for row in season(range(4))],
+    ],
+    ids=["waits that differ by chance", "one wait", "a total that grows with the horizon"],
+)
+def test_a_known_at_that_shows_no_secret_is_sent(hub, rows):
+    assert "target" in hub(rows).setup.tasks["t"].dataset.features
+
+
 def test_revisions_count_until_the_round_settles(hub):
     rows = season([0])
 
