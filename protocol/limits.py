@@ -1,4 +1,4 @@
-"""Every bound on what comes from outside, named with its unit. docs/operations.md lists them."""
+"""Every bound on what comes from outside, named with its unit. docs/operations.md has those that users meet."""
 
 KB = 1024
 MB = 1024 * KB

@@ -99,16 +99,19 @@ def test_mistakes_get_one_line(processes, tmp_path, arguments, message):
 
 def test_the_guide_to_running_a_task_ends_in_a_statement(processes, tmp_path, mosquitto):
     text = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/running.md").read_text(), re.DOTALL))
-    init, cd, check, start, node, pay = (
+    init, cd, check, *nodes, start, pay = (
         shlex.split(line)[1:] for line in text.replace("8080", str(free_port())).splitlines()
     )
-    shutil.copy(ROOT / "examples/quickstart/churn.csv", tmp_path)
+    for name in ("churn.csv", "model.py"):
+        shutil.copy(ROOT / "examples/quickstart" / name, tmp_path)
     processes.meritnet(*init).ends()
     place = {"cwd": tmp_path / cd[0], "MERITNET_BROKER": mosquitto.url}
     processes.meritnet(*check, **place).ends()
-    processes.meritnet(*node, **place)
+    for node in [processes.meritnet(*node, **place) for node in nodes]:
+        node.says("connected to")
     processes.meritnet(*start, **place).says("result 1:")
-    assert "000" in processes.meritnet(*pay, **place).ends().out
+    lines = [line.split(",") for line in processes.meritnet(*pay, **place).ends().out.splitlines()[1:]]
+    assert {name for _, name, _, payout in lines if int(payout)} == {"model", "simple"}
 
 
 def test_help_imports_no_heavy_library(processes):

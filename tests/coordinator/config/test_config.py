@@ -1,12 +1,16 @@
+import re
+
 import pytest
 
 from meritnet.coordinator.config.file import load_config
+from meritnet.coordinator.config.schema import Config, TaskConfig
 from meritnet.coordinator.runtime.setup import load_setup
 from meritnet.coordinator.tasks.samplers import make_sampler
 from meritnet.coordinator.tasks.summary import summarise_task
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import UsageError
 from tests.support.data import NUMBERS, TASK, write_config, write_csv, write_task
+from tests.support.processes import ROOT
 
 
 @pytest.fixture
@@ -140,3 +144,8 @@ def test_a_bad_members_file(load, tmp_path, rows, message):
     )
     with pytest.raises(UsageError, match=message):
         load(TASK, members="m.csv")
+
+
+def test_the_manual_names_every_key():
+    named = re.findall(r"`\[*(?:task\.)?(\w+)", (ROOT / "docs/configuration.md").read_text())
+    assert {*Config.model_fields, *TaskConfig.model_fields} <= set(named)
