@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from meritnet.coordinator.ledger.database import Store
 from meritnet.coordinator.ledger.line_blocks import (
@@ -152,9 +152,16 @@ class ResultStore(Store):
         content = self._lines(sequence, [node]).get(node)
         return None if content is None else NodeResult.load(content)
 
+    def best_paid(self, sequence: int) -> str | None:
+        """The node that a result paid most, found without parsing its lines."""
+        blocks = list(self._db.rows("SELECT content FROM line_blocks WHERE sequence = ?", sequence))
+        paid = (line for (block,) in blocks for line in read_block(block) if line.payout)
+        best = max(paid, key=lambda line: (line.payout, -line.place), default=None)
+        return best.node if best else None
+
     def series(
         self, nodes: Sequence[str], keys: Sequence[str], sequences: Iterable[int]
-    ) -> dict[str, dict[str, list[float | None]]]:
+    ) -> dict[str, dict[str, list[Any]]]:
         """For each node, some fields of its line in each of these results."""
         results = [self._lines(sequence, nodes) for sequence in sequences]
         lines = {node: [json.loads(found.get(node, b"{}")) for found in results] for node in nodes}

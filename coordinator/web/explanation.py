@@ -115,6 +115,9 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     threshold = result.pay_threshold
     how = f"{term(line.task_score)} − {term(threshold)}: "
     how += "the task score less the pay threshold, which luck alone can reach."
+    how += " This is the node's own merit, before the copies in its group are counted once." * bool(
+        line.group
+    )
     yield Step("Merit", line.task_score - threshold, how)
     if line.contribution is not None and line.task_score > threshold:
         how = f"The joint answer gives each model a weight. Its part in it removes {line.contribution:.1%} of the"
@@ -134,12 +137,14 @@ def _pay(result: Result, line: NodeResult) -> Iterator[Step]:
     if line.group:
         group = [one for one in result.nodes if one.group == leader]
         by_merit = line.contribution is None
-        counts_as = "with the merit of the best of them" if by_merit else "with their contributions together"
+        worth = "merit is that of its best node" if by_merit else "contribution is the sum of theirs"
         others = [{"id": one.id, "name": one.name} for one in group if one.id != line.id][:MOST_NAMED]
         alike = f"These {len(group)} nodes answer alike."
         several = "The others are:" if len(group) <= MOST_NAMED + 1 else "Among the others are:"
         named = "The other is:" if len(group) == 2 else several
-        yield Step("Duplicates", together, f"{alike} They count once, {counts_as}. {how} {named}", others)
+        yield Step(
+            "Duplicates", together, f"{alike} They count once: the group's {worth}. {how} {named}", others
+        )
         how = f"{term(together)} × {term(line.weight / together)}: its part of the group's weight. It is {line.reason}."
     yield Step("Weight", line.weight, how)
     how = f"{line.weight:.7g} × {result.reward:,}: its weight of the reward, in whole units."
@@ -166,7 +171,8 @@ def _share(result: Result, groups: Mapping[str, list[NodeResult]], leader: str) 
     claim += f" to the power {rules.power:g}" * (rules.power != 1)
     amount = result.paid_share - len(capped) * (cap or 0)
     how = f"{term(amount)} × " * (amount < 1) + f"{term(claims[leader])} / {term(math.fsum(claims.values()))}"
-    how += f": its {claim}, over the sum for the {counted(len(claims), 'paid model')}"
+    whose = "the group's" if best[leader].group else "its"
+    how += f": {whose} {claim}, over the sum for the {counted(len(claims), 'paid model')}"
     how += f" under max_weight. {counted(len(capped), 'other')} took {cap:g} each first." if capped else "."
     if result.paid_share < 1:
         cause = "On the rows so far, luck could explain most of the field's scores"

@@ -1,6 +1,10 @@
 """Numbers and times for people."""
 
+from decimal import Decimal
+
 from meritnet.protocol.text import counted, rounded
+
+RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def number(value: float | None) -> str:
@@ -17,9 +21,15 @@ def term(value: float) -> str:
 
 
 def tick(value: float) -> str:
-    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e7 and value % 1 == 0 else f"{value:.7g}").replace(
-        "-", "−"
-    )
+    """For an axis: in plain digits, as far as they can be counted at a glance."""
+    if value == 0 or 1e-7 <= abs(value) < 1e10:
+        return f"{Decimal(f'{value:.10g}'):,f}".replace("-", "−")
+    digits, power = f"{value:.6e}".split("e")
+    return f"{tick(float(digits))}×10{str(int(power)).translate(RAISED)}"
+
+
+def percent_tick(share: float) -> str:
+    return f"{tick(100 * share)}%"
 
 
 def p_value(value: float) -> str:

@@ -13,6 +13,7 @@ FILTERS = (
     formats.number,
     formats.percent,
     formats.tick,
+    formats.percent_tick,
     formats.countdown,
     formats.moment,
     formats.span,
@@ -21,6 +22,9 @@ FILTERS = (
     counted,
     printable,
     charts.scale,
+    charts.fitted,
+    charts.rounds_axis,
+    charts.against_diagonal,
 )
 
 
@@ -28,6 +32,7 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(STATIC.with_name("templates")),
         autoescape=True,
+        extensions=["jinja2.ext.do"],
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )

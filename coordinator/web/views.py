@@ -12,13 +12,12 @@ from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.web.explanation import explain
 from meritnet.coordinator.web.paging import Paging, View
+from meritnet.coordinator.web.task_chart import TaskChart
 from meritnet.protocol.records.result import NodeResult, Weights
 
 TREND_RESULTS = 24
-CHART_ROUNDS, CHART_NODES = 100, 6
 SEARCHED_RESULTS = 2_000  # for one page of a node's history
 SHORTEST_ID = 4
-CHARTED = ("task_score", "weight")
 IN_HISTORY = {"sequence", "task", "round", "kind", "settled_at", "void"}
 NOT_IN_OVERVIEW = {"tasks", "refusals", "online"}
 
@@ -47,6 +46,7 @@ class Views:
         self._results = ledger.results
         # A result never changes, so these need no expiry.
         self._result = functools.lru_cache(maxsize=8)(ledger.results.get)
+        self._chart = TaskChart(ledger.results, self._result)
         self._leaders = functools.lru_cache(maxsize=1)(self._load_leaders)
         self._former_names: dict[str, str] = {}
 
@@ -79,7 +79,7 @@ class Views:
         past = [results.head(sequence).to_record() for sequence in sequences]
         later = results.of_task_after(name, paging.at, paging.size + 1) if paging.at else []
         rounds = paging.looking_back(past, later, results.of_task_after(name, 0, paging.size))
-        chart = self._chart(self._charted(name, paging))
+        chart = self._chart.view(name, paging)
         return {"name": name, "state": state, "chart": chart, "rounds": rounds}
 
     def round(self, sequence: int, paging: Paging) -> View:
@@ -134,28 +134,6 @@ class Views:
 
     def _is_live(self, node: str) -> bool | None:
         return node in self.snapshot.online if self.knows_who_is_online else None
-
-    def _charted(self, task: str, paging: Paging) -> list[int]:
-        """The sequences of the rounds up to `at`, or of some from all over the task's history."""
-        before = paging.at + 1 if paging.at and not paging.whole else None
-        judged = list(itertools.islice(self._results.judged(task, before), CHART_ROUNDS))
-        if not paging.whole or len(judged) < CHART_ROUNDS:
-            return sorted(sequence for sequence, _ in judged)
-        last = max(number for _, number in judged)
-        numbers = (1 + (last - 1) * step // (CHART_ROUNDS - 1) for step in range(CHART_ROUNDS))
-        return sorted(set(filter(None, (self._results.judged_from(task, number) for number in numbers))))
-
-    def _chart(self, judged: list[int]) -> View:
-        heads, lines = list(map(self._results.head, judged)), self._result(judged[-1]).nodes if judged else []
-        best = sorted(lines, key=lambda line: -line.task_score)[:CHART_NODES]
-        series = self._results.series([line.id for line in best], CHARTED, judged)
-        return {
-            "rounds": [head.round for head in heads],
-            "pay_threshold": [head.pay_threshold for head in heads],
-            "joint_score": [head.ensemble and head.ensemble.score for head in heads],
-            "best_node_score": [head.ensemble and head.ensemble.best_node_score for head in heads],
-            "nodes": [{"id": line.id, "name": line.name} | series[line.id] for line in best],
-        }
 
     def _tasks(self) -> dict[str, View]:
         return {task.name: task.model_dump(exclude={"counts"}) for task in self.snapshot.tasks}

@@ -123,10 +123,7 @@ def test_every_node_can_be_found_and_the_pay_adds_up(site, past, page):
     expect(page.locator("#rounds tbody tr")).to_have_count(2)
     page.goto(f"{url}/nodes/{twin[:8]}")
     expect(page.locator("#why a.name")).to_have_text(["original"])
-    assert (
-        "copy" not in page.inner_text("main")
-        and page.locator("#calibration path.dot").get_attribute("d").count("M") == 3
-    )
+    assert "copy" not in page.inner_text("main") and page.locator("#calibration circle title").count() == 3
 
 
 def test_a_newcomer_s_history_ends_where_it_began(past, monkeypatch):
