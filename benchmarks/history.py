@@ -1,16 +1,27 @@
-"""A long history: what the ledger keeps of it, and reading it again, beside the release."""
+"""A long history: what the ledger keeps of it, and reading it again, beside its floor."""
 
 import time
+import zipfile
 
 import numpy as np
 
-from benchmarks.measuring import TODAY, finish, mosquitto, report, scratch_folder, the_release
+from benchmarks import floors
+from benchmarks.measuring import (
+    TODAY,
+    best_time,
+    finish,
+    mosquitto,
+    report,
+    report_over_floor,
+    scratch_folder,
+)
 from meritnet.coordinator.rounds.pruning import prune
 from tests.support.data import TASK, write_config, write_task
 from tests.support.network import Network
 from tests.support.processes import Processes
 
 ROUNDS = 4000
+MERITNET = "-m", "meritnet.cli"
 PAGE_FACTS = ("page_count", "freelist_count", "page_size")
 MODELS = """
 def model(every):
@@ -39,61 +50,50 @@ def kept_of_a_round(nodes):
     return (sizes[1] - sizes[0]) / 8
 
 
-def read_again(version, processes, broker):
-    """The release writes the history, so that both versions can read the same one."""
-    folder, command = processes.folder, ("-m", "meritnet.cli")
-    coordinator = processes.start(*version.python, *command, "coordinator", "meritnet.toml", **version.env)
-    coordinator.says("connected")
-    start = time.perf_counter()
-    lines = version.run(*command, "watch", "--json", "--start", 1, "--count", ROUNDS, "--broker", broker.url)
-    watching = time.perf_counter() - start
-    assert lines.count(b"\n") == ROUNDS
-    coordinator.stop()
-    start = time.perf_counter()
-    version.run(*command, "audit", "all.zip", cwd=folder)
-    return time.perf_counter() - start, watching
-
-
-def write_history(release, processes, broker):
-    folder, command = processes.folder, (*release.python, "-m", "meritnet.cli")
+def write_history(processes, broker):
+    folder = processes.folder
     write_task(folder / "data.csv", 100 * ROUNDS)
     write_config(folder, TASK | {"min_nodes": 3, "max_rounds": ROUNDS}, broker=broker.url)
     (folder / "model.py").write_text(MODELS)
-    options = ("--broker", broker.url)
     nodes = [
-        processes.start(*command, "node", f"model.py:{name}", "--key", f"{name}.key", *options, **release.env)
+        processes.meritnet("node", f"model.py:{name}", "--key", f"{name}.key", "--broker", broker.url)
         for name in "abc"
     ]
-    processes.start(*command, "coordinator", "meritnet.toml", "--rounds", ROUNDS, **release.env).ends(
-        seconds=900
-    )
-    processes.start(*command, "export", "meritnet.toml", "all.zip", "--force", **release.env).ends()
+    processes.meritnet("coordinator", "meritnet.toml", "--rounds", ROUNDS).ends(seconds=900)
+    processes.meritnet("export", "meritnet.toml", "all.zip", "--force").ends()
     for node in nodes:
         node.stop()
 
 
-few, many = kept_of_a_round(3), kept_of_a_round(103)
-report(
-    "the ledger keeps for each node and round",
-    (many - few) / 100,
-    " bytes",
-    most=300,
-    beside=f"{few:,.0f} for 3 nodes",
-)
-with (
-    mosquitto() as started,
-    the_release() as released,
-    scratch_folder() as place,
-    Processes(place) as running,
-):
-    write_history(released, running, started)
-    theirs, ours = (read_again(version, running, started) for version in (released, TODAY))
-for what, now, then in zip(("audit", "watch, catching up"), ours, theirs, strict=True):
-    report(
-        f"{what} on {ROUNDS:,} rounds, over the release",
-        now / then,
-        "x",
-        most=0.5,
-        beside=f"{now:.1f} s against {then:.1f} s",
-    )
-finish()
+def catch_up(processes, broker):
+    """The seconds, and the bytes of a result."""
+    coordinator = processes.meritnet("coordinator", "meritnet.toml").says("connected")
+    start = time.perf_counter()
+    lines = TODAY.run(*MERITNET, "watch", "--json", "--start", 1, "--count", ROUNDS, "--broker", broker.url)
+    seconds = time.perf_counter() - start
+    assert lines.count(b"\n") == ROUNDS
+    coordinator.stop()
+    return seconds, len(lines) // ROUNDS
+
+
+def read_bundle(path):
+    with zipfile.ZipFile(path) as bundle:
+        for name in bundle.namelist():
+            bundle.read(name)
+
+
+if __name__ == "__main__":
+    few, many = kept_of_a_round(3), kept_of_a_round(103)
+    beside = f"{few:,.0f} for 3 nodes"
+    report("the ledger keeps for each node and round", (many - few) / 100, " bytes", most=300, beside=beside)
+    with mosquitto() as started, scratch_folder() as place, Processes(place) as running:
+        write_history(running, started)
+        watching, size = catch_up(running, started)
+        signature = floors.verifying(size)
+        floor = floors.Floor(floors.stream(started.port, ROUNDS, size), ROUNDS * signature, 0)
+        report_over_floor(f"watch, catching up on {ROUNDS:,} rounds", watching, floor, most=4)
+        auditing = best_time(lambda: TODAY.run(*MERITNET, "audit", "all.zip", cwd=place), 1)
+        # A round has four signatures: those of its result and of its three answers.
+        floor = floors.Floor(0, 4 * ROUNDS * signature, best_time(lambda: read_bundle(place / "all.zip")))
+        report_over_floor("an audit of them", auditing, floor, most=4)
+    finish()

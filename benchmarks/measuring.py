@@ -1,17 +1,23 @@
 """What the benchmarks share."""
 
-import json
+import asyncio
+import bisect
 import math
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from meritnet.cli.commands.load import Load, measure
+from meritnet.cli.options import ConnectionOptions
 from meritnet.coordinator.broker.supervisor import allow_many_connections
 from tests.release.released import Release
 from tests.support.processes import Mosquitto, Processes
@@ -32,6 +38,16 @@ def report(what, value, unit="", *, most=math.inf, least=-math.inf, beside=""):
         _missed.append(what)
 
 
+def report_over_floor(what, seconds, floor, *, most):
+    """Unless it says otherwise, `most` guards today's ratio: it is about 1.5 times the one in docs/performance.md."""
+    beside = f"{in_time(seconds)} against {floor}"
+    report(f"{what}, over its floor", seconds / sum(floor), "x", most=most, beside=beside)
+
+
+def in_time(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
 def finish():
     sys.exit(1 if _missed else 0)
 
@@ -47,15 +63,15 @@ def best_time(work, repeats=3, clock=time.perf_counter):
 
 def memory_mb(pid="self", field="VmHWM"):
     """The peak resident size, or with VmRSS the present one. Linux only."""
-    return _memory_in(Path(f"/proc/{pid}/status").read_text(), field)
+    return memory_in(Path(f"/proc/{pid}/status").read_text(), field)
 
 
-def _memory_in(status, field="VmHWM"):
+def memory_in(status, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
-def cpu_in(stat):
-    user, system = stat.rpartition(")")[2].split()[11:13]
+def _cpu_of(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
@@ -74,7 +90,7 @@ TODAY = Version((sys.executable, "-P"), {})
 
 
 @contextmanager
-def the_release(version="v1"):
+def the_release(version):
     with scratch_folder() as folder:
         release = Release(folder, version)
         yield Version(release.python, release.env)
@@ -89,25 +105,37 @@ class Round(NamedTuple):
     peak_mb: float
 
 
-def run_load(version, broker, nodes, rows=1000, rounds=5, kind="classification", at_once=32, ledger=None):
-    script = Path(__file__).with_name("load_script.py")
-    lines = map(
-        json.loads,
-        version.run(
-            script, broker.url, nodes, rows, rounds, kind, at_once, *filter(None, [ledger])
-        ).splitlines(),
-    )
-    return [
-        Round(
-            one["seconds"],
-            one["scored"],
-            one["verified_at"],
-            cpu_in(one["stat_at_opening"]),
-            cpu_in(one["stat"]),
-            _memory_in(one["status"]),
-        )
-        for one in lines
-    ]
+def run_load(
+    broker, nodes, rows=1000, rounds=5, kind="classification", at_once=32, ledger=None, members=False
+):
+    """In a new process, since the clients of an earlier run leave a large heap behind."""
+    load = Load(nodes, rows, rounds, kind, at_once or None, ledger, members)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_run_load, load, broker.url).result()
+
+
+def _run_load(load, url):
+    history = []
+
+    def note_processor_time():
+        """That of the coordinator, which is the only child of this process."""
+        while True:
+            for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
+                with suppress(OSError):  # it has just ended
+                    history.append((time.time(), _cpu_of(child)))
+            time.sleep(0.25)
+
+    def noted(one):
+        now, pid = time.time(), one.coordinator_pid
+        _, at_opening = history[bisect.bisect(history, (now - one.seconds,)) - 1]
+        return Round(one.seconds, one.scored, now, at_opening, _cpu_of(pid), memory_mb(pid))
+
+    async def run():
+        pause = None if load.at_once else 0  # in a burst, rounds follow each other at once
+        return [noted(one) async for one in measure(load, ConnectionOptions(urls=[url]), pause)]
+
+    threading.Thread(target=note_processor_time, daemon=True).start()
+    return asyncio.run(run())
 
 
 @contextmanager

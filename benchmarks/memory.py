@@ -1,18 +1,24 @@
 """1,000 nodes answer 100,000 rows of a regression, which makes 800 MB of answers."""
 
-from benchmarks.measuring import TODAY, finish, mosquitto, report, run_load, the_release
+from benchmarks import floors
+from benchmarks.measuring import TODAY, finish, memory_in, mosquitto, report, report_over_floor, run_load
+from meritnet.protocol.limits import MAX_UPLOADS
 
-with mosquitto() as broker, the_release() as release:
-    [ours] = run_load(TODAY, broker, 1000, 100_000, 1, "regression", at_once=0)
-    report("the coordinator's peak", ours.peak_mb, " MB", most=250)
-    [released] = run_load(release, broker, 1000, 100_000, 1, "regression", at_once=0)
-assert ours.scored == released.scored == 1000
-beside = f"{800 / ours.seconds:.0f} MB/s against {800 / released.seconds:.0f}; its peak is {released.peak_mb:.0f} MB"
-report(
-    "answers taken in and scored, over the release",
-    released.seconds / ours.seconds,
-    "x",
-    least=3,
-    beside=beside,
-)
-finish()
+TRAFFIC = floors.Traffic(1000, 100_000, answer_bytes=8)
+# The coordinator's libraries, the rows with their labels, and the answers that may be arriving at once.
+HOLD = f"""
+import aiomqtt, msgpack, nacl.signing, numpy, polars, pydantic, scipy.special, sqlite3
+held = numpy.ones((2 + {MAX_UPLOADS}, {TRAFFIC.rows}))
+print(open("/proc/self/status").read())
+"""
+
+if __name__ == "__main__":
+    with mosquitto() as broker:
+        [ours] = run_load(broker, TRAFFIC.nodes, TRAFFIC.rows, 1, "regression", at_once=0)
+        floor, _ = floors.of_round(broker.port, TRAFFIC, rounds=1)
+    assert ours.scored == TRAFFIC.nodes
+    report_over_floor("a round with 800 MB of answers", ours.seconds, floor, most=4)
+    least = memory_in(TODAY.run("-c", HOLD).decode())
+    beside = f"{ours.peak_mb:.0f} MB against {least:.0f} MB"
+    report("the coordinator's peak memory, over its floor", ours.peak_mb / least, "x", most=4, beside=beside)
+    finish()
