@@ -99,7 +99,7 @@ async def measure(
         keys = [Identity() for _ in range(load.nodes)]
         (folder / "members.csv").write_text("\n".join(["id", *(key.id for key in keys)]))
         process = stack.enter_context(_coordinator(load, connect, folder, pause))
-        broker, workers = connect.broker(), list[asyncio.Task[None]]()
+        broker, workers = connect.broker(), list[asyncio.Task[object]]()
         turns = asyncio.Semaphore(load.at_once or load.nodes)
         quiet = logging.getLogger("meritnet.load.node")
         quiet.setLevel(logging.ERROR)
@@ -113,16 +113,18 @@ async def measure(
                     await asyncio.sleep(0.02)
                     if workers[-1].done():
                         workers[-1].result()
-                    if process.poll() is not None:
-                        said = (folder / "log").read_text().splitlines() or [f"status {process.returncode}"]
-                        raise MeritnetError(f"the coordinator stopped: {said[-1]}")
+                    _raise_if_failed(process, folder)
             # Real nodes share no heap: collecting thousands of clients' objects is no cost of a round.
             gc.disable()
             stack.callback(gc.enable)
             log.info("%s nodes are connecting to %s", f"{load.nodes:,}", broker)
             results = subscribe(start=1, count=load.rounds, coordinator=coordinator, **connect.keywords())
-            async for record in await stack.enter_async_context(aclosing(results)):
-                verified_at, result = time.time(), Result.parse(record)
+            await stack.enter_async_context(aclosing(results))
+            for _ in range(load.rounds):
+                workers.append(arrival := asyncio.ensure_future(anext(results)))
+                while not (await asyncio.wait([arrival], timeout=0.5))[0]:
+                    _raise_if_failed(process, folder)
+                verified_at, result = time.time(), Result.parse(arrival.result())
                 with locate(load.ledger or str(folder / "state")).read() as ledger:
                     stored = ledger.rounds.get("load", result.round)
                 yield Measured(result, verified_at - stored.opened_at, process.pid)
@@ -130,6 +132,12 @@ async def measure(
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
+
+
+def _raise_if_failed(coordinator: subprocess.Popen[bytes], folder: Path) -> None:
+    if status := coordinator.poll():  # after a clean end, its last result may still be on its way
+        said = (folder / "log").read_text().splitlines() or ["nothing"]
+        raise MeritnetError(f"the coordinator stopped with status {status}; it last said: {said[-1]}")
 
 
 @contextmanager

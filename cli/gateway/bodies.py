@@ -63,10 +63,8 @@ def read_csv_labels(body: bytes, offer: TaskOffer) -> list[Labelled]:
 def _labels_in(body: Any) -> Any:
     """As a dict of columns, or a list of dicts."""
     if isinstance(body, dict) and "dataframe_split" in body:
-        names, rows = (
-            body["dataframe_split"].get("columns", [ANSWER_ID, LABEL]),
-            body["dataframe_split"]["data"],
-        )
+        names = body["dataframe_split"].get("columns", [ANSWER_ID, LABEL])
+        rows = body["dataframe_split"]["data"]
         return _by_column(names, rows)
     if isinstance(body, dict):
         body = next((body[key] for key in ("dataframe_records", "instances", "inputs") if key in body), body)

@@ -34,10 +34,8 @@ class Outbox:
 
     def private(self, party: str, message: Private, role: Role = "node") -> Callable[[], None]:
         """Encrypted, in as many packets as it needs. Returns a function that sends the same packets again."""
-        parcels, topic = (
-            make_parcels(self.identity, party, message, self.max_packet),
-            self.topics.direct(role, party),
-        )
+        parcels = make_parcels(self.identity, party, message, self.max_packet)
+        topic = self.topics.direct(role, party)
         packets = [Packet(topic, self.sign(parcel, party), bulk=len(parcels) > 1) for parcel in parcels]
         self._packets += packets
         return lambda: self._packets.extend(packets)

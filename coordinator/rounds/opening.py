@@ -49,10 +49,8 @@ class RoundOpener:
         # A label that is committed to cannot be revised.
         truth = task.dataset.truth(draw.rows) if task.config.settle_after else task.truth(draw.rows)
         kind = task.dataset.kind
-        content, key = (
-            task.dataset.pack(draw.rows, task.config.share_ids),
-            self.entropy(KEY_BYTES) if self.admission.members else None,
-        )
+        content = task.dataset.pack(draw.rows, task.config.share_ids)
+        key = self.entropy(KEY_BYTES) if self.admission.members else None
         rows = self._upload(task.name, number, encrypt_rows(key, content) if key else content)
         if len(rows.content) > limits.MAX_ROWS_BYTES:
             most = limits.MAX_ROWS_BYTES // limits.MB

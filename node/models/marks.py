@@ -94,7 +94,9 @@ def _words(entities: Sequence[Mapping[str, Any]]) -> list[Word]:
             continue
         if not follows:  # the pipeline has left out the words between, or has joined all that it should
             words.append(Word(start, start, OUTSIDE))
-        words.append(Word(start, end, str(entity.get("entity_group", entity.get("entity")))))
+        # A group's name has lost its prefix already, also if it looks as if it had one, as E-MAIL does.
+        tag = f"B-{entity['entity_group']}" if "entity_group" in entity else str(entity["entity"])
+        words.append(Word(start, end, tag))
     return words
 
 

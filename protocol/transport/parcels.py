@@ -18,10 +18,8 @@ PACKET_BYTES = 256  # what holding one costs, besides its data
 
 
 def make_parcels(sender: Identity, to: str, message: Private, max_packet: int) -> list[Parcel]:
-    content, stride = (
-        sender.encrypt(to, pack({"type": message.tag, **message.fields()})),
-        stride_for(max_packet),
-    )
+    content = sender.encrypt(to, pack({"type": message.tag, **message.fields()}))
+    stride = stride_for(max_packet)
     starts = range(0, len(content), stride)
     return [
         Parcel(id=content[:16], index=index, count=len(starts), data=content[start : start + stride])
@@ -39,9 +37,8 @@ class _Partial:
 class ParcelReader:
     def __init__(self, identity: Identity) -> None:
         self._identity = identity
-        self._partial: dict[
-            tuple[str, bytes, int], _Partial
-        ] = {}  # the one that was heard of last comes last
+        # The one that was heard of last comes last.
+        self._partial: dict[tuple[str, bytes, int], _Partial] = {}
         self._size = 0
 
     def add(self, sender: str, parcel: Parcel, now: float) -> Private | None:

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import os
 import re
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -296,6 +298,14 @@ def test_live_forecast_rounds_across_a_kill_with_labels_out_of_order(processes, 
         (2, 10**6),
         (1, 10**6),
     ]
+
+
+def test_the_load_generator_ends_when_its_coordinator_dies(processes, mosquitto):
+    load = processes.meritnet("load", "--nodes", 2, "--rounds", 100, "--rows", 50, "--broker", mosquitto.url)
+    pid = load.says("round 1:").popen.pid
+    [coordinator] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    os.kill(int(coordinator), signal.SIGKILL)
+    assert "the coordinator stopped with status -9" in load.ends(1).err
 
 
 def test_the_load_generator(processes, mosquitto):

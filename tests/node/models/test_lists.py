@@ -8,7 +8,7 @@ import pytest
 from meritnet.node.batch import Batch
 from meritnet.node.models.adapters.outputs import answer_from_rows
 from meritnet.node.models.adapters.replies import ReplyReader
-from meritnet.node.models.marks import Word, join_words
+from meritnet.node.models.marks import Word, from_pipeline, join_words
 from meritnet.node.models.predictions import read_predictions
 from meritnet.protocol.errors import UsageError
 from meritnet.protocol.wire.answer_form import LIST, AnswerForm
@@ -68,6 +68,11 @@ def test_a_pipelines_groups_stay_apart_and_a_label_that_the_task_lacks_is_logged
     row = [{"entity_group": a, "score": np.float32(0.9), "start": b, "end": c} for a, b, c in groups]
     assert sent(row, row) == [[span(0, 5, "LOC"), span(6, 12, "LOC")]] * 2
     assert len(caplog.messages) == 1 and "NATION" in caplog.text
+
+
+def test_a_pipelines_group_keeps_a_name_that_looks_as_if_it_had_a_prefix():
+    row = [{"entity_group": "E-MAIL", "start": 0, "end": 5}]
+    assert from_pipeline(row, ["MAIL", "E-MAIL"]) == [span(0, 5, "E-MAIL")]
 
 
 def test_a_pipelines_corners_become_a_place_and_a_size():

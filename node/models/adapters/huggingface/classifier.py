@@ -98,10 +98,8 @@ class Classifier:
 
         parts = {"model": self._pipeline.model, "tokenizer": self._pipeline.tokenizer}
         pipeline: Any = transformers.ZeroShotClassificationPipeline(**parts)
-        texts, names = (
-            ["\n".join(row).strip() or "-" for row in rows],
-            [str(one).replace("_", " ") for one in classes],
-        )
+        texts = ["\n".join(row).strip() or "-" for row in rows]
+        names = [str(one).replace("_", " ") for one in classes]
         ranked = pipeline(texts, names, batch_size=ROWS_AT_ONCE, multi_label=several)
         return [[row["scores"][row["labels"].index(name)] for name in names] for row in ranked]
 
