@@ -15,6 +15,10 @@ class Quality(NamedTuple):
     rows: int
     loss: float  # by the kind's `row_losses`
 
+    def value(self, is_loss: bool) -> float:
+        """Of the kind's `row_metric`, which is a loss or a share that is right."""
+        return self.loss / self.rows if is_loss else 1 - self.loss / self.rows
+
 
 class PlannedStage(Stored):
     nodes: list[str]  # that it asks, besides those of the stages before it

@@ -33,11 +33,15 @@ class Alert(BaseModel):
     name: str
     since: float
     evidence: str
+    is_being_checked: bool = (
+        False  # then the node must not learn of it, or it would behave until that is over
+    )
 
 
 class ServingCounts(Latencies):
     """Of one task's answered requests, since the coordinator started."""
 
+    since: float = 0.0  # in Unix time
     outcomes: Counter[str] = Counter()  # of the others: why each was refused, or "expired"
     route: list[str] = []
     nodes: dict[str, NodeJobCounts] = {}  # those of the route, and its spares

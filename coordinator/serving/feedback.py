@@ -9,10 +9,10 @@ from meritnet.coordinator.domain.feedback import KeptAnswers
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.serving.feedback_labels import read_labels
 from meritnet.coordinator.serving.given import Given
+from meritnet.coordinator.serving.signals import Observed
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.text import duration, printable
 from meritnet.protocol.wire.answer_ids import AnswerId
-from meritnet.protocol.wire.columns import Array
 from meritnet.protocol.wire.serving import Feedback, FeedbackReply, Verdict
 
 ACCEPTED = Verdict(outcome="accepted")
@@ -33,10 +33,10 @@ def take_feedback(
     task: ResolvedTask | None,
     wall: float,
     keep_answers: float,
-) -> tuple[FeedbackReply, list[tuple[Given, Array]]]:
+) -> tuple[FeedbackReply, Observed | None]:
     """The reply, and the rows that had no label before, with their labels. It belongs inside a transaction."""
     if refusal := _refusal(customer, message, task):
-        return FeedbackReply(id=message.id, refusal=refusal), []
+        return FeedbackReply(id=message.id, refusal=refusal), None
     assert task is not None
     late = Verdict(
         outcome="late", reason=f"answers are kept for {duration(keep_answers)}, and this one is older"
@@ -81,7 +81,9 @@ def take_feedback(
             parts.append(given.of_rows(rows))
             taken += new
     # In the order of the message, since a test for a change depends on the order.
-    labelled = [(Given.joined(parts).of_rows(np.argsort(taken)), labels[sorted(taken)])] if taken else []
+    labelled = (
+        Observed(Given.joined(parts).of_rows(np.argsort(taken)), labels[sorted(taken)]) if taken else None
+    )
     return FeedbackReply.of(message.id, verdicts), labelled
 
 

@@ -61,9 +61,6 @@ class SentJobs:
         self.workers: defaultdict[str, Worker] = defaultdict(Worker)
         self._channel, self._jobs = channel, dict[bytes, SentJob]()
 
-    def __len__(self) -> int:
-        return len(self._jobs)
-
     @property
     def due_at(self) -> float:
         return min((job.due_at for job in self._jobs.values()), default=math.inf)

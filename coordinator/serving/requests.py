@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from meritnet.coordinator.domain.requests import FOR_GOOD, StoredAnswer
 from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.serving.given import Given
 from meritnet.protocol.errors import MeritnetError
@@ -76,7 +77,13 @@ class OpenRequest:
                 paid[key] += sum(rows)
         return +paid
 
-    def given(self, kind: Kind) -> bytes | None:
+    def stored(self, kind: Kind, content: bytes, rows: int, wall: float) -> StoredAnswer:
+        """With what `packed_answer` returned, before it is sent to any attempt."""
+        attempts, cost = FOR_GOOD if self.was_billed else {}, sum(part.cost for part in self.answers.values())
+        key = self.id, self.customer, self.task
+        return StoredAnswer(*key, rows, attempts, wall, wall, content, cost=cost, given=self._given(kind))
+
+    def _given(self, kind: Kind) -> bytes | None:
         """To store for feedback, if some row is answered."""
         if not self.keeps_given:
             return None

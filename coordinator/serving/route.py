@@ -12,17 +12,15 @@ import numpy as np
 from meritnet.coordinator.domain.jobs import Job, JobQueue
 from meritnet.coordinator.domain.routes import NETWORK, Plan, PlannedStage, Quality
 from meritnet.coordinator.domain.rules import Rules
-from meritnet.coordinator.scoring.joint.labelled import LabelledRound, examples_of, usable_rounds
+from meritnet.coordinator.scoring.joint.labelled import LabelledRound
 from meritnet.coordinator.scoring.joint.panel import NUMERIC_ERRORS, Panel, fit_panel
 from meritnet.coordinator.scoring.joint.routes import choose_plan
 from meritnet.coordinator.scoring.joint.stages import Stage, StageFits
 from meritnet.coordinator.scoring.kinds import kind_of
-from meritnet.coordinator.scoring.kinds.base import Kind
 from meritnet.coordinator.scoring.kinds.parts.uncertainty import FEWEST_ROWS
 from meritnet.coordinator.serving.error_scale import ErrorScale
 from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.signals import Observed, Signal, find_signals
-from meritnet.protocol.wire.columns import Array
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -100,9 +98,11 @@ def _fit(offer: Offer, rounds: Sequence[LabelledRound], plan: Plan) -> Route:
         share = max(0.0, SECOND_ANSWERS - plan.stages[1].share) if len(stages) > 1 else 0.0
     asked = {node: prices[node] for node in (*(node for stage in stages for node in stage.nodes), *spares)}
     route = Route(plan, stages, asked, spares, share)
-    if not (usable := usable_rounds(kind, rounds)):
+    if not len(labels := fits.examples.labels):
         return route
-    given, labels = _replay(kind, stages, usable)
+    # A node that only gives second opinions is not among the plan's.
+    everyone = fits if fits.nodes == list(route.on_route) else StageFits(rules, route.on_route, rounds)
+    given = _replay(stages, everyone)
     errors = ErrorScale.like(kind, labels)
     trials = {
         node: replace(_fit(Offer(rules, {node: 0}, 0, False, []), rounds, _alone(node, 0)), is_trial=True)
@@ -125,10 +125,9 @@ def _second_opinion(offer: Offer, first: str, rounds: Sequence[LabelledRound]) -
     )
 
 
-def _replay(kind: Kind, stages: list[Stage], rounds: Sequence[LabelledRound]) -> tuple[Given, Array]:
+def _replay(stages: list[Stage], fits: StageFits) -> Given:
     """The labelled rows, as if they had gone along the route, and every node had answered them all the same."""
-    nodes = [node for stage in stages for node in stage.nodes]
-    examples = examples_of(kind, rounds, nodes)
+    nodes, examples = fits.nodes, fits.examples
     answers = examples.answers.of_nodes(np.array([0, *range(len(nodes))]))
     answers.answered[0] = False  # the joint answer has learnt from these rows
     needed = np.zeros(len(examples), np.intp)
@@ -137,7 +136,7 @@ def _replay(kind: Kind, stages: list[Stage], rounds: Sequence[LabelledRound]) ->
             places = np.array([nodes.index(node) for node in stage.panel.nodes])
             joint = stage.panel.answer(examples.answers.of_nodes(places).of_rows(rows))
             needed[rows] += (joint.sureness <= stage.threshold) | ~joint.answered
-    return Given([NETWORK, *nodes], answers, needed), examples.labels
+    return Given([NETWORK, *nodes], answers, needed)
 
 
 def _as_asked(given: Given, route: Route) -> Given:

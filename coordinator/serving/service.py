@@ -6,26 +6,22 @@ The answer and its bill are stored together, before the answer leaves.
 
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from meritnet.coordinator.domain.jobs import JobQueue
-from meritnet.coordinator.domain.requests import FOR_GOOD, FeeKey, StoredAnswer
+from meritnet.coordinator.domain.requests import StoredAnswer
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.serving_counts import ServingCounts
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.network.admission import Admission
 from meritnet.coordinator.network.outbox import Outbox
-from meritnet.coordinator.serving.batch import Batch
 from meritnet.coordinator.serving.billing import Billing
 from meritnet.coordinator.serving.feedback import take_feedback
-from meritnet.coordinator.serving.given import Given
 from meritnet.coordinator.serving.intake import RelayCheck, read_rows, terms_for, wire_bytes
 from meritnet.coordinator.serving.jobs import Channel
+from meritnet.coordinator.serving.reply_queue import ReplyQueue
 from meritnet.coordinator.serving.requests import OpenRequest, Refusal
 from meritnet.coordinator.serving.task_service import TaskService
 from meritnet.coordinator.serving.task_view import TaskView
@@ -35,7 +31,7 @@ from meritnet.protocol.text import printable, short
 from meritnet.protocol.throttled_log import ThrottledLog
 from meritnet.protocol.transport.parcels import ParcelReader
 from meritnet.protocol.wire.messages import Parcel
-from meritnet.protocol.wire.serving import Feedback, JobAnswer, Replies, Reply, Request, Requests, Undelivered
+from meritnet.protocol.wire.serving import Feedback, JobAnswer, Reply, Request, Requests
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -73,8 +69,7 @@ class Service:
         self._names: list[str] = []
         self._unread: list[tuple[str, Requests | Feedback]] = []
         self._unread_bytes = 0
-        self._replies = defaultdict[str, list[Reply]](list)  # by customer, as are the next
-        self._noted = defaultdict[str, list[Undelivered]](list)
+        self._replies = ReplyQueue(outbox)
         self._review_at = self._roll_call_ends_at = 0.0
 
     @property
@@ -128,7 +123,7 @@ class Service:
         due = [task.advance(now) for task in self._tasks.values()]
         if self._has_answers():
             self._store(moment)
-        self._send_replies()
+        self._replies.send()
         is_busy = any(task.requests or task.watch.is_busy for task in self._tasks.values())
         return min([*due, self._review_at if is_busy else math.inf])
 
@@ -145,7 +140,9 @@ class Service:
                 )
         for name, view in views.items():
             if (service := self._tasks.get(name)) is None:
-                service = self._tasks[name] = TaskService(self._channel, self._jobs, self._ledger, view)
+                service = self._tasks[name] = TaskService(
+                    self._channel, self._jobs, self._ledger, view, moment.wall
+                )
             service.follow(view, moment, now < self._roll_call_ends_at)
             refusal = self._no_nodes(service, now)
             for request in list(service.requests.values()):
@@ -170,11 +167,8 @@ class Service:
                 finished, task.dispatcher.finished = task.dispatcher.finished, []
                 for request in finished:
                     self._finish(task, request, moment)
-                settled, task.dispatcher.settled = task.dispatcher.settled, []
-                for batch in settled:
-                    self._owe_for_checks(task, batch)
-                    if task.watch.take_batch(batch, moment.wall):
-                        to_review.append(task)
+                if task.take_settled(self._billing, moment.wall):
+                    to_review.append(task)
             for customer, message in unread:
                 if isinstance(message, Feedback):
                     to_review += self._take_feedback(customer, message, moment.wall)
@@ -183,18 +177,6 @@ class Service:
             self._billing.save()
         for task in dict.fromkeys(to_review):
             task.review_nodes(moment.wall)
-
-    def _owe_for_checks(self, task: TaskService, batch: Batch) -> None:
-        if batch.checks:
-            task.counts.checks += len(batch.checks.labels)
-            paid = {key: int(rows[batch.customer_rows :].sum()) for key, rows in batch.paid_rows().items()}
-            self._owe(task, paid, is_check=True)
-
-    def _owe(self, task: TaskService, rows: Mapping[tuple[str, int], int], is_check: bool) -> None:
-        """`rows` are by node and price."""
-        for (node, price), count in rows.items():
-            self._billing.fees[FeeKey(task.name, node, price, is_check)] += count
-            task.dispatcher.jobs.workers[node].counts.fees += price * count
 
     def _take_feedback(self, customer: str, message: Feedback, wall: float) -> list[TaskService]:
         """Returns its task, if that has learnt anything."""
@@ -206,8 +188,7 @@ class Service:
         self._channel.outbox.private(customer, reply, "reader")
         if not (task and labelled):
             return []
-        given, labels = zip(*labelled, strict=True)
-        task.watch.take_feedback(task.routes.route, Given.joined(given), np.concatenate(labels), wall)
+        task.watch.take_feedback(task.routes.route, labelled, wall)
         return [task]
 
     def _take(self, customer: str, message: Requests, moment: Moment) -> None:
@@ -232,7 +213,7 @@ class Service:
         for claim in message.undelivered:
             if claim.id in known:
                 known[claim.id] = self._billing.credit(known[claim.id], claim.attempt)
-            self._noted[customer].append(claim)
+            self._replies.note(customer, claim)
         if new:
             self._admit(customer, message, view, new, moment.now)
 
@@ -301,20 +282,8 @@ class Service:
         if not (waiting := {one: until - now for one, until in request.attempts.items() if until > now}):
             task.counts.outcomes["expired"] += 1
             return
-        paid, given = request.paid_rows(), request.given(resolved.dataset.kind)
-        answer = StoredAnswer(
-            request.id,
-            request.customer,
-            task.name,
-            rows,
-            FOR_GOOD if request.was_billed else {},
-            moment.wall,
-            moment.wall,
-            content,
-            cost=sum(part.cost for part in request.answers.values()),
-            given=given,
-        )
-        self._owe(task, paid, is_check=False)
+        answer = request.stored(resolved.dataset.kind, content, rows, moment.wall)
+        task.owe(self._billing, request.paid_rows(), is_check=False)
         task.counts.cost += answer.cost
         account = resolved.requests.account(request.customer) if resolved.requests else None
         for attempt, seconds in waiting.items():
@@ -325,7 +294,7 @@ class Service:
         self, answer: StoredAnswer, attempt: bytes, seconds: float, account: str | None, moment: Moment
     ) -> StoredAnswer:
         """`seconds` are left until the attempt expires."""
-        self._replies[answer.customer].append(Reply(id=answer.id, attempt=attempt, answer=answer.content))
+        self._replies.add(answer.customer, Reply(id=answer.id, attempt=attempt, answer=answer.content))
         return self._billing.deliver(
             answer, attempt, moment.wall + min(seconds, limits.MAX_REQUEST_SECONDS), account
         )
@@ -355,32 +324,12 @@ class Service:
         now: float,
     ) -> None:
         reason = printable(str(refusal))
-        self._replies[customer] += [
-            Reply(id=request, attempt=one, cause=refusal.cause, refusal=reason) for one in attempts
-        ]
+        for attempt in attempts:
+            self._replies.add(
+                customer, Reply(id=request, attempt=attempt, cause=refusal.cause, refusal=reason)
+            )
         if task:
             task.counts.outcomes[refusal.cause] += 1
         # The log shows each text once in a while, and must hold no customer's value.
         logged = {"busy": "it is busy", "bad_rows": "its rows do not fit"}.get(refusal.cause, reason)
         self._refusals.add(now, f"refused a request from {short(customer)}", BadMessage(logged, "request"))
-
-    def _send_replies(self) -> None:
-        for customer in list(self._replies | self._noted):
-            replies, noted = self._replies.pop(customer, []), self._noted.pop(customer, [])
-            for some in _in_messages(replies, self._channel.outbox.max_packet) if replies or noted else ():
-                self._channel.outbox.private(customer, Replies(replies=some, noted=noted), "reader")
-                noted = []
-
-
-def _in_messages(replies: list[Reply], most_bytes: int) -> list[list[Reply]]:
-    """A large answer travels alone, so that a lost packet costs no other."""
-    groups: list[list[Reply]] = [[]]
-    size = 0
-    for reply in replies:
-        own = 128 + len(reply.answer or reply.refusal or "")
-        if groups[-1] and size + own > most_bytes - 2 * limits.ENVELOPE_BYTES:
-            groups.append([])
-            size = 0
-        groups[-1].append(reply)
-        size += own
-    return groups

@@ -3,13 +3,16 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Mapping
 
 from meritnet.coordinator.domain.jobs import JobQueue
+from meritnet.coordinator.domain.requests import FeeKey
 from meritnet.coordinator.domain.rounds import Moment
 from meritnet.coordinator.domain.routes import StoredRoute
 from meritnet.coordinator.domain.serving_counts import ServingCounts
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.joint.panel import best_earners
+from meritnet.coordinator.serving.billing import Billing
 from meritnet.coordinator.serving.budget import Budget
 from meritnet.coordinator.serving.checks import CheckSource
 from meritnet.coordinator.serving.dispatch import Dispatcher
@@ -29,9 +32,9 @@ log = logging.getLogger("meritnet.coordinator")
 
 
 class TaskService:
-    def __init__(self, channel: Channel, jobs: JobQueue, ledger: Ledger, view: TaskView) -> None:
+    def __init__(self, channel: Channel, jobs: JobQueue, ledger: Ledger, view: TaskView, wall: float) -> None:
         self.name, self.view, self._ledger, self._channel = view.resolved.name, view, ledger, channel
-        self.routes, self.counts, self.budget = RouteKeeper(jobs), ServingCounts(), Budget()
+        self.routes, self.counts, self.budget = RouteKeeper(jobs), ServingCounts(since=wall), Budget()
         self._checks, self._placements = CheckSource(ledger, channel.random), Placements()
         self.watch = Watch(view.resolved, ledger, self._checks)
         self.dispatcher = Dispatcher(channel, view.resolved, self._checks, self.budget, self.counts)
@@ -91,6 +94,25 @@ class TaskService:
         self.dispatcher.advance(route, now)
         self.watch.send_checks(route, self.dispatcher, now)
         return self.dispatcher.jobs.due_at
+
+    def take_settled(self, billing: Billing, wall: float) -> bool:
+        """Inside a transaction. Returns whether the nodes are due for a review."""
+        settled, self.dispatcher.settled, is_due = self.dispatcher.settled, [], False
+        for batch in settled:
+            if batch.checks:
+                self.counts.checks += len(batch.checks.labels)
+                paid = {
+                    key: int(rows[batch.customer_rows :].sum()) for key, rows in batch.paid_rows().items()
+                }
+                self.owe(billing, paid, is_check=True)
+            is_due |= self.watch.take_batch(batch, wall)
+        return is_due
+
+    def owe(self, billing: Billing, rows: Mapping[tuple[str, int], int], is_check: bool) -> None:
+        """`rows` are by node and price."""
+        for (node, price), count in rows.items():
+            billing.fees[FeeKey(self.name, node, price, is_check)] += count
+            self.dispatcher.jobs.workers[node].counts.fees += price * count
 
     def collect_route(self) -> None:
         if not self.routes.collect():

@@ -16,14 +16,13 @@ from meritnet.coordinator.serving.checks import CheckSource
 from meritnet.coordinator.serving.dispatch import Dispatcher
 from meritnet.coordinator.serving.error_scale import ErrorScale
 from meritnet.coordinator.serving.given import Given
-from meritnet.coordinator.serving.monitor import FEEDBACK, MOST_CHECKS, BadFeedback, Monitor, Rows, Suspicion
+from meritnet.coordinator.serving.monitor import FEEDBACK, MOST_CHECKS, Monitor, Rows, Suspicion
 from meritnet.coordinator.serving.route import Route
 from meritnet.coordinator.serving.signals import MISSES, Observed
 from meritnet.coordinator.serving.task_view import TaskView
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, short
-from meritnet.protocol.wire.columns import Array
 
 log = logging.getLogger("meritnet.coordinator")
 
@@ -39,9 +38,9 @@ class Watch:
         self._name, self._ledger, self._checks = task.name, ledger, checks
         self._errors = ErrorScale.like(task.dataset.kind, task.dataset.known_labels[:SAMPLE_ROWS])
         self._suspensions = ledger.routes.suspensions(task.name)
-        self.suspended = ledger.routes.suspended(task.name)
+        self.suspended = _in_force(self._suspensions)
         self.quality: dict[Source, dict[str, Quality]] = {}  # of the last week
-        self._quality_since = ""  # its first day, or nothing if it is out of date
+        self._quality_since = ""  # its first day
         self._monitor, self._logged = Monitor(), dict[str, bool]()  # whether each was logged as guilty
         self._unseen: list[Given] = []
         self._unseen_rows = 0
@@ -52,14 +51,21 @@ class Watch:
         return bool(self._unseen or (self._monitor.suspicions and self._checks.is_available))
 
     def alerts(self, route: Route | None, view: TaskView) -> dict[str, Alert]:
-        found: dict[str, BadFeedback | Suspicion] = {
-            node: one for node, one in self._monitor.feedback.items() if route and node in route.on_route
-        }
-        return {
+        found = {
             node: Alert(name=_name_of(view, node), since=one.since, evidence=one.evidence)
-            for node, one in (found | self._monitor.suspicions).items()
-            if one.since is not None and node not in self.suspended
+            for node, one in self._monitor.feedback.items()
+            if one.since is not None and route and node in route.on_route
         }
+        for node, suspicion in self._monitor.suspicions.items():
+            is_being_checked = self._checks.is_available and not suspicion.is_guilty
+            if not (is_being_checked and node in found):  # or that alert would vanish for the burst
+                found[node] = Alert(
+                    name=_name_of(view, node),
+                    since=suspicion.since,
+                    evidence=suspicion.evidence,
+                    is_being_checked=is_being_checked,
+                )
+        return {node: one for node, one in found.items() if node not in self.suspended}
 
     def take_batch(self, batch: Batch, wall: float) -> bool:
         """One that is settled, inside a transaction if it has checks. Returns whether a review is due."""
@@ -77,9 +83,9 @@ class Watch:
                 self._add_quality(observed, "checks", wall, is_usual)
         return bool(checks) or self._unseen_rows >= ROWS_AT_ONCE
 
-    def take_feedback(self, route: Route | None, given: Given, labels: Array, wall: float) -> None:
+    def take_feedback(self, route: Route | None, observed: Observed, wall: float) -> None:
         """Inside a transaction."""
-        self._add_quality(observed := Observed(given, labels), "feedback", wall, True)
+        self._add_quality(observed, "feedback", wall, True)
         if route:
             self._observe(route, observed, FEEDBACK, wall)
 
@@ -129,34 +135,35 @@ class Watch:
                 dispatcher.send_checks(one, checks, now)
 
     def _judge(self, node: str, name: str, is_on_route: bool, is_last: bool, wall: float) -> None:
-        suspicion, who = self._monitor.suspicions[node], f"node {name} ({short(node)})"
+        suspicion = self._monitor.suspicions[node]
         if suspicion.is_guilty and not is_last:
             self._suspend(node, name, suspicion.evidence, wall, wall)
         elif not is_on_route or self._monitor.is_cleared(node):
             self._monitor.clear(node, wall)
             if self._logged.pop(node, None) is not None and is_on_route:
-                after = f", after {counted(suspicion.checks, 'check')}" * bool(suspicion.checks)
-                if (feedback := self._monitor.feedback[node]).since is None:
-                    log.info("%s: %s is no longer under suspicion%s", self._name, who, after)
-                else:
-                    way_out = "add labelled rows like the customers' to the task, so that rounds see this too"
-                    log.warning(
-                        "%s: %s passes checks, but %s; %s", self._name, who, feedback.evidence, way_out
-                    )
+                self._log_cleared(node, name, suspicion.checks)
         elif self._logged.get(node) != suspicion.is_guilty:
             self._logged[node] = suspicion.is_guilty
-            step = (
-                "it is being checked" if self._checks.is_available else "no check can be sent to settle that"
-            )
-            step = (
-                "it stays on the route, since no other node can take its place"
-                if suspicion.is_guilty
-                else step
-            )
-            since = in_utc(suspicion.since)
-            log.warning(
-                "%s: %s is under suspicion since %s: %s; %s", self._name, who, since, suspicion.evidence, step
-            )
+            self._log_suspicion(node, name, suspicion)
+
+    def _log_cleared(self, node: str, name: str, checks: int) -> None:
+        who = f"{self._name}: node {name} ({short(node)})"
+        if (feedback := self._monitor.feedback[node]).since is None:
+            after = f", after {counted(checks, 'check')}" * bool(checks)
+            log.info("%s is no longer under suspicion%s", who, after)
+        else:
+            way_out = "add labelled rows like the customers' to the task, so that rounds see this too"
+            log.warning("%s passes checks, but %s; %s", who, feedback.evidence, way_out)
+
+    def _log_suspicion(self, node: str, name: str, suspicion: Suspicion) -> None:
+        if suspicion.is_guilty:
+            step = "it stays on the route, since no other node can take its place"
+        elif self._checks.is_available:
+            step = "it is being checked"
+        else:
+            step = "no check can be sent to settle that"
+        who, since = f"{self._name}: node {name} ({short(node)})", in_utc(suspicion.since)
+        log.warning("%s is under suspicion since %s: %s; %s", who, since, suspicion.evidence, step)
 
     def _judge_return(self, node: str, suspension: Suspension, sends_checks: bool, wall: float) -> None:
         trial = self._monitor.suspicions.setdefault(node, Suspicion(MISSES, wall, "", None))
@@ -182,7 +189,7 @@ class Watch:
         with self._ledger.transaction():
             self._ledger.routes.put_suspension(self._name, node, suspension)
         self._suspensions[node] = suspension
-        self.suspended = {key: one for key, one in self._suspensions.items() if one.until is not None}
+        self.suspended = _in_force(self._suspensions)
         self._monitor.forget(node)
         for other in [key for key in self._logged if key not in self._monitor.suspicions]:
             del self._logged[other]
@@ -207,7 +214,14 @@ class Watch:
         sums = {node: one for node, one in found if one.loss < MOST_LOSS and (is_usual or node != NETWORK)}
         if sums:
             self._ledger.routes.add_quality(self._name, source, day_of(wall), sums)
-            self._quality_since = ""
+            week = self.quality.setdefault(source, {})
+            for node, one in sums.items():
+                rows, loss = week.get(node, (0, 0.0))
+                week[node] = Quality(rows + one.rows, loss + one.loss)
+
+
+def _in_force(suspensions: dict[str, Suspension]) -> dict[str, Suspension]:
+    return {node: one for node, one in suspensions.items() if one.until is not None}
 
 
 def _name_of(view: TaskView, node: str) -> str:

@@ -241,7 +241,7 @@ class Story:
         service = self.core.serving
         task = service._tasks["t"]
         held = {
-            "messages": service._unread or service._replies or service._noted,
+            "messages": service._unread or service._replies._replies or service._replies._noted,
             "requests": task.requests or task._of_customer or round(task._bytes),
             "queue": task.dispatcher._waiting or task.dispatcher._waiting_rows or task.dispatcher.finished,
             "jobs": task.dispatcher.jobs._jobs

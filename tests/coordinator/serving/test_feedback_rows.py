@@ -96,7 +96,7 @@ def test_labels_are_read_as_the_task_s_own_and_a_wrong_one_is_refused_alone(desk
     ids = desk.answer(2 + len(bad))
     assert desk.send(ids[2:] + ids[:2], bad + good) == ["bad_label"] * len(bad) + ["accepted"] * 2
     assert all(one.reason for one in desk.reply.by_row[:-2])
-    [(given, labels)], stored = desk.taken, desk.given(2)
+    (given, labels, _), stored = desk.taken, desk.given(2)
     assert (labels.tolist(), labels.dtype) == (desk.labels[:2].tolist(), desk.labels.dtype)
     assert (given.nodes, given.needed.tolist()) == ([NETWORK, "a"], [0, 1])
     assert given.answers.answered.tolist() == [[True, True], [True, False]]
@@ -127,26 +127,26 @@ def test_each_wrong_id_gets_its_own_answer_and_the_good_rows_count(desk):
         desk.answer(1, at=NOW - KEEP + 2)[0]: "accepted",
     }
     assert desk.send(list(cases), ["dog"] * len(cases)) == list(cases.values())
-    assert [labels.tolist() for _, labels in desk.taken] == [[1, 1]]
+    assert desk.taken.labels.tolist() == [1, 1]
 
 
 def test_a_copy_of_a_message_gets_the_same_reply_and_counts_nothing(desk):
     desk = desk()
     first, second = desk.answer(2)
-    for taken in (1, 0):
+    for is_taken in (True, False):
         assert desk.send([first, first], ["cat", "dog"], message_id=b"12345678") == ["accepted", "repeated"]
-        assert len(desk.taken) == taken
+        assert (desk.taken is not None) == is_taken
     with desk.ledger.transaction():  # as when the request is repeated
         desk.ledger.requests.put(desk.ledger.requests.find(TRUSTED, "t", [first.split("-")[1]]).values())
     assert desk.send([first, second], ["dog", "dog"]) == ["repeated", "accepted"]
-    assert desk.taken[0][1].tolist() == [1]
+    assert desk.taken.labels.tolist() == [1]
 
 
 def test_rows_of_several_requests_keep_their_order_and_their_nodes(desk):
     desk = desk()
     ours, theirs = desk.answer(3), desk.answer(2, given=desk.given(2, node="b"))
     desk.send([theirs[0], ours[2], ours[1]], ["dog", "cat", "dog"])
-    [(given, labels)] = desk.taken
+    given, labels, _ = desk.taken
     answered = dict(zip(given.nodes, given.answers.answered.tolist(), strict=True))
     assert answered == {NETWORK: [True] * 3, "a": [False, True, False], "b": [True, False, False]}
     assert (given.answers.values[0].tolist(), labels.tolist()) == ([0, 0, 1], [1, 0, 1])
