@@ -1,10 +1,12 @@
 """The fees that nodes have earned, until a result publishes them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from meritnet.coordinator.domain.requests import FeeKey
 from meritnet.coordinator.ledger.database import Store
+from meritnet.coordinator.ledger.line_blocks import read_block
 from meritnet.coordinator.ledger.schema import FORMAT_WITH_SERVING
+from meritnet.protocol.records.result import NodeResult
 
 
 class FeeStore(Store):
@@ -31,6 +33,15 @@ class FeeStore(Store):
         )
         found = self._db.rows(query, task)
         return {FeeKey(task, node, price, bool(is_check)): rows for node, price, is_check, rows in found}
+
+    def published(self, task: str, after: int, since: str) -> Iterator[tuple[str, NodeResult]]:
+        """The day and each line of the results of fees that come after that sequence, from that day on."""
+        query = (
+            "SELECT settled_at, content FROM results JOIN line_blocks USING (sequence) "
+            "WHERE task = ? AND round < ? AND settled_at >= ?"
+        )
+        for settled_at, block in self._db.rows(query, task, -after, since):  # their round is -sequence
+            yield from ((settled_at[:10], NodeResult.load(line.content)) for line in read_block(block))
 
     def pending_units(self) -> int:
         if self._db.steps_taken() < FORMAT_WITH_SERVING:

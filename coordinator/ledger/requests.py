@@ -84,6 +84,15 @@ class RequestStore(Store):
         answered, credited = self._db.row(query, customer, task)
         return int(answered or 0), int(credited or 0)
 
+    def of_task(self, task: str, since: str) -> dict[BillKey, Bill]:
+        """From that day on."""
+        query = "SELECT customer, task, day, account, answered, credited, cost FROM bills WHERE task = ? AND day >= ?"
+        return {BillKey(*row[:4]): Bill(*row[4:]) for row in self._db.rows(query, task, since)}
+
+    def total_of_task(self, task: str) -> Bill:
+        query = "SELECT sum(answered), sum(credited), sum(cost) FROM bills WHERE task = ?"
+        return Bill(*(int(one or 0) for one in self._db.row(query, task)))
+
     def booked_rows(self) -> int:
         """Of all bills and credits. It only rises."""
         return int(self._db.value("SELECT sum(answered + credited) FROM bills") or 0)

@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 def explain(result: Result, line: NodeResult, before: NodeResult | None) -> list[Step]:
     if line.fees:
-        return [*map(_fee, line.fees), Step("Payout", line.payout, "Its fees. They change no standing.")]
+        return explain_fees(line.fees, "Payout")
     if result.carries_only_requests:
         return [Step("Payout", 0, f"Nothing is paid yet, and no standing changes: {result.void}.")]
     if result.void:
@@ -33,11 +33,25 @@ def explain(result: Result, line: NodeResult, before: NodeResult | None) -> list
     return [*_score(result, line), *_standing(result, line, before), *_pay(result, line)]
 
 
-def _fee(fee: Fee) -> Step:
-    work = f"{counted(fee.rows, 'row')} of customers + {counted(fee.checks, 'check')}"
-    return Step(
-        "Fees", fee.price * (fee.rows + fee.checks), f"({work}) × {fee.price:,}, its price for a row."
-    )
+def explain_fees(fees: Sequence[Fee], total: str) -> list[Step]:
+    """The last step, which is called `total`, adds up the others."""
+    parts = []
+    for fee in fees:
+        for step, count, noun, meaning in (
+            ("Customers' rows", fee.rows, "row", "the rows that it answered validly and in time"),
+            (
+                "Checks",
+                fee.checks,
+                "check",
+                "labelled rows among the customers', which the operator pays for",
+            ),
+        ):
+            if count:
+                how = f"{counted(count, noun)} × {fee.price:,}, its price for a row"
+                parts.append((step, count * fee.price, f"{how}. These are {meaning}."))
+    how = " + ".join(f"{units:,}" for _, units, _ in parts) + ". " if len(parts) > 1 else ""
+    how += "Fees come on top of rewards, and change no standing."
+    return [*(Step(*part) for part in parts), Step(total, sum(units for _, units, _ in parts), how)]
 
 
 def _score(result: Result, line: NodeResult) -> Iterator[Step]:

@@ -32,7 +32,11 @@ class _Metrics(Collector):
         yield Gauge("meritnet_healthy", "Whether /healthz passes.", self.healthy)
         yield Gauge("meritnet_standby", "Whether another coordinator leads.", self.snapshot.standby)
         differences = len(self.snapshot.differences)
-        yield Gauge("meritnet_standby_differences", "Its data or settings that differ.", differences)
+        yield Gauge(
+            "meritnet_standby_differences",
+            "The parts of a standby's data or settings that differ from the leader's.",
+            differences,
+        )
         yield Gauge("meritnet_live_nodes", "Nodes that answer the roll call.", self.snapshot.live_nodes)
         refusals = Counter("meritnet_refusals", "Messages that were dropped or refused.", labels=["reason"])
         for reason, count in self.snapshot.refusals.items():
@@ -43,8 +47,16 @@ class _Metrics(Collector):
         fresh = Gauge("meritnet_fresh_rows", "Rows that have not been asked.", labels=["task"])
         waiting = Gauge("meritnet_waiting_rounds", "Rounds that await their labels.", labels=["task"])
         budget = Gauge("meritnet_privacy_budget_left_ratio", "Of all the labels' budgets.", labels=["task"])
-        left = Gauge("meritnet_rounds_left", "Before the rows or their budget run out.", labels=["task"])
-        blocked = Gauge("meritnet_task_blocked", "Whether it cannot go on.", labels=["task", "reason"])
+        left = Gauge(
+            "meritnet_rounds_left",
+            "Before the rows or their budget run out. Left out if no end is in sight.",
+            labels=["task"],
+        )
+        blocked = Gauge(
+            "meritnet_task_blocked",
+            "1 while the task cannot go on, for that reason.",
+            labels=["task", "reason"],
+        )
         limits = [*(str(float(limit)) for limit in DURATION_BUCKETS), "+Inf"]
         for task in self.snapshot.tasks:
             for outcome in ("settled", "void"):
@@ -70,7 +82,9 @@ class _Metrics(Collector):
 def _serving(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
     requests = Counter("meritnet_requests", "Customers' requests that were answered.", labels=["task"])
     rows = Counter("meritnet_request_rows", "Their rows that were answered.", labels=["task"])
-    refused = Counter("meritnet_request_refusals", "The other requests.", labels=["task", "cause"])
+    refused = Counter(
+        "meritnet_request_refusals", "Requests that were refused or have expired.", labels=["task", "cause"]
+    )
     seconds = Histogram("meritnet_request_duration_seconds", "From arrival to answer.", labels=["task"])
     on_route = Gauge("meritnet_node_on_route", "1 on the route, and 0 for a spare.", labels=["task", "node"])
     node_rows = Counter("meritnet_job_rows", "Rows of the jobs that it replied to.", labels=["task", "node"])
@@ -102,8 +116,16 @@ def _serving(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
 def _costs(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
     budget = Gauge("meritnet_budget_per_row", "The most that a row may cost, on average.", labels=["task"])
     cost = Counter("meritnet_request_cost", "The fees for customers' answered rows.", labels=["task"])
-    held_back = Counter("meritnet_held_back_rows", "Doubtful rows that the budget stopped.", labels=["task"])
-    fees = Counter("meritnet_fees", "What it has earned by jobs.", labels=["task", "node"])
+    held_back = Counter(
+        "meritnet_held_back_rows",
+        "Doubtful rows that stopped early, because the budget was spent.",
+        labels=["task"],
+    )
+    fees = Counter(
+        "meritnet_fees",
+        "What it has earned by jobs. Pay from statements, and not from this.",
+        labels=["task", "node"],
+    )
     for task, counts in tasks.items():
         budget.add_metric([task], counts.budget)
         cost.add_metric([task], counts.cost)
@@ -115,13 +137,27 @@ def _costs(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
 
 def _watching(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
     by_node, described = ["task", "node"], ["task", "node", "name", "evidence"]
-    checks = Counter("meritnet_checks", "Labelled rows that were sent as jobs.", labels=["task"])
-    left = Gauge("meritnet_checks_left", "That may still be sent today.", labels=["task"])
-    suspect = Gauge("meritnet_node_suspect", "It seems to answer jobs worse than rounds.", labels=described)
+    checks = Counter(
+        "meritnet_checks", "Labelled rows that were sent as jobs. Late, without the key.", labels=["task"]
+    )
+    left = Gauge(
+        "meritnet_checks_left",
+        "That may still be sent today. Left out if the task sends none.",
+        labels=["task"],
+    )
+    suspect = Gauge(
+        "meritnet_node_suspect", "1 while it seems to answer jobs worse than rounds.", labels=described
+    )
     suspect_since = Gauge("meritnet_node_suspect_since_seconds", "In Unix time.", labels=by_node)
-    suspended = Gauge("meritnet_node_suspended", "It has failed its checks.", labels=described)
+    suspended = Gauge(
+        "meritnet_node_suspended",
+        "1 while it is suspended, since it has failed its checks.",
+        labels=described,
+    )
     since = Gauge("meritnet_node_suspended_since_seconds", "In Unix time.", labels=by_node)
-    until = Gauge("meritnet_node_suspended_until_seconds", "When it may be checked again.", labels=by_node)
+    until = Gauge(
+        "meritnet_node_suspended_until_seconds", "When it may be checked again, in Unix time.", labels=by_node
+    )
     for task, counts in tasks.items():
         checks.add_metric([task], counts.checks)
         if counts.checks_left is not None:
@@ -139,8 +175,14 @@ def _watching(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
 
 def _quality(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
     labels = ["task", "source", "node"]
-    rows = Gauge("meritnet_labelled_rows", "Its answers whose labels are known.", labels=labels)
-    loss = Gauge("meritnet_mean_loss", "On those; for classes, the share that are wrong.", labels=labels)
+    rows = Gauge(
+        "meritnet_labelled_rows",
+        "Answers with labels, in rounds and a week's checks and feedback. `network` is the joint answer.",
+        labels=labels,
+    )
+    loss = Gauge(
+        "meritnet_mean_loss", "On those rows. For classes, 0.08 is an accuracy of 92%.", labels=labels
+    )
     for task, counts in tasks.items():
         for source, by_node in counts.quality.items():
             for node, sums in by_node.items():

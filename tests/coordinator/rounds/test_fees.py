@@ -209,4 +209,4 @@ def test_the_dashboard_adds_fees_to_pay_and_keeps_them_out_of_charts(network):
     assert overview["paid"] == sum(paid(net.results).values())
     assert (best["status"], len(best["trend"])) == ("scored", 1)
     assert views.task("t", Paging())["chart"]["rounds"] == [1]
-    assert [step["value"] for step in node["steps"]] == [306, 50, 356]
+    assert [step["value"] for step in node["steps"]] == [300, 6, 50, 356]
