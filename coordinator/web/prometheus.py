@@ -137,9 +137,7 @@ def _costs(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
 
 def _watching(tasks: Mapping[str, ServingCounts]) -> Iterator[Metric]:
     by_node, described = ["task", "node"], ["task", "node", "name", "evidence"]
-    checks = Counter(
-        "meritnet_checks", "Labelled rows that were sent as jobs. Late, without the key.", labels=["task"]
-    )
+    checks = Counter("meritnet_checks", "Labelled rows that were sent as jobs.", labels=["task"])
     left = Gauge(
         "meritnet_checks_left",
         "That may still be sent today. Left out if the task sends none.",

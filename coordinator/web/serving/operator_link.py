@@ -21,7 +21,11 @@ class OperatorLink:
 
     def __init__(self, state: Path) -> None:
         self._path = state / FILE_NAME
-        self._stored = read_document(self._path, KIND) or {}
+        try:
+            self._stored = read_document(self._path, KIND) or {}
+        except UsageError:
+            log.warning("%s cannot be read, so the operator gets a new link", self._path)
+            self._stored = {}
         key = self._stored.get("key")
         self.key = key if isinstance(key, str) and len(key) >= KEY_BYTES else secrets.token_urlsafe(KEY_BYTES)
 

@@ -1,6 +1,7 @@
 """The status as anyone may see it. Every node can read the dashboard, so it must not help one to cheat.
 
-- A count that moves when a check is drawn would tell a node that its present job holds one. These are shown late.
+- A count that moves when a check is drawn would tell a node that its present job holds one. So would the rows of its
+  jobs, less those of customers. All counts of a task with checks are therefore shown late.
 - A sum of losses that moves with each row would give that row's label away. These move only in large steps.
 - A node that knew of a burst of checks would answer well until it is over. Such a suspicion is not shown.
 """
@@ -11,7 +12,7 @@ from meritnet.coordinator.domain.routes import Quality
 from meritnet.coordinator.domain.serving_counts import Alert, ServingCounts
 from meritnet.coordinator.domain.status import StatusSnapshot, TaskSnapshot
 
-HELD_SECONDS = 60.0  # at least, and at most twice that
+HELD_SECONDS = 30.0  # at least, and at most twice that
 STEP_ROWS = 50
 
 
@@ -23,21 +24,15 @@ class PublicStatus:
         tasks = []
         for task in snapshot.tasks:
             if task.serving and task.name not in self._tasks:
-                self._tasks[task.name] = _PublicTask(_Held.of(task, task.serving, now))
+                self._tasks[task.name] = _PublicTask(_Held(now, task, task.serving))
             tasks.append(self._tasks[task.name].follow(task, task.serving, now) if task.serving else task)
         return snapshot.model_copy(update={"tasks": tasks})
 
 
 class _Held(NamedTuple):
     at: float
-    checks: int
-    checks_left: int | None
-    fresh_rows: int
-    rounds_left: int | None
-
-    @classmethod
-    def of(cls, task: TaskSnapshot, counts: ServingCounts, now: float) -> "_Held":
-        return cls(now, counts.checks, counts.checks_left, task.fresh_rows, task.rounds_left)
+    task: TaskSnapshot
+    counts: ServingCounts
 
 
 class _PublicTask:
@@ -48,7 +43,7 @@ class _PublicTask:
 
     def follow(self, task: TaskSnapshot, counts: ServingCounts, now: float) -> TaskSnapshot:
         if now >= self._next.at + HELD_SECONDS:
-            self._shown, self._next = self._next, _Held.of(task, counts, now)
+            self._shown, self._next = self._next, _Held(now, task, counts)
         self._quality = {
             source: sums if source == "rounds" else _in_steps(self._quality.get(source, {}), sums)
             for source, sums in counts.quality.items()
@@ -59,15 +54,15 @@ class _PublicTask:
             for node, alert in counts.alerts.items()
             if not alert.is_being_checked
         }
-        counts, held = (
-            counts.model_copy(update={"quality": self._quality, "alerts": self._alerts}),
-            self._shown,
-        )
-        if counts.checks_left is None:
-            return task.model_copy(update={"serving": counts})
-        counts = counts.model_copy(update={"checks": held.checks, "checks_left": held.checks_left})
+        held = self._shown if counts.checks_left is not None else _Held(now, task, counts)
+        present = {"route": counts.route, "budget": counts.budget, "suspended": counts.suspended}
+        counts = held.counts.model_copy(update=present | {"quality": self._quality, "alerts": self._alerts})
         return task.model_copy(
-            update={"serving": counts, "fresh_rows": held.fresh_rows, "rounds_left": held.rounds_left}
+            update={
+                "serving": counts,
+                "fresh_rows": held.task.fresh_rows,
+                "rounds_left": held.task.rounds_left,
+            }
         )
 
 

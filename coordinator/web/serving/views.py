@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Mapping
 from functools import cache, partial
 
@@ -16,6 +17,7 @@ from meritnet.coordinator.web.explanation import explain_fees
 from meritnet.coordinator.web.paging import Paging, View
 from meritnet.coordinator.web.serving.curves import Curves
 from meritnet.coordinator.web.serving.money import PublishedFees, billed, by_customer, fee_totals
+from meritnet.coordinator.web.serving.public import HELD_SECONDS
 from meritnet.coordinator.web.views import NotFound
 from meritnet.protocol.records.signing import timestamp
 from meritnet.protocol.text import short
@@ -38,39 +40,27 @@ class ServingViews:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._curves = ledger, Curves(ledger)
         self._published = cache(partial(PublishedFees, ledger))
+        self._late: dict[str, tuple[float, View]] = {}
 
     def task(self, name: str, paging: Paging, snapshot: StatusSnapshot, is_operator: bool) -> View:
         ledger, state = self._ledger, next((one for one in snapshot.tasks if one.name == name), None)
-        ever, takes_customers = ledger.requests.total_of_task(name), bool(state and state.takes_customers)
-        if not (takes_customers or ever.answered):
+        takes_customers, counts = bool(state and state.takes_customers), state.serving if state else None
+        if not (takes_customers or ledger.requests.total_of_task(name).answered):
             raise NotFound(f"There is no task {name} with customers.")
-        counts = state.serving if state else None
-        today, week = day_of(snapshot.taken_at), _week_of(snapshot)
-        bills, fees = ledger.requests.of_task(name, week), self._published(name).by_node(week)
-        customers = by_customer(bills, today)
+        is_late = not is_operator and counts is not None and counts.checks_left is not None
+        money = self._late_money(name, snapshot) if is_late else self._money(name, snapshot)
         stored = ledger.routes.get(name) if counts else None
         names = self._names(name, stored, counts)
-        view: View = {
+        view = money | {
             "name": name,
             "takes_customers": takes_customers,
             "is_operator": is_operator,
-            "today": today,
-            "week_from": week,
+            "is_late": is_late,
             "names": names,
             "budget": counts.budget if counts else None,
             "requests": _requests(counts) if counts else None,
-            "billed": {
-                "today": billed(bill for key, bill in bills.items() if key.day >= today),
-                "week": billed(bills.values()),
-                "ever": billed([ever]),
-            },
-            "paid": fee_totals(fee for own in fees.values() for fee in own),
-            "paid_nodes": sorted(
-                ({"id": node, "name": names[node]} | fee_totals(own) for node, own in fees.items()),
-                key=lambda one: -one["paid"],
-            ),
-            "customer_count": len({key.customer for key in bills}),
-            "customers": paging.cut(customers, dict) if is_operator else None,
+            "paid_nodes": [one | {"name": names[one["id"]]} for one in money["paid_nodes"]],
+            "customers": paging.cut(money["customers"], dict) if is_operator else None,
             "checks": counts and {"sent": counts.checks, "left_today": counts.checks_left},
             "suspended": _suspended(counts) if counts else [],
             "suspected": _suspected(counts) if counts else [],
@@ -106,6 +96,34 @@ class ServingViews:
             if any(own.values()):
                 found.append({"task": task.name, "week_from": week} | own)
         return found
+
+    def _money(self, task: str, snapshot: StatusSnapshot) -> View:
+        """Its `customers` are only for the operator."""
+        ledger, today, week = self._ledger, day_of(snapshot.taken_at), _week_of(snapshot)
+        bills, fees = ledger.requests.of_task(task, week), self._published(task).by_node(week)
+        nodes = [{"id": node} | fee_totals(own) for node, own in fees.items()]
+        pending = ledger.fees.pending(task)
+        return {
+            "today": today,
+            "week_from": week,
+            "billed": {
+                "today": billed(bill for key, bill in bills.items() if key.day >= today),
+                "week": billed(bills.values()),
+                "ever": billed([ledger.requests.total_of_task(task)]),
+            },
+            "paid": fee_totals(fee for own in fees.values() for fee in own),
+            "paid_nodes": sorted(nodes, key=lambda one: -one["paid"]),
+            "owed_for_rows": sum(key.price * rows for key, rows in pending.items() if not key.is_check),
+            "customer_count": len({key.customer for key in bills}),
+            "customers": by_customer(bills, today),
+        }
+
+    def _late_money(self, task: str, snapshot: StatusSnapshot) -> View:
+        """Bills count customers' rows too; see public.py."""
+        read_at, money = self._late.get(task, (-math.inf, {}))
+        if abs(snapshot.taken_at - read_at) >= 2 * HELD_SECONDS:
+            self._late[task] = snapshot.taken_at, (money := self._money(task, snapshot))
+        return money
 
     def _names(self, task: str, stored: StoredRoute | None, counts: ServingCounts | None) -> dict[str, str]:
         names = dict(self._published(task).names)
