@@ -137,8 +137,7 @@ def score(
         paths = [Path(one) for one in (truth, *predictions.values()) if isinstance(one, str | os.PathLike)]
         paths += [Path(name) for name in models if Path(name).is_absolute()]  # as a log may name its model
         settings = list(_settings(task, options))
-        in_time = bool(options.time and not options.cluster)
-        write_report(page, report_on_files(record, PathHider(paths), settings, left_out, in_time))
+        write_report(page, report_on_files(record, PathHider(paths), settings, left_out, options.in_time))
         log.info("the report is in %s", page)
     return record
 

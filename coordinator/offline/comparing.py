@@ -33,6 +33,7 @@ class RowSets:
 
     clusters: Array | None
     groups: Mapping[str, Groups]
+    in_time: bool
 
     @classmethod
     def read(cls, table: Table, rows: Array, truth: Truth, options: ScoreOptions) -> Self:
@@ -42,7 +43,8 @@ class RowSets:
         if (count := sum(map(len, groups.values()))) > limits.MAX_GROUPS:
             problem = f"gives {count:,} groups, and at most {limits.MAX_GROUPS} are allowed"
             raise BadOption("by", f"{problem}; name a column with fewer values")
-        return cls(_clusters(table, rows, truth, options), groups)
+        clusters = _clusters(table, rows, truth, options)
+        return cls(clusters, groups, options.in_time and clusters is not None)
 
 
 def _values(table: Table, column: str, option: str) -> pl.Series:
@@ -124,7 +126,7 @@ def with_comparison(
 
     lines = sorted(result.nodes, key=rank)
     ranked = [given[line.id] for line in lines if line.metrics is not None]
-    figures, comparison = compare(scorer, truth, ranked, sets.clusters, sets.groups, baseline)
+    figures, comparison = compare(scorer, truth, ranked, sets.clusters, sets.groups, baseline, sets.in_time)
     nodes = [
         _with_answered_metrics(line, scorer, truth, given).model_copy(update=figures[line.id].to_record())
         if line.id in figures

@@ -29,7 +29,7 @@ TRIAL_KEYS = _TABLE_KEYS | _ANSWER_KEYS | METRIC_KEYS | {"files", "date_order", 
 
 @dataclass(frozen=True)
 class ScoreOptions:
-    """Those of `score` that are no keys of a task. All are about columns."""
+    """Those of `score` that are no keys of a task."""
 
     ids: Sequence[str] = ()  # to join by; `ours=theirs` if the predictions have another name for one
     columns: Sequence[str] = ()  # to score
@@ -38,6 +38,12 @@ class ScoreOptions:
     cluster: str | None = None
     time: str | None = None
     known_at: str | None = None
+    no_joint_answer: str | None = None  # why these models' answers cannot be combined
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the clusters are stretches of time."""
+        return bool(self.time and not self.cluster)
 
     @property
     def describing(self) -> list[str]:

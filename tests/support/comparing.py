@@ -7,6 +7,7 @@ import numpy as np
 
 from meritnet.coordinator.domain.labels import Truth
 from meritnet.coordinator.domain.rules import Rules
+from meritnet.coordinator.scoring.comparison.blocks import stretches
 from meritnet.coordinator.scoring.comparison.models import compare
 from meritnet.coordinator.scoring.evaluation import Submission
 from meritnet.coordinator.scoring.kinds import KINDS
@@ -118,13 +119,24 @@ def clustered(sizes, shared=0.3):
     return lambda random: (clusters, lambda: noise(random))
 
 
+def weekly(weeks, places=10, ahead=4):
+    """Half of each number's variance is common to its week, and lasts for `ahead` weeks, as forecasts' errors do."""
+    moments = np.repeat(np.arange(weeks), places)
+
+    def noise(random):
+        common = np.convolve(random.normal(size=weeks + ahead - 1), np.ones(ahead), "valid") / ahead**0.5
+        return (common[moments] + random.normal(size=len(moments))) / 2**0.5
+
+    return lambda random: (stretches(moments), lambda: noise(random))
+
+
 def true_metrics(case, rows=400_000):
     scorer, random = scorer_for(case), np.random.default_rng(1)
     labels, answer = CASES[case][2](independent(rows)(random)[1])
     return scorer.measure(scorer.summariser(labels)(scorer.kind.answers.read(answer(), rows)))
 
 
-def run_trials(case, design, trials, true, seed=0, pay_by=None):
+def run_trials(case, design, trials, true, seed=0, pay_by=None, in_time=False):
     """By metric, the share of the intervals that hold its true value. Also the share of p-values below 0.05."""
     scorer, random = scorer_for(case, pay_by), np.random.default_rng(seed)
     held, alarms = defaultdict(list), []
@@ -132,7 +144,7 @@ def run_trials(case, design, trials, true, seed=0, pay_by=None):
         clusters, noise = design(random)
         labels, answer = CASES[case][2](noise)
         given = [Submission(name, name, predictions=answer()) for name in "ab"]
-        figures, _ = compare(scorer, Truth(labels), given, clusters)
+        figures, _ = compare(scorer, Truth(labels), given, clusters, in_time=in_time)
         alarms.append(figures["b"].p_value < 0.05)
         for one in figures.values():
             for name, ends in one.intervals.items():

@@ -29,8 +29,8 @@ class Spread(NamedTuple):
 class Blocks:
     """A unit is a cluster, or else a row. A large answer is cut into parts, and each has a jackknife of its own."""
 
-    def __init__(self, rows: int, clusters: Array | None, values_a_row: int) -> None:
-        self.rows = rows
+    def __init__(self, rows: int, clusters: Array | None, values_a_row: int, in_time: bool) -> None:
+        self.rows, self.in_time = rows, in_time
         self._unit_of = np.arange(rows) if clusters is None else np.unique(clusters, return_inverse=True)[1]
         self._sizes = np.bincount(self._unit_of)
         self.units = len(self._sizes)
@@ -90,3 +90,13 @@ def stretches(moments: Array) -> NDArray[np.intp]:
     distinct, ranks = np.unique(moments, return_inverse=True)
     count = min(len(distinct), max(FEWEST_STRETCHES, math.isqrt(len(distinct))))
     return ranks * count // len(distinct)
+
+
+def neighbour_factor(moves: Floats) -> Floats:
+    """By how much a variance grows, since the errors at the end of one stretch go on in the next.
+
+    `moves` has the stretches in order along its last axis, and sums to 0 there. That alone makes the correlation of
+    neighbours -1 / stretches, which is added back. The factor is never below 1.
+    """
+    alike = (moves[..., 1:] * moves[..., :-1]).sum(axis=-1) / np.square(moves).sum(axis=-1)
+    return np.asarray(1 + 2 * np.nan_to_num(alike + 1 / moves.shape[-1]).clip(0))

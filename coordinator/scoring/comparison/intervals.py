@@ -48,6 +48,8 @@ def interval(
 
 
 def _wilson(share: float, rows: float, reach: float) -> tuple[float, float]:
+    if not rows:
+        return 0.0, 1.0
     extra = reach**2 / rows
     middle, half = share + extra / 2, math.sqrt(extra * share * (1 - share) + extra**2 / 4)
     return max(0.0, (middle - half) / (1 + extra)), min(1.0, (middle + half) / (1 + extra))

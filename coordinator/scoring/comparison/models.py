@@ -15,6 +15,7 @@ from meritnet.coordinator.scoring.comparison.blocks import Blocks, Floats
 from meritnet.coordinator.scoring.comparison.intervals import interval
 from meritnet.coordinator.scoring.comparison.pairs import paired_tests, relative_losses, similarities
 from meritnet.coordinator.scoring.evaluation import Submission, check_submission, scored_part
+from meritnet.coordinator.scoring.kinds.parts.class_metrics import ClassCounts
 from meritnet.coordinator.scoring.kinds.parts.metrics import Statistics
 from meritnet.coordinator.scoring.scorer import LOSS, Scorer
 from meritnet.protocol.wire.columns import Array
@@ -41,11 +42,12 @@ def compare(
     clusters: Array | None = None,
     groups: Mapping[str, Groups] | None = None,
     baseline: str | None = None,
+    in_time: bool = False,
 ) -> tuple[dict[str, ModelFigures], Comparison]:
     """The figures by node, for those submissions that are valid. They come best first.
 
     `clusters` has a value for each row of the truth, and `groups` is by column. `baseline` is one of the nodes, or
-    else a name for the truth's own baseline.
+    else a name for the truth's own baseline. With `in_time`, the clusters are stretches of time, numbered in order.
     """
     given = {one.node: one for one in submissions}
     reference = baseline if truth.baseline is None and baseline in given else None
@@ -56,7 +58,7 @@ def compare(
         return {}, empty
     first, rows = models[0].answer, len(truth.scored_labels)
     values_a_row = first[:1].size * (VALUES_OF_AN_OBJECT if first.dtype == object else 1)
-    blocks = Blocks(rows, None if clusters is None else clusters[truth.scored], values_a_row)
+    blocks = Blocks(rows, None if clusters is None else clusters[truth.scored], values_a_row, in_time)
     with np.errstate(all="ignore"):  # what is undefined or overflows becomes None
         return _Field(scorer, truth, models, blocks, reference).compare(
             clusters is not None, groups or {}, baseline
@@ -196,13 +198,19 @@ class _Field:
         found: dict[str, list[float] | None] = dict.fromkeys(self.metrics[model])
         for name, value, variance, freedom in self._spreads(model, moves):
             if value is not None:
-                metric, rows = self.scorer.metrics[name], partial(self._rows_behind, name)
+                metric, rows = self.scorer.metrics[name], partial(self._rows_behind, model, name)
                 is_unbounded = self.scorer.kind.metrics.is_unbounded or name == LOSS
                 found[name] = interval(metric, value, variance, freedom, self.blocks, is_unbounded, rows)
         return found
 
-    def _rows_behind(self, metric: str) -> float:
-        """A recall of 1 rests only on the positive rows. An answer that is half right shows how few they are."""
+    def _rows_behind(self, model: int, metric: str) -> float:
+        """A recall of 1 rests only on the positive rows. An answer that is half right shows how few they are.
+
+        A precision rests on the rows that the model itself calls positive, which may be far fewer.
+        """
+        match metric, self.scorer.metrics[metric].parts(self.statistics[model]):
+            case "precision", [ClassCounts(average="binary") as counts]:
+                return counts.predicted[counts.positive or 0]
         if self._half_right is None:
             answer = self.scorer.kind.answers.perfect(self.labels).copy()
             answer[::2] = np.random.default_rng(0).permutation(answer[::2])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, ndtri, stdtr
 
-from meritnet.coordinator.scoring.comparison.blocks import Blocks, Floats
+from meritnet.coordinator.scoring.comparison.blocks import Blocks, Floats, neighbour_factor
 from meritnet.coordinator.scoring.comparison.intervals import ALPHA, NORMAL_REACH
 
 POWER = 0.8  # the chance that the extra rows do separate two models
@@ -58,6 +58,8 @@ def paired_tests(
         variance, freedom = blocks.spread(
             moves[one] - moves[later], loss_moves[one] - loss_moves[later], apart
         )
+        if blocks.in_time:
+            variance = variance * neighbour_factor(exact[one] - exact[later])
         better, worse = (sums[one] < sums[later]).sum(axis=1), (sums[one] > sums[later]).sum(axis=1)
         if are_counts:
             found = 2 * bdtr(np.minimum(better, worse), better + worse, 0.5)

@@ -36,7 +36,7 @@ def report_on_files(
     """`settings` are sentences about the options that were given. With `in_time`, clusters are stretches of time."""
     result = Result.parse(record)
     names = {line.id: printable(paths.name(line.name), NAME_CHARS) for line in result.nodes}
-    # A result is in the order of pay, in which a copy or a baseline comes last however good it is.
+    # The record's owner may have sorted its lines in another way.
     lines = sorted((line for line in result.nodes if line.metrics), key=lambda line: -(line.round_score or 0))
     pairs = Comparison.parse(record["comparison"])
     measures = Measures.of(result, lines[0].metrics or {} if lines else {}, pairs.main_metric)

@@ -49,6 +49,15 @@ def test_a_perfect_recall_rests_only_on_the_positive_rows():
     assert figures["a"].intervals["recall"] == pytest.approx(list(wilson), abs=0.03)
 
 
+@pytest.mark.parametrize(("right", "wrong"), [(2, 0), (0, 3), (0, 0)])
+def test_a_precision_rests_only_on_the_rows_that_the_model_calls_positive(right, wrong):
+    rows = np.arange(200)
+    labels, answer = (rows < 10).astype(int), ((rows < right) | (rows >= 200 - wrong)).astype(int)
+    figures, _ = compared(class_rules(positive=1, average="binary"), labels, {"a": answer})
+    wilson = stats.binomtest(right, right + wrong).proportion_ci(method="wilson") if answer.any() else (0, 1)
+    assert figures["a"].intervals["precision"] == pytest.approx(list(wilson))
+
+
 @pytest.mark.parametrize(("only_a", "only_b"), [(0, 0), (0, 5), (3, 12), (20, 20), (80, 110)])
 def test_accuracy_is_tested_as_mcnemar_does(only_a, only_b):
     labels = np.arange(1_000) % 2
@@ -187,6 +196,15 @@ def test_the_operators_loss_is_not_called_again_for_each_block():
 def test_a_stretch_is_a_run_of_moments():
     assert stretches(np.arange(10)[::-1] * 7).tolist() == [4, 4, 3, 3, 2, 2, 1, 1, 0, 0]
     assert stretches(np.arange(400)).max() == 19
+
+
+@pytest.mark.parametrize(("gaps", "factor"), [([1, 2, 3, 4, 5], 2.2), ([1, 5, 2, 4, 3], 1)])
+def test_stretches_prove_less_if_neighbours_are_alike(gaps, factor):
+    labels, clusters = np.arange(50.0), np.arange(5).repeat(10)
+    answers = {"a": labels + 1, "b": labels + 1 + np.repeat(gaps, 10)}
+    figures, _ = compared(BY_MAE, labels, answers, clusters=clusters, in_time=True)
+    size = stats.ttest_1samp(gaps, 0).statistic / factor**0.5
+    assert figures["b"].p_value == pytest.approx(2 * stats.t.sf(size, 4))
 
 
 def test_intervals_hold_the_truth_and_equal_models_seldom_differ():
