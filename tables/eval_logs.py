@@ -154,7 +154,11 @@ def _read_inspect(path: Path) -> EvalLog:
             header |= record
             continue
         target, scores = _text(record["target"]), record.get("scores") or {}
-        judged = {name: Judged(one.get("answer") or "", _value(one["value"])) for name, one in scores.items()}
+        judged = {
+            name: Judged(str(one.get("answer") or ""), _value(value))
+            for name, one in scores.items()
+            if (value := one["value"]) is not None and value == value  # NaN is a sample without a score
+        }
         key = str(record["id"]), int(record["epoch"])  # a sample that was tried again replaces the first try
         samples[key] = Sample(*key, target, target, judged, _plain(record.get("metadata") or {}))
     stated = (header.get("results") or {}).get("scores", [])

@@ -1,6 +1,8 @@
 """Evaluation tools' logs as a truth and predictions. An answer is right just where the tool says that it is."""
 
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +29,7 @@ from meritnet.tables.prediction_columns import PREDICTION
 from meritnet.tables.source import Frame, Source, is_same_source
 
 TARGET, ID, EPOCH, QUESTION = "target", "id", "epoch", "question_of_task"
+MOST_RESPELT = 0.05  # of the questions; on more, a joint answer would gain from the tool's verdicts
 Models = dict[str, Any]
 
 
@@ -111,6 +114,9 @@ def _with_own_truth(source: Source, runs: dict[str, Run | UsageError], options: 
     where = {name: values for name, values in options.where.items() if name != FILTER}
     if options.cluster is None and any(key.epoch > 1 for key in questions):
         options = replace(options, cluster=QUESTION)  # the tries of one question are not independent
+    if _respelt(run for run in runs.values() if isinstance(run, dict)) > MOST_RESPELT * len(questions):
+        reason = "the logs' right answers differ or are not recorded, so only the verdicts show which agree"
+        options = replace(options, no_joint_answer=reason)
     ids = [TASK, ID, EPOCH]
     columns = {
         name: [_cell(key, sample, name) for key, sample in questions.items()]
@@ -135,6 +141,15 @@ def _with_own_truth(source: Source, runs: dict[str, Run | UsageError], options: 
     return Inputs(truth, models, replace(options, ids=ids, columns=(), where=where), keys)
 
 
+def _respelt(runs: Iterable[Run]) -> int:
+    """On how many questions the right answers agree only because `_prediction` spells them as the target."""
+    spellings = defaultdict[Question, set[str]](set)
+    for key, one in (item for run in runs for item in run.items()):
+        if one.judged and one.judged.score:
+            spellings[key].add(_letters(answer := _short(one.judged.answer)) or answer)
+    return sum(len(own) > 1 or "" in own for own in spellings.values())
+
+
 def _prediction(found: Answered | None, label: str) -> str | None:
     """A tool has its own rules for what matches, so the answer is respelt until ours agree with them."""
     if not (found and found.judged):
@@ -142,11 +157,11 @@ def _prediction(found: Answered | None, label: str) -> str | None:
     if found.judged.score:
         return label
     answer = _short(found.judged.answer)
-    letters = [
-        "".join(filter(str.isalnum, class_key(unicodedata.normalize("NFKC", text))))
-        for text in (answer, label)
-    ]
-    return f"(wrong) {answer}" if letters[0] in ("", letters[1]) else answer
+    return f"(wrong) {answer}" if _letters(answer) in ("", _letters(label)) else answer
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, class_key(unicodedata.normalize("NFKC", text))))
 
 
 def _short(text: str) -> str:

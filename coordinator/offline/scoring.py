@@ -43,6 +43,10 @@ def score_predictions(
     pricing: Pricing | None = None,
 ) -> tuple[Result, str]:
     """Also returns, if it is wanted, the files' consensus on the rows without a label, as CSV."""
+    if options.no_joint_answer and (pricing or task.pay_for == "contribution"):
+        raise BadOption(
+            "prices" if pricing else "pay_for", f"needs a joint answer, but {options.no_joint_answer}"
+        )
     baseline = ", ".join(task.baseline) or None
     meant = [name for name in predictions if fold(name) == fold(baseline or "")]
     if baseline and len(meant) == 1:  # in any letter case, as a column may be named
@@ -87,6 +91,9 @@ def score_predictions(
     if settlement.joint_error:
         log.warning("the joint answer could not be computed: %r", settlement.joint_error)
     result = with_comparison(settlement.result, scorer, truth, submissions, sets, baseline)
+    if options.no_joint_answer and result.ensemble:
+        log.info("there is no joint answer: %s", options.no_joint_answer)
+        result = result.model_copy(update={"ensemble": None})
     if pricing:
         result = result.model_copy(update=pricing.curve(scorer, truth, submissions).model_dump())
     if with_consensus:

@@ -96,6 +96,29 @@ def test_the_tool_says_what_is_right(tmp_path, more, metric):
     assert figures(score(path), metric) == {"m": pytest.approx(2 / len(cases))}
 
 
+@pytest.mark.parametrize(
+    ("right", "has_joint"), [("{target}.", True), ("{model}: {target}", False), ("", False)]
+)
+def test_the_joint_answer_never_gains_from_the_tools_verdicts(tmp_path, right, has_joint):
+    for turn, model in enumerate("abc"):
+        cases = [("xy"[n % 2], n % 3 != turn) for n in range(60)]
+        records = [
+            written(n, target, right.format(model=model, target=target) if is_right else "z", is_right)
+            for n, (target, is_right) in enumerate(cases)
+        ]
+        harness(tmp_path / model, "qa", records)
+    result = score(tmp_path)
+    assert figures(result) == dict.fromkeys("abc", 2 / 3) and bool(result.get("ensemble")) == has_joint
+    for option in () if has_joint else ({"prices": dict.fromkeys("abc", 1)}, {"pay_for": "contribution"}):
+        with pytest.raises(MeritnetError, match="needs a joint answer"):
+            score(tmp_path, **option)
+
+
+def test_a_sample_that_inspect_could_not_score_is_a_gap(tmp_path):
+    [line] = score(inspect(tmp_path / "1.eval", "x/a", [["C", float("nan")]]))["nodes"]
+    assert (line["metrics"]["accuracy"], line["answered"]) == (0.5, 0.5)
+
+
 def test_filters_are_never_mixed(tmp_path):
     records = [
         written(n, "ab"[n], "a", n == 0 or name == "loose", name)
