@@ -56,7 +56,11 @@ class PredictionFile:
             return []
         names = frame.content if isinstance(frame.content, Mapping) else frame.content.columns
         cells = next((frame.content[name] for name in names if str(name).strip() == self.choice.whole), ())
-        return [row for row, cell in enumerate(cells) if not isinstance(cell, str) and is_missing(cell)]
+        gaps = [
+            row for row, cell in enumerate(cells, start=1) if not isinstance(cell, str) and is_missing(cell)
+        ]
+        # A filter may have left rows out, so the table's places are not the frame's.
+        return [*np.flatnonzero(np.isin(self.table.origin.numbers, gaps)).tolist()]
 
 
 def read_predictions(path: Source, options: ReadOptions, wanted: Wanted) -> PredictionFile:

@@ -72,9 +72,27 @@ def test_groups_come_in_the_order_of_their_values_and_leave_out_rows_without_a_l
     assert by_name(result)["good"]["groups"]["size"]["2"]["mae"] == pytest.approx(np.abs(NOISE[4::4]).mean())
 
 
+@pytest.mark.parametrize(("gap", "answered"), [(0, 1), (3, 0.5)])
+def test_a_filter_does_not_move_the_gaps_among_a_frames_texts(gap, answered):
+    rows, texts = {"id": list("abcd"), "part": list("xxyy")}, ["one", "two", "three", "four"]
+    model = rows | {"prediction": [None if row == gap else text for row, text in enumerate(texts)]}
+    [line] = score(rows | {"y": texts}, {"m": model}, label="y", kind="text", where={"part": "y"})["nodes"]
+    assert line["answered"] == line["metrics"]["exact_match"] == answered
+
+
 def test_time_makes_stretches_unless_clusters_are_named():
     options = [{}, {"time": "week"}, {"time": "week", "cluster": "week"}]
     assert [scored(**one)["comparison"]["clusters"] for one in options] == [None, 6, 40]
+
+
+def test_stretches_that_are_alike_prove_less_than_the_same_rows_as_clusters():
+    truth = {"y": np.arange(50.0), "week": np.arange(5).repeat(10)}
+    models = {"a": truth["y"] + 1, "b": truth["y"] + 2 + truth["week"]}
+    in_time, clustered = (
+        scored(truth=truth, models=models, **{option: "week"})["nodes"][1]["p_value"]
+        for option in ("time", "cluster")
+    )
+    assert in_time > 2 * clustered
 
 
 @pytest.mark.parametrize(
