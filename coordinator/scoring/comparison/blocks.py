@@ -96,7 +96,9 @@ def neighbour_factor(moves: Floats) -> Floats:
     """By how much a variance grows, since the errors at the end of one stretch go on in the next.
 
     `moves` has the stretches in order along its last axis, and sums to 0 there. That alone makes the correlation of
-    neighbours -1 / stretches, which is added back. The factor is never below 1.
+    neighbours -1 / (stretches - 1), which is added back. The factor is never below 1.
     """
-    alike = (moves[..., 1:] * moves[..., :-1]).sum(axis=-1) / np.square(moves).sum(axis=-1)
-    return np.asarray(1 + 2 * np.nan_to_num(alike + 1 / moves.shape[-1]).clip(0))
+    if moves.shape[-1] < 2:
+        return np.ones(moves.shape[:-1])
+    alike = (moves[..., 1:] * moves[..., :-1]).mean(axis=-1) / np.square(moves).mean(axis=-1)
+    return np.asarray(1 + 2 * np.nan_to_num(alike + 1 / (moves.shape[-1] - 1)).clip(0))

@@ -215,8 +215,8 @@ class _Field:
             answer = self.scorer.kind.answers.perfect(self.labels).copy()
             answer[::2] = np.random.default_rng(0).permutation(answer[::2])
             losses = self.scorer.operator_losses(answer, self.labels)
-            model = _Model("", "", answer, np.ones(len(answer), bool), losses)
-            field = _Field(self.scorer, self.truth, [model], self.blocks, None)
+            half = _Model("", "", answer, np.ones(len(answer), bool), losses)
+            field = _Field(self.scorer, self.truth, [half], self.blocks, None)
             self._half_right = {
                 name: 1 + value * (1 - value) / variance
                 for name, value, variance, _ in field._spreads(0, self.blocks.moves(field._figures)[0])

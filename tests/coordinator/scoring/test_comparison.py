@@ -198,7 +198,7 @@ def test_a_stretch_is_a_run_of_moments():
     assert stretches(np.arange(400)).max() == 19
 
 
-@pytest.mark.parametrize(("gaps", "factor"), [([1, 2, 3, 4, 5], 2.2), ([1, 5, 2, 4, 3], 1)])
+@pytest.mark.parametrize(("gaps", "factor"), [([1, 2, 3, 4, 5], 2.5), ([1, 5, 2, 4, 3], 1)])
 def test_stretches_prove_less_if_neighbours_are_alike(gaps, factor):
     labels, clusters = np.arange(50.0), np.arange(5).repeat(10)
     answers = {"a": labels + 1, "b": labels + 1 + np.repeat(gaps, 10)}
