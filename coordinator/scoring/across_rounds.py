@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from meritnet.coordinator.scoring.comparison.blocks import stretches
+from meritnet.coordinator.scoring.comparison.blocks import Floats, neighbour_factor, stretches
+from meritnet.coordinator.scoring.comparison.intervals import ALPHA
+from meritnet.coordinator.scoring.comparison.pairs import possible_ranks
 
-Floats = NDArray[np.float64]
 MOST_BLOCKS = 20
-LEVEL = 0.05
 
 
 class Means(NamedTuple):
@@ -40,10 +40,12 @@ def means_of(values: Floats, is_fresh: NDArray[np.bool_], in_time: bool = False)
         blocks = np.count_nonzero(counts, axis=1)
         freedom = np.where(blocks > 1, blocks - 1, np.nan)
         error = np.sqrt(blocks / freedom * (sums**2).sum(axis=1)) / counts.sum(axis=1)
+        if in_time:
+            error *= np.sqrt(neighbour_factor(sums))
         # Two or three equal figures, as small rounds often give, do not show that there is no spread.
-        error[(error <= 1e-12 * np.abs(mean)) & (0.5**freedom >= LEVEL)] = np.nan
+        error[(error <= 1e-12 * np.abs(mean)) & (0.5**freedom >= ALPHA)] = np.nan
         p_value = 2 * stdtr(freedom, -np.abs(np.where(mean == 0, 0, mean / error)))
-        return Means(mean, stdtrit(freedom, 1 - LEVEL / 2) * error, p_value)
+        return Means(mean, stdtrit(freedom, 1 - ALPHA / 2) * error, p_value)
 
 
 def paired(scores: Floats, is_fresh: NDArray[np.bool_], in_time: bool = False) -> tuple[Floats, Floats]:
@@ -53,11 +55,7 @@ def paired(scores: Floats, is_fresh: NDArray[np.bool_], in_time: bool = False) -
 
 
 def rank_ranges(differences: Floats, p_values: Floats) -> list[list[int]]:
-    """Each node's tests are adjusted for their number, by Bonferroni's rule."""
-    nodes = len(differences)
-    differ = p_values < LEVEL / max(1, nodes - 1)
-    above, below = ((differ & side).sum(axis=1) for side in (differences < 0, differences > 0))
-    return [[1 + int(a), nodes - int(b)] for a, b in zip(above, below, strict=True)]
+    return [possible_ranks(differences, p_values, node) for node in range(len(differences))]
 
 
 def _mean(values: Floats) -> Floats:

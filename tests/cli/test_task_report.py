@@ -81,12 +81,12 @@ def test_a_period_is_cut_as_a_statements_is_and_has_no_curve_of_today(
 
 
 def test_overlapping_forecasts_do_not_pass_for_independent_rounds():
-    shocks = np.random.default_rng(0).normal(size=(3000, 33))
+    shocks = np.random.default_rng(0).normal(size=(20_000, 33))
     values = sum(shocks[:, start : start + 30] for start in range(4))
     plain, in_time = (
         np.mean(means_of(values, np.ones(30, bool), one).p_value < 0.05) for one in (False, True)
     )
-    assert plain > 0.2 and in_time < 0.08
+    assert plain > 0.2 and in_time < 0.06
 
 
 def test_a_task_in_time_gets_stretches_and_names_its_transform_and_gaps(network, meritnet, tmp_path):

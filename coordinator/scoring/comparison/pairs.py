@@ -21,13 +21,7 @@ class Tests(NamedTuple):
     p_values: Floats
 
     def rank_range(self, model: int) -> list[int]:
-        """By Holm's method, over this model's tests against the others."""
-        others = np.delete(np.argsort(self.p_values[model] - (np.arange(len(self.p_values)) == model) * 2), 0)
-        is_clear = np.logical_and.accumulate(
-            self.p_values[model, others] * np.arange(len(others), 0, -1) < ALPHA
-        )
-        leads = self.differences[model, others[is_clear]]
-        best, worst = 1 + int((leads < 0).sum()), len(self.p_values) - int((leads > 0).sum())
+        best, worst = possible_ranks(self.differences, self.p_values, model)
         return [min(best, model + 1), max(worst, model + 1)]
 
     def rows_to_separate(self, rows: int) -> int | None:
@@ -39,6 +33,15 @@ class Tests(NamedTuple):
         factor = (NORMAL_REACH + ndtri(POWER)) ** 2 * self.variances[0, 1] / self.differences[0, 1] ** 2
         # A clear difference on too few clusters needs more of them all the same.
         return int(float(f"{rows * max(1.0, factor - 1):.2g}")) if math.isfinite(factor) else None
+
+
+def possible_ranks(differences: Floats, p_values: Floats, model: int) -> list[int]:
+    """The best and the worst, by Holm's method over this model's tests against the others."""
+    others = np.argsort(p_values[model])
+    others = others[others != model]
+    is_clear = np.logical_and.accumulate(p_values[model, others] * np.arange(len(others), 0, -1) < ALPHA)
+    leads = differences[model, others[is_clear]]
+    return [1 + int((leads < 0).sum()), len(p_values) - int((leads > 0).sum())]
 
 
 def paired_tests(

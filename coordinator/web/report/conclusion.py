@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from meritnet.coordinator.scoring.comparison.intervals import ALPHA
 from meritnet.coordinator.web.formats import number, p_value
-from meritnet.coordinator.web.report.content import LEVEL, Entry, Report
+from meritnet.coordinator.web.report.content import Entry, Report
 from meritnet.protocol.text import counted
 
 MOST_NAMED = 3
@@ -53,7 +54,7 @@ def _first_two(report: Report) -> Iterator[str]:
     chance = f"Judged by {' and '.join(paid)} together, chance" if len(paid) > 1 else "Chance"
     if (p := report.p_against_best(1)) is None:
         yield f"{behind} There is too little to test the difference."
-    elif p >= LEVEL:
+    elif p >= ALPHA:
         yield f"{behind} {chance} could explain the difference ({p_value(p)})."
         if report.more_needed:
             yield f"If it is real, {report.more_needed} would show it."

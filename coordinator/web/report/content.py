@@ -10,7 +10,6 @@ from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.records.result import ResultHead
 from meritnet.protocol.text import counted
 
-LEVEL = 0.05  # below this p-value, two models differ
 NAME_CHARS = 80
 BETTER_KNOWN = {"pinball": "wis"}  # the same but for a factor
 IN_WORDS = {

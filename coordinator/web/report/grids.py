@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from meritnet.coordinator.scoring.comparison.intervals import ALPHA
 from meritnet.coordinator.web.charts import shade
 from meritnet.coordinator.web.formats import number, p_value, percent
-from meritnet.coordinator.web.report.content import LEVEL, NAME_CHARS, Breakdown, Entry, Report
+from meritnet.coordinator.web.report.content import NAME_CHARS, Breakdown, Entry, Report
 from meritnet.protocol.text import counted, printable
 
 MOST_ROWS = 30
@@ -37,7 +38,7 @@ def paired_grid(report: Report) -> Grid | None:
         gap = report.metric_differences[row][column]
         amount = "+" * ((gap or 0) > 0) + number(gap)
         said = f"{report.measures.main} {amount}"
-        if p is None or p >= LEVEL:
+        if p is None or p >= ALPHA:
             test = "too little to test" if p is None else p_value(p)
             return Cell(amount if has_room else "?" if p is None else "·", f"{said}, {test}", "level")
         style = shade((0.8 if p < 0.001 else 0.4) * (1 if difference > 0 else -1))

@@ -7,7 +7,8 @@ from statistics import fmean
 
 import numpy as np
 
-from meritnet.coordinator.scoring.across_rounds import Floats, Means, means_of, paired, rank_ranges
+from meritnet.coordinator.scoring.across_rounds import Means, means_of, paired, rank_ranges
+from meritnet.coordinator.scoring.comparison.blocks import Floats
 from meritnet.coordinator.scoring.joint.curve import Curve
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.kinds.parts.metrics import Metrics
