@@ -57,6 +57,8 @@ class TaskSnapshot(BaseModel):
     opens_in: float | None  # seconds until the next round, if only time is in its way
     closes_at: str | None
     blocked: Blocker | None  # why it cannot go on
+    finished: str | None  # why it has run its last round
+    lacks_nodes: bool  # whether its next round is due, and waits only for nodes
     warnings: list[str]
     rounds_left: int | None
     interval: float
@@ -78,7 +80,8 @@ class StatusSnapshot(BaseModel):
     taken_at: float
     problem: str | None  # why it is not healthy
     problem_for: float  # seconds for which the broker has been silent
-    online: frozenset[str]
+    is_connecting: bool  # whether the problem is only that a new connection to the broker is not ready yet
+    online: dict[str, str]  # names by id
     live_nodes: int
     refusals: dict[str, int]
     tasks: list[TaskSnapshot]

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from meritnet.coordinator.web.names import plain
+
 PAGE_SIZE, MAX_PAGE_SIZE = 25, 200
 MAX_SEARCH_CHARS = 64
 SORTS = ("weight", "performance", "paid", "name")
@@ -40,7 +42,7 @@ class Paging:
         return paging
 
     def matches(self, node: str, name: str) -> bool:
-        return node.startswith(self.q.lower()) or self.q.casefold() in name.casefold()
+        return node.startswith(self.q.lower()) or plain(self.q) in plain(name)
 
     def link(self, **changes: Any) -> str:
         """The query that keeps all of this but `changes`."""

@@ -6,7 +6,8 @@ import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from contextlib import suppress
+from datetime import datetime
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -15,6 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import Ledger, locate
 from meritnet.coordinator.web.addresses import url_of
+from meritnet.coordinator.web.outage import Outage, OutageClock
 from meritnet.coordinator.web.paging import MAX_PAGE_SIZE, SORTS, Paging, View
 from meritnet.coordinator.web.prometheus import render_metrics
 from meritnet.coordinator.web.templating import STATIC, templates
@@ -24,7 +26,6 @@ from meritnet.protocol.text import listed
 from meritnet.protocol.transport.broker import is_loopback
 
 STALE_SECONDS = 60.0  # without a snapshot, before /healthz fails
-OLD_SECONDS = 10.0  # before the pages say so
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -34,16 +35,11 @@ HEADERS = {
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
-class Outage(NamedTuple):
-    cause: str
-    seconds: float  # how old the figures are that describe the present
-
-
 class Site:
     def __init__(self, ledger: Ledger, snapshot: StatusSnapshot, local_only: bool) -> None:
         self._views = views = Views(ledger, snapshot)
         self._ledger, self._local_only = ledger, local_only
-        self._updated_at = time.monotonic()
+        self._clock = OutageClock(snapshot, time.monotonic(), self._last_result_at)
         self._templates = templates()
         for name in self._templates.list_templates(filter_func=lambda name: "/" not in name):
             self._templates.get_template(name)  # so that the first visitor does not wait for it
@@ -59,7 +55,7 @@ class Site:
     @property
     def problem(self) -> str | None:
         snapshot = self._views.snapshot
-        if time.monotonic() - self._updated_at > STALE_SECONDS:
+        if time.monotonic() - self._clock.updated_at > STALE_SECONDS:
             return "the coordinator is not responding"
         if snapshot.problem:
             return snapshot.problem
@@ -70,13 +66,18 @@ class Site:
 
     @property
     def outage(self) -> Outage | None:
-        snapshot, silence = self._views.snapshot, time.monotonic() - self._updated_at
-        if silence > OLD_SECONDS:
-            return Outage("the coordinator is not responding", silence)
-        return Outage(snapshot.problem, snapshot.problem_for) if snapshot.problem else None
+        return self._clock.outage(time.monotonic())
 
     def update(self, snapshot: StatusSnapshot) -> None:
-        self._views.snapshot, self._updated_at = snapshot, time.monotonic()
+        self._views.snapshot = snapshot
+        self._clock.update(snapshot, time.monotonic())
+
+    def _last_result_at(self) -> float | None:
+        results = self._ledger.results
+        with suppress(MeritnetError), self._ledger.transaction():
+            if (latest := results.latest()) and (settled_at := results.head(latest).settled_at):
+                return datetime.fromisoformat(settled_at).timestamp()
+        return None
 
     def _route(self, page: str, api: str, template: str, view: Callable[[str, Paging], View]) -> None:
         async def handle(request: web.Request) -> web.Response:

@@ -2,41 +2,28 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict
 from statistics import fmean
 
-from meritnet.coordinator.domain.status import StatusSnapshot
+from meritnet.coordinator.domain.status import StatusSnapshot, TaskSnapshot
 from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.web.explanation import explain
+from meritnet.coordinator.web.leaderboard import Leaderboard, ranked
 from meritnet.coordinator.web.paging import Paging, View
 from meritnet.coordinator.web.task_chart import TaskChart
-from meritnet.protocol.records.result import NodeResult, Weights
+from meritnet.protocol.records.result import NodeResult
 
 TREND_RESULTS = 24
 SEARCHED_RESULTS = 2_000  # for one page of a node's history
 SHORTEST_ID = 4
+MOST_MISSING = 5  # nodes that a halted task names
 IN_HISTORY = {"sequence", "task", "round", "kind", "settled_at", "void"}
 NOT_IN_OVERVIEW = {"tasks", "refusals", "online"}
 
 
 class NotFound(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class Leader:
-    """A row of the leaderboard."""
-
-    id: str
-    name: str
-    status: str  # in its latest round, or "former" if no task that is running lists it any more
-    performance: float | None
-    group: str | None
-    weight: float
-    paid: int
 
 
 class Views:
@@ -47,32 +34,30 @@ class Views:
         # A result never changes, so these need no expiry.
         self._result = functools.lru_cache(maxsize=8)(ledger.results.get)
         self._chart = TaskChart(ledger.results, self._result)
-        self._leaders = functools.lru_cache(maxsize=1)(self._load_leaders)
-        self._former_names: dict[str, str] = {}
+        self._leaderboard = Leaderboard(ledger.results, self._result)
 
     def overview(self, paging: Paging) -> View:
-        latest, tasks = self._results.latest(), self._tasks()
-        leaders = self._leaders(latest, tuple(tasks)).values()
-        nodes = [node for node in leaders if paging.matches(node.id, node.name)]
-        if paging.sort == "name":
-            nodes.sort(key=lambda node: node.name.casefold(), reverse=paging.reverse)
-        else:
-            nodes.sort(key=partial(_rank, paging.sort), reverse=not paging.reverse)
-        page = paging.cut(nodes, lambda node: asdict(node) | {"live": self._is_live(node.id)})
+        latest, names = self._results.latest(), self._task_names()
+        leaders = self._leaderboard.leaders(names)
+        page = paging.cut(
+            ranked(leaders, self.snapshot.online, paging),
+            lambda row: asdict(row[1]) | {"rank": row[0], "live": self._is_live(row[1].id)},
+        )
         recent = self._results.latest_rounds(TREND_RESULTS)
         series = self._results.series([row["id"] for row in page["items"]], ["performance"], recent)
         for row in page["items"]:
             row["trend"] = series[row["id"]]["performance"]
         return self.snapshot.model_dump(exclude=NOT_IN_OVERVIEW) | {
             "sequence": latest,
-            "paid": sum(node.paid for node in leaders),
-            "tasks": list(tasks.values()),
-            "former_tasks": [name for name in self._results.tasks() if name not in tasks],
+            "paid": sum(node.paid for node in leaders.values()),
+            "tasks": list(map(self._state, self.snapshot.tasks)),
+            "former_tasks": [name for name in self._results.tasks() if name not in names],
             "nodes": page,
         }
 
     def task(self, name: str, paging: Paging) -> View:
-        state, results = self._tasks().get(name), self._results
+        state = next((self._state(task) for task in self.snapshot.tasks if task.name == name), None)
+        results = self._results
         if state is None and results.latest_of(name) is None:
             raise NotFound(f"There is no task {name}.")
         sequences = results.of_task(name, paging.at, paging.size + 1)
@@ -87,7 +72,11 @@ class Views:
             raise NotFound(f"There is no result {sequence} yet.")
         lines = [line for line in self._result(sequence).nodes if paging.matches(line.id, line.name)]
         shown = paging.cut(lines, lambda line: line.to_record() | {"live": self._is_live(line.id)})
-        return self._results.head(sequence).to_record() | {"nodes": shown}
+        head = self._results.head(sequence)
+        earlier = self._results.of_task(head.task, sequence, 2)[1:]
+        later = self._results.of_task_after(head.task, sequence, 1)
+        neighbours = {"earlier": min(earlier, default=None), "later": min(later, default=None)}
+        return head.to_record() | neighbours | {"nodes": shown}
 
     def node(self, given: str, paging: Paging) -> View:
         results, node = self._results, self._whole_id(given)
@@ -104,7 +93,7 @@ class Views:
         choices = [*filter(None, [paging.explain]), *(at for at, _ in lines[:1]), total.last]
         [(sequence, line)] = self._lines(node, choices, 1)
         result = self._result(sequence)
-        leader = self._leaders(results.latest(), tuple(self._tasks())).get(node)
+        leader = self._leaderboard.leaders(self._task_names()).get(node)
         earlier = results.last_judged(result.task, sequence)
         steps = explain(result, line, results.line(earlier, node) if earlier else None)
         return {
@@ -122,6 +111,8 @@ class Views:
 
     def _whole_id(self, given: str) -> str:
         found = self._results.nodes_starting(given.lower(), 2) if len(given) >= SHORTEST_ID else []
+        if not found and given in self.snapshot.online:
+            raise NotFound("This node is online, but no round has scored it yet.")
         if len(found) != 1:
             raise NotFound(
                 "Several ids begin like that; give more of it." if found else "No result lists this node."
@@ -135,36 +126,21 @@ class Views:
     def _is_live(self, node: str) -> bool | None:
         return node in self.snapshot.online if self.knows_who_is_online else None
 
-    def _tasks(self) -> dict[str, View]:
-        return {task.name: task.model_dump(exclude={"counts"}) for task in self.snapshot.tasks}
+    def _task_names(self) -> list[str]:
+        return [task.name for task in self.snapshot.tasks]
 
-    def _load_leaders(self, latest: int, tasks: Sequence[str]) -> dict[str, Leader]:
-        """Every node that has ever been paid is among them, so that their pay adds up to the total."""
-        weights = Weights.load(self._results.weights(latest)).weights if latest else {}
-        paid = self._results.totals()
-        judged = (self._results.last_judged(task, latest + 1) for task in tasks)
-        leaders = {
-            n.id: Leader(
-                n.id, n.name, n.status, n.performance, n.group, weights.get(n.id, 0.0), paid.get(n.id, 0)
-            )
-            for sequence in sorted(filter(None, judged))
-            for n in self._result(sequence).nodes
-        }
-        known, former = self._former_names, sorted(paid.keys() - leaders.keys())
-        self._former_names = {node: known[node] if node in known else self._name_of(node) for node in former}
-        return leaders | {
-            node: Leader(node, name, "former", None, None, 0.0, paid[node])
-            for node, name in self._former_names.items()
-        }
+    def _state(self, task: TaskSnapshot) -> View:
+        missing = self._missing_nodes(task.name) if task.lacks_nodes else []
+        return task.model_dump(exclude={"counts"}) | {"missing_nodes": missing}
 
-    def _name_of(self, node: str) -> str:
-        line = self._results.latest_line(node)
-        return line.name if line else ""
-
-
-def _rank(sort: str, node: Leader) -> tuple[float, float]:
-    performance = -math.inf if node.performance is None else node.performance
-    return performance if sort == "performance" else getattr(node, sort), performance
+    def _missing_nodes(self, task: str) -> list[View]:
+        """Those of its latest round that have gone offline, the latest to go first."""
+        sequence = self._results.last_judged(task)
+        lines = self._result(sequence).nodes if sequence else []
+        gone = sorted(
+            (one for one in lines if one.id not in self.snapshot.online), key=lambda one: one.absences
+        )
+        return [{"id": line.id, "name": line.name} for line in gone[:MOST_MISSING]]
 
 
 def _mean_calibration(history: list[View]) -> View | None:

@@ -1,4 +1,8 @@
+import json
 import re
+import subprocess
+import sys
+import threading
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -27,6 +31,51 @@ def chromium():
 
 def address_of(process):
     return re.search(r"dashboard is at (\S+)/", process.says("dashboard is at").err)[1]
+
+
+class Dashboard:
+    """The dashboard's own process, over a simulated network. Call `update` when that has run on."""
+
+    def __init__(self, net):
+        self._net, self._ended = net, threading.Event()
+        self.update()
+
+    def update(self):
+        self._snapshot = self._net.snapshot().model_dump_json()
+
+    def __enter__(self):
+        command = [sys.executable, "-P", "-m", "meritnet.coordinator.web.server", "127.0.0.1", "0"]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        print(json.dumps(self._net.config.ledger_location.address), file=self._process.stdin)
+        self._feeder = threading.Thread(target=self._feed)
+        self._feeder.start()
+        self.url = self._process.stdout.readline().strip().removesuffix("/")
+        return self
+
+    def __exit__(self, *_):
+        self._ended.set()
+        self._feeder.join()
+        self._process.communicate()
+
+    def _feed(self):
+        while not self._ended.wait(0.1):
+            print(self._snapshot, file=self._process.stdin, flush=True)
+
+
+@contextmanager
+def checked_page(browser, **options):
+    """It fails if a script does, or if anything breaks the pages' security policy."""
+    with browser.new_page(**options) as page:
+        errors = []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda message: "Security Policy" in message.text and errors.append(message.text))
+        yield page
+        assert errors == []
+
+
+def follow(page, link):
+    with page.expect_navigation():
+        page.get_by_role("link", name=link).first.click()
 
 
 def get(url, **headers):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from meritnet.coordinator.ledger.location import locate
 from meritnet.coordinator.web.paging import Paging
 from meritnet.coordinator.web.views import Views
-from tests.support.browser import address_of, behind_nginx, chromium, get
+from tests.support.browser import address_of, behind_nginx, chromium, follow, get
 from tests.support.data import NUMBERS, TASK, by_name, perfect, write_config, write_task
 from tests.support.network import Network
 
@@ -79,11 +79,6 @@ def page():
         page.on("pageerror", failed.append)
         yield page
         assert failed == []
-
-
-def follow(page, link):
-    with page.expect_navigation():
-        page.get_by_role("link", name=link).first.click()
 
 
 def test_the_charts_follow_the_pages_and_offer_the_whole_history(site, page):

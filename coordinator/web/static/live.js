@@ -1,11 +1,12 @@
 // Fetches the page again and patches only what differs, so that scroll, focus and selection stay put.
 const PERIOD_MS = 1000;
-let freshAt = Date.now();
+let figuresFrom = Date.now(); // when the figures last described the present
 
 function patch(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (shown.nodeName !== fresh.nodeName) return shown.replaceWith(fresh);
   if (shown.nodeType !== Node.ELEMENT_NODE) return void (shown.nodeValue = fresh.nodeValue);
+  if (shown.nodeName === "DETAILS") fresh.open = shown.open;
   for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   if (fresh.firstElementChild?.dataset.key) return patchByKey(shown, fresh);
@@ -38,11 +39,24 @@ async function fetchPage() {
   return page;
 }
 
+// As `span` in formats.py gives it.
+function describeAge() {
+  const seconds = (Date.now() - figuresFrom) / 1000;
+  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, size]) => seconds >= 2 * size) ?? ["second", 1];
+  const count = Math.round(seconds / size);
+  return `The figures are ${count.toLocaleString("en")} ${unit}${count === 1 ? "" : "s"} old.`;
+}
+
+// One outage may have several causes in a row, and outlast the coordinator. Only this page sees all of it.
+function carryAge(page) {
+  const { hidden, dataset } = page.getElementById("outage");
+  figuresFrom = hidden ? Date.now() : Math.min(figuresFrom, Date.now() - 1000 * (dataset.age ?? 0));
+  if (dataset.age) page.getElementById("age").textContent = describeAge();
+}
+
 function showUnreachable() {
-  const seconds = Math.round((Date.now() - freshAt) / 1000);
-  const age = seconds < 120 ? `${seconds} seconds` : `${Math.round(seconds / 60)} minutes`;
-  const textContent = `The coordinator cannot be reached. The figures are ${age} old.`;
-  Object.assign(document.getElementById("outage"), { hidden: false, textContent });
+  const textContent = `The coordinator cannot be reached. ${describeAge()}`;
+  Object.assign(document.getElementById("outage"), { hidden: false, className: "", textContent });
   Object.assign(document.getElementById("health"), { className: "badge error", textContent: "down" });
   document.querySelector("main").className = "down";
 }
@@ -51,14 +65,14 @@ async function refresh() {
   if (!document.hidden) {
     try {
       const fresh = await fetchPage();
+      carryAge(fresh);
       const [focused, link] = [document.activeElement, document.activeElement.getAttribute("href")];
-      for (const part of ["header", "#outage", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
+      for (const part of ["title", "header", "#outage", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
       // Moving an element takes the focus from it. And where a link now leads elsewhere, the focus follows the old one.
       if (link && (document.activeElement !== focused || focused.getAttribute("href") !== link)) {
         const same = [focused, ...document.links].find((one) => one.isConnected && one.getAttribute("href") === link);
         same?.focus({ preventScroll: true });
       }
-      freshAt = Date.now();
     } catch {
       showUnreachable();
     }
@@ -66,4 +80,5 @@ async function refresh() {
   setTimeout(refresh, PERIOD_MS);
 }
 
+carryAge(document);
 setTimeout(refresh, PERIOD_MS);
