@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from meritnet.coordinator.ledger.results import ResultStore
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.web.names import natural_order
 from meritnet.coordinator.web.paging import Paging
 from meritnet.protocol.records.result import Result, Weights
@@ -29,8 +29,8 @@ class Leader:
 
 
 class Leaderboard:
-    def __init__(self, results: ResultStore, get_result: Callable[[int], Result]) -> None:
-        self._results, self._result = results, get_result
+    def __init__(self, ledger: Ledger, get_result: Callable[[int], Result]) -> None:
+        self._results, self._result = ledger.results, get_result
         self._cached = functools.lru_cache(maxsize=1)(self._load)
         self._former_names: dict[str, str] = {}
 

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from meritnet.coordinator.ledger.results import ResultStore
+from meritnet.coordinator.ledger import Ledger
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.coordinator.scoring.scorer import LOSS
 from meritnet.coordinator.web.paging import Paging, View
@@ -18,9 +18,9 @@ FIELDS = ("name", "task_score", "weight", "metrics")
 
 
 class TaskChart:
-    def __init__(self, results: ResultStore, get_result: Callable[[int], Result]) -> None:
-        self._results, self._result = results, get_result
-        self._best_paid = functools.lru_cache(maxsize=1024)(results.best_paid)
+    def __init__(self, ledger: Ledger, get_result: Callable[[int], Result]) -> None:
+        self._results, self._result = ledger.results, get_result
+        self._best_paid = functools.lru_cache(maxsize=1024)(ledger.results.best_paid)
 
     def view(self, task: str, paging: Paging) -> View:
         before = paging.at + 1 if paging.at and not paging.whole else None
@@ -33,7 +33,7 @@ class TaskChart:
         heads = list(map(self._results.head, judged))
         last = self._result(judged[-1]) if judged else None
         paid = list(last.rules.pay_by) if last else []
-        nodes = self._nodes(judged, last) if last else []
+        nodes = _choose_nodes(last, self._leaders(judged) if paging.whole else []) if last else []
         series = self._results.series(nodes, FIELDS, judged)
         return {
             "rounds": [head.round for head in heads],
@@ -58,14 +58,18 @@ class TaskChart:
         numbers = (1 + (last_round - 1) * step // (CHART_ROUNDS - 1) for step in range(CHART_ROUNDS))
         return sorted(set(filter(None, (self._results.judged_from(task, number) for number in numbers))))
 
-    def _nodes(self, judged: Sequence[int], last: Result) -> list[str]:
-        """The best of the last round, and those that led for a good part of the rounds before it."""
+    def _leaders(self, judged: Sequence[int]) -> list[str]:
+        """The nodes that led for a good part of these rounds."""
         searched = {judged[len(judged) * step // SEARCHED_ROUNDS] for step in range(SEARCHED_ROUNDS)}
         leads = Counter(filter(None, map(self._best_paid, sorted(searched))))
-        leaders = [node for node, times in leads.most_common(MOST_LEADERS) if times >= LEAST_LEADS]
-        ranked = [line.id for line in sorted(last.nodes, key=lambda line: -line.task_score)]
-        chosen = list(dict.fromkeys(leaders + ranked))[:CHART_NODES]
-        return [node for node in dict.fromkeys(ranked + leaders) if node in chosen]
+        return [node for node, times in leads.most_common(MOST_LEADERS) if times >= LEAST_LEADS]
+
+
+def _choose_nodes(last: Result, leaders: list[str]) -> list[str]:
+    """The leaders, and the best of the last round in the places that are left."""
+    ranked = [line.id for line in sorted(last.nodes, key=lambda line: -line.task_score)]
+    chosen = list(dict.fromkeys(leaders + ranked))[:CHART_NODES]
+    return [node for node in dict.fromkeys(ranked + leaders) if node in chosen]
 
 
 def _of_node(node: str, series: View, paid: Sequence[str]) -> View:

@@ -33,8 +33,8 @@ class Views:
         self._results = ledger.results
         # A result never changes, so these need no expiry.
         self._result = functools.lru_cache(maxsize=8)(ledger.results.get)
-        self._chart = TaskChart(ledger.results, self._result)
-        self._leaderboard = Leaderboard(ledger.results, self._result)
+        self._chart = TaskChart(ledger, self._result)
+        self._leaderboard = Leaderboard(ledger, self._result)
 
     def overview(self, paging: Paging) -> View:
         latest, names = self._results.latest(), self._task_names()

@@ -132,7 +132,7 @@ def test_the_api_and_metrics_of_a_private_task(start):
     assert second["items"][0]["paid"] == sum(by_name(result)["b"]["payout"] for result in results)
     for query, names in {"reverse=false": "ab", "reverse=1": "ba", "page=2": ""}.items():
         assert [node["name"] for node in api(f"overview?sort=name&{query}")["nodes"]["items"]] == list(names)
-    assert 'href="?page=2&amp;size=1&amp;sort=name"' in get(f"{site}/?size=1&sort=name")[1]
+    assert 'href="?page=2&amp;size=1&amp;sort=name#list"' in get(f"{site}/?size=1&sort=name")[1]
     assert api("results/2")["nodes"]["items"] == [line | {"live": ANY} for line in results[1]["nodes"]]
     rounds = api("tasks/t?size=2")["rounds"]
     assert ([head["round"] for head in rounds["items"]], rounds["next"]) == ([3, 2], 1)
