@@ -139,7 +139,8 @@ def test_the_view_stays_while_ranks_swap(tmp_path, page):
         with Dashboard(net) as site:
             page.set_viewport_size({"width": 1280, "height": 200})
             page.goto(site.url)
-            page.locator("#leaderboard tbody tr").first.evaluate("row => row.scrollIntoView()")
+            # Past the table's head, which the browser would otherwise hold still.
+            page.locator("#leaderboard tbody tr").nth(1).evaluate("row => row.scrollIntoView()")
             top, orders = page.locator("#leaderboard").bounding_box()["y"], set()
             for _ in range(4):
                 [result] = net.run_rounds(1)
