@@ -70,6 +70,8 @@ def test_a_node_gains_no_votes_by_repeats_or_a_flood():
 
 def test_marks_that_cannot_be_right_are_left_out():
     assert spans([[4, 4, "a"], [9, 5, "a"], [0, 2, "unknown"], [0, 2, "b"]]) == [[0, 2, "b"]]
+    assert spans(*[[[-1, 4, "a"], [-9, -5, "b"], [0, 2, "b"]]] * 3) == [[0, 2, "b"]]
+    assert places([box(-5)], [box(-5)]) == [-5]  # a box may reach over the image's edge
     assert places([box(0, width=0), box(200, width=-5, height=-5), box(400)]) == [400]
 
 

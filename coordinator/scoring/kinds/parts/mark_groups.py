@@ -49,7 +49,7 @@ class Groups:
 class Nearness(NamedTuple):
     """When two marks mean the same."""
 
-    overlaps: Callable[[Floats, Floats], Array]  # of places: from 0, to 1 for equal ones that are not empty
+    overlaps: Callable[[Floats, Floats], Array]  # of places: from 0, to 1 for equal ones that can be right
     same: float  # the least overlap
     rivals: float  # the overlap above which two marks, of any classes, are rivals for one place
 
@@ -115,9 +115,10 @@ class Nearness(NamedTuple):
 
 
 def span_overlaps(first: Floats, second: Floats) -> Array:
-    """Intersection over union. The last axis has the start and the end."""
+    """Intersection over union, or 0 if either starts before the text. The last axis has the start and the end."""
     low, high = np.minimum(first, second), np.maximum(first, second)
-    return np.asarray((low[..., 1] - high[..., 0]).clip(0) / (high[..., 1] - low[..., 0]).clip(1))
+    shared = (low[..., 1] - high[..., 0]).clip(0) * (low[..., 0] >= 0)
+    return np.asarray(shared / (high[..., 1] - low[..., 0]).clip(1))
 
 
 def _starts(values: Array) -> NDArray[np.bool_]:

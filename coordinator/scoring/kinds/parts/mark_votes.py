@@ -46,7 +46,7 @@ class MarkVoting(Voting):
         return np.asarray(lacking / np.maximum(1, given * (nodes - 1)))
 
     def groups(self, texts: Array, answered: Array, most: int = limits.MAX_MARKS) -> Groups:
-        """Both are by node and row. A mark that is empty or has no class cannot be right, and is left out."""
+        """Both are by node and row. A mark that cannot be right, such as an empty one, is left out."""
         marks, (node, row) = self.reader.table(texts[answered]), np.nonzero(answered)
         marks = marks.take((marks.code >= 0) & (self.nearness.overlaps(marks.place, marks.place) > 0))
         return self.nearness.groups(marks._replace(row=row[marks.row]), node[marks.row], most)
