@@ -194,6 +194,34 @@ def test_a_node_does_not_become_the_best_by_luck_on_the_few_rows_that_it_answere
     assert accuracy(labels, answers, 50, rules=class_rules(range(10))) == 1
 
 
+def winner(rules, *nodes):
+    """Whose answer wins a new row. Each node has its wrong rows and its gaps among 50, and its new answer."""
+    labels, row, answers = np.arange(51) % 10, np.arange(51), {}
+    written = (lambda codes: codes.astype(str).astype(object)) if rules is TEXT else np.asarray
+    for place, (wrong, gaps, new) in enumerate(nodes):
+        own = np.where(np.isin(row, wrong), (labels + 1) % 10, labels)
+        own[50] = new or 0
+        answers[f"n{place}"] = with_gaps(written(own), np.isin(row, gaps) | (row == 50) & (new is None))
+    rules = rules.model_copy(update={"discount_duplicates": False})
+    return int(consensus(rules, written(labels), answers, 50).answers[0])
+
+
+@pytest.mark.parametrize("rules", [class_rules(range(10)), TEXT])
+def test_on_few_labels_a_gap_counts_as_an_error_and_loses_a_tie(rules):
+    assert winner(rules, ([], [0], 1), ([], [], 2)) == 2
+    assert winner(rules, ([0], range(1, 7), 1), ([7, 8, 9], [], 2)) == 2
+    assert winner(rules, (range(10), range(10, 15), 1), (range(20, 35), [], 2)) == 2
+
+
+@pytest.mark.parametrize("rules", [class_rules(range(10)), TEXT])
+def test_the_best_node_is_followed_only_if_the_vote_does_worse_on_the_labels(rules):
+    best, alike, apart = range(10), [*range(10, 21)], [*range(21, 32)]
+    assert winner(rules, (best, [], 1), (alike, [], 2), (alike, [], 2)) == 1
+    assert winner(rules, (best, [], None), (alike, [], 2), (alike, [], 2)) == 2
+    assert winner(rules, (best, [], 1), (alike, [], 2), (alike[:9] + apart[:2], [], 2)) == 2
+    assert winner(rules, ([], [], 1), ([], [], 2), ([], [], 2)) == 2
+
+
 @pytest.mark.parametrize("name", ["regression", "multi_regression", "quantiles"])
 def test_weak_nodes_do_not_keep_numbers_from_being_agreed(name):
     rules, labels, answers = example_field(name, 400, (0, 0.2, 0.25))

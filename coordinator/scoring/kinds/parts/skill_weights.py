@@ -20,9 +20,13 @@ BINS, BIN_ROWS = 5, 25  # of a node's confidence; the rows with which a bin is d
 class Weighting(NamedTuple):
     power: float = 8  # at which a node with 9% more loss counts half
     is_cautious: bool = False  # whether a node counts only as far as it may be the best
+    head_start: float = 0  # added to the best node's share
 
 
-USUAL, CAUTIOUS = Weighting(), Weighting(16, is_cautious=True)
+USUAL = Weighting()
+CAUTIOUS = Weighting(16, is_cautious=True, head_start=1e-6)  # the best node wins a tie
+# It always wins. The others still fill its gaps, and show how sure the answer is.
+FOLLOWING = CAUTIOUS._replace(head_start=2)
 BOLDER = tuple(map(Weighting, (16, 8, 4, 2, 1, 0.5)))
 
 
@@ -79,6 +83,22 @@ class ConfidenceBins:
         return np.where(np.isnan(answers.confidence) | self._has_none | ~answers.answered, BINS, bins)
 
 
+def _typical_losses(losses: Array, counted: NDArray[np.bool_]) -> tuple[Array, float]:
+    """The nodes' mean loss on each row, and the mean of those, which is never 0."""
+    typical = losses.sum(axis=0) / np.maximum(1, counted.sum(axis=0))
+    return typical, float(typical.sum() / max(1, len(typical))) or 1.0
+
+
+def _loss_ratios(losses: Array, counted: NDArray[np.bool_]) -> Array:
+    """Each node's loss over that of the average node on the same rows, drawn towards 1."""
+    behind, (typical, usual) = Behind.of(losses, counted), _typical_losses(losses, counted)
+    overall = (losses.sum(axis=1) / usual + TYPICAL_ROWS) / (counted @ typical / usual + TYPICAL_ROWS)
+    # What even few rows prove is not shrunk away.
+    least = losses[behind.best].sum() / max(1, counted[behind.best].sum())
+    proven = 1 + (behind.mean - 3 * behind.error) / max(least, 1e-9 * usual)
+    return np.asarray(np.maximum(overall, overall[behind.best] * np.where(proven > 1, proven, 0)))[:, None]
+
+
 class SkillWeights:
     """A node has the weight r to the power -8, where r is its loss over that of the average node on the same rows."""
 
@@ -90,40 +110,40 @@ class SkillWeights:
         def by_bin(values: Array) -> Array:
             return np.asarray(np.einsum("nr,nrb->nb", np.broadcast_to(values, losses.shape), in_bins))
 
-        behind, typical = (
-            Behind.of(losses, answered),
-            losses.sum(axis=0) / np.maximum(1, answered.sum(axis=0)),
-        )
-        usual = float(typical.sum() / max(1, len(typical))) or 1.0
+        typical, usual = _typical_losses(losses, answered)
         own, others, rows = by_bin(losses) / usual, by_bin(typical) / usual, by_bin(np.ones(1))
         self.errors = losses.sum(axis=1) / np.maximum(1, answered.sum(axis=1))  # each node's mean loss
         self._errors = (own * usual + BIN_ROWS * self.errors[:, None]) / (rows + BIN_ROWS)
-        self.best_loss = float(self.errors[behind.best]) if len(examples) else None
+        self.best_loss = float(self.errors[Behind.of(losses, answered).best]) if len(examples) else None
 
-        overall = (own.sum(axis=1) + TYPICAL_ROWS) / (others.sum(axis=1) + TYPICAL_ROWS)
-        # What even few rows prove is not shrunk away.
-        proven = 1 + (behind.mean - 3 * behind.error) / max(self.best_loss or 0, 1e-9 * usual)
-        ratios = np.maximum(overall, overall[behind.best] * np.where(proven > 1, proven, 0))
         # In a bin, its losses may be a larger part of all its losses than the other nodes' are of theirs.
         total = own.sum(axis=1, keepdims=True)
         in_bin = np.divide(own * others.sum(axis=1, keepdims=True), total, out=others.copy(), where=total > 0)
-        self._ratios = ratios[:, None] * (in_bin + 2 * BIN_ROWS) / (others + 2 * BIN_ROWS)
-        # A gap counts as an error here, or a weak node could look best by its luck on fewer rows.
-        with_gaps = np.where(answered, losses, losses.max(initial=0)) * examples.asked
-        self._may_be_best = Behind.of(with_gaps, examples.asked).likelihood[:, None]
+        factors = (in_bin + 2 * BIN_ROWS) / (others + 2 * BIN_ROWS)
+        self._ratios = _loss_ratios(losses, answered) * factors
+
+        # For caution a gap counts as an error, or a weak node could look best by its luck on fewer rows.
+        asked = examples.asked
+        with_gaps = np.where(answered, losses, losses.max(initial=0) or 1) * asked
+        self._cautious_ratios = _loss_ratios(with_gaps, asked) * factors
+        self._may_be_best = Behind.of(with_gaps, asked).likelihood[:, None]
+        order = np.argsort((asked & ~answered).sum(axis=1), kind="stable")  # a tie goes to the fewest gaps
+        self._best = order[Behind.of(with_gaps[order], asked[order]).best]
         right = by_bin(losses == 0)
         share = ((right.sum(axis=1) + 1) / (rows.sum(axis=1) + 2))[:, None]
         self._right = (right + BIN_ROWS * share) / (rows + BIN_ROWS)
 
     def of(self, answers: NodeAnswers, weighting: Weighting = USUAL) -> Array:
         """They add up to 1 on each row. Where no node has an answer, they are those of all nodes."""
-        ratios = self._ratios[self._nodes, self._bins(answers)]
+        by_bin = self._cautious_ratios if weighting.is_cautious else self._ratios
+        ratios = by_bin[self._nodes, self._bins(answers)]
         counts = answers.answered | ~answers.by_any
         least = np.where(counts, ratios, np.inf).min(axis=0)
         weights = (least / ratios).clip(max=1) ** weighting.power * counts
         if weighting.is_cautious:
             weights *= self._may_be_best
         weights[weights < NEGLIGIBLE * weights.max(axis=0)] = 0
+        weights[self._best] += weighting.head_start * weights.sum(axis=0) * counts[self._best]
         return np.asarray(weights / weights.sum(axis=0))
 
     def expected_errors(self, answers: NodeAnswers) -> Array:
@@ -147,12 +167,15 @@ class SkillVoting(Voting, ABC):
 
     def suited_to(self, examples: Examples) -> Voting:
         """It leans on the best node, unless these rows prove that weaker ones help. Then it takes the highest
-        power that they cannot tell from the best one.
+        power that they cannot tell from the best one. If even the cautious vote does worse on them than the best
+        node alone, it follows that node.
         """
         skill, losses_with = SkillWeights(examples), self.losses_by_weights(examples)
         losses = np.array(
             [losses_with(skill.of(examples.answers, one)) for one in (CAUTIOUS, *BOLDER)], float
         )
         behind = Behind.of(losses, np.ones(losses.shape, bool))
-        bolder = BOLDER[int(np.argmax((behind.mean <= behind.error)[1:]))]
-        return replace(self, weighting=CAUTIOUS if behind.is_near[0] else bolder)
+        if not behind.is_near[0]:
+            return replace(self, weighting=BOLDER[int(np.argmax((behind.mean <= behind.error)[1:]))])
+        alone = losses_with(skill.of(examples.answers, FOLLOWING))
+        return replace(self, weighting=FOLLOWING if alone.sum() < losses[0].sum() else CAUTIOUS)
