@@ -1,5 +1,6 @@
 """Labelled rows that are sent as jobs: a few as a routine, and a burst while a node is under suspicion."""
 
+import logging
 import math
 from dataclasses import dataclass
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from meritnet.coordinator.domain.requests import day_of
 from meritnet.coordinator.ledger import Ledger
+from meritnet.coordinator.serving.monitor import MOST_CHECKS
 from meritnet.coordinator.tasks.samplers import RowSampler
 from meritnet.protocol import limits
 from meritnet.protocol.clients.request_rows import size_of
 from meritnet.protocol.wire.columns import Array
+
+log = logging.getLogger("meritnet.coordinator")
 
 MOST_AT_ONCE = 50
 MOST_OWED = 20  # routine checks that may be saved up, or that a burst takes the place of
@@ -33,14 +37,15 @@ class CheckSource:
         self._sampler: RowSampler | None = None
         self._day, self._day_share = "", 0.0
         self._today = self._routine_today = 0
-        self._owed, self._has_rows = 0.0, True
+        self._owed = 0.0
+        self._rows_left = 0.0  # when they were last counted. Rounds may have taken some since
 
     @property
     def left_today(self) -> int | None:
         """None if the task sends no checks."""
         if self._sampler is None or not (config := self._sampler.task.config).sends_checks:
             return None
-        return max(0, config.checks_per_day - self._today) // self._weight
+        return max(0, config.checks_per_day - self._today) // self._weight if self._rows_left else 0
 
     @property
     def _weight(self) -> int:
@@ -50,10 +55,11 @@ class CheckSource:
 
     @property
     def is_available(self) -> bool:
-        return bool(self.left_today) and self._has_rows
+        return bool(self.left_today)
 
     def follow(self, sampler: RowSampler, wall: float) -> None:
-        self._has_rows |= sampler is not self._sampler
+        if sampler is not self._sampler:
+            self._rows_left = sampler.rows_for_checks()
         self._sampler, self._day_share = sampler, wall % 86_400 / 86_400
         if (day := day_of(wall)) != self._day:
             self._day = day
@@ -78,11 +84,15 @@ class CheckSource:
         return self.draw(count * is_due, self.last_stage * int(self._random.integers(2)), is_routine=True)
 
     def draw(self, count: int, to_stage: int = 0, is_routine: bool = False) -> Checks | None:
-        """They are stored as used before it returns."""
+        """They are stored as used before it returns. Routine ones leave enough of the kept rows for a burst."""
         if (count := min(count, MOST_AT_ONCE, self.left_today or 0)) < 1 or self._sampler is None:
             return None
+        for_bursts = min(self._sampler.most_kept, MOST_CHECKS) * is_routine
+        if self._rows_left > for_bursts:
+            self._rows_left = self._sampler.rows_for_checks()
+        if (count := int(min(count, self._rows_left - for_bursts))) < 1:
+            return None
         dataset, rows = self._sampler.task.dataset, self._sampler.draw_checks(self._random, count)
-        self._has_rows = bool(len(rows))
         while len(rows):
             columns = {name: dataset.take(name, rows) for name in dataset.features}
             if (size := size_of(columns)) <= limits.MAX_REQUEST_BYTES:
@@ -94,6 +104,9 @@ class CheckSource:
         with self._ledger.transaction():
             self._ledger.routes.add_checks(name, self._day, dataset.keys[rows], is_routine, counted)
         self._sampler.pool.seen[rows] = True
+        self._rows_left -= len(rows)
+        if not self._rows_left:
+            log.warning("%s: no labelled row is left for checks, so no node can be suspended; add some", name)
         self._today += counted
         self._routine_today += counted * is_routine
         self._owed = max(-MOST_OWED, self._owed - len(rows))

@@ -23,6 +23,10 @@ from meritnet.tables.table import BadRows
 
 FEWEST_LABELLED = 50  # beside work, if a round has room for them
 SPARE_FOR_REPEATS = 1.25
+FEWEST_KEPT, MOST_KEPT = (
+    50,
+    500,
+)  # labelled rows for checks. The first is enough to suspend a node that guesses
 
 
 class Shortage(NamedTuple):
@@ -30,6 +34,14 @@ class Shortage(NamedTuple):
 
     cause: Blocker | None  # None if the task has done all its work
     text: str
+
+
+def rows_to_keep(task: ResolvedTask) -> int:
+    """For checks, without which no node can be suspended. Used rows count too, so that a restart changes nothing."""
+    if not (task.config.customers and task.config.sends_checks) or task.config.reuse:
+        return 0
+    labelled = int(np.count_nonzero(task.askable & has_label(task.dataset.labels)))
+    return min(MOST_KEPT, max(labelled // 10, min(FEWEST_KEPT, labelled // 4)))
 
 
 def make_sampler(task: ResolvedTask, ledger: Ledger | None) -> "RowSampler":
@@ -54,12 +66,16 @@ class RowSampler:
         self.pool = Pool(task.dataset.keys, task.askable, history, size=size, reuse=reuse, fewest=fewest)
         self._edit_check = EditCheck()
         self._doubted = np.zeros(len(task.dataset), bool)  # rows that may be used ones, edited
+        self.most_kept = rows_to_keep(task)
+        self._kept = np.empty(0, np.intp)  # for checks, and so not usable in the pool
         if ledger:
             self._mark_checks(ledger)
             self._check_for_edits(ledger)
+        self._keep_rows()
 
     def catch_up(self, ledger: Ledger, previous: "RowSampler") -> None:
         """Take note of what `previous` has done since this sampler was made."""
+        self.pool.usable[self._kept] = True
         has_lost_rows = self._mark_checks(ledger)
         for shuffles, drawn in ledger.rounds.draws(self.task.name, self._made_after):
             rows = np.flatnonzero(are_among(self.task.dataset.keys, drawn))
@@ -67,8 +83,19 @@ class RowSampler:
             has_lost_rows |= len(rows) < len(drawn)
         if has_lost_rows:
             self._check_for_edits(ledger)
+        self._keep_rows()
         self.finish_work(previous.finished_work())
         self.count_spends(ledger)
+
+    def _keep_rows(self) -> None:
+        """Which ones does not matter, as long as they are a fair sample: no node has seen any of them."""
+        if self.most_kept:
+            fresh = np.flatnonzero(self._labelled() & ~self.pool.seen)
+            self._kept = np.random.default_rng(0).permutation(fresh)[: self.most_kept]
+            self.pool.usable[self._kept] = False
+
+    def _labelled(self) -> NDArray[np.bool_]:
+        return self.pool.usable & has_label(self.task.dataset.labels)
 
     def _mark_checks(self, ledger: Ledger) -> bool:
         """Whether the data lacks any of their rows."""
@@ -91,7 +118,12 @@ class RowSampler:
             self._edit_check = replace(self._edit_check, inventory=None)
 
     def shortage(self) -> Shortage | None:
-        return self._no_rows("its data has too few fresh rows left") if self.pool.exhausted else None
+        if not self.pool.exhausted:
+            return None
+        return self._no_rows("its data has too few fresh rows left" + self._besides_kept())
+
+    def _besides_kept(self) -> str:
+        return ", besides those that are kept for checks" if self.most_kept else ""
 
     def _no_rows(self, text: str, cause: Blocker | None = "no_rows") -> Shortage:
         if self._edit_check.doubted:
@@ -122,14 +154,26 @@ class RowSampler:
 
     def draw_checks(self, random: np.random.Generator, count: int) -> NDArray[np.intp]:
         """Labelled rows that no node has seen, or with `reuse` any once those have run out. There may be too few."""
-        labelled = self.pool.usable & has_label(self.task.dataset.labels)
+        labelled = self._labelled()
         rows = np.flatnonzero(labelled & ~self.pool.seen)
         rows = np.flatnonzero(labelled) if self.task.config.reuse and len(rows) < count else rows
-        return random.choice(rows, min(count, len(rows)), replace=False)
+        drawn = random.choice(rows, min(count, len(rows)), replace=False)
+        return np.concatenate([drawn, self.kept_rows()[: count - len(drawn)]])
+
+    def kept_rows(self) -> NDArray[np.intp]:
+        """Those that rounds leave to checks. Checks take them last."""
+        return self._kept[~self.pool.seen[self._kept]]
+
+    def rows_for_checks(self) -> float:
+        """How many are left. It is infinite if they are reused."""
+        labelled = self._labelled()
+        if self.task.config.reuse and labelled.any():
+            return math.inf
+        return int(np.count_nonzero(labelled & ~self.pool.seen)) + len(self.kept_rows())
 
     def scored_rows(self) -> int:
         """In a typical round."""
-        return max(1, min(self.task.round_size, int(np.count_nonzero(self.task.askable))))
+        return max(1, min(self.task.round_size, int(np.count_nonzero(self.task.askable)) - self.most_kept))
 
     def fresh_rows(self) -> int:
         return self.pool.fresh
@@ -266,7 +310,10 @@ class WorkSampler(RowSampler):
         if self.task.rules.peer_scored or self.labelled_left() >= max(2, self.scored_rows() // 5):
             return None
         waiting = counted(int(self.pending.sum()), "row")
-        return Shortage("no_labelled_rows", f"the work on {waiting} needs more labelled rows to score on")
+        return Shortage(
+            "no_labelled_rows",
+            f"the work on {waiting} needs more labelled rows to score on{self._besides_kept()}",
+        )
 
     def rounds_left(self) -> int | None:
         if self.task.rules.peer_scored or self.task.config.reuse:

@@ -16,7 +16,7 @@ from meritnet.coordinator.tasks.earlier_ledgers import id_warnings
 from meritnet.coordinator.tasks.request_terms import RequestTerms
 from meritnet.coordinator.tasks.resolved import ResolvedTask
 from meritnet.coordinator.tasks.rules import has_small_rounds
-from meritnet.coordinator.tasks.samplers import RowSampler, SeriesSampler, WorkSampler
+from meritnet.coordinator.tasks.samplers import FEWEST_KEPT, RowSampler, SeriesSampler, WorkSampler
 from meritnet.protocol import limits
 from meritnet.protocol.records.signing import in_utc
 from meritnet.protocol.text import counted, duration, listed, quoted
@@ -89,6 +89,7 @@ def summarise_task(sampler: RowSampler) -> TaskSummary:
     _describe_pay(task, rows, summary)
     if task.requests:
         _describe_requests(task.requests, summary)
+        _describe_kept_rows(sampler, summary)
     return summary
 
 
@@ -152,6 +153,15 @@ def _describe_requests(terms: RequestTerms, summary: TaskSummary) -> None:
         summary.warnings.append(
             "anyone may ask, so one stranger can use up the day's quota; list your `customers`"
         )
+
+
+def _describe_kept_rows(sampler: RowSampler, summary: TaskSummary) -> None:
+    if kept := len(sampler.kept_rows()):
+        summary.facts.append(f"rounds leave {counted(kept, 'labelled row')} to those checks")
+    left = kept if sampler.most_kept else sampler.rows_for_checks()
+    if sampler.task.config.sends_checks and left < FEWEST_KEPT:
+        problem = f"with {counted(int(left), 'labelled row')} left for checks"
+        summary.warnings.append(f"{problem}, a node that goes bad may never be suspended; add labelled rows")
 
 
 def _describe_privacy(task: ResolvedTask, rows: int, summary: TaskSummary) -> None:
