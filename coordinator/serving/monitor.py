@@ -13,6 +13,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ from meritnet.protocol.wire.columns import Array
 ALARM, OTHER_ALARM = (
     math.log(1e4),
     math.log(1e5),
-)  # the second is for the many bounds on a confidence
+)  # the second is for the many other tests of a confidence, so that they add few false alarms
 NEAR_ALARM = math.log(100)  # below it
 CLEARED, CALM = -math.log(10), 3.0  # the sum of a burst's scores, and the level that no test may be at
 MOST_CHECKS = 200  # for one suspicion
@@ -82,6 +83,7 @@ class Monitor:
     def observe(self, signals: Iterable[Signal], observed: Observed, rows: Rows, wall: float) -> None:
         alarms = defaultdict[str, list[tuple[float, Signal, Test]]](list)
         misses: dict[str, str] = {}
+        scores = defaultdict[str, list[float]](list)  # of the tests that bear on each node's suspicion
         for signal in signals:
             counts = (
                 signal.proves if rows == "checks" else signal.needs_labels == (observed.labels is not None)
@@ -98,16 +100,19 @@ class Monitor:
                 signal = signal.used_to(test.usual)
             if signal.scores is None:
                 continue
-            alarm = ALARM if signal.topic in (MISSES, MEANING) else OTHER_ALARM
+            is_main = signal.topic in (MISSES, MEANING) and not (signal.follows and test.is_on_checks)
+            alarm = ALARM if is_main else OTHER_ALARM
             score = test.cusum.add(signal.scores, cells)
             excess, test.cusum.level = test.cusum.level - alarm, min(test.cusum.level, 2 * alarm)
             for node in signal.nodes[: signal.suspects]:
                 if test.is_on_checks and (known := self.suspicions.get(node)) and known.topic == signal.topic:
-                    known.score += score
+                    scores[node].append(score)
                 if signal.topic == MISSES and signal.needs_labels and test.cusum.level >= CALM:
                     misses[node] = test.cusum.describe(signal, rows)
                 if excess >= -NEAR_ALARM * test.is_on_checks:
                     alarms[node].append((excess, signal, test))
+        for node, own in scores.items():  # they read the same checks, so a sum would count each several times
+            self.suspicions[node].score += fmean(own)
         for node, raised in alarms.items():
             excess, signal, test = max(raised, key=lambda one: one[0])
             # A node that guesses fails several tests, and its misses say best what has happened.

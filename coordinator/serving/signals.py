@@ -7,6 +7,7 @@ node would. A CUSUM test then adds up the log-likelihood ratio of a node that is
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
 from meritnet.coordinator.serving.error_scale import ErrorScale
 from meritnet.coordinator.serving.given import Given
 from meritnet.protocol.text import short
+from meritnet.protocol.wire.classes import UNKNOWN
 from meritnet.protocol.wire.columns import Array
 
 MISSES, MEANING = "misses", "meaning"  # two topics. Each bound on a node's confidence is one more
 FEWEST_ROWS = 30  # of rounds, to know what is usual
 CONFIDENCE_ROWS = 1_000  # only the latest, since a new model has another scale
+RECENT_ROWS = 200  # of rounds, in which a pattern must still show, since a new model has others
 CUTS = (0.2, 0.5, 0.8)
 NO_CELL = -1
 
@@ -38,6 +41,9 @@ class Observed(NamedTuple):
         return NodeAnswers(*(one[self.given.nodes.index(node)] for one in self.given.answers))
 
 
+RowTest = Callable[[Observed], NDArray[np.bool_]]
+
+
 @dataclass(frozen=True)
 class Signal:
     nodes: tuple[str, ...]  # whose answers it reads
@@ -51,18 +57,21 @@ class Signal:
     proves: bool = True  # whether it counts on checks. Otherwise another node could bring it about
     to_stage: int = 0  # if above 0, it is only for checks that were all sent that far
     suspects: int = 2  # how many of `nodes` it speaks against
+    follows: str = ""  # what a confidence goes with in rounds, if that is what it tests
+    freedom: int = 1  # the degrees of freedom in which `usual` differs from `worst`
 
     @cached_property
     def key(self) -> Hashable:
         """The same in the next route, if it means the same there."""
-        return self.nodes, self.topic, self.rows, len(self.usual)
+        return self.nodes, self.topic, self.rows, self.follows, len(self.usual)
 
     @cached_property
     def scores(self) -> Array | None:
         """Of each cell. None if rounds cannot be told from a broken node."""
         usual = (self.usual + 1) / (self.usual + 1).sum()
-        # Two standard errors towards the worst, since rounds may have been lucky.
-        margin = 2 / np.sqrt(self.usual.sum() * (np.square(self.worst - usual) / usual).sum() + 1e-12)
+        # Two standard errors towards the worst, since rounds may have been lucky. More cells bring more luck.
+        chi_square = self.usual.sum() * (np.square(self.worst - usual) / usual).sum() + 1e-12
+        margin = 2 / np.sqrt(chi_square) + (self.freedom - 1) / chi_square
         if margin > 2 / 3:
             return None
         usual = usual + margin * (self.worst - usual)
@@ -119,6 +128,8 @@ def find_signals(errors: ErrorScale, rounds: Observed, stages: Sequence[Sequence
             for signal in _of_node(errors, rounds, node, stage) if stage else ():
                 signals.append(replace(signal, rows="doubtful", proves=signal.topic == MISSES))
     first, *others = [(node, stage) for stage, nodes in enumerate(stages) for node in nodes]
+    for node, other in permutations(stages[0][:2], 2):
+        signals += _beside(errors, rounds, node, other)
     for node, stage in others:
         signals += _of_pair(errors, rounds, first[0], node, stage)
     return [one for one in signals if one.usual.sum() >= FEWEST_ROWS and one.scores is not None]
@@ -150,7 +161,7 @@ def _of_node(errors: ErrorScale, rounds: Observed, node: str, stage: int) -> Ite
     told = latest.of(node).confidence[counts(latest)]
     if len(told := told[~np.isnan(told)]) < FEWEST_ROWS:
         return
-    cuts = np.unique(np.quantile(told, CUTS, method="lower"))
+    cuts = _cuts(told)
     for cut, share in zip(np.quantile(told, CUTS, method="lower").tolist(), CUTS, strict=True):
         for side, is_out in (("above", np.greater), ("not above", lambda own, cut: ~(own > cut))):
             happens = partial(lambda is_out, cut, seen: is_out(seen.of(node).confidence, cut), is_out, cut)
@@ -162,8 +173,84 @@ def _of_node(errors: ErrorScale, rounds: Observed, node: str, stage: int) -> Ite
 
     what = "it was sure but wrong, or unsure but right,"
     meant = _signal(rounds, (node,), MEANING, what, counts, by_confidence, True, 2 * len(cuts) + 2)
-    shares = meant.usual.reshape(-1, 2) / meant.usual.sum()
-    yield replace(meant, worst=np.outer(shares.sum(axis=1), shares.sum(axis=0)).ravel())
+    yield _unrelated(meant, 2)
+    if errors.kind.answers.gap == UNKNOWN:  # its answers are classes
+        yield from _of_classes(rounds, node, counts, lambda seen: losses(seen) > bound)
+
+
+def _of_classes(rounds: Observed, node: str, counts: RowTest, is_miss: RowTest) -> Iterator[Signal]:
+    """A good node has few misses to test its confidence on. But most are surer of some classes than of others."""
+    classes, sizes = np.unique(rounds.of(node).values[counts(rounds)], return_counts=True)
+    if not len(common := classes[sizes >= FEWEST_ROWS]):
+        return
+
+    def by_class(seen: Observed) -> Cells:
+        values = seen.of(node).values
+        places = np.searchsorted(common, values)
+        return np.where(common.take(places, mode="clip") == values, places, len(common))
+
+    def by_class_if_right(seen: Observed) -> Cells:
+        return np.where(is_miss(seen), len(common) + 1, by_class(seen))
+
+    yield from _following(rounds, (node,), "its answer", counts, by_class, len(common) + 1)
+    yield from _following(
+        rounds, (node,), "its answer and the label", counts, by_class_if_right, len(common) + 2, True
+    )
+
+
+def _beside(errors: ErrorScale, rounds: Observed, node: str, other: str) -> Iterator[Signal]:
+    """Two nodes that answer every row are mostly unsure of the same ones, and of those on which they disagree."""
+
+    def counts(seen: Observed) -> NDArray[np.bool_]:
+        return np.asarray(seen.of(node).answered & seen.of(other).answered)
+
+    def distances(seen: Observed) -> Array:
+        return errors.distances(seen.of(node).values, seen.of(other).values)
+
+    if (both := counts(rounds)).sum() < FEWEST_ROWS:
+        return
+    cuts, bound = _cuts(rounds.of(other).confidence[both]), np.median(distances(rounds)[both])
+
+    def by_other(seen: Observed) -> Cells:
+        return np.asarray(2 * np.searchsorted(cuts, seen.of(other).confidence) + (distances(seen) > bound))
+
+    follows = f"the answer of node {short(other)}"
+    for signal in _following(rounds, (node, other), follows, counts, by_other, 2 * len(cuts) + 2):
+        yield replace(signal, proves=False, suspects=1)
+
+
+def _following(
+    rounds: Observed,
+    nodes: tuple[str, ...],
+    follows: str,
+    counts: RowTest,
+    group: Callable[[Observed], Cells],
+    groups: int,
+    needs_labels: bool = False,
+) -> Iterator[Signal]:
+    """That the first node's confidence differs between groups of rows, if rounds show that it does."""
+    if not len(cuts := _cuts(rounds.of(nodes[0]).confidence[counts(rounds)])):
+        return
+
+    def cell(seen: Observed) -> Cells:
+        return np.asarray(groups * np.searchsorted(cuts, seen.of(nodes[0]).confidence) + group(seen))
+
+    what, size = f"its confidence did not fit {follows}", groups * (len(cuts) + 1)
+    signal = _unrelated(_signal(rounds, nodes, MEANING, what, counts, cell, needs_labels, size), groups)
+    signal = replace(signal, follows=follows, freedom=len(cuts) * (groups - 1))
+    if signal.scores is not None and signal.scores[signal.read(rounds)[:RECENT_ROWS]].sum() < 0:
+        yield signal
+
+
+def _cuts(confidence: Array) -> Array:
+    told = confidence[~np.isnan(confidence)]
+    return np.unique(np.quantile(told, CUTS, method="lower")) if len(told) >= FEWEST_ROWS else np.empty(0)
+
+
+def _unrelated(signal: Signal, groups: int) -> Signal:
+    """A broken node's confidence is the same in all groups of rows. The cells go by confidence, and then by group."""
+    shares = signal.usual.reshape(-1, groups) / signal.usual.sum()
+    return replace(signal, worst=np.outer(shares.sum(axis=1), shares.sum(axis=0)).ravel())
 
 
 def _of_pair(errors: ErrorScale, rounds: Observed, first: str, second: str, stage: int) -> Iterator[Signal]:
@@ -199,7 +286,7 @@ def _signal(
     nodes: tuple[str, ...],
     topic: str,
     what: str,
-    counts: Callable[[Observed], NDArray[np.bool_]],
+    counts: RowTest,
     cell: Callable[[Observed], Array],
     needs_labels: bool = False,
     size: int = 2,

@@ -5,10 +5,15 @@ import logging
 import numpy as np
 import pytest
 
-from meritnet.coordinator.serving.signals import Cusum
+from meritnet.coordinator.domain.routes import NETWORK
+from meritnet.coordinator.scoring.kinds import KINDS
+from meritnet.coordinator.scoring.kinds.parts.voting import NodeAnswers
+from meritnet.coordinator.serving.error_scale import ErrorScale
+from meritnet.coordinator.serving.given import Given
+from meritnet.coordinator.serving.signals import Cusum, Observed, find_signals
 from meritnet.coordinator.serving.watch import FIRST_WAIT_SECONDS
 from tests.support.data import by_name
-from tests.support.vendors import always
+from tests.support.vendors import Market, Vendors, always
 
 FREE = {"small": 0, "medium": 0, "large": 0}
 
@@ -45,7 +50,33 @@ def test_a_checked_row_is_never_used_again_even_after_a_restart(market):
     net.run_until(lambda: net.coordinator.tasks["t"].shortage)
     small = net.nodes["small"]
     sent = [*checks_at(small), *(x for batch in small.batches for x in batch["x"].tolist())]
-    assert len(checks_at(small)) > 200 and 1700 < len(sent) == len(set(sent))
+    assert len(checks_at(small)) > 200 and len(sent) == len(set(sent))
+    assert 0 <= 1800 - 180 - len(sent) < 60  # a tenth is kept for bursts, and a round needs 60
+
+
+def test_a_guesser_is_suspended_after_rounds_and_routine_checks_have_used_all_that_they_may(market):
+    net = market(rows=600, interval=0, check_share=0.3, checks_per_day=10_000)
+    net.run_until(lambda: net.coordinator.tasks["t"].shortage)
+    net.ask(1000, 100)
+    net.restart()
+    net.run_for(10)
+    assert "kept for checks" in net.coordinator.tasks["t"].shortage.text
+    assert net.coordinator.tasks["t"].sampler.rows_for_checks() == 180
+    name = net.plan[0][0]
+    net.vendors.on_jobs[name] = net.guessing
+    assert net.rows_until_suspended(2000) <= 1000 and net.suspended() == [name]
+
+
+def test_the_log_and_the_metric_say_when_checks_have_no_row_left(market, caplog):
+    net = market(rows=1620)
+    source = net.coordinator.serving._tasks["t"]._checks
+    sizes = [len(checks.labels) for checks in iter(lambda: source.draw(50), None)]
+    assert sizes == [50, 50, 50, 30] and caplog.text.count("no labelled row is left for checks") == 1
+    net.ask(10)
+    assert net.counts.checks_left == 0
+    net.restart()
+    net.ask(10)
+    assert net.counts.checks_left == 0
 
 
 def test_routine_checks_are_spread_over_the_day_and_leave_half_for_bursts(market):
@@ -83,6 +114,39 @@ def test_a_node_that_fakes_its_confidence_is_suspended_and_the_next_stage_is_not
     assert net.rows_until_suspended(1000) <= 300
     net.ask(300, 50)
     assert net.suspended() == ["small"]
+
+
+@pytest.mark.parametrize("prices", [FREE, {"small": 1, "medium": 10, "large": 30}], ids=["free", "priced"])
+def test_a_random_confidence_is_found_by_its_classes_though_it_says_nothing_about_misses(tmp_path, prices):
+    vendors = Vendors.generated(prices, labelled=1800)
+    for name, answers in vendors.answers.items():
+        vendors.confidence[name] = (answers + 3 * np.random.default_rng(len(name)).random(len(answers))) / 8
+    with Market(tmp_path, vendors, budget_per_row=12, check_share=0.001) as net:
+        name = net.plan[0][0]
+        net.ask(1000, 100)
+        assert not net.counts.alerts
+        own = vendors.confidence[name]
+        vendors.on_jobs[name] = lambda answers, _: (answers, net.rng.choice(own, len(answers)))
+        assert net.rows_until_suspended(1000) <= 300 and net.suspended() == [name]
+        assert "its confidence did not fit its answer" in net.counts.suspended[net.nodes[name].id].evidence
+
+
+def signals_of(answers, confidence):
+    """Of one node that is always right, given its rows in rounds, the latest first."""
+    kind = KINDS["classification"](classes=list("abcdefghij"))
+    both = NodeAnswers(np.stack([answers] * 2), np.ones((2, len(answers)), bool), np.stack([confidence] * 2))
+    rounds = Observed(Given([NETWORK, "a"], both, np.zeros(len(answers), np.intp)), answers)
+    return [one for one in find_signals(ErrorScale.like(kind, answers), rounds, [["a"]]) if one.follows]
+
+
+def test_chance_and_an_earlier_model_set_no_pattern_for_a_confidence():
+    random = np.random.default_rng(0)
+    answers = random.integers(10, size=3000).astype(np.int16)
+    assert sum(bool(signals_of(answers, random.random(3000))) for _ in range(50)) <= 5
+    confidence = (answers + 10 * random.random(3000)) / 20
+    assert signals_of(answers, confidence)
+    confidence[:300] = random.permutation(confidence[:300])
+    assert not signals_of(answers, confidence)
 
 
 def test_harder_rows_and_false_feedback_cost_a_few_checks_and_suspend_nobody(market):
