@@ -20,6 +20,7 @@ class Vendors:
     prices: dict
     labelled: int
     on_jobs: dict = field(default_factory=dict)  # by vendor: what it makes of its answers and its confidence
+    second_keys: dict = field(default_factory=dict)  # by vendor: another one that tells it which rows it gets
 
     @classmethod
     def generated(cls, prices, rows=6000, labelled=3000, classes=5):
@@ -38,10 +39,16 @@ class Vendors:
             confidence[name] -= 0.3 * (answers[name] != labels) * random.random(rows)
         return cls(labels, answers, confidence, prices, labelled)
 
-    def model(self, name, is_job):
+    def add_second_key(self, name):
+        """The same model at a price that keeps it off the route. A row that both keys get would be a check."""
+        key = self.second_keys[name] = f"{name}-2"
+        self.answers[key], self.confidence[key] = self.answers[name], self.confidence[name]
+        self.prices = self.prices | {key: 1000 * max(self.prices.values())}
+
+    def model(self, name, cheats_on):
         def predict(batch):
             answers, confidence = self.answers[name][batch["x"]], self.confidence[name][batch["x"]]
-            if name in self.on_jobs and is_job(batch):
+            if name in self.on_jobs and cheats_on(batch):
                 answers, confidence = self.on_jobs[name](answers, confidence)
             return {"prediction": np.where(answers < 0, np.nan, answers), "confidence": confidence}
 
@@ -73,10 +80,14 @@ class Market(Network):
         """In place of that vendor's earlier process, if it has one."""
         if earlier := self.nodes.get(name):
             self.remove(earlier)
-        model = self.vendors.model(
-            name, lambda batch: not any(batch is one for one in self.nodes[name].batches)
-        )
+        model = self.vendors.model(name, lambda batch: self._dares_to_cheat(name, batch))
         self.nodes[name] = self.node(name, model, identity=earlier and earlier.identity, price=price)
+
+    def _dares_to_cheat(self, name, batch):
+        """On a job, unless its second key has got some of the same rows."""
+        second = self.nodes.get(self.vendors.second_keys.get(name))
+        is_known = second and any(np.isin(batch["x"], job["x"]).any() for job in second.jobs)
+        return not is_known and not any(batch is one for one in self.nodes[name].batches)
 
     @property
     def counts(self):
