@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from meritnet.coordinator.network.outbox import Outbox
 from meritnet.protocol import limits
+from meritnet.protocol.transport.batching import batches
 from meritnet.protocol.wire.serving import Replies, Reply, Undelivered
 
 
@@ -22,20 +23,9 @@ class ReplyQueue:
     def send(self) -> None:
         for customer in list(self._replies | self._noted):
             replies, noted = self._replies.pop(customer, []), self._noted.pop(customer, [])
-            for some in _in_messages(replies, self._outbox.max_packet):
+            sized = ((one, 128 + len(one.answer or one.refusal or "")) for one in replies)
+            room = self._outbox.max_packet - 2 * limits.ENVELOPE_BYTES
+            # A large answer travels alone, so that a lost packet costs no other.
+            for some in list(batches(sized, room, len(replies))) or [[]]:
                 self._outbox.private(customer, Replies(replies=some, noted=noted), "reader")
                 noted = []
-
-
-def _in_messages(replies: list[Reply], most_bytes: int) -> list[list[Reply]]:
-    """A large answer travels alone, so that a lost packet costs no other."""
-    groups: list[list[Reply]] = [[]]
-    size = 0
-    for reply in replies:
-        own = 128 + len(reply.answer or reply.refusal or "")
-        if groups[-1] and size + own > most_bytes - 2 * limits.ENVELOPE_BYTES:
-            groups.append([])
-            size = 0
-        groups[-1].append(reply)
-        size += own
-    return groups
