@@ -71,7 +71,7 @@ class Daemon:
         with self._worker, running_in(self._config.state) as lock:
             try:
                 await self._try_to_lead()
-                site = dashboard(web, location, self._snapshot) if web else nullcontext()
+                site = dashboard(web, location, self._config.state, self._snapshot) if web else nullcontext()
                 async with (
                     site,
                     _in_background(self._live.watch(self._reload), take_commands(lock, self._obey)),

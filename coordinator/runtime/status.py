@@ -92,11 +92,16 @@ def _of_task(task: TaskState, core: CoordinatorCore, now: float) -> TaskSnapshot
     if task.unused_rows and not finished:  # their own text may quote the data
         warnings.append("Some of its rows are left out; the coordinator's log names them.")
     if serving := core.serving.counts(task.name):
-        for state, nodes in (("suspended", serving.suspended), ("under suspicion", serving.alerts)):
-            warnings += (
-                f"Node {one.name} ({short(node)}) is {state} since {in_utc(one.since)}: {one.evidence}."
-                for node, one in nodes.items()
-            )
+        warnings += (
+            f"Node {one.name} ({short(node)}) is suspended since {in_utc(one.since)}: {one.evidence}."
+            for node, one in serving.suspended.items()
+        )
+        # Anyone may read these; see web/serving/public.py.
+        warnings += (
+            f"Node {one.name} ({short(node)}) is under suspicion since {in_utc(one.since)}."
+            for node, one in serving.alerts.items()
+            if not one.is_being_checked
+        )
     return TaskSnapshot(
         name=task.name,
         kind=task.kind,

@@ -10,10 +10,12 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from meritnet.coordinator.domain.status import StatusSnapshot
 from meritnet.coordinator.ledger import LedgerLocation
 from meritnet.coordinator.web.addresses import parse_address
+from meritnet.coordinator.web.serving.operator_link import OperatorLink
 from meritnet.protocol.errors import UsageError
 
 log = logging.getLogger("meritnet.web")
@@ -24,8 +26,11 @@ TakeSnapshot = Callable[[], Awaitable[StatusSnapshot]]
 
 
 @asynccontextmanager
-async def dashboard(address: str, ledger: LedgerLocation, take_snapshot: TakeSnapshot) -> AsyncIterator[None]:
-    process = await _start(address, ledger, take_snapshot)
+async def dashboard(
+    address: str, ledger: LedgerLocation, state: Path, take_snapshot: TakeSnapshot
+) -> AsyncIterator[None]:
+    link = OperatorLink(state)
+    process = await _start(address, ledger, link, take_snapshot)
 
     async def feed() -> None:
         nonlocal process
@@ -37,7 +42,7 @@ async def dashboard(address: str, ledger: LedgerLocation, take_snapshot: TakeSna
                 log.error("the dashboard has stopped; starting it again")
                 await asyncio.sleep(RESTART_SECONDS)
                 try:
-                    process = await _start(address, ledger, take_snapshot)
+                    process = await _start(address, ledger, link, take_snapshot)
                 except UsageError as error:
                     log.error("%s", error)
 
@@ -52,7 +57,7 @@ async def dashboard(address: str, ledger: LedgerLocation, take_snapshot: TakeSna
 
 
 async def _start(
-    address: str, ledger: LedgerLocation, take_snapshot: TakeSnapshot
+    address: str, ledger: LedgerLocation, link: OperatorLink, take_snapshot: TakeSnapshot
 ) -> asyncio.subprocess.Process:
     host, port = parse_address(address)
     pipe = asyncio.subprocess.PIPE
@@ -61,12 +66,13 @@ async def _start(
         sys.executable, *arguments, stdin=pipe, stdout=pipe, start_new_session=True
     )
     assert process.stdin is not None and process.stdout is not None
-    process.stdin.write(json.dumps(ledger.address).encode() + b"\n")
+    process.stdin.write(json.dumps([ledger.address, link.key]).encode() + b"\n")
     await _send(process, await take_snapshot())
     reply = (await process.stdout.readline()).decode().strip()
     if not reply.startswith("http://"):
         await process.communicate()
         raise UsageError(f"the dashboard cannot listen on {address}: {reply or 'it did not start'}")
+    link.store(reply)
     log.info("the dashboard is at %s", reply)
     return process
 

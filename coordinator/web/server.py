@@ -19,6 +19,10 @@ from meritnet.coordinator.web.addresses import url_of
 from meritnet.coordinator.web.outage import Outage, OutageClock
 from meritnet.coordinator.web.paging import MAX_PAGE_SIZE, SORTS, Paging, View
 from meritnet.coordinator.web.prometheus import render_metrics
+from meritnet.coordinator.web.serving.audience import Audience
+from meritnet.coordinator.web.serving.curves import curve_plot
+from meritnet.coordinator.web.serving.operator_link import FILE_NAME
+from meritnet.coordinator.web.serving.views import ServingViews
 from meritnet.coordinator.web.templating import STATIC, templates
 from meritnet.coordinator.web.views import NotFound, Views
 from meritnet.protocol.errors import MeritnetError
@@ -30,25 +34,34 @@ HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",
+    "Cache-Control": "private, no-cache",
 }
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Site:
-    def __init__(self, ledger: Ledger, snapshot: StatusSnapshot, local_only: bool) -> None:
-        self._views = views = Views(ledger, snapshot)
+    def __init__(
+        self, ledger: Ledger, snapshot: StatusSnapshot, local_only: bool, key: str | None = None
+    ) -> None:
+        """`key` is that of the operator's link."""
+        self._audience, self._serving = Audience(snapshot, key), ServingViews(ledger)
+        self._views = views = Views(ledger, self._audience.public)
         self._ledger, self._local_only = ledger, local_only
         self._clock = OutageClock(snapshot, time.monotonic(), self._last_result_at)
         self._templates = templates()
+        self._templates.filters["curve_plot"] = curve_plot
         for name in self._templates.list_templates(filter_func=lambda name: "/" not in name):
             self._templates.get_template(name)  # so that the first visitor does not wait for it
         self.app = web.Application(middlewares=[self._guard])
-        self._route("/", "/api/overview", "overview", lambda _, paging: views.overview(paging))
-        self._route("/tasks/{key}", "/api/tasks/{key}", "task", views.task)
+        self._route("/", "/api/overview", "overview", lambda _, paging, __: views.overview(paging))
+        self._route(
+            "/tasks/{key}", "/api/tasks/{key}", "task", lambda key, paging, _: views.task(key, paging)
+        )
+        self._route("/tasks/{key}/serving", "/api/tasks/{key}/serving", "serving", self._of_serving)
         result = r"/results/{key:\d{1,15}}"
-        self._route(result, f"/api{result}", "round", lambda key, paging: views.round(int(key), paging))
-        self._route("/nodes/{key}", "/api/nodes/{key}", "node", views.node)
+        self._route(result, f"/api{result}", "round", lambda key, paging, _: views.round(int(key), paging))
+        self._route("/nodes/{key}", "/api/nodes/{key}", "node", self._of_node)
+        self.app.add_routes([web.get("/operator", self._admit)])
         self.app.add_routes([web.get("/healthz", self._health), web.get("/metrics", self._metrics)])
         self.app.router.add_static("/static", STATIC)
 
@@ -69,8 +82,17 @@ class Site:
         return self._clock.outage(time.monotonic())
 
     def update(self, snapshot: StatusSnapshot) -> None:
-        self._views.snapshot = snapshot
+        self._audience.update(snapshot)
+        self._views.snapshot = self._audience.public
         self._clock.update(snapshot, time.monotonic())
+
+    def _of_serving(self, task: str, paging: Paging, request: web.Request) -> View:
+        audience = self._audience
+        return self._serving.task(task, paging, audience.status_for(request), audience.is_operator(request))
+
+    def _of_node(self, given: str, paging: Paging, request: web.Request) -> View:
+        node = self._views.node(given, paging)
+        return node | {"serving": self._serving.of_node(node["id"], self._audience.status_for(request))}
 
     def _last_result_at(self) -> float | None:
         results = self._ledger.results
@@ -79,7 +101,9 @@ class Site:
                 return datetime.fromisoformat(settled_at).timestamp()
         return None
 
-    def _route(self, page: str, api: str, template: str, view: Callable[[str, Paging], View]) -> None:
+    def _route(
+        self, page: str, api: str, template: str, view: Callable[[str, Paging, web.Request], View]
+    ) -> None:
         async def handle(request: web.Request) -> web.Response:
             try:
                 paging = Paging.parse(request.query)
@@ -94,7 +118,7 @@ class Site:
             self._views.knows_who_is_online = self.outage is None
             try:
                 with self._ledger.transaction():  # so that the figures of one page agree
-                    content = view(request.match_info.get("key", ""), paging)
+                    content = view(request.match_info.get("key", ""), paging, request)
             except NotFound as error:
                 return self._error(request, 404, str(error))
             except MeritnetError:
@@ -119,12 +143,19 @@ class Site:
             return web.json_response({"error": message}, status=status)
         return self._page(request, "error", status, message=message)
 
+    async def _admit(self, request: web.Request) -> web.Response:
+        if (admitted := self._audience.admit(request)) is not None:
+            return admitted
+        return web.Response(
+            status=403, text=f"this is not the link that {FILE_NAME} in the state folder has\n"
+        )
+
     async def _health(self, request: web.Request) -> web.Response:
         state = self.problem or ("standby" if self._views.snapshot.standby else "ok")
         return web.Response(text=f"{state}\n", status=503 if self.problem else 200)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        body = render_metrics(self._views.snapshot, not self.problem)
+        body = render_metrics(self._audience.status_for(request), not self.problem)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     @web.middleware
@@ -144,8 +175,10 @@ def _wants_json(request: web.Request) -> bool:
     return request.path.startswith("/api/")
 
 
-async def serve(host: str, port: int, ledger: Ledger) -> None:
-    site = Site(ledger, StatusSnapshot.model_validate_json(sys.stdin.buffer.readline()), is_loopback(host))
+async def serve(host: str, port: int, ledger: Ledger, key: str | None) -> None:
+    site = Site(
+        ledger, StatusSnapshot.model_validate_json(sys.stdin.buffer.readline()), is_loopback(host), key
+    )
     runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -162,6 +195,7 @@ async def serve(host: str, port: int, ledger: Ledger) -> None:
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(5)  # where they share a processor, the coordinator goes first
-    # The address comes first on the input, since it may hold a password.
-    with locate(json.loads(sys.stdin.buffer.readline())).follow() as opened:
-        asyncio.run(serve(sys.argv[1], int(sys.argv[2]), opened))
+    # These come first on the input, since they are secret. The address may hold a password.
+    address, operators_key = json.loads(sys.stdin.buffer.readline())
+    with locate(address).follow() as opened:
+        asyncio.run(serve(sys.argv[1], int(sys.argv[2]), opened, operators_key))

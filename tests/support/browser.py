@@ -46,7 +46,7 @@ class Dashboard:
     def __enter__(self):
         command = [sys.executable, "-P", "-m", "meritnet.coordinator.web.server", "127.0.0.1", "0"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        print(json.dumps(self._net.config.ledger_location.address), file=self._process.stdin)
+        print(json.dumps([self._net.config.ledger_location.address, None]), file=self._process.stdin)
         self._feeder = threading.Thread(target=self._feed)
         self._feeder.start()
         self.url = self._process.stdout.readline().strip().removesuffix("/")
