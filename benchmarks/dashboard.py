@@ -66,6 +66,7 @@ if __name__ == "__main__":
             "/?sort=paid&page=20",
             "/tasks/t",
             "/tasks/t?at=500",
+            "/tasks/t?whole=true",
             "/results/500",
             f"/nodes/{node}",
             f"/nodes/{node}?at=300",
