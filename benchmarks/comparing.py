@@ -1,9 +1,6 @@
-"""python -m benchmarks.comparing [MMLU_PRO.csv.gz]: how long it takes to compare models.
+"""How long it takes to compare models. Without MERITNET_REAL_DATA, the language models' answers are made up."""
 
-The file has the columns question_id, category and answer, and one for each model. Without it, such a file is made up.
-"""
-
-import sys
+import os
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -43,7 +40,8 @@ def made_up_answers(rows=12_000, models=29):
 
 
 def whole_command(folder):
-    table = pl.read_csv(Path(sys.argv[1])) if sys.argv[1:] else made_up_answers()
+    real = os.environ.get("MERITNET_REAL_DATA")
+    table = pl.read_csv(Path(real, "mmlu-pro.csv.gz")) if real else made_up_answers()
     table.select(table.columns[:3]).write_csv(folder / "truth.csv")
     for name in table.columns[3:]:
         table.select("question_id", prediction=name).write_csv(folder / f"{name}.csv")

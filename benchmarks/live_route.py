@@ -1,6 +1,6 @@
 """Real vendors' answers along a route, live through `meritnet serve`, beside the same route followed offline.
 
-Give the folder as an argument, or in MERITNET_REAL_DATA. Each request is one row, which is the hardest for the budget:
+Each request is one row, which is the hardest for the budget:
 offline, the least sure of all rows go on first.
 """
 

@@ -1,7 +1,12 @@
-"""Real models' answers, from the folder in the first argument or in MERITNET_REAL_DATA."""
+"""Real models' answers, from the folder in MERITNET_REAL_DATA. docs/performance.md says where they come from.
+
+vendors/NAME.csv.gz     label, and for each model MODEL and MODEL_confidence
+mmlu-pro.csv.gz         question_id, category, answer, and a column for each model
+flusight-2023.parquet   model, reference_date, target_end_date, location, horizon, the truth y, and a column for
+                        each quantile, such as 0.5
+"""
 
 import os
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +54,7 @@ class Models(NamedTuple):
 
 def data_folder():
     """Without one, the benchmark ends here."""
-    if not (given := next(iter(sys.argv[1:]), os.environ.get("MERITNET_REAL_DATA"))):
+    if not (given := os.environ.get("MERITNET_REAL_DATA")):
         print("       skipped: set MERITNET_REAL_DATA to a folder of real answers; see docs/performance.md")
         finish()
     return Path(given)

@@ -1,7 +1,4 @@
-"""The joint answer of real vendors, language models and forecasters, on rows that it did not learn from.
-
-Give the folder as an argument, or in MERITNET_REAL_DATA. docs/performance.md describes its files.
-"""
+"""The joint answer of real vendors, language models and forecasters, on rows that it did not learn from."""
 
 import itertools
 from typing import NamedTuple

@@ -1,7 +1,4 @@
-"""What routes buy from real vendors, on rows that did not choose them, and how long the choice takes.
-
-Give the folder as an argument, or in MERITNET_REAL_DATA. docs/performance.md describes its files.
-"""
+"""What routes buy from real vendors, on rows that did not choose them, and how long the choice takes."""
 
 import time
 from dataclasses import replace
