@@ -17,6 +17,7 @@ from meritnet.cli.running import exit_on_signals, run
 from meritnet.coordinator import Coordinator
 from meritnet.coordinator.broker.local import free_port, local_broker
 from meritnet.coordinator.config.file import as_config
+from meritnet.coordinator.web.serving.operator_link import OperatorLink
 from meritnet.node import Node
 from meritnet.protocol import subscribe
 from meritnet.protocol.crypto.identity import Identity
@@ -82,7 +83,8 @@ def run_demo(rounds: int | None, web: bool, connect: ConnectionOptions, as_json:
             async def tell() -> None:
                 await story.tell([await graded.get() for _ in range(rounds * len(demo.tasks))])
                 if is_endless:
-                    _progress(f"\nThe rounds go on until Ctrl-C. The dashboard is at http://{address}/")
+                    link = OperatorLink(folder / "state").at(f"http://{address}/")
+                    _progress(f"\nThe rounds go on until Ctrl-C. See the dashboard as its operator:\n{link}")
                     await asyncio.Event().wait()
 
             await _until_one_ends(tell(), follow(), coordinator.run(), *(node.run() for node in nodes))

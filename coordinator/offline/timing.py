@@ -28,10 +28,8 @@ def moments_of(
     if has_prices:
         raise BadOption("prices", "cannot go with --time, since routes would be chosen by later labels")
     table = dataset.table
-    time, known_at = (
-        table.find(options.time, "time"),
-        options.known_at and table.find(options.known_at, "known_at"),
-    )
+    time = table.find(options.time, "time")
+    known_at = options.known_at and table.find(options.known_at, "known_at")
     if not known_at and (column := find_horizons(table, time)):
         raise UsageError(advise_known_at(column, time, "--known-at {}"))
     return read_moments(table, time, known_at or None, dataset.labels).take(rows)

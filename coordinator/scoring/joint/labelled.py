@@ -162,10 +162,8 @@ def usable_rounds(kind: Kind, rounds: Sequence[LabelledRound]) -> list[LabelledR
     """Without those from before the task's classes or scale changed, and those that are mostly outliers."""
     rounds = [one for one in rounds if one.sample.layout == kind.layout and len(one.labels)]
     if kind.metrics.is_unbounded:
-        sizes, rows = (
-            np.array([one.sample.sizes for one in rounds]),
-            np.array([len(one.labels) for one in rounds]),
-        )
+        sizes = np.array([one.sample.sizes for one in rounds])
+        rows = np.array([len(one.labels) for one in rounds])
         rounds = rounds[: rounds_in_this_scale(sizes, rows)]
     samples = without_wild_rounds(kind, [one.sample for one in rounds])
     return list(compress(rounds, (len(sample.keys) for sample in samples)))
@@ -178,10 +176,8 @@ def examples_of(kind: Kind, rounds: Sequence[LabelledRound], nodes: list[str]) -
     values = np.empty((*shape, *kind.answers.shape), kind.answers.dtype)
     answers, asked = NodeAnswers(values, np.zeros(shape, bool), np.full(shape, np.nan)), np.zeros(shape, bool)
     for one, end in zip(rounds, ends.tolist(), strict=True):
-        rows, places = (
-            slice(end - len(one.labels), end),
-            {node: at for at, node in enumerate(one.sample.nodes)},
-        )
+        rows = slice(end - len(one.labels), end)
+        places = {node: at for at, node in enumerate(one.sample.nodes)}
         theirs = np.array([places.get(node, -1) for node in nodes])  # an absent node gets any valid answer
         for ours, given in zip(answers, one.answers, strict=True):
             ours[:, rows] = given[theirs]

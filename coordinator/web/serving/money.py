@@ -56,11 +56,9 @@ def billed(bills: Iterable[Bill]) -> View:
     """As `meritnet usage` counts: credited rows are not among the `rows`."""
     rows = credited = cost = 0
     for bill in bills:
-        rows, credited, cost = (
-            rows + bill.answered - bill.credited,
-            credited + bill.credited,
-            cost + bill.cost,
-        )
+        rows += bill.answered - bill.credited
+        credited += bill.credited
+        cost += bill.cost
     # A credit for an earlier period can leave a period with less than nothing.
     per_row = cost / rows if rows > 0 and cost >= 0 else None
     return {"rows": rows, "credited": credited, "cost": cost, "cost_per_row": per_row}

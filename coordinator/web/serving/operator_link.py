@@ -29,9 +29,12 @@ class OperatorLink:
         key = self._stored.get("key")
         self.key = key if isinstance(key, str) and len(key) >= KEY_BYTES else secrets.token_urlsafe(KEY_BYTES)
 
+    def at(self, site: str) -> str:
+        return f"{site}operator?key={self.key}"
+
     def store(self, site: str) -> None:
         """The log gets only the path, since logs are often sent elsewhere."""
-        link = f"{site}operator?key={self.key}"
+        link = self.at(site)
         try:
             if self._stored.get("link") != link:
                 write_document(self._path, KIND, {"key": self.key, "link": link})

@@ -81,10 +81,8 @@ class ServingViews:
         for task in snapshot.tasks:
             if (counts := task.serving) is None:
                 continue
-            fees, stored = (
-                self._published(task.name).by_node(week).get(node, []),
-                self._ledger.routes.get(task.name),
-            )
+            fees = self._published(task.name).by_node(week).get(node, [])
+            stored = self._ledger.routes.get(task.name)
             own = {
                 "place": next((one for one in _places(stored, counts) if one["id"] == node), None)
                 if stored

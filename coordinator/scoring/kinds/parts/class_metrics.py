@@ -181,10 +181,8 @@ class ClassMetrics(Metrics):
     def summariser(self, labels: Array) -> Callable[[Array], Statistics]:
         classes = len(self.classes)
         width = classes + 1  # the first place is for unknown classes
-        actual, row_starts = (
-            np.bincount(labels, minlength=classes).tolist(),
-            labels.astype(np.intp) * width + 1,
-        )
+        actual = np.bincount(labels, minlength=classes).tolist()
+        row_starts = labels.astype(np.intp) * width + 1
 
         def count(codes: Array) -> ClassCounts:
             if width <= _JOINT_CLASSES:

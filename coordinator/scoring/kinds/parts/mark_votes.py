@@ -37,10 +37,8 @@ class MarkVoting(Voting):
     def disagreement(self, answers: Array) -> Array:
         """The chance that another node lacks one of a node's marks. For two nodes that is 1 - F1."""
         answers = answers[:: -(-len(answers) // self.most_nodes)]
-        groups, (nodes, rows) = (
-            self.groups(answers, np.ones(answers.shape, bool), MOST_COMPARED),
-            answers.shape,
-        )
+        groups = self.groups(answers, np.ones(answers.shape, bool), MOST_COMPARED)
+        (nodes, rows) = answers.shape
         sizes = np.bincount(groups.group)
         lacking, given = (np.bincount(groups.row, one, rows) for one in (sizes * (nodes - sizes), sizes))
         return np.asarray(lacking / np.maximum(1, given * (nodes - 1)))

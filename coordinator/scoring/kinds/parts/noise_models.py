@@ -28,12 +28,10 @@ class NoiseModel(ABC, Generic[S, M]):
 
     def __init__(self, rules: Rules, metrics: M) -> None:
         assert rules.private is not None
-        self.rules, self.metrics, self.private, self.sigma = (
-            rules,
-            metrics,
-            rules.private,
-            rules.private.sigma,
-        )
+        self.rules = rules
+        self.metrics = metrics
+        self.private = rules.private
+        self.sigma = rules.private.sigma
 
     @staticmethod
     @abstractmethod

@@ -74,11 +74,9 @@ class OutputMetrics(Metrics):
     def __init__(self, single: Metrics, outputs: list[str]) -> None:
         self.single, self.outputs = single, outputs
         self.table = {name: replace(metric, parts=list) for name, metric in single.table.items()}
-        self.row_metric, self.aliases, self.is_unbounded = (
-            single.row_metric,
-            single.aliases,
-            single.is_unbounded,
-        )
+        self.row_metric = single.row_metric
+        self.aliases = single.aliases
+        self.is_unbounded = single.is_unbounded
 
     @property
     def shown(self) -> Sequence[str]:

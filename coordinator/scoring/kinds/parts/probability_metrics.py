@@ -123,12 +123,10 @@ class ProbabilityMetrics(ClassMetrics):
     negligible_luck = 1.0
 
     def summariser(self, labels: Array) -> Callable[[Array], ProbabilitySums]:
-        count, rows, classes, positive = (
-            super().summariser(labels),
-            len(labels),
-            len(self.classes),
-            self.positive,
-        )
+        count = super().summariser(labels)
+        rows = len(labels)
+        classes = len(self.classes)
+        positive = self.positive
         right = np.arange(rows) * classes + labels
         ranked = [positive] if classes == 2 and positive is not None else np.unique(labels).tolist()
         members = {code: own for code in ranked if 0 < len(own := np.flatnonzero(labels == code)) < rows}
