@@ -34,7 +34,7 @@ def curve_table(curve: Curve, metric: str, names: Mapping[str, str], budget: flo
         ["", "", amount(one.price), number(one.metrics.get(metric)), f"{name_of(one.node, names)} alone"]
         for one in curve.single_nodes
     ]
-    heading = "What a budget for each row buys, on rows that did not choose the route:"
+    heading = f"What a budget for each row buys, on {curve.tested_rows:,} rows that did not choose the route:"
     return [heading, *align(rows, {0, 4}), "", curve.conclusion]
 
 

@@ -87,12 +87,11 @@ class Site:
         self._clock.update(snapshot, time.monotonic())
 
     def _of_serving(self, task: str, paging: Paging, request: web.Request) -> View:
-        audience = self._audience
-        return self._serving.task(task, paging, audience.status_for(request), audience.is_operator(request))
+        return self._serving.task(task, paging, self._views.snapshot, self._audience.is_operator(request))
 
-    def _of_node(self, given: str, paging: Paging, request: web.Request) -> View:
+    def _of_node(self, given: str, paging: Paging, _: web.Request) -> View:
         node = self._views.node(given, paging)
-        return node | {"serving": self._serving.of_node(node["id"], self._audience.status_for(request))}
+        return node | {"serving": self._serving.of_node(node["id"], self._views.snapshot)}
 
     def _last_result_at(self) -> float | None:
         results = self._ledger.results
@@ -115,6 +114,7 @@ class Site:
                 return self._error(
                     request, 503, "This coordinator is the standby. The leader's dashboard shows the network."
                 )
+            self._views.snapshot = self._audience.status_for(request)
             self._views.knows_who_is_online = self.outage is None
             try:
                 with self._ledger.transaction():  # so that the figures of one page agree
@@ -135,7 +135,11 @@ class Site:
         # Links are relative, so that a proxy may serve the pages under any path.
         root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
         page = self._templates.get_template(f"{template}.html")
-        text = page.render(snapshot=self._views.snapshot, outage=self.outage, root=root, **values)
+        reader = {
+            "snapshot": self._audience.status_for(request),
+            "is_operator": self._audience.is_operator(request),
+        }
+        text = page.render(reader, outage=self.outage, root=root, **values)
         return web.Response(text=text, status=status, content_type="text/html")
 
     def _error(self, request: web.Request, status: int, message: str) -> web.Response:

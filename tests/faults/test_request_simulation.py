@@ -15,7 +15,6 @@ from meritnet.coordinator.serving.billing import Billing
 from meritnet.coordinator.serving.budget import Funds
 from meritnet.coordinator.serving.checks import CheckSource
 from meritnet.coordinator.serving.jobs import SentJobs
-from meritnet.coordinator.serving.service import Service
 from meritnet.coordinator.serving.task_service import TaskService
 from meritnet.protocol.errors import MeritnetError
 from tests.faults.request_simulation import simulate_requests
@@ -59,8 +58,8 @@ def forgets_checked_rows(draw, source, *given, **named):
     return checks
 
 
-def pays_checks_often(owe, service, task, rows, is_check):
-    owe(service, task, {key: count * (1 + 9 * is_check) for key, count in rows.items()}, is_check)
+def pays_checks_often(owe, task, billing, rows, is_check):
+    owe(task, billing, {key: count * (1 + 9 * is_check) for key, count in rows.items()}, is_check)
 
 
 def moves_a_unit(unsigned, *arguments):
@@ -80,7 +79,7 @@ BREAKS = {
     ),
     "checks not stored": (RouteStore, "add_checks", lambda *_: None, "a check was paid twice|was not stored"),
     "checks used again": (CheckSource, "draw", forgets_checked_rows, "a row was asked twice"),
-    "checks overpaid": (Service, "_owe", pays_checks_often, "a check was paid twice"),
+    "checks overpaid": (TaskService, "owe", pays_checks_often, "a check was paid twice"),
     "feedback": (RequestStore, "put_feedback", lambda *_: None, "feedback did not count once"),
     "audit": (FeePayer, "_unsigned", moves_a_unit, "payout"),
     "no credit": (Billing, "credit", lambda _, billing, answer, attempt: answer, "billed is not delivered"),

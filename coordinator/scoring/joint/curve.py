@@ -44,6 +44,7 @@ class Curve(Stored):
     routes: list[Offer] = []  # the smallest budget first
     single_nodes: list[Single] = []  # the best first
     conclusion: str
+    tested_rows: int = 0
 
 
 TOO_FEW_LABELS = Curve(conclusion=f"It takes {FEWEST_LABELS} labelled rows with answers to compare routes.")
@@ -99,7 +100,9 @@ def draw_curve(
     shown, name = [found[one.budget] for one in routes], printable(names.get(best, best), 60)
     match = found[high] if matches(high) else None
     conclusion = _conclude(scorer.kind.metrics.row_metric, name, alone[best], match, shown)
-    return Curve(routes=routes, single_nodes=singles, conclusion=conclusion)
+    return Curve(
+        routes=routes, single_nodes=singles, conclusion=conclusion, tested_rows=len(trials.truth.labels)
+    )
 
 
 def round_up(value: float) -> float:
