@@ -154,7 +154,8 @@ def test_the_example_of_the_manual_ends_as_it_says(meritnet):
     page = (ROOT / "docs/routes.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     command = re.search(r"```sh\nmeritnet (score .*)", page)[1]
-    assert meritnet(*command.split()).out.splitlines()[-1] in page
+    lines = meritnet(*command.split()).out.splitlines()
+    assert lines[-1] in page and next(line for line in lines if line.startswith("What a budget")) in page
 
 
 def test_routes_shows_todays_route_its_quality_and_the_suspended_nodes(

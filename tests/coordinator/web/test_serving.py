@@ -45,9 +45,13 @@ def _no_curves(request, monkeypatch):
         monkeypatch.setattr(CurveSource, "draw", lambda *_: TOO_FEW_LABELS)
 
 
-def fetch(net, paths, headers=None, key=KEY):
+def fetch(net, paths, headers=None, key=KEY, first=None):
+    """`first` is the snapshot that the dashboard started with."""
+
     async def each():
-        async with TestClient(TestServer(Site(net.ledger, net.snapshot(), True, key).app)) as client:
+        site = Site(net.ledger, first or net.snapshot(), True, key)
+        site.update(net.snapshot())
+        async with TestClient(TestServer(site.app)) as client:
             return [await (await client.get(path, headers=headers)).text() for path in paths]
 
     return asyncio.run(each())
@@ -146,6 +150,15 @@ def test_every_cause_of_a_refusal_has_its_words():
     assert CAUSES.keys() == {*get_args(Cause), "expired"}
 
 
+@pytest.mark.parametrize("path", ["/", "/tasks/t"])
+def test_the_operator_gets_live_counts_on_every_page_and_others_are_told_that_theirs_are_late(net, path):
+    earlier = net.snapshot().model_copy(deep=True)
+    earlier.tasks[0].serving.latencies = [0]
+    [public], [own] = (fetch(net, [path], headers, first=earlier) for headers in ({}, OPERATOR))
+    assert ">0 requests answered" in public and "a minute late" in public
+    assert ">8 requests answered" in own and "a minute late" not in own
+
+
 def test_no_public_figure_moves_when_a_check_is_drawn_or_judged(tmp_path):
     vendors = Vendors.generated({"small": 1, "large": 30}, labelled=900)
     with Market(tmp_path, vendors, budget_per_row=12, check_share=0.2) as net:
@@ -201,7 +214,7 @@ def test_a_node_cannot_read_that_it_is_being_checked_but_everyone_reads_why_it_w
             "/metrics",
         ]
         evidence = net.counts.alerts[node].evidence.split(" on ")[0]
-        assert [evidence in text for text in fetch(net, paths, OPERATOR)] == [False] * 2 + [True] * 4
+        assert [evidence in text for text in fetch(net, paths, OPERATOR)] == [False] + [True] * 5
         assert not [text for text in fetch(net, paths) if evidence in text or "under suspicion" in text]
         assert net.rows_until_suspended(1000) < 1000
         assert all(net.counts.suspended[node].evidence in text for text in fetch(net, paths))
