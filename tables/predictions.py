@@ -119,7 +119,7 @@ def read_model_columns(path: Source, options: ReadOptions, wanted: Wanted) -> di
 
 
 def confidence_of(table: Table, model: str) -> str | None:
-    return table.match(f"{model}_{CONFIDENCE}")
+    return next(filter(None, (table.match(f"{model}{joint}{CONFIDENCE}") for joint in "_ -.")), None)
 
 
 def _reading(

@@ -37,9 +37,11 @@ def test_filters_and_prices_apply_to_the_columns(path):
     assert metric("accuracy", result) == {"large": 1, "small": 0.5} and "routes" in result
 
 
-def test_each_model_has_its_own_confidence_from_one_reading(path):
+@pytest.mark.parametrize("column", ["small_confidence", "Small Confidence", "small.confidence"])
+def test_each_model_has_its_own_confidence_from_one_reading(path, column):
+    path.write_text(TABLE.replace("small_confidence", column))
     small, large = find_models(task_from_options(path, label="y"), {}, ScoreOptions()).values()
-    assert (small.confidence, large.confidence) == ("small_confidence", None) and small.table is large.table
+    assert (small.confidence, large.confidence) == (column, None) and small.table is large.table
 
 
 def test_numbers_are_models_only_if_they_are_named():
