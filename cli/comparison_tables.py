@@ -61,6 +61,10 @@ def comparison_tables(result: Result, in_time: bool = False) -> list[str]:
         metrics = [name for name in metrics if name in comparison.shown or len(result.rules.pay_by) > 1]
     metrics = [*metrics, main] if main and main not in metrics else metrics
     lines = [*_ranking(result, models, metrics, main), *joint_answer(result, [main] if main else [])]
+    paid = list(result.rules.pay_by)
+    if len(paid) > 1 and main in paid and not _is_sorted_by(main, result.nodes):
+        order = f"the order is by round score, from {' and '.join(paid)}"
+        lines.append(f"  {order}; --pay-by {main}=1 ranks by {main} alone")
     if scored:
         lines += _notes(
             [figures for *_, figures in scored],
@@ -76,6 +80,11 @@ def comparison_tables(result: Result, in_time: bool = False) -> list[str]:
     for column, sizes in comparison.group_rows.items():
         lines += _groups(scored, column, sizes, main or metrics[0])
     return lines
+
+
+def _is_sorted_by(metric: str, lines: Sequence[NodeResult]) -> bool:
+    known = [value for line in lines if (value := (line.metrics or {}).get(metric)) is not None]
+    return known in (sorted(known), sorted(known, reverse=True))
 
 
 def _ranking(result: Result, models: Sequence[_Model], metrics: list[str], main: str | None) -> list[str]:

@@ -35,7 +35,16 @@ def curve_table(curve: Curve, metric: str, names: Mapping[str, str], budget: flo
         for one in curve.single_nodes
     ]
     heading = f"What a budget for each row buys, on {curve.tested_rows:,} rows that did not choose the route:"
-    return [heading, *align(rows, {0, 4}), "", curve.conclusion]
+    alone = {one.node: one.metrics.get(metric) for one in curve.single_nodes}
+    corrects = any(
+        len(nodes := [node for stage in offer.stages for node in stage.nodes]) == 1
+        and offer.metrics.get(metric) != alone.get(nodes[0])
+        for offer in curve.routes
+    )
+    note = [
+        "  a route corrects a model's usual errors, so a route of one model can differ from that model alone"
+    ]
+    return [heading, *align(rows, {0, 4}), *note * corrects, "", curve.conclusion]
 
 
 def _describe_stages(stages: Sequence[PlannedStage], names: Mapping[str, str]) -> str:

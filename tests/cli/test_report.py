@@ -65,6 +65,23 @@ def test_rows_that_cannot_rank_name_no_winner(report):
     assert page.headline.startswith("These rows cannot rank the models: all its labels are equal")
 
 
+def test_where_accuracy_and_the_ranking_disagree_the_table_and_the_grid_say_what_ranks(meritnet, tmp_path):
+    labels = ["a"] * 700 + ["b"] * 150 + ["c"] * 150
+    common = ["a"] * 1000
+    rare = ["b", "c"] * 160 + labels[320:]
+    write_csv(
+        tmp_path / "three.csv",
+        ["y", "common", "rare", "best"],
+        zip(labels, common, rare, [*labels[:-1], "a"], strict=True),
+    )
+    out = meritnet("score", "three.csv", "--label", "y", "--report", "r.html").out
+    assert "the order is by round score, from accuracy and macro_f1; --pay-by accuracy=1" in out
+    page = Page(tmp_path / "r.html")
+    assert page.rows("pairs")[2][0] == "2 rare" and page.rows("pairs")[2][3].startswith("+")
+    assert "that model's round score minus" in page.text
+    assert "the order is" not in meritnet("score", "three.csv", "--label", "y", "--pay-by", "accuracy=1").out
+
+
 def test_pairs_and_groups_stand_in_the_right_rows_and_columns(report):
     models = {"late": right_on(300, 100), "early": right_on(360)}
     _, page = report(

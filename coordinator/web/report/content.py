@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from meritnet.coordinator.domain.comparison import Comparison, MetricValues
+from meritnet.coordinator.scoring.comparison.intervals import ALPHA
 from meritnet.coordinator.scoring.joint.curve import Curve
 from meritnet.coordinator.scoring.kinds import KINDS
 from meritnet.protocol.records.result import ResultHead
@@ -117,6 +119,18 @@ class Report:
     joint: Joint | None = None
     curve: Curve | None = None
     rounds: Sequence[int] = ()  # none if it is about files
+
+    @cached_property
+    def main_agrees_with_tests(self) -> bool:
+        """Whether each clear winner by the round score is also the better one by the main metric."""
+        sign, rows = (
+            -1 if self.measures.is_loss else 1,
+            (self.differences, self.metric_differences, self.p_values),
+        )
+        cells = (cell for row in zip(*rows, strict=True) for cell in zip(*row, strict=True))
+        return not any(
+            p is not None and p < ALPHA and sign * (lead or 0) * (gap or 0) < 0 for lead, gap, p in cells
+        )
 
     def p_against_best(self, place: int) -> float | None:
         return self.p_values[0][place] if place and self.p_values else None

@@ -35,9 +35,11 @@ def paired_grid(report: Report) -> Grid | None:
         difference, p = report.differences[row][column], report.p_values[row][column]
         if difference is None:
             return Cell("", "no rounds in common")
-        gap = report.metric_differences[row][column]
+        what, gap = report.measures.main, report.metric_differences[row][column]
+        if not report.main_agrees_with_tests:
+            what, gap = "round score", difference
         amount = "+" * ((gap or 0) > 0) + number(gap)
-        said = f"{report.measures.main} {amount}"
+        said = f"{what} {amount}"
         if p is None or p >= ALPHA:
             test = "too little to test" if p is None else p_value(p)
             return Cell(amount if has_room else "?" if p is None else "·", f"{said}, {test}", "level")
