@@ -53,6 +53,16 @@ def test_each_budget_is_shown_beside_each_model_and_the_saving_is_that_of_a_rout
     assert percent == np.ceil(round(10 * as_good[0], 6)) < 45
 
 
+def test_if_no_route_matches_the_best_model_the_nearest_cheaper_one_is_named():
+    rows = np.arange(400)
+    labels = np.where(rows % 2, "cat", "dog")
+    models = {"large": labels, "small": np.where(rows % 10 < 2, labels[::-1], labels)}
+    result = score({"y": labels}, models, label="y", prices={"large": 10, "small": 1})
+    nearest = max(one["metrics"]["accuracy"] for one in result["routes"] if one["cost"] < 9.5)
+    assert result["conclusion"].startswith("No route has the accuracy of large")
+    assert f"The nearest has {nearest:.3f} against 1.000, for " in result["conclusion"]
+
+
 def test_the_rows_that_the_best_model_leaves_out_are_no_saving():
     rows = np.arange(200)
     labels = np.where(rows % 2, "cat", "dog")

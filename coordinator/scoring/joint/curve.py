@@ -120,16 +120,26 @@ def _conclude(
         amount = f"{math.ceil(share - 1e-9)}%" if share >= 1 else "under 1%"
         return f"for {amount} of its price" if share else "at no cost"
 
+    def both(route: _Measured) -> str:
+        return " against ".join(rounded(one.metrics[metric] or 0) for one in (route, best))
+
+    def behind(route: _Measured) -> Array:
+        gaps: Array = (route.losses - best.losses)[~np.isnan(best.losses)]
+        return gaps
+
     if not best.cost:
         return f"{name} has the best {metric} of the single nodes, and it is free."
     if match and match.cost < WORTH_SAYING * best.cost:
         return f"The same {metric} as {name}, {part(match)}."
-    for route in routes:
-        behind = (route.losses - best.losses)[~np.isnan(best.losses)]
-        if route.cost < WORTH_SAYING * best.cost and behind.mean() <= behind.std() / math.sqrt(len(behind)):
-            both = " against ".join(rounded(one.metrics[metric] or 0) for one in (route, best))
-            return f"About the same {metric} as {name} ({both}), {part(route)}."
-    return f"No route has the {metric} of {name} for much less than its price."
+    cheaper = [route for route in routes if route.metrics and route.cost < WORTH_SAYING * best.cost]
+    for route in cheaper:
+        if (gaps := behind(route)).mean() <= gaps.std() / math.sqrt(len(gaps)):
+            return f"About the same {metric} as {name} ({both(route)}), {part(route)}."
+    verdict = f"No route has the {metric} of {name} for much less than its price."
+    if not cheaper:
+        return verdict
+    nearest = min(cheaper, key=lambda route: behind(route).mean())
+    return f"{verdict} The nearest has {both(nearest)}, {part(nearest)}."
 
 
 class _Trials:

@@ -218,6 +218,7 @@ def test_a_node_cannot_read_that_it_is_being_checked_but_everyone_reads_why_it_w
         assert not [text for text in fetch(net, paths) if evidence in text or "under suspicion" in text]
         assert net.rows_until_suspended(1000) < 1000
         assert all(net.counts.suspended[node].evidence in text for text in fetch(net, paths))
+        assert fetch(net, ["/"])[0].count(">suspended in t<") == 1
 
 
 def test_the_operators_key_is_private_and_stays_until_its_file_is_deleted(tmp_path, caplog):
