@@ -1,7 +1,4 @@
-"""How soon a real vendor that goes bad leaves the route, and that honest ones stay. The network is simulated.
-
-Give the folder as an argument, or in MERITNET_REAL_DATA. docs/performance.md describes its files.
-"""
+"""How soon a real vendor that goes bad leaves the route, and that honest ones stay. The network is simulated."""
 
 import logging
 from contextlib import contextmanager, nullcontext
