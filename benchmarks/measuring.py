@@ -15,10 +15,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from meritnet.cli.commands.load import Load, measure
 from meritnet.cli.options import ConnectionOptions
 from meritnet.coordinator.broker.supervisor import allow_many_connections
+from meritnet.node.session import Session
 from tests.release.released import Release
 from tests.support.processes import Mosquitto, Processes
 
@@ -30,8 +32,9 @@ def report(what, value, unit="", *, most=math.inf, least=-math.inf, beside=""):
     bounds = {"at least": least, "at most": most}
     target = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if math.isfinite(bound))
     notes = "; ".join(filter(None, [beside, target and f"target {target}{unit}"]))
+    shown = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     print(
-        f"{'ok    ' if met else 'MISSED'} {what}: {value:.4g}{unit}" + (f" ({notes})" if notes else ""),
+        f"{'ok    ' if met else 'MISSED'} {what}: {shown}{unit}" + (f" ({notes})" if notes else ""),
         flush=True,
     )
     if not met:
@@ -99,7 +102,7 @@ def the_release(version):
 class Round(NamedTuple):
     seconds: float
     scored: int
-    verified_at: float
+    end: float  # from the last answer's being sent to the verified result
     cpu_at_opening: float  # the coordinator's seconds so far
     cpu: float
     peak_mb: float
@@ -115,7 +118,12 @@ def run_load(
 
 
 def _run_load(load, url):
-    history = []
+    history, submit, answered_at = [], Session.submit, 0.0
+
+    def submit_and_note(*arguments):
+        nonlocal answered_at
+        submit(*arguments)
+        answered_at = time.time()
 
     def note_processor_time():
         """That of the coordinator, which is the only child of this process."""
@@ -128,14 +136,15 @@ def _run_load(load, url):
     def noted(one):
         now, pid = time.time(), one.coordinator_pid
         _, at_opening = history[bisect.bisect(history, (now - one.seconds,)) - 1]
-        return Round(one.seconds, one.scored, now, at_opening, _cpu_of(pid), memory_mb(pid))
+        return Round(one.seconds, one.scored, now - answered_at, at_opening, _cpu_of(pid), memory_mb(pid))
 
     async def run():
         pause = None if load.at_once else 0  # in a burst, rounds follow each other at once
         return [noted(one) async for one in measure(load, ConnectionOptions(urls=[url]), pause)]
 
     threading.Thread(target=note_processor_time, daemon=True).start()
-    return asyncio.run(run())
+    with patch.object(Session, "submit", submit_and_note):
+        return asyncio.run(run())
 
 
 @contextmanager

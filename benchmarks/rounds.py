@@ -7,23 +7,17 @@ from functools import partial
 import numpy as np
 
 from benchmarks import floors
-from benchmarks.measuring import finish, mosquitto, report, report_over_floor, run_load, scratch_folder
-from tests.support.processes import Processes, need
+from benchmarks.measuring import finish, mosquitto, report, report_over_floor, run_load
 
 ROUNDS = 5
 REPEATS = int(os.environ.get("REPEATS", 3))  # of each side in turn, since a shared machine's speed drifts
 
 
 def real(broker, nodes, rows=1000, ledger=None):
-    """The median seconds of a round, and of its end: from the last answer's reaching the broker to the result."""
-    listen = [need("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(broker.port), "-t", "meritnet/+/up/+/node"]
-    with scratch_folder() as folder, Processes(folder) as processes:
-        listener = processes.start(*listen, "-F", "%U %l")
-        rounds = run_load(broker, nodes, rows, ROUNDS, ledger=ledger)
-        answers = [float(at) for at, size in map(str.split, listener.out.splitlines()) if int(size) > rows]
+    """The median seconds of a round, and of its end."""
+    rounds = run_load(broker, nodes, rows, ROUNDS, ledger=ledger)
     assert all(one.scored == nodes for one in rounds)
-    ends = [one.verified_at - max(at for at in answers if at < one.verified_at) for one in rounds]
-    return statistics.median(one.seconds for one in rounds), statistics.median(ends)
+    return statistics.median(one.seconds for one in rounds), statistics.median(one.end for one in rounds)
 
 
 def in_turns(*sides):

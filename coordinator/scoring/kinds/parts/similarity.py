@@ -78,9 +78,7 @@ def link_by_shared_errors(pairs: Pairs, exact_only: bool) -> Matrix:
     sample = pairs.sample
     errors, size = pairs.of_first(sample.losses), len(sample.answers)
     is_enough = not exact_only and size >= NEAR_NODES and pairs.rows.max() >= NEAR_ROWS
-    close = (
-        _have_close_errors(sample.losses, errors, pairs.rows) if is_enough else np.zeros((size, size), bool)
-    )
+    close = _have_close_errors(pairs, errors) if is_enough else np.zeros((size, size), bool)
     if not pairs.all_present_alike:
         return _link_by_votes(pairs, _votes(sample.answers, sample.present), close, errors, exact_only)
     # The caller has merged equal answers. So only nodes that are close to some other can be linked, and they are few.
@@ -90,7 +88,8 @@ def link_by_shared_errors(pairs: Pairs, exact_only: bool) -> Matrix:
     return close
 
 
-def _have_close_errors(wrong: Matrix, errors: Matrix, rows: Matrix) -> Matrix:
+def _have_close_errors(pairs: Pairs, errors: Matrix) -> Matrix:
+    wrong, rows = pairs.sample.losses, pairs.rows
     shared, spread = wrong @ wrong.T, np.sqrt(errors * (rows - errors))
     enough = (errors >= MIN_SHARED_ERRORS) & (spread > 0) & (rows >= NEAR_ROWS)
     close: Matrix = enough & enough.T
@@ -104,6 +103,10 @@ def _have_close_errors(wrong: Matrix, errors: Matrix, rows: Matrix) -> Matrix:
             shared[some] * rows[some] >= by_chance + NEAR_CORRELATION * spread[some] * spread_of_other[some]
         )
     np.fill_diagonal(close, False)
+    # Two nodes differ at least where only one is wrong. That rules out most pairs before their answers are compared.
+    found = np.nonzero(close)
+    only_one = errors_of_other[found] + errors_of_other.T[found] - 2 * shared[found]
+    close[found] = only_one / rows[found] < pairs.most_differing
     return close
 
 
