@@ -18,7 +18,7 @@ import aiomqtt
 from nacl.public import SealedBox
 from nacl.signing import SigningKey
 
-from benchmarks.measuring import best_time, in_time, scratch_folder
+from benchmarks.measuring import best_time, in_time, interval_for, scratch_folder
 from meritnet.protocol.limits import DEFAULT_PACKET_BYTES
 
 # Bytes, as the real messages have them.
@@ -70,8 +70,9 @@ async def _publish_all(hub, messages):
 async def _hub(port, traffic, rounds, notes):
     async with _client(port) as hub:
         await hub.subscribe("up", qos=1)
+        started_at = time.time()
         for _ in range(rounds):
-            await asyncio.sleep(0.2 + traffic.nodes / 1500)
+            await asyncio.sleep(started_at + interval_for(traffic.nodes) - time.time())
             started_at, cpu, left = time.time(), time.process_time(), traffic.nodes
             await hub.publish("call", bytes(traffic.call), qos=1)
             while left:

@@ -108,6 +108,11 @@ class Round(NamedTuple):
     peak_mb: float
 
 
+def interval_for(nodes):
+    """Between the starts of two rounds, so that they do not overlap. The bare exchange keeps the same pace."""
+    return 0.3 + nodes / 500
+
+
 def run_load(
     broker, nodes, rows=1000, rounds=5, kind="classification", at_once=32, ledger=None, members=False
 ):
@@ -139,7 +144,9 @@ def _run_load(load, url):
         return Round(one.seconds, one.scored, now - answered_at, at_opening, _cpu_of(pid), memory_mb(pid))
 
     async def run():
-        pause = None if load.at_once else 0  # in a burst, rounds follow each other at once
+        pause = (
+            interval_for(load.nodes) if load.at_once else 0
+        )  # in a burst, rounds follow each other at once
         return [noted(one) async for one in measure(load, ConnectionOptions(urls=[url]), pause)]
 
     threading.Thread(target=note_processor_time, daemon=True).start()

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import floors
 from benchmarks.measuring import finish, mosquitto, report, report_over_floor, run_load
 
-ROUNDS = 5
+ROUNDS = 9
 REPEATS = int(os.environ.get("REPEATS", 3))  # of each side in turn, since a shared machine's speed drifts
 
 
@@ -29,7 +29,7 @@ def in_turns(*sides):
 def beside_floors(broker, nodes):
     """The seconds of a round and its floor, and the same for its end."""
     ours, bare = in_turns(
-        partial(real, broker, nodes), partial(floors.of_round, broker.port, floors.Traffic(nodes))
+        partial(real, broker, nodes), partial(floors.of_round, broker.port, floors.Traffic(nodes), ROUNDS)
     )
     return [(seconds, floors.Floor(*parts)) for seconds, parts in zip(ours, bare, strict=True)]
 
