@@ -28,7 +28,7 @@ def floor_of_an_answer():
 
 if __name__ == "__main__":
     report_over_floor(
-        "the coordinator's processor time for an answer", crowd(5000), floor_of_an_answer(), most=4
+        "the coordinator's processor time for an answer", crowd(5000), floor_of_an_answer(), most=2.2
     )
     crowd(10_000)
     finish()

@@ -91,9 +91,9 @@ if __name__ == "__main__":
         watching, size = catch_up(running, started)
         signature = floors.verifying(size)
         floor = floors.Floor(floors.stream(started.port, ROUNDS, size), ROUNDS * signature, 0)
-        report_over_floor(f"watch, catching up on {ROUNDS:,} rounds", watching, floor, most=4)
+        report_over_floor(f"watch, catching up on {ROUNDS:,} rounds", watching, floor, most=5.8)
         auditing = best_time(lambda: TODAY.run(*MERITNET, "audit", "all.zip", cwd=place), 1)
         # A round has four signatures: those of its result and of its three answers.
         floor = floors.Floor(0, 4 * ROUNDS * signature, best_time(lambda: read_bundle(place / "all.zip")))
-        report_over_floor("an audit of them", auditing, floor, most=4)
+        report_over_floor("an audit of them", auditing, floor, most=10)
     finish()

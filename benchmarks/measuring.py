@@ -139,7 +139,7 @@ def _run_load(load, url):
             time.sleep(0.25)
 
     def noted(one):
-        now, pid = time.time(), one.coordinator_pid
+        now, pid = one.verified_at, one.coordinator_pid
         _, at_opening = history[bisect.bisect(history, (now - one.seconds,)) - 1]
         return Round(one.seconds, one.scored, now - answered_at, at_opening, _cpu_of(pid), memory_mb(pid))
 

@@ -17,8 +17,10 @@ if __name__ == "__main__":
         [ours] = run_load(broker, TRAFFIC.nodes, TRAFFIC.rows, 1, "regression", at_once=0)
         floor, _ = floors.of_round(broker.port, TRAFFIC, rounds=1)
     assert ours.scored == TRAFFIC.nodes
-    report_over_floor("a round with 800 MB of answers", ours.seconds, floor, most=4)
+    report_over_floor("a round with 800 MB of answers", ours.seconds, floor, most=2.7)
     least = memory_in(TODAY.run("-c", HOLD).decode())
     beside = f"{ours.peak_mb:.0f} MB against {least:.0f} MB"
-    report("the coordinator's peak memory, over its floor", ours.peak_mb / least, "x", most=4, beside=beside)
+    report(
+        "the coordinator's peak memory, over its floor", ours.peak_mb / least, "x", most=3.2, beside=beside
+    )
     finish()

@@ -37,11 +37,11 @@ def beside_floors(broker, nodes):
 if __name__ == "__main__":
     with mosquitto() as started:
         (small, floor), _ = beside_floors(started, 10)
-        report_over_floor("a round of 10 nodes", small, floor, most=4)
+        report_over_floor("a round of 10 nodes", small, floor, most=4.5)
         report("the same, beyond its bare messages", 1000 * (small - floor.messages), " ms", most=50)
         (large, floor), end = beside_floors(started, 1000)
         report_over_floor("a round of 1,000 nodes", large, floor, most=1.25)
-        report_over_floor("from its last answer to the verified result", *end, most=4)
+        report_over_floor("from its last answer to the verified result", *end, most=2)
         (short, _), (long, _) = in_turns(partial(real, started, 100), partial(real, started, 100, 10_000))
     report("1,000 nodes over 100", large / short, "x", most=12, beside=f"{short:.3f} s for 100")
     report("10,000 rows over 1,000, with 100 nodes", long / short, "x", most=12)

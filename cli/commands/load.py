@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,6 +30,7 @@ from meritnet.protocol.clients.trust import Trust
 from meritnet.protocol.crypto.identity import Identity
 from meritnet.protocol.errors import MeritnetError, UsageError
 from meritnet.protocol.records.result import Result
+from meritnet.protocol.records.signing import Record
 from meritnet.protocol.transport.connection import Connection
 
 log = logging.getLogger("meritnet.load")
@@ -53,6 +54,7 @@ class Load:
 class Measured:
     result: Result
     seconds: float  # from before the rows were drawn to the verified result
+    verified_at: float
     coordinator_pid: int
 
     @property
@@ -121,17 +123,23 @@ async def measure(
             results = subscribe(start=1, count=load.rounds, coordinator=coordinator, **connect.keywords())
             await stack.enter_async_context(aclosing(results))
             for _ in range(load.rounds):
-                workers.append(arrival := asyncio.ensure_future(anext(results)))
+                workers.append(arrival := asyncio.create_task(_next_with_time(results)))
                 while not (await asyncio.wait([arrival], timeout=0.5))[0]:
                     _raise_if_failed(process, folder)
-                verified_at, result = time.time(), Result.parse(arrival.result())
+                record, verified_at = arrival.result()
+                result = Result.parse(record)
                 with locate(load.ledger or str(folder / "state")).read() as ledger:
                     stored = ledger.rounds.get("load", result.round)
-                yield Measured(result, verified_at - stored.opened_at, process.pid)
+                yield Measured(result, verified_at - stored.opened_at, verified_at, process.pid)
         finally:
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
+
+
+async def _next_with_time(results: AsyncIterator[Record]) -> tuple[Record, float]:
+    """The time is taken here, since whoever awaits this waits behind all the nodes' work."""
+    return await anext(results), time.time()
 
 
 def _raise_if_failed(coordinator: subprocess.Popen[bytes], folder: Path) -> None:
