@@ -10,7 +10,7 @@ from meritnet.coordinator.scoring.kinds.parts.metrics import Metric
 
 ALPHA = 0.05
 NORMAL_REACH = float(ndtri(1 - ALPHA / 2))
-SKEW, FEW_UNITS = 2.0, 10  # found by simulation, with normal errors
+SKEW, FEW_UNITS = 2.3, 10  # found by simulation, with normal errors
 NO_VARIANCE = 1e-24  # of a share; rounding leaves this much
 
 
