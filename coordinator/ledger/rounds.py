@@ -143,8 +143,10 @@ class RoundStore(Store):
             self.drop_part(task, number, part)
 
     def _rounds_with(self, task: str, part: Part) -> list[int]:
-        query = "SELECT round FROM parts JOIN results USING (task, round) WHERE name = ? AND task = ?"
-        return [number for (number,) in self._db.rows(f"{query} ORDER BY sequence DESC", part, task)]
+        # As a join in this order, SQLite would walk through all of the task's results.
+        sequence = "SELECT sequence FROM results WHERE task = parts.task AND round = parts.round"
+        rows = self._db.rows(f"SELECT ({sequence}), round FROM parts WHERE name = ? AND task = ?", part, task)
+        return [number for _, number in sorted((tuple(row) for row in rows if row[0]), reverse=True)]
 
     def draws(self, task: str, after: int = 0) -> Iterator[tuple[int, Keys]]:
         """Each round's number of reshuffles and its row keys, oldest first."""

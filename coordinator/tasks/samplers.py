@@ -23,10 +23,8 @@ from meritnet.tables.table import BadRows
 
 FEWEST_LABELLED = 50  # beside work, if a round has room for them
 SPARE_FOR_REPEATS = 1.25
-FEWEST_KEPT, MOST_KEPT = (
-    50,
-    500,
-)  # labelled rows for checks. The first is enough to suspend a node that guesses
+# Labelled rows for checks. The first is enough to suspend a node that guesses.
+FEWEST_KEPT, MOST_KEPT = 50, 500
 
 
 class Shortage(NamedTuple):
