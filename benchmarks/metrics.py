@@ -60,7 +60,7 @@ def add_up_errors():
 
 ours, floor = seconds_for(number_rules(), amounts, estimates), best_time(add_up_errors, 5)
 beside = f"{in_time(ours)} against {in_time(floor)} in bare numpy"
-report("regression, over its floor", ours / floor, "x", most=4, beside=beside)
+report("regression, over its floor", ours / floor, "x", most=3, beside=beside)
 
 for count, positive in ((2, 1), (10, None)):
     labels = random.integers(0, count, ROWS)
